@@ -1,0 +1,75 @@
+"""Unsupervised feature selection for matrices too big for one machine."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from dfs.errors import ClusterError, FormatError, InputError, SelectionWarning, TooLargeError
+from dfs.version import __version__
+
+if TYPE_CHECKING:
+    from dfs.estimators.bsfs import BalancedSpectralSelector
+    from dfs.estimators.laplacian import LaplacianSelector
+    from dfs.estimators.markov import MarkovSelector
+    from dfs.functions import (
+        correlation,
+        feature_graph,
+        nearest_neighbors,
+        sample_graph,
+        spectral_embedding,
+        stationary_distribution,
+    )
+    from dfs.graph.graph import Graph
+    from dfs.result.result import Result, load_result
+    from dfs.source.dataset import Dataset
+    from dfs.source.zarr_store import open_dataset
+
+__all__ = [
+    "BalancedSpectralSelector",
+    "ClusterError",
+    "Dataset",
+    "FormatError",
+    "Graph",
+    "InputError",
+    "LaplacianSelector",
+    "MarkovSelector",
+    "Result",
+    "SelectionWarning",
+    "TooLargeError",
+    "__version__",
+    "correlation",
+    "feature_graph",
+    "load_result",
+    "nearest_neighbors",
+    "open_dataset",
+    "sample_graph",
+    "spectral_embedding",
+    "stationary_distribution",
+]
+
+# Imported on first use, so that `dfs --help` is quick and a worker loads only the kernels.
+_MODULES = {
+    "BalancedSpectralSelector": "estimators.bsfs",
+    "Dataset": "source.dataset",
+    "Graph": "graph.graph",
+    "LaplacianSelector": "estimators.laplacian",
+    "MarkovSelector": "estimators.markov",
+    "Result": "result.result",
+    "correlation": "functions",
+    "feature_graph": "functions",
+    "load_result": "result.result",
+    "nearest_neighbors": "functions",
+    "open_dataset": "source.zarr_store",
+    "sample_graph": "functions",
+    "spectral_embedding": "functions",
+    "stationary_distribution": "functions",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'dfs' has no attribute {name!r}")
+    return getattr(import_module(f"dfs.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,149 @@
+"""The folder in which a result or a graph is saved: NumPy archives, and a manifest.
+
+Archives are written under fresh names, and the manifest last. So an interrupted write never looks
+finished, and it leaves an earlier save whole.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import io
+import json
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+from uuid import uuid4
+
+import fsspec
+import numpy as np
+
+from dfs.errors import FormatError, InputError
+from dfs.parameters import listed
+from dfs.records import Array
+
+MANIFEST = "dfs.json"
+OWN_FILE = re.compile(r"dfs-[0-9a-f]{32}\.(npz|json)")
+
+Location = str | os.PathLike[str]
+
+
+def absolute(location: Location) -> str:
+    """A URL, or a path that does not depend on a worker's working directory."""
+    url = os.fspath(location)
+    return url if "://" in url else os.path.abspath(os.path.expanduser(url))
+
+
+@dataclass(frozen=True)
+class Archive:
+    """One file of arrays. Workers read and write it with their own credentials."""
+
+    name: str
+    sha256: str
+
+
+@dataclass(frozen=True)
+class Folder:
+    """A path or URL that holds one saved thing, of a `kind` and a format `version`."""
+
+    url: str
+    kind: str
+    version: int
+
+    @classmethod
+    def at(cls, location: Location, kind: str, version: int) -> Folder:
+        return cls(absolute(location), kind, version)
+
+    def check_writable(self, overwrite: bool) -> None:
+        """Refuse a place that holds anything but an earlier save, or that without `overwrite`."""
+        files, root = fsspec.url_to_fs(self.url)
+        if files.isfile(root):
+            raise InputError(f"{self.url} is a file. Name a new or empty folder.")
+        names = self._names()
+        if foreign := [name for name in names if name != MANIFEST and not OWN_FILE.fullmatch(name)]:
+            raise InputError(
+                f"{self.url} holds files that are no part of a saved {self.kind}: "
+                f"{listed(foreign)}. Name a new or empty folder."
+            )
+        if MANIFEST in names:
+            self._manifest()
+            if not overwrite:
+                raise InputError(
+                    f"{self.url} already holds a {self.kind}. Name another folder, or replace it "
+                    "with overwrite=True (--overwrite on the command line)."
+                )
+
+    def write_arrays(self, arrays: Mapping[str, Any]) -> Archive:
+        buffer = io.BytesIO()
+        np.savez(buffer, allow_pickle=False, **arrays)
+        content = buffer.getvalue()
+        archive = Archive(f"dfs-{uuid4().hex}.npz", hashlib.sha256(content).hexdigest())
+        self._write(archive.name, content)
+        return archive
+
+    def commit(self, content: Mapping[str, Any], archives: Sequence[Archive]) -> None:
+        """Make the save visible, and remove what an earlier one left."""
+        body = {"content": content, "archives": [vars(archive) for archive in archives]}
+        manifest = {"format": f"dfs-{self.kind}", "version": self.version, **body}
+        draft = f"dfs-{uuid4().hex}.json"
+        self._write(draft, json.dumps({**manifest, "sha256": _digest(body)}, indent=1).encode())
+        files, root = fsspec.url_to_fs(self.url)
+        files.mv(f"{root}/{draft}", f"{root}/{MANIFEST}")
+        for name in set(self._names()) - {archive.name for archive in archives}:
+            if OWN_FILE.fullmatch(name):
+                files.rm_file(f"{root}/{name}")
+
+    def open(self) -> tuple[dict[str, Any], list[Archive]]:
+        """The content and the archives of a finished save."""
+        files, root = fsspec.url_to_fs(self.url)
+        if not files.exists(root):
+            raise FileNotFoundError(f"{self.url} was not found.")
+        if MANIFEST not in self._names():
+            raise FormatError(f"{self.url} has no {MANIFEST}: it is no finished {self.kind}.")
+        manifest = self._manifest()
+        if manifest.get("version") not in range(1, self.version + 1):
+            raise FormatError(
+                f"{self.url} has format version {manifest.get('version')!r}, and this release "
+                f"reads up to {self.version}. Upgrade dfs."
+            )
+        body = {key: manifest.get(key) for key in ("content", "archives")}
+        if manifest.get("sha256") != _digest(body):
+            raise FormatError(f"{self.url}/{MANIFEST} is damaged: its checksum does not match.")
+        return manifest["content"], [Archive(**entry) for entry in manifest["archives"]]
+
+    def read_arrays(self, archive: Archive) -> dict[str, Array]:
+        files, root = fsspec.url_to_fs(self.url)
+        if not OWN_FILE.fullmatch(archive.name) or not files.exists(f"{root}/{archive.name}"):
+            raise FormatError(f"{self.url} is incomplete: {archive.name} is missing.")
+        content = files.cat_file(f"{root}/{archive.name}")
+        if hashlib.sha256(content).hexdigest() != archive.sha256:
+            raise FormatError(f"{self.url}/{archive.name} is damaged: its checksum does not match.")
+        with np.load(io.BytesIO(content), allow_pickle=False) as arrays:
+            return dict(arrays)
+
+    def _manifest(self) -> dict[str, Any]:
+        files, root = fsspec.url_to_fs(self.url)
+        try:
+            manifest = json.loads(files.cat_file(f"{root}/{MANIFEST}"))
+        except ValueError as error:
+            raise FormatError(f"{self.url}/{MANIFEST} is damaged: {error}") from error
+        found = manifest.get("format") if isinstance(manifest, dict) else None
+        if found != f"dfs-{self.kind}":
+            raise FormatError(f"{self.url} holds no {self.kind}: its format is {found!r}.")
+        return manifest
+
+    def _names(self) -> list[str]:
+        files, root = fsspec.url_to_fs(self.url)
+        files.invalidate_cache(root)
+        paths = files.ls(root, detail=False) if files.isdir(root) else []
+        return sorted(path.rstrip("/").rpartition("/")[2] for path in paths)
+
+    def _write(self, name: str, content: bytes) -> None:
+        files, root = fsspec.url_to_fs(self.url)
+        files.makedirs(root, exist_ok=True)
+        files.pipe_file(f"{root}/{name}", content)
+
+
+def _digest(body: Mapping[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(body, sort_keys=True).encode()).hexdigest()

@@ -1,0 +1,196 @@
+"""A matrix as a run of row blocks, which may be here, on workers, or not yet read."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from operator import getitem
+from typing import Any
+from uuid import uuid4
+
+import dask.array as da
+import numpy as np
+from dask.task_spec import Alias
+
+from dfs.blocks.running import compute, hold
+from dfs.blocks.tasks import (
+    Part,
+    Recipe,
+    as_task,
+    call,
+    evaluate,
+    is_lazy,
+    lazy,
+    self_contained,
+    shared,
+    task,
+    task_graph,
+)
+from dfs.kernels.block import stack_rows, take_rows
+from dfs.records import Array, Block
+
+FEWEST_TASKS = 8
+MOST_BLOCKS_A_TASK = 16
+MERGED_AT_ONCE = 3
+
+
+@dataclass(frozen=True, eq=False)
+class RowBlocks:
+    """Block i holds the rows from `bounds[i]` up to `bounds[i + 1]`. Implements `Tall`."""
+
+    parts: list[Part]
+    bounds: Array
+
+    @classmethod
+    def of(cls, block: Block) -> RowBlocks:
+        """One block, in this process."""
+        return cls([block], np.array([0, block.shape[0]]))
+
+    @classmethod
+    def spread(cls, block: Block, bounds: Array) -> RowBlocks:
+        """A matrix from this process, cut up and handed to the workers."""
+        return cls(hold([lazy(block[start:stop]) for start, stop in pairwise(bounds)]), bounds)
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.bounds[-1])
+
+    @property
+    def is_lazy(self) -> bool:
+        return is_lazy(self.parts)
+
+    @property
+    def on_cluster(self) -> bool:
+        return any(getattr(part, "future", None) is not None for part in self.parts)
+
+    @property
+    def streamed(self) -> bool:
+        """Whether each block reads itself from a store, so that one task can go through many."""
+        return all(isinstance(part, Recipe) and self_contained(part) for part in self.parts)
+
+    @property
+    def spans(self) -> list[tuple[int, int]]:
+        return list(pairwise(self.bounds.tolist()))
+
+    def with_parts(self, parts: Sequence[Part]) -> RowBlocks:
+        return RowBlocks(list(parts), self.bounds)
+
+    def row_numbers(self) -> RowBlocks:
+        """The numbers 0 … n − 1, blocked alike."""
+        make = Recipe if self.is_lazy else lambda function, span: function(*span)
+        return self.with_parts([make(np.arange, span) for span in self.spans])
+
+    def map(self, function: Callable[..., Any], *arguments: Any) -> RowBlocks:
+        """Apply a function to each block. Lazy blocks stay lazy, and the steps fuse."""
+        columns = [self.parts, *(self._by_block(argument) for argument in arguments)]
+        parts = [call(function, *row) for row in zip(*columns, strict=True)]
+        return self.with_parts(parts)
+
+    def reduce(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Add up the function's results over the blocks. Tuples are added item by item."""
+        partials = self.map(function, *arguments).partial_sums()
+        return compute([add_up(partials)], watch=partials)[0]
+
+    def partial_sums(self) -> list[Part]:
+        """A few long tasks, each the sum of a run of blocks."""
+        run = min(len(self.parts) // FEWEST_TASKS, MOST_BLOCKS_A_TASK) if self.streamed else 1
+        if run <= 1:
+            return self.as_tasks().parts
+        runs = (self.parts[start : start + run] for start in range(0, len(self.parts), run))
+        # A tuple is not evaluated on entry, so the task holds one block at a time.
+        return [as_task(Recipe(_sum_in_turn, (tuple(parts),))) for parts in runs]
+
+    def as_tasks(self) -> RowBlocks:
+        """The same blocks, each computed once however many tasks use it."""
+        return self.with_parts([as_task(part) for part in self.parts])
+
+    def hold(self) -> RowBlocks:
+        """Compute the blocks now, and keep them where they are."""
+        return self.with_parts(hold(self.parts))
+
+    def hold_with_sum(self, others: RowBlocks) -> tuple[RowBlocks, Any]:
+        """Hold these blocks and add up the others in one run, since they share their tasks."""
+        *held, total = hold([*self.parts, add_up(others.as_tasks().parts)])
+        return self.with_parts(held), compute([total])[0]
+
+    def unzip(self, count: int) -> list[RowBlocks]:
+        """Split blocks that are tuples."""
+        return [self.map(getitem, item) for item in range(count)]
+
+    def collect(self) -> list[Any]:
+        """Every block, in this process."""
+        return compute(self.parts)
+
+    def gather(self) -> Block:
+        """The whole matrix, in this process."""
+        return stack_rows(self.collect())
+
+    def subset(self, rows: Array) -> RowBlocks:
+        """Only the given rows, which must ascend. Blocks that have none are never read."""
+        cuts = np.searchsorted(rows, self.bounds)
+        parts = [
+            call(take_rows, part, rows[low:high] - start)
+            for part, start, (low, high) in zip(
+                self.parts, self.bounds, pairwise(cuts), strict=False
+            )
+            if high > low
+        ]
+        return RowBlocks(parts, np.unique(cuts))
+
+    def take(self, rows: Array) -> Block:
+        return self.subset(rows).gather()
+
+    def reblock(self, bounds: Array) -> RowBlocks:
+        """The same rows, cut at other bounds."""
+        if np.array_equal(bounds, self.bounds):
+            return self
+        # Cutting a block where it lies moves less than sending it whole.
+        source, cut = (self, call) if self.streamed else (self.as_tasks(), task)
+        parts = []
+        for start, stop in pairwise(bounds.tolist()):
+            pieces = []
+            first = int(np.searchsorted(self.bounds, start, side="right")) - 1
+            for index in range(first, int(np.searchsorted(self.bounds, stop))):
+                low, high = self.bounds[index : index + 2].tolist()
+                wanted = slice(max(start - low, 0), min(stop, high) - low)
+                whole = start <= low and high <= stop
+                part = source.parts[index]
+                pieces.append(part if whole else cut(getitem, part, wanted))
+            parts.append(call(stack_rows, pieces))
+        return RowBlocks(parts, bounds)
+
+    def to_dask(self, row_shape: tuple[int, ...], dtype: Any) -> da.Array:
+        nodes = [as_task(part) if is_lazy(part) else lazy(part) for part in self.parts]
+        name, graph = f"rows-{uuid4().hex}", task_graph(nodes)
+        for index, node in enumerate(nodes):
+            key: Any = (name, index, *(0 for _ in row_shape))
+            graph[key] = Alias(key, node.key)
+        chunks = tuple(np.diff(self.bounds).tolist()), *((size,) for size in row_shape)
+        return da.Array(graph, name, chunks, dtype)
+
+    def _by_block(self, argument: Any) -> list[Part]:
+        if isinstance(argument, RowBlocks):
+            return argument.reblock(self.bounds).parts
+        return [shared(argument) if self.is_lazy else argument] * len(self.parts)
+
+
+def add(left: Any, right: Any) -> Any:
+    if isinstance(left, tuple):
+        return tuple(map(add, left, right))
+    return left + right
+
+
+def add_up(parts: Sequence[Part]) -> Part:
+    """The sum of the parts, in order, as a tree of tasks."""
+    while len(parts) > 1:
+        runs = range(0, len(parts), MERGED_AT_ONCE)
+        parts = [task(_sum_in_turn, list(parts[at : at + MERGED_AT_ONCE])) for at in runs]
+    return parts[0]
+
+
+def _sum_in_turn(parts: Sequence[Part]) -> Any:
+    total = evaluate(parts[0])
+    for part in parts[1:]:
+        total = add(total, evaluate(part))
+    return total

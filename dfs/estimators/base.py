@@ -1,0 +1,247 @@
+"""What all selectors share: take in X, let a method score the columns, and select."""
+
+from __future__ import annotations
+
+import platform
+import warnings
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import fields
+from functools import cache
+from importlib.metadata import version
+from numbers import Integral
+from typing import Any, ClassVar, Self, TypeVar
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.feature_selection import SelectorMixin
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from dfs.blocks.progress import stage, timed_stages
+from dfs.errors import InputError, SelectionWarning
+from dfs.estimators.columns import resolve_columns, resolve_count
+from dfs.estimators.transform import LazyTransforms
+from dfs.graph.graph import Graph, adjacency_of
+from dfs.methods.outcome import Outcome
+from dfs.moments.scaled import Scaled, scale_matrix
+from dfs.parameters import check_choice, check_count
+from dfs.records import Array
+from dfs.result.result import Result
+from dfs.selection.choose import Request, order_columns
+from dfs.source.checks import check_two_rows
+from dfs.source.matrix import IN_MEMORY_CHECKS, Matrix, as_matrix, in_memory_matrix, is_lazy_input
+from dfs.version import __version__
+
+Options = TypeVar("Options")
+
+
+class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
+    """The parameters and attributes that every selector has.
+
+    Parameters
+    ----------
+    selection : {"cover", "top", "threshold"}, default "cover"
+        "cover" picks, in turn, the column that explains most of what earlier picks left. "top"
+        takes the highest scores. "threshold" goes down the ranking, and skips a column whose mean
+        absolute correlation with the picks is above `max_redundancy`.
+    max_redundancy : float, default 0.5
+    scale : {"auto", "zscore", "center", "none", "l2"}, default "auto"
+        "auto" is "zscore" for dense input, and "l2" (unit rows) for sparse. "none" is "center".
+    keep, exclude : indices, names or a mask, optional
+        Columns that must be selected, and columns that take no part.
+    max_samples : int, optional
+        Fit on a seeded sample of this many rows.
+    nan_policy : {"raise", "mean"}, default "raise"
+        "mean" fills with the column's mean while fitting. Infinity always raises.
+    graph : Graph or sparse matrix, optional
+        A graph to use as it is, in place of building one.
+    random_state : int, generator or None, default 0
+
+    Attributes
+    ----------
+    scores_ : ndarray of shape (n_features,)
+        Finite, and higher is better.
+    selected_ : ndarray of shape (n_selected,)
+        Column indices in the order picked. Any prefix is a selection too.
+    ranking_ : ndarray of shape (n_features,)
+        1 for the first pick. Columns that were not picked follow by score.
+    n_iter_, converged_, history_
+        How the method's iteration went.
+    graph_ : Graph
+        To save, or to hand to another selector. A pickle leaves it out if the workers hold it.
+    result_ : Result
+    """
+
+    _method: ClassVar[str]
+
+    n_features_to_select: int | float
+    selection: str
+    max_redundancy: float
+    scale: str
+    keep: Any
+    exclude: Any
+    max_samples: int | None
+    nan_policy: str
+    graph: Any
+    random_state: Any
+
+    @abstractmethod
+    def _scorer(self, matrix: Matrix, seed: int) -> Callable[[Scaled], Outcome]:
+        """Check the method's parameters, before any data is read, and return the method."""
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Score the columns of X, and select.
+
+        Parameters
+        ----------
+        X : path, URL, Dataset, array or data frame of shape (n_samples, n_features)
+            Dask, Zarr, NumPy, SciPy sparse or pandas. It is never changed. The work runs on the
+            current Dask client, or on threads if there is none.
+        y : ignored
+        """
+        check_choice("nan_policy", self.nan_policy, ("raise", "mean"))
+        seed = _seed(self.random_state)
+        self.__dict__.pop("result_", None)  # a refit that fails must not look fitted
+        matrix = self._take_in(X, seed)
+        excluded = np.zeros(matrix.n_features, bool)
+        excluded[resolve_columns("exclude", self.exclude, matrix.feature_names)] = True
+        keep = resolve_columns("keep", self.keep, matrix.feature_names)
+        count = resolve_count(self.n_features_to_select, keep, excluded)
+        request = Request(count, self.selection, keep, self.max_redundancy)
+        score = self._scorer(matrix, seed)
+
+        with timed_stages() as seconds:
+            with stage("moments"):
+                data = scale_matrix(
+                    matrix, self.scale, excluded=excluded, nan_policy=self.nan_policy, seed=seed
+                )
+            _check_enough_vary(data, count)
+            outcome = score(data)
+            with stage("selection"):
+                order = order_columns(data, outcome.merits, request)
+        self._record(data, outcome, order[:count], np.argsort(order) + 1, seconds)
+        return self
+
+    def _take_in(self, X: Any, seed: int) -> Matrix:
+        if is_lazy_input(X):
+            matrix = as_matrix(X)
+            self.n_features_in_ = matrix.n_features
+            self.__dict__.pop("feature_names_in_", None)
+            if matrix.names is not None:
+                self.feature_names_in_ = matrix.names
+        else:
+            values = validate_data(self, X, **IN_MEMORY_CHECKS)
+            matrix = in_memory_matrix(values, getattr(self, "feature_names_in_", None))
+        if self.max_samples is not None:
+            check_count("max_samples", self.max_samples, least=2)
+            matrix = matrix.sampled(self.max_samples, seed)
+        check_two_rows(matrix.n_rows)
+        return matrix
+
+    def _options(self, kind: type[Options]) -> Options:
+        """A record of those parameters that are its fields."""
+        return kind(**{field.name: getattr(self, field.name) for field in fields(kind)})  # type: ignore[arg-type]
+
+    def _record(
+        self,
+        data: Scaled,
+        outcome: Outcome,
+        picks: Array,
+        ranking: Array,
+        seconds: dict[str, float],
+    ) -> None:
+        self.scores_, self.selected_, self.ranking_ = outcome.merits.scores, picks, ranking
+        self.history_ = np.array(outcome.convergence.history)
+        self.n_iter_, self.converged_ = len(self.history_), outcome.convergence.converged
+        self.graph_ = Graph(outcome.graph)
+        self.__dict__.update(outcome.attributes)
+        diagnostics = {
+            "scale": data.scale,
+            "constant_columns": np.flatnonzero(data.survey.constant).tolist(),
+            "filled_values": data.survey.filled,
+            "graph": outcome.graph.summary(),
+            **outcome.diagnostics,
+        }
+        self.result_ = Result(
+            method=self._method,
+            feature_names=data.survey.matrix.feature_names,
+            scores=self.scores_,
+            selected=picks,
+            ranking=ranking,
+            n_samples=data.n_rows,
+            history=self.history_,
+            converged=self.converged_,
+            parameters={name: _plain(value) for name, value in self.get_params(deep=False).items()},
+            diagnostics=diagnostics,
+            stage_seconds=seconds,
+            versions=dict(_versions()),
+        )
+
+    def _get_support_mask(self) -> Array:
+        check_is_fitted(self)
+        return self.ranking_ <= len(self.selected_)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "result_")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = self.nan_policy == "mean" or self.exclude is not None
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out what the cluster holds, which would not outlive it."""
+        state = super().__getstate__()
+        return {
+            name: value
+            for name, value in state.items()
+            if not (name.endswith("_") and _stays_behind(value))
+        }
+
+
+def _stays_behind(value: Any) -> bool:
+    return is_lazy_input(value) or (
+        isinstance(value, Graph) and adjacency_of(value).weights.blocks.on_cluster
+    )
+
+
+def _seed(random_state: Any) -> int:
+    if isinstance(random_state, Integral):
+        check_count("random_state", random_state, least=0)
+        return int(random_state)
+    if isinstance(random_state, np.random.Generator):
+        return int(random_state.integers(2**31))
+    return int(check_random_state(random_state).randint(2**31 - 1))
+
+
+def _check_enough_vary(data: Scaled, count: int) -> None:
+    varying = int(data.survey.active.sum())
+    if not varying:
+        raise InputError("Every column is constant or excluded, so there is nothing to choose.")
+    if varying < count:
+        message = f"Only {varying} columns vary, so the {count} selected include constant ones."
+        warnings.warn(message, SelectionWarning, stacklevel=3)
+
+
+def _plain(value: Any) -> Any:
+    """A parameter as JSON can hold it. A graph or a generator is only named."""
+    if isinstance(value, np.generic):
+        return value.item()
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, list | tuple | set | range) or getattr(value, "ndim", 0) == 1:
+        return [
+            _plain(item)
+            for item in (value if isinstance(value, list | tuple | set) else np.asarray(value))
+        ]
+    return f"<{type(value).__name__}>"
+
+
+@cache
+def _versions() -> dict[str, str]:
+    libraries = ("dask", "numba", "numpy", "scikit-learn", "scipy", "zarr")
+    found = {name: version(name) for name in libraries}
+    return {"dfs": __version__, "python": platform.python_version(), **found}

@@ -1,0 +1,130 @@
+"""The balanced spectral selector."""
+
+from collections.abc import Callable
+from typing import Any
+
+from dfs.estimators.on_samples import SampleGraphSelector
+from dfs.methods.bsfs import BalancedOptions, bsfs
+from dfs.methods.outcome import Outcome
+from dfs.moments.scaled import Scaled
+from dfs.source.matrix import Matrix
+
+
+class BalancedSpectralSelector(SampleGraphSelector):
+    """Select the columns that best predict a spectral embedding with balanced clusters.
+
+    Over an orthonormal, centred embedding Y, weights W and K clusters H with shares p, it minimises
+
+        α·tr(YᵀLY) + ‖Y − ZW‖² + ε‖W‖² + β·β_max·Σ_j ‖W_j‖ + γ·(‖Y − P_H·Y‖² + b·Σ_k p_k·ln(K·p_k))
+
+    This is an ℓ2,1 relaxation, solved by IRLS, of the ℓ2,0 problem of Zhou, Chen, Du and Li (2023).
+
+    Parameters
+    ----------
+    n_features_to_select : int or float, default 0.3
+        A count, or a fraction of the columns.
+    n_clusters : int, default 10
+        K, the number of groups that you expect. Y has max(K − 1, 4) columns.
+    alpha : float, default 10
+        α, the weight of smoothness over the graph.
+    beta : float in (0, 1), default 0.3
+        β, the sparsity penalty as a share of the one at which W vanishes.
+    gamma : float, default 5
+        γ, the weight of the clusters' separation and balance.
+    balance : float, default 5
+        b, the weight of equal cluster sizes.
+    ridge : float, default 1e-4
+        ε.
+    subspace : bool or "auto", default "auto"
+        Keep Y in the span of a few eigenvectors, so that no round reads X. "auto" does so above
+        20,000 rows.
+    tol : float, default 1e-4
+        Stop at this relative change of the objective. From the default up, also stop once the
+        best 30% of the columns have stayed the same for two rounds.
+    max_iter : int, default 30
+    n_neighbors, radius, metric, neighbors, bandwidth, bandwidth_scale
+        How the graph between rows is built: see `dfs.sample_graph`.
+    selection, max_redundancy, scale, keep, exclude, max_samples, nan_policy, graph, random_state
+        Common to all selectors: see `Selector`.
+
+    Attributes
+    ----------
+    weights_ : ndarray of shape (n_features, n_components)
+        W, for the scaled columns.
+    eigenvalues_ : ndarray of shape (n_components,)
+        The lowest of L, after the trivial one.
+    embedding_ : array of shape (n_samples, n_components)
+    labels_ : array of shape (n_samples,)
+        Y and H. Where they are large, they are Dask arrays that the workers hold.
+    scores_, selected_, ranking_, n_iter_, converged_, history_, graph_, result_
+        See `Selector`. `scores_` is ‖W_j‖, and `history_` the objective.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> X = load_wine().data
+    >>> BalancedSpectralSelector(4, n_clusters=3).fit_transform(X).shape
+    (178, 4)
+    """
+
+    _method = "bsfs"
+
+    def __init__(
+        self,
+        n_features_to_select: int | float = 0.3,
+        *,
+        n_clusters: int = 10,
+        alpha: float = 10.0,
+        beta: float = 0.3,
+        gamma: float = 5.0,
+        balance: float = 5.0,
+        ridge: float = 1e-4,
+        subspace: bool | str = "auto",
+        tol: float = 1e-4,
+        max_iter: int = 30,
+        n_neighbors: int | str = "auto",
+        radius: float | None = None,
+        metric: str = "euclidean",
+        neighbors: str = "auto",
+        bandwidth: float | str = "local",
+        bandwidth_scale: float = 1.0,
+        selection: str = "cover",
+        max_redundancy: float = 0.5,
+        scale: str = "auto",
+        keep: Any = None,
+        exclude: Any = None,
+        max_samples: int | None = None,
+        nan_policy: str = "raise",
+        graph: Any = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.n_features_to_select = n_features_to_select
+        self.n_clusters = n_clusters
+        self.alpha = alpha
+        self.beta = beta
+        self.gamma = gamma
+        self.balance = balance
+        self.ridge = ridge
+        self.subspace = subspace
+        self.tol = tol
+        self.max_iter = max_iter
+        self.n_neighbors = n_neighbors
+        self.radius = radius
+        self.metric = metric
+        self.neighbors = neighbors
+        self.bandwidth = bandwidth
+        self.bandwidth_scale = bandwidth_scale
+        self.selection = selection
+        self.max_redundancy = max_redundancy
+        self.scale = scale
+        self.keep = keep
+        self.exclude = exclude
+        self.max_samples = max_samples
+        self.nan_policy = nan_policy
+        self.graph = graph
+        self.random_state = random_state
+
+    def _scorer(self, matrix: Matrix, seed: int) -> Callable[[Scaled], Outcome]:
+        options, make_graph = self._options(BalancedOptions), self._graph_maker(matrix, seed)
+        options.cluster_count(matrix.n_rows)
+        return lambda data: bsfs(data, make_graph(data), options, seed)

@@ -1,0 +1,65 @@
+"""How many columns to select, and which ones the user has named."""
+
+import math
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from dfs.errors import InputError
+from dfs.parameters import listed
+from dfs.records import Array
+
+
+def resolve_columns(name: str, columns: Any, feature_names: Array) -> Array:
+    """Indices, names or a mask, as distinct indices in the order given."""
+    if columns is None:
+        return np.empty(0, np.int64)
+    items: list[Any] = [columns] if isinstance(columns, str | Integral) else list(columns)
+    width = len(feature_names)
+    if items and all(isinstance(item, bool | np.bool_) for item in items):
+        if len(items) != width:
+            raise InputError(f"{name} is a mask of {len(items)} values, for {width} columns.")
+        return np.flatnonzero(items)
+    places: dict[Any, list[int]] = {}
+    for index, feature in enumerate(feature_names):
+        for key in (feature, index, index - width):
+            places.setdefault(key, []).append(index)
+    if unknown := [
+        item for item in items if not isinstance(item, str | Integral) or item not in places
+    ]:
+        raise InputError(
+            f"{name} has columns that are not among the {width} of X: {listed(unknown)}."
+        )
+    if shared := [item for item in items if len(places[item]) > 1]:
+        raise InputError(
+            f"{name} has names that several columns share: {listed(shared)}. Use indices."
+        )
+    return np.array(list(dict.fromkeys(places[item][0] for item in items)), np.int64)
+
+
+def resolve_count(requested: Any, keep: Array, excluded: Array) -> int:
+    """m, from a count or a fraction. A fraction gives way to `keep` and `exclude`."""
+    width, available = len(excluded), int((~excluded).sum())
+    if excluded[keep].any():
+        raise InputError(f"keep and exclude both have columns {listed(keep[excluded[keep]])}.")
+    if not available:
+        raise InputError(f"exclude leaves none of the {width} columns.")
+    if isinstance(requested, Real) and 0 < float(requested) < 1:
+        # The nudge makes 0.29 of 100 columns 29.
+        return min(max(1, math.floor(float(requested) * width + 1e-9), len(keep)), available)
+    if (
+        isinstance(requested, bool)
+        or not isinstance(requested, Integral)
+        or not 1 <= int(requested) <= available
+    ):
+        less = f" less {width - available} excluded" if available < width else ""
+        raise InputError(
+            f"n_features_to_select must be a count from 1 to {available} "
+            f"(n_features={width}{less}) or a fraction in (0, 1); got {requested!r}."
+        )
+    if len(keep) > int(requested):
+        raise InputError(
+            f"keep has {len(keep)} columns, more than n_features_to_select={requested}."
+        )
+    return int(requested)

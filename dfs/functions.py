@@ -1,0 +1,222 @@
+"""The building blocks. They take any input that `fit` takes, and do not scale it."""
+
+from typing import Any
+
+import numpy as np
+from dask.utils import format_bytes
+
+from dfs.blocks.progress import stage
+from dfs.blocks.settings import free_memory
+from dfs.errors import InputError, TooLargeError
+from dfs.graph.features import FeatureGraphOptions, build_feature_graph
+from dfs.graph.graph import Graph, adjacency_of, check_symmetric
+from dfs.graph.neighbors import SEARCHES, find_neighbors, is_exact
+from dfs.graph.samples import SampleGraphOptions, build_sample_graph, check_enough_rows
+from dfs.kernels.block import take_columns
+from dfs.methods.embedding import embed, most_components, placed_for
+from dfs.methods.markov import WalkOptions, checked_prior, walk
+from dfs.methods.outcome import per_row_array
+from dfs.moments.gram import correlation_among
+from dfs.moments.scaled import scale_matrix
+from dfs.parameters import check_choice, check_count, check_number
+from dfs.records import Array
+from dfs.source.matrix import as_matrix
+
+
+class Neighbors(tuple[Any, Any]):
+    """The pair (distances, indices), with the `recall` measured on a sample: 1 if exact."""
+
+    recall: float = 1.0
+
+
+def correlation(X: Any) -> Array:
+    """The signed Pearson correlations between all columns.
+
+    Returns
+    -------
+    ndarray of shape (n_features, n_features)
+        0 in the row and the column of a constant feature.
+
+    Examples
+    --------
+    >>> correlation([[200, 10], [100, 20], [0, 30]])
+    array([[ 1., -1.],
+           [-1.,  1.]])
+    """
+    matrix = as_matrix(X)
+    width = matrix.n_features
+    if (size := 8 * width**2) > free_memory() / 2:
+        raise TooLargeError(
+            f"A dense {width} × {width} correlation matrix takes {format_bytes(size)}, and this "
+            f"process has {format_bytes(free_memory())} free. dfs.feature_graph keeps only each "
+            "column's strongest correlations, as a sparse graph."
+        )
+    with stage("correlation"):
+        return correlation_among(scale_matrix(matrix, "zscore"), np.arange(width))
+
+
+def nearest_neighbors(
+    X: Any, n_neighbors: int, method: str = "auto", *, random_state: int = 0
+) -> Neighbors:
+    """Each row's nearest other rows, by Euclidean distance. Ties go to the lower index.
+
+    Parameters
+    ----------
+    method : {"auto", "exact", "approximate"}
+        "auto" is exact up to 20,000 rows. "approximate" aims at a recall of 0.97.
+
+    Returns
+    -------
+    distances, indices : arrays of shape (n_samples, n_neighbors)
+        Nearest first. They are Dask arrays where they are too large to gather. The pair has the
+        measured recall as its attribute ``recall``.
+
+    Examples
+    --------
+    >>> distances, indices = nearest_neighbors([[0], [1], [5]], 1)
+    >>> indices.ravel()
+    array([1, 0, 1])
+    """
+    check_choice("method", method, SEARCHES)
+    check_count("n_neighbors", n_neighbors)
+    check_count("random_state", random_state, least=0)
+    matrix, k = as_matrix(X), int(n_neighbors)
+    check_enough_rows(k, matrix.n_rows)
+    with stage("neighbours"):
+        with_gram = not is_exact(method, matrix.n_rows)
+        data = scale_matrix(matrix, "center", with_gram=with_gram, seed=random_state)
+        found = find_neighbors(data, k, method, random_state)
+        distances, indices = found.in_row_order()
+        pair = per_row_array(distances, (k,), np.float64), per_row_array(indices, (k,), np.int64)
+    neighbors = Neighbors(pair)
+    neighbors.recall = found.facts.get("recall", 1.0)
+    return neighbors
+
+
+def sample_graph(
+    X: Any,
+    n_neighbors: int | str = "auto",
+    *,
+    radius: float | None = None,
+    metric: str = "euclidean",
+    neighbors: str = "auto",
+    bandwidth: float | str = "local",
+    bandwidth_scale: float = 1.0,
+    random_state: int = 0,
+) -> Graph:
+    """The symmetric graph that joins each row to its neighbours, with weight exp(−d²/(σ_i·σ_j)).
+
+    Parameters
+    ----------
+    n_neighbors : int or "auto"
+        "auto" grows with ln n from 5 to 15 for dense data, and is 15 for sparse.
+    radius : float, optional
+        Join all rows within this distance instead. That search is always exact.
+    metric : {"euclidean", "cosine"}
+        Under "cosine", rows of zeros are left without edges.
+    neighbors : {"auto", "exact", "approximate"}
+        "auto" is exact up to 20,000 rows. An approximate search runs on 64 principal components
+        if there are over 128 columns, and its recall is in the graph's ``diagnostics``.
+    bandwidth : {"local", "median", "binary"} or float
+        σ_i is the distance to i's last neighbour, the median neighbour distance, infinite (all
+        weights are 1), or this number. The exponent is capped at 10.
+    bandwidth_scale : float
+        Multiplies σ.
+    """
+    check_count("random_state", random_state, least=0)
+    options = SampleGraphOptions(n_neighbors, radius, metric, neighbors, bandwidth, bandwidth_scale)
+    matrix = as_matrix(X)
+    options.neighbor_count(matrix.n_rows, matrix.is_sparse)
+    with stage("graph"):
+        scale, with_gram = (
+            "l2" if metric == "cosine" else "center",
+            options.needs_gram(matrix.n_rows),
+        )
+        data = scale_matrix(matrix, scale, with_gram=with_gram, seed=random_state)
+        return Graph(build_sample_graph(data, options, random_state).placed())
+
+
+def feature_graph(
+    X: Any,
+    n_neighbors: int | str = "auto",
+    *,
+    threshold: float | None = None,
+    quantile: float | None = None,
+    similarity: str = "pearson",
+    random_state: int = 0,
+) -> Graph:
+    """The symmetric graph between columns, weighted by absolute correlation.
+
+    Parameters
+    ----------
+    n_neighbors : int or "auto"
+        Keep each column's strongest edges, this many. "auto" is 32.
+    threshold : float in [0, 1), optional
+        Keep all edges above this similarity instead.
+    quantile : float in [0, 1), optional
+        Keep all edges above this quantile of the similarities instead. Past 4,096 columns it is
+        estimated from a sample of them.
+    similarity : {"pearson"}
+    """
+    check_count("random_state", random_state, least=0)
+    options = FeatureGraphOptions(similarity, n_neighbors, threshold, quantile)
+    matrix = as_matrix(X)
+    options.neighbor_count(matrix.n_features)
+    with stage("graph"):
+        data = scale_matrix(matrix, "zscore", seed=random_state)
+        return Graph(build_feature_graph(data, options, random_state).placed())
+
+
+def stationary_distribution(
+    graph: Any, damping: float = 0.85, prior: Any = None, *, tol: float = 1e-8, max_iter: int = 1000
+) -> Array:
+    """π of the damped random walk on a `Graph` or a SciPy matrix, which may be directed.
+
+    Examples
+    --------
+    >>> stationary_distribution([[0, 1, 0], [1, 0, 1], [0, 1, 0]], damping=1).round(6)
+    array([0.25, 0.5 , 0.25])
+    """
+    options, adjacency = WalkOptions(damping, tol, max_iter), adjacency_of(graph)
+    with stage("walk"):
+        return walk(adjacency.placed(), checked_prior(prior, adjacency.n_nodes), options)[0]
+
+
+def spectral_embedding(
+    graph: Any, n_components: int, tol: float = 1e-6, *, random_state: int = 0
+) -> tuple[Array, Any]:
+    """The lowest eigenpairs of a symmetric graph's Laplacian L, without the trivial one.
+
+    Parameters
+    ----------
+    tol : float
+        The largest ‖Lv − λv‖ to accept.
+
+    Returns
+    -------
+    eigenvalues : ndarray of shape (n_components,)
+        Ascending.
+    vectors : array of shape (n_nodes, n_components)
+        Orthonormal columns, with a row of zeros for an isolated node. It is a Dask array where it
+        is too large to gather.
+
+    Examples
+    --------
+    >>> spectral_embedding([[0, 1, 0], [1, 0, 1], [0, 1, 0]], 2)[0].round(6)
+    array([1., 2.])
+    """
+    check_count("n_components", n_components)
+    check_number("tol", tol, "[0, inf)")
+    check_count("random_state", random_state, least=0)
+    adjacency, count = adjacency_of(graph), int(n_components)
+    check_symmetric(adjacency)
+    if count > (most := most_components(adjacency)):
+        raise InputError(
+            f"n_components={count} is too many: {most + 1} nodes with edges allow at most {most}."
+        )
+    width = min(count + max(8, count // 2), most)
+    with stage("embedding"):
+        adjacency = placed_for(adjacency, width, np.float64)
+        pairs = embed(adjacency, count, width, tol, np.float64, random_state)
+        vectors = adjacency.layout.restore(pairs.vectors.map(take_columns, np.arange(count)))
+        return np.clip(1 - pairs.values[:count], 0, 2), per_row_array(vectors, (count,), np.float64)

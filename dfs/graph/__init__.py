@@ -1,0 +1,1 @@
+"""Neighbour search, feature similarity, and the graphs and operators made of them."""

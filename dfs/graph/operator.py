@@ -1,0 +1,68 @@
+"""Matrices that are a graph's weights, rescaled by row and by column."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from dfs.blocks.layout import Layout
+from dfs.blocks.rows import RowBlocks
+from dfs.blocks.sparse import LocalRows, SparseRows
+from dfs.errors import InputError
+from dfs.kernels.block import entry_rows, with_values
+from dfs.kernels.product import scaled_product
+from dfs.records import Array, Block
+from dfs.source.dask_array import is_sparse
+
+
+@dataclass(frozen=True, eq=False)
+class GraphOperator:
+    """shift · I + diag(left) · A · diag(right), for a graph's weights A, which are not copied.
+
+    Multiply it with ``@``, or bring it into this process with `to_scipy`.
+    """
+
+    _weights: SparseRows
+    _layout: Layout
+    _left: RowBlocks
+    _right: RowBlocks
+    """Each block is followed by the entries of its halo."""
+    _shift: float = 0.0
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self._left.n_rows, self._left.n_rows
+
+    def apply(self, vectors: RowBlocks) -> RowBlocks:
+        """The product with held vectors that are in the graph's own order and blocks."""
+        extended = self._weights.with_halo(vectors)
+        return self._weights.blocks.map(_product, extended, self._left, self._right, self._shift)
+
+    def __matmul__(self, vectors: Any) -> Array:
+        """The product with a vector or a matrix, as a NumPy array."""
+        values = np.asarray(vectors.toarray() if is_sparse(vectors) else vectors, np.float64)
+        if values.ndim not in (1, 2) or len(values) != self.shape[1]:
+            raise InputError(f"Cannot multiply shape {self.shape} by shape {values.shape}.")
+        product = self.apply(self._layout.arrange(RowBlocks.of(values)))
+        return self._layout.restore(product).gather()
+
+    def to_scipy(self) -> sparse.csr_array:
+        """The whole matrix, in this process."""
+        n = self.shape[0]
+        matrix = self._weights.blocks.map(_rescaled, self._left, self._right, n).gather()
+        matrix = self._layout.restore_square(matrix)
+        return matrix + self._shift * sparse.eye_array(n, format="csr") if self._shift else matrix
+
+
+def _product(rows: LocalRows, extended: Array, left: Array, right: Array, shift: float) -> Array:
+    product = scaled_product(rows.matrix, extended, left, right)
+    return product + shift * extended[: len(product)] if shift else product
+
+
+def _rescaled(rows: LocalRows, left: Array, right: Array, n: int) -> Block:
+    weights = rows.matrix
+    matrix = with_values(weights, left[entry_rows(weights)] * weights.data * right[weights.indices])
+    return LocalRows(matrix, rows.start, rows.halo).in_full(n)

@@ -1,0 +1,1 @@
+"""Arithmetic on one block, dense or CSR: NumPy, SciPy and Numba, and no Dask."""

@@ -1,0 +1,186 @@
+"""The two-level k-means partition behind the approximate search, and the search in one shard.
+
+Rows fall into about √(n / CELL_SIZE) regions, and each region into cells. A shard is a run of
+regions, with its rows in the order of their cells.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from dfs.kernels.edges import Nearest
+from dfs.kernels.kmeans import centre_costs, lloyd, nearest_centre
+from dfs.kernels.search import Points, Sieve, Wanted, prepare
+from dfs.records import Array, Block, Payload
+
+CELL_SIZE = 256
+SHORTLIST = 256
+LLOYD_ROUNDS = 6
+ROWS_PER_CENTRE = 64
+
+Locator = Callable[[Block], Array]
+"""Gives rows the few dense coordinates by which they are sorted into cells."""
+
+
+@dataclass(frozen=True)
+class Cells(Payload):
+    """Each cell's centre, and the range of positions that its rows take."""
+
+    centres: Array
+    starts: Array
+    sizes: Array
+
+    @classmethod
+    def stack(cls, parts: Sequence[Cells]) -> Cells:
+        return cls(
+            np.concatenate([part.centres for part in parts]),
+            np.concatenate([part.starts for part in parts]),
+            np.concatenate([part.sizes for part in parts]),
+        )
+
+    def __getitem__(self, which: slice) -> Cells:
+        return Cells(self.centres[which], self.starts[which], self.sizes[which])
+
+    def home_of(self, positions: Array) -> Array:
+        return np.searchsorted(self.starts, positions, side="right") - 1
+
+
+@dataclass(frozen=True)
+class Shard(Payload):
+    """Points whose ids are their positions in cell order, with their row numbers and cells."""
+
+    points: Points
+    row_numbers: Array
+    cells: Cells
+
+
+@dataclass(frozen=True)
+class Visit(Payload):
+    """Points, each with the cells in which it looks for neighbours."""
+
+    points: Points
+    probes: Array
+
+    def to_cells(self, first: int, last: int) -> Visit:
+        going = np.flatnonzero(((self.probes >= first) & (self.probes < last)).any(axis=1))
+        return Visit(self.points[going], self.probes[going])
+
+
+@dataclass(frozen=True)
+class Reply(Payload):
+    """What the visitors at some positions found."""
+
+    positions: Array
+    found: Nearest
+
+
+def fit_centres(coordinates: Array, count: int, seed: Sequence[int]) -> Array:
+    """Centres that start at random rows: unlike k-means++, that makes parts of similar size."""
+    rng = np.random.default_rng(seed)
+    sample = coordinates[rng.permutation(len(coordinates))[: count * ROWS_PER_CENTRE]]
+    return lloyd(sample, sample[:count].astype(np.float64), LLOYD_ROUNDS)
+
+
+def build_shard(
+    pieces: Sequence[tuple[Points, Array]], first: int, locate: Locator, cell_size: int, seed: int
+) -> Shard:
+    """Split each region into cells. A piece is some points with the region of each."""
+    points = Points.stack([piece[0] for piece in pieces])
+    regions = np.concatenate([piece[1] for piece in pieces])
+    coordinates = locate(points.rows)
+    order: list[Array] = []
+    centres, starts, sizes = [], [], []
+    position = first
+    for region in _groups(regions):
+        present = points.present[region[0]]
+        split = _split(coordinates[region], cell_size, (seed, regions[region[0]]))
+        for members in (region[cell] for cell in split) if present else [region]:
+            order.append(members)
+            if present:
+                centres.append(coordinates[members].mean(axis=0))
+                starts.append(position)
+                sizes.append(len(members))
+            position += len(members)
+    ordered = points[np.concatenate(order)]
+    return Shard(
+        Points(np.arange(first, position), ordered.rows, ordered.present),
+        ordered.ids,
+        Cells(
+            np.array(centres, coordinates.dtype).reshape(-1, coordinates.shape[1]),
+            np.array(starts, np.int64),
+            np.array(sizes, np.int64),
+        ),
+    )
+
+
+def choose_probes(points: Points, locate: Locator, cells: Cells, count: int, k: int) -> Array:
+    """Each point's own cell, and the next nearest, nearest first. An absent point has −1.
+
+    A point is compared only with the cells nearest to its own, so this stays linear in n.
+    """
+    coordinates = locate(points.rows)
+    probes = np.full((len(points), count), -1, np.int32)
+    present = np.flatnonzero(points.present)
+    homes = cells.home_of(points.ids[present])
+    for group in _groups(homes):
+        rows, home = present[group], homes[group[0]]
+        offsets = cells.centres - cells.centres[home]
+        apart = np.einsum("ij,ij->i", offsets, offsets)
+        apart[home] = -1
+        shortlist = _least(apart[None], min(SHORTLIST, len(apart)))[0]
+        costs = centre_costs(coordinates[rows] - cells.centres[home], offsets[shortlist])
+        costs[:, 0] = -np.inf
+        chosen = shortlist[_least(costs, count)]
+        # An outlier among tiny cells must still meet k others.
+        starved = cells.sizes[chosen].sum(axis=1) <= k
+        if starved.any():
+            chosen[starved, -1] = np.where(cells.sizes > k, apart, np.inf).argmin()
+        probes[rows] = chosen
+    return probes
+
+
+def search_cells(
+    shard: Shard, first_cell: int, visits: Sequence[Visit], wanted: Wanted
+) -> list[Reply]:
+    """For each visit, its points' neighbours in those of the shard's cells that they probe."""
+    probes = np.concatenate([visit.probes for visit in visits]) - first_cell
+    members, visitors = prepare(wanted, shard.points, Points.stack([v.points for v in visits]))
+    sieve = Sieve(visitors, members, wanted)
+    # Columns first: a visitor that starts in its nearest cell has a tight limit for the others.
+    ranks, rows = np.nonzero(((probes >= 0) & (probes < len(shard.cells.sizes))).T)
+    cells = probes[rows, ranks]
+    for group in _groups(cells + len(shard.cells.sizes) * (ranks > 0)):
+        cell = cells[group[0]]
+        start = shard.cells.starts[cell] - shard.points.ids[0]
+        sieve.search(rows[group], start, start + shard.cells.sizes[cell])
+    found = sieve.result().astype(shard.points.rows.dtype, np.int64)
+    spans = pairwise(np.cumsum([0, *(len(visit.points) for visit in visits)]))
+    return [Reply(v.points.ids, found[slice(*span)]) for v, span in zip(visits, spans, strict=True)]
+
+
+def _split(coordinates: Array, cell_size: int, seed: Sequence[int]) -> list[Array]:
+    centred = coordinates - coordinates.mean(axis=0)
+    centres = fit_centres(centred, max(1, len(centred) // cell_size), seed)
+    # No centre can part identical rows, and one huge cell would cost its size squared.
+    return [
+        part
+        for cell in _groups(nearest_centre(centred, centres))
+        for part in np.array_split(cell, max(1, len(cell) // (2 * cell_size)))
+    ]
+
+
+def _groups(labels: Array) -> list[Array]:
+    """The places of each distinct label, in ascending order of label and then of place."""
+    order = np.argsort(labels, kind="stable")
+    edges = np.flatnonzero(np.diff(labels[order], prepend=-1, append=-1))
+    return [order[start:stop] for start, stop in pairwise(edges)]
+
+
+def _least(costs: Array, count: int) -> Array:
+    """The columns of each row's `count` least costs, in order."""
+    best = np.argpartition(costs, count - 1, axis=1)[:, :count]
+    return np.take_along_axis(best, np.take_along_axis(costs, best, 1).argsort(axis=1), 1)

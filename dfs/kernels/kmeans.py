@@ -1,0 +1,74 @@
+"""Plain k-means for use inside a task, where scikit-learn's thread pools are unwelcome."""
+
+import numpy as np
+from scipy.cluster import hierarchy
+from scipy.spatial.distance import pdist
+
+from dfs.kernels.block import squared_norms
+from dfs.kernels.compiled import kernel
+from dfs.records import Array
+
+ROWS_AT_ONCE = 4096
+
+
+def centre_costs(points: Array, centres: Array) -> Array:
+    """The squared distance from each point to each centre, less the point's own squared norm."""
+    costs = points @ (-2 * centres).astype(points.dtype).T
+    costs += squared_norms(centres).astype(points.dtype)
+    return costs
+
+
+def nearest_centre(points: Array, centres: Array, prices: Array | None = None) -> Array:
+    """The centre with the least squared distance, plus its price, for each point."""
+    labels = np.empty(len(points), np.int32)
+    for start in range(0, len(points), ROWS_AT_ONCE):
+        costs = centre_costs(points[start : start + ROWS_AT_ONCE], centres)
+        if prices is not None:
+            costs += prices.astype(costs.dtype)
+        labels[start : start + ROWS_AT_ONCE] = costs.argmin(axis=1)
+    return labels
+
+
+@kernel
+def cluster_totals(points: Array, labels: Array, n_clusters: int) -> tuple[Array, Array]:
+    """The sum of each cluster's points, in float64, and their number."""
+    sums, counts = np.zeros((n_clusters, points.shape[1])), np.zeros(n_clusters, np.int64)
+    for i in range(len(points)):
+        total, point = sums[labels[i]], points[i]
+        for j in range(len(point)):
+            total[j] += point[j]
+        counts[labels[i]] += 1
+    return sums, counts
+
+
+def lloyd(points: Array, centres: Array, rounds: int) -> Array:
+    """Move the centres to the means of their points. One without points stays."""
+    for _ in range(rounds):
+        sums, counts = cluster_totals(points, nearest_centre(points, centres), len(centres))
+        moved = np.where(counts[:, None], sums / np.maximum(counts, 1)[:, None], centres)
+        if np.array_equal(moved, centres):
+            break
+        centres = moved
+    return centres
+
+
+def similar_together(centres: Array) -> Array:
+    """The centres in an order that keeps near ones side by side."""
+    if len(centres) < 3:
+        return centres
+    return centres[hierarchy.leaves_list(hierarchy.ward(pdist(centres)))]
+
+
+def spread_centres(points: Array, n_clusters: int, rng: np.random.Generator) -> Array:
+    """Greedy k-means++ seeds: of a few draws by squared distance, take the one that helps most."""
+    norms = squared_norms(points)[:, None]
+    chosen = [int(rng.integers(len(points)))]
+    distance = np.maximum(centre_costs(points, points[chosen]) + norms, 0)
+    for _ in range(n_clusters - 1):
+        mass = np.cumsum(distance)
+        draws = np.searchsorted(mass, rng.random(2 + int(np.log(n_clusters))) * mass[-1])
+        outcomes = np.clip(centre_costs(points, points[draws]) + norms, 0, distance)
+        best = outcomes.sum(axis=0).argmin()
+        chosen.append(int(draws[best]))
+        distance = outcomes[:, [best]]
+    return points[chosen].astype(np.float64)

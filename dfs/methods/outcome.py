@@ -1,0 +1,38 @@
+"""What a method hands back."""
+
+import warnings
+from dataclasses import dataclass, field
+from typing import Any
+
+from sklearn.exceptions import ConvergenceWarning
+
+from dfs.blocks.rows import RowBlocks
+from dfs.blocks.settings import gather_limit
+from dfs.graph.adjacency import Adjacency
+from dfs.records import Convergence
+from dfs.selection.choose import Merits
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    merits: Merits
+    graph: Adjacency
+    convergence: Convergence = field(default_factory=lambda: Convergence(True, ()))
+    diagnostics: dict[str, Any] = field(default_factory=dict)
+    attributes: dict[str, Any] = field(default_factory=dict)
+    """The fitted attributes that only this method has."""
+
+
+def warn_unless_converged(convergence: Convergence, solver: str, remedy: str) -> None:
+    if not convergence.converged:
+        message = f"{solver} did not converge in {len(convergence.history)} rounds. {remedy}"
+        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+
+
+def per_row_array(rows: RowBlocks, row_shape: tuple[int, ...], dtype: Any) -> Any:
+    """A NumPy array while it is small, and else a Dask array of the held blocks."""
+    if not rows.is_lazy:
+        return rows.gather()
+    rows = rows.hold()
+    array = rows.to_dask(row_shape, dtype)
+    return rows.gather() if array.nbytes < gather_limit() / 4 else array

@@ -1,0 +1,1 @@
+"""Column statistics, scaling, the Gram matrix and principal components."""

@@ -1,0 +1,23 @@
+"""The leading principal directions of Z."""
+
+import numpy as np
+from scipy import linalg
+
+from dfs.moments.scaled import Scaled
+from dfs.records import Array
+
+SKETCH_PASSES = 3
+SKETCH_SPARE = 8
+WIDEST_FULL_EIGENPROBLEM = 1024
+ROUNDS_ON_HELD_GRAM = 12
+
+
+def principal_directions(data: Scaled, count: int, seed: int) -> Array:
+    """An orthonormal d × count basis, from G if that is held and else from a randomised sketch."""
+    width = data.n_features
+    if data.gram is not None and width <= WIDEST_FULL_EIGENPROBLEM:
+        return linalg.eigh(data.gram, subset_by_index=(width - count, width - 1))[1]
+    image = np.random.default_rng(seed).standard_normal((width, count + SKETCH_SPARE), np.float32)
+    for _ in range(SKETCH_PASSES if data.gram is None else ROUNDS_ON_HELD_GRAM):
+        image = data.gram_times(linalg.qr(image, mode="economic")[0]).astype(np.float32)
+    return np.ascontiguousarray(linalg.svd(image, full_matrices=False)[0][:, :count])

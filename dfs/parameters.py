@@ -1,0 +1,38 @@
+"""Checks of single parameters, with errors that name the parameter and what it takes."""
+
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any
+
+from dfs.errors import InputError
+
+
+def is_auto(value: Any) -> bool:
+    return isinstance(value, str) and value == "auto"
+
+
+def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
+
+
+def check_count(name: str, value: Any, least: int = 1) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name} must be a whole number, at least {least}; got {value!r}.")
+
+
+def check_number(name: str, value: Any, interval: str) -> None:
+    """Require a finite number in an interval that is written like "(0, 1]" or "[0, inf)"."""
+    low, high = map(float, interval[1:-1].split(","))
+    number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
+    above = number >= low if interval[0] == "[" else number > low
+    below = number <= high if interval[-1] == "]" else number < high
+    if not (above and below):
+        raise InputError(f"{name} must be a number in {interval}; got {value!r}.")
+
+
+def listed(items: Collection[Any], most: int = 10) -> str:
+    """The first few items, for a message."""
+    shown = ", ".join(str(item) for item, _ in zip(items, range(most), strict=False))
+    return shown if len(items) <= most else f"{shown} and {len(items) - most} more"

@@ -1,0 +1,1 @@
+"""The result of a selection, and its file format."""

@@ -1,0 +1,135 @@
+"""What a fit found."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from html import escape
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from dfs.blocks.folder import Folder, Location
+from dfs.errors import FormatError
+from dfs.records import Array
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FORMAT_VERSION = 1
+ARRAYS = ("scores", "selected", "ranking", "history")
+PLAIN = (
+    "method",
+    "n_samples",
+    "converged",
+    "parameters",
+    "diagnostics",
+    "stage_seconds",
+    "versions",
+)
+ROWS_SHOWN = 20
+
+
+def result_folder(path: Location) -> Folder:
+    return Folder.at(path, "result", FORMAT_VERSION)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result:
+    """A selection, and how it came about. It is small, and refers to neither data nor cluster.
+
+    Attributes
+    ----------
+    method : str
+    feature_names : ndarray of str of shape (n_features,)
+    scores : ndarray of shape (n_features,)
+        Higher is better.
+    selected : ndarray of shape (n_selected,)
+        Column indices, in the order picked.
+    ranking : ndarray of shape (n_features,)
+        1 is best.
+    n_samples : int
+        The rows that the fit used.
+    history : ndarray
+        The solver's objective or residual after each round.
+    converged : bool
+    parameters, diagnostics, stage_seconds, versions : dict
+        Plain values, which `json` can write.
+    """
+
+    method: str
+    feature_names: Array
+    scores: Array
+    selected: Array
+    ranking: Array
+    n_samples: int
+    history: Array
+    converged: bool
+    parameters: dict[str, Any]
+    diagnostics: dict[str, Any]
+    stage_seconds: dict[str, float]
+    versions: dict[str, str]
+
+    def __post_init__(self) -> None:
+        for name in ("feature_names", *ARRAYS):
+            frozen = np.array(getattr(self, name))
+            frozen.flags.writeable = False
+            object.__setattr__(self, name, frozen)
+
+    @property
+    def names(self) -> list[str]:
+        """The names of the selected columns, in the order picked."""
+        return self.feature_names[self.selected].tolist()
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row for each column of X, indexed by its number, and best first."""
+        import pandas as pd
+
+        columns = {
+            "name": self.feature_names,
+            "score": self.scores,
+            "rank": self.ranking,
+            "selected": self.ranking <= len(self.selected),
+        }
+        return pd.DataFrame(columns).rename_axis("column").sort_values("rank")
+
+    def save(self, path: Location, *, overwrite: bool = False) -> None:
+        """Write the result to a folder, from which `load_result` reads it.
+
+        `overwrite` replaces an earlier result there, and nothing else.
+        """
+        folder = result_folder(path)
+        folder.check_writable(overwrite)
+        content = {name: getattr(self, name) for name in PLAIN}
+        content |= {"selected_names": self.names, "feature_names": self.feature_names.tolist()}
+        archive = folder.write_arrays({name: getattr(self, name) for name in ARRAYS})
+        folder.commit(content, [archive])
+
+    def __repr__(self) -> str:
+        return f"<dfs.Result: {self._headline()}>"
+
+    def _repr_html_(self) -> str:
+        picks = self.to_frame().head(min(len(self.selected), ROWS_SHOWN)).drop(columns="selected")
+        rest = len(self.selected) - len(picks)
+        footer = f"<p>and {rest:,} more: see <code>to_frame()</code></p>" if rest else ""
+        return f"<p><b>{escape(self._headline())}</b></p>{picks.to_html(escape=True)}{footer}"
+
+    def _headline(self) -> str:
+        return (
+            f"{len(self.selected):,} of {len(self.scores):,} columns by {self.method}, "
+            f"from {self.n_samples:,} rows in {sum(self.stage_seconds.values()):.1f} s"
+        )
+
+
+def load_result(path: Location) -> Result:
+    """Read a result that `Result.save` or ``dfs select --out`` wrote. Nothing is unpickled."""
+    folder = result_folder(path)
+    content, archives = folder.open()
+    try:
+        arrays: dict[str, Any] = folder.read_arrays(archives[0])
+        return Result(
+            feature_names=np.array(content["feature_names"], dtype=object),
+            **{name: content[name] for name in PLAIN},
+            **{name: arrays[name] for name in ARRAYS},
+        )
+    except LookupError as error:
+        raise FormatError(f"{folder.url} is damaged: it lacks {error}.") from error

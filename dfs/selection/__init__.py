@@ -1,0 +1,1 @@
+"""From scores to picks: top, threshold and cover."""

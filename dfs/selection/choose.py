@@ -1,0 +1,97 @@
+"""Exactly m columns, in order, by one of the selection rules."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+
+from dfs.errors import SelectionWarning
+from dfs.moments.gram import correlation_among, gram_among
+from dfs.moments.scaled import Scaled
+from dfs.parameters import check_choice, check_number
+from dfs.records import Array
+from dfs.selection.cover import Columns, Embedding, cover
+from dfs.selection.ranking import rank_order
+from dfs.selection.threshold import below_redundancy
+
+POOL = 8192
+MOST_GREEDY_PICKS = 2000
+LARGEST_FLOAT64_POOL = 5000
+
+
+@dataclass(frozen=True, eq=False)
+class Merits:
+    """What a method thinks of the columns. `cover` needs `weights` or a `target`."""
+
+    scores: Array
+    weights: Array | None = None
+    """How much each column is worth explaining."""
+    target: Array | None = None
+    """ZᵀY, for an embedding Y that is to be explained."""
+    tiebreak: Array | None = None
+    """Orders the columns whose score is 0."""
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    count: int
+    selection: str
+    keep: Array
+    max_redundancy: float
+
+    def __post_init__(self) -> None:
+        check_choice("selection", self.selection, ("cover", "top", "threshold"))
+        check_number("max_redundancy", self.max_redundancy, "[0, 1]")
+
+
+def order_columns(data: Scaled, merits: Merits, request: Request) -> Array:
+    """All columns: the picks in their order, and then the others by score."""
+    ranked = _by_score(data, merits)
+    picks = request.keep
+    if request.selection != "top" and len(picks) < request.count:
+        picks = _pick_from_pool(data, merits, request, ranked)
+    found = data.survey
+    everything = [picks, ranked, np.flatnonzero(found.constant), np.flatnonzero(found.excluded)]
+    columns, first_places = np.unique(np.concatenate(everything), return_index=True)
+    return columns[np.argsort(first_places)]
+
+
+def _by_score(data: Scaled, merits: Merits) -> Array:
+    active = np.flatnonzero(data.survey.active)
+    ranked = active[rank_order(merits.scores[active], data.tolerance)]
+    if merits.tiebreak is not None:
+        at_zero = merits.scores[ranked] == 0
+        tied = ranked[at_zero]
+        ranked[at_zero] = tied[rank_order(merits.tiebreak[tied], data.tolerance)]
+    return ranked
+
+
+def _pick_from_pool(data: Scaled, merits: Merits, request: Request, ranked: Array) -> Array:
+    pool = np.union1d(ranked[:POOL], request.keep)
+    kept = np.searchsorted(pool, request.keep).tolist()
+    count = min(request.count, len(pool))
+    dtype = np.float64 if len(pool) <= LARGEST_FLOAT64_POOL else np.float32
+    if request.selection == "threshold":
+        correlation, order = (
+            correlation_among(data, pool, dtype),
+            np.searchsorted(pool, ranked[:POOL]),
+        )
+        picks = below_redundancy(correlation, order, count, kept, request.max_redundancy)
+        if len(picks) < request.count:
+            warnings.warn(
+                f"Only {len(picks)} columns meet max_redundancy={request.max_redundancy}, so the "
+                f"other {request.count - len(picks)} were filled in by rank.",
+                SelectionWarning,
+                stacklevel=2,
+            )
+        return pool[picks]
+    gram = gram_among(data, pool, dtype)
+    goal = (
+        Columns(gram, np.asarray(merits.weights)[pool])
+        if merits.target is None
+        else Embedding(merits.target[pool])
+    )
+    count = max(len(kept), min(count, MOST_GREEDY_PICKS))
+    return pool[cover(gram, goal, count, kept, data.tolerance)]

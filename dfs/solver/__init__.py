@@ -1,0 +1,1 @@
+"""Iterative solvers. They see operators and tall matrices, and never where those are."""

@@ -1,0 +1,108 @@
+"""The leading eigenvectors of S, by block power iteration with a Chebyshev filter.
+
+Each product with S may be a round trip to the cluster, so the solver works on a block of vectors,
+and between two orthogonalisations applies the polynomial that best damps the unwanted spectrum.
+The method is that of Zhou, Saad, Tiago and Chelikowsky (2006).
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Generic
+
+import numpy as np
+from scipy import linalg
+
+from dfs.kernels.block import times
+from dfs.records import Array, Convergence, Observer, Operator, T, ignore
+from dfs.solver.orthogonal import inner, polar
+
+HIGHEST_DEGREE = 32
+MOST_PRODUCTS = 4000
+WIDE_MARGIN = 0.02
+
+
+@dataclass(frozen=True, eq=False)
+class Eigenpairs(Generic[T]):
+    """Ritz values of S, descending, and their vectors. The history is the largest residual."""
+
+    values: Array
+    vectors: T
+    convergence: Convergence
+    products: int
+
+
+def leading_eigenpairs(
+    matrix: Operator[T],
+    start: T,
+    trivial: T,
+    *,
+    wanted: int,
+    tol: float,
+    eps: float,
+    observe: Observer = ignore,
+) -> Eigenpairs[T]:
+    """Iterate until ‖Sv − θv‖ ≤ `tol` for the first `wanted` columns of the block `start`.
+
+    S is symmetric with its spectrum in [−1, 1], and its eigenvector `trivial` is deflated. The
+    spare columns speed up the wanted ones. `eps` is the precision of the block.
+    """
+    vectors, products, widened = start.hold(), 0, False
+    history: list[float] = []
+    while True:
+        vectors = polar(vectors, trivial, any_basis=True)
+        values, vectors, images = _rayleigh_ritz(vectors, matrix.apply(vectors).hold())
+        history.append(math.sqrt(vectors.reduce(_residuals, images, values)[:wanted].max()))
+        products += 1
+        observe(f"residual {history[-1]:.1e}")
+        if history[-1] <= tol or products >= MOST_PRODUCTS:
+            ending = Convergence(history[-1] <= tol, tuple(history))
+            return Eigenpairs(values, vectors, ending, products)
+
+        # A block inside one multiple eigenvalue leaves no gap to the cut, and would stall.
+        widened = not widened and len(history) > 1 and history[-1] > history[-2] / 2
+        cut = max(min(values[-1], values[wanted - 1] - WIDE_MARGIN * widened, 1 - 1e-9), -0.99)
+        degree = _degree(cut, values[wanted - 1], history[-1] / tol, eps)
+        images = images.map(_recur, vectors, vectors, cut, 1, 0).hold()
+        for _ in range(degree - 1):
+            vectors, images = (
+                images,
+                matrix.apply(images).map(_recur, images, vectors, cut, 2, 1).hold(),
+            )
+        vectors, products = images, products + degree - 1
+
+
+def _rayleigh_ritz(vectors: T, images: T) -> tuple[Array, T, T]:
+    projected, overlap = vectors.reduce(_projections, images)
+    values, rotation = linalg.eigh(-projected, overlap)
+    return -values, vectors.map(times, rotation).hold(), images.map(times, rotation)
+
+
+def _degree(cut: float, last_wanted: float, excess: float, eps: float) -> int:
+    """Enough to finish, but not so high that the first vector drowns the last in rounding."""
+
+    def growth(value: float) -> float:
+        return math.acosh(max((2 * value + 1 - cut) / (1 + cut), 1 + 1e-12))
+
+    safe = math.acosh(min(1e-3 / eps, 1e6)) / growth(1.0)
+    enough = math.acosh(2 * excess) / growth(last_wanted) + 1
+    return int(max(2, min(safe, enough, HIGHEST_DEGREE)))
+
+
+def _recur(image: Array, now: Array, before: Array, cut: float, twice: int, past: int) -> Array:
+    """One step of T_k+1 = 2x·T_k − T_k−1, where x maps [−1, cut] to [−1, 1]."""
+    scale = twice * 2 / (1 + float(cut))
+    following = image - (float(cut) - 1) / 2 * now
+    following *= scale
+    if past:
+        following -= before
+    return following
+
+
+def _projections(vectors: Array, images: Array) -> tuple[Array, Array]:
+    return inner(vectors, images), inner(vectors, vectors)
+
+
+def _residuals(vectors: Array, images: Array, values: Array) -> Array:
+    return np.square(images - vectors * values).sum(axis=0)

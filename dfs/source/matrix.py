@@ -1,0 +1,122 @@
+"""Whatever `fit` takes, as row blocks of floats."""
+
+from __future__ import annotations
+
+import os
+import sys
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
+
+import dask.array as da
+import numpy as np
+import zarr
+from pandas.api.types import is_numeric_dtype
+from scipy import sparse
+from sklearn.utils import check_array
+
+from dfs.blocks.rows import RowBlocks
+from dfs.blocks.settings import block_bytes, gather_limit
+from dfs.blocks.sizing import block_bounds
+from dfs.blocks.tasks import lazy
+from dfs.errors import InputError
+from dfs.kernels.block import as_float, working_dtype
+from dfs.kernels.draws import sample_rows
+from dfs.parameters import listed
+from dfs.records import Array, Block, size_of
+from dfs.source.checks import check_matrix, default_names
+from dfs.source.dask_array import dask_blocks, is_sparse, with_known_chunks
+from dfs.source.dataset import Dataset
+from dfs.source.zarr_store import open_dataset, zarr_dataset
+
+MOST_ROWS_WITHOUT_DASK = 4096
+
+# Bad values are found in the first pass, which can name their columns.
+IN_MEMORY_CHECKS: dict[str, Any] = {"accept_sparse": "csr", "ensure_all_finite": False}
+
+
+@dataclass(frozen=True, eq=False)
+class Matrix:
+    """The input of a job. `dtype` is its precision; `names` is None for unnamed columns."""
+
+    blocks: RowBlocks
+    n_features: int
+    dtype: np.dtype[Any]
+    is_sparse: bool
+    names: Array | None = None
+
+    @property
+    def n_rows(self) -> int:
+        return self.blocks.n_rows
+
+    @property
+    def feature_names(self) -> Array:
+        return default_names(self.n_features) if self.names is None else self.names
+
+    def sampled(self, size: int, seed: int) -> Matrix:
+        if size >= self.n_rows:
+            return self
+        return replace(self, blocks=self.blocks.subset(sample_rows(self.n_rows, size, seed)))
+
+
+def is_dask_frame(data: Any) -> bool:
+    frames = sys.modules.get("dask.dataframe")  # slow to import, and needs pyarrow
+    return frames is not None and isinstance(data, frames.DataFrame)
+
+
+def is_lazy_input(data: Any) -> bool:
+    kinds = str | os.PathLike | Dataset | zarr.Array | da.Array
+    return isinstance(data, kinds) or is_dask_frame(data)
+
+
+def opened(data: Any) -> Any:
+    """A path or a Zarr array as a dataset. Other input stays as it is."""
+    if isinstance(data, str | os.PathLike):
+        return open_dataset(data)
+    return zarr_dataset(data) if isinstance(data, zarr.Array) else data
+
+
+def column_names(data: Any) -> Array | None:
+    """A dataset's or a frame's names. As in scikit-learn, only strings count."""
+    if isinstance(data, Dataset):
+        return data.feature_names if data._named else None
+    names = list(getattr(data, "columns", []))
+    return np.array(names, object) if names and all(isinstance(n, str) for n in names) else None
+
+
+def as_matrix(data: Any) -> Matrix:
+    data = opened(data)
+    names = column_names(data)
+    if isinstance(data, Dataset):
+        return _matrix(data._blocks, data.X, is_sparse(data.X._meta), names)
+    if is_dask_frame(data):
+        data = _frame_values(data)
+    if isinstance(data, da.Array):
+        check_matrix(data.shape, data.dtype)
+        data = with_known_chunks(data)
+        return _matrix(dask_blocks(data), data, is_sparse(data._meta), names)
+    return in_memory_matrix(check_array(data, **IN_MEMORY_CHECKS), names)
+
+
+def in_memory_matrix(values: Block, names: Array | None) -> Matrix:
+    """Small data is one plain block, and never meets Dask."""
+    n_rows, size = values.shape[0], size_of(values)
+    if n_rows <= MOST_ROWS_WITHOUT_DASK and size < min(block_bytes(), gather_limit()):
+        blocks = RowBlocks.of(values)
+    else:
+        bounds = block_bounds(n_rows, size / n_rows * max(1, 4 / values.dtype.itemsize))
+        blocks = RowBlocks([lazy(values[start:stop]) for start, stop in pairwise(bounds)], bounds)
+    return _matrix(blocks, values, sparse.issparse(values), names)
+
+
+def _matrix(blocks: RowBlocks, array: Any, is_csr: bool, names: Array | None) -> Matrix:
+    check_matrix(array.shape, array.dtype)
+    return Matrix(blocks.map(as_float), array.shape[1], working_dtype(array.dtype), is_csr, names)
+
+
+def _frame_values(frame: Any) -> da.Array:
+    if others := [name for name, dtype in frame.dtypes.items() if not is_numeric_dtype(dtype)]:
+        raise InputError(f"These columns are not numeric: {listed(others)}. Drop or encode them.")
+    common = np.result_type(*(getattr(dtype, "numpy_dtype", dtype) for dtype in frame.dtypes))
+    check_matrix((1, 1), common)
+    return frame.astype(working_dtype(common)).to_dask_array()
