@@ -63,7 +63,7 @@ def _owner(nodes: list[Node]) -> Client | None:
 def _on_cluster(client: Client, nodes: list[Node], watched: list[Node]) -> list[Node]:
     graph, keys = task_graph(nodes), [node.key for node in nodes + watched]
     # Values travel inside the graph on purpose, so that the scheduler can send them again.
-    with _submitting, dask.config.set({"distributed.admin.large-graph-warning-threshold": "1EB"}):
+    with _submitting, dask.config.set({"distributed.admin.large-graph-warning-threshold": "1PB"}):
         futures = client.get(graph, keys, sync=False)
     finishing = as_completed(futures, loop=client.loop)
     del futures[len(nodes) :]  # so a watched task is released as soon as it has been counted

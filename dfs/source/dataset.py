@@ -6,6 +6,7 @@ import dask.array as da
 
 from dfs.blocks.rows import RowBlocks
 from dfs.records import Array
+from dfs.source.origin import Origin
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +27,8 @@ class Dataset:
     feature_names: Array = field(repr=False)
     _blocks: RowBlocks = field(repr=False)
     _named: bool = field(repr=False)
+    _origin: Origin | None = field(default=None, repr=False)
+    _nnz: int | None = field(default=None, repr=False)
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -27,6 +27,7 @@ from dfs.records import Array, Block, size_of
 from dfs.source.checks import check_matrix, default_names
 from dfs.source.dask_array import dask_blocks, is_sparse, with_known_chunks
 from dfs.source.dataset import Dataset
+from dfs.source.origin import Origin
 from dfs.source.zarr_store import open_dataset, zarr_dataset
 
 MOST_ROWS_WITHOUT_DASK = 4096
@@ -44,6 +45,10 @@ class Matrix:
     dtype: np.dtype[Any]
     is_sparse: bool
     names: Array | None = None
+    origin: Origin | None = None
+    """None where the values do not come straight from files."""
+    nnz: int | None = None
+    """The stored values of a sparse matrix, where they can be counted without a pass."""
 
     @property
     def n_rows(self) -> int:
@@ -56,7 +61,9 @@ class Matrix:
     def sampled(self, size: int, seed: int) -> Matrix:
         if size >= self.n_rows:
             return self
-        return replace(self, blocks=self.blocks.subset(sample_rows(self.n_rows, size, seed)))
+        nnz = None if self.nnz is None else self.nnz * size // self.n_rows
+        blocks = self.blocks.subset(sample_rows(self.n_rows, size, seed))
+        return replace(self, blocks=blocks, nnz=nnz)
 
 
 def is_dask_frame(data: Any) -> bool:
@@ -88,7 +95,8 @@ def as_matrix(data: Any) -> Matrix:
     data = opened(data)
     names = column_names(data)
     if isinstance(data, Dataset):
-        return _matrix(data._blocks, data.X, is_sparse(data.X._meta), names)
+        matrix = _matrix(data._blocks, data.X, is_sparse(data.X._meta), names)
+        return replace(matrix, origin=data._origin, nnz=data._nnz)
     if is_dask_frame(data):
         data = _frame_values(data)
     if isinstance(data, da.Array):
@@ -106,7 +114,8 @@ def in_memory_matrix(values: Block, names: Array | None) -> Matrix:
     else:
         bounds = block_bounds(n_rows, size / n_rows * max(1, 4 / values.dtype.itemsize))
         blocks = RowBlocks([lazy(values[start:stop]) for start, stop in pairwise(bounds)], bounds)
-    return _matrix(blocks, values, sparse.issparse(values), names)
+    matrix = _matrix(blocks, values, sparse.issparse(values), names)
+    return replace(matrix, nnz=getattr(values, "nnz", None))
 
 
 def _matrix(blocks: RowBlocks, array: Any, is_csr: bool, names: Array | None) -> Matrix:

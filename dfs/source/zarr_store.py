@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -19,6 +20,7 @@ from dfs.parameters import listed
 from dfs.records import Array
 from dfs.source.checks import check_matrix, default_names
 from dfs.source.dataset import Dataset
+from dfs.source.origin import Origin
 
 NAMES_ATTRIBUTE = "feature_names"
 
@@ -51,7 +53,9 @@ def open_dataset(
         if os.path.exists(url):
             raise InputError(f"{url} is not a Zarr store.") from error
         raise FileNotFoundError(f"{url} was not found, or is not a Zarr store.") from error
-    return zarr_dataset(_choose_array(node, key, url))
+    array = _choose_array(node, key, url)
+    origin = Origin((f"{url}/{array.path}".rstrip("/"),), storage_options=options or {})
+    return replace(zarr_dataset(array), _origin=origin)
 
 
 def zarr_dataset(array: zarr.Array) -> Dataset:
