@@ -21,7 +21,8 @@ if TYPE_CHECKING:
     from dfs.graph.graph import Graph
     from dfs.result.result import Result, load_result
     from dfs.source.dataset import Dataset
-    from dfs.source.zarr_store import open_dataset
+    from dfs.source.opening import open_dataset
+    from dfs.writing.calls import convert
 
 __all__ = [
     "BalancedSpectralSelector",
@@ -36,6 +37,7 @@ __all__ = [
     "SelectionWarning",
     "TooLargeError",
     "__version__",
+    "convert",
     "correlation",
     "feature_graph",
     "load_result",
@@ -54,11 +56,12 @@ _MODULES = {
     "LaplacianSelector": "estimators.laplacian",
     "MarkovSelector": "estimators.markov",
     "Result": "result.result",
+    "convert": "writing.calls",
     "correlation": "functions",
     "feature_graph": "functions",
     "load_result": "result.result",
     "nearest_neighbors": "functions",
-    "open_dataset": "source.zarr_store",
+    "open_dataset": "source.opening",
     "sample_graph": "functions",
     "spectral_embedding": "functions",
     "stationary_distribution": "functions",

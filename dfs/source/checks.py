@@ -1,11 +1,15 @@
 """What every input must be: a two-dimensional matrix of real numbers."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from dfs.errors import InputError
+from dfs.errors import InputError, TooLargeError
 from dfs.records import Array
+
+MOST_ROWS = 2**31 - 1
+MOST_FEATURES = 10_000_000
 
 
 def check_matrix(shape: tuple[Any, ...], dtype: Any, may_be_empty: bool = False) -> None:
@@ -18,6 +22,12 @@ def check_matrix(shape: tuple[Any, ...], dtype: Any, may_be_empty: bool = False)
         raise InputError(f"Expected real numbers, got values of type {dtype}. Convert them first.")
     if 0 in shape and not may_be_empty:
         raise InputError(f"The input is empty: its shape is {shape}.")
+    if shape[0] > MOST_ROWS or shape[1] > MOST_FEATURES:
+        raise TooLargeError(
+            f"The input has {shape[0]:,} rows and {shape[1]:,} columns, and the limits are "
+            f"{MOST_ROWS:,} and {MOST_FEATURES:,}. Take a part of it; or, if its features come "
+            "first, say where the samples are with sample_dim= (--sample-dim)."
+        )
 
 
 def check_two_rows(n_rows: int) -> None:
@@ -28,3 +38,17 @@ def check_two_rows(n_rows: int) -> None:
 def default_names(n_features: int) -> Array:
     """The names that scikit-learn gives to unnamed columns."""
     return np.array([f"x{column}" for column in range(n_features)], dtype=object)
+
+
+def distinct_names(names: Iterable[Any]) -> Array:
+    """The names as text. A second "a" becomes "a.1", as it does in pandas."""
+    texts = [str(name) for name in names]
+    taken, repeats = set(texts), dict.fromkeys(texts, -1)
+    for place, name in enumerate(texts):
+        repeats[name] += 1
+        if repeats[name]:
+            while f"{name}.{repeats[name]}" in taken:
+                repeats[name] += 1
+            texts[place] = f"{name}.{repeats[name]}"
+            taken.add(texts[place])
+    return np.array(texts, dtype=object)

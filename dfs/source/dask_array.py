@@ -34,13 +34,13 @@ def dask_blocks(array: da.Array) -> RowBlocks:
         chunk_bounds, min(row_bytes, ASSUMED_SPARSE_ROW_BYTES) if is_csr else row_bytes
     )
     strips = [
-        RowBlocks(list(strip), chunk_bounds).map(_plain, is_csr).reblock(bounds).parts
+        RowBlocks(list(strip), chunk_bounds).map(plain_block, is_csr).reblock(bounds).parts
         for strip in chunks[heights > 0].T
     ]
     return RowBlocks([call(stack_columns, list(row)) for row in zip(*strips, strict=True)], bounds)
 
 
-def _plain(chunk: Block, is_csr: bool) -> Block:
+def plain_block(chunk: Block, is_csr: bool) -> Block:
     if is_csr:
         return sparse.csr_array(chunk.tocsr() if is_sparse(chunk) else chunk)
     if is_sparse(chunk):

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import sys
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from typing import Any
 
 import dask.array as da
@@ -16,21 +15,17 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from dfs.blocks.rows import RowBlocks
-from dfs.blocks.settings import block_bytes, gather_limit
-from dfs.blocks.sizing import block_bounds
-from dfs.blocks.tasks import lazy
 from dfs.errors import InputError
 from dfs.kernels.block import as_float, working_dtype
 from dfs.kernels.draws import sample_rows
 from dfs.parameters import listed
-from dfs.records import Array, Block, size_of
+from dfs.records import Array, Block
+from dfs.source.arrays.in_memory import blocks_of
 from dfs.source.checks import check_matrix, default_names
 from dfs.source.dask_array import dask_blocks, is_sparse, with_known_chunks
 from dfs.source.dataset import Dataset
+from dfs.source.opening import open_dataset
 from dfs.source.origin import Origin
-from dfs.source.zarr_store import open_dataset, zarr_dataset
-
-MOST_ROWS_WITHOUT_DASK = 4096
 
 # Bad values are found in the first pass, which can name their columns.
 IN_MEMORY_CHECKS: dict[str, Any] = {"accept_sparse": "csr", "ensure_all_finite": False}
@@ -78,9 +73,7 @@ def is_lazy_input(data: Any) -> bool:
 
 def opened(data: Any) -> Any:
     """A path or a Zarr array as a dataset. Other input stays as it is."""
-    if isinstance(data, str | os.PathLike):
-        return open_dataset(data)
-    return zarr_dataset(data) if isinstance(data, zarr.Array) else data
+    return open_dataset(data) if isinstance(data, str | os.PathLike | zarr.Array) else data
 
 
 def column_names(data: Any) -> Array | None:
@@ -107,14 +100,7 @@ def as_matrix(data: Any) -> Matrix:
 
 
 def in_memory_matrix(values: Block, names: Array | None) -> Matrix:
-    """Small data is one plain block, and never meets Dask."""
-    n_rows, size = values.shape[0], size_of(values)
-    if n_rows <= MOST_ROWS_WITHOUT_DASK and size < min(block_bytes(), gather_limit()):
-        blocks = RowBlocks.of(values)
-    else:
-        bounds = block_bounds(n_rows, size / n_rows * max(1, 4 / values.dtype.itemsize))
-        blocks = RowBlocks([lazy(values[start:stop]) for start, stop in pairwise(bounds)], bounds)
-    matrix = _matrix(blocks, values, sparse.issparse(values), names)
+    matrix = _matrix(blocks_of(values), values, sparse.issparse(values), names)
     return replace(matrix, nnz=getattr(values, "nnz", None))
 
 

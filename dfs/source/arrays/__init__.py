@@ -1,0 +1,1 @@
+"""Dense and compressed sparse arrays, and the files that hold little else."""

@@ -1,0 +1,108 @@
+"""Files and folders at a path or URL, and errors that name them without their credentials."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
+from typing import IO, Any
+from zipfile import ZipFile
+
+import fsspec
+from fsspec.compression import compr
+from fsspec.implementations.local import LocalFileSystem
+
+from dfs.blocks.folder import Location, absolute
+from dfs.blocks.settings import MIB
+from dfs.errors import InputError
+from dfs.source.extras import require
+
+READ_AHEAD = 4 * MIB
+SECRETS_IN_URL = re.compile(r"(?<=://)[^/\s]*@|\?[^\s'\"=]*=[^\s'\"]*[^\s'\".,:]")
+
+
+def redacted(text: str) -> str:
+    """The text without the passwords and signed queries of its URLs."""
+    return SECRETS_IN_URL.sub("", text) if "://" in text else text
+
+
+@contextmanager
+def explained(action: str) -> Iterator[None]:
+    """Say what was being done. Each format, codec and file system has exceptions of its own."""
+    try:
+        yield
+    except (InputError, MemoryError, Warning):
+        raise
+    except Exception as error:
+        cause = str(error) or type(error).__name__
+        if isinstance(error, PermissionError):
+            cause = f"access was denied ({cause}). Check the credentials and the permissions."
+        message = f"Could not {action}: {cause}"
+        safe = redacted(message)
+        raise InputError(safe) from (error if safe == message else None)
+
+
+@dataclass(frozen=True)
+class File:
+    """A file or folder that any worker can open, or a `member` of a zip file."""
+
+    url: str
+    storage_options: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
+    compression: str | None = None
+    member: str | None = None
+
+    @classmethod
+    def at(cls, location: Location, storage_options: Mapping[str, Any] | None = None) -> File:
+        url = absolute(location)
+        if url.startswith(("s3://", "s3a://")):
+            require("s3fs", "s3")
+        return cls(url.rstrip("/") or "/", dict(storage_options or {}))
+
+    def __str__(self) -> str:
+        return redacted(self.url)
+
+    def __repr__(self) -> str:
+        return f"File({str(self)!r})"
+
+    def __truediv__(self, name: str) -> File:
+        return replace(self, url=f"{self.url}/{name}") if name else self
+
+    @property
+    def name(self) -> str:
+        return str(self).rpartition("/")[2]
+
+    @property
+    def is_local(self) -> bool:
+        return isinstance(self.system()[0], LocalFileSystem)
+
+    def system(self) -> tuple[Any, str]:
+        """The file system, and the path on it."""
+        return fsspec.url_to_fs(self.url, **self.storage_options)
+
+    def kind(self) -> str | None:
+        """Either "file", "directory" or None. Unlike `exists`, it lets a refusal through."""
+        with explained(f"reach {self}"):
+            files, path = self.system()
+            files.invalidate_cache()
+            try:
+                return "directory" if files.info(path)["type"] == "directory" else "file"
+            except (FileNotFoundError, NotADirectoryError):
+                return None
+
+    def contents(self) -> list[str]:
+        """Every file below this folder, by its path from here."""
+        files, root = self.system()
+        files.invalidate_cache()
+        return [path.removeprefix(root).lstrip("/") for path in files.find(root)]
+
+    @contextmanager
+    def open(self) -> Iterator[IO[bytes]]:
+        files, path = self.system()
+        with ExitStack() as stack:
+            stream = stack.enter_context(files.open(path, "rb", block_size=READ_AHEAD))
+            if self.member is not None:
+                stream = stack.enter_context(stack.enter_context(ZipFile(stream)).open(self.member))
+            elif self.compression is not None:
+                stream = stack.enter_context(compr[self.compression](stream, mode="rb"))
+            yield stream

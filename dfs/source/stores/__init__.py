@@ -1,0 +1,1 @@
+"""Zarr stores, and the layouts that dfs, AnnData and xarray give them."""

@@ -1,0 +1,67 @@
+"""Missing chunks, which Zarr reads as the fill value without a word."""
+
+import math
+import re
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import zarr
+from zarr.core.sync import sync
+from zarr.storage import WrapperStore
+
+from dfs.errors import InputError, SelectionWarning
+from dfs.source.dataset import Dataset
+
+METADATA = ("zarr.json", ".zarray", ".zgroup", ".zattrs", ".zmetadata")
+CHUNK_KEY = re.compile(r"(c[./])?\d+([./]\d+)*")
+
+
+class StrictStore(WrapperStore[Any]):
+    """A store in which every chunk was written, so that an absent one is a lost one."""
+
+    async def get(self, key: str, prototype: Any, byte_range: Any = None) -> Any:
+        content = await self._store.get(key, prototype, byte_range)
+        if content is None and not key.endswith(METADATA):
+            raise FileNotFoundError(f"its chunk {key} is missing.")
+        return content
+
+
+def with_chunks_checked(
+    dataset: Dataset, arrays: Sequence[zarr.Array], policy: str, place: Any
+) -> Dataset:
+    """Warn of the chunks that the arrays lack, or refuse them, as `missing_chunks` says."""
+    if isinstance(arrays[0].store, StrictStore):
+        return dataset
+    counts = [_count_chunks(array) for array in arrays]
+    missing, expected = (sum(column) for column in zip(*counts, strict=True))
+    if not missing:
+        return dataset
+    problem = (
+        f"{missing:,} of the {expected:,} chunks of {place} are missing, and read as the fill "
+        f"value {arrays[0].fill_value}. If they hold nothing else, say missing_chunks='fill' "
+        "(--missing-chunks fill); if not, restore the store."
+    )
+    if policy == "raise":
+        raise InputError(problem)
+    if policy == "warn":
+        warnings.warn(problem, SelectionWarning, stacklevel=2)
+    return replace(dataset, _problems=(problem, *dataset._problems))
+
+
+def _count_chunks(array: zarr.Array) -> tuple[int, int]:
+    """How many chunks, or shards, are missing; and how many there should be."""
+    sides = zip(array.shape, array.shards or array.chunks, strict=True)
+    expected = math.prod(math.ceil(size / max(side, 1)) for size, side in sides)
+    prefix = f"{array.path}/" if array.path else ""
+    keys = [key.removeprefix(prefix) for key in sync(_keys(array.store, prefix))]
+    if not keys:  # not even the metadata: a web server need not list its files
+        return 0, expected
+    return max(0, expected - sum(bool(CHUNK_KEY.fullmatch(key)) for key in keys)), expected
+
+
+async def _keys(store: Any, prefix: str) -> list[str]:
+    if not store.supports_listing:
+        return []
+    return [key.lstrip("/") async for key in store.list_prefix(prefix)]

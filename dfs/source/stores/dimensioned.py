@@ -1,0 +1,83 @@
+"""xarray: one dimension holds the samples, and the others are flattened to features."""
+
+from dataclasses import replace
+from itertools import product
+from typing import Any
+from uuid import uuid4
+
+from dfs.blocks.sizing import rows_per_block
+from dfs.source.arrays.choice import sample_axis
+from dfs.source.arrays.dense import dense_dataset
+from dfs.source.arrays.in_memory import array_dataset
+from dfs.source.dataset import Dataset, named
+from dfs.source.extras import require
+from dfs.source.labels import Labels
+from dfs.source.options import OF_ARRAYS, Reading
+from dfs.source.stores.chunks import with_chunks_checked
+
+PACKING = ("scale_factor", "add_offset", "missing_value")
+SAMPLE_DIMS = {"sample", "samples", "obs", "observation", "observations", "cell", "cells", "time"}
+FEATURE_DIMS = {"feature", "features", "var", "variable", "variables", "gene", "genes"}
+
+
+def has_dimensions(node: Any) -> bool:
+    dims = getattr(node.metadata, "dimension_names", None) or node.attrs.get("_ARRAY_DIMENSIONS")
+    return bool(dims) and all(dims)
+
+
+def zarr_xarray(group: Any, name: str, reading: Reading, place: Any) -> Dataset:
+    xarray, stored = require("xarray", "xarray"), group[name]
+    # xarray would load an index for the samples, and fails on arrays without dimensions.
+    raw = xarray.open_zarr(
+        group.store,
+        group=group.path or None,
+        chunks=None,
+        decode_cf=False,
+        consolidated=group.metadata.consolidated_metadata is not None,
+        zarr_format=group.metadata.zarr_format,
+        create_default_indexes=False,
+    )
+    if group.metadata.zarr_format == 2:
+        # There the fill value doubles as the mark of missing values, and 0 is only its default.
+        for variable in raw.variables.values():
+            if variable.attrs.get("_FillValue") == 0:
+                del variable.attrs["_FillValue"]
+    decoded = xarray.decode_cf(raw, decode_timedelta=False)
+    array = decoded[name]
+    axis = xarray_axis(array, reading.sample_dim)
+    dataset = dense_dataset(array.variable, axis, place, stored)
+    dataset = _described(dataset, array, axis, decoded.variables)
+    return with_chunks_checked(dataset, [stored], reading.missing_chunks, place)
+
+
+def data_array_dataset(array: Any, reading: Reading) -> Dataset:
+    reading.allow("a DataArray", *OF_ARRAYS[1:])
+    axis = xarray_axis(array, reading.sample_dim)
+    variable = array.variable
+    if variable.chunks is None:  # its values may still be in a file, which `.data` would load
+        n_rows = max(array.shape[axis], 1)
+        rows = rows_per_block(n_rows, array.nbytes / n_rows)
+        variable = variable.chunk({array.dims[axis]: rows}, name=f"xarray-{uuid4().hex}")
+    return _described(array_dataset(variable.data, axis), array, axis, array.coords.variables)
+
+
+def xarray_axis(array: Any, sample_dim: Any) -> int:
+    if sample_dim is None and array.ndim == 2:
+        first, second = (str(dim).lower() for dim in array.dims)
+        if first not in SAMPLE_DIMS and (first in FEATURE_DIMS or second in SAMPLE_DIMS):
+            return 1
+    return sample_axis(array.shape, sample_dim, array.dims)
+
+
+def _described(dataset: Dataset, array: Any, axis: int, variables: Any) -> Dataset:
+    samples = array.dims[axis]
+    labels = {str(name): column for name, column in variables.items() if column.dims == (samples,)}
+    names = _feature_names(array, [dim for dim in array.dims if dim != samples])
+    return replace(named(dataset, names), _labels=Labels.of(labels))
+
+
+def _feature_names(array: Any, dims: list[Any]) -> list[str] | None:
+    if len(dims) == 1:
+        return array[dims[0]].values.astype(str).tolist() if dims[0] in array.coords else None
+    ticks = ([f"{dim}={tick}" for tick in array[dim].values.astype(str)] for dim in dims)
+    return [",".join(parts) for parts in product(*ticks)]

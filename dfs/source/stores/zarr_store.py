@@ -1,0 +1,137 @@
+"""Zarr stores: finding the matrix in one, whoever wrote it."""
+
+from dataclasses import replace
+from typing import Any
+
+import zarr
+from fsspec.implementations.asyn_wrapper import AsyncFileSystemWrapper
+from fsspec.implementations.zip import ZipFileSystem
+from zarr.errors import NodeNotFoundError
+from zarr.storage import FsspecStore, LocalStore, WrapperStore, ZipStore
+
+from dfs.errors import InputError
+from dfs.source.arrays.choice import choose_key
+from dfs.source.dataset import Dataset, named
+from dfs.source.files import File, redacted
+from dfs.source.options import OF_ARRAYS, Reading
+from dfs.source.origin import Origin
+from dfs.source.stores.annotated import is_anndata, zarr_anndata
+from dfs.source.stores.chunks import METADATA, with_chunks_checked
+from dfs.source.stores.dimensioned import PACKING, has_dimensions, zarr_xarray
+from dfs.source.stores.elements import arrays_of, element_dataset, is_matrix_element
+from dfs.source.stores.mark import NAMES, Mark
+from dfs.source.stores.own import own_dataset
+
+
+def store_at(folder: File, read_only: bool = True) -> Any:
+    if folder.is_local:
+        return LocalStore(folder.system()[1], read_only=read_only)
+    options = dict(folder.storage_options)
+    store = FsspecStore.from_url(folder.url, storage_options=options, read_only=read_only)
+    store.fs.invalidate_cache()  # it may have listed this store before a rewrite
+    return store
+
+
+def open_zarr(file: File, reading: Reading) -> Dataset:
+    store, path = _zipped(file) if file.name.lower().endswith(".zip") else (store_at(file), "")
+    try:
+        node = zarr.open(store, path=path, mode="r")
+    except (FileNotFoundError, NodeNotFoundError) as error:
+        raise InputError(f"{file} is not a Zarr store.") from error
+    return zarr_dataset(node, reading, file)
+
+
+def zarr_dataset(node: Any, reading: Reading, place: Any) -> Dataset:
+    reading.allow("a Zarr store", *OF_ARRAYS)
+    if is_matrix_element(node):
+        if reading.key is not None:
+            raise InputError(
+                f"{place} is a single array, so key={reading.key!r} names nothing. Leave it out."
+            )
+        return _element(node, reading, place)
+    if (mark := Mark.read(node.attrs, place)) is not None:
+        return own_dataset(node, mark, reading, place)
+    if is_anndata(node):
+        return zarr_anndata(node, reading, place)
+    return _in_group(node, reading, place)
+
+
+def origin_of(node: Any) -> Origin | None:
+    """Where an open array or group lies. None for a store in memory."""
+    store = node.store
+    while isinstance(store, WrapperStore):
+        store = store._store
+    if isinstance(store, ZipStore):
+        return Origin((File.at(store.path).url,), {"key": node.path})
+    if isinstance(store, LocalStore):
+        return Origin(((File.at(store.root) / node.path).url,))
+    if not isinstance(store, FsspecStore):
+        return None
+    files = getattr(store.fs, "sync_fs", store.fs)
+    if isinstance(files, ZipFileSystem):
+        return Origin((File.at(files.of.full_name).url,), {"key": node.path})
+    options = {
+        name: value for name, value in files.storage_options.items() if name != "asynchronous"
+    }
+    url = (File(files.unstrip_protocol(store.path)) / node.path).url
+    return Origin((url,), storage_options=options)
+
+
+def place_of(node: Any) -> str:
+    origin = origin_of(node)
+    return redacted(str(node.store_path) if origin is None else origin.urls[0])
+
+
+def _zipped(file: File) -> tuple[Any, str]:
+    """The store, and the folder in it: zip programs put one around what they are given."""
+    archive = ZipFileSystem(file.url, target_options=dict(file.storage_options))
+    documents = (name.rpartition("/") for name in archive.zip.namelist())
+    root = min((folder for folder, _, name in documents if name in METADATA), key=len, default="")
+    if file.is_local:
+        archive.close()
+        return ZipStore(file.system()[1], mode="r"), root
+    files = AsyncFileSystemWrapper(archive, asynchronous=True)
+    return FsspecStore(files, read_only=True, path=""), root
+
+
+def _in_group(group: zarr.Group, reading: Reading, place: Any) -> Dataset:
+    key = reading.key.strip("/") if reading.key else None
+    node: Any = group.get(key) if key else None
+    if node is None:
+        found = _matrices(group)
+        likely = [name for name, member in found.items() if len(getattr(member, "shape", "2D")) > 1]
+        key = choose_key(found, likely or list(found), key, place)
+        node = found[key]
+    assert key is not None
+    if not is_matrix_element(node):
+        return zarr_dataset(node, replace(reading, key=None), f"{place}/{key}")
+    folder, _, name = key.rpartition("/")
+    parent: Any = group[folder] if folder else group
+    if has_dimensions(node):
+        return zarr_xarray(parent, name, reading, f"{place}/{key}")
+    if is_anndata(parent):
+        return zarr_anndata(parent, replace(reading, key=name), f"{place}/{folder}")
+    return _element(node, reading, f"{place}/{key}")
+
+
+def _matrices(group: zarr.Group) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for name, member in group.members():
+        if isinstance(member, zarr.Group) and not is_matrix_element(member):
+            found |= {f"{name}/{inner}": node for inner, node in _matrices(member).items()}
+        else:
+            found[name] = member
+    return found
+
+
+def _element(node: Any, reading: Reading, place: Any) -> Dataset:
+    if packing := [name for name in PACKING if name in node.attrs]:
+        raise InputError(
+            f"{place} has the attribute {packing[0]}, so xarray must decode its values. Open the "
+            "group that xarray wrote, and name this array with key= (--key)."
+        )
+    arrays, names = arrays_of(node), node.attrs.get(NAMES)
+    if names is not None and not isinstance(names, list | tuple):
+        raise InputError(f"The {NAMES} attribute of {place} must list one name for each column.")
+    dataset = named(element_dataset(node, arrays, reading.sample_dim, place), names)
+    return with_chunks_checked(dataset, arrays, reading.missing_chunks, place)

@@ -1,0 +1,1 @@
+"""Tables, whose columns are features or are set aside."""
