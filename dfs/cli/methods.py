@@ -1,0 +1,87 @@
+"""The methods by name, and the selector that a command's arguments describe."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Collection, Iterable
+from inspect import signature
+from typing import TYPE_CHECKING, Any
+
+import dfs
+from dfs.cli.options import GROUPS, OPTIONS, number_or_word
+from dfs.errors import InputError
+
+if TYPE_CHECKING:
+    from dfs.estimators.base import Selector
+    from dfs.records import Array
+
+METHODS = {
+    "bsfs": "BalancedSpectralSelector",
+    "markov": "MarkovSelector",
+    "laplacian": "LaplacianSelector",
+}
+
+# The number of clusters describes the data, so one command line can serve every method.
+ALWAYS_ACCEPTED = {"n_clusters"}
+
+
+def add_method_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--method", type=str.lower, choices=METHODS, default="bsfs", help="(default: bsfs)"
+    )
+    for title, options in GROUPS.items():
+        group = parser.add_argument_group(title)
+        for option in options:
+            group.add_argument(
+                *option.flags,
+                dest=option.name,
+                action="append" if option.repeats else "store",
+                type=option.parse,
+                metavar=option.metavar,
+                help=option.help,
+            )
+
+
+def parameters_of(method: str) -> Collection[str]:
+    return signature(getattr(dfs, METHODS[method])).parameters
+
+
+def make_selector(method: str, **parameters: Any) -> Selector:
+    """The method's selector. A parameter that it lacks is refused by the name of its flag."""
+    known = parameters_of(method)
+    for name in parameters:
+        if name not in known and name not in ALWAYS_ACCEPTED:
+            owners = " or ".join(other for other in METHODS if name in parameters_of(other))
+            raise InputError(
+                f"{OPTIONS[name].flags[0]} is not an option of {method}. "
+                f"Leave it out, or use --method {owners}."
+            )
+    selector = getattr(dfs, METHODS[method])
+    return selector(**{name: value for name, value in parameters.items() if name in known})
+
+
+def given_parameters(arguments: Namespace, feature_names: Iterable[str]) -> dict[str, Any]:
+    """The parameters that the user gave, with columns told apart and files read."""
+    given = {name: value for name in OPTIONS if (value := getattr(arguments, name)) is not None}
+    for name in given.keys() & {"keep", "exclude"}:
+        given[name] = _columns(given[name], set(feature_names))
+    if "graph" in given:
+        given["graph"] = dfs.Graph.load(given["graph"])
+    if "prior" in given:
+        given["prior"] = _read_prior(given["prior"])
+    return given
+
+
+def _columns(texts: list[str], names: set[str]) -> list[Any]:
+    """A column's name wins, even if it has a comma or looks like a number."""
+    items = [item for text in texts for item in ([text] if text in names else text.split(","))]
+    return [item if item in names else number_or_word(item.strip()) for item in items if item]
+
+
+def _read_prior(path: str) -> Array:
+    import numpy as np
+
+    try:
+        return np.loadtxt(path, ndmin=1, encoding="utf-8-sig")
+    except ValueError as error:
+        raise InputError(f"--prior {path} must hold one number a line: {error}") from error

@@ -1,0 +1,42 @@
+"""Text for a terminal: results on standard output, and everything else on standard error."""
+
+import io
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+
+def harmless(text: object) -> str:
+    r"""Spell out control characters, so that a user's text cannot drive the terminal.
+
+    >>> print(harmless("温度\x1b[2J\n"))
+    温度\x1b[2J\n
+    """
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(text))
+
+
+def escape_unencodable() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+
+
+def tell(line: str) -> None:
+    print(harmless(line), file=sys.stderr, flush=True)
+
+
+def show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    tell(f"dfs: warning: {' '.join(str(message).split())}")
+
+
+def tell_stage_times(seconds: Mapping[str, float]) -> None:
+    stages = ", ".join(f"{name} {spent:.1f} s" for name, spent in seconds.items())
+    tell(f"Took {sum(seconds.values()):.1f} s: {stages}")
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], align: str) -> None:
+    """Print columns, each aligned by its character in `align`: "<" or ">"."""
+    lines = [[harmless(cell) for cell in row] for row in (header, *rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        cells = zip(line, align, widths, strict=True)
+        print("  ".join(f"{cell:{side}{width}}" for cell, side, width in cells).rstrip())

@@ -1,0 +1,131 @@
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+from contextlib import ExitStack, contextmanager
+
+import dask
+import psutil
+import pytest
+from distributed import Client
+
+import dfs
+from dfs.cli import cluster, local, scheduler
+from dfs.cli.program import build_parser
+
+
+@contextmanager
+def process(*arguments, **options):
+    with subprocess.Popen([sys.executable, "-m", *map(str, arguments)], **options) as started:
+        try:
+            yield started
+        finally:
+            started.kill()
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    monkeypatch.setattr(scheduler, "PATIENCE_SECONDS", 0.3)
+
+
+@pytest.fixture
+def scheduler_file(tmp_path):
+    """That of a `dask scheduler`, which a `dask worker` serves."""
+    file = tmp_path / "scheduler.json"
+    shared = ["--scheduler-file", file, "--host", "127.0.0.1", "--no-dashboard"]
+    shared += ["--dashboard-address", "127.0.0.1:0"]
+    with ExitStack() as stack:
+        stack.enter_context(process("dask", "scheduler", "--port", 0, *shared))
+        stack.enter_context(process("dask", "worker", "--nthreads", 1, "--no-nanny", *shared))
+        with Client(scheduler_file=str(file), set_as_default=False) as watcher:
+            watcher.wait_for_workers(1)
+        yield file
+
+
+def test_a_separately_started_scheduler(run, refusal, store, values, scheduler_file):
+    address = json.loads(scheduler_file.read_text())["address"]
+    expected = dfs.BalancedSpectralSelector(4, n_clusters=3).fit(values).selected_.tolist()
+    finished = [0]
+    for flags in (["--scheduler", address], ["--scheduler-file", scheduler_file]):
+        outcome = run("select", store, "-k", 4, "--clusters", 3, "--json", *flags)
+        assert json.loads(outcome.out)["selected"] == expected
+        with Client(address) as client:
+            counts = client.run(lambda dask_worker: dask_worker.state.executed_count)
+        finished.append(sum(counts.values()))
+    assert finished[0] < finished[1] < finished[2]
+    assert "is a Dask Worker" in refusal("select", store, "--scheduler", *counts)
+
+
+@pytest.mark.parametrize("listening", [False, True], ids=["closed port", "silent server"])
+def test_a_scheduler_that_does_not_answer(refusal, store, tmp_path, impatient, listening):
+    with socket.socket() as ours:
+        ours.bind(("127.0.0.1", 0))
+        if listening:
+            ours.listen()
+        address = f"tcp://127.0.0.1:{ours.getsockname()[1]}"
+        (tmp_path / "stale.json").write_text(json.dumps({"address": address}))
+        assert address in refusal("select", store, "--scheduler", address)
+        assert address in refusal("select", store, "--scheduler-file", tmp_path / "stale.json")
+
+
+@pytest.mark.parametrize(("content", "cause"), [(None, "not found"), ("[]", "no scheduler")])
+def test_a_useless_scheduler_file(refusal, store, tmp_path, impatient, content, cause):
+    file = tmp_path / "scheduler.json"
+    if content:
+        file.write_text(content)
+    message = refusal("select", store, "--scheduler-file", file)
+    assert str(file) in message
+    assert cause in message
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("--workers 0", "--workers"),
+        ("--threads-per-worker 0", "--threads-per-worker"),
+        ("--memory-limit plenty", "2GB"),
+        ("--memory-limit 2", "2GB"),
+        ("--scheduler nonsense://127.0.0.1", "not a scheduler's address"),
+        ("--scheduler=", "not a scheduler's address"),
+        ("--scheduler-file absent.json --workers 2", "one or the other"),
+    ],
+)
+def test_impossible_clusters(refusal, store, flags, cause):
+    assert cause in refusal("select", store, *flags.split())
+
+
+def test_a_local_cluster_is_as_asked_and_listens_on_loopback_only(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    flags = "select x --workers 2 --memory-limit 1GB --work-dir work --progress"
+    with cluster.running_as_asked(build_parser().parse_args(flags.split())):
+        assert dask.config.get("dfs.work-dir") == str(tmp_path / "work")
+        assert dask.config.get("dfs.progress") is True
+        client = Client.current()
+        workers = client.scheduler_info()["workers"].values()
+        assert [(each["nthreads"], each["memory_limit"]) for each in workers] == [(1, 10**9)] * 2
+        pids = [os.getpid(), *client.run(os.getpid).values()]
+        sockets = [found for pid in pids for found in psutil.Process(pid).net_connections()]
+        assert {found.laddr.ip for found in sockets if found.status == "LISTEN"} == {"127.0.0.1"}
+    assert not any(map(psutil.pid_exists, pids[1:]))
+
+
+def test_dying_workers_point_to_the_memory_limit():
+    with (
+        dask.config.set({"distributed.scheduler.allowed-failures": 0}),
+        pytest.raises(dfs.ClusterError, match="--memory-limit"),
+        local.local_cluster(workers=1) as client,
+    ):
+        client.submit(os._exit, 1).result()
+
+
+def test_ctrl_c_stops_a_local_cluster_quietly(store):
+    endless = ["--clusters", 3, "--tol", 0, "--max-iter", 10**6]
+    environment = {**os.environ, "DASK_DFS__GATHER_LIMIT": "0"}
+    options = {"stderr": subprocess.PIPE, "text": True, "process_group": 0, "env": environment}
+    with process("dfs", "select", store, "--workers", 1, *endless, **options) as command:
+        assert command.stderr.readline().startswith("Selecting")
+        os.killpg(command.pid, signal.SIGINT)  # a terminal signals the workers too
+        assert command.stderr.read() == "dfs: interrupted\n"
+        assert command.wait() == 130

@@ -1,0 +1,75 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+import dfs
+from dfs.cli import select
+from dfs.cli.program import COMMANDS
+
+
+def test_help_imports_nothing_heavy():
+    command = [sys.executable, "-X", "importtime", "-m", "dfs", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "dfs.cli" in imported
+    assert not imported & {"dask", "fsspec", "numba", "numpy", "pandas", "sklearn", "zarr"}
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_each_command_has_help(run, command):
+    assert command in run("--help").out
+    outcome = run(command, "--help")
+    assert outcome.status == 0
+    assert outcome.out.startswith(f"usage: dfs {command}")
+
+
+def test_version(run):
+    assert run("--version").out == f"dfs {dfs.__version__}\n"
+
+
+def test_a_command_is_required(refusal):
+    assert "COMMAND" in refusal()
+
+
+@pytest.mark.parametrize(
+    ("error", "status", "message"),
+    [
+        (dfs.InputError("wrong"), 2, "dfs: error: wrong\n"),
+        (dfs.ClusterError("gone"), 1, "dfs: error: gone\n"),
+        (ValueError("a bug"), 1, "dfs: error: ValueError: a bug (--traceback shows where)\n"),
+        (KeyboardInterrupt(), 130, "dfs: interrupted\n"),
+    ],
+)
+def test_a_failure_is_one_line_and_a_status(run, monkeypatch, error, status, message):
+    def fail(arguments):
+        raise error
+
+    monkeypatch.setattr(select, "run", fail)
+    outcome = run("select", "x")
+    assert (outcome.status, outcome.out, outcome.err) == (status, "", message)
+
+
+def test_traceback_on_request(run, tmp_path):
+    outcome = run("select", tmp_path / "absent", "--traceback")
+    assert outcome.status == 2
+    assert "Traceback" in outcome.err
+
+
+@pytest.mark.filterwarnings("default")
+def test_a_warning_is_one_plain_line(run, store):
+    outcome = run("select", store, "--method", "markov", "--max-iter", 1)
+    assert outcome.status == 0
+    assert outcome.err.count("\ndfs: warning: ") == 1
+    assert ".py" not in outcome.err
+
+
+def test_a_closed_pipe_ends_quietly(store):
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-m", "dfs", "select", store, "--method", "markov"]
+    done = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, text=True)
+    os.close(writer)
+    assert done.returncode == 1
+    assert done.stderr.splitlines()[-1].startswith("Took")
