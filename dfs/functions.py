@@ -13,7 +13,7 @@ from dfs.graph.graph import Graph, adjacency_of, check_symmetric
 from dfs.graph.neighbors import SEARCHES, find_neighbors, is_exact
 from dfs.graph.samples import SampleGraphOptions, build_sample_graph, check_enough_rows
 from dfs.kernels.block import take_columns
-from dfs.methods.embedding import embed, most_components, placed_for
+from dfs.methods.embedding import embed, most_components, placed_for, with_spares
 from dfs.methods.markov import WalkOptions, checked_prior, walk
 from dfs.methods.outcome import per_row_array
 from dfs.moments.gram import correlation_among
@@ -214,7 +214,7 @@ def spectral_embedding(
         raise InputError(
             f"n_components={count} is too many: {most + 1} nodes with edges allow at most {most}."
         )
-    width = min(count + max(8, count // 2), most)
+    width = min(with_spares(count), most)
     with stage("embedding"):
         adjacency = placed_for(adjacency, width, np.float64)
         pairs = embed(adjacency, count, width, tol, np.float64, random_state)

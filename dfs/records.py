@@ -45,6 +45,10 @@ class Convergence:
     converged: bool
     history: tuple[float, ...]
 
+    @classmethod
+    def among(cls, values: dict[str, Any]) -> Convergence:
+        return cls(bool(values["converged"]), tuple(values["history"]))
+
 
 class Tall(Protocol):
     """A matrix or vector in row blocks.

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from dfs.blocks.exchange import exchange
+from dfs.blocks.routes import Lookup
 from dfs.blocks.rows import RowBlocks
-from dfs.blocks.tasks import call, task
+from dfs.blocks.tasks import call
 from dfs.kernels.block import stack_rows, take_rows
 from dfs.records import Array, Block
 
@@ -32,21 +33,18 @@ class Layout:
         rows = self.rows.gather() if self.shuffled else np.arange(self.rows.n_rows)
         return Layout(RowBlocks.of(rows), self.shuffled)
 
-    def arrange(self, values: RowBlocks) -> RowBlocks:
-        """Rows in X's order, put in this order, in these blocks and in the same place."""
+    def beside(self, values: RowBlocks) -> RowBlocks:
+        """Rows in X's order, in these blocks and in the same place."""
         if not self.rows.is_lazy:
-            values = RowBlocks.of(values.gather())
-        elif not values.is_lazy:
-            values = RowBlocks.spread(values.gather(), self.rows.bounds)
-        values = values.reblock(self.rows.bounds)
-        if not self.shuffled:
-            return values.hold()
-        sources = list(zip(values.as_tasks().parts, values.spans, strict=True))
-        parts = [
-            call(_in_order_of, [task(_send, block, rows, span) for block, span in sources], rows)
-            for rows in self.rows.parts
-        ]
-        return self.rows.with_parts(parts).hold()
+            return RowBlocks.of(values.gather())
+        if not values.is_lazy:
+            return RowBlocks.spread(values.gather(), self.rows.bounds)
+        return values.reblock(self.rows.bounds)
+
+    def arrange(self, values: RowBlocks) -> RowBlocks:
+        """Rows in X's order, put in this order and held in these blocks."""
+        values = self.beside(values)
+        return (Lookup(self.rows).fetch(values) if self.shuffled else values).hold()
 
     def restore(self, values: RowBlocks) -> RowBlocks:
         """Rows in this order, put back in X's."""
@@ -71,16 +69,6 @@ def _positions(here: Array, positions: Array, rows: Array) -> Array:
     order = np.argsort(here)
     nearest = order[np.searchsorted(here, rows, sorter=order) % len(here)]
     return np.where(here[nearest] == rows, positions[nearest], 0)
-
-
-def _send(block: Block, rows: Array, span: tuple[int, int]) -> Block:
-    return take_rows(block, np.sort(rows[(rows >= span[0]) & (rows < span[1])]) - span[0])
-
-
-def _in_order_of(pieces: list[Block], rows: Array) -> Block:
-    ranks = np.empty_like(rows)
-    ranks[np.argsort(rows)] = np.arange(len(rows))
-    return take_rows(stack_rows(pieces), ranks)
 
 
 def _labelled(block: Block, rows: Array) -> tuple[Block, Array]:

@@ -2,22 +2,39 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from dfs.blocks.exchange import exchange
+from dfs.blocks.job import job
 from dfs.blocks.rows import RowBlocks
 from dfs.blocks.running import hold
-from dfs.blocks.settings import block_bytes, current_resources
-from dfs.blocks.sizing import even_bounds
+from dfs.blocks.scratch import park
+from dfs.blocks.settings import current_resources
+from dfs.blocks.sizing import merged_bounds
 from dfs.kernels.block import take_columns
 from dfs.records import Array
 
 
 def column_panels(blocks: RowBlocks, panels: Sequence[Array], cell_bytes: float) -> list[RowBlocks]:
-    """The given panels: held after one pass where they fit, and else read again at each use."""
-    total = blocks.n_rows * sum(map(len, panels)) * cell_bytes
-    if len(panels) == 1 or not blocks.is_lazy or total > current_resources().room:
+    """The given panels, from one pass.
+
+    The workers hold them if they have room. Else they go to the job's scratch folder or, on a
+    cluster with no work directory, to wherever the workers spill.
+    """
+    if len(panels) == 1 or not blocks.is_lazy:
         return [blocks.map(take_columns, columns) for columns in panels]
-    bounds = even_bounds(blocks.n_rows, int(block_bytes() / (len(panels[0]) * cell_bytes)))
+    resources = current_resources()
+    row_bytes, panel_row_bytes = sum(map(len, panels)) * cell_bytes, len(panels[0]) * cell_bytes
+    block_rows = resources.block_bytes / panel_row_bytes
+    with job() as running:
+        if blocks.n_rows * row_bytes > resources.room and (folder := running.scratch()):
+            bounds = merged_bounds(blocks.bounds, block_rows)
+            parked = park(blocks, folder, take_columns, list(panels))
+            return [panel.reblock(bounds) for panel in parked]
+    # The pieces that are joined into one block of each panel are all in memory at once.
+    bounds = merged_bounds(blocks.bounds, min(block_rows, resources.room / 4 / row_bytes))
     pieces = exchange(blocks, take_columns, list(panels))
-    joined = [blocks.with_parts(parts).reblock(bounds).parts for parts in pieces]
-    held = iter(hold([part for parts in joined for part in parts]))
-    return [RowBlocks([next(held) for _ in parts], bounds) for parts in joined]
+    joined = np.array([blocks.with_parts(parts).reblock(bounds).parts for parts in pieces])
+    runs = max(1, int(resources.room / 2 / (np.diff(bounds).max() * row_bytes)))
+    held = np.array(hold(list(joined.T.flat), at_once=runs * len(panels)))
+    return [RowBlocks(list(parts), bounds) for parts in held.reshape(-1, len(panels)).T]

@@ -105,9 +105,9 @@ class RowBlocks:
         """The same blocks, each computed once however many tasks use it."""
         return self.with_parts([as_task(part) for part in self.parts])
 
-    def hold(self) -> RowBlocks:
-        """Compute the blocks now, and keep them where they are."""
-        return self.with_parts(hold(self.parts))
+    def hold(self, at_once: int = 0) -> RowBlocks:
+        """Compute the blocks now, all or a few at a time, and keep them where they are."""
+        return self.with_parts(hold(self.parts, at_once=at_once))
 
     def hold_with_sum(self, others: RowBlocks) -> tuple[RowBlocks, Any]:
         """Hold these blocks and add up the others in one run, since they share their tasks."""

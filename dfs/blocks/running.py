@@ -1,5 +1,6 @@
 """Run lazy parts, on the cluster if there is a client and on Dask's threads if not."""
 
+import asyncio
 import threading
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -9,42 +10,56 @@ from typing import Any
 import dask
 import dask.threaded
 from dask.base import get_scheduler
-from distributed import Client, as_completed
+from distributed import Client, Future, KilledWorker
 from threadpoolctl import ThreadpoolController
 
 from dfs.blocks import progress
-from dfs.blocks.settings import current_client, inside_task
-from dfs.blocks.tasks import Node, Part, ancestry, as_task, is_lazy, lazy, task_graph
+from dfs.blocks.cluster import answer, current_client, inside_task, lost, workers_of
+from dfs.blocks.job import Job, job
+from dfs.blocks.tasks import Node, Part, Recipe, ancestry, as_task, is_lazy, lazy, task_graph
 from dfs.errors import ClusterError
 
 _submitting = threading.Lock()
 
 
-def hold(parts: Sequence[Part], watch: Sequence[Part] = ()) -> list[Part]:
+def hold(parts: Sequence[Part], watch: Sequence[Part] = (), at_once: int = 0) -> list[Part]:
     """Compute the parts, wait, and leave their values where they are.
 
-    `watch` names tasks on the way to them, which then count as progress.
+    `watch` names tasks on the way to them, which then count as progress. Dask starts whatever
+    is ready, so where the inputs of all parts together would not fit, give `at_once`.
     """
+    if 0 < at_once < len(parts):
+        waves = (parts[start : start + at_once] for start in range(0, len(parts), at_once))
+        return [part for wave in waves for part in hold(wave)]
     tasks = [as_task(part) for part in parts]
-    nodes = [part for part in tasks if is_lazy(part)]
+    nodes = [part for part in tasks if is_lazy(part) and part.future is None]
     if not nodes:
         return tasks
-    watched = list({*filter(is_lazy, watch)} - {*nodes})
+    watched = [node for node in {*filter(is_lazy, watch)} - {*nodes} if node.future is None]
     progress.expect(len(nodes) + len(watched))
     client = _owner(nodes) or current_client()
-    held = iter(_on_cluster(client, nodes, watched) if client else _on_threads(nodes, watched))
-    return [next(held) if is_lazy(part) else part for part in tasks]
+    done = _on_cluster(client, nodes, watched) if client else _on_threads(nodes, watched)
+    held = dict(zip(nodes, done, strict=True))
+    return [held.get(part, part) if is_lazy(part) else part for part in tasks]
 
 
 def compute(parts: Sequence[Part], watch: Sequence[Part] = ()) -> list[Any]:
     """Compute the parts, and bring their values into this process."""
     held = hold(parts, watch)
-    futures = [part.future for part in held if is_lazy(part) and part.future is not None]
-    fetched = iter(futures[0].client.gather(futures) if futures else [])
+    remote = [part for part in held if is_lazy(part) and part.future is not None]
+    client, futures = _owner(remote), [node.future for node in remote]
+    fetched = iter(answer(client, client.gather, futures) if client else [])
     return [
         part if not is_lazy(part) else part.spec.value if part.future is None else next(fetched)
         for part in held
     ]
+
+
+def await_first_worker() -> None:
+    """Only a worker can tell its limits, and only a task makes an adaptive cluster start one."""
+    if (client := current_client()) is not None and not workers_of(client):
+        with progress.stage("waiting for a worker"):
+            hold([Recipe(int, ())])
 
 
 def _owner(nodes: list[Node]) -> Client | None:
@@ -53,8 +68,8 @@ def _owner(nodes: list[Node]) -> Client | None:
         if node.future is not None:
             if node.future.client is None or node.future.client.status != "running":
                 raise ClusterError(
-                    "This graph's blocks were on a cluster that has since closed. Save the graph "
-                    "while the cluster runs, and read it back with Graph.load."
+                    "Lost the scheduler that held these blocks: its cluster has closed. To keep a "
+                    "graph, save it while the cluster runs, and read it back with Graph.load."
                 )
             return node.future.client
     return None
@@ -62,16 +77,50 @@ def _owner(nodes: list[Node]) -> Client | None:
 
 def _on_cluster(client: Client, nodes: list[Node], watched: list[Node]) -> list[Node]:
     graph, keys = task_graph(nodes), [node.key for node in nodes + watched]
-    # Values travel inside the graph on purpose, so that the scheduler can send them again.
-    with _submitting, dask.config.set({"distributed.admin.large-graph-warning-threshold": "1PB"}):
-        futures = client.get(graph, keys, sync=False)
-    finishing = as_completed(futures, loop=client.loop)
-    del futures[len(nodes) :]  # so a watched task is released as soon as it has been counted
-    for future in finishing:
-        if future.status != "finished":
+    with job() as running:
+        running.watch(client)
+        # Values travel inside the graph on purpose, so that the scheduler can send them again.
+        quiet = {"distributed.admin.large-graph-warning-threshold": "1PB"}
+        with _submitting, dask.config.set(quiet):
+            futures = client.get(graph, keys, sync=False)
+        held = [Node(future.key, future=future) for future in futures]
+        running.held.update(held)
+        _await(client, running, futures[: len(nodes)], futures[len(nodes) :])
+    return held[: len(nodes)]
+
+
+def _await(client: Client, running: Job, wanted: list[Future], watched: list[Future]) -> None:
+    unfinished, passing = {*wanted, *watched}, set(watched)
+
+    def tick() -> None:
+        for future in [future for future in unfinished if future.done()]:
+            _check(client, running, future)
+            unfinished.remove(future)
+            if future in passing:
+                future.release()
+            progress.advance()
+        running.watch(client)
+
+    async def finished() -> None:
+        await asyncio.gather(*(future.exception() for future in wanted))
+
+    answer(client, finished, tick=tick)
+    tick()
+    progress.advance(len(unfinished))
+
+
+def _check(client: Client, running: Job, future: Future) -> None:
+    if future.status == "cancelled":
+        raise lost(client)
+    if future.status == "error":
+        running.vet_new_workers()
+        try:
             future.result()
-        progress.advance()
-    return [Node(future.key, future=future) for future in futures]
+        except KilledWorker as error:
+            raise ClusterError(
+                f"Several workers died on the task {error.task}, most likely for lack of memory. "
+                "Give them more, or fewer threads each, or lower dfs.block-size."
+            ) from error
 
 
 def _on_threads(nodes: list[Node], watched: list[Node]) -> list[Node]:

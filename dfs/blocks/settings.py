@@ -1,49 +1,25 @@
 """Execution settings from Dask's configuration, and the memory that the work may use."""
 
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
 import dask
 import psutil
-from dask.base import get_scheduler
 from dask.system import CPU_COUNT
 from dask.utils import parse_bytes
-from distributed import Client, get_worker
 from distributed.system import MEMORY_LIMIT
 
+from dfs.blocks.cluster import current_client, workers_of
 from dfs.errors import InputError
 
 MIB = 2**20
-ASSUMED_WORKER_MEMORY = 2048 * MIB
-
-
-def gather_limit() -> int:
-    """A graph with its iterates is gathered into one process while it is smaller than this."""
-    return _bytes_setting("dfs.gather-limit", 256 * MIB)
-
-
-def block_bytes() -> int:
-    """The size of the row blocks in which X is read."""
-    return max(1, _bytes_setting("dfs.block-size", 32 * MIB))
-
-
-def free_memory() -> int:
-    """The bytes that this process can still take, under a container's limit too."""
-    return min(psutil.virtual_memory().available, MEMORY_LIMIT - psutil.Process().memory_info().rss)
-
-
-def inside_task() -> bool:
-    try:
-        get_worker()
-    except ValueError:
-        return False
-    return True
-
-
-def current_client() -> Client | None:
-    """The client that Dask would use. Inside a task none is, lest the worker wait on itself."""
-    owner = None if inside_task() else getattr(get_scheduler(), "__self__", None)
-    return owner if isinstance(owner, Client) else None
+ASSUMED_WORKER_MEMORY = 4096 * MIB
+BLOCKS_IN_MEMORY = 44
+"""A task has several copies of its block, and most of a worker's memory is for what it holds."""
 
 
 @dataclass(frozen=True)
@@ -55,30 +31,85 @@ class Resources:
     """Of each worker."""
     memory: int
     """Of each worker, in bytes."""
+    is_cluster: bool = True
+
+    @property
+    def slots(self) -> int:
+        return self.workers * self.threads
 
     @property
     def room(self) -> int:
         """The bytes that one stage may hold across all workers without making them spill."""
-        return int(0.3 * self.workers * self.memory)
+        return int(0.3 * self.workers * self._usable)
+
+    @property
+    def block_bytes(self) -> int:
+        usual = min(max(self._usable // self.threads // BLOCKS_IN_MEMORY, 4 * MIB), 128 * MIB)
+        return max(1, as_bytes("dfs.block-size", dask.config.get("dfs.block-size", usual)))
+
+    @property
+    def _usable(self) -> int:
+        """The user's own process has other uses for its memory."""
+        return self.memory if self.is_cluster else min(self.memory // 2, self.threads * 1024 * MIB)
+
+
+_assumed: ContextVar[Resources | None] = ContextVar("assumed", default=None)
+
+
+@contextmanager
+def assuming(resources: Resources) -> Iterator[None]:
+    """Size the work inside for a cluster that need not exist."""
+    token = _assumed.set(resources)
+    try:
+        yield
+    finally:
+        _assumed.reset(token)
 
 
 def current_resources() -> Resources:
+    if (assumed := _assumed.get()) is not None:
+        return assumed
     client = current_client()
     if client is None:
-        return Resources(1, CPU_COUNT, min(MEMORY_LIMIT // 2, CPU_COUNT * ASSUMED_WORKER_MEMORY))
-    workers: list[dict[str, Any]] = list(client.scheduler_info(n_workers=-1)["workers"].values())
-    if not workers:  # a job queue has none just after it was asked for them
-        return Resources(1, 1, ASSUMED_WORKER_MEMORY)
+        threads = dask.config.get("num_workers", None) or CPU_COUNT
+        return Resources(1, threads, MEMORY_LIMIT, is_cluster=False)
+    workers = list(workers_of(client).values())
+    # A job queue may not yet have started all the workers that were asked of it.
+    count = max(1, len(workers), len(getattr(client.cluster, "plan", ())))
     return Resources(
-        len(workers),
-        max(worker["nthreads"] for worker in workers),
-        min(worker["memory_limit"] or ASSUMED_WORKER_MEMORY for worker in workers),
+        count,
+        max((worker["nthreads"] for worker in workers), default=1),
+        min(
+            (worker["memory_limit"] for worker in workers if worker["memory_limit"]),
+            default=ASSUMED_WORKER_MEMORY,
+        ),
     )
 
 
-def _bytes_setting(key: str, default: int) -> int:
-    value = dask.config.get(key, default)
+def gather_limit() -> int:
+    """A graph with its iterates is gathered into one process while it is smaller than this."""
+    return as_bytes("dfs.gather-limit", dask.config.get("dfs.gather-limit", 256 * MIB))
+
+
+def block_bytes() -> int:
+    """The size of the row blocks in which X is read."""
+    return current_resources().block_bytes
+
+
+def work_dir() -> str | None:
+    location = dask.config.get("dfs.work-dir", None)
+    if location is not None and not isinstance(location, str | os.PathLike):
+        raise InputError(f"dfs.work-dir must be a path or a URL; got {location!r}.")
+    return os.fspath(location) if location else None
+
+
+def free_memory() -> int:
+    """The bytes that this process can still take, under a container's limit too."""
+    return min(psutil.virtual_memory().available, MEMORY_LIMIT - psutil.Process().memory_info().rss)
+
+
+def as_bytes(name: str, size: Any) -> int:
     try:
-        return parse_bytes(value)
+        return parse_bytes(size)
     except (ValueError, AttributeError) as error:
-        raise InputError(f"{key} must be a size such as '256MiB'; got {value!r}.") from error
+        raise InputError(f"{name} must be a size such as '256MiB'; got {size!r}.") from error

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from dfs.blocks.settings import block_bytes
+from dfs.blocks.settings import block_bytes, current_resources
 from dfs.records import Array
 
 FEWEST_BLOCKS = 4
@@ -25,6 +25,18 @@ def rows_per_block(n_rows: int, row_bytes: float) -> int:
 
 def block_bounds(n_rows: int, row_bytes: float) -> Array:
     return even_bounds(n_rows, rows_per_block(n_rows, row_bytes))
+
+
+def merged_bounds(bounds: Array, most_rows: float) -> Array:
+    """Bounds that join runs of whole blocks."""
+    run = max(1, int(most_rows / np.diff(bounds).max()))
+    return np.unique([*bounds[::run], bounds[-1]])
+
+
+def blocks_at_once(block_costs: Array) -> int:
+    """How many blocks to compute together, when each needs so many bytes from other blocks."""
+    resources = current_resources()
+    return max(resources.slots, int(resources.room / 4 / max(block_costs.max(), 1)))
 
 
 def aligned_bounds(chunk_bounds: Array, row_bytes: float, whole_chunks: bool = False) -> Array:

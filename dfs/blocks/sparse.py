@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from operator import attrgetter
 
 import numpy as np
 from scipy import sparse
 
 from dfs.blocks.exchange import exchange
+from dfs.blocks.routes import Routes
 from dfs.blocks.rows import RowBlocks
-from dfs.blocks.running import hold
-from dfs.blocks.tasks import Part, call, task
-from dfs.kernels.block import stack_columns, stack_rows, take_rows
+from dfs.blocks.tasks import call
+from dfs.kernels.block import stack_rows
 from dfs.kernels.edges import index_dtype
 from dfs.records import Array, Block, Payload
 
@@ -45,10 +46,10 @@ class LocalRows(Payload):
 
 @dataclass(frozen=True, eq=False)
 class SparseRows:
-    """Held `LocalRows`, with the rows that each block asks of each other one."""
+    """Held `LocalRows`, with the routes of their halos."""
 
     blocks: RowBlocks
-    requests: list[dict[int, Part]]
+    halos: Routes
     nnz: int
     dtype: np.dtype
 
@@ -58,14 +59,9 @@ class SparseRows:
         starts = [start for start, _ in rows.spans]
         parts = [call(LocalRows.of, *block) for block in zip(rows.parts, starts, strict=True)]
         blocks = rows.with_parts(parts).hold()
-        traffic, counts, dtypes = zip(*blocks.map(_describe, rows.bounds).collect(), strict=True)
-        pairs = np.argwhere(traffic).tolist()
-        spans = rows.spans
-        wanted = hold([call(_request, blocks.parts[i], spans[j]) for i, j in pairs])
-        requests: list[dict[int, Part]] = [{} for _ in parts]
-        for (i, j), request in zip(pairs, wanted, strict=True):
-            requests[i][j] = request
-        return cls(blocks, requests, sum(counts), dtypes[0])
+        counts, dtypes = zip(*blocks.map(_describe).collect(), strict=True)
+        halos = Routes.of(blocks.map(attrgetter("halo")), rows.bounds)
+        return cls(blocks, halos, sum(counts), dtypes[0])
 
     @property
     def nbytes(self) -> int:
@@ -77,29 +73,43 @@ class SparseRows:
 
     def with_halo(self, values: RowBlocks) -> RowBlocks:
         """Each block of the held `values`, followed by the rows of its halo."""
-        sources = values.parts
-        return values.with_parts(
-            [
-                call(stack_rows, [own, *(task(take_rows, sources[j], asked[j]) for j in asked)])
-                for own, asked in zip(sources, self.requests, strict=True)
-            ]
-        )
+        pieces = zip(values.parts, self.halos.pieces(values), strict=True)
+        return values.with_parts([call(stack_rows, [own, *halo]) for own, halo in pieces])
 
 
 def transposed(rows: RowBlocks) -> RowBlocks:
-    """The transpose of a square matrix in CSR blocks, blocked alike."""
-    inboxes = exchange(rows, _transposed_piece, rows.spans)
-    return rows.with_parts([call(stack_columns, pieces) for pieces in inboxes])
+    """The transpose of a square matrix in held CSR blocks, blocked alike."""
+    traffic = np.array(rows.map(_entries_by_block, rows.bounds).collect()) > 0
+    traffic |= np.eye(len(traffic), dtype=bool)
+    n = rows.n_rows
+    inboxes = exchange(rows.map(_numbered, rows.row_numbers()), _mirrored, rows.spans, traffic)
+    return rows.with_parts(
+        [
+            call(_assembled, pieces, (stop - start, n))
+            for pieces, (start, stop) in zip(inboxes, rows.spans, strict=True)
+        ]
+    )
 
 
-def _transposed_piece(rows: Block, span: tuple[int, int]) -> Block:
-    return rows[:, span[0] : span[1]].T.tocsr()
+def _entries_by_block(rows: Block, bounds: Array) -> Array:
+    return np.histogram(rows.indices, bounds)[0]
 
 
-def _describe(rows: LocalRows, bounds: Array) -> tuple[Array, int, np.dtype]:
-    return np.diff(np.searchsorted(rows.halo, bounds)), rows.matrix.nnz, rows.matrix.dtype
+def _numbered(rows: Block, numbers: Array) -> tuple[Block, int]:
+    return rows, int(numbers[0])
 
 
-def _request(rows: LocalRows, span: tuple[int, int]) -> Array:
-    low, high = np.searchsorted(rows.halo, span)
-    return rows.halo[low:high] - span[0]
+def _mirrored(numbered: tuple[Block, int], span: tuple[int, int]) -> tuple[Array, Array, Array]:
+    """The entries in a span of columns, as values, rows within the span, and columns."""
+    rows, start = numbered
+    piece = rows[:, span[0] : span[1]].tocoo()
+    return piece.data, piece.col, piece.row.astype(index_dtype(rows.shape[1])) + start
+
+
+def _assembled(pieces: list[tuple[Array, Array, Array]], shape: tuple[int, int]) -> Block:
+    values, rows, columns = map(np.concatenate, zip(*pieces, strict=True))
+    return sparse.csr_array((values, (rows, columns)), shape=shape)
+
+
+def _describe(rows: LocalRows) -> tuple[int, np.dtype]:
+    return rows.matrix.nnz, rows.matrix.dtype

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from dfs.blocks.checkpoint import Bundle, digest_of_blocks, resumable
 from dfs.blocks.layout import Layout
 from dfs.blocks.rows import RowBlocks
-from dfs.blocks.settings import gather_limit
-from dfs.blocks.sizing import block_bounds
+from dfs.blocks.settings import gather_limit, work_dir
+from dfs.blocks.sizing import block_bounds, blocks_at_once
 from dfs.blocks.sparse import LocalRows, SparseRows, transposed
 from dfs.graph.operator import GraphOperator
 from dfs.kernels.block import reciprocal
@@ -37,6 +39,11 @@ class Adjacency:
     def n_isolated(self) -> int:
         return self.n_nodes - int(self.degrees.reduce(np.count_nonzero))
 
+    @cached_property
+    def identity(self) -> list[str]:
+        """What a checkpoint that depends on this graph is keyed on."""
+        return [digest_of_blocks(self.weights.in_full()), digest_of_blocks(self.layout.rows)]
+
     def summary(self) -> dict[str, Any]:
         sizes = {"nodes": self.n_nodes, "weights": self.weights.nnz, "isolated": self.n_isolated}
         return {**sizes, **self.facts}
@@ -52,10 +59,12 @@ class Adjacency:
     def inverse_root_degrees(self) -> RowBlocks:
         return self.degrees.map(np.sqrt).map(reciprocal)
 
-    def normalised(self) -> GraphOperator:
-        """S = D^-½ · A · D^-½."""
+    def normalised(self, row_bytes: int) -> GraphOperator:
+        """S = D^-½ · A · D^-½, for products with a matrix that has so many bytes in a row."""
         scale = self.inverse_root_degrees().hold()
-        return self.operator(scale, scale)
+        halos = self.weights.halos.counts.sum(axis=1) * row_bytes
+        at_once = blocks_at_once(halos) if halos.any() else 0
+        return replace(self.operator(scale, scale), _at_once=at_once)
 
     def reversed(self) -> Adjacency:
         if self.symmetric:
@@ -79,6 +88,21 @@ class Adjacency:
         weights = SparseRows.of(RowBlocks.spread(self.weights.in_full().gather(), bounds))
         rows = RowBlocks.spread(self.layout.rows.gather(), bounds)
         return replace(self, weights=weights, layout=replace(self.layout, rows=rows))
+
+
+def resumable_graph(inputs: Callable[[], Any], build: Callable[[], Adjacency]) -> Adjacency:
+    """The symmetric graph that `build` makes, or has made before from the same `inputs`."""
+    if work_dir() is None:
+        return build()
+
+    def bundled() -> Bundle:
+        graph = build()
+        order = {"rows": graph.layout.rows, "shuffled": graph.layout.shuffled}
+        return {"weights": graph.weights.in_full(), **order, "facts": graph.facts}
+
+    saved = resumable("graph", inputs, bundled)
+    layout = Layout(saved["rows"], saved["shuffled"])
+    return Adjacency(SparseRows.of(saved["weights"]), layout, True, saved["facts"])
 
 
 def _row_sums(rows: LocalRows) -> Array:

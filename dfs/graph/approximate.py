@@ -12,7 +12,6 @@ from operator import attrgetter, getitem
 
 import numpy as np
 
-from dfs.blocks.exchange import exchange
 from dfs.blocks.layout import Layout
 from dfs.blocks.rows import RowBlocks
 from dfs.blocks.running import hold
@@ -83,34 +82,53 @@ def _probes_needed(
 def _search(
     shards: RowBlocks, probes: RowBlocks, cell_bounds: Array, wanted: Wanted, dtype: np.dtype
 ) -> RowBlocks:
-    """Rows visit the shards that hold their probed cells, a few shards at a time."""
+    """Rows visit the shards that hold their probed cells, a few parties at a time."""
     traffic = np.array(probes.map(_visitor_counts, cell_bounds).collect())
-    spans = list(pairwise(cell_bounds))
+    spans = list(pairwise(cell_bounds.tolist()))
     request = shared(wanted) if shards.is_lazy else wanted
-    resources = current_resources()
-    at_once = 2 * resources.workers * resources.threads
+    travellers = shards.map(_travellers, probes).parts
+    parties = _parties(traffic, most_rows=np.diff(shards.bounds).max())
+    at_once = 4 * current_resources().slots
     totals: list[Part] = [None] * len(spans)
-    hosts = np.flatnonzero(traffic.any(axis=0))
-    for wave in np.split(hosts, range(at_once, len(hosts), at_once)):
-        travellers = shards.map(_travellers, probes)
-        visits = exchange(travellers, _going_to, [spans[host] for host in wave], traffic[:, wave])
-        replies: list[list[Part]] = [[] for _ in spans]
-        for host, visitors in zip(wave, visits, strict=True):
-            found = task(search_cells, shards.parts[host], spans[host][0], visitors, request)
-            for turn, guest in enumerate(np.flatnonzero(traffic[:, host])):
-                replies[guest].append(task(getitem, found, turn))
-        totals = hold(
-            [
-                call(_merged, total, answers, span, wanted.k, shards.n_rows, dtype)
-                for total, answers, span in zip(totals, replies, shards.spans, strict=True)
-            ]
-        )
+    for start in range(0, len(parties), at_once):
+        replies: dict[int, list[Part]] = {}
+        searches = []
+        for host, guests in parties[start : start + at_once]:
+            visits = [task(_going_to, travellers[guest], spans[host]) for guest in guests]
+            searches.append(task(search_cells, shards.parts[host], spans[host][0], visits, request))
+            for turn, guest in enumerate(guests):
+                replies.setdefault(guest, []).append(task(getitem, searches[-1], turn))
+        merged = [
+            call(
+                _merged, totals[guest], answers, shards.spans[guest], wanted.k, shards.n_rows, dtype
+            )
+            for guest, answers in replies.items()
+        ]
+        for guest, total in zip(replies, hold(merged), strict=True):
+            totals[guest] = total
     return shards.with_parts(totals)
 
 
+def _parties(traffic: Array, most_rows: int) -> list[tuple[int, list[int]]]:
+    """Each host with some shards that send it rows: no more in all than a task has memory for."""
+    parties = []
+    for host, arriving in enumerate(traffic.T):
+        guests, rows = [host], arriving[host]
+        for guest in np.flatnonzero(arriving).tolist():
+            if guest == host:
+                continue
+            if rows + arriving[guest] > most_rows:
+                parties.append((host, guests))
+                guests, rows = [], 0
+            guests.append(guest)
+            rows += arriving[guest]
+        parties.append((host, guests))
+    return parties
+
+
 def _visitor_counts(probes: Array, cell_bounds: Array) -> Array:
-    hosts = np.searchsorted(cell_bounds, probes[probes >= 0], side="right") - 1
-    return np.bincount(hosts, minlength=len(cell_bounds) - 1)
+    hosts = np.sort(np.searchsorted(cell_bounds, probes, side="right") - 1, axis=1)
+    return np.bincount(hosts[np.diff(hosts, prepend=-1) > 0], minlength=len(cell_bounds) - 1)
 
 
 def _travellers(shard: Shard, probes: Array) -> Visit:

@@ -12,7 +12,9 @@ from dfs.moments.scaled import Scaled
 
 def exact_search(data: Scaled, points: RowBlocks, wanted: Wanted) -> Found:
     """Read X once if the workers have room for it, and else a few blocks at a time."""
-    fits = data.survey.tally.nbytes_read <= current_resources().room
+    resources = current_resources()
+    # Every worker ends up with a copy of most blocks.
+    fits = data.survey.tally.nbytes_read <= resources.room / resources.workers
     blocks = (points.hold() if fits else points.as_tasks()).parts
     request = shared(wanted) if points.is_lazy else wanted
 

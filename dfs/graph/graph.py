@@ -37,6 +37,10 @@ class Graph:
 
     _adjacency: Adjacency
 
+    def __post_init__(self) -> None:
+        # Were they first computed by a later job, its failure would release them.
+        self._adjacency.degrees  # noqa: B018
+
     @classmethod
     def from_scipy(cls, weights: Any) -> Graph:
         """The graph of a square sparse or dense matrix, with its diagonal kept."""

@@ -15,7 +15,6 @@ from dfs.errors import InputError
 from dfs.kernels.block import entry_rows, with_values
 from dfs.kernels.product import scaled_product
 from dfs.records import Array, Block
-from dfs.source.dask_array import is_sparse
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +30,8 @@ class GraphOperator:
     _right: RowBlocks
     """Each block is followed by the entries of its halo."""
     _shift: float = 0.0
+    _at_once: int = 0
+    """The most blocks whose halos fit in memory together."""
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -39,11 +40,12 @@ class GraphOperator:
     def apply(self, vectors: RowBlocks) -> RowBlocks:
         """The product with held vectors that are in the graph's own order and blocks."""
         extended = self._weights.with_halo(vectors)
-        return self._weights.blocks.map(_product, extended, self._left, self._right, self._shift)
+        product = self._weights.blocks.map(_product, extended, self._left, self._right, self._shift)
+        return product.hold(self._at_once) if 0 < self._at_once < len(product.parts) else product
 
     def __matmul__(self, vectors: Any) -> Array:
         """The product with a vector or a matrix, as a NumPy array."""
-        values = np.asarray(vectors.toarray() if is_sparse(vectors) else vectors, np.float64)
+        values = np.asarray(vectors.toarray() if sparse.issparse(vectors) else vectors, np.float64)
         if values.ndim not in (1, 2) or len(values) != self.shape[1]:
             raise InputError(f"Cannot multiply shape {self.shape} by shape {values.shape}.")
         product = self.apply(self._layout.arrange(RowBlocks.of(values)))

@@ -13,7 +13,7 @@ from dfs.blocks.rows import RowBlocks
 from dfs.blocks.sizing import block_bounds
 from dfs.blocks.sparse import LocalRows, SparseRows, transposed
 from dfs.errors import InputError
-from dfs.graph.adjacency import Adjacency
+from dfs.graph.adjacency import Adjacency, resumable_graph
 from dfs.graph.capacity import check_edges_fit
 from dfs.graph.exact import exact_search
 from dfs.graph.found import Found
@@ -78,6 +78,12 @@ def check_enough_rows(n_neighbors: int, n_rows: int) -> None:
 
 
 def build_sample_graph(data: Scaled, options: SampleGraphOptions, seed: int) -> Adjacency:
+    return resumable_graph(
+        lambda: ["samples", data.identity, options, seed], lambda: _build(data, options, seed)
+    )
+
+
+def _build(data: Scaled, options: SampleGraphOptions, seed: int) -> Adjacency:
     if options.metric == "cosine" and not data.survey.unit:
         data = _on_unit_rows(data, options, seed)
     n_present = data.n_rows - data.survey.tally.empty_rows
@@ -104,8 +110,14 @@ def build_sample_graph(data: Scaled, options: SampleGraphOptions, seed: int) -> 
 
 def _on_unit_rows(data: Scaled, options: SampleGraphOptions, seed: int) -> Scaled:
     """Cosine reads the values as they are, whatever the columns' scaling."""
-    matrix = replace(data.survey.matrix, blocks=data.survey.blocks)
-    return scale_matrix(matrix, "l2", with_gram=options.needs_gram(data.n_rows), seed=seed)
+    matrix, excluded, with_gram = (
+        data.survey.matrix,
+        data.survey.excluded,
+        options.needs_gram(data.n_rows),
+    )
+    return scale_matrix(
+        matrix, "l2", with_gram=with_gram, excluded=excluded, nan_policy="mean", seed=seed
+    )
 
 
 def _within_radius(data: Scaled, radius: float, metric: str) -> Found:

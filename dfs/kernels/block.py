@@ -34,6 +34,21 @@ def as_dense(block: Block) -> Array:
     return block.toarray() if sparse.issparse(block) else block
 
 
+def to_arrays(block: Block) -> dict[str, Array]:
+    """A block as the plain arrays that a file can hold."""
+    if not sparse.issparse(block):
+        return {"values": block}
+    shape = np.array(block.shape)
+    return {"data": block.data, "indices": block.indices, "indptr": block.indptr, "shape": shape}
+
+
+def from_arrays(arrays: dict[str, Array]) -> Block:
+    if "values" in arrays:
+        return arrays["values"]
+    entries = arrays["data"], arrays["indices"], arrays["indptr"]
+    return sparse.csr_array(entries, shape=tuple(arrays["shape"]))
+
+
 def with_values(block: Block, values: Array) -> Block:
     """A CSR block with the same pattern and other values."""
     return sparse.csr_array((values, block.indices, block.indptr), shape=block.shape)

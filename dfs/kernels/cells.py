@@ -6,12 +6,13 @@ regions, with its rows in the order of their cells.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 
+from dfs.kernels.block import squared_norms
 from dfs.kernels.edges import Nearest
 from dfs.kernels.kmeans import centre_costs, lloyd, nearest_centre
 from dfs.kernels.search import Points, Sieve, Wanted, prepare
@@ -19,6 +20,7 @@ from dfs.records import Array, Block, Payload
 
 CELL_SIZE = 256
 SHORTLIST = 256
+CELLS_CONSIDERED = 16_384
 LLOYD_ROUNDS = 6
 ROWS_PER_CENTRE = 64
 
@@ -28,25 +30,40 @@ Locator = Callable[[Block], Array]
 
 @dataclass(frozen=True)
 class Cells(Payload):
-    """Each cell's centre, and the range of positions that its rows take."""
+    """Each cell's centre and region, and the range of positions that its rows take."""
 
     centres: Array
     starts: Array
     sizes: Array
+    regions: Array
 
     @classmethod
     def stack(cls, parts: Sequence[Cells]) -> Cells:
-        return cls(
-            np.concatenate([part.centres for part in parts]),
-            np.concatenate([part.starts for part in parts]),
-            np.concatenate([part.sizes for part in parts]),
-        )
-
-    def __getitem__(self, which: slice) -> Cells:
-        return Cells(self.centres[which], self.starts[which], self.sizes[which])
+        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
 
     def home_of(self, positions: Array) -> Array:
         return np.searchsorted(self.starts, positions, side="right") - 1
+
+    def shortlists(self, homes: Array) -> Iterator[Array]:
+        """For each of some ascending cells, the nearest ones, itself first.
+
+        They are sought in the nearest regions only, so that the cost stays linear in n.
+        """
+        members = _groups(self.regions)
+        middles = np.array([self.centres[cells].mean(axis=0) for cells in members])
+        sizes = np.array([len(cells) for cells in members])
+        for group in _groups(self.regions[homes]):
+            own = homes[group]
+            region = np.searchsorted([cells[0] for cells in members], own[0], side="right") - 1
+            apart = squared_norms(middles - middles[region])
+            apart[region] = -1
+            nearest = np.argsort(apart, kind="stable")
+            enough = np.searchsorted(np.cumsum(sizes[nearest]), CELLS_CONSIDERED) + 1
+            pool = np.concatenate([members[near] for near in nearest[:enough]])
+            centres = self.centres[pool] - middles[region]
+            costs = centre_costs(centres[own - pool[0]], centres)
+            costs[np.arange(len(own)), own - pool[0]] = -np.inf
+            yield from pool[_least(costs, min(SHORTLIST, len(pool)))]
 
 
 @dataclass(frozen=True)
@@ -93,7 +110,7 @@ def build_shard(
     regions = np.concatenate([piece[1] for piece in pieces])
     coordinates = locate(points.rows)
     order: list[Array] = []
-    centres, starts, sizes = [], [], []
+    centres, starts, sizes, parents = [], [], [], []
     position = first
     for region in _groups(regions):
         present = points.present[region[0]]
@@ -104,6 +121,7 @@ def build_shard(
                 centres.append(coordinates[members].mean(axis=0))
                 starts.append(position)
                 sizes.append(len(members))
+                parents.append(regions[region[0]])
             position += len(members)
     ordered = points[np.concatenate(order)]
     return Shard(
@@ -113,31 +131,26 @@ def build_shard(
             np.array(centres, coordinates.dtype).reshape(-1, coordinates.shape[1]),
             np.array(starts, np.int64),
             np.array(sizes, np.int64),
+            np.array(parents, np.int64),
         ),
     )
 
 
 def choose_probes(points: Points, locate: Locator, cells: Cells, count: int, k: int) -> Array:
-    """Each point's own cell, and the next nearest, nearest first. An absent point has −1.
-
-    A point is compared only with the cells nearest to its own, so this stays linear in n.
-    """
+    """Each point's own cell, and the next nearest, nearest first. An absent point has −1."""
     coordinates = locate(points.rows)
     probes = np.full((len(points), count), -1, np.int32)
     present = np.flatnonzero(points.present)
     homes = cells.home_of(points.ids[present])
-    for group in _groups(homes):
-        rows, home = present[group], homes[group[0]]
-        offsets = cells.centres - cells.centres[home]
-        apart = np.einsum("ij,ij->i", offsets, offsets)
-        apart[home] = -1
-        shortlist = _least(apart[None], min(SHORTLIST, len(apart)))[0]
-        costs = centre_costs(coordinates[rows] - cells.centres[home], offsets[shortlist])
+    for group, shortlist in zip(_groups(homes), cells.shortlists(np.unique(homes)), strict=True):
+        rows, centres = present[group], cells.centres[shortlist]
+        costs = centre_costs(coordinates[rows] - centres[0], centres - centres[0])
         costs[:, 0] = -np.inf
         chosen = shortlist[_least(costs, count)]
         # An outlier among tiny cells must still meet k others.
         starved = cells.sizes[chosen].sum(axis=1) <= k
         if starved.any():
+            apart = squared_norms(cells.centres - centres[0])
             chosen[starved, -1] = np.where(cells.sizes > k, apart, np.inf).argmin()
         probes[rows] = chosen
     return probes

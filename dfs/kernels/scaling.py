@@ -59,6 +59,11 @@ def self_cross(block: Block) -> Array:
     return cross(block, block)
 
 
+def panel_cross(block: Block, left: slice, right: slice) -> Array:
+    """The products of one run of columns with another."""
+    return self_cross(block[:, left]) if left == right else cross(block[:, left], block[:, right])
+
+
 def gram_tile(products: Array, left_offset: Array, right_offset: Array, n_rows: int) -> Array:
     """Centre the products of two panels of columns, summed over all rows."""
     if left_offset.any() and right_offset.any():

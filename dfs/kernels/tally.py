@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -47,6 +48,22 @@ class Tally(Payload):
             self.moments + other.moments,
             stack_rows([self.specimens, other.specimens]),
         )
+
+    def flattened(self) -> dict[str, Any]:
+        """The fields by name, with those of the inner records as "moments.mean" and so on."""
+        flat = dict(vars(self))
+        for record in ("moments", "specimens"):
+            flat |= {f"{record}.{name}": value for name, value in vars(flat.pop(record)).items()}
+        return flat
+
+    @classmethod
+    def unflattened(cls, flat: dict[str, Any]) -> Tally:
+        records: dict[str, dict[str, Any]] = {"": {}, "moments": {}, "specimens": {}}
+        for key, value in flat.items():
+            record, _, name = key.rpartition(".")
+            records[record][name] = value
+        moments, specimens = Moments(**records["moments"]), Points(**records["specimens"])
+        return cls(**records[""], moments=moments, specimens=specimens)
 
 
 def as_points(block: Block, rows: Array, unit: bool) -> Points:

@@ -15,13 +15,14 @@ from functools import partial
 
 import numpy as np
 
+from dfs.blocks.checkpoint import Bundle, resumable
 from dfs.blocks.progress import report_round, stage
 from dfs.blocks.rows import RowBlocks
 from dfs.errors import InputError
 from dfs.graph.adjacency import Adjacency
 from dfs.kernels.draws import sample_rows
 from dfs.kernels.kmeans import nearest_centre
-from dfs.methods.embedding import embed, most_components, placed_for
+from dfs.methods.embedding import embed, most_components, placed_for, with_spares
 from dfs.methods.outcome import Outcome, per_row_array, warn_unless_converged
 from dfs.methods.spaces import FullSpace, Space, Subspace
 from dfs.moments.gram import gram_among
@@ -66,6 +67,11 @@ class BalancedOptions:
         if self.n_clusters > n_rows and self.n_clusters != USUAL_CLUSTERS:
             raise InputError(f"n_clusters={self.n_clusters} is more than n_samples={n_rows}.")
         return min(self.n_clusters, n_rows)
+
+    def embedding_widths(self, n_rows: int, most: int) -> tuple[int, int]:
+        """The columns of Y, and those of the block that the eigensolver works on."""
+        count = min(max(self.cluster_count(n_rows) - 1, 4), most)
+        return count, min(3 * count if self.in_subspace(n_rows) else with_spares(count), most)
 
     def in_subspace(self, n_rows: int) -> bool:
         return n_rows > MOST_ROWS_IN_FULL_SPACE if is_auto(self.subspace) else bool(self.subspace)
@@ -150,33 +156,47 @@ class Alternation:
 def bsfs(data: Scaled, graph: Adjacency, options: BalancedOptions, seed: int) -> Outcome:
     with stage("embedding"):
         most = most_components(graph)
-        count = min(max(options.cluster_count(data.n_rows) - 1, 4), most)
+        count, width = options.embedding_widths(data.n_rows, most)
         in_subspace = options.in_subspace(data.n_rows)
-        width = min(3 * count if in_subspace else count + max(8, count // 2), most)
         dtype = graph.weights.dtype
         tol = 1e-3 if dtype == np.float32 else 1e-5
         solving = placed_for(graph, width, dtype)
         pairs = embed(solving, count, width, tol, dtype, seed)
-    with stage("alternation"):
+
+    def minimise() -> Bundle:
         space = (Subspace if in_subspace else FullSpace)(data, solving, pairs.vectors, count)
-        eigenvalues, products = np.maximum(1 - pairs.values[:count], 0), pairs.products
-        del pairs
         state = Alternation(data, space, options, seed)
-        convergence = _alternate(state, options)
-        restore = solving.layout.restore
+        convergence, merits = _alternate(state, options), state.merits()
+        return {
+            **vars(convergence),
+            **{name: getattr(merits, name) for name in ("scores", "target", "tiebreak")},
+            "weights": state.regression.weights,
+            "embedding": solving.layout.restore(space.rows(state.embedding)),
+            "labels": solving.layout.restore(state.clusters.labels),
+            "cluster_sizes": state.clusters.sizes.tolist(),
+        }
+
+    with stage("alternation"):
+        found = resumable(
+            "alternation", lambda: [data.identity, solving.identity, options, seed], minimise
+        )
+        eigenvalues = np.maximum(1 - pairs.values[:count], 0)
         attributes = {
             "eigenvalues_": eigenvalues,
-            "weights_": state.regression.weights,
-            "embedding_": per_row_array(restore(space.rows(state.embedding)), (count,), dtype),
-            "labels_": per_row_array(restore(state.clusters.labels), (), np.int32),
+            "weights_": found["weights"],
+            "embedding_": per_row_array(found["embedding"], (count,), dtype),
+            "labels_": per_row_array(found["labels"], (), np.int32),
         }
+    convergence = Convergence.among(found)
+    warn_unless_converged(convergence, "BSFS", "Raise max_iter.")
     diagnostics = {
         "eigenvalues": eigenvalues.tolist(),
-        "eigensolver_products": products,
-        "cluster_sizes": state.clusters.sizes.tolist(),
+        "eigensolver_products": pairs.products,
+        "cluster_sizes": found["cluster_sizes"],
         "subspace": in_subspace,
     }
-    return Outcome(state.merits(), graph, convergence, diagnostics, attributes)
+    merits = Merits(found["scores"], target=found["target"], tiebreak=found["tiebreak"])
+    return Outcome(merits, graph, convergence, diagnostics, attributes)
 
 
 def _alternate(state: Alternation, options: BalancedOptions) -> Convergence:
@@ -195,9 +215,7 @@ def _alternate(state: Alternation, options: BalancedOptions) -> Convergence:
         settled = abs(earlier - objective) <= options.tol * abs(earlier)
         if settled or (steady_rounds >= 2 and options.tol >= USUAL_TOL):
             return Convergence(True, tuple(history))
-    convergence = Convergence(False, tuple(history))
-    warn_unless_converged(convergence, "BSFS", "Raise max_iter.")
-    return convergence
+    return Convergence(False, tuple(history))
 
 
 def _leaders(merits: Merits) -> Array:

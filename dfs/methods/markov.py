@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from dfs.blocks.checkpoint import Bundle, resumable
 from dfs.blocks.progress import report_round, stage
 from dfs.blocks.rows import RowBlocks
 from dfs.errors import InputError
@@ -48,6 +49,15 @@ def markov(data: Scaled, graph: Adjacency, prior: Array, options: WalkOptions) -
 
 def walk(graph: Adjacency, prior: Array, options: WalkOptions) -> tuple[Array, Convergence]:
     """π, and how its iteration ended."""
+    found = resumable(
+        "walk", lambda: [graph.identity, prior, options], lambda: _walk(graph, prior, options)
+    )
+    convergence = Convergence.among(found)
+    warn_unless_converged(convergence, "The random walk", "Raise max_iter, or lower damping.")
+    return found["scores"], convergence
+
+
+def _walk(graph: Adjacency, prior: Array, options: WalkOptions) -> Bundle:
     restart = graph.layout.arrange(RowBlocks.of(prior / prior.sum()))
     outflow = graph.operator().apply(restart).hold()
     mass, convergence = power_iteration(
@@ -59,8 +69,7 @@ def walk(graph: Adjacency, prior: Array, options: WalkOptions) -> tuple[Array, C
         max_iter=options.max_iter,
         observe=report_round,
     )
-    warn_unless_converged(convergence, "The random walk", "Raise max_iter, or lower damping.")
-    return graph.layout.restore(mass).gather(), convergence
+    return {"scores": graph.layout.restore(mass).gather(), **vars(convergence)}
 
 
 def checked_prior(prior: Any, n_nodes: int) -> Array:

@@ -4,8 +4,6 @@ import warnings
 from dataclasses import dataclass, field
 from typing import Any
 
-from sklearn.exceptions import ConvergenceWarning
-
 from dfs.blocks.rows import RowBlocks
 from dfs.blocks.settings import gather_limit
 from dfs.graph.adjacency import Adjacency
@@ -25,6 +23,8 @@ class Outcome:
 
 def warn_unless_converged(convergence: Convergence, solver: str, remedy: str) -> None:
     if not convergence.converged:
+        from sklearn.exceptions import ConvergenceWarning  # workers import this module
+
         message = f"{solver} did not converge in {len(convergence.history)} rounds. {remedy}"
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
 

@@ -44,7 +44,7 @@ class FullSpace:
     """Coordinates are rows. Each product with Z is a pass over X."""
 
     def __init__(self, data: Scaled, graph: Adjacency, vectors: RowBlocks, count: int) -> None:
-        self._data, self._layout, self._normalised = data, graph.layout, graph.normalised()
+        self._data, self._layout, self._normalised = data, graph.layout, graph.normalised(8 * count)
         self.ones = graph.degrees.map(np.ones_like).hold()
         self.start = polar(vectors.map(take_columns, np.arange(count)), self.ones)
 
@@ -69,7 +69,8 @@ class Subspace:
 
     def __init__(self, data: Scaled, graph: Adjacency, vectors: RowBlocks, count: int) -> None:
         self._basis = basis = polar(vectors, graph.degrees.map(np.ones_like))
-        self._normalised = graph.normalised().apply(basis).reduce(inner, basis)
+        row_bytes = 3 * count * graph.weights.dtype.itemsize
+        self._normalised = graph.normalised(row_bytes).apply(basis).reduce(inner, basis)
         self._correlations = data.cross(graph.layout.restore(basis))
         self.ones = RowBlocks.of(np.zeros(len(self._normalised)))  # V is centred already
         self.start = polar(RowBlocks.of(basis.reduce(inner, vectors)[:, :count]), self.ones)

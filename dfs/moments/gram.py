@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from itertools import combinations_with_replacement, pairwise
 from typing import Any
 
@@ -9,12 +10,11 @@ import numpy as np
 
 from dfs.blocks.panels import column_panels
 from dfs.blocks.rows import add_up
-from dfs.blocks.running import compute
-from dfs.blocks.settings import current_resources
-from dfs.blocks.sizing import even_bounds
+from dfs.blocks.settings import Resources, current_resources
+from dfs.blocks.sizing import even_bounds, merged_bounds
 from dfs.blocks.tasks import Part, call
-from dfs.kernels.block import cross, reciprocal
-from dfs.kernels.scaling import gram_tile, self_cross
+from dfs.kernels.block import cross, reciprocal, take_columns
+from dfs.kernels.scaling import gram_tile, panel_cross, self_cross
 from dfs.moments.scaled import Scaled
 from dfs.records import Array
 
@@ -42,20 +42,28 @@ class GramTiles:
 
 
 def gram_among(data: Scaled, columns: Array, dtype: Any = np.float64) -> Array:
-    """The dense G of some columns, in this process."""
+    """The dense G of some columns, in this process. A few tiles of it may each take a pass."""
     if data.gram is not None:
         return data.gram[np.ix_(columns, columns)].astype(dtype, copy=False)
-    tiles, gram = GramTiles(data, columns), np.empty((len(columns), len(columns)), dtype)
-    places = [slice(*span) for span in pairwise(tiles.bounds)]
-    pairs = list(combinations_with_replacement(range(len(places)), 2))
-    resources = current_resources()
-    at_once = resources.workers * resources.threads
-    for start in range(0, len(pairs), at_once):
-        some = pairs[start : start + at_once]
-        for (i, j), tile in zip(some, compute([tiles.tile(*pair) for pair in some]), strict=True):
-            gram[places[i], places[j]] = tile
-            gram[places[j], places[i]] = tile.T
+    resources, row_bytes = current_resources(), len(columns) * data.cell_bytes
+    side = gathered_tile_columns(resources, data.itemsize)
+    places = [slice(*span) for span in pairwise(even_bounds(len(columns), side))]
+    narrow = data.blocks.map(take_columns, columns)
+    narrow = narrow.reblock(merged_bounds(narrow.bounds, resources.block_bytes / row_bytes))
+    if len(places) > 1 and data.n_rows * row_bytes <= resources.room / 2:
+        narrow = narrow.hold()
+    gram, offset = np.empty((len(columns), len(columns)), dtype), data.offset[columns]
+    for left, right in combinations_with_replacement(places, 2):
+        products = narrow.reduce(panel_cross, left, right)
+        gram[left, right] = gram_tile(products, offset[left], offset[right], data.n_rows)
+        if left != right:
+            gram[right, left] = gram[left, right].T
     return gram
+
+
+def gathered_tile_columns(resources: Resources, itemsize: int) -> int:
+    """A task's sum of products may take the memory of two blocks."""
+    return max(TILE_COLUMNS // 2, min(math.isqrt(2 * resources.block_bytes // itemsize), 4096))
 
 
 def correlation_among(data: Scaled, columns: Array, dtype: Any = np.float64) -> Array:

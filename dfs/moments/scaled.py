@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,7 +14,9 @@ from dfs.kernels.scaling import Scaling, scaled, scaled_cross, scaled_gram_times
 from dfs.moments.survey import Survey, survey, without_comoment
 from dfs.parameters import check_choice
 from dfs.records import Array
-from dfs.source.matrix import Matrix
+
+if TYPE_CHECKING:  # it imports scikit-learn, which a worker can do without
+    from dfs.source.matrix import Matrix
 
 SCALES = ("auto", "zscore", "center", "none", "l2")
 
@@ -42,6 +45,10 @@ class Scaled:
         return len(self.factor)
 
     @property
+    def identity(self) -> list[Any]:
+        return [self.survey.identity, self.scale]
+
+    @property
     def scaling(self) -> Scaling:
         return Scaling(self.survey.tally.moments.mean, self.factor * self.gain)
 
@@ -63,6 +70,11 @@ class Scaled:
     def cell_bytes(self) -> float:
         """The memory that one entry of Z takes, on average."""
         return self.survey.tally.nbytes_read / (self.n_rows * self.n_features)
+
+    @property
+    def itemsize(self) -> int:
+        matrix = self.survey.matrix
+        return 8 if matrix.is_sparse else matrix.dtype.itemsize
 
     @property
     def tolerance(self) -> float:

@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from dfs.blocks.checkpoint import resumable
 from dfs.blocks.rows import RowBlocks
 from dfs.errors import InputError
 from dfs.kernels.block import unit_rows
 from dfs.kernels.draws import sample_rows
 from dfs.kernels.moments import blank_columns, fill_bad_values
 from dfs.kernels.tally import Tally, tally_block
+from dfs.moments.identity import identity_of
 from dfs.parameters import listed
 from dfs.records import Array
 from dfs.source.checks import check_two_rows
-from dfs.source.matrix import Matrix
+
+if TYPE_CHECKING:
+    from dfs.source.matrix import Matrix
 
 WIDEST_HELD_GRAM = 4096
 SPECIMENS = 128
@@ -36,7 +41,9 @@ class Survey:
     unit: bool
     constant: Array
     excluded: Array
-    filled: int = 0
+    filled: int
+    identity: list[Any]
+    """What a checkpoint that depends on `blocks` is keyed on."""
 
     @property
     def active(self) -> Array:
@@ -59,10 +66,17 @@ def survey(
     excluded = np.zeros(width, bool) if excluded is None else excluded
     specimens = sample_rows(matrix.n_rows, min(SPECIMENS, max(16, SPECIMEN_VALUES // width)), seed)
     options = specimens, unit, with_comoment and width <= WIDEST_HELD_GRAM
+    identity = [identity_of(matrix), excluded, seed, *options[1:]]
+
+    def tallied(rows: RowBlocks, which: str) -> Tally:
+        def read() -> dict[str, Any]:
+            return rows.reduce(tally_block, rows.row_numbers(), *options).flattened()
+
+        return Tally.unflattened(resumable("moments", lambda: [identity, which], read))
 
     if excluded.any():
         blocks = blocks.map(blank_columns, excluded)
-    tally: Tally = blocks.reduce(tally_block, blocks.row_numbers(), *options)
+    tally = tallied(blocks, "as read")
     _check_values(tally, matrix, nan_policy)
     constant, filled = ~(tally.low < tally.high), int(tally.missing.sum())
     distorting = unit and bool(tally.high[constant].any())
@@ -72,9 +86,9 @@ def survey(
     if distorting:
         blocks = blocks.map(blank_columns, constant)
     if filled or distorting:
-        tally = blocks.reduce(tally_block, blocks.row_numbers(), *options)
+        tally = tallied(blocks, "mended")
     blocks = blocks.map(unit_rows) if unit else blocks
-    return Survey(matrix, blocks, tally, unit, constant & ~excluded, excluded, filled)
+    return Survey(matrix, blocks, tally, unit, constant & ~excluded, excluded, filled, identity)
 
 
 def without_comoment(found: Survey) -> Survey:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dfs.blocks.checkpoint import resumable
 from dfs.errors import SelectionWarning
 from dfs.moments.gram import correlation_among, gram_among
 from dfs.moments.scaled import Scaled
@@ -51,7 +52,18 @@ def order_columns(data: Scaled, merits: Merits, request: Request) -> Array:
     ranked = _by_score(data, merits)
     picks = request.keep
     if request.selection != "top" and len(picks) < request.count:
-        picks = _pick_from_pool(data, merits, request, ranked)
+        picks = resumable(
+            "selection",
+            lambda: [data.identity, merits, request],
+            lambda: {"picks": _pick_from_pool(data, merits, request, ranked)},
+        )["picks"]
+        if request.selection == "threshold" and len(picks) < request.count:
+            warnings.warn(
+                f"Only {len(picks)} columns meet max_redundancy={request.max_redundancy}, so the "
+                f"other {request.count - len(picks)} were filled in by rank.",
+                SelectionWarning,
+                stacklevel=2,
+            )
     found = data.survey
     everything = [picks, ranked, np.flatnonzero(found.constant), np.flatnonzero(found.excluded)]
     columns, first_places = np.unique(np.concatenate(everything), return_index=True)
@@ -78,15 +90,7 @@ def _pick_from_pool(data: Scaled, merits: Merits, request: Request, ranked: Arra
             correlation_among(data, pool, dtype),
             np.searchsorted(pool, ranked[:POOL]),
         )
-        picks = below_redundancy(correlation, order, count, kept, request.max_redundancy)
-        if len(picks) < request.count:
-            warnings.warn(
-                f"Only {len(picks)} columns meet max_redundancy={request.max_redundancy}, so the "
-                f"other {request.count - len(picks)} were filled in by rank.",
-                SelectionWarning,
-                stacklevel=2,
-            )
-        return pool[picks]
+        return pool[below_redundancy(correlation, order, count, kept, request.max_redundancy)]
     gram = gram_among(data, pool, dtype)
     goal = (
         Columns(gram, np.asarray(merits.weights)[pool])

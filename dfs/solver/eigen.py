@@ -8,6 +8,7 @@ The method is that of Zhou, Saad, Tiago and Chelikowsky (2006).
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Generic
 
@@ -42,11 +43,13 @@ def leading_eigenpairs(
     tol: float,
     eps: float,
     observe: Observer = ignore,
+    anchor: Callable[[T], T] = lambda vectors: vectors,
 ) -> Eigenpairs[T]:
     """Iterate until ‖Sv − θv‖ ≤ `tol` for the first `wanted` columns of the block `start`.
 
     S is symmetric with its spectrum in [−1, 1], and its eigenvector `trivial` is deflated. The
-    spare columns speed up the wanted ones. `eps` is the precision of the block.
+    spare columns speed up the wanted ones. `eps` is the precision of the block, and `anchor` is
+    given the block between rounds, to keep it safe.
     """
     vectors, products, widened = start.hold(), 0, False
     history: list[float] = []
@@ -71,6 +74,8 @@ def leading_eigenpairs(
                 matrix.apply(images).map(_recur, images, vectors, cut, 2, 1).hold(),
             )
         vectors, products = images, products + degree - 1
+        del images
+        vectors = anchor(vectors)
 
 
 def _rayleigh_ritz(vectors: T, images: T) -> tuple[Array, T, T]:
