@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from dask.utils import format_bytes
 
+from dfs.blocks.job import job
 from dfs.blocks.progress import stage
 from dfs.blocks.settings import free_memory
 from dfs.errors import InputError, TooLargeError
@@ -19,6 +20,9 @@ from dfs.methods.outcome import per_row_array
 from dfs.moments.gram import correlation_among
 from dfs.moments.scaled import scale_matrix
 from dfs.parameters import check_choice, check_count, check_number
+from dfs.plan.admission import admit
+from dfs.plan.graphs import feature_graph_size, neighbors_cost, sample_graph_size
+from dfs.plan.passes import gram_among_cost, moments_cost
 from dfs.records import Array
 from dfs.source.matrix import as_matrix
 
@@ -29,6 +33,7 @@ class Neighbors(tuple[Any, Any]):
     recall: float = 1.0
 
 
+@job()
 def correlation(X: Any) -> Array:
     """The signed Pearson correlations between all columns.
 
@@ -51,10 +56,14 @@ def correlation(X: Any) -> Array:
             f"process has {format_bytes(free_memory())} free. dfs.feature_graph keeps only each "
             "column's strongest correlations, as a sparse graph."
         )
+    admit(
+        matrix, lambda shape: [moments_cost(shape), gram_among_cost(shape, "correlation", width, 8)]
+    )
     with stage("correlation"):
         return correlation_among(scale_matrix(matrix, "zscore"), np.arange(width))
 
 
+@job()
 def nearest_neighbors(
     X: Any, n_neighbors: int, method: str = "auto", *, random_state: int = 0
 ) -> Neighbors:
@@ -82,6 +91,7 @@ def nearest_neighbors(
     check_count("random_state", random_state, least=0)
     matrix, k = as_matrix(X), int(n_neighbors)
     check_enough_rows(k, matrix.n_rows)
+    admit(matrix, lambda shape: [moments_cost(shape), neighbors_cost(shape, k, method)])
     with stage("neighbours"):
         with_gram = not is_exact(method, matrix.n_rows)
         data = scale_matrix(matrix, "center", with_gram=with_gram, seed=random_state)
@@ -93,6 +103,7 @@ def nearest_neighbors(
     return neighbors
 
 
+@job()
 def sample_graph(
     X: Any,
     n_neighbors: int | str = "auto",
@@ -127,6 +138,9 @@ def sample_graph(
     options = SampleGraphOptions(n_neighbors, radius, metric, neighbors, bandwidth, bandwidth_scale)
     matrix = as_matrix(X)
     options.neighbor_count(matrix.n_rows, matrix.is_sparse)
+    admit(
+        matrix, lambda shape: [moments_cost(shape), *sample_graph_size(shape, options).with_later()]
+    )
     with stage("graph"):
         scale, with_gram = (
             "l2" if metric == "cosine" else "center",
@@ -136,6 +150,7 @@ def sample_graph(
         return Graph(build_sample_graph(data, options, random_state).placed())
 
 
+@job()
 def feature_graph(
     X: Any,
     n_neighbors: int | str = "auto",
@@ -143,6 +158,7 @@ def feature_graph(
     threshold: float | None = None,
     quantile: float | None = None,
     similarity: str = "pearson",
+    neighbors: str = "auto",
     random_state: int = 0,
 ) -> Graph:
     """The symmetric graph between columns, weighted by absolute correlation.
@@ -157,16 +173,25 @@ def feature_graph(
         Keep all edges above this quantile of the similarities instead. Past 4,096 columns it is
         estimated from a sample of them.
     similarity : {"pearson"}
+    neighbors : {"auto", "exact", "approximate"}
+        "auto" is exact up to 50,000 dense or 200,000 sparse columns. An approximate search finds
+        candidates on 64 principal components, and weighs them exactly. Its recall is in the
+        graph's ``diagnostics``.
     """
     check_count("random_state", random_state, least=0)
-    options = FeatureGraphOptions(similarity, n_neighbors, threshold, quantile)
+    options = FeatureGraphOptions(similarity, n_neighbors, threshold, quantile, neighbors)
     matrix = as_matrix(X)
     options.neighbor_count(matrix.n_features)
+    admit(
+        matrix,
+        lambda shape: [moments_cost(shape), *feature_graph_size(shape, options).with_later()],
+    )
     with stage("graph"):
         data = scale_matrix(matrix, "zscore", seed=random_state)
         return Graph(build_feature_graph(data, options, random_state).placed())
 
 
+@job()
 def stationary_distribution(
     graph: Any, damping: float = 0.85, prior: Any = None, *, tol: float = 1e-8, max_iter: int = 1000
 ) -> Array:
@@ -182,6 +207,7 @@ def stationary_distribution(
         return walk(adjacency.placed(), checked_prior(prior, adjacency.n_nodes), options)[0]
 
 
+@job()
 def spectral_embedding(
     graph: Any, n_components: int, tol: float = 1e-6, *, random_state: int = 0
 ) -> tuple[Array, Any]:

@@ -22,6 +22,8 @@ def ignore(message: str) -> None:
 
 def size_of(value: Any) -> int:
     """The bytes in an array, a CSR matrix or a `Payload`."""
+    if isinstance(value, type):
+        return 0
     if hasattr(value, "indptr"):
         return int(value.data.nbytes + value.indices.nbytes + value.indptr.nbytes)
     return int(getattr(value, "nbytes", 0))

@@ -15,9 +15,10 @@ from distributed.system import MEMORY_LIMIT
 
 from dfs.blocks.cluster import current_client, workers_of
 from dfs.errors import InputError
+from dfs.parameters import check_count
 
 MIB = 2**20
-ASSUMED_WORKER_MEMORY = 4096 * MIB
+ASSUMED_WORKER_MEMORY = 1536 * MIB
 BLOCKS_IN_MEMORY = 44
 """A task has several copies of its block, and most of a worker's memory is for what it holds."""
 
@@ -75,15 +76,33 @@ def current_resources() -> Resources:
         return Resources(1, threads, MEMORY_LIMIT, is_cluster=False)
     workers = list(workers_of(client).values())
     # A job queue may not yet have started all the workers that were asked of it.
-    count = max(1, len(workers), len(getattr(client.cluster, "plan", ())))
+    expected = dask.config.get("dfs.expected-workers", 1)
+    check_count("dfs.expected-workers", expected)
     return Resources(
-        count,
+        max(expected, len(workers), len(getattr(client.cluster, "plan", ()))),
         max((worker["nthreads"] for worker in workers), default=1),
         min(
             (worker["memory_limit"] for worker in workers if worker["memory_limit"]),
             default=ASSUMED_WORKER_MEMORY,
         ),
     )
+
+
+def resources_like(workers: int | None, threads: int | None, memory: int | str | None) -> Resources:
+    """The current resources, or a cluster that differs from them in these ways."""
+    now = current_resources()
+    if workers is None and threads is None and memory is None:
+        return now
+    if not now.is_cluster:
+        now = Resources(CPU_COUNT, 1, MEMORY_LIMIT // (workers or CPU_COUNT))
+    wanted = {
+        "workers": now.workers if workers is None else workers,
+        "threads_per_worker": now.threads if threads is None else threads,
+        "memory_limit": now.memory if memory is None else as_bytes("memory_limit", memory),
+    }
+    for name, value in wanted.items():
+        check_count(name, value)
+    return Resources(wanted["workers"], wanted["threads_per_worker"], wanted["memory_limit"])
 
 
 def gather_limit() -> int:

@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-import platform
 import warnings
 from abc import abstractmethod
-from collections.abc import Callable
+from copy import copy
 from dataclasses import fields
-from functools import cache
-from importlib.metadata import version
 from numbers import Integral
 from typing import Any, ClassVar, Self, TypeVar
 
@@ -18,20 +15,26 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from dfs.blocks.job import job
 from dfs.blocks.progress import stage, timed_stages
+from dfs.blocks.settings import assuming, resources_like
 from dfs.errors import InputError, SelectionWarning
 from dfs.estimators.columns import resolve_columns, resolve_count
+from dfs.estimators.order import Method, Order
+from dfs.estimators.recording import diagnostics_of, plain, versions
 from dfs.estimators.transform import LazyTransforms
 from dfs.graph.graph import Graph, adjacency_of
 from dfs.methods.outcome import Outcome
-from dfs.moments.scaled import Scaled, scale_matrix
+from dfs.moments.scaled import SCALES, Scaled, scale_matrix
 from dfs.parameters import check_choice, check_count
+from dfs.plan.admission import admit
+from dfs.plan.plan import Plan
+from dfs.plan.shape import Shape
 from dfs.records import Array
 from dfs.result.result import Result
 from dfs.selection.choose import Request, order_columns
 from dfs.source.checks import check_two_rows
 from dfs.source.matrix import IN_MEMORY_CHECKS, Matrix, as_matrix, in_memory_matrix, is_lazy_input
-from dfs.version import __version__
 
 Options = TypeVar("Options")
 
@@ -87,7 +90,7 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
     random_state: Any
 
     @abstractmethod
-    def _scorer(self, matrix: Matrix, seed: int) -> Callable[[Scaled], Outcome]:
+    def _prepare(self, matrix: Matrix, seed: int) -> Method:
         """Check the method's parameters, before any data is read, and return the method."""
 
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -100,28 +103,70 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
             current Dask client, or on threads if there is none.
         y : ignored
         """
-        check_choice("nan_policy", self.nan_policy, ("raise", "mean"))
-        seed = _seed(self.random_state)
         self.__dict__.pop("result_", None)  # a refit that fails must not look fitted
+        with job() as running, timed_stages() as seconds:
+            order = self._order(X)
+            admit(order.matrix, order.costs)
+            with stage("moments"):
+                data = scale_matrix(
+                    order.matrix,
+                    self.scale,
+                    excluded=order.excluded,
+                    nan_policy=self.nan_policy,
+                    seed=order.seed,
+                )
+            count = order.request.count
+            _check_enough_vary(data, count)
+            outcome = order.method.score(data)
+            with stage("selection"):
+                columns = order_columns(data, outcome.merits, order.request)
+            graph, diagnostics = (
+                Graph(outcome.graph),
+                diagnostics_of(data, outcome, running.resumed),
+            )
+        self.graph_ = graph
+        self._record(data, outcome, columns, count, diagnostics, seconds)
+        return self
+
+    def plan(
+        self,
+        X: Any,
+        *,
+        workers: int | None = None,
+        threads_per_worker: int | None = None,
+        memory_limit: int | str | None = None,
+    ) -> Plan:
+        """The blocks, passes and peak memory that `fit` would take, without reading the values.
+
+        Parameters
+        ----------
+        X : as for `fit`
+        workers, threads_per_worker, memory_limit : optional
+            Plan for a cluster like this, which need not exist. The default is the current one.
+
+        Examples
+        --------
+        >>> import dask.array as da, dfs
+        >>> X = da.zeros((2_000_000, 2048), dtype="float32", chunks=(4096, -1))
+        >>> dfs.MarkovSelector(50).plan(X, workers=2, memory_limit="1.5GB").fits
+        True
+        """
+        resources = resources_like(workers, threads_per_worker, memory_limit)
+        with assuming(resources):
+            order = copy(self)._order(X)
+            return Plan.of(self._method, Shape.of(order.matrix, resources), order.costs)
+
+    def _order(self, X: Any) -> Order:
+        check_choice("nan_policy", self.nan_policy, ("raise", "mean"))
+        check_choice("scale", self.scale, SCALES)
+        seed = _seed(self.random_state)
         matrix = self._take_in(X, seed)
         excluded = np.zeros(matrix.n_features, bool)
         excluded[resolve_columns("exclude", self.exclude, matrix.feature_names)] = True
         keep = resolve_columns("keep", self.keep, matrix.feature_names)
         count = resolve_count(self.n_features_to_select, keep, excluded)
         request = Request(count, self.selection, keep, self.max_redundancy)
-        score = self._scorer(matrix, seed)
-
-        with timed_stages() as seconds:
-            with stage("moments"):
-                data = scale_matrix(
-                    matrix, self.scale, excluded=excluded, nan_policy=self.nan_policy, seed=seed
-                )
-            _check_enough_vary(data, count)
-            outcome = score(data)
-            with stage("selection"):
-                order = order_columns(data, outcome.merits, request)
-        self._record(data, outcome, order[:count], np.argsort(order) + 1, seconds)
-        return self
+        return Order(matrix, excluded, self._prepare(matrix, seed), request, seed)
 
     def _take_in(self, X: Any, seed: int) -> Matrix:
         if is_lazy_input(X):
@@ -147,22 +192,16 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
         self,
         data: Scaled,
         outcome: Outcome,
-        picks: Array,
-        ranking: Array,
+        columns: Array,
+        count: int,
+        diagnostics: dict[str, Any],
         seconds: dict[str, float],
     ) -> None:
+        picks, ranking = columns[:count], np.argsort(columns) + 1
         self.scores_, self.selected_, self.ranking_ = outcome.merits.scores, picks, ranking
         self.history_ = np.array(outcome.convergence.history)
         self.n_iter_, self.converged_ = len(self.history_), outcome.convergence.converged
-        self.graph_ = Graph(outcome.graph)
         self.__dict__.update(outcome.attributes)
-        diagnostics = {
-            "scale": data.scale,
-            "constant_columns": np.flatnonzero(data.survey.constant).tolist(),
-            "filled_values": data.survey.filled,
-            "graph": outcome.graph.summary(),
-            **outcome.diagnostics,
-        }
         self.result_ = Result(
             method=self._method,
             feature_names=data.survey.matrix.feature_names,
@@ -172,10 +211,10 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
             n_samples=data.n_rows,
             history=self.history_,
             converged=self.converged_,
-            parameters={name: _plain(value) for name, value in self.get_params(deep=False).items()},
+            parameters={name: plain(value) for name, value in self.get_params(deep=False).items()},
             diagnostics=diagnostics,
             stage_seconds=seconds,
-            versions=dict(_versions()),
+            versions=dict(versions()),
         )
 
     def _get_support_mask(self) -> Array:
@@ -224,24 +263,3 @@ def _check_enough_vary(data: Scaled, count: int) -> None:
     if varying < count:
         message = f"Only {varying} columns vary, so the {count} selected include constant ones."
         warnings.warn(message, SelectionWarning, stacklevel=3)
-
-
-def _plain(value: Any) -> Any:
-    """A parameter as JSON can hold it. A graph or a generator is only named."""
-    if isinstance(value, np.generic):
-        return value.item()
-    if value is None or isinstance(value, str | int | float):
-        return value
-    if isinstance(value, list | tuple | set | range) or getattr(value, "ndim", 0) == 1:
-        return [
-            _plain(item)
-            for item in (value if isinstance(value, list | tuple | set) else np.asarray(value))
-        ]
-    return f"<{type(value).__name__}>"
-
-
-@cache
-def _versions() -> dict[str, str]:
-    libraries = ("dask", "numba", "numpy", "scikit-learn", "scipy", "zarr")
-    found = {name: version(name) for name in libraries}
-    return {"dfs": __version__, "python": platform.python_version(), **found}

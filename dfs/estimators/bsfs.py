@@ -1,12 +1,12 @@
 """The balanced spectral selector."""
 
-from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from dfs.estimators.on_samples import SampleGraphSelector
+from dfs.estimators.order import Method
 from dfs.methods.bsfs import BalancedOptions, bsfs
-from dfs.methods.outcome import Outcome
-from dfs.moments.scaled import Scaled
+from dfs.plan.methods import bsfs_costs
 from dfs.source.matrix import Matrix
 
 
@@ -124,7 +124,8 @@ class BalancedSpectralSelector(SampleGraphSelector):
         self.graph = graph
         self.random_state = random_state
 
-    def _scorer(self, matrix: Matrix, seed: int) -> Callable[[Scaled], Outcome]:
-        options, make_graph = self._options(BalancedOptions), self._graph_maker(matrix, seed)
+    def _prepare(self, matrix: Matrix, seed: int) -> Method:
+        options = self._options(BalancedOptions)
         options.cluster_count(matrix.n_rows)
-        return lambda data: bsfs(data, make_graph(data), options, seed)
+        score = partial(bsfs, options=options, seed=seed)
+        return self._on_graph(matrix, seed, score, partial(bsfs_costs, options=options))

@@ -1,12 +1,11 @@
 """The Laplacian Score selector."""
 
-from collections.abc import Callable
 from typing import Any
 
 from dfs.estimators.on_samples import SampleGraphSelector
+from dfs.estimators.order import Method
 from dfs.methods.laplacian import laplacian
-from dfs.methods.outcome import Outcome
-from dfs.moments.scaled import Scaled
+from dfs.plan.methods import laplacian_costs
 from dfs.source.matrix import Matrix
 
 
@@ -79,6 +78,5 @@ class LaplacianSelector(SampleGraphSelector):
         self.graph = graph
         self.random_state = random_state
 
-    def _scorer(self, matrix: Matrix, seed: int) -> Callable[[Scaled], Outcome]:
-        make_graph = self._graph_maker(matrix, seed)
-        return lambda data: laplacian(data, make_graph(data))
+    def _prepare(self, matrix: Matrix, seed: int) -> Method:
+        return self._on_graph(matrix, seed, laplacian, laplacian_costs)

@@ -1,15 +1,18 @@
 """The Markov-chain selector."""
 
-from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from dfs.blocks.progress import stage
 from dfs.estimators.base import Selector
+from dfs.estimators.order import Method
+from dfs.graph.adjacency import Adjacency
 from dfs.graph.features import FeatureGraphOptions, build_feature_graph
 from dfs.graph.graph import adjacency_of
 from dfs.methods.markov import WalkOptions, checked_prior, markov
-from dfs.methods.outcome import Outcome
 from dfs.moments.scaled import Scaled
+from dfs.plan.graphs import GraphSize, feature_graph_size
+from dfs.plan.methods import markov_costs
 from dfs.source.matrix import Matrix
 
 
@@ -24,7 +27,7 @@ class MarkovSelector(Selector):
     ----------
     n_features_to_select : int or float, default 0.3
         A count, or a fraction of the columns.
-    similarity, n_neighbors, threshold, quantile
+    similarity, n_neighbors, threshold, quantile, neighbors
         How the graph between columns is built: see `dfs.feature_graph`.
     damping : float in [0, 1], default 0.85
         The chance of following an edge, and not restarting from the prior.
@@ -59,6 +62,7 @@ class MarkovSelector(Selector):
         n_neighbors: int | str = "auto",
         threshold: float | None = None,
         quantile: float | None = None,
+        neighbors: str = "auto",
         damping: float = 0.85,
         prior: Any = None,
         tol: float = 1e-8,
@@ -78,6 +82,7 @@ class MarkovSelector(Selector):
         self.n_neighbors = n_neighbors
         self.threshold = threshold
         self.quantile = quantile
+        self.neighbors = neighbors
         self.damping = damping
         self.prior = prior
         self.tol = tol
@@ -92,17 +97,21 @@ class MarkovSelector(Selector):
         self.graph = graph
         self.random_state = random_state
 
-    def _scorer(self, matrix: Matrix, seed: int) -> Callable[[Scaled], Outcome]:
-        walk, prior = self._options(WalkOptions), checked_prior(self.prior, matrix.n_features)
+    def _prepare(self, matrix: Matrix, seed: int) -> Method:
+        prior = checked_prior(self.prior, matrix.n_features)
+        score = partial(markov, prior=prior, options=self._options(WalkOptions))
         if self.graph is not None:
             given = adjacency_of(self.graph, matrix.n_features, "columns")
-            return lambda data: markov(data, given, prior, walk)
+            return Method.on_graph(
+                lambda data: given, lambda shape: GraphSize.of(given), score, markov_costs
+            )
         edges = self._options(FeatureGraphOptions)
         edges.neighbor_count(matrix.n_features)
 
-        def score(data: Scaled) -> Outcome:
+        def build(data: Scaled) -> Adjacency:
             with stage("graph"):
-                graph = build_feature_graph(data, edges, seed).placed()
-            return markov(data, graph, prior, walk)
+                return build_feature_graph(data, edges, seed).placed()
 
-        return score
+        return Method.on_graph(
+            build, partial(feature_graph_size, options=edges), score, markov_costs
+        )

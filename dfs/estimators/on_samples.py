@@ -4,20 +4,32 @@ from collections.abc import Callable
 
 from dfs.blocks.progress import stage
 from dfs.estimators.base import Selector
+from dfs.estimators.order import Method
 from dfs.graph.adjacency import Adjacency
 from dfs.graph.graph import adjacency_of, check_symmetric
 from dfs.graph.samples import SampleGraphOptions, build_sample_graph
+from dfs.methods.outcome import Outcome
 from dfs.moments.scaled import Scaled
+from dfs.plan.graphs import GraphSize, sample_graph_size
+from dfs.plan.shape import Cost, Shape
 from dfs.source.matrix import Matrix
 
 
 class SampleGraphSelector(Selector):
-    def _graph_maker(self, matrix: Matrix, seed: int) -> Callable[[Scaled], Adjacency]:
-        """Check the user's graph, or the parameters of the one to build."""
+    def _on_graph(
+        self,
+        matrix: Matrix,
+        seed: int,
+        score: Callable[[Scaled, Adjacency], Outcome],
+        costs: Callable[[Shape, GraphSize], list[Cost]],
+    ) -> Method:
+        """The method that scores on the user's graph, or on one that it builds."""
         if self.graph is not None:
             given = adjacency_of(self.graph, matrix.n_rows, "rows")
             check_symmetric(given)
-            return lambda data: given
+            return Method.on_graph(
+                lambda data: given, lambda shape: GraphSize.of(given), score, costs
+            )
         options = self._options(SampleGraphOptions)
         options.neighbor_count(matrix.n_rows, matrix.is_sparse)
 
@@ -25,4 +37,4 @@ class SampleGraphSelector(Selector):
             with stage("graph"):
                 return build_sample_graph(data, options, seed).placed()
 
-        return build
+        return Method.on_graph(build, lambda shape: sample_graph_size(shape, options), score, costs)

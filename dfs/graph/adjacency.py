@@ -15,6 +15,7 @@ from dfs.blocks.rows import RowBlocks
 from dfs.blocks.settings import gather_limit, work_dir
 from dfs.blocks.sizing import block_bounds, blocks_at_once
 from dfs.blocks.sparse import LocalRows, SparseRows, transposed
+from dfs.errors import InputError
 from dfs.graph.operator import GraphOperator
 from dfs.kernels.block import reciprocal
 from dfs.records import Array
@@ -43,6 +44,12 @@ class Adjacency:
     def identity(self) -> list[str]:
         """What a checkpoint that depends on this graph is keyed on."""
         return [digest_of_blocks(self.weights.in_full()), digest_of_blocks(self.layout.rows)]
+
+    def check_has_edges(self) -> None:
+        if self.n_nodes - self.n_isolated < 2:
+            raise InputError(
+                "The graph has no edges between rows. Use more neighbours or a larger radius."
+            )
 
     def summary(self) -> dict[str, Any]:
         sizes = {"nodes": self.n_nodes, "weights": self.weights.nnz, "isolated": self.n_isolated}

@@ -16,7 +16,7 @@ from dfs.kernels.edges import Nearest
 from dfs.kernels.scaling import Scaling, project
 from dfs.kernels.search import Points, Wanted, search_among
 from dfs.kernels.tally import as_points
-from dfs.moments.components import principal_directions
+from dfs.moments.components import principal_components
 from dfs.moments.scaled import Scaled
 from dfs.records import Array, Block
 
@@ -44,11 +44,7 @@ def find_neighbors(data: Scaled, k: int, search: str, seed: int) -> Found:
     wanted = Wanted(data.factor, k)
     if is_exact(search, data.n_rows):
         return exact_search(data, points_of(data), wanted)
-    if _needs_projection(data):
-        basis = principal_directions(data, min(COMPONENTS, data.n_features), seed)
-    else:
-        basis = np.eye(data.n_features)
-    locate = partial(project, scaling=_scaling(data), basis=basis)
+    locate = partial(project, scaling=_scaling(data), basis=_basis(data, seed))
     row_bytes = data.cell_bytes * data.n_features
     return approximate_search(points_of(data), row_bytes, wanted, locate, FOR_AN_ANSWER, seed)
 
@@ -57,9 +53,8 @@ def find_graph_neighbors(data: Scaled, k: int, search: str, seed: int) -> Found:
     """Like `find_neighbors`, but an approximate search is on the leading principal components."""
     if is_exact(search, data.n_rows):
         return find_neighbors(data, k, search, seed)
-    width = min(COMPONENTS, data.n_features) if _needs_projection(data) else data.n_features
-    basis = principal_directions(data, width, seed) if width < data.n_features else np.eye(width)
-    specimens = data.survey.tally.specimens
+    basis, specimens = _basis(data, seed), data.survey.tally.specimens
+    width = basis.shape[1]
     projected, truths = (
         points_of(data).map(_project_and_check, _scaling(data), basis, specimens, k).as_tasks()
     ).unzip(2)
@@ -71,8 +66,13 @@ def find_graph_neighbors(data: Scaled, k: int, search: str, seed: int) -> Found:
     return replace(found, facts={**found.facts, "components": width, "recall_original": recall})
 
 
-def _needs_projection(data: Scaled) -> bool:
-    return data.n_features > WIDEST_UNPROJECTED
+def searched_width(n_features: int) -> int:
+    return COMPONENTS if n_features > WIDEST_UNPROJECTED else n_features
+
+
+def _basis(data: Scaled, seed: int) -> Array:
+    width = searched_width(data.n_features)
+    return principal_components(data, width, seed)[0] if width < data.n_features else np.eye(width)
 
 
 def _scaling(data: Scaled) -> Scaling:

@@ -9,8 +9,6 @@ from scipy import sparse
 from dfs.kernels.compiled import kernel, summing_kernel
 from dfs.records import Array, Block
 
-PAIRS_AT_ONCE = 16_384
-
 
 def working_dtype(dtype: Any) -> np.dtype[Any]:
     """float32 where it holds every value of `dtype` exactly, and float64 otherwise."""
@@ -122,28 +120,6 @@ def cross(left: Block, right: Block) -> Array:
     return as_dense(left.T @ right.astype(left.dtype, copy=False))
 
 
-def pair_distances(left: Block, right: Block, rows: Array, others: Array, factor: Array) -> Array:
-    """‖(left[rows] − right[others]) · factor‖² for each pair, from differences in float64."""
-    if not sparse.issparse(left):
-        return _dense_pair_distances(left, right, rows, others, factor)
-    distances = np.empty(len(rows))
-    for start in range(0, len(rows), PAIRS_AT_ONCE):
-        some = slice(start, start + PAIRS_AT_ONCE)
-        distances[some] = (left[rows[some]] - right[others[some]]).power(2) @ factor**2
-    return distances
-
-
-def roughness(weights: Block, values: Block) -> Array:
-    """Σ_ij weights_ij · (values_i − values_j)² for each column of `values`."""
-    if not sparse.issparse(values):
-        return _dense_roughness(weights.indptr, weights.indices, weights.data, values)
-    rows, total = entry_rows(weights), np.zeros(values.shape[1])
-    for start in range(0, weights.nnz, PAIRS_AT_ONCE):
-        some = slice(start, start + PAIRS_AT_ONCE)
-        total += weights.data[some] @ (values[rows[some]] - values[weights.indices[some]]).power(2)
-    return total
-
-
 def weighted_sums(block: Block, weights: Array) -> tuple[Array, Array]:
     """Σ_i w_i·x_i and Σ_i w_i·x_i² for each column, in float64."""
     if sparse.issparse(block):
@@ -168,28 +144,3 @@ def _dense_standardise(block: Array, shift: Array, factor: Array, out: Array) ->
         for j in range(block.shape[1]):
             out[i, j] = (block[i, j] - shift[j]) * factor[j]
     return out
-
-
-@summing_kernel
-def _dense_pair_distances(
-    left: Array, right: Array, rows: Array, others: Array, factor: Array
-) -> Array:
-    distances = np.empty(len(rows))
-    for pair in range(len(rows)):
-        a, b, total = left[rows[pair]], right[others[pair]], 0.0
-        for j in range(len(a)):
-            total += ((np.float64(a[j]) - np.float64(b[j])) * factor[j]) ** 2
-        distances[pair] = total
-    return distances
-
-
-@kernel
-def _dense_roughness(indptr: Array, indices: Array, weights: Array, values: Array) -> Array:
-    total = np.zeros(values.shape[1])
-    for i in range(len(indptr) - 1):
-        own = values[i]
-        for entry in range(indptr[i], indptr[i + 1]):
-            other, weight = values[indices[entry]], np.float64(weights[entry])
-            for j in range(len(total)):
-                total[j] += weight * np.float64(own[j] - other[j]) ** 2
-    return total

@@ -17,7 +17,6 @@ from scipy import sparse
 
 from dfs.kernels.block import (
     as_dense,
-    pair_distances,
     squared_norms,
     stack_rows,
     standardise,
@@ -25,6 +24,7 @@ from dfs.kernels.block import (
 )
 from dfs.kernels.compiled import kernel
 from dfs.kernels.edges import Nearest, Within
+from dfs.kernels.pairs import pair_distances
 from dfs.records import Array, Block, Payload
 
 TILE = 1008  # not a power of two, so that a tile's columns do not collide in the cache

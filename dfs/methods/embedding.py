@@ -10,7 +10,6 @@ from dfs.blocks.checkpoint import Bundle, resumable
 from dfs.blocks.progress import report_round
 from dfs.blocks.rows import RowBlocks
 from dfs.blocks.scratch import anchored
-from dfs.errors import InputError
 from dfs.graph.adjacency import Adjacency
 from dfs.kernels.draws import row_noise
 from dfs.methods.outcome import warn_unless_converged
@@ -22,10 +21,7 @@ LIVE_ITERATES = 4
 
 def most_components(graph: Adjacency) -> int:
     """Isolated nodes take no part, and one eigenvector is trivial."""
-    if graph.n_nodes - graph.n_isolated < 2:
-        raise InputError(
-            "The graph has no edges between rows. Use more neighbours or a larger radius."
-        )
+    graph.check_has_edges()
     return graph.n_nodes - graph.n_isolated - 1
 
 

@@ -15,7 +15,8 @@ from dfs.blocks.settings import Resources, current_resources
 from dfs.blocks.sizing import blocks_at_once
 from dfs.blocks.sparse import LocalRows
 from dfs.graph.adjacency import Adjacency
-from dfs.kernels.block import roughness, weighted_sums
+from dfs.kernels.block import weighted_sums
+from dfs.kernels.pairs import roughness
 from dfs.methods.outcome import Outcome
 from dfs.moments.scaled import Scaled
 from dfs.records import Array, Block
@@ -26,6 +27,8 @@ LEAST_WEIGHT = 1e-6
 
 
 def laplacian(data: Scaled, graph: Adjacency) -> Outcome:
+    graph.check_has_edges()
+
     def score() -> Bundle:
         return {"scores": laplacian_scores(data, graph.spread() if data.blocks.is_lazy else graph)}
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -80,6 +80,12 @@ class Scaled:
     def tolerance(self) -> float:
         """Values that differ by less than this share are equal but for rounding."""
         return 1e-5 if self.survey.matrix.dtype == np.float32 else 1e-10
+
+    def with_unit_columns(self) -> Scaled:
+        """The scaling under which G is the correlation matrix."""
+        inverse = reciprocal(np.sqrt(self.squared_lengths))
+        gram = None if self.gram is None else self.gram * inverse * inverse[:, None]
+        return replace(self, scale="zscore", factor=self.factor * inverse, gram=gram)
 
     def times(self, matrix: Array) -> RowBlocks:
         return self.survey.blocks.map(scaled_times, self.scaling, matrix)

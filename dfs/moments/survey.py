@@ -64,7 +64,7 @@ def survey(
     check_two_rows(matrix.n_rows)
     width, blocks = matrix.n_features, matrix.blocks
     excluded = np.zeros(width, bool) if excluded is None else excluded
-    specimens = sample_rows(matrix.n_rows, min(SPECIMENS, max(16, SPECIMEN_VALUES // width)), seed)
+    specimens = sample_rows(matrix.n_rows, specimen_count(width), seed)
     options = specimens, unit, with_comoment and width <= WIDEST_HELD_GRAM
     identity = [identity_of(matrix), excluded, seed, *options[1:]]
 
@@ -89,6 +89,10 @@ def survey(
         tally = tallied(blocks, "mended")
     blocks = blocks.map(unit_rows) if unit else blocks
     return Survey(matrix, blocks, tally, unit, constant & ~excluded, excluded, filled, identity)
+
+
+def specimen_count(n_features: int) -> int:
+    return min(SPECIMENS, max(16, SPECIMEN_VALUES // n_features))
 
 
 def without_comoment(found: Survey) -> Survey:

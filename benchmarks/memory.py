@@ -1,0 +1,114 @@
+"""Run jobs larger than the workers' memory, and compare the measured peaks with the plan's.
+
+    python -m benchmarks.memory FOLDER [--shapes tall wide sparse] [--methods bsfs markov laplacian]
+
+The stores are generated in FOLDER, and kept. With its scratch files, the tall one takes 35 GB.
+Peaks are the kernel's high-water marks of resident memory, so this needs Linux.
+"""
+
+import argparse
+import multiprocessing
+import re
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import dask
+import numpy as np
+from distributed import Client
+
+import dfs
+from benchmarks.shapes import Planted
+
+SHAPES = {
+    "tall": Planted(2_000_000, 2048),
+    "wide": Planted(2000, 100_000),
+    "sparse": Planted(200_000, 50_000, values_a_row=50),
+}
+SELECTORS = {
+    "bsfs": "BalancedSpectralSelector",
+    "markov": "MarkovSelector",
+    "laplacian": "LaplacianSelector",
+}
+PICKS = 20
+HEADER = (
+    "| shape | method | seconds | planted among the picks | worker peak, MB (plan) "
+    "| client peak, MB (plan) | restarts | passes (plan) | tasks | moved, MB |"
+)
+
+
+def peak_bytes() -> int:
+    kibibytes = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]
+    return 1024 * int(kibibytes)
+
+
+def received_bytes(dask_worker: Any) -> int:
+    return dask_worker.transfer_incoming_bytes_total
+
+
+def tasks_run(dask_worker: Any) -> int:
+    return dask_worker.state.executed_count
+
+
+def measure(shape: str, method: str, options: argparse.Namespace) -> str:
+    """One row of the table. The client, which also runs the scheduler, is a fresh process."""
+    planted, selector = SHAPES[shape], getattr(dfs, SELECTORS[method])(PICKS)
+    store = planted.store_in(options.folder)
+    cluster = {"n_workers": 2, "threads_per_worker": 1, "memory_limit": options.memory_limit}
+    with (
+        tempfile.TemporaryDirectory(dir=options.folder) as work,
+        dask.config.set(
+            {"dfs.work-dir": work if options.work_dir else None, "temporary-directory": work}
+        ),
+        Client(**cluster, host="127.0.0.1", dashboard_address="127.0.0.1:0") as client,
+    ):
+        workers, plan = set(client.nthreads()), selector.plan(store)
+        started = time.perf_counter()
+        selector.fit(store)
+        seconds = time.perf_counter() - started
+        worker_peak = max(client.run(peak_bytes).values())
+        restarts = len(workers - set(client.nthreads()))
+        tasks, moved = (sum(client.run(count).values()) for count in (tasks_run, received_bytes))
+    if options.verbose:
+        print(plan, selector.result_.stage_seconds, selector.result_.diagnostics, sep="\n")
+    cells = [
+        shape,
+        method,
+        f"{seconds:.0f}",
+        f"{np.isin(selector.selected_, planted.columns).sum()} of {PICKS}",
+        f"{worker_peak / 1e6:.0f} ({plan.worker_peak / 1e6:.0f})",
+        f"{peak_bytes() / 1e6:.0f} ({plan.client_peak / 1e6:.0f})",
+        restarts,
+        plan.to_frame()["passes"].sum(),
+        tasks,
+        f"{moved / 1e6:.0f}",
+    ]
+    return f"| {' | '.join(map(str, cells))} |"
+
+
+def in_fresh_process(function: Any, *arguments: Any) -> Any:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
+    parser.add_argument("--methods", nargs="+", choices=SELECTORS, default=list(SELECTORS))
+    parser.add_argument("--memory-limit", default="1.5GB")
+    parser.add_argument("--work-dir", action=argparse.BooleanOptionalAction, default=True)
+    parser.add_argument("--verbose", action="store_true", help="also show plans and stage times")
+    options = parser.parse_args()
+    options.folder.mkdir(parents=True, exist_ok=True)
+    print(HEADER, "|---" * (HEADER.count("|") - 1) + "|", sep="\n")
+    for shape in options.shapes:
+        in_fresh_process(SHAPES[shape].store_in, options.folder)
+        for method in options.methods:
+            print(in_fresh_process(measure, shape, method, options), flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,52 @@
+"""A fit that has been checked and not yet run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from dfs.graph.adjacency import Adjacency
+from dfs.methods.outcome import Outcome
+from dfs.moments.scaled import Scaled
+from dfs.plan.graphs import GraphSize
+from dfs.plan.passes import moments_cost, selection_cost, survey_bytes
+from dfs.plan.shape import Cost, Shape
+from dfs.records import Array
+from dfs.selection.choose import Request
+from dfs.source.matrix import Matrix
+
+
+@dataclass(frozen=True)
+class Method:
+    """How a selector scores the columns, and what that costs."""
+
+    score: Callable[[Scaled], Outcome]
+    costs: Callable[[Shape, Cost], list[Cost]]
+    """Of its own stages and then the given one, during which its graph is still in memory."""
+
+    @classmethod
+    def on_graph(
+        cls,
+        graph: Callable[[Scaled], Adjacency],
+        size: Callable[[Shape], GraphSize],
+        score: Callable[[Scaled, Adjacency], Outcome],
+        costs: Callable[[Shape, GraphSize], list[Cost]],
+    ) -> Method:
+        def all_costs(shape: Shape, last: Cost) -> list[Cost]:
+            return (found := size(shape)).with_later(*costs(shape, found), last)
+
+        return cls(lambda data: score(data, graph(data)), all_costs)
+
+
+@dataclass(frozen=True, eq=False)
+class Order:
+    matrix: Matrix
+    excluded: Array
+    method: Method
+    request: Request
+    seed: int
+
+    def costs(self, shape: Shape) -> list[Cost]:
+        selection = selection_cost(shape, self.request.selection, self.request.count)
+        later = self.method.costs(shape, selection)
+        return [moments_cost(shape), *(cost.beside(client=survey_bytes(shape)) for cost in later)]
