@@ -13,11 +13,13 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import PurePosixPath
 from typing import Any
 from uuid import uuid4
 
 import fsspec
 import numpy as np
+from fsspec.implementations.local import LocalFileSystem
 
 from dfs.errors import FormatError, InputError
 from dfs.parameters import listed
@@ -57,9 +59,10 @@ class Folder:
 
     def check_writable(self, overwrite: bool) -> None:
         """Refuse a place that holds anything but an earlier save, or that without `overwrite`."""
-        files, root = fsspec.url_to_fs(self.url)
-        if files.isfile(root):
-            raise InputError(f"{self.url} is a file. Name a new or empty folder.")
+        files, root = self._place()
+        for path in (root, *map(str, PurePosixPath(root).parents if _is_local(files) else ())):
+            if files.isfile(path):
+                raise InputError(f"{path} is a file. Name a new or empty folder.")
         names = self._names()
         if foreign := [name for name in names if name != MANIFEST and not OWN_FILE.fullmatch(name)]:
             raise InputError(
@@ -86,26 +89,33 @@ class Folder:
         """Make the save visible, and remove what an earlier one left."""
         body = {"content": content, "archives": [vars(archive) for archive in archives]}
         manifest = {"format": f"dfs-{self.kind}", "version": self.version, **body}
-        draft = f"dfs-{uuid4().hex}.json"
+        files, root = self._place()
+        # An object store shows a file only once it is whole. On a disk, that takes a rename.
+        draft = f"dfs-{uuid4().hex}.json" if _is_local(files) else MANIFEST
         self._write(draft, json.dumps({**manifest, "sha256": _digest(body)}, indent=1).encode())
-        files, root = fsspec.url_to_fs(self.url)
-        files.mv(f"{root}/{draft}", f"{root}/{MANIFEST}")
+        if draft != MANIFEST:
+            os.replace(f"{root}/{draft}", f"{root}/{MANIFEST}")
         for name in set(self._names()) - {archive.name for archive in archives}:
             if OWN_FILE.fullmatch(name):
                 files.rm_file(f"{root}/{name}")
 
     def open(self) -> tuple[dict[str, Any], list[Archive]]:
         """The content and the archives of a finished save."""
-        files, root = fsspec.url_to_fs(self.url)
+        files, root = self._place()
         if not files.exists(root):
             raise FileNotFoundError(f"{self.url} was not found.")
+        if files.isfile(root):
+            raise FormatError(f"{self.url} is a file. Name the folder of a saved {self.kind}.")
         if MANIFEST not in self._names():
             raise FormatError(f"{self.url} has no {MANIFEST}: it is no finished {self.kind}.")
         manifest = self._manifest()
-        if manifest.get("version") not in range(1, self.version + 1):
+        version = manifest.get("version")
+        if not isinstance(version, int) or version < 1:
+            raise FormatError(f"{self.url}/{MANIFEST} is damaged: its version is {version!r}.")
+        if version > self.version:
             raise FormatError(
-                f"{self.url} has format version {manifest.get('version')!r}, and this release "
-                f"reads up to {self.version}. Upgrade dfs."
+                f"{self.url} has format version {version}, and this release reads up to "
+                f"{self.version}. Upgrade dfs."
             )
         body = {key: manifest.get(key) for key in ("content", "archives")}
         if manifest.get("sha256") != _digest(body):
@@ -113,7 +123,7 @@ class Folder:
         return manifest["content"], [Archive(**entry) for entry in manifest["archives"]]
 
     def read_arrays(self, archive: Archive) -> dict[str, Array]:
-        files, root = fsspec.url_to_fs(self.url)
+        files, root = self._place()
         if not OWN_FILE.fullmatch(archive.name) or not files.exists(f"{root}/{archive.name}"):
             raise FormatError(f"{self.url} is incomplete: {archive.name} is missing.")
         content = files.cat_file(f"{root}/{archive.name}")
@@ -122,8 +132,12 @@ class Folder:
         with np.load(io.BytesIO(content), allow_pickle=False) as arrays:
             return dict(arrays)
 
+    def _place(self) -> tuple[Any, str]:
+        """A plain path is not parsed as a URL, in which "::" would cut it short."""
+        return fsspec.url_to_fs(self.url) if "://" in self.url else (LocalFileSystem(), self.url)
+
     def _manifest(self) -> dict[str, Any]:
-        files, root = fsspec.url_to_fs(self.url)
+        files, root = self._place()
         try:
             manifest = json.loads(files.cat_file(f"{root}/{MANIFEST}"))
         except ValueError as error:
@@ -134,15 +148,19 @@ class Folder:
         return manifest
 
     def _names(self) -> list[str]:
-        files, root = fsspec.url_to_fs(self.url)
+        files, root = self._place()
         files.invalidate_cache(root)
         paths = files.ls(root, detail=False) if files.isdir(root) else []
         return sorted(path.rstrip("/").rpartition("/")[2] for path in paths)
 
     def _write(self, name: str, content: bytes) -> None:
-        files, root = fsspec.url_to_fs(self.url)
+        files, root = self._place()
         files.makedirs(root, exist_ok=True)
         files.pipe_file(f"{root}/{name}", content)
+
+
+def _is_local(files: Any) -> bool:
+    return isinstance(files, LocalFileSystem)
 
 
 def _digest(body: Mapping[str, Any]) -> str:
