@@ -74,6 +74,11 @@ class Result:
             frozen = np.array(getattr(self, name))
             frozen.flags.writeable = False
             object.__setattr__(self, name, frozen)
+        object.__setattr__(self, "converged", bool(self.converged))  # JSON knows no numpy.bool
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.__post_init__()  # arrays come out of a pickle writeable
 
     @property
     def names(self) -> list[str]:
