@@ -17,6 +17,7 @@ from dfs.selection.ranking import first_best
 
 RIDGE = 1.0
 COPY = 0.999
+ROUNDING = 1e-12
 
 
 class Residual:
@@ -69,9 +70,12 @@ class Columns:
     def __init__(self, gram: Array, weights: Array) -> None:
         self._weights = weights
         self._totals = np.einsum("ji,ji,i->j", gram, gram, weights)
+        self._noise = ROUNDING * self._totals
 
     def gains(self, residual: Residual) -> Array:
-        return self._totals - self._weights * residual.diagonal**2
+        """What is left of a gain of 0 after rounding is cleared, so that such columns tie."""
+        gains = self._totals - self._weights * residual.diagonal**2
+        return np.where(gains > self._noise, gains, 0)
 
     def remove(self, pick: int, row: Array, residual: Residual) -> None:
         weighted = self._weights * row

@@ -6,6 +6,9 @@ import numpy as np
 
 from dfs.records import Array
 
+ROUNDING = 1e-6
+"""An |r| that is this little above the limit meets it, or no column would meet a limit of 0."""
+
 
 def below_redundancy(
     correlation: Array, order: Array, count: int, kept: Sequence[int], max_redundancy: float
@@ -16,7 +19,7 @@ def below_redundancy(
     for place in order[~np.isin(order, picks)].tolist():
         if len(picks) == count:
             break
-        if total[place] <= max_redundancy * len(picks):
+        if total[place] <= (max_redundancy + ROUNDING) * len(picks):
             picks.append(place)
             total += np.abs(correlation[place])
     return picks
