@@ -12,10 +12,10 @@ from dfs.records import Array
 
 
 def resolve_columns(name: str, columns: Any, feature_names: Array) -> Array:
-    """Indices, names or a mask, as distinct indices in the order given."""
+    """Indices, names or a mask, as distinct indices in the order given; those of a set ascend."""
     if columns is None:
         return np.empty(0, np.int64)
-    items: list[Any] = [columns] if isinstance(columns, str | Integral) else list(columns)
+    items: list[Any] = list(columns) if _is_collection(columns) else [columns]
     width = len(feature_names)
     if items and all(isinstance(item, bool | np.bool_) for item in items):
         if len(items) != width:
@@ -25,9 +25,7 @@ def resolve_columns(name: str, columns: Any, feature_names: Array) -> Array:
     for index, feature in enumerate(feature_names):
         for key in (feature, index, index - width):
             places.setdefault(key, []).append(index)
-    if unknown := [
-        item for item in items if not isinstance(item, str | Integral) or item not in places
-    ]:
+    if unknown := [item for item in items if not _is_key(item) or item not in places]:
         raise InputError(
             f"{name} has columns that are not among the {width} of X: {listed(unknown)}."
         )
@@ -35,7 +33,17 @@ def resolve_columns(name: str, columns: Any, feature_names: Array) -> Array:
         raise InputError(
             f"{name} has names that several columns share: {listed(shared)}. Use indices."
         )
-    return np.array(list(dict.fromkeys(places[item][0] for item in items)), np.int64)
+    indices = np.array(list(dict.fromkeys(places[item][0] for item in items)), np.int64)
+    # The order of a set of names changes from one process to the next.
+    return np.sort(indices) if isinstance(columns, set | frozenset) else indices
+
+
+def _is_collection(columns: Any) -> bool:
+    return np.iterable(columns) and not isinstance(columns, str)
+
+
+def _is_key(item: Any) -> bool:
+    return isinstance(item, str | Integral) and not isinstance(item, bool)
 
 
 def resolve_count(requested: Any, keep: Array, excluded: Array) -> int:
@@ -46,8 +54,9 @@ def resolve_count(requested: Any, keep: Array, excluded: Array) -> int:
     if not available:
         raise InputError(f"exclude leaves none of the {width} columns.")
     if isinstance(requested, Real) and 0 < float(requested) < 1:
-        # The nudge makes 0.29 of 100 columns 29.
-        return min(max(1, math.floor(float(requested) * width + 1e-9), len(keep)), available)
+        # The nudge makes 0.29 of 100 columns 29, in float32 too.
+        share = math.floor(float(requested) * width * (1 + 1e-7))
+        return min(max(1, share, len(keep)), available)
     if (
         isinstance(requested, bool)
         or not isinstance(requested, Integral)
