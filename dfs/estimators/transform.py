@@ -29,8 +29,10 @@ class LazyTransforms:
         check_is_fitted(self)
         if not is_lazy_input(X):
             reduced = SelectorMixin.transform(self, X)
+            if sparse.issparse(X) and X.format in ("csc", "coo"):  # scikit-learn made it CSR
+                return reduced.asformat(X.format)
             as_frame = isinstance(X, pd.DataFrame) and isinstance(reduced, np.ndarray)
-            return X.iloc[:, self.get_support()] if as_frame else reduced
+            return _frame_columns(self, X) if as_frame else reduced
         X = opened(X)
         columns = self.get_support(indices=True)
         array = X.X if isinstance(X, Dataset) else X
@@ -53,6 +55,13 @@ class LazyTransforms:
         array = X.X if isinstance(X, Dataset) else X.to_dask_array() if is_dask_frame(X) else X
         _check_width(self, array, support.sum())
         return _by_rows(array, len(support), _widened, support)
+
+
+def _frame_columns(selector: Any, frame: pd.DataFrame) -> pd.DataFrame:
+    """Names agree with `get_feature_names_out`, even after a fit on unnamed columns."""
+    reduced = frame.iloc[:, selector.get_support()]
+    renamed = column_names(frame) is not None and not hasattr(selector, "feature_names_in_")
+    return reduced.set_axis(selector.get_feature_names_out(), axis=1) if renamed else reduced
 
 
 def _check_width(selector: Any, array: Any, expected: int) -> None:
@@ -93,7 +102,7 @@ def _widened(block: Block, columns: Array) -> Block:
     if is_sparse(block):
         rows = block.tocsr()
         entries = rows.data, np.flatnonzero(columns)[rows.indices], rows.indptr
-        return type(rows)(entries, shape=(rows.shape[0], len(columns)))
+        return type(rows)(entries, shape=(rows.shape[0], len(columns))).asformat(block.format)
     wide = np.zeros((len(block), len(columns)), block.dtype)
     wide[:, columns] = block
     return wide
