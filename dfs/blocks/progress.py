@@ -37,6 +37,8 @@ def stage(name: str) -> Iterator[None]:
     token, started = _bar.set(bar), time.perf_counter()
     try:
         yield
+        if bar is not None:
+            bar.n = bar.total  # a step whose value was at hand never reported back
     finally:
         _bar.reset(token)
         if bar is not None:
