@@ -1,9 +1,15 @@
-"""Fixtures that say where the work runs."""
+"""Fixtures that say where the work runs, and on what."""
+
+from functools import partial
 
 import dask
+import numpy as np
 import pytest
 from distributed import Client, LocalCluster
 from hypothesis import HealthCheck, settings
+from scipy import sparse
+
+import dfs
 
 settings.register_profile(
     "repeatable",
@@ -43,3 +49,25 @@ def placement(request):
     """Run a test with graphs gathered into one process, and with graphs left in blocks."""
     with dask.config.set({"dfs.gather-limit": "256MiB" if request.param == "gathered" else 0}):
         yield request.param
+
+
+@pytest.fixture(params=["gathered", "distributed", "workers"])
+def everywhere(request):
+    """Both placements on threads, and then the distributed one on real worker processes."""
+    if request.param == "workers":
+        request.getfixturevalue("client")
+    with dask.config.set({"dfs.gather-limit": "256MiB" if request.param == "gathered" else 0}):
+        yield request.param
+
+
+@pytest.fixture(params=[np.asarray, sparse.csr_array], ids=["dense", "csr"])
+def stored(request):
+    """A function that puts a dense matrix in the form under test."""
+    return request.param
+
+
+@pytest.fixture(params=["BalancedSpectralSelector", "LaplacianSelector", "MarkovSelector"])
+def make_selector(request):
+    """Each selector's class, set for the three groups of the planted data."""
+    options = {"n_clusters": 3} if request.param == "BalancedSpectralSelector" else {}
+    return partial(getattr(dfs, request.param), **options)

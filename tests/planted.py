@@ -43,3 +43,23 @@ def factors(n_rows=60, n_columns=12, n_factors=3, *, seed=0):
     loadings = random.standard_normal((n_factors, n_columns))
     noise = random.standard_normal((n_rows, n_columns))
     return random.standard_normal((n_rows, n_factors)) @ loadings + noise + 2.0
+
+
+def with_zeros(X, *, seed=0):
+    """X with two fifths of its values set to zero, which makes it worth storing as CSR."""
+    return X * (np.random.default_rng(seed).random(X.shape) < 0.6)
+
+
+def weights(n_nodes=40, *, density=0.2, directed=False, seed=0):
+    """A dense adjacency matrix with random weights, which a ring keeps connected."""
+    random = np.random.default_rng(seed)
+    ring = np.roll(np.eye(n_nodes, dtype=bool), 1, axis=1)
+    edges = (random.random(ring.shape) < density) | ring
+    np.fill_diagonal(edges, False)
+    A = random.uniform(0.1, 1, ring.shape) * edges
+    return A if directed else np.maximum(A, A.T)
+
+
+def path(n_nodes):
+    """The graph 0–1–…, as CSR."""
+    return sparse.csr_array(np.eye(n_nodes, k=1) + np.eye(n_nodes, k=-1))

@@ -1,0 +1,102 @@
+"""A pass over X costs as much as the arithmetic, so the reads of each chunk are counted."""
+
+from collections import Counter
+
+import dask.array as da
+import numpy as np
+import pytest
+import zarr
+from zarr.storage import LocalStore
+
+import dfs
+from tests import planted
+
+X = planted.factors(80, 10)
+ROWS_A_CHUNK = 10
+
+# One pass for the moments and G, one for the neighbours, and one for A·X or ZᵀV.
+JOBS = {
+    "correlation": (dfs.correlation, 1),
+    "feature graph": (dfs.feature_graph, 1),
+    "sample graph": (dfs.sample_graph, 2),
+    "markov": (dfs.MarkovSelector(3).fit, 1),
+    "markov, filling": (dfs.MarkovSelector(3, nan_policy="mean").fit, 1),
+    "laplacian": (dfs.LaplacianSelector(3).fit, 3),
+    "laplacian, own graph": (dfs.LaplacianSelector(3, graph=planted.path(80)).fit, 2),
+    "laplacian, approximate": (dfs.LaplacianSelector(3, neighbors="approximate").fit, 3),
+    "bsfs, subspace": (dfs.BalancedSpectralSelector(3, n_clusters=3, subspace=True).fit, 3),
+}
+
+
+class Log:
+    """The reads of each chunk, kept in a file so that any process can add to them."""
+
+    def __init__(self, path):
+        self.path = path
+        path.touch()
+
+    def note(self, chunk):
+        with self.path.open("a") as file:
+            file.write(f"{chunk}\n")
+
+    def passes(self):
+        return max(Counter(self.path.read_text().split()).values(), default=0)
+
+
+class LoggedStore(LocalStore):
+    async def get(self, key, *arguments, **options):
+        if key.startswith("c/"):
+            Log(self.root.parent / "reads").note(key)
+        return await super().get(key, *arguments, **options)
+
+
+def logged(block, log, block_id=None):
+    log.note(block_id[0])
+    return block
+
+
+@pytest.fixture(params=["zarr", "dask"])
+def watched(request, tmp_path):
+    """X, and the log of its reads."""
+    log = Log(tmp_path / "reads")
+    if request.param == "dask":
+        chunked = da.from_array(X, chunks=(ROWS_A_CHUNK, -1))
+        return chunked.map_blocks(logged, log, meta=np.empty((0, 0))), log
+    zarr.create_array(tmp_path / "X", data=X, chunks=(ROWS_A_CHUNK, X.shape[1]))
+    return zarr.open_array(LoggedStore(tmp_path / "X", read_only=True), mode="r"), log
+
+
+@pytest.mark.parametrize("name", JOBS)
+def test_each_job_keeps_to_its_passes(placement, watched, name):
+    (job, most), (lazy, log) = JOBS[name], watched
+    job(lazy)
+    assert 1 <= log.passes() <= most
+
+
+@pytest.mark.parametrize("name", ["markov", "laplacian", "bsfs, subspace"])
+def test_workers_read_no_more(client, watched, name):
+    (job, most), (lazy, log) = JOBS[name], watched
+    job(lazy)
+    assert 1 <= log.passes() <= most
+
+
+def test_a_round_in_the_full_space_reads_twice(watched):
+    lazy, log = watched
+    fitted = dfs.BalancedSpectralSelector(3, n_clusters=3, subspace=False).fit(lazy)
+    assert 1 <= log.passes() <= 3 + 2 * fitted.n_iter_
+
+
+def test_transforms_read_nothing_until_they_are_computed(watched):
+    lazy, log = watched
+    fitted = dfs.MarkovSelector(3).fit(X)
+    restored = fitted.inverse_transform(fitted.transform(lazy))
+    fitted.set_output(transform="pandas").transform(lazy)
+    assert log.passes() == 0
+    restored.compute()
+    assert log.passes() == 1
+
+
+def test_fit_transform_reads_no_more_than_fit(watched):
+    lazy, log = watched
+    assert isinstance(dfs.MarkovSelector(3).fit_transform(lazy), da.Array)
+    assert log.passes() == 1

@@ -1,0 +1,81 @@
+import dask.array as da
+import numpy as np
+import pytest
+from scipy import linalg
+
+import dfs
+from dfs.selection.ranking import rank_order
+from tests import planted
+from tests.oracles import columns, selection
+
+X = planted.factors(80, 20, n_factors=4)
+
+
+def goal_of(fitted):
+    if isinstance(fitted, dfs.BalancedSpectralSelector):
+        return {"embedding": np.asarray(fitted.embedding_)}
+    return {"weights": np.maximum(fitted.scores_, 1e-6)}
+
+
+@pytest.mark.parametrize("keep", [[], [17, 2]], ids=str)
+def test_cover(make_selector, stored, keep):
+    fitted = make_selector(20, keep=keep, scale="zscore").fit(stored(X))
+    Z = columns.design(X, "zscore")
+    assert list(fitted.selected_) == selection.cover(Z, 20, keep=keep, **goal_of(fitted))
+
+
+def test_top(make_selector):
+    fitted = make_selector(5, selection="top").fit(X)
+    assert list(fitted.selected_) == selection.top(fitted.scores_, 5)
+
+
+@pytest.mark.parametrize("keep", [[], [17]], ids=str)
+def test_threshold(placement, keep):
+    fitted = dfs.LaplacianSelector(5, selection="threshold", max_redundancy=0.35, keep=keep).fit(X)
+    expected = selection.threshold(fitted.scores_, columns.correlation(X), 5, 0.35, keep)
+    assert list(fitted.selected_) == expected != selection.top(fitted.scores_, 5)
+
+
+def test_threshold_fills_up_by_rank_and_warns():
+    with pytest.warns(dfs.SelectionWarning, match="max_redundancy=0.1"):
+        fitted = dfs.MarkovSelector(12, selection="threshold", max_redundancy=0.1).fit(X)
+    expected = selection.threshold(fitted.scores_, columns.correlation(X), 12, 0.1)
+    assert list(fitted.selected_) == expected
+
+
+def test_threshold_zero_admits_columns_that_correlate_only_by_rounding():
+    uncorrelated = np.linalg.qr(columns.scaled(X, "center"))[0]
+    fitted = dfs.MarkovSelector(20, selection="threshold", max_redundancy=0).fit(uncorrelated)
+    assert list(fitted.selected_) == list(range(20))
+
+
+@pytest.mark.parametrize("rule", ["cover", "top", "threshold"])
+def test_a_smaller_selection_is_a_prefix_of_a_larger(make_selector, rule):
+    few, many = (make_selector(count, selection=rule).fit(X).selected_ for count in (3, 7))
+    assert list(few) == list(many[:3])
+
+
+def test_the_columns_that_were_not_picked_follow_by_score(make_selector):
+    fitted = make_selector(5).fit(X)
+    order = np.argsort(fitted.ranking_)
+    assert list(order[:5]) == list(fitted.selected_)
+    assert (np.diff(fitted.scores_[order[5:]]) <= 0).all()
+
+
+def test_cover_takes_copies_last(make_selector):
+    tripled = np.hstack([X[:, :5], -2 * X[:, :5], X[:, :5] + 1])
+    assert sorted(make_selector(15).fit(tripled).selected_[:5] % 5) == list(range(5))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("rows", [5, 32])
+def test_cover_breaks_the_tie_between_uncorrelated_columns_by_index(rows, dtype):
+    factorial = (linalg.hadamard(32)[:, 1:13] * np.linspace(0.3, 7, 12) + 0.1).astype(dtype)
+    fitted = dfs.MarkovSelector(6).fit(da.from_array(factorial, chunks=(rows, -1)))
+    assert list(fitted.selected_) == list(range(6))
+
+
+def test_scores_within_rounding_tie():
+    scores = np.array([-1, 1, 1 + 1e-12, 0, 1 + 1e-6, -1 + 1e-12, 0])
+    assert list(rank_order(scores, 1e-10)) == [4, 1, 2, 3, 6, 0, 5]
+    assert list(rank_order(scores, 1e-5)) == [1, 2, 4, 3, 6, 0, 5]
