@@ -1,0 +1,113 @@
+"""The quality of the selected columns on public data, beside baselines and targets."""
+
+import warnings
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable, Iterable
+from typing import TypeAlias
+
+import numpy as np
+from sklearn.feature_extraction.text import TfidfTransformer
+from threadpoolctl import threadpool_limits
+
+from benchmarks.contenders import BASELINES, SCIKIT_FEATURE, SELECTORS, Contender
+from benchmarks.data import add_fashion_argument, existing_folder, load_fashion, load_mat
+from benchmarks.judging import judge_dense, judge_text
+from benchmarks.tables import print_header, print_row
+from dfs.records import Array, Block
+
+Sets: TypeAlias = dict[str, tuple[Block, Array]]
+Judge: TypeAlias = Callable[[Block, Array], tuple[float, ...]]
+
+DENSE_SETS = ("COIL20", "ORL", "Yale", "Isolet", "lymphoma", "Fashion")
+TEXT_SETS = ("BASEHOCK", "PCMAC")
+DENSE_PICKS, TEXT_PICKS = 50, 100
+FASHION_ROWS = 3_000
+
+# The floor and the goal of the mean NMI and accuracy, under default settings.
+DENSE_TARGETS = {
+    "markov, cover": ((62.5, 83.0), (66.0, 87.0)),
+    "laplacian, cover": ((62.5, 83.0), (66.0, 87.0)),
+    "bsfs, cover": ((68.0, 84.5), (71.5, 88.0)),
+}
+TEXT_FLOOR = 88.0
+
+
+def measure(contender: Contender, sets: Sets, count: int, judge: Judge) -> Array:
+    """A row of figures for each set."""
+    figures = []
+    for X, labels in sets.values():
+        draws = np.atleast_2d(contender(X, count, len(np.unique(labels))))
+        with threadpool_limits(1):  # on data this small, threads cost more than they give
+            figures.append(np.mean([judge(X[:, columns], labels) for columns in draws], axis=0))
+    return np.array(figures)
+
+
+def print_dense_table(contenders: dict[str, Contender], sets: Sets) -> None:
+    title = f"{DENSE_PICKS} columns: NMI / accuracy, in percent"
+    print_header(title, ("", *sets, "mean", "floor", "goal"))
+    for name, contender in contenders.items():
+        figures = measure(contender, sets, DENSE_PICKS, judge_dense)
+        mean, verdicts = figures.mean(axis=0), ["", ""]
+        if name in DENSE_TARGETS and len(sets) == len(DENSE_SETS):
+            verdicts = [_verdict(_cell(bound), mean >= bound) for bound in DENSE_TARGETS[name]]
+        print_row(name, *map(_cell, figures), _cell(mean), *verdicts)
+
+
+def print_text_table(contenders: dict[str, Contender], sets: Sets) -> None:
+    title = f"{TEXT_PICKS} columns of sparse TF-IDF: accuracy, in percent"
+    print_header(title, ("", *sets, "mean", "floor", "goal"))
+    variance = measure(BASELINES["variance"], sets, TEXT_PICKS, judge_text)
+    for name, contender in contenders.items():
+        figures = measure(contender, sets, TEXT_PICKS, judge_text)
+        mean, verdicts = figures.mean(axis=0), ["", ""]
+        if name in DENSE_TARGETS and len(sets) == len(TEXT_SETS):
+            verdicts = [
+                _verdict(_cell([TEXT_FLOOR]), mean >= TEXT_FLOOR),
+                _verdict("above variance on both", figures > variance),
+            ]
+        print_row(name, *map(_cell, figures), _cell(mean), *verdicts)
+
+
+def _cell(figures: Iterable[float]) -> str:
+    return " / ".join(f"{figure:.1f}" for figure in figures)
+
+
+def _verdict(target: str, reached: Array) -> str:
+    return f"{target}: {'met' if reached.all() else 'missed'}"
+
+
+def _load(name: str, arguments: Namespace) -> tuple[Block, Array]:
+    if name == "Fashion":
+        X, labels = load_fashion(arguments.fashion, FASHION_ROWS)
+        return X.astype(np.float64), labels
+    X, labels = load_mat(arguments.folder, name)
+    return TfidfTransformer().fit_transform(X) if name in TEXT_SETS else X, labels
+
+
+def _parse_arguments() -> Namespace:
+    parser, names = ArgumentParser(description=__doc__), DENSE_SETS + TEXT_SETS
+    parser.add_argument("folder", type=existing_folder, help="with scikit-feature's .mat files")
+    add_fashion_argument(parser)
+    parser.add_argument("--sets", nargs="+", choices=names, default=names, help="only these")
+    parser.add_argument("--no-baselines", action="store_true", help="they take most of the time")
+    parser.add_argument("--scikit-feature", action="store_true", help="add its selectors")
+    return parser.parse_args()
+
+
+def main() -> None:
+    arguments = _parse_arguments()
+    warnings.filterwarnings("ignore", "The least populated class")  # lymphoma has classes of two
+    baselines = {} if arguments.no_baselines else BASELINES
+    peers = SCIKIT_FEATURE if arguments.scikit_feature else {}
+    dense, text = (
+        {name: _load(name, arguments) for name in names if name in arguments.sets}
+        for names in (DENSE_SETS, TEXT_SETS)
+    )
+    if dense:
+        print_dense_table(baselines | peers | SELECTORS, dense)
+    if text:
+        print_text_table(baselines | SELECTORS, text)
+
+
+if __name__ == "__main__":
+    main()
