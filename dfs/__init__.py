@@ -19,10 +19,11 @@ if TYPE_CHECKING:
         stationary_distribution,
     )
     from dfs.graph.graph import Graph
+    from dfs.plan.plan import Plan
     from dfs.result.result import Result, load_result
     from dfs.source.dataset import Dataset
     from dfs.source.opening import open_dataset
-    from dfs.writing.calls import convert
+    from dfs.writing.calls import apply, convert
 
 __all__ = [
     "BalancedSpectralSelector",
@@ -33,10 +34,12 @@ __all__ = [
     "InputError",
     "LaplacianSelector",
     "MarkovSelector",
+    "Plan",
     "Result",
     "SelectionWarning",
     "TooLargeError",
     "__version__",
+    "apply",
     "convert",
     "correlation",
     "feature_graph",
@@ -55,7 +58,9 @@ _MODULES = {
     "Graph": "graph.graph",
     "LaplacianSelector": "estimators.laplacian",
     "MarkovSelector": "estimators.markov",
+    "Plan": "plan.plan",
     "Result": "result.result",
+    "apply": "writing.calls",
     "convert": "writing.calls",
     "correlation": "functions",
     "feature_graph": "functions",

@@ -7,7 +7,7 @@ import traceback
 import warnings
 from collections.abc import Sequence
 
-from dfs.cli import demo, select
+from dfs.cli import apply, convert, demo, inspect, select
 from dfs.cli.terminal import escape_unencodable, show_warning, tell
 from dfs.errors import ClusterError, InputError
 from dfs.version import __version__
@@ -15,7 +15,10 @@ from dfs.version import __version__
 # A command is a module with a docstring, `add_arguments(parser)` and `run(arguments)`.
 COMMANDS = {
     "demo": demo,
+    "inspect": inspect,
+    "convert": convert,
     "select": select,
+    "apply": apply,
 }
 
 BAD_INPUT = (InputError, FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError)

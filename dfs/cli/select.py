@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import json
 from argparse import ArgumentParser, Namespace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from dfs.cli.cluster import add_cluster_arguments, running_as_asked
 from dfs.cli.inputs import add_input_arguments, open_input
@@ -22,7 +21,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     output = parser.add_argument_group("output")
     output.add_argument("--out", metavar="RUN", help="save the result in this new or empty folder")
     output.add_argument("--overwrite", action="store_true", help="replace an earlier result there")
-    output.add_argument("--json", action="store_true", help="print one JSON object, not a table")
+    printed = output.add_mutually_exclusive_group()
+    printed.add_argument("--json", action="store_true", help="print one JSON object, not a table")
+    printed.add_argument("--csv", action="store_true", help="print every column's rank, as CSV")
     add_cluster_arguments(parser)
     add_method_arguments(parser)
 
@@ -41,7 +42,10 @@ def run(arguments: Namespace) -> None:
             result.save(arguments.out, overwrite=arguments.overwrite)
             tell(f"Saved in {arguments.out}")
     finally:  # a full disk must not cost the user the answer
-        (_print_json if arguments.json else _print_picks)(result)
+        if arguments.json or arguments.csv:
+            print(result.to_json() if arguments.json else result.to_csv(), end="")
+        else:
+            _print_picks(result)
 
 
 def _check_destinations(arguments: Namespace) -> None:
@@ -49,7 +53,9 @@ def _check_destinations(arguments: Namespace) -> None:
 
     source = {"the input": arguments.input}
     check_destination("--out", arguments.out, outside=source)
-    check_destination("--work-dir", arguments.work_dir, outside={**source, "--out": arguments.out})
+    check_destination(
+        "--work-dir", arguments.work_dir, outside={**source, "--out": [arguments.out]}
+    )
     if arguments.out is not None:
         result_folder(arguments.out).check_writable(arguments.overwrite)
 
@@ -60,19 +66,3 @@ def _print_picks(result: Result) -> None:
         for rank, column in enumerate(result.selected, start=1)
     )
     print_table(("rank", "column", "score", "name"), rows, align=">>><")
-
-
-def _print_json(result: Result) -> None:
-    content: dict[str, Any] = {
-        "method": result.method,
-        "selected": result.selected.tolist(),
-        "names": result.names,
-        "scores": result.scores.tolist(),
-        "n_samples": result.n_samples,
-        "converged": result.converged,
-        "parameters": result.parameters,
-        "diagnostics": result.diagnostics,
-        "stage_seconds": result.stage_seconds,
-        "versions": result.versions,
-    }
-    print(json.dumps(content))

@@ -5,6 +5,8 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from dfs.redaction import redacted
+
 
 def harmless(text: object) -> str:
     r"""Spell out control characters, so that a user's text cannot drive the terminal.
@@ -21,7 +23,7 @@ def escape_unencodable() -> None:
 
 
 def tell(line: str) -> None:
-    print(harmless(line), file=sys.stderr, flush=True)
+    print(harmless(redacted(line)), file=sys.stderr, flush=True)
 
 
 def show_warning(message: Warning | str, *_: Any, **__: Any) -> None:

@@ -1,20 +1,29 @@
-"""Transforms that leave lazy input lazy."""
+"""Transforms that return the kind of thing they were given, and leave lazy input lazy."""
 
 from typing import Any
 
 import dask.array as da
 import numpy as np
-import pandas as pd
 from scipy import sparse
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from dfs.errors import InputError
 from dfs.records import Array, Block
-from dfs.source.checks import check_matrix
+from dfs.source.checks import check_matrix, check_same_features
 from dfs.source.dask_array import is_sparse
-from dfs.source.dataset import Dataset
-from dfs.source.matrix import column_names, is_dask_frame, is_lazy_input, opened
+from dfs.source.kinds import (
+    is_anndata_object,
+    is_dask_frame,
+    is_data_array,
+    is_frame,
+    is_pandas_frame,
+)
+from dfs.source.matrix import is_lazy_input, string_names
+from dfs.source.opening import is_location, open_dataset
+from dfs.source.options import Reading
+from dfs.source.stores.dimensioned import xarray_axis
+from dfs.source.tables.frames import frame_roles
 
 
 class LazyTransforms:
@@ -23,64 +32,86 @@ class LazyTransforms:
     def transform(self: Any, X: Any) -> Any:
         """The selected columns of X, in their order in X.
 
-        An array or frame comes back as the same kind. A Zarr array, dataset or path comes back as
-        a Dask array. Of lazy input nothing is read: only its shape and names are checked.
+        An array, frame, AnnData or DataArray comes back as the same kind. A Zarr array, dataset or
+        path comes back as a Dask array. Of lazy input only the shape and the names are checked.
         """
         check_is_fitted(self)
+        columns = self.get_support(indices=True)
         if not is_lazy_input(X):
             reduced = SelectorMixin.transform(self, X)
             if sparse.issparse(X) and X.format in ("csc", "coo"):  # scikit-learn made it CSR
                 return reduced.asformat(X.format)
-            as_frame = isinstance(X, pd.DataFrame) and isinstance(reduced, np.ndarray)
-            return _frame_columns(self, X) if as_frame else reduced
-        X = opened(X)
-        columns = self.get_support(indices=True)
-        array = X.X if isinstance(X, Dataset) else X
-        _check_width(self, array, self.n_features_in_)
-        _check_names(column_names(X), getattr(self, "feature_names_in_", None))
-        if is_dask_frame(X):
-            return X.iloc[:, columns.tolist()]
+            as_frame = is_pandas_frame(X) and isinstance(reduced, np.ndarray)
+            return _frame_columns(self, X, columns) if as_frame else reduced
+        if is_frame(X):
+            return _frame_columns(self, X, _features_of(self, X)[columns])
+        array, names = _array_and_names(X)
+        _check_columns(self, array.shape[1], names)
+        if is_anndata_object(X):
+            return X[:, columns] if X.isbacked else X[:, columns].copy()
+        if is_data_array(X):
+            return X.isel({X.dims[1 - xarray_axis(X, None)]: columns})
         return _by_rows(array, len(columns), _narrowed, columns)
 
     def fit_transform(self: Any, X: Any, y: Any = None) -> Any:
         """Fit, and return the selected columns of X."""
-        X = opened(X)
+        X = open_dataset(X) if is_location(X) else X
         return self.fit(X, y).transform(X)
 
     def inverse_transform(self: Any, X: Any) -> Any:
         """Put the selected columns back in their places, among columns of zeros."""
-        if not is_lazy_input(X):
+        if not is_lazy_input(X) or is_pandas_frame(X):
             return SelectorMixin.inverse_transform(self, X)
-        X, support = opened(X), self.get_support()
-        array = X.X if isinstance(X, Dataset) else X.to_dask_array() if is_dask_frame(X) else X
-        _check_width(self, array, support.sum())
+        support = self.get_support()
+        array, _ = _array_and_names(X.to_dask_array() if is_dask_frame(X) else X)
+        _check_width(self, array.shape[1], support.sum())
         return _by_rows(array, len(support), _widened, support)
 
+    def get_feature_names_out(self: Any, input_features: Any = None) -> Array:
+        """The names of the selected columns, in their order in X."""
+        # A pipeline passes the names of a frame's other columns too.
+        if input_features is not None and hasattr(self, "feature_names_in_"):
+            fitted = set(self.feature_names_in_)
+            input_features = [name for name in input_features if name in fitted] or input_features
+        return SelectorMixin.get_feature_names_out(self, input_features)
 
-def _frame_columns(selector: Any, frame: pd.DataFrame) -> pd.DataFrame:
+
+def _array_and_names(X: Any) -> tuple[da.Array, Array | None]:
+    if isinstance(X, da.Array):  # opening it would compute any unknown chunk sizes
+        check_matrix(X.shape, X.dtype, may_be_empty=True)
+        return X, None
+    dataset = open_dataset(X)
+    return dataset.X, dataset.feature_names if dataset._named else None
+
+
+def _features_of(selector: Any, frame: Any) -> Array:
+    """The places of a frame's features. One that the fit used is one, whatever it is called."""
+    fitted = set(getattr(selector, "feature_names_in_", ()))
+    reading = Reading(as_features=tuple(name for name in frame.columns if name in fitted))
+    features = frame_roles(frame, reading).features
+    _check_columns(selector, len(features), string_names(frame.columns[features]))
+    return np.array(features)
+
+
+def _frame_columns(selector: Any, frame: Any, columns: Array) -> Any:
     """Names agree with `get_feature_names_out`, even after a fit on unnamed columns."""
-    reduced = frame.iloc[:, selector.get_support()]
-    renamed = column_names(frame) is not None and not hasattr(selector, "feature_names_in_")
-    return reduced.set_axis(selector.get_feature_names_out(), axis=1) if renamed else reduced
+    reduced = frame.iloc[:, columns.tolist()]
+    if string_names(frame.columns) is not None and not hasattr(selector, "feature_names_in_"):
+        reduced.columns = selector.get_feature_names_out().tolist()
+    return reduced
 
 
-def _check_width(selector: Any, array: Any, expected: int) -> None:
-    if not is_dask_frame(array):
-        check_matrix(array.shape, array.dtype, may_be_empty=True)
-    width = len(array.columns) if is_dask_frame(array) else array.shape[1]
+def _check_columns(selector: Any, width: int, names: Array | None) -> None:
+    _check_width(selector, width, selector.n_features_in_)
+    if names is not None and hasattr(selector, "feature_names_in_"):
+        check_same_features(names, selector.feature_names_in_)
+
+
+def _check_width(selector: Any, width: int, expected: int) -> None:
     if width != expected:
         raise InputError(
             f"X has {width} features, but {type(selector).__name__} is expecting {expected} "
             "features as input."
-        )
-
-
-def _check_names(names: Array | None, fitted: Array | None) -> None:
-    if names is not None and fitted is not None and (names != fitted).any():
-        column = int((names != fitted).argmax())
-        raise InputError(
-            "The feature names should match those that were passed during fit. Column "
-            f"{column} is {names[column]!r}, and was {fitted[column]!r}."
         )
 
 

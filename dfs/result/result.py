@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from dataclasses import dataclass
 from html import escape
 from typing import TYPE_CHECKING, Any
@@ -11,6 +12,8 @@ import numpy as np
 from dfs.blocks.folder import Folder, Location
 from dfs.errors import FormatError
 from dfs.records import Array
+from dfs.result.export import as_csv, as_json, write_export
+from dfs.source.checks import check_same_features, distinct_names
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -108,6 +111,41 @@ class Result:
         content |= {"selected_names": self.names, "feature_names": self.feature_names.tolist()}
         archive = folder.write_arrays({name: getattr(self, name) for name in ARRAYS})
         folder.commit(content, [archive])
+
+    def to_csv(self, path: Location | None = None, *, overwrite: bool = False) -> str:
+        """`to_frame` as CSV text, which is also written to `path` if there is one.
+
+        A name that a spreadsheet would run as a formula gets an apostrophe before it. `overwrite`
+        replaces an earlier export, and nothing else.
+        """
+        text = as_csv(self)
+        if path is not None:  # Excel reads UTF-8 only after a byte-order mark
+            write_export(text.encode("utf-8-sig"), path, overwrite)
+        return text
+
+    def to_json(self, path: Location | None = None, *, overwrite: bool = False) -> str:
+        """The object that ``dfs select --json`` prints. The parameters are those of `to_csv`."""
+        text = as_json(self)
+        if path is not None:
+            write_export(text.encode(), path, overwrite)
+        return text
+
+    def annotate(self, adata: Any, prefix: str = "dfs") -> None:
+        """Add the columns dfs_score, dfs_rank and dfs_selected to `adata.var`, in place.
+
+        The parameters go to ``adata.uns["dfs"]``. To use the selection, take
+        ``adata[:, adata.var["dfs_selected"]]``, or give scanpy ``mask_var="dfs_selected"``.
+        """
+        check_same_features(distinct_names(adata.var_names), self.feature_names)
+        frame = self.to_frame().sort_index()
+        for column in ("score", "rank", "selected"):
+            adata.var[f"{prefix}_{column}"] = frame[column].to_numpy(copy=True)
+        # HDF5 holds neither None in every release of anndata, nor lists of mixed types.
+        plain = {
+            name: value if isinstance(value, str | int | float) else json.dumps(value)
+            for name, value in self.parameters.items()
+        }
+        adata.uns[prefix] = {"method": self.method, "params": plain}
 
     def __repr__(self) -> str:
         return f"<dfs.Result: {self._headline()}>"

@@ -52,3 +52,19 @@ def distinct_names(names: Iterable[Any]) -> Array:
             texts[place] = f"{name}.{repeats[name]}"
             taken.add(texts[place])
     return np.array(texts, dtype=object)
+
+
+def check_same_features(names: Array, fitted: Array) -> None:
+    """Require the columns that a fit had. Where either side names none, only their number."""
+    if len(names) != len(fitted):
+        raise InputError(
+            f"The input has {len(names)} features, but the selection was made among {len(fitted)}. "
+            "Give it the columns that the fit had, read with the same options."
+        )
+    unnamed = default_names(len(names))
+    if (names != fitted).any() and (names != unnamed).any() and (fitted != unnamed).any():
+        column = int((names != fitted).argmax())
+        raise InputError(
+            "The feature names should match those that were passed during fit. Column "
+            f"{column} is {names[column]!r}, and was {fitted[column]!r}."
+        )

@@ -6,8 +6,12 @@ process reads the blocks in turn, the file stays open instead, and is decoded on
 
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from typing import Any, TypeVar
+
+from dfs.blocks import progress
+from dfs.blocks.rows import RowBlocks
+from dfs.blocks.tasks import evaluate
 
 T = TypeVar("T")
 
@@ -16,22 +20,24 @@ MOST_KEPT_OPEN = 4
 _kept: ContextVar[dict[Hashable, tuple[Any, ExitStack]] | None] = ContextVar("kept", default=None)
 
 
-@contextmanager
-def in_sequence() -> Iterator[None]:
-    """Keep cursors open from one block to the next."""
+def one_by_one(blocks: RowBlocks) -> Iterator[Any]:
+    """Blocks that read themselves, read by this process in their order."""
     kept: dict[Hashable, tuple[Any, ExitStack]] = {}
-    token = _kept.set(kept)
+    context = copy_context()
+    context.run(_kept.set, kept)
+    progress.expect(len(blocks.parts))
     try:
-        yield
+        for part in blocks.parts:
+            yield context.run(evaluate, part)
+            progress.advance()
     finally:
-        _kept.reset(token)
         for _, closing in kept.values():
             closing.close()
 
 
 @contextmanager
 def cursor(key: Hashable, opener: Callable[[], AbstractContextManager[T]]) -> Iterator[T]:
-    """What `opener` opens: afresh, or within `in_sequence` as the last block left it."""
+    """What `opener` opens: afresh, or within `one_by_one` as the last block left it."""
     kept = _kept.get()
     if kept is None:
         with opener() as fresh:

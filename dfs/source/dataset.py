@@ -71,6 +71,11 @@ class Dataset:
 
         It holds numbers, with NaN for a missing one; or `str`, with "" for a missing one.
         """
+        self._check_label(name)
+        blocks, (dtype,) = self._labels.read([name])
+        return blocks.map(getitem, 0).to_dask((), dtype)
+
+    def _check_label(self, name: str) -> None:
         if name not in self.label_names:
             known = listed(self.label_names, most=30) or "none"
             hint = f" {name!r} is a feature: set it aside with labels= (--labels)."
@@ -78,8 +83,6 @@ class Dataset:
                 f"The input has no label column {name!r}. It has: {known}."
                 + (hint if name in self.feature_names else "")
             )
-        blocks, (dtype,) = self._labels.read([name])
-        return blocks.map(getitem, 0).to_dask((), dtype)
 
     def __repr__(self) -> str:
         kind = "sparse" if sparse.issparse(self.X._meta) else "dense"

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-import re
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import IO, Any
+from uuid import uuid4
 from zipfile import ZipFile
 
 import fsspec
@@ -16,15 +18,10 @@ from fsspec.implementations.local import LocalFileSystem
 from dfs.blocks.folder import Location, absolute
 from dfs.blocks.settings import MIB
 from dfs.errors import InputError
+from dfs.redaction import redacted
 from dfs.source.extras import require
 
 READ_AHEAD = 4 * MIB
-SECRETS_IN_URL = re.compile(r"(?<=://)[^/\s]*@|\?[^\s'\"=]*=[^\s'\"]*[^\s'\".,:]")
-
-
-def redacted(text: str) -> str:
-    """The text without the passwords and signed queries of its URLs."""
-    return SECRETS_IN_URL.sub("", text) if "://" in text else text
 
 
 @contextmanager
@@ -73,11 +70,17 @@ class File:
         return str(self).rpartition("/")[2]
 
     @property
+    def parent(self) -> File:
+        return replace(self, url=self.url.rpartition("/")[0] or "/")
+
+    @property
     def is_local(self) -> bool:
         return isinstance(self.system()[0], LocalFileSystem)
 
     def system(self) -> tuple[Any, str]:
         """The file system, and the path on it."""
+        if "://" not in self.url:  # as a URL, a path would be cut short at any "::"
+            return LocalFileSystem(), self.url
         return fsspec.url_to_fs(self.url, **self.storage_options)
 
     def kind(self) -> str | None:
@@ -95,6 +98,21 @@ class File:
         files, root = self.system()
         files.invalidate_cache()
         return [path.removeprefix(root).lstrip("/") for path in files.find(root)]
+
+    def write(self, content: bytes) -> None:
+        """A bucket shows a file only once it is whole. On a disk, that takes a rename."""
+        files, path = self.system()
+        if not self.is_local:
+            files.pipe_file(path, content)
+            return
+        folder = os.path.dirname(path)
+        draft = f"{folder}/dfs-draft-{uuid4().hex}"
+        os.makedirs(folder, exist_ok=True)
+        try:
+            files.pipe_file(draft, content)
+            os.replace(draft, path)
+        finally:
+            Path(draft).unlink(missing_ok=True)
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:

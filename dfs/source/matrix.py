@@ -2,30 +2,33 @@
 
 from __future__ import annotations
 
-import os
-import sys
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import dask.array as da
 import numpy as np
 import zarr
-from pandas.api.types import is_numeric_dtype
+from dask.utils import format_bytes
 from scipy import sparse
 from sklearn.utils import check_array
 
 from dfs.blocks.rows import RowBlocks
-from dfs.errors import InputError
+from dfs.blocks.settings import MIB
+from dfs.errors import TooLargeError
 from dfs.kernels.block import as_float, working_dtype
 from dfs.kernels.draws import sample_rows
-from dfs.parameters import listed
 from dfs.records import Array, Block
 from dfs.source.arrays.in_memory import blocks_of
 from dfs.source.checks import check_matrix, default_names
-from dfs.source.dask_array import dask_blocks, is_sparse, with_known_chunks
 from dfs.source.dataset import Dataset
-from dfs.source.opening import open_dataset
+from dfs.source.kinds import is_anndata_object, is_dask_frame, is_data_array, is_pandas_frame
+from dfs.source.opening import is_location, open_dataset, warn_of_reading
+from dfs.source.options import Reading
 from dfs.source.origin import Origin
+from dfs.source.tables.frames import frame_roles
+
+LARGEST_UNDIVIDED = 2048 * MIB
 
 # Bad values are found in the first pass, which can name their columns.
 IN_MEMORY_CHECKS: dict[str, Any] = {"accept_sparse": "csr", "ensure_all_finite": False}
@@ -44,6 +47,8 @@ class Matrix:
     """None where the values do not come straight from files."""
     nnz: int | None = None
     """The stored values of a sparse matrix, where they can be counted without a pass."""
+    set_aside: Mapping[str, str] = field(default_factory=dict)
+    """The columns of a table that are not among the features, each with the reason."""
 
     @property
     def n_rows(self) -> int:
@@ -61,42 +66,45 @@ class Matrix:
         return replace(self, blocks=blocks, nnz=nnz)
 
 
-def is_dask_frame(data: Any) -> bool:
-    frames = sys.modules.get("dask.dataframe")  # slow to import, and needs pyarrow
-    return frames is not None and isinstance(data, frames.DataFrame)
-
-
 def is_lazy_input(data: Any) -> bool:
-    kinds = str | os.PathLike | Dataset | zarr.Array | da.Array
-    return isinstance(data, kinds) or is_dask_frame(data)
-
-
-def opened(data: Any) -> Any:
-    """A path or a Zarr array as a dataset. Other input stays as it is."""
-    return open_dataset(data) if isinstance(data, str | os.PathLike | zarr.Array) else data
-
-
-def column_names(data: Any) -> Array | None:
-    """A dataset's or a frame's names. As in scikit-learn, only strings count."""
-    if isinstance(data, Dataset):
-        return data.feature_names if data._named else None
-    names = list(getattr(data, "columns", []))
-    return np.array(names, object) if names and all(isinstance(n, str) for n in names) else None
+    """Whether dfs opens this input itself. The rest goes through scikit-learn's validation."""
+    if is_pandas_frame(data):
+        return not data.empty and bool(frame_roles(data, Reading()).labels)
+    return (
+        isinstance(data, Dataset | zarr.Array | zarr.Group | da.Array)
+        or is_location(data)
+        or is_dask_frame(data)
+        or is_anndata_object(data)
+        or is_data_array(data)
+    )
 
 
 def as_matrix(data: Any) -> Matrix:
-    data = opened(data)
-    names = column_names(data)
-    if isinstance(data, Dataset):
-        matrix = _matrix(data._blocks, data.X, is_sparse(data.X._meta), names)
-        return replace(matrix, origin=data._origin, nnz=data._nnz)
-    if is_dask_frame(data):
-        data = _frame_values(data)
-    if isinstance(data, da.Array):
-        check_matrix(data.shape, data.dtype)
-        data = with_known_chunks(data)
-        return _matrix(dask_blocks(data), data, is_sparse(data._meta), names)
-    return in_memory_matrix(check_array(data, **IN_MEMORY_CHECKS), names)
+    if not is_lazy_input(data):
+        names = string_names(getattr(data, "columns", ()))
+        return in_memory_matrix(check_array(data, **IN_MEMORY_CHECKS), names)
+    dataset = open_dataset(data)
+    check_divisible(dataset)
+    warn_of_reading(dataset)
+    names = dataset.feature_names if dataset._named else None
+    matrix = _matrix(dataset._blocks, dataset.X, sparse.issparse(dataset.X._meta), names)
+    return replace(matrix, origin=dataset._origin, nnz=dataset._nnz, set_aside=dataset.set_aside)
+
+
+def string_names(columns: Any) -> Array | None:
+    """A frame's names. As in scikit-learn, only strings count."""
+    names = list(columns)
+    return np.array(names, object) if names and all(isinstance(n, str) for n in names) else None
+
+
+def check_divisible(dataset: Dataset) -> None:
+    if dataset._undivided > LARGEST_UNDIVIDED:
+        raise TooLargeError(
+            f"The input has {format_bytes(dataset._undivided)} of values that can only be read "
+            "from their start (compressed, stored by columns, or one Parquet row group), and a "
+            f"fit takes at most {format_bytes(LARGEST_UNDIVIDED)} of that kind. Write it as a "
+            "store with `dfs convert` or dfs.convert, and use the store."
+        )
 
 
 def in_memory_matrix(values: Block, names: Array | None) -> Matrix:
@@ -107,11 +115,3 @@ def in_memory_matrix(values: Block, names: Array | None) -> Matrix:
 def _matrix(blocks: RowBlocks, array: Any, is_csr: bool, names: Array | None) -> Matrix:
     check_matrix(array.shape, array.dtype)
     return Matrix(blocks.map(as_float), array.shape[1], working_dtype(array.dtype), is_csr, names)
-
-
-def _frame_values(frame: Any) -> da.Array:
-    if others := [name for name, dtype in frame.dtypes.items() if not is_numeric_dtype(dtype)]:
-        raise InputError(f"These columns are not numeric: {listed(others)}. Drop or encode them.")
-    common = np.result_type(*(getattr(dtype, "numpy_dtype", dtype) for dtype in frame.dtypes))
-    check_matrix((1, 1), common)
-    return frame.astype(working_dtype(common)).to_dask_array()

@@ -8,7 +8,7 @@ from dfs.parameters import check_choice, check_count
 
 MISSING_CHUNKS = ("warn", "raise", "fill")
 OF_ARRAYS = ("key", "sample_dim")
-OF_TABLES = ("features",)
+OF_TABLES = ("as_features",)
 OF_TEXT = ("separator", "decimal", "thousands", "encoding", "skip_rows", "header", "missing_values")
 
 
@@ -19,7 +19,7 @@ class Reading:
     key: str | None = None
     sample_dim: int | str | None = None
     labels: tuple[str, ...] = ()
-    features: tuple[str, ...] = ()
+    as_features: tuple[str, ...] = ()
     missing_chunks: str = "warn"
     separator: str | None = None
     decimal: str | None = None

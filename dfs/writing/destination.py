@@ -96,11 +96,8 @@ def _mark_of(store: File) -> Mark | None:
 
 
 def _write_root(store: File, attributes: Mapping[str, Any]) -> None:
-    files, root = store.system()
-    if store.is_local:  # elsewhere this would make a bucket out of a mistyped name
-        files.makedirs(root, exist_ok=True)
     document = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
-    files.pipe_file(f"{root}/{ROOT}", json.dumps(document, indent=1).encode())
+    (store / ROOT).write(json.dumps(document, indent=1).encode())
 
 
 # In a bucket these two go file by file: fsspec's own `rm` and `mv` expand any * or [ in a name.

@@ -8,14 +8,13 @@ import numpy as np
 import zarr
 from zarr.codecs import BloscCodec, Crc32cCodec
 
-from dfs.blocks import progress
 from dfs.blocks.rows import RowBlocks
 from dfs.blocks.running import hold
 from dfs.blocks.settings import MIB
 from dfs.blocks.sizing import rows_per_block
-from dfs.blocks.tasks import Part, call, evaluate
+from dfs.blocks.tasks import Part, call
 from dfs.records import Array
-from dfs.source.cursors import in_sequence
+from dfs.source.cursors import one_by_one
 
 CHUNK_BYTES = 4 * MIB
 ASSUMED_TEXT_BYTES = 64
@@ -59,15 +58,6 @@ def fill(targets: Sequence[Target], blocks: RowBlocks, in_turn: bool) -> None:
             for writer in _writers(array, shared.map(getitem, item).parts, bounds)
         ]
     )
-
-
-def one_by_one(blocks: RowBlocks) -> Any:
-    """The blocks, read by this process in their order."""
-    progress.expect(len(blocks.parts))
-    with in_sequence():
-        for part in blocks.parts:
-            yield evaluate(part)
-            progress.advance()
 
 
 def _writers(array: zarr.Array, parts: list[Part], bounds: Array) -> list[Part]:

@@ -15,15 +15,18 @@ from dfs.source.stores.zarr_store import origin_of
 
 
 def check_apart(dataset: Dataset, output: File) -> None:
-    """Refuse an output that is the input, lies in it, or holds it."""
-    written = _identity(output)
     for source in _sources(dataset, search=output.kind() is not None):
-        read = _identity(source)
-        if read.startswith(written) or written.startswith(read):
-            raise InputError(
-                f"The output {output} overlaps the input {source}, which dfs never changes. Name "
-                "a folder outside it."
-            )
+        check_outside(output, source)
+
+
+def check_outside(output: File, source: File) -> None:
+    """Refuse an output that is the input, lies in it, or holds it."""
+    written, read = _identity(output), _identity(source)
+    if read.startswith(written) or written.startswith(read):
+        raise InputError(
+            f"The output {output} overlaps the input {source}, which dfs never changes. Name a "
+            "folder outside it."
+        )
 
 
 def _identity(file: File) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import zarr
 from scipy import sparse
+from zarr.errors import UnstableSpecificationWarning
 
 from dfs.blocks.progress import stage
 from dfs.errors import InputError
@@ -51,7 +52,7 @@ def write_store(dataset: Dataset, store: File, columns: Array | None, dtype: Any
             _write_annotations(group, {**annotations, "var": annotations["var"].iloc[chosen]})
         else:
             labels = _write_labels(group, dataset, in_turn)
-            if dataset._named or columns is not None:
+            if dataset._named:
                 new_array(group, NAMES, names.shape, names.dtype)[:] = names
         mark = Mark(shape=[blocks.n_rows, len(names)], dtype=str(dtype), labels=labels)
         publish(store, draft, mark, {} if dataset._annotations is None else ANNDATA)
@@ -75,5 +76,7 @@ def _write_annotations(group: zarr.Group, annotations: Mapping[str, Any]) -> Non
     with anndata.settings.override(**overrides), warnings.catch_warnings():
         # The chunks are as dfs wants them, whatever anndata's default is about to become.
         warnings.filterwarnings("ignore", ".*shard")
+        # scanpy leaves record arrays in `uns`, which format 3 does not yet specify.
+        warnings.simplefilter("ignore", UnstableSpecificationWarning)
         for name, element in annotations.items():
             anndata.io.write_elem(group, name, element, dataset_kwargs=array_options())

@@ -50,15 +50,16 @@ def open_h5ad(file: File, reading: Reading) -> Dataset:
         return _annotated(dataset, root, path, partial(open_hdf5, file), file)
 
 
-def anndata_dataset(adata: Any, reading: Reading) -> Dataset:
-    """Of an object whose matrices are NumPy's, SciPy's or Dask's."""
+def anndata_dataset(adata: Any, reading: Reading, backing: Dataset | None = None) -> Dataset:
+    """`backing` is the opened file of a backed object, whose layers are in memory all the same."""
     matrices = {f"layers/{name}": layer for name, layer in adata.layers.items() if name}
     matrices |= {"X": adata.X, "raw/X": getattr(adata.raw, "X", None)}
     present = [path for path, matrix in matrices.items() if matrix is not None]
     path = _choose(present, reading, "This AnnData")
     var = adata.raw.var if path == "raw/X" else adata.var
     kept = {"obs": adata.obs, "obsm": dict(adata.obsm), "uns": dict(adata.uns), "var": var}
-    dataset = named(array_dataset(matrices[path]), var.index)
+    is_backed = backing is not None and not path.startswith("layers/")
+    dataset = named(backing if backing and is_backed else array_dataset(matrices[path]), var.index)
     return replace(dataset, _labels=Labels.of(_columns_of(adata.obs)), _annotations=kept.copy)
 
 

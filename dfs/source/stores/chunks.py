@@ -32,12 +32,13 @@ def with_chunks_checked(
     dataset: Dataset, arrays: Sequence[zarr.Array], policy: str, place: Any
 ) -> Dataset:
     """Warn of the chunks that the arrays lack, or refuse them, as `missing_chunks` says."""
-    if isinstance(arrays[0].store, StrictStore):
-        return dataset
     counts = [_count_chunks(array) for array in arrays]
     missing, expected = (sum(column) for column in zip(*counts, strict=True))
     if not missing:
         return dataset
+    if isinstance(arrays[0].store, StrictStore):  # reading one will raise, and name its rows
+        lost = f"{missing:,} of the {expected:,} chunks of {place} are missing. Write it again."
+        return replace(dataset, _problems=(lost, *dataset._problems))
     problem = (
         f"{missing:,} of the {expected:,} chunks of {place} are missing, and read as the fill "
         f"value {arrays[0].fill_value}. If they hold nothing else, say missing_chunks='fill' "

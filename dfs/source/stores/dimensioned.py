@@ -11,7 +11,7 @@ from dfs.source.arrays.dense import dense_dataset
 from dfs.source.arrays.in_memory import array_dataset
 from dfs.source.dataset import Dataset, named
 from dfs.source.extras import require
-from dfs.source.labels import Labels
+from dfs.source.labels import TEXT, Labels, label_values
 from dfs.source.options import OF_ARRAYS, Reading
 from dfs.source.stores.chunks import with_chunks_checked
 
@@ -25,9 +25,14 @@ def has_dimensions(node: Any) -> bool:
     return bool(dims) and all(dims)
 
 
+def is_xarray(group: Any, name: str) -> bool:
+    """xarray opens only groups in which every array names its dimensions."""
+    others = (array for array in group.array_values() if array.ndim)
+    return has_dimensions(group[name]) and all(map(has_dimensions, others))
+
+
 def zarr_xarray(group: Any, name: str, reading: Reading, place: Any) -> Dataset:
     xarray, stored = require("xarray", "xarray"), group[name]
-    # xarray would load an index for the samples, and fails on arrays without dimensions.
     raw = xarray.open_zarr(
         group.store,
         group=group.path or None,
@@ -35,7 +40,7 @@ def zarr_xarray(group: Any, name: str, reading: Reading, place: Any) -> Dataset:
         decode_cf=False,
         consolidated=group.metadata.consolidated_metadata is not None,
         zarr_format=group.metadata.zarr_format,
-        create_default_indexes=False,
+        create_default_indexes=False,  # the one of the samples would be loaded whole
     )
     if group.metadata.zarr_format == 2:
         # There the fill value doubles as the mark of missing values, and 0 is only its default.
@@ -78,6 +83,10 @@ def _described(dataset: Dataset, array: Any, axis: int, variables: Any) -> Datas
 
 def _feature_names(array: Any, dims: list[Any]) -> list[str] | None:
     if len(dims) == 1:
-        return array[dims[0]].values.astype(str).tolist() if dims[0] in array.coords else None
-    ticks = ([f"{dim}={tick}" for tick in array[dim].values.astype(str)] for dim in dims)
+        return _ticks(array, dims[0]) if dims[0] in array.coords else None
+    ticks = ([f"{dim}={tick}" for tick in _ticks(array, dim)] for dim in dims)
     return [",".join(parts) for parts in product(*ticks)]
+
+
+def _ticks(array: Any, dim: Any) -> list[str]:
+    return label_values(array[dim].values, TEXT).tolist()

@@ -12,7 +12,7 @@ from dfs.source.files import explained
 from dfs.source.labels import Labels
 from dfs.source.options import Reading
 from dfs.source.stores.annotated import is_anndata, zarr_anndata
-from dfs.source.stores.chunks import StrictStore
+from dfs.source.stores.chunks import StrictStore, with_chunks_checked
 from dfs.source.stores.elements import arrays_of, element_dataset
 from dfs.source.stores.mark import LABELS, MATRIX, NAMES, Mark
 
@@ -42,6 +42,7 @@ def _plain(group: zarr.Group, mark: Mark, reading: Reading, place: Any) -> Datas
     reading.allow("a store that dfs wrote", "key")
     matrix = group[choose_key([MATRIX], [MATRIX], reading.key, place)]
     dataset = element_dataset(matrix, arrays_of(matrix), None, place)
+    dataset = with_chunks_checked(dataset, arrays_of(matrix), reading.missing_chunks, place)
     if NAMES in mark.members:
         names: Any = group[NAMES]
         with explained(f"read the feature names of {place}"):

@@ -10,14 +10,15 @@ from zarr.errors import NodeNotFoundError
 from zarr.storage import FsspecStore, LocalStore, WrapperStore, ZipStore
 
 from dfs.errors import InputError
+from dfs.redaction import redacted
 from dfs.source.arrays.choice import choose_key
 from dfs.source.dataset import Dataset, named
-from dfs.source.files import File, redacted
+from dfs.source.files import File
 from dfs.source.options import OF_ARRAYS, Reading
 from dfs.source.origin import Origin
 from dfs.source.stores.annotated import is_anndata, zarr_anndata
 from dfs.source.stores.chunks import METADATA, with_chunks_checked
-from dfs.source.stores.dimensioned import PACKING, has_dimensions, zarr_xarray
+from dfs.source.stores.dimensioned import PACKING, has_dimensions, is_xarray, zarr_xarray
 from dfs.source.stores.elements import arrays_of, element_dataset, is_matrix_element
 from dfs.source.stores.mark import NAMES, Mark
 from dfs.source.stores.own import own_dataset
@@ -32,12 +33,19 @@ def store_at(folder: File, read_only: bool = True) -> Any:
     return store
 
 
+def is_zarr(folder: File) -> bool:
+    return any((folder / name).kind() == "file" for name in ("zarr.json", ".zgroup", ".zarray"))
+
+
 def open_zarr(file: File, reading: Reading) -> Dataset:
     store, path = _zipped(file) if file.name.lower().endswith(".zip") else (store_at(file), "")
     try:
         node = zarr.open(store, path=path, mode="r")
     except (FileNotFoundError, NodeNotFoundError) as error:
         raise InputError(f"{file} is not a Zarr store.") from error
+    if reading.key is None and has_dimensions(node) and is_zarr(file.parent):
+        # Its coordinates lie beside it.
+        return open_zarr(file.parent, replace(reading, key=file.name))
     return zarr_dataset(node, reading, file)
 
 
@@ -107,7 +115,7 @@ def _in_group(group: zarr.Group, reading: Reading, place: Any) -> Dataset:
         return zarr_dataset(node, replace(reading, key=None), f"{place}/{key}")
     folder, _, name = key.rpartition("/")
     parent: Any = group[folder] if folder else group
-    if has_dimensions(node):
+    if is_xarray(parent, name):
         return zarr_xarray(parent, name, reading, f"{place}/{key}")
     if is_anndata(parent):
         return zarr_anndata(parent, replace(reading, key=name), f"{place}/{folder}")
@@ -127,8 +135,8 @@ def _matrices(group: zarr.Group) -> dict[str, Any]:
 def _element(node: Any, reading: Reading, place: Any) -> Dataset:
     if packing := [name for name in PACKING if name in node.attrs]:
         raise InputError(
-            f"{place} has the attribute {packing[0]}, so xarray must decode its values. Open the "
-            "group that xarray wrote, and name this array with key= (--key)."
+            f"{place} has the attribute {packing[0]}, so xarray must decode its values. Give "
+            "the path of the group that xarray wrote, and name this array with key= (--key)."
         )
     arrays, names = arrays_of(node), node.attrs.get(NAMES)
     if names is not None and not isinstance(names, list | tuple):

@@ -1,0 +1,61 @@
+"""A result as CSV or JSON, for other programs."""
+
+from __future__ import annotations
+
+import json
+from typing import TYPE_CHECKING, Any
+
+from dfs.blocks.folder import Location
+from dfs.errors import InputError
+from dfs.source.files import File, explained
+
+if TYPE_CHECKING:
+    from dfs.result.result import Result
+
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+RECOGNISED_BY = 24
+"""An earlier export is known by so many first bytes: its header, or its name of the format."""
+
+
+def as_csv(result: Result) -> str:
+    frame = result.to_frame()
+    frame["name"] = [_inert(name) for name in frame["name"]]
+    # With a bare \n for the line end, a lone \r in a name would go unquoted.
+    return frame.to_csv(lineterminator="\r\n")
+
+
+def as_json(result: Result) -> str:
+    content: dict[str, Any] = {
+        "format": "dfs-selection",
+        "version": 1,
+        "method": result.method,
+        "selected": result.selected.tolist(),
+        "names": result.names,
+        "scores": result.scores.tolist(),
+        "ranking": result.ranking.tolist(),
+        "feature_names": result.feature_names.tolist(),
+        "n_samples": result.n_samples,
+        "converged": result.converged,
+        "parameters": result.parameters,
+        "diagnostics": result.diagnostics,
+        "stage_seconds": result.stage_seconds,
+        "versions": result.versions,
+    }
+    return json.dumps(content) + "\n"
+
+
+def write_export(content: bytes, path: Location, overwrite: bool) -> None:
+    file = File.at(path)
+    with explained(f"write {file}"):
+        files, name = file.system()
+        if (kind := file.kind()) is not None:
+            if kind != "file" or files.cat_file(name, 0, RECOGNISED_BY) != content[:RECOGNISED_BY]:
+                raise InputError(f"{file} exists, and is no such export. Name a new file.")
+            if not overwrite:
+                raise InputError(f"{file} exists. Name a new file, or say overwrite=True.")
+        file.write(content)
+
+
+def _inert(name: str) -> str:
+    """A spreadsheet takes a cell for text, not for a formula, if it starts with an apostrophe."""
+    return f"'{name}" if name.lstrip(" ").startswith(FORMULA_STARTS) else name

@@ -1,0 +1,183 @@
+"""What the first lines of delimited text tell: its separator, its decimal mark and its header.
+
+Each is taken from the lines only where they leave no doubt. Otherwise the user is asked.
+"""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from itertools import dropwhile, islice, pairwise
+
+from dfs.blocks.settings import MIB
+from dfs.errors import InputError
+from dfs.source.files import File
+from dfs.source.options import Reading
+from dfs.source.tables import records as text
+from dfs.source.tables.cells import decimal_mark, is_missing, is_number
+from dfs.source.tables.roles import check_width, reason_by_name
+
+SEPARATORS = "\t;|,"
+MOST_HEAD_LINES, FEWEST_HEAD_LINES, HEAD_CHARACTERS = 200, 5, MIB
+LONGEST_LINE = 64 * MIB
+FEWEST_IN_A_SERIES = 4
+
+Row = list[str]
+
+
+@dataclass(frozen=True)
+class Layout:
+    encoding: str
+    separator: str
+    decimal: str
+    thousands: str | None
+    missing_values: tuple[str, ...]
+    width: int
+    first_line: int
+    """The number of the first line of values, from 1."""
+
+
+def find_layout(file: File, reading: Reading) -> tuple[Layout, Row | None, list[str]]:
+    """The layout, the header if there is one, and notes on what was assumed."""
+    encoding, skipped = reading.encoding or "utf-8", reading.skip_rows or 0
+    lines = _head(file, encoding, skipped)
+    separator = reading.separator or _separator(lines)
+    found = list(text.records(lines, separator, skipped + 1))
+    if not found:
+        raise InputError(f"{file} is empty" + (f" below line {skipped}." if skipped else "."))
+    check_width(max(width for _, _, width in found), file)
+    numbers = [number for number, _, _ in found]
+    rows = [text.cells_of(record, separator) for _, record, _ in found]
+    width, notes = _width(rows), []
+    if reading.skip_rows is None and (titles := _count_titles(rows, width)):
+        notes.append(f"The lines above line {numbers[titles]} were taken as a title, and skipped.")
+        numbers, rows = numbers[titles:], rows[titles:]
+    rows[0][0] = rows[0][0].removeprefix("# ")  # as numpy.savetxt marks its header
+    has_header = reading.header
+    if has_header is None and not (has_header := _has_header(rows, width, numbers[0], file)):
+        notes.append(
+            f"Line {numbers[0]} was read as values, not as names: header= (--header or "
+            "--no-header) says which it is."
+        )
+    header = _names(rows.pop(0), width) if has_header else None
+    if not rows:
+        raise InputError(f"{file} has a header, and no rows below it.")
+    layout = Layout(
+        encoding,
+        separator,
+        decimal_mark(rows, separator, reading, file),
+        reading.thousands,
+        reading.missing_values,
+        width if header is None else len(header),
+        numbers[0 if header is None else 1],
+    )
+    return layout, header, notes
+
+
+def _head(file: File, encoding: str, skipped: int) -> list[str]:
+    lines: list[str] = []
+    size = 0
+    with text.open_text(file, encoding) as stream:
+        for line in islice(iter(lambda: stream.readline(LONGEST_LINE), ""), skipped, None):
+            if "\0" in line:
+                raise text.wrong_encoding(file, encoding)
+            lines.append(line.removeprefix("\ufeff"))
+            size += len(line)
+            if len(lines) >= (FEWEST_HEAD_LINES if size > HEAD_CHARACTERS else MOST_HEAD_LINES):
+                break
+    return lines
+
+
+def _separator(lines: list[str]) -> str:
+    """The one that cuts most lines into the same number of cells, other than one."""
+
+    def agreement(separator: str) -> int:
+        widths = [width for _, _, width in text.records(lines, separator)]
+        most = max(Counter(width for width in widths if width > 1).values(), default=0)
+        return most if widths[-2:] != [1, 1] else 0
+
+    best = max(SEPARATORS, key=agreement)
+    return best if agreement(best) or not agreement(text.SPACES) else text.SPACES
+
+
+def _trimmed(row: Row) -> Row:
+    return list(dropwhile(lambda cell: not cell, reversed(row)))[::-1]
+
+
+def _width(rows: list[Row]) -> int:
+    """Of the usual row, less the columns at its end that are always empty."""
+    counts = Counter(map(len, rows))
+    usual = max(counts, key=lambda length: counts[length] * length)
+    return max(len(_trimmed(row)) for row in rows if len(row) == usual)
+
+
+def _count_titles(rows: list[Row], width: int) -> int:
+    """The leading rows that are too short to be the header, and are not numbers either."""
+    for index, (row, below) in enumerate(pairwise(rows)):
+        filled = len(_trimmed(row))
+        is_comment = row[0].startswith("#") and len(row) != width
+        is_short = filled == 1 < width or len(row) < width - 1
+        above_names = len(row) < width and _holds_names(below, rows[index + 2 :])
+        if all(map(is_number, _trimmed(row))) or not (is_comment or is_short or above_names):
+            return index
+    return 0
+
+
+def _numeric_columns(rows: list[Row], width: int) -> list[int]:
+    def is_numeric(cells: tuple[str, ...]) -> bool:
+        present = [cell for cell in cells if not is_missing(cell)]
+        return 2 * sum(map(is_number, present)) > len(present)
+
+    columns = zip(*(row[:width] for row in rows[:20] if len(row) >= width), strict=True)
+    return [column for column, cells in enumerate(columns) if is_numeric(cells)]
+
+
+def _holds_names(row: Row, below: list[Row]) -> bool:
+    """Whether the row has a word where the rows below have numbers."""
+    cells = (row[column] for column in _numeric_columns(below, len(row)))
+    return any(
+        re.search(r"[^\W\d]", cell) and not is_number(cell) and not is_missing(cell)
+        for cell in cells
+    )
+
+
+def _has_header(rows: list[Row], width: int, line: int, file: File) -> bool:
+    first, below = rows[0], rows[1:]
+    columns = _numeric_columns(below, min(width, len(first)))
+    if len(first) < width or not columns or _holds_names(first, below):
+        return True
+    if not first[0] and all(row[0] for row in below) and is_number(first[-1]) and width > 1:
+        columns = [column for column in columns if column]
+    elif any(reason_by_name(cell) for cell in first):
+        return True
+    cells = [first[column] for column in columns]
+    if len(cells) > 1 and cells == [str(place) for place in range(len(cells))]:
+        return True  # as pandas names unnamed columns
+    others = [[row[column] for column in columns] for row in below[:20] if len(row) >= width]
+    if not first[0] or any(
+        stands_out(cells) and not any(map(stands_out, others)) for stands_out in (_rises, _is_whole)
+    ):
+        raise InputError(
+            f"Line {line} of {file} is numbers, but unlike the lines below, so it may be a header. "
+            "Say whether it is with header= (--header or --no-header)."
+        )
+    return False
+
+
+def _rises(cells: Row) -> bool:
+    """As years and wavelengths do, in either direction."""
+    try:
+        values = [float(cell.replace(",", ".")) for cell in cells]
+    except ValueError:
+        return False
+    steps = {(right > left) - (right < left) for left, right in pairwise(values)}
+    return len(values) >= FEWEST_IN_A_SERIES and steps in ({1}, {-1})
+
+
+def _is_whole(cells: Row) -> bool:
+    return len(set(cells)) == len(cells) > 1 and all(cell.isdigit() for cell in cells)
+
+
+def _names(header: Row, width: int) -> Row:
+    if len(header) == width - 1:  # R writes no name above its row names
+        header = ["", *header]
+    return header[: max(width, len(_trimmed(header)))]

@@ -1,0 +1,66 @@
+import csv
+import json
+
+import anndata
+import numpy as np
+import pandas as pd
+import pytest
+
+import dfs
+from tests import planted
+from tests.source.formats import annotated, write_anndata
+
+NAMES = ["<b>x</b>", "=1+1", "温度", "same", "same", "@SUM(A1)", " -2", 'a,"b"\rc']
+X = planted.factors(30, 8)
+
+
+@pytest.fixture(scope="module")
+def result():
+    return dfs.MarkovSelector(8).fit(dfs.open_dataset(pd.DataFrame(X, columns=NAMES))).result_
+
+
+def test_names_are_no_formulas_in_a_spreadsheet_and_are_told_apart(result, tmp_path):
+    result.to_csv(tmp_path / "picks.csv")
+    with (tmp_path / "picks.csv").open(encoding="utf-8-sig", newline="") as file:
+        rows = sorted(csv.DictReader(file), key=lambda row: row["column"])
+    expected = ["<b>x</b>", "'=1+1", "温度", "same", "same.1", "'@SUM(A1)", "' -2", 'a,"b"\rc']
+    assert [row["name"] for row in rows] == expected
+    assert [float(row["score"]) for row in rows] == result.scores.tolist()
+    assert "&lt;b&gt;x&lt;/b&gt;" in result._repr_html_()
+
+
+def test_json_has_the_names_as_typed(result, tmp_path):
+    result.to_json(tmp_path / "picks.json")
+    content = json.loads((tmp_path / "picks.json").read_text())
+    assert content["feature_names"][:3] == NAMES[:3]
+    assert (content["selected"], content["names"]) == (result.selected.tolist(), result.names)
+    assert content["scores"] == result.scores.tolist()
+
+
+@pytest.mark.parametrize("method", ["to_csv", "to_json"])
+def test_an_export_replaces_only_an_export(method, result, tmp_path):
+    export = getattr(result, method)
+    export(tmp_path / "out")
+    with pytest.raises(dfs.InputError, match="overwrite=True"):
+        export(tmp_path / "out")
+    export(tmp_path / "out", overwrite=True)
+    (tmp_path / "data.csv").write_text("a,b\n1,2\n")
+    for path in (tmp_path / "data.csv", tmp_path):
+        with pytest.raises(dfs.InputError, match="no such export"):
+            export(path, overwrite=True)
+    assert (tmp_path / "data.csv").read_text() == "a,b\n1,2\n"
+
+
+def test_annotations_land_in_var_and_survive_saving(tmp_path):
+    adata = annotated(X)
+    selector = dfs.MarkovSelector(3, keep=["c1", 4]).fit(adata)
+    selector.result_.annotate(adata)
+    saved = anndata.read_h5ad(write_anndata(adata, tmp_path / "a.h5ad"))
+    np.testing.assert_array_equal(saved.var["dfs_score"], selector.scores_)
+    np.testing.assert_array_equal(saved.var["dfs_rank"], selector.ranking_)
+    np.testing.assert_array_equal(
+        saved[:, saved.var["dfs_selected"]].X, X[:, selector.get_support()]
+    )
+    assert saved.uns["dfs"]["params"]["n_features_to_select"] == 3
+    with pytest.raises(dfs.InputError, match="names should match"):
+        selector.result_.annotate(adata[:, ::-1].copy())
