@@ -1,32 +1,34 @@
 """Finished stages, kept in the work directory so that a rerun need not repeat them.
 
-A stage's folder is named for a digest of all that its result depends on. Each attempt writes a
-folder of its own inside that one and counts once its manifest is there, so that two jobs never
-touch each other's files, and a half-written attempt is never read.
+A stage's folder is named for a digest of all that its result depends on. Each job writes its
+attempt in a folder of its own inside that one, which counts once its manifest is there. So two
+jobs never touch each other's files, and a half-written attempt is never read.
 """
 
 from __future__ import annotations
 
 import hashlib
 import json
+import traceback
 import warnings
 from collections.abc import Callable
 from dataclasses import asdict, is_dataclass
 from typing import Any, TypeAlias
-from uuid import uuid4
 
 import fsspec
 import numpy as np
 from scipy import sparse
 
 from dfs.blocks.folder import MANIFEST, Archive, Folder, absolute
-from dfs.blocks.job import job, remove_folder
+from dfs.blocks.job import job
+from dfs.blocks.lease import JOB_NAME, names_in, remove_folder, scratch_url
 from dfs.blocks.rows import RowBlocks
 from dfs.blocks.settings import work_dir
 from dfs.blocks.tasks import Recipe, evaluate
 from dfs.errors import FormatError, SelectionWarning
 from dfs.kernels.block import from_arrays, to_arrays
 from dfs.records import Block
+from dfs.version import __version__
 
 FORMAT_VERSION = 1
 
@@ -44,20 +46,22 @@ def resumable(stage: str, inputs: Callable[[], Any], compute: Callable[[], Bundl
     if folder is None:
         return compute()
     with job() as running:
-        url = f"{absolute(folder).rstrip('/')}/{stage}-{digest([FORMAT_VERSION, inputs()])[:32]}"
+        parent, job_name = absolute(folder).rstrip("/"), running.lease().job_name
+        # Another release may compute something else from the same inputs.
+        url = f"{parent}/{stage}-{digest([FORMAT_VERSION, __version__, inputs()])[:32]}"
+        _remove_unfinished(url, parent)
         for attempt in _finished_attempts(url):
             try:
                 bundle = _load(attempt)
-            except FormatError as error:
+            except (FormatError, FileNotFoundError) as error:
+                traceback.clear_frames(error.__traceback__)  # they hold blocks, in a cycle
                 warnings.warn(f"A checkpoint was passed over: {error}", SelectionWarning, 2)
             else:
                 running.resumed.append(stage)
                 return bundle
-        attempt = _attempt(url, uuid4().hex)
+        attempt = _attempt(url, job_name)
         try:
-            content, archives = _write(attempt, compute())
-            running.vet_new_workers()
-            attempt.commit(content, archives)
+            attempt.commit(*_write(attempt, compute()))
         except BaseException:
             remove_folder(attempt.url)
             raise
@@ -90,13 +94,23 @@ def _attempt(url: str, name: str) -> Folder:
     return Folder(f"{url}/{name}", "checkpoint", FORMAT_VERSION)
 
 
+def _job_names(url: str) -> list[str]:
+    return list(filter(JOB_NAME.fullmatch, names_in(url)))
+
+
+def _remove_unfinished(url: str, parent: str) -> None:
+    """Of jobs that have ended. That is asked first, since a running job may finish meanwhile."""
+    for name in _job_names(url):
+        if not names_in(scratch_url(parent, name)) and MANIFEST not in names_in(f"{url}/{name}"):
+            remove_folder(f"{url}/{name}")
+
+
 def _finished_attempts(url: str) -> list[Folder]:
     """Newest first, so that a damaged one is passed over only once."""
     files, root = fsspec.url_to_fs(url)
-    files.invalidate_cache()
-    manifests = [path for path in files.find(root) if path.endswith(f"/{MANIFEST}")]
-    manifests.sort(key=files.modified, reverse=True)
-    return [_attempt(url, path.split("/")[-2]) for path in manifests]
+    names = [name for name in _job_names(url) if files.exists(f"{root}/{name}/{MANIFEST}")]
+    names.sort(key=lambda name: files.modified(f"{root}/{name}/{MANIFEST}"), reverse=True)
+    return [_attempt(url, name) for name in names]
 
 
 def _write(folder: Folder, bundle: Bundle) -> tuple[dict[str, Any], list[Archive]]:

@@ -36,19 +36,19 @@ def answer(
 ) -> Any:
     """Await a request on the client's loop, for as long as the scheduler shows signs of life."""
     patience = 2 * parse_timedelta(dask.config.get("distributed.comm.timeouts.tcp"))
-    pending, heard = _start(client, request, *arguments), time.monotonic()
-    ping = None
+    pending, asked = _start(client, request, *arguments), time.monotonic()
+    ping: Future[Any] | None = None
     try:
         while not wait([pending], TICK_SECONDS).done:
             tick()
-            if ping is not None and ping.done():
-                _result(client, ping)
-                ping, heard = None, time.monotonic()
-            silence = time.monotonic() - heard
-            if silence > patience or client.status != "running":
+            waited = time.monotonic() - asked
+            if ping is None or ping.done():
+                if waited > PING_SECONDS:
+                    ping, asked = _start(client, client.nthreads), time.monotonic()
+            elif waited > patience:
                 raise lost(client)
-            if ping is None and silence > PING_SECONDS:
-                ping = _start(client, client.scheduler.ncores)
+            if client.status != "running":
+                raise lost(client)
         return _result(client, pending)
     finally:
         pending.cancel()
@@ -58,6 +58,10 @@ def answer(
 
 def workers_of(client: Client) -> dict[str, dict[str, Any]]:
     return answer(client, lambda: client.scheduler.identity(n_workers=-1))["workers"]
+
+
+def addresses_of(client: Client) -> set[str]:
+    return set(answer(client, client.nthreads))
 
 
 def lost(client: Client) -> ClusterError:
@@ -70,6 +74,8 @@ def lost(client: Client) -> ClusterError:
 
 def _start(client: Client, request: Callable[..., Any], *arguments: Any) -> Future[Any]:
     async def awaited() -> Any:
+        if client.scheduler is None:  # it closed while this waited for its turn
+            raise lost(client)
         return await request(*arguments)
 
     if client.status != "running":

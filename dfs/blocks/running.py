@@ -2,19 +2,19 @@
 
 import asyncio
 import threading
+import time
 from collections.abc import Sequence
 from contextlib import nullcontext
-from functools import cache
 from typing import Any
 
 import dask
 import dask.threaded
 from dask.base import get_scheduler
 from distributed import Client, Future, KilledWorker
-from threadpoolctl import ThreadpoolController
 
 from dfs.blocks import progress
-from dfs.blocks.cluster import answer, current_client, inside_task, lost, workers_of
+from dfs.blocks.blas import one_blas_thread
+from dfs.blocks.cluster import PING_SECONDS, addresses_of, answer, current_client, inside_task
 from dfs.blocks.job import Job, job
 from dfs.blocks.tasks import Node, Part, Recipe, ancestry, as_task, is_lazy, lazy, task_graph
 from dfs.errors import ClusterError
@@ -37,18 +37,22 @@ def hold(parts: Sequence[Part], watch: Sequence[Part] = (), at_once: int = 0) ->
         return tasks
     watched = [node for node in {*filter(is_lazy, watch)} - {*nodes} if node.future is None]
     progress.expect(len(nodes) + len(watched))
-    client = _owner(nodes) or current_client()
-    done = _on_cluster(client, nodes, watched) if client else _on_threads(nodes, watched)
+    with job() as running:
+        client = _owner(nodes) or current_client() or running.client
+        done = (
+            _on_cluster(client, running, nodes, watched) if client else _on_threads(nodes, watched)
+        )
     held = dict(zip(nodes, done, strict=True))
     return [held.get(part, part) if is_lazy(part) else part for part in tasks]
 
 
 def compute(parts: Sequence[Part], watch: Sequence[Part] = ()) -> list[Any]:
     """Compute the parts, and bring their values into this process."""
-    held = hold(parts, watch)
-    remote = [part for part in held if is_lazy(part) and part.future is not None]
-    client, futures = _owner(remote), [node.future for node in remote]
-    fetched = iter(answer(client, client.gather, futures) if client else [])
+    with job() as running:
+        held = hold(parts, watch)
+        remote = [part for part in held if is_lazy(part) and part.future is not None]
+        client, futures = _owner(remote), [node.future for node in remote]
+        fetched = iter(_gather(client, running, futures) if client else [])
     return [
         part if not is_lazy(part) else part.spec.value if part.future is None else next(fetched)
         for part in held
@@ -57,7 +61,7 @@ def compute(parts: Sequence[Part], watch: Sequence[Part] = ()) -> list[Any]:
 
 def await_first_worker() -> None:
     """Only a worker can tell its limits, and only a task makes an adaptive cluster start one."""
-    if (client := current_client()) is not None and not workers_of(client):
+    if (client := current_client()) is not None and not addresses_of(client):
         with progress.stage("waiting for a worker"):
             hold([Recipe(int, ())])
 
@@ -75,45 +79,66 @@ def _owner(nodes: list[Node]) -> Client | None:
     return None
 
 
-def _on_cluster(client: Client, nodes: list[Node], watched: list[Node]) -> list[Node]:
+def _on_cluster(client: Client, running: Job, nodes: list[Node], watched: list[Node]) -> list[Node]:
     graph, keys = task_graph(nodes), [node.key for node in nodes + watched]
-    with job() as running:
-        running.watch(client)
-        # Values travel inside the graph on purpose, so that the scheduler can send them again.
-        quiet = {"distributed.admin.large-graph-warning-threshold": "1PB"}
-        with _submitting, dask.config.set(quiet):
-            futures = client.get(graph, keys, sync=False)
-        held = [Node(future.key, future=future) for future in futures]
-        running.held.update(held)
+    running.vet(client)
+    # Values travel inside the graph on purpose, so that the scheduler can send them again.
+    quiet = {"distributed.admin.large-graph-warning-threshold": "1PB"}
+    with _submitting, dask.config.set(quiet):
+        futures = client.get(graph, keys, sync=False)
+    held = [Node(future.key, future=future) for future in futures]
+    running.held.update(held)
+    try:
         _await(client, running, futures[: len(nodes)], futures[len(nodes) :])
+    except BaseException:  # the job may go on, as it does past a damaged checkpoint
+        for future in futures:
+            future.release()
+        raise
     return held[: len(nodes)]
 
 
 def _await(client: Client, running: Job, wanted: list[Future], watched: list[Future]) -> None:
-    unfinished, passing = {*wanted, *watched}, set(watched)
+    unfinished, passing, looked = {*wanted, *watched}, set(watched), time.monotonic()
 
     def tick() -> None:
+        nonlocal looked
         for future in [future for future in unfinished if future.done()]:
             _check(client, running, future)
             unfinished.remove(future)
             if future in passing:
                 future.release()
             progress.advance()
-        running.watch(client)
+        if time.monotonic() - looked > PING_SECONDS:
+            running.vet(client)
+            looked = time.monotonic()
 
     async def finished() -> None:
         await asyncio.gather(*(future.exception() for future in wanted))
 
     answer(client, finished, tick=tick)
     tick()
+    running.vet(client)  # before anything that a new worker computed is trusted
     progress.advance(len(unfinished))
 
 
+def _gather(client: Client, running: Job, futures: list[Future]) -> list[Any]:
+    """A value whose worker has just died is computed again, and that can fail."""
+    try:
+        values = answer(client, client.gather, futures)
+    except Exception:
+        for future in futures:
+            _check(client, running, future)
+        raise
+    running.vet(client)
+    return values
+
+
 def _check(client: Client, running: Job, future: Future) -> None:
+    if future.status in ("cancelled", "error"):
+        running.vet(client)  # a lost scheduler or an unfit worker is the likelier cause
     if future.status == "cancelled":
-        raise lost(client)
+        raise ClusterError("The cluster dropped the work: it was restarted, or told to cancel.")
     if future.status == "error":
-        running.vet_new_workers()
         try:
             future.result()
         except KilledWorker as error:
@@ -130,16 +155,10 @@ def _on_threads(nodes: list[Node], watched: list[Node]) -> list[Node]:
         progress.advance(key in counted)
 
     get = dask.get if inside_task() else get_scheduler() or dask.threaded.get
-    # Dask's threads already fill the cores.
-    with _thread_pools().limit(limits=1, user_api="blas") if len(counted) > 1 else nullcontext():
+    with one_blas_thread() if len(counted) > 1 else nullcontext():
         values = get(
             task_graph(nodes),
             [node.key for node in nodes],
             callbacks=[(None, None, None, after_task, None)],
         )
     return [lazy(value) for value in values]
-
-
-@cache
-def _thread_pools() -> ThreadpoolController:
-    return ThreadpoolController()

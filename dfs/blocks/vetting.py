@@ -8,7 +8,7 @@ from typing import Any
 import fsspec
 from distributed import Client
 
-from dfs.blocks.cluster import answer, workers_of
+from dfs.blocks.cluster import addresses_of, answer
 from dfs.errors import ClusterError
 from dfs.version import __version__
 
@@ -20,8 +20,8 @@ VERSION = "dfs.version:__version__"
 class Place:
     """A file or a folder that every worker needs, and what to call it."""
 
-    role: str
-    url: str
+    label: str
+    url: str = field(repr=False)
     storage_options: Mapping[str, Any] = field(default_factory=dict, repr=False)
 
 
@@ -32,27 +32,35 @@ def vet_scheduler(client: Client) -> None:
         except ImportError as error:
             return error
 
-    _check_version(f"The scheduler at {client.scheduler.address}", answer(client, version))
+    found = answer(client, version)
+    _check_version(f"The scheduler at {client.scheduler.address}", found)
 
 
-def vet_workers(client: Client, workers: Sequence[str], places: Sequence[Place]) -> None:
-    for worker, version in _ask(client, workers, resolve_name, VERSION).items():
+def vet_workers(client: Client, workers: Sequence[str], places: Sequence[Place]) -> set[str]:
+    """The workers that passed. One that does not answer may be dying, and is asked again later."""
+    versions = _ask(client, workers, resolve_name, VERSION)
+    for worker, version in versions.items():
         _check_version(f"The worker at {worker}", version)
+    if not versions or not places:
+        return set(versions)
     # Zarr would read a store that a worker cannot see as its fill value, without a word.
-    for worker, place in _ask(client, workers, _first_unreachable, places).items():
-        if place is not None:
-            what = f"{place.role} {place.url}" if isinstance(place, Place) else f"files: {place!r}"
+    unseen = _ask(client, list(versions), _unreachable, places)
+    for worker, reply in unseen.items():
+        if isinstance(reply, Exception):
+            raise ClusterError(f"The worker at {worker} cannot load dfs: {reply!r}.")
+        # What this process cannot list either, such as a web server's folder, proves nothing.
+        if missed := [place for place in reply if _is_reachable(place)]:
             raise ClusterError(
-                f"The worker at {worker} cannot reach the {what}. Use a shared file system or an "
-                "object store, and give each worker its credentials."
+                f"The worker at {worker} cannot reach the {missed[0].label}. Use a shared file "
+                "system or an object store, and give each worker its credentials."
             )
+    return set(unseen)
 
 
 def _ask(client: Client, workers: Sequence[str], *call: Any) -> dict[str, Any]:
-    """Each worker's answer or exception. One that has died meanwhile is no concern."""
-    asked = list(workers)
-    answers = answer(client, lambda: client.run(*call, workers=asked, on_error="return"))
-    alive = workers_of(client)
+    """Each worker's answer or exception. One that has died meanwhile is left out."""
+    answers = answer(client, lambda: client.run(*call, workers=list(workers), on_error="return"))
+    alive = addresses_of(client)
     return {
         worker: reply
         for worker, reply in answers.items()
@@ -69,13 +77,14 @@ def _check_version(who: str, version: Any) -> None:
         )
 
 
-def _first_unreachable(places: Sequence[Place]) -> Place | None:
-    for place in places:
-        try:
-            files, path = fsspec.url_to_fs(place.url, **place.storage_options)
-            files.invalidate_cache()
-            if not (files.isfile(path) or files.ls(path)):
-                return place
-        except Exception:  # each file system has exceptions of its own
-            return place
-    return None
+def _unreachable(places: Sequence[Place]) -> list[Place]:
+    return [place for place in places if not _is_reachable(place)]
+
+
+def _is_reachable(place: Place) -> bool:
+    try:
+        files, path = fsspec.url_to_fs(place.url, **place.storage_options)
+        files.invalidate_cache()
+        return bool(files.isfile(path) or files.ls(path))
+    except Exception:  # each file system has exceptions of its own
+        return False

@@ -2,12 +2,20 @@
 
 from __future__ import annotations
 
+import hashlib
+from collections.abc import Iterable
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import fsspec
+import numpy as np
+from dask.task_spec import DataNode
+from scipy import sparse
 
-from dfs.blocks.checkpoint import digest, digest_of_blocks
+from dfs.blocks.checkpoint import digest
 from dfs.blocks.settings import work_dir
+from dfs.blocks.tasks import ancestry
+from dfs.records import Array, Block
 
 if TYPE_CHECKING:
     from dfs.source.matrix import Matrix
@@ -25,8 +33,17 @@ def identity_of(matrix: Matrix) -> str | None:
     """
     if work_dir() is None:
         return None
-    content = (matrix.origin and _listing(matrix.origin)) or digest_of_blocks(matrix.blocks)
+    listing = _listing(matrix.origin) if matrix.origin and reads_files(matrix) else None
+    content = listing or matrix.blocks.reduce(_sum_of_row_digests, matrix.blocks.row_numbers())
     return digest([content, matrix.n_rows, matrix.n_features, matrix.dtype.str, matrix.is_sparse])
+
+
+def reads_files(matrix: Matrix) -> bool:
+    """False if the values were loaded when the input was opened: its files may since differ."""
+    blocks = matrix.blocks
+    return blocks.is_lazy and not any(
+        isinstance(node.spec, DataNode) for node in ancestry(blocks.as_tasks().parts)
+    )
 
 
 def _listing(origin: Origin) -> list[Any] | None:
@@ -35,9 +52,29 @@ def _listing(origin: Origin) -> list[Any] | None:
         files, root = fsspec.url_to_fs(url, **origin.storage_options)
         files.invalidate_cache()
         found = files.find(root, detail=True)
-        if not found or not all(any(map(info.get, STAMPS)) for info in found.values()):
+        if not found or not all(map(_shows_changes, found.values())):
             return None
         entries += [
             [path, info["size"], *map(info.get, STAMPS)] for path, info in sorted(found.items())
         ]
     return [origin.urls, dict(origin.reading), entries]
+
+
+def _shows_changes(info: dict[str, Any]) -> bool:
+    """A link's stamps are its own, and stay when its target is rewritten."""
+    return any(map(info.get, STAMPS)) and not info.get("islink")
+
+
+def _sum_of_row_digests(block: Block, numbers: Array) -> int:
+    """Row by row, since another cluster cuts the same matrix into other blocks."""
+    rows: Iterable[bytes]
+    if sparse.issparse(block):
+        columns = block.indices.astype(np.int64)
+        spans = pairwise(block.indptr)
+        rows = (columns[low:high].tobytes() + block.data[low:high].tobytes() for low, high in spans)
+    else:
+        rows = (row.tobytes() for row in block)
+    return sum(
+        int.from_bytes(hashlib.sha256(number.to_bytes(8) + row).digest())
+        for number, row in zip(numbers.tolist(), rows, strict=True)
+    )

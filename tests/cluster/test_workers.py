@@ -1,0 +1,104 @@
+"""Workers that die, join late, or are not there yet."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import dask
+import dask.array as da
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster
+from numpy.testing import assert_allclose, assert_array_equal
+
+import dfs
+from dfs.errors import ClusterError
+from tests.cluster.processes import eventually
+from tests.cluster.watching import at_each_step, at_step
+
+# Each round is several trips to the cluster, and a loose tolerance needs few.
+QUICK = {"MarkovSelector": {"damping": 0.3, "tol": 1e-3}, "BalancedSpectralSelector": {"tol": 0.1}}
+
+
+def on_threads(selector, X):
+    with dask.config.set({"scheduler": "threads", "dfs.work-dir": None}):
+        return selector.fit(X)
+
+
+@pytest.mark.parametrize("saving", [False, True], ids=["no work dir", "work dir"])
+@pytest.mark.parametrize("neighbors", ["exact", "approximate"])
+def test_a_death_in_each_stage_changes_nothing(
+    site, store, make_selector, neighbors, saving, request
+):
+    options = {"neighbors": neighbors, **QUICK.get(make_selector.func.__name__, {})}
+    undisturbed = on_threads(make_selector(4, **options), store)
+    if saving:
+        request.getfixturevalue("work_dir")
+    struck = set()
+
+    def strike(stage, step):
+        if step == (0 if stage == "selection" else 1 if stage == "moments" else 3):
+            site.replace_fullest_worker()
+            struck.add(stage)
+
+    with at_each_step(strike):
+        selector = make_selector(4, **options).fit(store)
+
+    assert struck == set(selector.result_.stage_seconds)
+    assert_array_equal(selector.selected_, undisturbed.selected_)
+    assert_allclose(selector.scores_, undisturbed.scores_, atol=1e-5)
+    site.replace_fullest_worker()
+    assert_allclose(
+        selector.graph_.to_scipy().toarray(), undisturbed.graph_.to_scipy().toarray(), atol=1e-5
+    )
+
+
+def test_values_from_memory_outlive_all_the_workers(site, X):
+    def replace_all():
+        for worker in site.workers:
+            worker.kill()
+        site.add_worker()
+
+    with at_step("scores", 1, replace_all):
+        selector = dfs.LaplacianSelector(4).fit(X)
+    assert_allclose(selector.scores_, on_threads(dfs.LaplacianSelector(4), X).scores_)
+
+
+def test_a_worker_that_joins_late_shares_the_work(bare_site, store):
+    bare_site.add_worker()
+    with at_step("graph", 0, bare_site.add_worker):
+        selector = dfs.LaplacianSelector(4).fit(store)
+    done = bare_site.client.run(lambda dask_worker: dask_worker.state.executed_count)
+    assert done[bare_site.workers[1].address] > 0
+    assert_allclose(selector.scores_, on_threads(dfs.LaplacianSelector(4), store).scores_)
+
+
+def test_a_fit_waits_for_the_first_worker(bare_site, store):
+    def start_once_asked():
+        eventually(bare_site.tasks)
+        bare_site.add_worker()
+
+    with ThreadPoolExecutor() as pool:
+        starting = pool.submit(start_once_asked)
+        selector = dfs.LaplacianSelector(4).fit(store)
+        starting.result()
+    assert "waiting for a worker" in selector.result_.stage_seconds
+    assert_allclose(selector.scores_, on_threads(dfs.LaplacianSelector(4), store).scores_)
+
+
+def test_an_adaptive_cluster_scales_up_from_none(store):
+    place = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    size = {"n_workers": 0, "threads_per_worker": 1, "memory_limit": "2GB"}
+    with LocalCluster(scheduler_kwargs={"dashboard": False}, **place, **size) as cluster:
+        adaptive = cluster.adapt(minimum=0, maximum=1, interval="100ms", wait_count=1000)
+        with Client(cluster):
+            selector = dfs.MarkovSelector(4).fit(store)
+        adaptive.stop()
+    assert_allclose(selector.scores_, on_threads(dfs.MarkovSelector(4), store).scores_)
+
+
+def test_a_task_that_kills_every_worker_ends_the_fit(site):
+    for _ in range(3):
+        site.add_worker()
+    fatal = da.ones((8, 3), chunks=-1).map_blocks(lambda block: os._exit(1), meta=np.empty((0, 0)))
+    with pytest.raises(ClusterError, match=r"Several workers died.*dfs\.block-size"):
+        dfs.MarkovSelector(1).fit(fatal)
