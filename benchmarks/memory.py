@@ -44,8 +44,8 @@ def peak_bytes() -> int:
     return 1024 * int(kibibytes)
 
 
-def received_bytes(dask_worker: Any) -> int:
-    return dask_worker.transfer_incoming_bytes_total
+def sent_bytes(dask_worker: Any) -> int:
+    return dask_worker.transfer_outgoing_bytes_total
 
 
 def tasks_run(dask_worker: Any) -> int:
@@ -70,7 +70,7 @@ def measure(shape: str, method: str, options: argparse.Namespace) -> str:
         seconds = time.perf_counter() - started
         worker_peak = max(client.run(peak_bytes).values())
         restarts = len(workers - set(client.nthreads()))
-        tasks, moved = (sum(client.run(count).values()) for count in (tasks_run, received_bytes))
+        tasks, moved = (sum(client.run(count).values()) for count in (tasks_run, sent_bytes))
     if options.verbose:
         print(plan, selector.result_.stage_seconds, selector.result_.diagnostics, sep="\n")
     cells = [
