@@ -24,6 +24,7 @@ from dfs.estimators.order import Method, Order
 from dfs.estimators.recording import diagnostics_of, plain, versions
 from dfs.estimators.transform import LazyTransforms
 from dfs.graph.graph import Graph, adjacency_of
+from dfs.kernels.draws import sample_rows
 from dfs.methods.outcome import Outcome
 from dfs.moments.scaled import SCALES, Scaled, scale_matrix
 from dfs.parameters import check_choice, check_count
@@ -35,6 +36,8 @@ from dfs.result.result import Result
 from dfs.selection.choose import Request, order_columns
 from dfs.source.checks import check_two_rows
 from dfs.source.matrix import IN_MEMORY_CHECKS, Matrix, as_matrix, in_memory_matrix, is_lazy_input
+from dfs.source.opening import open_dataset
+from dfs.source.target import Target, as_target
 
 Options = TypeVar("Options")
 
@@ -71,7 +74,7 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
         1 for the first pick. Columns that were not picked follow by score.
     n_iter_, converged_, history_
         How the method's iteration went.
-    graph_ : Graph
+    graph_ : Graph, or None for a method that has none
         To save, or to hand to another selector. A pickle leaves it out if the workers hold it.
     result_ : Result
     """
@@ -88,6 +91,11 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
     nan_policy: str
     graph: Any
     random_state: Any
+    missing_label: Any = None
+
+    @property
+    def _reads_labels(self) -> bool:
+        return False
 
     @abstractmethod
     def _prepare(self, matrix: Matrix, seed: int) -> Method:
@@ -101,11 +109,18 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
         X : path, URL, Dataset, array or data frame of shape (n_samples, n_features)
             Dask, Zarr, NumPy, SciPy sparse or pandas. It is never changed. The work runs on the
             current Dask client, or on threads if there is none.
-        y : ignored
+        y : array or series of shape (n_samples,), or the name of one of X's label columns
+            Ignored unless the method reads labels. NaN, None, "" and the selector's
+            `missing_label` mark a row that has none.
         """
+        if y is None and self._reads_labels:
+            raise InputError(
+                f"This {type(self).__name__} requires y to be passed, but the target y is None. "
+                "Give the labels, or the name of their column (--labels NAME)."
+            )
         self.__dict__.pop("result_", None)  # a refit that fails must not look fitted
         with job() as running, timed_stages() as seconds:
-            order = self._order(X)
+            order = self._order(X, y if self._reads_labels else None)
             admit(order.matrix, order.costs)
             with stage("moments"):
                 data = scale_matrix(
@@ -117,13 +132,11 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
                 )
             count = order.request.count
             _check_enough_vary(data, count)
-            outcome = order.method.score(data)
+            outcome = order.score(data)
             with stage("selection"):
                 columns = order_columns(data, outcome.merits, order.request)
-            graph, diagnostics = (
-                Graph(outcome.graph),
-                diagnostics_of(data, outcome, running.resumed),
-            )
+            graph = outcome.graph and Graph(outcome.graph)
+            diagnostics = diagnostics_of(data, outcome, running.resumed)
         self.graph_ = graph
         self._record(data, outcome, columns, count, diagnostics, seconds)
         return self
@@ -156,20 +169,21 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
             order = copy(self)._order(X)
             return Plan.of(self._method, Shape.of(order.matrix, resources), order.costs)
 
-    def _order(self, X: Any) -> Order:
+    def _order(self, X: Any, y: Any = None) -> Order:
         check_choice("nan_policy", self.nan_policy, ("raise", "mean"))
         check_choice("scale", self.scale, SCALES)
         seed = _seed(self.random_state)
-        matrix = self._take_in(X, seed)
+        matrix, target = self._sampled(*self._take_in(X, y), seed)
         excluded = np.zeros(matrix.n_features, bool)
         excluded[resolve_columns("exclude", self.exclude, matrix.feature_names)] = True
         keep = resolve_columns("keep", self.keep, matrix.feature_names)
         count = resolve_count(self.n_features_to_select, keep, excluded)
         request = Request(count, self.selection, keep, self.max_redundancy)
-        return Order(matrix, excluded, self._prepare(matrix, seed), request, seed)
+        return Order(matrix, excluded, self._prepare(matrix, seed), request, seed, target)
 
-    def _take_in(self, X: Any, seed: int) -> Matrix:
+    def _take_in(self, X: Any, y: Any) -> tuple[Matrix, Target | None]:
         if is_lazy_input(X):
+            X = open_dataset(X)
             matrix = as_matrix(X)
             self.n_features_in_ = matrix.n_features
             self.__dict__.pop("feature_names_in_", None)
@@ -178,11 +192,20 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
         else:
             values = validate_data(self, X, **IN_MEMORY_CHECKS)
             matrix = in_memory_matrix(values, getattr(self, "feature_names_in_", None))
+        if y is None:
+            return matrix, None
+        labels = open_dataset(X).labels(y) if isinstance(y, str) else y
+        return matrix, as_target(labels, matrix.n_rows, self.missing_label)
+
+    def _sampled(
+        self, matrix: Matrix, target: Target | None, seed: int
+    ) -> tuple[Matrix, Target | None]:
         if self.max_samples is not None:
             check_count("max_samples", self.max_samples, least=2)
+            target = target and target.subset(sample_rows(matrix.n_rows, self.max_samples, seed))
             matrix = matrix.sampled(self.max_samples, seed)
         check_two_rows(matrix.n_rows)
-        return matrix
+        return matrix, target and target.beside(matrix.blocks)
 
     def _options(self, kind: type[Options]) -> Options:
         """A record of those parameters that are its fields."""
@@ -227,6 +250,7 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
+        tags.target_tags.required = self._reads_labels
         tags.input_tags.allow_nan = self.nan_policy == "mean" or self.exclude is not None
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags

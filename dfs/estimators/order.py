@@ -14,13 +14,15 @@ from dfs.plan.shape import Cost, Shape
 from dfs.records import Array
 from dfs.selection.choose import Request
 from dfs.source.matrix import Matrix
+from dfs.source.target import Target
 
 
 @dataclass(frozen=True)
 class Method:
     """How a selector scores the columns, and what that costs."""
 
-    score: Callable[[Scaled], Outcome]
+    score: Callable[..., Outcome]
+    """Takes the `Scaled` data and, if the selector reads labels, their `Target`."""
     costs: Callable[[Shape, Cost], list[Cost]]
     """Of its own stages and then the given one, during which its graph is still in memory."""
 
@@ -37,6 +39,12 @@ class Method:
 
         return cls(lambda data: score(data, graph(data)), all_costs)
 
+    @classmethod
+    def without_graph(
+        cls, score: Callable[..., Outcome], costs: Callable[[Shape], list[Cost]]
+    ) -> Method:
+        return cls(score, lambda shape, last: [*costs(shape), last])
+
 
 @dataclass(frozen=True, eq=False)
 class Order:
@@ -45,6 +53,11 @@ class Order:
     method: Method
     request: Request
     seed: int
+    target: Target | None
+
+    def score(self, data: Scaled) -> Outcome:
+        labels = () if self.target is None else (self.target,)
+        return self.method.score(data, *labels)
 
     def costs(self, shape: Shape) -> list[Cost]:
         selection = selection_cost(shape, self.request.selection, self.request.count)

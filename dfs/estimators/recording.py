@@ -17,7 +17,7 @@ def diagnostics_of(data: Scaled, outcome: Outcome, resumed: list[str]) -> dict[s
         "scale": data.scale,
         "constant_columns": np.flatnonzero(data.survey.constant).tolist(),
         "filled_values": data.survey.filled,
-        "graph": outcome.graph.summary(),
+        "graph": outcome.graph and outcome.graph.summary(),
         "resumed": list(resumed),
         **outcome.diagnostics,
     }

@@ -14,7 +14,7 @@ from dfs.selection.choose import Merits
 @dataclass(frozen=True, eq=False)
 class Outcome:
     merits: Merits
-    graph: Adjacency
+    graph: Adjacency | None = None
     convergence: Convergence = field(default_factory=lambda: Convergence(True, ()))
     diagnostics: dict[str, Any] = field(default_factory=dict)
     attributes: dict[str, Any] = field(default_factory=dict)
