@@ -17,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from dfs.blocks.job import job
 from dfs.blocks.progress import stage, timed_stages
+from dfs.blocks.reuse import reused
 from dfs.blocks.settings import assuming, resources_like
 from dfs.errors import InputError, SelectionWarning
 from dfs.estimators.columns import resolve_columns, resolve_count
@@ -123,13 +124,7 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
             order = self._order(X, y if self._reads_labels else None)
             admit(order.matrix, order.costs)
             with stage("moments"):
-                data = scale_matrix(
-                    order.matrix,
-                    self.scale,
-                    excluded=order.excluded,
-                    nan_policy=self.nan_policy,
-                    seed=order.seed,
-                )
+                data = self._scaled(order, id(X))
             count = order.request.count
             _check_enough_vary(data, count)
             outcome = order.score(data)
@@ -206,6 +201,24 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
             matrix = matrix.sampled(self.max_samples, seed)
         check_two_rows(matrix.n_rows)
         return matrix, target and target.beside(matrix.blocks)
+
+    def _scaled(self, order: Order, source: int) -> Scaled:
+        compares_columns = order.request.selection != "top"
+        scale = self.scale if compares_columns or order.method.needs_scale else "center"
+        with_gram = compares_columns or order.method.needs_gram
+        reading = scale, with_gram, self.nan_policy, self.max_samples, order.seed
+        return reused(
+            "moments",
+            (source, order.excluded.tobytes(), *reading),
+            lambda: scale_matrix(
+                order.matrix,
+                scale,
+                with_gram=with_gram,
+                excluded=order.excluded,
+                nan_policy=self.nan_policy,
+                seed=order.seed,
+            ),
+        )
 
     def _options(self, kind: type[Options]) -> Options:
         """A record of those parameters that are its fields."""

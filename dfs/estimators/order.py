@@ -25,6 +25,9 @@ class Method:
     """Takes the `Scaled` data and, if the selector reads labels, their `Target`."""
     costs: Callable[[Shape, Cost], list[Cost]]
     """Of its own stages and then the given one, during which its graph is still in memory."""
+    needs_gram: bool = True
+    needs_scale: bool = True
+    """A method that reads X as it is given spares the first pass its unit rows."""
 
     @classmethod
     def on_graph(
@@ -41,9 +44,9 @@ class Method:
 
     @classmethod
     def without_graph(
-        cls, score: Callable[..., Outcome], costs: Callable[[Shape], list[Cost]]
+        cls, score: Callable[..., Outcome], costs: Callable[[Shape], list[Cost]], **needs: bool
     ) -> Method:
-        return cls(score, lambda shape, last: [*costs(shape), last])
+        return cls(score, lambda shape, last: [*costs(shape), last], **needs)
 
 
 @dataclass(frozen=True, eq=False)

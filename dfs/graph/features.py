@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from dfs.errors import InputError
 from dfs.graph.adjacency import Adjacency, resumable_graph
 from dfs.graph.capacity import check_edges_fit
 from dfs.graph.neighbors import SEARCHES
+from dfs.graph.thinning import above_threshold
 from dfs.graph.wide import strongest_correlations
 from dfs.kernels.block import reciprocal
 from dfs.kernels.draws import sample_rows
@@ -83,9 +84,16 @@ class FeatureGraphOptions:
 
 def build_feature_graph(data: Scaled, options: FeatureGraphOptions, seed: int) -> Adjacency:
     """A graph over all d columns, in which one that takes no part is isolated."""
-    return resumable_graph(
-        lambda: ["features", data.identity, options, seed], lambda: _build(data, options, seed)
-    )
+
+    def build() -> Adjacency:
+        return resumable_graph(
+            lambda: ["features", data.identity, options, seed], lambda: _build(data, options, seed)
+        )
+
+    if options.threshold is None:
+        return build()
+    inputs = data, replace(options, threshold=None), seed
+    return above_threshold(options.threshold, data.tolerance, inputs, build)
 
 
 def _build(data: Scaled, options: FeatureGraphOptions, seed: int) -> Adjacency:
