@@ -1,0 +1,55 @@
+"""on_slurm.py, against a real SLURM with one node."""
+
+import json
+
+import pytest
+
+from tests.deploy.sandbox import DEPLOY, require
+
+pytestmark = pytest.mark.slow
+
+SUBMIT = ("python", DEPLOY / "on_slurm.py", "--listen=127.0.0.1", "--cores=1", "--memory=2GB")
+
+# Without authentication, which is safe only since nothing else is in the sandbox.
+CONFIGURATION = """
+ClusterName=test
+SlurmctldHost=machine(127.0.0.1)
+AuthType=auth/none
+CredType=cred/none
+ProctrackType=proctrack/linuxproc
+SlurmdParameters=config_overrides
+MpiDefault=none
+MailProg=/bin/true
+MessageTimeout=60
+StateSaveLocation=/run/state
+SlurmdSpoolDir={folder}/spool
+SelectType=select/cons_tres
+NodeName=machine NodeAddr=127.0.0.1 CPUs=2 RealMemory=8000
+PartitionName=main Nodes=machine Default=YES State=UP
+"""
+
+
+@pytest.fixture
+def slurm(sandbox, tmp_path):
+    require("slurmctld", "slurmd", "sbatch")
+    (tmp_path / "slurm.conf").write_text(CONFIGURATION.format(folder=tmp_path))
+    sandbox.environment["SLURM_CONF"] = str(tmp_path / "slurm.conf")
+    sandbox.start("slurmctld", "-D")
+    sandbox.start("slurmd", "-D")
+    state = ("sinfo", "--noheader", "--format=%T")
+    sandbox.wait_until(lambda: sandbox.run(*state, status=None).stdout == "idle\n")
+    return sandbox
+
+
+def test_a_job_runs_on_the_node_and_gives_it_back(slurm, tmp_path, job, picks):
+    done = slurm.run(*SUBMIT, "--jobs=1", "--", *job)
+    assert json.loads(done.stdout)["selected"] == picks
+    assert "Traceback" not in done.stderr
+    assert "tls://127.0.0.1" in (tmp_path / "slurm-1.out").read_text()
+    assert not list(tmp_path.glob(".dask-jobqueue*"))
+    slurm.wait_until(lambda: not slurm.run("squeue", "--noheader").stdout)
+
+
+def test_what_sbatch_refuses_ends_the_run(slurm, job):
+    done = slurm.run(*SUBMIT, "--jobs=1", "--partition=mistyped", "--", *job, status=1)
+    assert "invalid partition" in done.stderr
