@@ -2,9 +2,13 @@
 PYTHON ?= python3
 VENV ?= .venv
 PYTEST_ARGS ?=
+CONSTRAINTS ?= constraints.txt
+# With UV=uv, that installs in place of pip, and much faster.
+UV ?=
 
 BIN = $(VENV)/bin
-INSTALL = $(BIN)/python -m pip install --quiet --constraint constraints.txt
+INSTALLER = $(if $(UV),$(UV) pip install --python $(BIN)/python,$(BIN)/python -m pip install)
+INSTALL = $(INSTALLER) --quiet --constraint $(CONSTRAINTS)
 PINNED_PYTHONS = 3.11 3.12
 
 .PHONY: demo test lint setup constraints
@@ -24,13 +28,15 @@ lint: $(VENV)/.has-lint
 # All that the tests need, without running them.
 setup: $(VENV)/.has-test
 
-# Pin the newest releases that pyproject.toml allows.
+# Keep the pins that pyproject.toml still allows. To pin the newest: make constraints UPGRADE=1
 constraints: $(VENV)/.has-pip
-	$(BIN)/python -m pip install --quiet uv
+	$(INSTALLER) --quiet uv
 	echo '# Tested releases, written by `make constraints`. Other Pythons take the newest.' > $(VENV)/pins
 	set -e; for python in $(PINNED_PYTHONS); do \
+		sed -n "s/ ; python_version == '$$python'//p" constraints.txt > $(VENV)/resolved; \
 		$(BIN)/uv pip compile pyproject.toml --extra all --group test --group lint \
-			--python-version $$python --no-header --no-annotate --quiet > $(VENV)/resolved; \
+			$(if $(UPGRADE),--upgrade) --python-version $$python --no-header --no-annotate --quiet \
+			--output-file $(VENV)/resolved; \
 		echo; sed "s/$$/ ; python_version == '$$python'/" $(VENV)/resolved; \
 	done >> $(VENV)/pins
 	mv $(VENV)/pins constraints.txt
@@ -38,15 +44,15 @@ constraints: $(VENV)/.has-pip
 # pip learnt dependency groups in 25.1.
 $(VENV)/.has-pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("dfs needs Python 3.11 or newer: make PYTHON=python3.11")'
-	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet 'pip>=25.1'
+	$(PYTHON) -m venv $(if $(UV),--without-pip) $(VENV)
+	$(INSTALLER) --quiet 'pip>=25.1'
 	@touch $@
 
-$(VENV)/.has-dfs: $(VENV)/.has-pip pyproject.toml constraints.txt
+$(VENV)/.has-dfs: $(VENV)/.has-pip pyproject.toml $(CONSTRAINTS)
 	$(INSTALL) --editable .
 	@touch $@
 
-$(VENV)/.has-test: $(VENV)/.has-pip pyproject.toml constraints.txt
+$(VENV)/.has-test: $(VENV)/.has-pip pyproject.toml $(CONSTRAINTS)
 	$(INSTALL) --editable '.[all]' --group test
 	@touch $@ $(VENV)/.has-dfs
 

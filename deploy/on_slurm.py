@@ -54,7 +54,7 @@ def main() -> int:
         try:
             cluster.sync(
                 lambda: cluster
-            )  # unless it is awaited, a refusal by sbatch is only logged
+            )  # if not awaited, sbatch's refusal is only logged
         except RuntimeError as refusal:
             sys.exit(str(refusal.__cause__ or refusal))
         print(
