@@ -7,9 +7,19 @@ from dfs.errors import ClusterError, FormatError, InputError, SelectionWarning, 
 from dfs.version import __version__
 
 if TYPE_CHECKING:
+    from dfs.estimators.baselines import (
+        ChiSquaredSelector,
+        FisherSelector,
+        RandomSelector,
+        VarianceSelector,
+    )
     from dfs.estimators.bsfs import BalancedSpectralSelector
     from dfs.estimators.laplacian import LaplacianSelector
     from dfs.estimators.markov import MarkovSelector
+    from dfs.estimators.mcfs import MCFSSelector
+    from dfs.estimators.ndfs import NDFSSelector
+    from dfs.estimators.spec import SPECSelector
+    from dfs.estimators.udfs import UDFSSelector
     from dfs.functions import (
         correlation,
         feature_graph,
@@ -27,17 +37,25 @@ if TYPE_CHECKING:
 
 __all__ = [
     "BalancedSpectralSelector",
+    "ChiSquaredSelector",
     "ClusterError",
     "Dataset",
+    "FisherSelector",
     "FormatError",
     "Graph",
     "InputError",
     "LaplacianSelector",
+    "MCFSSelector",
     "MarkovSelector",
+    "NDFSSelector",
     "Plan",
+    "RandomSelector",
     "Result",
+    "SPECSelector",
     "SelectionWarning",
     "TooLargeError",
+    "UDFSSelector",
+    "VarianceSelector",
     "__version__",
     "apply",
     "convert",
@@ -54,12 +72,20 @@ __all__ = [
 # Imported on first use, so that `dfs --help` is quick and a worker loads only the kernels.
 _MODULES = {
     "BalancedSpectralSelector": "estimators.bsfs",
+    "ChiSquaredSelector": "estimators.baselines",
     "Dataset": "source.dataset",
+    "FisherSelector": "estimators.baselines",
     "Graph": "graph.graph",
     "LaplacianSelector": "estimators.laplacian",
+    "MCFSSelector": "estimators.mcfs",
     "MarkovSelector": "estimators.markov",
+    "NDFSSelector": "estimators.ndfs",
     "Plan": "plan.plan",
+    "RandomSelector": "estimators.baselines",
     "Result": "result.result",
+    "SPECSelector": "estimators.spec",
+    "UDFSSelector": "estimators.udfs",
+    "VarianceSelector": "estimators.baselines",
     "apply": "writing.calls",
     "convert": "writing.calls",
     "correlation": "functions",

@@ -1,0 +1,115 @@
+"""The NDFS selector."""
+
+from functools import partial
+from typing import Any
+
+from dfs.estimators.on_samples import SampleGraphSelector
+from dfs.estimators.order import Method
+from dfs.methods.ndfs import NdfsOptions, ndfs
+from dfs.plan.spectral import ndfs_costs
+from dfs.source.matrix import Matrix
+
+
+class NDFSSelector(SampleGraphSelector):
+    """Select the columns that best predict non-negative cluster indicators.
+
+    Nonnegative discriminative feature selection (Li, Yang, Liu, Zhou and Lu, 2012) minimises, over
+    indicators F ≥ 0 and weights W,
+
+        tr(FᵀLF) + α·(‖ZW − F‖² + β·β_max·Σ_j ‖W_j‖) + γ/2·‖FᵀF − I‖²
+
+    Parameters
+    ----------
+    n_features_to_select : int or float, default 0.3
+        A count, or a fraction of the columns.
+    n_clusters : int, default 10
+        The columns of F, which starts from a spectral clustering.
+    alpha : float, default 1
+        α, the weight of the regression.
+    beta : float in (0, 1), default 0.1
+        β, the sparsity penalty as a share of the one at which W vanishes.
+    gamma : float, default 1e8
+        γ. The published default holds F close to its start. At about 10, the graph and the
+        regression move it, over more rounds.
+    tol : float, default 1e-4
+        Stop at this relative change of the objective.
+    max_iter : int, default 100
+    n_neighbors, radius, metric, neighbors, bandwidth, bandwidth_scale
+        How the graph between rows is built: see `dfs.sample_graph`.
+    selection, max_redundancy, scale, keep, exclude, max_samples, nan_policy, graph, random_state
+        Common to all selectors: see `Selector`. The default `selection` is "top".
+
+    Attributes
+    ----------
+    weights_ : ndarray of shape (n_features, n_components)
+        W, for the scaled columns.
+    embedding_ : array of shape (n_samples, n_components)
+    labels_ : array of shape (n_samples,)
+        F, and each row's largest column in it. Where they are large, they are Dask arrays.
+    scores_, selected_, ranking_, n_iter_, converged_, history_, graph_, result_
+        See `Selector`. `scores_` is ‖W_j‖, and `history_` the objective.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> X = load_wine().data
+    >>> NDFSSelector(4, n_clusters=3).fit_transform(X).shape
+    (178, 4)
+    """
+
+    _method = "ndfs"
+
+    def __init__(
+        self,
+        n_features_to_select: int | float = 0.3,
+        *,
+        n_clusters: int = 10,
+        alpha: float = 1.0,
+        beta: float = 0.1,
+        gamma: float = 1e8,
+        tol: float = 1e-4,
+        max_iter: int = 100,
+        n_neighbors: int | str = "auto",
+        radius: float | None = None,
+        metric: str = "euclidean",
+        neighbors: str = "auto",
+        bandwidth: float | str = "local",
+        bandwidth_scale: float = 1.0,
+        selection: str = "top",
+        max_redundancy: float = 0.5,
+        scale: str = "auto",
+        keep: Any = None,
+        exclude: Any = None,
+        max_samples: int | None = None,
+        nan_policy: str = "raise",
+        graph: Any = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.n_features_to_select = n_features_to_select
+        self.n_clusters = n_clusters
+        self.alpha = alpha
+        self.beta = beta
+        self.gamma = gamma
+        self.tol = tol
+        self.max_iter = max_iter
+        self.n_neighbors = n_neighbors
+        self.radius = radius
+        self.metric = metric
+        self.neighbors = neighbors
+        self.bandwidth = bandwidth
+        self.bandwidth_scale = bandwidth_scale
+        self.selection = selection
+        self.max_redundancy = max_redundancy
+        self.scale = scale
+        self.keep = keep
+        self.exclude = exclude
+        self.max_samples = max_samples
+        self.nan_policy = nan_policy
+        self.graph = graph
+        self.random_state = random_state
+
+    def _prepare(self, matrix: Matrix, seed: int) -> Method:
+        options = self._options(NdfsOptions)
+        options.cluster_count(matrix.n_rows)
+        score = partial(ndfs, options=options, seed=seed)
+        return self._on_graph(matrix, seed, score, partial(ndfs_costs, options=options))

@@ -1,0 +1,118 @@
+"""The UDFS selector."""
+
+from functools import partial
+from typing import Any
+
+from dfs.estimators.on_samples import SampleGraphSelector
+from dfs.estimators.order import Method
+from dfs.graph.samples import SampleGraphOptions
+from dfs.methods.udfs import UdfsOptions, check_narrow, udfs
+from dfs.plan.spectral import udfs_costs
+from dfs.source.matrix import Matrix
+
+
+class UDFSSelector(SampleGraphSelector):
+    """Select the columns that span the directions in which neighbourhoods scatter least.
+
+    Unsupervised discriminative feature selection (Yang, Shen, Ma, Huang and Zhou, 2011) minimises
+
+        tr(WᵀMW) + γ·Σ_j ‖W_j‖,    WᵀW = I,    M = Σ_i Z_iᵀ·(Z_i·Z_iᵀ + λI)⁻¹·Z_i
+
+    where Z_i holds row i and its nearest neighbours, less their mean. M is d×d, so X may have at
+    most 4,096 columns.
+
+    Parameters
+    ----------
+    n_features_to_select : int or float, default 0.3
+        A count, or a fraction of the columns.
+    n_clusters : int, default 10
+        The columns of W, which are fewer than those of X.
+    gamma : float, default 0.1
+        γ, against an M that is scaled to a mean diagonal of 1.
+    ridge : float, default 0.1
+        λ, against columns with a mean variance of 1.
+    max_neighborhoods : int or None, default 20,000
+        With more rows than this, M is summed over the neighbourhoods of a seeded sample of them.
+        The neighbours still come from all rows. None sums over all, in more passes.
+    tol : float, default 1e-4
+        Stop at this relative change of the objective.
+    max_iter : int, default 100
+    n_neighbors, radius, metric, neighbors, bandwidth, bandwidth_scale
+        How the graph between rows is built: see `dfs.sample_graph`. A neighbourhood has the
+        `n_neighbors` nearest of the rows that the graph links to, whatever the edges' weights.
+    selection, max_redundancy, scale, keep, exclude, max_samples, nan_policy, graph, random_state
+        Common to all selectors: see `Selector`. The default `selection` is "top".
+
+    Attributes
+    ----------
+    weights_ : ndarray of shape (n_features, n_components)
+        W, for the scaled columns.
+    scores_, selected_, ranking_, n_iter_, converged_, history_, graph_, result_
+        See `Selector`. `scores_` is ‖W_j‖, and `history_` the objective.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> X = load_wine().data
+    >>> UDFSSelector(4, n_clusters=3).fit_transform(X).shape
+    (178, 4)
+    """
+
+    _method = "udfs"
+
+    def __init__(
+        self,
+        n_features_to_select: int | float = 0.3,
+        *,
+        n_clusters: int = 10,
+        gamma: float = 0.1,
+        ridge: float = 0.1,
+        max_neighborhoods: int | None = 20_000,
+        tol: float = 1e-4,
+        max_iter: int = 100,
+        n_neighbors: int | str = "auto",
+        radius: float | None = None,
+        metric: str = "euclidean",
+        neighbors: str = "auto",
+        bandwidth: float | str = "local",
+        bandwidth_scale: float = 1.0,
+        selection: str = "top",
+        max_redundancy: float = 0.5,
+        scale: str = "auto",
+        keep: Any = None,
+        exclude: Any = None,
+        max_samples: int | None = None,
+        nan_policy: str = "raise",
+        graph: Any = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.n_features_to_select = n_features_to_select
+        self.n_clusters = n_clusters
+        self.gamma = gamma
+        self.ridge = ridge
+        self.max_neighborhoods = max_neighborhoods
+        self.tol = tol
+        self.max_iter = max_iter
+        self.n_neighbors = n_neighbors
+        self.radius = radius
+        self.metric = metric
+        self.neighbors = neighbors
+        self.bandwidth = bandwidth
+        self.bandwidth_scale = bandwidth_scale
+        self.selection = selection
+        self.max_redundancy = max_redundancy
+        self.scale = scale
+        self.keep = keep
+        self.exclude = exclude
+        self.max_samples = max_samples
+        self.nan_policy = nan_policy
+        self.graph = graph
+        self.random_state = random_state
+
+    def _prepare(self, matrix: Matrix, seed: int) -> Method:
+        check_narrow(matrix.n_features)
+        options = self._options(UdfsOptions)
+        options.cluster_count(matrix.n_rows)
+        k = SampleGraphOptions(self.n_neighbors).neighbor_count(matrix.n_rows, matrix.is_sparse)
+        score = partial(udfs, options=options, k=k, seed=seed)
+        return self._on_graph(matrix, seed, score, partial(udfs_costs, options=options))

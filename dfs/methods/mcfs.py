@@ -1,0 +1,99 @@
+"""Multi-cluster feature selection, of Cai, Zhang and He (2010).
+
+Each of the K lowest solutions y of (D − A)·y = λ·D·y is regressed on Z by a lasso with m non-zero
+coefficients. A column's score is its largest absolute coefficient.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dfs.blocks.checkpoint import Bundle, resumable
+from dfs.blocks.progress import report_round, stage
+from dfs.graph.adjacency import Adjacency
+from dfs.kernels.block import reciprocal, scale_rows
+from dfs.methods.clusters import ClusterOptions, Spectrum
+from dfs.methods.outcome import Outcome, warn_unless_converged
+from dfs.moments.gram import gram_among
+from dfs.moments.scaled import Scaled
+from dfs.records import Array, Convergence
+from dfs.selection.choose import Merits
+from dfs.solver.lars import lasso_with
+
+WORKING_SET = 4096
+MOST_ROUNDS = 20
+EQUAL_EIGENVALUES = 1e-6
+
+
+@dataclass(frozen=True)
+class McfsOptions(ClusterOptions):
+    n_nonzero: int
+
+    def cardinality(self, n_rows: int, n_columns: int) -> int:
+        """m; but on wide data, all K lassos together may fill only half of the working set."""
+        share = max(1, WORKING_SET // 2 // self.cluster_count(n_rows))
+        return min(self.n_nonzero, n_rows - 1, n_columns if n_columns <= WORKING_SET else share)
+
+
+def mcfs(data: Scaled, graph: Adjacency, options: McfsOptions, seed: int) -> Outcome:
+    spectrum = Spectrum.of(graph, options.cluster_count(data.n_rows), seed)
+
+    def regress() -> Bundle:
+        solutions = spectrum.vectors.map(scale_rows, spectrum.graph.inverse_root_degrees())
+        target = data.cross(spectrum.graph.layout.restore(solutions))
+        target = _on_principal_axes(target, spectrum.values)
+        count = options.cardinality(data.n_rows, int(data.survey.active.sum()))
+        return {"target": target, **_lassos(data, target, count)}
+
+    with stage("regression"):
+        found = resumable("mcfs", lambda: [data.identity, graph.identity, options, seed], regress)
+    convergence, weights = Convergence.among(found), found["weights"]
+    warn_unless_converged(convergence, "MCFS", "Select fewer columns, or exclude some.")
+    merits = Merits(np.abs(weights).max(axis=1), target=found["target"], tiebreak=found["nearness"])
+    diagnostics = {"eigenvalues": spectrum.values.tolist()}
+    attributes = {"weights_": weights, "eigenvalues_": spectrum.values}
+    return Outcome(merits, graph, convergence, diagnostics, attributes)
+
+
+def _on_principal_axes(target: Array, eigenvalues: Array) -> Array:
+    """A graph in several pieces repeats an eigenvalue. Let Zᵀ·Y settle its basis, not rounding."""
+    cuts = 1 + np.flatnonzero(np.diff(eigenvalues) > EQUAL_EIGENVALUES)
+    groups = np.split(target, cuts, axis=1)
+    return np.hstack([group @ np.linalg.eigh(group.T @ group)[1] for group in groups])
+
+
+def _lassos(data: Scaled, target: Array, count: int) -> Bundle:
+    """Solve on the columns nearest to entering, until none outside them should have entered.
+
+    The history is the number of such columns.
+    """
+    active, history = np.flatnonzero(data.survey.active), []
+    weights, nearness = np.zeros_like(target), _nearness(target, np.abs(target).max(axis=0))
+    for _ in range(MOST_ROUNDS):
+        priority = np.where(weights.any(axis=1), np.inf, nearness)[active]
+        working = np.sort(active[np.argsort(-priority, kind="stable")[:WORKING_SET]])
+        weights = np.zeros_like(target)
+        weights[working], levels = _paths(data, working, target[working], count)
+        # Where y is explained, the level is 0 and only rounding is left of the correlations.
+        levels += 10 * data.tolerance * np.abs(target).max(axis=0)
+        nearness = _nearness(target - data.gram_times(weights), levels)
+        history.append(float((np.delete(nearness, working) > 1).sum()))
+        report_round(f"{history[-1]:.0f} columns to admit")
+        if not history[-1]:
+            break
+    ending = Convergence(not history[-1], tuple(history))
+    return {"weights": weights, "nearness": nearness, **vars(ending)}
+
+
+def _paths(data: Scaled, working: Array, target: Array, count: int) -> tuple[Array, Array]:
+    gram = gram_among(data, working)
+    ends = [lasso_with(gram, column, count, data.tolerance) for column in target.T]
+    weights, levels = zip(*ends, strict=True)
+    return np.transpose(weights), np.array(levels)
+
+
+def _nearness(correlations: Array, levels: Array) -> Array:
+    """A column enters one of the lassos when this reaches 1."""
+    return (np.abs(correlations) * reciprocal(levels)).max(axis=1)

@@ -1,0 +1,165 @@
+"""Nonnegative discriminative feature selection, of Li, Yang, Liu, Zhou and Lu (2012).
+
+Over cluster indicators F ≥ 0 and weights W it minimises, by turns,
+
+    tr(FᵀLF) + α·(‖ZW − F‖² + β·β_max·Σ_j ‖W_j‖) + γ/2·‖FᵀF − I‖²
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from dfs.blocks.checkpoint import Bundle, resumable
+from dfs.blocks.progress import report_round, stage
+from dfs.blocks.rows import RowBlocks
+from dfs.blocks.scratch import anchored
+from dfs.graph.adjacency import Adjacency
+from dfs.kernels.draws import sample_rows
+from dfs.methods.clusters import ClusterOptions, Spectrum
+from dfs.methods.outcome import Outcome, per_row_array, warn_unless_converged
+from dfs.moments.gram import gram_among
+from dfs.moments.scaled import Scaled
+from dfs.parameters import check_count, check_number
+from dfs.records import Array, Convergence
+from dfs.selection.choose import Merits
+from dfs.solver.balanced import first_centres, first_labels
+from dfs.solver.irls import Design, SparseRegression, row_norms
+from dfs.solver.orthogonal import inner
+
+SAMPLED_ROWS = 10_000
+F_STEPS = 6
+LIFT = 0.1
+"""The length of the constant that is added to each indicator, since a zero could never grow."""
+
+
+@dataclass(frozen=True)
+class NdfsOptions(ClusterOptions):
+    alpha: float
+    beta: float
+    gamma: float
+    tol: float
+    max_iter: int
+
+    def __post_init__(self) -> None:
+        check_number("alpha", self.alpha, "(0, inf)")
+        check_number("beta", self.beta, "(0, 1)")
+        check_number("gamma", self.gamma, "(0, inf)")
+        check_number("tol", self.tol, "[0, inf)")
+        check_count("max_iter", self.max_iter)
+
+
+class Alternation:
+    """The state (F, W), with one method to improve each."""
+
+    def __init__(
+        self, data: Scaled, graph: Adjacency, start: RowBlocks, options: NdfsOptions
+    ) -> None:
+        self._data, self._layout, self._options = data, graph.layout, options
+        self._normalised = graph.normalised(8 * options.n_clusters)
+        self._move_to(start)
+        self.target = data.cross(self._layout.restore(self.indicators))
+        penalty = options.beta * 2 * row_norms(self.target).max()
+        design = Design(
+            data.n_rows, data.squared_lengths, partial(gram_among, data), data.gram_times
+        )
+        self.regression = SparseRegression(design, self.target, penalty, 0.0)
+        self.regression.improve(self.target, options.tol)
+
+    def objective(self) -> float:
+        length, options = np.trace(self._overlaps), self._options
+        roughness = length - np.trace(self.indicators.reduce(inner, self._smoothed))
+        fit = length + self.regression.cost(self.target)
+        skew = np.square(self._overlaps - np.eye(len(self._overlaps))).sum()
+        return float(roughness + options.alpha * fit + options.gamma / 2 * skew)
+
+    def improve_indicators(self) -> None:
+        predicted = self._layout.arrange(self._data.times(self.regression.weights))
+        for _ in range(F_STEPS):
+            pulls = self._smoothed, predicted, self._overlaps
+            self._move_to(self.indicators.map(_updated, *pulls, self._options))
+        self.indicators = anchored(self.indicators)
+        self.target = self._data.cross(self._layout.restore(self.indicators))
+
+    def improve_weights(self) -> None:
+        self.regression.admit(self.target)
+        self.regression.improve(self.target, self._options.tol)
+
+    def _move_to(self, indicators: RowBlocks) -> None:
+        self.indicators = indicators.hold()
+        self._smoothed = self._normalised.apply(self.indicators).hold()
+        self._overlaps = self.indicators.reduce(inner, self.indicators)
+
+
+def ndfs(data: Scaled, graph: Adjacency, options: NdfsOptions, seed: int) -> Outcome:
+    count = max(options.cluster_count(data.n_rows), 2)  # no column predicts a single cluster
+    spectrum = Spectrum.of(graph, count - 1, seed)
+
+    def minimise() -> Bundle:
+        start = _first_indicators(spectrum.vectors, count, seed)
+        state = Alternation(data, spectrum.graph, start, options)
+        return {
+            **vars(_alternate(state, options)),
+            "weights": state.regression.weights,
+            "target": state.target,
+            "nearness": row_norms(state.regression.gradient(state.target)),
+            "indicators": spectrum.graph.layout.restore(state.indicators),
+        }
+
+    with stage("alternation"):
+        found = resumable(
+            "ndfs", lambda: [data.identity, spectrum.graph.identity, options, seed], minimise
+        )
+        weights, labels = found["weights"], found["indicators"].map(np.argmax, 1)
+        sizes = labels.reduce(np.bincount, None, weights.shape[1])
+        attributes = {
+            "weights_": weights,
+            "embedding_": per_row_array(found["indicators"], weights.shape[1:], np.float64),
+            "labels_": per_row_array(labels, (), np.intp),
+        }
+    convergence = Convergence.among(found)
+    warn_unless_converged(convergence, "NDFS", "Raise max_iter.")
+    merits = Merits(row_norms(weights), target=found["target"], tiebreak=found["nearness"])
+    diagnostics = {"eigenvalues": spectrum.values.tolist(), "cluster_sizes": sizes.tolist()}
+    return Outcome(merits, graph, convergence, diagnostics, attributes)
+
+
+def _first_indicators(embedding: RowBlocks, count: int, seed: int) -> RowBlocks:
+    """Of a spectral clustering. A cluster that stays empty gets none."""
+    sample = sample_rows(embedding.n_rows, max(SAMPLED_ROWS, 20 * count), seed)
+    labels = embedding.map(first_labels, first_centres(embedding.take(sample), count, seed)).hold()
+    return labels.map(_lifted, labels.reduce(np.bincount, None, count))
+
+
+def _lifted(labels: Array, sizes: Array) -> Array:
+    present = np.flatnonzero(sizes)
+    return (labels[:, None] == present) / np.sqrt(sizes[present]) + LIFT / np.sqrt(sizes.sum())
+
+
+def _alternate(state: Alternation, options: NdfsOptions) -> Convergence:
+    objective, history = state.objective(), []
+    for _ in range(options.max_iter):
+        state.improve_indicators()
+        state.improve_weights()
+        earlier, objective = objective, state.objective()
+        history.append(objective)
+        report_round(f"objective {objective:.5g}")
+        if abs(earlier - objective) <= options.tol * abs(earlier):
+            return Convergence(True, tuple(history))
+    return Convergence(False, tuple(history))
+
+
+def _updated(
+    indicators: Array, smoothed: Array, predicted: Array, overlaps: Array, options: NdfsOptions
+) -> Array:
+    """Multiply F by the root of the gradient's negative part over its positive part.
+
+    The paper's rule has the same fixed points, but its divisor can turn negative unless γ is huge.
+    """
+    alpha, gamma = options.alpha, options.gamma
+    up = smoothed + alpha * np.maximum(predicted, 0) + gamma * indicators
+    down = (1 + alpha) * indicators - alpha * np.minimum(predicted, 0)
+    down += gamma * indicators @ overlaps
+    return indicators * np.sqrt(up) / np.sqrt(np.maximum(down, np.finfo(float).tiny))

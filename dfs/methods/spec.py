@@ -1,0 +1,75 @@
+"""SPEC, of Zhao and Liu (2007): where a column lies in the spectrum of the sample graph.
+
+With α_j the cosine between D^½·f and the eigenvector of L for λ_j, the criteria are
+
+    φ1 = Σ_j λ_j·α_j²        φ2 = φ1 / (1 − α_0²)        φ3 = Σ_{0<j<K} (2 − λ_j)·α_j²
+
+φ2 is the Laplacian Score, so neither it nor φ1 needs an eigenvector.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dfs.blocks.progress import stage
+from dfs.blocks.rows import RowBlocks
+from dfs.graph.adjacency import Adjacency
+from dfs.kernels.block import reciprocal, scale_rows, weighted_sums
+from dfs.kernels.scaling import Scaling, scaled_cross
+from dfs.methods.clusters import ClusterOptions, Spectrum
+from dfs.methods.laplacian import LEAST_WEIGHT, WORST, laplacian
+from dfs.methods.outcome import Outcome
+from dfs.moments.scaled import Scaled
+from dfs.parameters import check_choice
+from dfs.records import Array, Block
+from dfs.selection.choose import Merits
+
+
+@dataclass(frozen=True)
+class SpecOptions(ClusterOptions):
+    criterion: str
+
+    def __post_init__(self) -> None:
+        check_choice("criterion", self.criterion, ("phi1", "phi2", "phi3"))
+
+
+def spec(data: Scaled, graph: Adjacency, options: SpecOptions, seed: int) -> Outcome:
+    diagnostics = {}
+    if options.criterion == "phi3":
+        spectrum = Spectrum.of(graph, options.cluster_count(data.n_rows) - 1, seed)
+        with stage("scores"):
+            cosines = _squared_cosines(data, spectrum.graph, spectrum.vectors)
+        scores = phi = cosines @ (2 - spectrum.values)
+        diagnostics["eigenvalues"] = spectrum.values.tolist()
+    else:
+        phi = laplacian(data, graph).attributes["laplacian_scores_"]
+        if options.criterion == "phi1":
+            with stage("trivial vector"):
+                trivial = graph.degrees.map(_trivial, graph.degrees.reduce(np.sum))
+                rest = 1 - _squared_cosines(data, graph, trivial)[:, 0]
+            phi = np.where(rest > data.tolerance, phi * rest, WORST)
+        scores = 1 - phi
+    merits = Merits(scores, weights=np.maximum(scores, LEAST_WEIGHT))
+    return Outcome(merits, graph, diagnostics=diagnostics, attributes={"spec_scores_": phi})
+
+
+def _squared_cosines(data: Scaled, graph: Adjacency, vectors: RowBlocks) -> Array:
+    """α² between each column and each of some unit vectors, in one pass."""
+    pulled = vectors.map(scale_rows, graph.degrees.map(np.sqrt))
+    products, squares = data.survey.blocks.reduce(
+        _sums, data.scaling, graph.layout.restore(pulled), graph.layout.restore(graph.degrees)
+    )
+    return products**2 * reciprocal(squares)[:, None]
+
+
+def _sums(block: Block, scaling: Scaling, pulled: Array, degrees: Array) -> tuple[Array, Array]:
+    """Zᵀ·D^½·ξ, and fᵀDf for each column f."""
+    (total, squares), offset = weighted_sums(scaling.apply(block), degrees), scaling.offset(block)
+    centred = squares - 2 * offset * total + offset**2 * degrees.sum()
+    return scaled_cross(block, scaling, pulled), centred
+
+
+def _trivial(degrees: Array, volume: float) -> Array:
+    return np.sqrt(degrees / volume)[:, None]
