@@ -71,8 +71,11 @@ def _lassos(data: Scaled, target: Array, count: int) -> Bundle:
     """
     active, history = np.flatnonzero(data.survey.active), []
     weights, nearness = np.zeros_like(target), _nearness(target, np.abs(target).max(axis=0))
+    claims = np.zeros(len(target))
     for _ in range(MOST_ROUNDS):
-        priority = np.where(weights.any(axis=1), np.inf, nearness)[active]
+        # Earlier claims count too, or two working sets could take turns for ever.
+        claims += weights.any(axis=1) | (nearness > 1)
+        priority = np.where(weights.any(axis=1), np.inf, claims + nearness)[active]
         working = np.sort(active[np.argsort(-priority, kind="stable")[:WORKING_SET]])
         weights = np.zeros_like(target)
         weights[working], levels = _paths(data, working, target[working], count)

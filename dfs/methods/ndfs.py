@@ -54,6 +54,10 @@ class NdfsOptions(ClusterOptions):
 class Alternation:
     """The state (F, W), with one method to improve each."""
 
+    indicators: RowBlocks
+    _smoothed: RowBlocks
+    _overlaps: Array
+
     def __init__(
         self, data: Scaled, graph: Adjacency, start: RowBlocks, options: NdfsOptions
     ) -> None:

@@ -34,9 +34,10 @@ class Active:
         self.columns.append(column)
 
     def remove(self, place: int) -> None:
+        identity = np.eye(len(self.columns))
         del self.columns[place]
         self._rows[place : len(self.columns)] = self._gram[self.columns[place:]]
-        self._factor = np.linalg.qr(np.delete(self._factor, place, axis=0).T, mode="r").T
+        self._factor = linalg.qr_delete(identity, self._factor.T, place, which="col")[1][:-1].T
 
     def direction(self, signs: Array) -> tuple[Array, Array]:
         """How fast the coefficients grow, and all correlations fall, as the level falls."""
