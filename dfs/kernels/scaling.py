@@ -67,7 +67,9 @@ def panel_cross(block: Block, left: slice, right: slice) -> Array:
 def gram_tile(products: Array, left_offset: Array, right_offset: Array, n_rows: int) -> Array:
     """Centre the products of two panels of columns, summed over all rows."""
     if left_offset.any() and right_offset.any():
-        return products - np.outer(n_rows * left_offset, right_offset)
+        centred = np.outer(-n_rows * left_offset, right_offset)
+        centred += products
+        return centred
     return products
 
 

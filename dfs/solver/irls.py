@@ -15,6 +15,8 @@ from scipy import linalg
 from dfs.records import Array
 
 WORKING_SET = 4096
+HOPEFUL = 0.5
+"""A row starts in the working set if, at W = 0, its 2‖g‖ is above this share of the penalty."""
 STEPS = 12
 DROP_BELOW = (0.3, 0.03, 1e-3, 1e-6)
 """Shares of the longest row. The first at which dropping does not raise the cost is used."""
@@ -40,7 +42,8 @@ class SparseRegression:
     def __init__(self, design: Design, target: Array, penalty: float, ridge: float) -> None:
         self._design, self._penalty, self._ridge = design, penalty, ridge
         norms = row_norms(target)
-        self._support = np.sort(_largest(norms, np.flatnonzero(norms), WORKING_SET))
+        hopeful = np.flatnonzero(2 * norms > HOPEFUL * penalty)
+        self._support = np.sort(_largest(norms, hopeful, WORKING_SET))
         self._rows = target[self._support]
         self._gram = design.gram_among(self._support)
         self._fitted: Array | None = None
@@ -89,6 +92,7 @@ class SparseRegression:
         )
         step = gradient[new] * (lengths / norms[new])[:, None]
         earlier, self._support = self._rows, np.concatenate([self._support, new])
+        del self._gram  # before its successor takes as much memory again
         self._gram, self._fitted = self._design.gram_among(self._support), None
         for _ in range(60):
             self._rows = np.concatenate([earlier, step])
