@@ -11,7 +11,6 @@ from dfs.cli.inputs import add_input_arguments, open_input
 from dfs.cli.methods import add_method_arguments, given_parameters, make_selector
 from dfs.cli.terminal import harmless
 from dfs.errors import SelectionWarning, TooLargeError
-from dfs.parameters import listed
 
 if TYPE_CHECKING:
     from dfs.source.dataset import Dataset
@@ -42,17 +41,9 @@ def run(arguments: Namespace) -> None:
 
 def _facts(data: Dataset) -> list[str]:
     from dfs.source.opening import reading_notes
+    from dfs.source.view import facts_of
 
-    n_rows, width = data.shape
-    kind = "dense" if data._nnz is None else f"sparse with {data._nnz:,} stored values"
-    facts = {
-        "Shape": f"{n_rows:,} rows × {width:,} columns",
-        "Values": f"{data.X.dtype}, {kind}",
-        "Chunks": " × ".join(f"{side:,}" for side in data._chunks or ()),
-        "Features": listed(data.feature_names) if data._named else "unnamed",
-        "Labels": listed(data.label_names, most=30),
-    }
-    return [f"{name:<9} {fact}" for name, fact in facts.items() if fact] + reading_notes(data)
+    return [f"{name:<9} {fact}" for name, fact in facts_of(data).items()] + reading_notes(data)
 
 
 def _plan(data: Dataset, arguments: Namespace) -> str:

@@ -53,6 +53,10 @@ def check_destination(
             raise InputError(f"{flag} {place} cannot be a folder, since {nearest} is a file.")
         if not os.access(nearest, os.W_OK | os.X_OK):
             raise InputError(f"{flag} {place} cannot be written, since {nearest} is read-only.")
+    else:
+        from dfs.source.files import File
+
+        File.at(place).check_bucket()
 
 
 def _canonical(place: str) -> Path | PurePosixPath:

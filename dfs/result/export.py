@@ -47,6 +47,7 @@ def as_json(result: Result) -> str:
 def write_export(content: bytes, path: Location, overwrite: bool) -> None:
     file = File.at(path)
     with explained(f"write {file}"):
+        file.check_bucket()
         files, name = file.system()
         if (kind := file.kind()) is not None:
             if kind != "file" or files.cat_file(name, 0, RECOGNISED_BY) != content[:RECOGNISED_BY]:

@@ -4,12 +4,15 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+from dask.utils import format_bytes
 
+from dfs.blocks.settings import block_bytes
 from dfs.errors import InputError, TooLargeError
 from dfs.records import Array
 
 MOST_ROWS = 2**31 - 1
 MOST_FEATURES = 10_000_000
+MOST_BLOCKS = 1_000_000
 
 
 def check_matrix(shape: tuple[Any, ...], dtype: Any, may_be_empty: bool = False) -> None:
@@ -27,6 +30,15 @@ def check_matrix(shape: tuple[Any, ...], dtype: Any, may_be_empty: bool = False)
             f"The input has {shape[0]:,} rows and {shape[1]:,} columns, and the limits are "
             f"{MOST_ROWS:,} and {MOST_FEATURES:,}. Take a part of it; or, if its features come "
             "first, say where the samples are with sample_dim= (--sample-dim)."
+        )
+
+
+def check_size(size: int, place: Any) -> None:
+    """Every block is a task, and merely listing too many would exhaust this process."""
+    if size > MOST_BLOCKS * block_bytes():
+        raise TooLargeError(
+            f"{place} has {format_bytes(size)} of values, and the limit is {MOST_BLOCKS:,} blocks "
+            f"of {format_bytes(block_bytes())}. Take a part of it, or raise dfs.block-size."
         )
 
 

@@ -18,6 +18,7 @@ from dfs.records import Array
 from dfs.source.checks import check_matrix, default_names, distinct_names
 from dfs.source.labels import NO_LABELS, Labels
 from dfs.source.origin import Origin
+from dfs.source.view import as_html
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -88,6 +89,9 @@ class Dataset:
         kind = "sparse" if sparse.issparse(self.X._meta) else "dense"
         labels = f"; labels: {listed(self.label_names)}" if self.label_names else ""
         return f"<dfs.Dataset: {self.shape[0]:,} × {self.shape[1]:,} {kind} {self.X.dtype}{labels}>"
+
+    def _repr_html_(self) -> str:
+        return as_html(self)
 
 
 def dataset_of(blocks: RowBlocks, width: int, dtype: Any, is_csr: bool = False) -> Dataset:

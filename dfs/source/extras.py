@@ -16,5 +16,5 @@ def require(module: str, extra: str) -> Any:
     except ImportError as error:
         raise MissingExtraError(
             f"This input needs {module.partition('.')[0]}, which could not be imported ({error}). "
-            f"Install it with: pip install 'dfs[{extra}]'"
+            f"Install it from your clone of dfs with: pip install '.[{extra}]'"
         ) from error

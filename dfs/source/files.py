@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
@@ -15,13 +16,16 @@ import fsspec
 from fsspec.compression import compr
 from fsspec.implementations.local import LocalFileSystem
 
+from dfs.blocks.buckets import check_bucket
 from dfs.blocks.folder import Location, absolute
 from dfs.blocks.settings import MIB
 from dfs.errors import InputError
+from dfs.parameters import listed
 from dfs.redaction import redacted
 from dfs.source.extras import require
 
 READ_AHEAD = 4 * MIB
+NOT_DATA_IN_ZIP = re.compile(r"/$|^__MACOSX/|(^|/)\.DS_Store$")
 
 
 @contextmanager
@@ -93,6 +97,10 @@ class File:
             except (FileNotFoundError, NotADirectoryError):
                 return None
 
+    def check_bucket(self) -> None:
+        with explained(f"reach {self}"):
+            check_bucket(self.url, self.storage_options)
+
     def contents(self) -> list[str]:
         """Every file below this folder, by its path from here."""
         files, root = self.system()
@@ -119,8 +127,19 @@ class File:
         files, path = self.system()
         with ExitStack() as stack:
             stream = stack.enter_context(files.open(path, "rb", block_size=READ_AHEAD))
-            if self.member is not None:
-                stream = stack.enter_context(stack.enter_context(ZipFile(stream)).open(self.member))
+            if self.member is not None or self.compression == "zip":
+                archive = stack.enter_context(ZipFile(stream))
+                stream = stack.enter_context(archive.open(self.member or self._only_in(archive)))
             elif self.compression is not None:
                 stream = stack.enter_context(compr[self.compression](stream, mode="rb"))
             yield stream
+
+    def _only_in(self, archive: ZipFile) -> str:
+        """fsspec would take the first entry, and pass over the others without a word."""
+        names = [name for name in archive.namelist() if not NOT_DATA_IN_ZIP.search(name)]
+        if len(names) != 1:
+            raise InputError(
+                f"{self} holds {len(names)} files where one was expected: {listed(names)}. Unpack "
+                "it, and name the folder."
+            )
+        return names[0]

@@ -26,3 +26,7 @@ def is_anndata_object(data: Any) -> bool:
 
 def is_data_array(data: Any) -> bool:
     return _is_a(data, "xarray", "DataArray")
+
+
+def is_xarray_dataset(data: Any) -> bool:
+    return _is_a(data, "xarray", "Dataset")

@@ -22,7 +22,13 @@ from dfs.records import Array, Block
 from dfs.source.arrays.in_memory import blocks_of
 from dfs.source.checks import check_matrix, default_names
 from dfs.source.dataset import Dataset
-from dfs.source.kinds import is_anndata_object, is_dask_frame, is_data_array, is_pandas_frame
+from dfs.source.kinds import (
+    is_anndata_object,
+    is_dask_frame,
+    is_data_array,
+    is_pandas_frame,
+    is_xarray_dataset,
+)
 from dfs.source.opening import is_location, open_dataset, warn_of_reading
 from dfs.source.options import Reading
 from dfs.source.origin import Origin
@@ -76,6 +82,7 @@ def is_lazy_input(data: Any) -> bool:
         or is_dask_frame(data)
         or is_anndata_object(data)
         or is_data_array(data)
+        or is_xarray_dataset(data)
     )
 
 

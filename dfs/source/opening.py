@@ -13,10 +13,10 @@ from dfs.source.arrays.in_memory import array_dataset
 from dfs.source.dataset import Dataset
 from dfs.source.files import File
 from dfs.source.formats import open_files
-from dfs.source.kinds import is_anndata_object, is_data_array, is_frame
+from dfs.source.kinds import is_anndata_object, is_data_array, is_frame, is_xarray_dataset
 from dfs.source.options import Reading
 from dfs.source.stores.annotated import anndata_dataset
-from dfs.source.stores.dimensioned import data_array_dataset
+from dfs.source.stores.dimensioned import data_array_dataset, variables_dataset
 from dfs.source.stores.zarr_store import origin_of, place_of, zarr_dataset
 from dfs.source.tables.roles import described
 
@@ -48,7 +48,7 @@ def open_dataset(
     path : str, path-like, list of them, or an object
         A path or fsspec URL that every worker can reach: Zarr (plain, AnnData or xarray; a folder
         or a zip file), .h5ad, Parquet, CSV, TSV, .npy, .npz, .mat or IDX. Tables may be many
-        files: a list, a folder or a pattern. Or any array, data frame, AnnData or DataArray.
+        files: a list, a folder or a pattern. Or any array, data frame, AnnData or xarray object.
     key : str, optional
         Which array to take where there are several. For AnnData: "X", "raw" or a layer's name.
     sample_dim : int or str, optional
@@ -156,6 +156,8 @@ def _of_object(data: Any, reading: Reading) -> Dataset:
         return anndata_dataset(data, reading, open_files([File.at(data.filename)], "h5ad", reading))
     if is_data_array(data):
         return data_array_dataset(data, reading)
+    if is_xarray_dataset(data):
+        return variables_dataset(data, reading)
     if is_frame(data):
         from dfs.source.tables.frames import frame_dataset  # it imports pandas
 

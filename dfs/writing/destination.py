@@ -27,6 +27,7 @@ REQUESTS_AT_ONCE = 16
 
 def check_writable(store: File, overwrite: bool) -> None:
     """Refuse a place that holds anything but a store of dfs, or a finished one unless told."""
+    store.check_bucket()
     if store.kind() == "file":
         raise InputError(f"{store} is a file. Name a new or empty folder.")
     mark = _mark_of(store)

@@ -15,6 +15,7 @@ from dfs.blocks.sizing import rows_per_block
 from dfs.blocks.tasks import Part, call
 from dfs.records import Array
 from dfs.source.cursors import one_by_one
+from dfs.source.stores.chunks import count_chunks
 
 CHUNK_BYTES = 4 * MIB
 ASSUMED_TEXT_BYTES = 64
@@ -58,6 +59,11 @@ def fill(targets: Sequence[Target], blocks: RowBlocks, in_turn: bool) -> None:
             for writer in _writers(array, shared.map(getitem, item).parts, bounds)
         ]
     )
+    if any(count_chunks(array)[0] for array, _ in targets):
+        raise OSError(
+            "what the workers wrote did not arrive there. Name a folder that they share with "
+            "this machine, or a bucket."
+        )
 
 
 def _writers(array: zarr.Array, parts: list[Part], bounds: Array) -> list[Part]:

@@ -13,6 +13,8 @@ import zarr
 import dfs
 from dfs.cli.inputs import OF_ANY, OF_TEXT
 
+pytestmark = pytest.mark.filterwarnings("always::dfs.SelectionWarning")
+
 
 @pytest.fixture
 def frame(values):

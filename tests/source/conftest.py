@@ -1,10 +1,12 @@
-"""A real S3 server on the loopback interface."""
+"""A real S3 server, and a web server, on the loopback interface."""
 
+import asyncio
 import json
 import os
 import shutil
 import socket
 import subprocess
+import threading
 import time
 from contextlib import ExitStack
 from uuid import uuid4
@@ -69,8 +71,6 @@ def wait_for(server, port, log):
 @pytest.fixture
 def s3_environment(s3_endpoint, monkeypatch):
     """What a user exports on every machine. Nothing else of this machine's AWS setup is seen."""
-    import s3fs
-
     variables = {
         "AWS_ACCESS_KEY_ID": KEY,
         "AWS_SECRET_ACCESS_KEY": SECRET,
@@ -86,7 +86,6 @@ def s3_environment(s3_endpoint, monkeypatch):
         monkeypatch.delenv(name)
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
-    s3fs.S3FileSystem.clear_instance_cache()
     return variables
 
 
@@ -102,3 +101,22 @@ def bucket(s3):
     name = f"b{uuid4().hex}"
     s3.mkdir(name)
     return f"s3://{name}"
+
+
+@pytest.fixture
+def web_server(tmp_path):
+    """It serves `tmp_path` as most servers do: with byte ranges, and without listings."""
+    from aiohttp import web
+
+    application, loop = web.Application(), asyncio.new_event_loop()
+    application.router.add_static("/", tmp_path)
+    runner = web.AppRunner(application)
+    loop.run_until_complete(runner.setup())
+    loop.run_until_complete(web.TCPSite(runner, "127.0.0.1", 0).start())
+    serving = threading.Thread(target=loop.run_forever)
+    serving.start()
+    yield f"http://127.0.0.1:{runner.addresses[0][1]}"
+    loop.call_soon_threadsafe(loop.stop)
+    serving.join()
+    loop.run_until_complete(runner.cleanup())
+    loop.close()

@@ -4,6 +4,7 @@ import pickle
 import subprocess
 import sys
 from functools import cache
+from zipfile import ZipFile
 
 import dask
 import numpy as np
@@ -88,6 +89,20 @@ def test_idx_images_come_with_their_labels(tmp_path):
     assert data.labels("label").compute().tolist() == [0, 1, 2, 3, 4]
 
 
+def test_a_zip_file_gives_its_one_table_and_never_the_first_of_several(tmp_path):
+    path, table = tmp_path / "Archive.zip", frame_of(X).to_csv(index=False)
+    with ZipFile(path, "w") as archive:
+        for name, content in {"a/": "", "__MACOSX/a/._b.csv": "?", "a/b.csv": table}.items():
+            archive.writestr(name, content)
+    with pytest.raises(dfs.InputError, match="format="):
+        dfs.open_dataset(path)
+    np.testing.assert_array_equal(dfs.open_dataset(path, format="csv").X, X)
+    with ZipFile(path, "a") as archive:
+        archive.writestr("a/c.csv", table)
+    with pytest.raises(dfs.InputError, match=r"2 files .* a/b\.csv, a/c\.csv"):
+        dfs.open_dataset(path, format="csv")
+
+
 def test_a_file_of_several_matrices_asks_for_a_key(tmp_path):
     io.savemat(tmp_path / "two.mat", {"train": X, "test": X[:9], "Y": np.arange(60), "by": "me"})
     with pytest.raises(dfs.InputError, match=r"key=.*test, train"):
@@ -126,7 +141,7 @@ def test_more_dimensions_are_flattened_only_on_request(tmp_path):
 def test_a_missing_library_gives_its_install_command(name, module, extra, tmp_path, monkeypatch):
     path, options = written(name, X, tmp_path)
     monkeypatch.setitem(sys.modules, module, None)
-    with pytest.raises(dfs.InputError, match=rf"pip install 'dfs\[{extra}\]'"):
+    with pytest.raises(dfs.InputError, match=rf"pip install '\.\[{extra}\]'"):
         dfs.open_dataset(path, **options)
 
 

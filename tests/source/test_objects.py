@@ -48,6 +48,21 @@ def test_a_pipeline_names_its_output_though_a_column_was_set_aside():
     assert pipeline.get_feature_names_out().tolist() == smaller.columns.tolist()
 
 
+def test_a_notebook_shows_a_dataset_with_its_names_as_typed(tmp_path):
+    path = tmp_path / "<i>.csv"
+    path.write_text("Title\n<b>x</b>,温度,<script>\n1,2,a\n3,4,b\n", encoding="utf-8")
+    html = dfs.open_dataset(path)._repr_html_()
+    for part in (
+        "2 rows × 2 columns",
+        "&lt;b&gt;x&lt;/b&gt;, 温度",
+        "&lt;script&gt; (text)",
+        "title",
+    ):
+        assert part in html
+    assert not any(tag in html for tag in ("<i>", "<b>x", "<script>"))
+    assert "4 stored values (25%)" in dfs.open_dataset(sparse.eye_array(4))._repr_html_()
+
+
 @pytest.mark.parametrize("selector", SELECTORS)
 @pytest.mark.parametrize("convert", [np.asarray, sparse.csr_array])
 def test_mean_filling_equals_a_fit_on_filled_values(selector, convert, tmp_path):

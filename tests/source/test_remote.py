@@ -6,15 +6,19 @@ import subprocess
 import sys
 import traceback
 
+import fsspec
 import numpy as np
 import pytest
 import zarr
+from zarr.core.sync import sync
 
 import dfs
 from dfs.cli import main
 from tests import planted
 from tests.source.conftest import KEY, SECRET
 from tests.source.formats import frame_of, values_of, written
+
+pytestmark = pytest.mark.slow
 
 X = planted.documents(60, 12).X.toarray()
 REMOTE = [
@@ -37,6 +41,20 @@ def test_each_kind_of_input_is_read_from_a_bucket(s3, bucket, tmp_path):
     np.testing.assert_array_equal(dfs.open_dataset(f"{bucket}/csv-parts/*.csv").X, X)
     array = zarr.open_array(f"{bucket}/v2.zarr", mode="r")
     assert dfs.open_dataset(array)._origin.urls == (f"{bucket}/v2.zarr",)
+    sync(array.store.fs._s3.close())  # Zarr leaves its session open
+
+
+def test_each_kind_of_input_is_read_from_a_web_server(web_server, tmp_path):
+    dfs.convert(X, tmp_path / "own.zarr")
+    np.testing.assert_array_equal(dfs.open_dataset(f"{web_server}/own.zarr").X, X)
+    for name in ("v2.zarr", "sharded.zarr", "dense.h5ad", "table.csv", "table.parquet", "c.npy"):
+        written(name, X, tmp_path)
+        np.testing.assert_array_equal(dfs.open_dataset(f"{web_server}/{name}").X, X, err_msg=name)
+    with pytest.raises(FileNotFoundError, match="not found"):
+        dfs.open_dataset(f"{web_server}/absent.zarr")
+    (tmp_path / "v2.zarr" / "0.0").unlink()
+    with pytest.raises(dfs.InputError, match=r"chunk 0\.0 is missing"):
+        dfs.open_dataset(f"{web_server}/v2.zarr", missing_chunks="raise").X.compute()
 
 
 def test_the_whole_job_in_a_bucket_on_workers(s3, bucket):
@@ -57,6 +75,7 @@ def test_the_whole_job_in_a_bucket_on_workers(s3, bucket):
     assert s3.find(f"{bucket}/work")
     said = selecting.stdout + selecting.stderr + applying.stderr
     everything = said.encode() + b"".join(s3.cat(s3.find(bucket)).values())
+    assert "Unclosed" not in said
     assert SECRET.encode() not in everything
     assert KEY.encode() not in everything
 
@@ -108,12 +127,10 @@ def test_a_missing_bucket_is_reported_and_not_made(s3, bucket):
 
 
 def test_a_command_refuses_a_bad_bucket_before_it_works(bucket, tmp_path, monkeypatch, capsys):
-    import s3fs
-
     path = str(written("c.npy", X, tmp_path)[0])
     assert main(["select", path, "--out", f"{bucket}-absent/run"]) == 2
-    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", f"wrong-{SECRET}")
-    s3fs.S3FileSystem.clear_instance_cache()
+    assert main(["select", path, "--work-dir", f"{bucket}-absent/work"]) == 2
+    monkeypatch.setitem(fsspec.config.conf, "s3", {"key": KEY, "secret": f"wrong-{SECRET}"})
     assert main(["select", path, "--out", f"{bucket}/run"]) == 2
     said = capsys.readouterr().err
     assert "Selecting" not in said

@@ -111,7 +111,10 @@ def test_what_is_ambiguous_is_asked(content, message, options, first_row, read):
         (CLEAN + "1,2\n", "Line 6 .* has 2 cells where 3"),
         (CLEAN + "1,2,3,4\n", "Line 6 .* has 4 cells where 3"),
         (CLEAN + CLEAN, "Line 6 .* 'größe'"),
-        (CLEAN + "Total,100,5.251\n", "Line 6 .* 'Total'"),
+        (CLEAN + "Total,100,5.251\n", "Line 6 .* totals"),
+        (CLEAN + "8.75,100,5.25\n", "Line 6 .* totals"),
+        ("who,a,b\n" + "Ann,1,2.5\n" * 4 + "Summe,4,10\n", "Line 6 .* totals"),
+        (CLEAN.replace("2.75", "2\0.75"), "Line 3 .* NUL"),
         (CLEAN.replace("2.75", '"2.75'), "Line 3"),
         ("a,b\nx,y\nz,w\n", "no columns of real numbers"),
     ],
@@ -119,6 +122,10 @@ def test_what_is_ambiguous_is_asked(content, message, options, first_row, read):
 def test_a_broken_file_is_refused_with_the_place(content, message, read):
     with pytest.raises(dfs.InputError, match=message):
         read(content)
+
+
+def test_a_last_row_that_repeats_rare_values_is_no_row_of_totals(read):
+    assert read("a,b,c\n1,0,0\n0,1,0\n0,0,1\n0,0,1\n0,0,0\n1,1,0\n").shape == (6, 3)
 
 
 def test_empty_cells_are_missing_values(read):
@@ -134,6 +141,17 @@ def test_a_fit_tells_what_was_assumed(content, note, read):
     assert data.X.compute().tolist() == VALUES
     with pytest.warns(dfs.SelectionWarning, match=note):
         dfs.MarkovSelector(1).fit(data)
+
+
+def test_a_column_that_counts_the_rows_is_not_ranked_silently(read):
+    content = "Nr,a\n" + "".join(f"{row},{row % 3}\n" for row in range(1, 13))
+    with pytest.warns(dfs.SelectionWarning, match="'Nr' counts the rows"):
+        dfs.MarkovSelector(1).fit(read(content))
+    assert read(content, labels="Nr")._notes == read(content, as_features="Nr")._notes == ()
+
+
+def test_dates_that_a_spreadsheet_saved_as_numbers_are_set_aside(read):
+    assert list(read("Date,a\n45361,2\n45369,3\n").set_aside) == ["Date"]
 
 
 def test_the_header_of_an_unnamed_frame_is_a_header(read):

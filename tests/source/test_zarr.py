@@ -73,6 +73,7 @@ def test_an_index_out_of_range_is_an_error(name, value, tmp_path):
     [
         ((2**40, 4), (1, 4), "limits are"),
         ((4, 2**30), (1, 8), "limits are"),
+        ((2**30, 2**20), (1, 2**20), "1,000,000 blocks"),
         ((2**20, 2**12), (2**20, 2**12), "smaller chunks"),
     ],
 )
@@ -128,10 +129,10 @@ def test_a_zero_fill_value_is_not_a_missing_value(tmp_path):
     assert dfs.open_dataset(tmp_path / "a.zarr").X.compute().tolist() == [[0, 1], [2, 0]]
 
 
-@pytest.mark.parametrize("zarr_format", [2, 3])
-def test_packed_values_are_decoded(zarr_format, tmp_path):
-    values = [[10.5, np.nan], [12.0, 10.0]]
-    packing = {"dtype": "int16", "scale_factor": 0.5, "add_offset": 10, "_FillValue": -99}
+@pytest.mark.parametrize(("zarr_format", "fill"), [(2, -99), (2, 0), (3, -99)])
+def test_packed_values_are_decoded(zarr_format, fill, tmp_path):
+    values = [[10.5, np.nan], [12.0, 9.0]]
+    packing = {"dtype": "int16", "scale_factor": 0.5, "add_offset": 10, "_FillValue": fill}
     xr.DataArray(values, dims=("a", "b"), name="v").to_zarr(
         tmp_path / "a.zarr", zarr_format=zarr_format, encoding={"v": packing}, consolidated=False
     )
@@ -161,6 +162,15 @@ def test_other_dimensions_are_flattened_to_named_features(kept, tmp_path):
     assert data.feature_names[[0, 5]].tolist() == ["lat=1.5,lon=0", "lat=2.5,lon=2"]
     assert data.labels("wet").compute().tolist() == [1, 0, 1, 1, 0]
     assert data.labels("day").compute()[1].startswith("2020-01-02")
+
+
+def test_an_xarray_dataset_gives_its_matrix_and_its_labels():
+    both = xr.Dataset({"v": (("site", "band"), X), "wet": ("site", np.arange(40))})
+    data = dfs.open_dataset(both)
+    np.testing.assert_array_equal(data.X, X)
+    assert data.label_names == ("wet",)
+    with pytest.raises(dfs.InputError, match=r"key=.*v, w"):
+        dfs.MarkovSelector(1).fit(both.assign(w=both["v"]))
 
 
 def test_a_dimension_named_for_samples_or_features_is_taken_at_its_word():

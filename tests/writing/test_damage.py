@@ -7,9 +7,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import zarr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
+from zarr.core import codec_pipeline
 
 import dfs
 from tests.source.formats import annotated, frame_of, values_of
@@ -68,6 +70,17 @@ def test_a_lost_or_cut_chunk_names_the_path_and_the_rows(how, place, tmp_path):
     damage(tmp_path / "a.zarr/X/c/1/0", how, place)
     with pytest.raises(dfs.InputError, match=r"rows 3 to 5 of .*a\.zarr"):
         dfs.MarkovSelector(1).fit(dfs.open_dataset(tmp_path / "a.zarr", missing_chunks="fill"))
+
+
+def test_a_lost_chunk_is_noticed_by_the_synchronous_pipeline_too(tmp_path):
+    pipeline = getattr(codec_pipeline, "FusedCodecPipeline", codec_pipeline.BatchedCodecPipeline)
+    dfs.convert(X, tmp_path / "a.zarr")
+    (tmp_path / "a.zarr/X/c/1/0").unlink()
+    with (
+        zarr.config.set({"codec_pipeline.path": f"{pipeline.__module__}.{pipeline.__name__}"}),
+        pytest.raises(dfs.InputError, match="X/c/1/0 is missing"),
+    ):
+        dfs.open_dataset(tmp_path / "a.zarr").X.compute()
 
 
 def test_a_newer_version_asks_for_an_upgrade(tmp_path):

@@ -106,6 +106,13 @@ def test_a_killed_write_is_unfinished_and_can_be_run_again(tmp_path):
     assert sorted(os.listdir(path)) == ["X", "zarr.json"]
 
 
+def test_chunks_that_workers_kept_to_themselves_make_no_store(client, tmp_path):
+    with pytest.raises(dfs.InputError, match="did not arrive"):
+        dfs.convert(
+            da.from_array(X), f"memory://{tmp_path.name}/a.zarr"
+        )  # each process has its own
+
+
 def test_a_write_that_fails_while_moving_is_unfinished(store, monkeypatch):
     def full_disk(*_):
         raise OSError("No space left on device")

@@ -13,7 +13,7 @@ from dfs.blocks.sizing import FEWEST_BLOCKS, LARGEST_CHUNK_IN_BLOCKS, even_bound
 from dfs.blocks.tasks import Recipe
 from dfs.errors import InputError
 from dfs.records import Array, Block
-from dfs.source.checks import check_matrix
+from dfs.source.checks import check_matrix, check_size
 from dfs.source.dataset import Dataset, dataset_of
 from dfs.source.files import explained
 
@@ -45,6 +45,7 @@ def compressed_dataset(matrix: Compressed, axis: int, place: Any) -> Dataset:
     """The samples are the matrix's rows if `axis` is 0, and its columns if it is 1."""
     n_rows, width = matrix.shape[axis], matrix.shape[1 - axis]
     check_matrix((n_rows, width), matrix.data.dtype)
+    check_size(matrix.data.shape[0] * ENTRY_BYTES, place)
     with explained(f"read rows 0 to {n_rows - 1} of {place}"):
         bounds, nnz = _bounds_by_entries(matrix, place)
     size = nnz * ENTRY_BYTES

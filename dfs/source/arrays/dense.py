@@ -15,7 +15,7 @@ from dfs.blocks.tasks import Recipe
 from dfs.errors import TooLargeError
 from dfs.kernels.block import working_dtype
 from dfs.records import Array
-from dfs.source.checks import check_matrix
+from dfs.source.checks import check_matrix, check_size
 from dfs.source.dataset import Dataset, dataset_of
 from dfs.source.files import explained
 
@@ -36,6 +36,7 @@ def dense_dataset(array: Any, axis: int, place: Any, stored: Any = None) -> Data
     check_matrix((n_rows, width), array.dtype)
     chunks = getattr(stored, "chunks", None)
     row_bytes = width * working_dtype(array.dtype).itemsize
+    check_size(n_rows * row_bytes, place)
     if chunks is None:
         bounds, problems = block_bounds(n_rows, row_bytes), []
     else:

@@ -9,7 +9,7 @@ from typing import Any
 
 import zarr
 from zarr.core.sync import sync
-from zarr.storage import WrapperStore
+from zarr.storage import FsspecStore, WrapperStore
 
 from dfs.errors import InputError, SelectionWarning
 from dfs.source.dataset import Dataset
@@ -22,17 +22,24 @@ class StrictStore(WrapperStore[Any]):
     """A store in which every chunk was written, so that an absent one is a lost one."""
 
     async def get(self, key: str, prototype: Any, byte_range: Any = None) -> Any:
-        content = await self._store.get(key, prototype, byte_range)
-        if content is None and not key.endswith(METADATA):
-            raise FileNotFoundError(f"its chunk {key} is missing.")
-        return content
+        return _required(key, await self._store.get(key, prototype, byte_range))
+
+    def get_sync(self, key: str, **options: Any) -> Any:
+        """Newer releases of Zarr may read a local store this way, and never call `get`."""
+        return _required(key, self._store.get_sync(key, **options))
+
+
+def _required(key: str, content: Any) -> Any:
+    if content is None and not key.endswith(METADATA):
+        raise FileNotFoundError(f"its chunk {key} is missing.")
+    return content
 
 
 def with_chunks_checked(
     dataset: Dataset, arrays: Sequence[zarr.Array], policy: str, place: Any
 ) -> Dataset:
     """Warn of the chunks that the arrays lack, or refuse them, as `missing_chunks` says."""
-    counts = [_count_chunks(array) for array in arrays]
+    counts = [count_chunks(array) for array in arrays]
     missing, expected = (sum(column) for column in zip(*counts, strict=True))
     if not missing:
         return dataset
@@ -51,18 +58,24 @@ def with_chunks_checked(
     return replace(dataset, _problems=(problem, *dataset._problems))
 
 
-def _count_chunks(array: zarr.Array) -> tuple[int, int]:
+def count_chunks(array: zarr.Array) -> tuple[int, int]:
     """How many chunks, or shards, are missing; and how many there should be."""
     sides = zip(array.shape, array.shards or array.chunks, strict=True)
     expected = math.prod(math.ceil(size / max(side, 1)) for size, side in sides)
+    if not can_list(array.store):
+        return 0, expected
     prefix = f"{array.path}/" if array.path else ""
     keys = [key.removeprefix(prefix) for key in sync(_keys(array.store, prefix))]
-    if not keys:  # not even the metadata: a web server need not list its files
-        return 0, expected
     return max(0, expected - sum(bool(CHUNK_KEY.fullmatch(key)) for key in keys)), expected
 
 
+def can_list(store: Any) -> bool:
+    """Zarr says so of a web server too, which may refuse, or answer with any page at all."""
+    if isinstance(store, WrapperStore):
+        return can_list(store._store)
+    is_web = isinstance(store, FsspecStore) and store.path.startswith(("http://", "https://"))
+    return store.supports_listing and not is_web
+
+
 async def _keys(store: Any, prefix: str) -> list[str]:
-    if not store.supports_listing:
-        return []
     return [key.lstrip("/") async for key in store.list_prefix(prefix)]

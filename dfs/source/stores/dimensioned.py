@@ -6,7 +6,7 @@ from typing import Any
 from uuid import uuid4
 
 from dfs.blocks.sizing import rows_per_block
-from dfs.source.arrays.choice import sample_axis
+from dfs.source.arrays.choice import choose_key, sample_axis
 from dfs.source.arrays.dense import dense_dataset
 from dfs.source.arrays.in_memory import array_dataset
 from dfs.source.dataset import Dataset, named
@@ -15,7 +15,8 @@ from dfs.source.labels import TEXT, Labels, label_values
 from dfs.source.options import OF_ARRAYS, Reading
 from dfs.source.stores.chunks import with_chunks_checked
 
-PACKING = ("scale_factor", "add_offset", "missing_value")
+SCALING = ("scale_factor", "add_offset")
+PACKING = (*SCALING, "missing_value")
 SAMPLE_DIMS = {"sample", "samples", "obs", "observation", "observations", "cell", "cells", "time"}
 FEATURE_DIMS = {"feature", "features", "var", "variable", "variables", "gene", "genes"}
 
@@ -44,8 +45,9 @@ def zarr_xarray(group: Any, name: str, reading: Reading, place: Any) -> Dataset:
     )
     if group.metadata.zarr_format == 2:
         # There the fill value doubles as the mark of missing values, and 0 is only its default.
+        # Whoever packs values chooses that mark on purpose.
         for variable in raw.variables.values():
-            if variable.attrs.get("_FillValue") == 0:
+            if variable.attrs.get("_FillValue") == 0 and variable.attrs.keys().isdisjoint(SCALING):
                 del variable.attrs["_FillValue"]
     decoded = xarray.decode_cf(raw, decode_timedelta=False)
     array = decoded[name]
@@ -53,6 +55,16 @@ def zarr_xarray(group: Any, name: str, reading: Reading, place: Any) -> Dataset:
     dataset = dense_dataset(array.variable, axis, place, stored)
     dataset = _described(dataset, array, axis, decoded.variables)
     return with_chunks_checked(dataset, [stored], reading.missing_chunks, place)
+
+
+def variables_dataset(variables: Any, reading: Reading) -> Dataset:
+    """One variable of an `xarray.Dataset`."""
+    arrays = {str(name): array for name, array in variables.data_vars.items()}
+    likely = [name for name, array in arrays.items() if array.ndim > 1]
+    array = arrays[choose_key(arrays, likely, reading.key, "This xarray.Dataset")]
+    columns = [name for name, column in variables.data_vars.items() if column.ndim == 1]
+    array = variables.set_coords(columns)[array.name]
+    return data_array_dataset(array, replace(reading, key=None))
 
 
 def data_array_dataset(array: Any, reading: Reading) -> Dataset:

@@ -17,7 +17,7 @@ from dfs.source.files import File
 from dfs.source.options import OF_ARRAYS, Reading
 from dfs.source.origin import Origin
 from dfs.source.stores.annotated import is_anndata, zarr_anndata
-from dfs.source.stores.chunks import METADATA, with_chunks_checked
+from dfs.source.stores.chunks import METADATA, StrictStore, can_list, with_chunks_checked
 from dfs.source.stores.dimensioned import PACKING, has_dimensions, is_xarray, zarr_xarray
 from dfs.source.stores.elements import arrays_of, element_dataset, is_matrix_element
 from dfs.source.stores.mark import NAMES, Mark
@@ -25,12 +25,12 @@ from dfs.source.stores.own import own_dataset
 
 
 def store_at(folder: File, read_only: bool = True) -> Any:
+    files, path = folder.system()
     if folder.is_local:
-        return LocalStore(folder.system()[1], read_only=read_only)
-    options = dict(folder.storage_options)
-    store = FsspecStore.from_url(folder.url, storage_options=options, read_only=read_only)
-    store.fs.invalidate_cache()  # it may have listed this store before a rewrite
-    return store
+        return LocalStore(path, read_only=read_only)
+    files.invalidate_cache()  # it may have listed this store before a rewrite
+    # Zarr's own asynchronous file system would open sessions for each thread, and close none.
+    return FsspecStore(AsyncFileSystemWrapper(files, asynchronous=True), read_only, path)
 
 
 def is_zarr(folder: File) -> bool:
@@ -39,10 +39,15 @@ def is_zarr(folder: File) -> bool:
 
 def open_zarr(file: File, reading: Reading) -> Dataset:
     store, path = _zipped(file) if file.name.lower().endswith(".zip") else (store_at(file), "")
+    if reading.missing_chunks == "raise" and not can_list(store):
+        store = StrictStore(store)
     try:
         node = zarr.open(store, path=path, mode="r")
     except (FileNotFoundError, NodeNotFoundError) as error:
-        raise InputError(f"{file} is not a Zarr store.") from error
+        raise InputError(
+            f"{file} is not a Zarr store. If it is in another format, name that with format= "
+            "(--format)."
+        ) from error
     if reading.key is None and has_dimensions(node) and is_zarr(file.parent):
         # Its coordinates lie beside it.
         return open_zarr(file.parent, replace(reading, key=file.name))

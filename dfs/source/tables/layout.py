@@ -19,7 +19,7 @@ from dfs.source.tables.roles import check_width, reason_by_name
 SEPARATORS = "\t;|,"
 MOST_HEAD_LINES, FEWEST_HEAD_LINES, HEAD_CHARACTERS = 200, 5, MIB
 LONGEST_LINE = 64 * MIB
-FEWEST_IN_A_SERIES = 4
+FEWEST_IN_A_SERIES, FEWEST_IN_A_COUNT = 4, 10
 
 Row = list[str]
 
@@ -34,6 +34,8 @@ class Layout:
     width: int
     first_line: int
     """The number of the first line of values, from 1."""
+    is_numbered: bool
+    """Whether the first column counts the rows."""
 
 
 def find_layout(file: File, reading: Reading) -> tuple[Layout, Row | None, list[str]]:
@@ -69,6 +71,7 @@ def find_layout(file: File, reading: Reading) -> tuple[Layout, Row | None, list[
         reading.missing_values,
         width if header is None else len(header),
         numbers[0 if header is None else 1],
+        _count_up([row[0] for row in rows]),
     )
     return layout, header, notes
 
@@ -77,10 +80,8 @@ def _head(file: File, encoding: str, skipped: int) -> list[str]:
     lines: list[str] = []
     size = 0
     with text.open_text(file, encoding) as stream:
-        for line in islice(iter(lambda: stream.readline(LONGEST_LINE), ""), skipped, None):
-            if "\0" in line:
-                raise text.wrong_encoding(file, encoding)
-            lines.append(line.removeprefix("\ufeff"))
+        for line in islice(text.lines_of(stream, LONGEST_LINE), skipped, None):
+            lines.append(line)
             size += len(line)
             if len(lines) >= (FEWEST_HEAD_LINES if size > HEAD_CHARACTERS else MOST_HEAD_LINES):
                 break
@@ -175,6 +176,12 @@ def _rises(cells: Row) -> bool:
 
 def _is_whole(cells: Row) -> bool:
     return len(set(cells)) == len(cells) > 1 and all(cell.isdigit() for cell in cells)
+
+
+def _count_up(cells: Row) -> bool:
+    if len(cells) < FEWEST_IN_A_COUNT or not all(cell.isdecimal() for cell in cells):
+        return False
+    return all(int(below) - int(above) == 1 for above, below in pairwise(cells))
 
 
 def _names(header: Row, width: int) -> Row:

@@ -4,6 +4,7 @@ import csv
 import io
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from itertools import chain
 from typing import TextIO
 
@@ -20,19 +21,15 @@ def open_text(file: File, encoding: str) -> Iterator[TextIO]:
         with file.open() as stream, io.TextIOWrapper(stream, encoding) as text:
             yield text
     except UnicodeError as error:
-        raise wrong_encoding(file, encoding) from error
+        raise InputError(
+            f"{file} is not {encoding} text. Name its encoding with encoding= (--encoding): "
+            "Windows programs often write cp1252, and Excel's Unicode text is utf-16."
+        ) from error
 
 
-def wrong_encoding(file: File, encoding: str) -> InputError:
-    return InputError(
-        f"{file} is not {encoding} text. Name its encoding with encoding= (--encoding): Windows "
-        "programs often write cp1252, and Excel's Unicode text is utf-16."
-    )
-
-
-def lines_of(text: TextIO) -> Iterator[str]:
-    """Iterating over the file itself would disable `tell`."""
-    return (line.removeprefix("\ufeff") for line in iter(text.readline, ""))
+def lines_of(text: TextIO, longest: int = -1) -> Iterator[str]:
+    """Iterating over the file itself would disable `tell`. A byte-order mark is no content."""
+    return (line.removeprefix("\ufeff") for line in iter(partial(text.readline, longest), ""))
 
 
 def cells_of(record: str, separator: str) -> list[str]:

@@ -20,6 +20,7 @@ BY_NAME = {
     ROW_INDEX: re.compile(r"(?i)unnamed: 0(\.\d+)?|__index_level_\d+__|index"),
     IDENTIFIER: re.compile(r"(?i:(.*[ _.-])?id)|.*[a-z]I[Dd]"),
     LABEL: re.compile(r"(?i)labels?|class|target"),
+    "a date, by its name": re.compile(r"(?i)date|datetime|timestamp"),
 }
 
 

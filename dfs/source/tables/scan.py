@@ -18,6 +18,7 @@ from dfs.source.options import Reading
 from dfs.source.tables.cells import ANY_NUMBER, MISSING, PLAIN_NUMBER
 from dfs.source.tables.layout import Layout, find_layout
 from dfs.source.tables.records import fitted, lines_of, open_text, records
+from dfs.source.tables.totals import Totals
 
 CELL_BYTES = 8
 
@@ -64,22 +65,30 @@ class Scan:
 def scan_file(file: File, reading: Reading, piece_bytes: int) -> Scan:
     with explained(f"read {file}"):
         layout, header, notes = find_layout(file, reading)
-        pieces, census, n_rows = [], Census.empty(layout.width), 0
+        pieces, census, totals = [], Census.empty(layout.width), Totals(layout.width)
         with open_text(file, layout.encoding) as text:
             lines = lines_of(text)
             for _ in islice(lines, layout.first_line - 1):
                 pass
             rows, position = checked_rows(lines, layout, file), text.tell()
             while taken := _take(rows, piece_bytes, layout.width):
-                pieces.append(Piece(file, layout, position, n_rows, len(taken)))
-                census += _count(taken, layout, file)
-                position, n_rows = text.tell(), n_rows + len(taken)
+                pieces.append(Piece(file, layout, position, totals.n_rows, len(taken)))
+                frame = parse((row for _, row in taken), layout)
+                census += _count(frame, taken, layout, file)
+                totals.add(frame, last_line=taken[-1][0])
+                position = text.tell()
+    totals.check(file)
     return Scan(header, notes, pieces, census)
 
 
 def checked_rows(lines: Iterable[str], layout: Layout, file: File) -> Iterator[tuple[int, str]]:
-    """The line and the text of each row. pandas would pad a short one with missing values."""
+    """The line and the text of each row. pandas would pad a short one, and cut a cell at NUL."""
     for line, record, width in records(lines, layout.separator, layout.first_line):
+        if "\0" in record:
+            raise InputError(
+                f"Line {line} of {file} holds a NUL character. Remove it, or see encoding= "
+                "(--encoding)."
+            )
         row = record if width == layout.width else None
         if not (row := row or fitted(record, width - layout.width, layout.separator)):
             raise InputError(
@@ -118,8 +127,7 @@ def _take(rows: Iterator[tuple[int, str]], most_bytes: int, width: int) -> list[
     return taken
 
 
-def _count(rows: list[tuple[int, str]], layout: Layout, file: File) -> Census:
-    frame = parse((text for _, text in rows), layout)
+def _count(frame: pd.DataFrame, rows: list[tuple[int, str]], layout: Layout, file: File) -> Census:
     kinds = np.array([dtype.kind for dtype in frame.dtypes])
     census = Census(frame.count().to_numpy(copy=True), np.zeros(len(kinds), np.int64), kinds == "i")
     marks = {layout.thousands: "", layout.decimal: "."}

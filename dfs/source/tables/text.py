@@ -55,6 +55,12 @@ def open_delimited(files: Sequence[File], reading: Reading, place: File) -> Data
     packed = [scan for scan in scans if len(scan.pieces) > 1 and scan.pieces[0].file.compression]
     tallest = max((sum(piece.height for piece in scan.pieces) for scan in packed), default=0)
     notes = tuple(dict.fromkeys(note for scan in scans for note in scan.notes))
+    is_confirmed = roles.names[0] in reading.as_features
+    if pieces[0].layout.is_numbered and roles.features[0] == 0 and not is_confirmed:
+        notes += (
+            f"The column {roles.names[0]!r} counts the rows, and is ranked as a feature. If it is "
+            "none, set it aside with labels= (--labels).",
+        )
     is_named = scans[0].header is not None
     return replace(dataset, _named=is_named, _undivided=tallest * row_bytes, _notes=notes)
 
