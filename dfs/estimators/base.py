@@ -22,7 +22,7 @@ from dfs.blocks.settings import assuming, resources_like
 from dfs.errors import InputError, SelectionWarning
 from dfs.estimators.columns import resolve_columns, resolve_count
 from dfs.estimators.order import Method, Order
-from dfs.estimators.recording import diagnostics_of, plain, versions
+from dfs.estimators.recording import diagnose, plain, versions
 from dfs.estimators.transform import LazyTransforms
 from dfs.graph.graph import Graph, adjacency_of
 from dfs.kernels.draws import sample_rows
@@ -131,7 +131,7 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
             with stage("selection"):
                 columns = order_columns(data, outcome.merits, order.request)
             graph = outcome.graph and Graph(outcome.graph)
-            diagnostics = diagnostics_of(data, outcome, running.resumed)
+            diagnostics = diagnose(data, outcome, columns[:count], order.seed, running.resumed)
         self.graph_ = graph
         self._record(data, outcome, columns, count, diagnostics, seconds)
         return self

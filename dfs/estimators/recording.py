@@ -5,21 +5,66 @@ from functools import cache
 from importlib.metadata import version
 from typing import Any
 
+import dask.array as da
 import numpy as np
 
+from dfs.graph.profile import profile_of
+from dfs.kernels.draws import sample_rows
 from dfs.methods.outcome import Outcome
 from dfs.moments.scaled import Scaled
+from dfs.records import Array
+from dfs.redaction import redacted
+from dfs.selection.review import review, rounded
+from dfs.source.matrix import as_matrix
+from dfs.source.origin import Origin
 from dfs.version import __version__
 
+EMBEDDED_ROWS = 1000
+LISTED_FILES = 100
 
-def diagnostics_of(data: Scaled, outcome: Outcome, resumed: list[str]) -> dict[str, Any]:
-    return {
+
+def diagnose(
+    data: Scaled, outcome: Outcome, picks: Array, seed: int, resumed: list[str]
+) -> dict[str, Any]:
+    """A result's diagnostics. A key is left out where the fit has nothing of its kind."""
+    found = {
         "scale": data.scale,
         "constant_columns": np.flatnonzero(data.survey.constant).tolist(),
+        "idle_columns": int((~data.survey.active).sum()),
         "filled_values": data.survey.filled,
-        "graph": outcome.graph and outcome.graph.summary(),
-        "resumed": list(resumed),
         **outcome.diagnostics,
+        **review(data, outcome.merits.scores, picks, seed),
+    }
+    if outcome.graph is not None:
+        found["graph"] = profile_of(outcome.graph, seed)
+    if "embedding_" in outcome.attributes:
+        found["embedding"] = _embedded_sample(outcome.attributes, seed)
+    if (origin := data.survey.matrix.origin) is not None:
+        found["input"] = _whereabouts(origin)
+    return found | {"resumed": list(resumed)}
+
+
+def _embedded_sample(attributes: dict[str, Any], seed: int) -> dict[str, Any]:
+    """Some rows on the first two coordinates, each of which is scaled to a mean square of 1."""
+    embedding = attributes["embedding_"]
+    rows = sample_rows(len(embedding), EMBEDDED_ROWS, seed)
+    points = _take(embedding[:, :2], rows) * np.sqrt(len(embedding))
+    sample = {"rows": rows.tolist(), "points": rounded(points)}
+    if "labels_" in attributes:
+        sample["clusters"] = _take(attributes["labels_"][:, None], rows)[:, 0].astype(int).tolist()
+    return sample
+
+
+def _take(array: Any, rows: Array) -> Array:
+    return as_matrix(array).blocks.take(rows) if isinstance(array, da.Array) else array[rows]
+
+
+def _whereabouts(origin: Origin) -> dict[str, Any]:
+    """Where the input lay and how it was read, without `storage_options` or a URL's secrets."""
+    return {
+        "paths": [redacted(url) for url in origin.urls[:LISTED_FILES]],
+        "files": len(origin.urls),
+        "reading": {name: plain(value) for name, value in origin.reading.items()},
     }
 
 

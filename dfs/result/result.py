@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 from dataclasses import dataclass
-from html import escape
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from dfs.blocks.folder import Folder, Location
 from dfs.errors import FormatError
 from dfs.records import Array
 from dfs.result.export import as_csv, as_json, write_export
+from dfs.result.picks import headline, notebook_view, picks_of
 from dfs.source.checks import check_same_features, distinct_names
 
 if TYPE_CHECKING:
@@ -29,7 +29,6 @@ PLAIN = (
     "stage_seconds",
     "versions",
 )
-ROWS_SHOWN = 20
 
 
 def result_folder(path: Location) -> Folder:
@@ -100,6 +99,37 @@ class Result:
         }
         return pd.DataFrame(columns).rename_axis("column").sort_values("rank")
 
+    def stands_for(self) -> pd.DataFrame:
+        """The columns that each pick stands for: up to ten of them, closest first.
+
+        A column that was not picked goes to the pick that it correlates with most, if |r| is at
+        least 0.5 and more than chance would give. ``diagnostics["stands_for"]["counts"]`` has each
+        pick's full count. Of a very long selection, only the first picks are compared.
+
+        Returns
+        -------
+        DataFrame
+            With the columns `pick`, `pick_name`, `column`, `name` and `correlation`.
+
+        Examples
+        --------
+        >>> import dfs, numpy as np, pandas as pd
+        >>> celsius, wind = np.random.default_rng(0).normal(size=(2, 100))
+        >>> X = pd.DataFrame({"celsius": celsius, "kelvin": celsius + 273.15, "wind": wind})
+        >>> dfs.MarkovSelector(2, keep=["celsius"]).fit(X).result_.stands_for()
+           pick pick_name  column    name  correlation
+        0     0   celsius       1  kelvin          1.0
+        """
+        import pandas as pd
+
+        rows = [
+            (pick.column, pick.name, member.column, member.name, member.correlation)
+            for pick in picks_of(self)
+            for member in pick.members
+        ]
+        frame = pd.DataFrame(rows, columns=["pick", "pick_name", "column", "name", "correlation"])
+        return frame.astype({"pick": int, "column": int, "correlation": float})
+
     def save(self, path: Location, *, overwrite: bool = False) -> None:
         """Write the result to a folder, from which `load_result` reads it.
 
@@ -148,19 +178,10 @@ class Result:
         adata.uns[prefix] = {"method": self.method, "params": plain}
 
     def __repr__(self) -> str:
-        return f"<dfs.Result: {self._headline()}>"
+        return f"<dfs.Result: {headline(self)}>"
 
     def _repr_html_(self) -> str:
-        picks = self.to_frame().head(min(len(self.selected), ROWS_SHOWN)).drop(columns="selected")
-        rest = len(self.selected) - len(picks)
-        footer = f"<p>and {rest:,} more: see <code>to_frame()</code></p>" if rest else ""
-        return f"<p><b>{escape(self._headline())}</b></p>{picks.to_html(escape=True)}{footer}"
-
-    def _headline(self) -> str:
-        return (
-            f"{len(self.selected):,} of {len(self.scores):,} columns by {self.method}, "
-            f"from {self.n_samples:,} rows in {sum(self.stage_seconds.values()):.1f} s"
-        )
+        return notebook_view(self)
 
 
 def load_result(path: Location) -> Result:

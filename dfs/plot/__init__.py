@@ -1,0 +1,24 @@
+"""Pictures of a selection, with Matplotlib: ``pip install 'dfs[plot]'``.
+
+Each function draws on `ax`, or on a new figure if there is none, and returns the axes. Where it
+takes a `result`, a fitted selector will do. None of them reads the data.
+"""
+
+from dfs.plot.columns import image, scores
+from dfs.plot.curves import quality, stability
+from dfs.plot.likeness import feature_graph, redundancy, similarities
+from dfs.plot.solving import convergence, embedding, spectrum, stage_times
+
+__all__ = [
+    "convergence",
+    "embedding",
+    "feature_graph",
+    "image",
+    "quality",
+    "redundancy",
+    "scores",
+    "similarities",
+    "spectrum",
+    "stability",
+    "stage_times",
+]

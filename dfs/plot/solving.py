@@ -1,0 +1,89 @@
+"""How the fit went: what the graph's eigenvectors showed, its rounds, and its time."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from dfs.plot.canvas import (
+    LINE,
+    NothingToDrawError,
+    axes,
+    diagnostic,
+    result_of,
+    whole_ticks,
+)
+from dfs.result.findings import joins_columns
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MOST_MARKED_ROUNDS = 60
+
+
+def spectrum(result: Any, *, ax: Axes | None = None) -> Axes:
+    """The lowest eigenvalues of the sample graph's Laplacian, after the trivial one.
+
+    They are numbered from 2, so that a jump after number K suggests K clusters.
+    """
+    values = diagnostic(result_of(result), "eigenvalues", "eigenvalues")
+    ax = axes(ax, title="Spectrum of the graph of rows", xlabel="number", ylabel="eigenvalue")
+    ax.plot(np.arange(len(values)) + 2, values, "o-", color=LINE, clip_on=False)
+    ax.set_ylim(bottom=0)
+    whole_ticks(ax.xaxis)
+    return ax
+
+
+def embedding(result: Any, *, ax: Axes | None = None) -> Axes:
+    """Up to 1,000 rows on the first two coordinates of the embedding, coloured by cluster."""
+    result = result_of(result)
+    sample = diagnostic(result, "embedding", "embedding")
+    x, y = np.pad(sample["points"], ((0, 0), (0, 1))).T[:2]  # it may have a single coordinate
+    some = f"{len(x):,} of " if len(x) < result.n_samples else ""
+    title = f"Embedding of {some}the {result.n_samples:,} rows"
+    ax = axes(ax, title=title, xlabel="coordinate 1", ylabel="coordinate 2")
+    clusters = np.array(sample.get("clusters", np.zeros(len(x), int)))
+    colours = 10 if clusters.max() < 10 else 20
+    shades: dict[str, Any] = {"cmap": f"tab{colours}", "vmin": -0.5, "vmax": colours - 0.5}
+    ax.scatter(x, y, s=14, c=clusters % colours, alpha=0.7, linewidths=0, **shades)
+    return ax
+
+
+def convergence(result: Any, *, ax: Axes | None = None) -> Axes:
+    """The objective, or the residual of a random walk, after each round."""
+    result = result_of(result)
+    history = result.history
+    if not len(history):
+        raise NothingToDrawError(f"This {result.method} result has no rounds to draw.")
+    is_residual = joins_columns(result)
+    ending = "Converged" if result.converged else "Not converged"
+    ax = axes(
+        ax,
+        title=f"{ending} after round {len(history):,}",
+        xlabel="round",
+        ylabel="residual" if is_residual else "objective",
+    )
+    style = "o-" if len(history) <= MOST_MARKED_ROUNDS else "-"
+    ax.plot(np.arange(len(history)) + 1, history, style, color=LINE, ms=4)
+    if is_residual and history.any():
+        ax.set_yscale("log", nonpositive="mask")
+    else:
+        ax.ticklabel_format(axis="y", useOffset=False)
+    whole_ticks(ax.xaxis)
+    return ax
+
+
+def stage_times(result: Any, *, ax: Axes | None = None) -> Axes:
+    """The seconds that each stage of the fit took, in their order."""
+    seconds = result_of(result).stage_seconds
+    ax = axes(ax, title=f"Time by stage, {_time(sum(seconds.values()))} in all", xlabel="seconds")
+    bars = ax.barh(list(seconds), list(seconds.values()), color=LINE, height=0.6)
+    ax.bar_label(bars, [_time(value) for value in seconds.values()], padding=3, fontsize="small")
+    ax.margins(x=0.15)
+    ax.yaxis.set_inverted(True)
+    return ax
+
+
+def _time(seconds: float) -> str:
+    return f"{seconds:,.1f} s" if seconds >= 1 else f"{1000 * seconds:.0f} ms"

@@ -1,0 +1,1 @@
+"""One HTML page about a selection, for someone who knows the data and not the method."""

@@ -1,0 +1,98 @@
+"""The command, and the Python, that repeat a run."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Iterator
+from inspect import signature
+from typing import Any
+
+import dfs
+from dfs.estimators.columns import resolve_columns
+from dfs.result.result import Result
+
+COLUMN_LISTS = ("keep", "exclude")
+LONGEST_LIST = 200
+
+
+def command(result: Result) -> str | None:
+    """For a POSIX shell. There is none if the input was no file, or a parameter was an object."""
+    paths, parameters = _paths(result), _chosen_parameters(result)
+    flat = [value for name, value in parameters.items() if name not in COLUMN_LISTS]
+    if paths is None or not all(map(_is_literal, flat)) or any(isinstance(v, list) for v in flat):
+        return None
+    count = parameters.pop("n_features_to_select", None)
+    words = ["dfs", "select", *paths, "--method", result.method]
+    words += [] if count is None else ["-k", str(count)]
+    for name, value in (_reading(result) | parameters).items():
+        words += _flags(name.replace("_", "-"), value)
+    return shlex.join(words)
+
+
+def python(result: Result) -> str:
+    """`...` stands for whatever a result does not hold: an array, a graph or a model."""
+    paths, selector = _paths(result), _selector_class(result)
+    data = "...  # the same data"
+    if paths is not None:
+        place = paths[0] if len(paths) == 1 else paths
+        data = f"dfs.open_dataset({', '.join([repr(place), *_keywords(_reading(result))])})"
+    name = "..." if selector is None else f"dfs.{selector.__name__}"
+    call = f"{name}({', '.join(_keywords(_chosen_parameters(result)))})"
+    return f"import dfs\n\ndata = {data}\nselector = {call}.fit(data)"
+
+
+def _paths(result: Result) -> list[str] | None:
+    found = result.diagnostics.get("input")
+    return found["paths"] if found and len(found["paths"]) == found["files"] else None
+
+
+def _reading(result: Result) -> dict[str, Any]:
+    reading = result.diagnostics["input"]["reading"]
+    return {name: value for name, value in reading.items() if (name, value) != ("key", "")}
+
+
+def _selector_class(result: Result) -> Any:
+    selectors = (getattr(dfs, name) for name in dfs.__all__ if name.endswith("Selector"))
+    return next((kind for kind in selectors if getattr(kind, "_method", "") == result.method), None)
+
+
+def _chosen_parameters(result: Result) -> dict[str, Any]:
+    """Those that differ from the defaults, with columns given by name."""
+    selector = _selector_class(result)
+    known = {} if selector is None else signature(selector).parameters
+    chosen = {
+        name: value
+        for name, value in result.parameters.items()
+        if name not in known or value != known[name].default
+    }
+    for name in chosen.keys() & COLUMN_LISTS:
+        columns = resolve_columns(name, chosen[name], result.feature_names)
+        chosen[name] = result.feature_names[columns].tolist()
+    return chosen
+
+
+def _flags(flag: str, value: Any) -> Iterator[str]:
+    if flag == "header":
+        yield "--header" if value else "--no-header"
+        return
+    for item in value if isinstance(value, list) else [value]:
+        text = str(item).lower() if isinstance(item, bool) else str(item)
+        yield from [f"--{flag}={text}"] if text.startswith("-") else [f"--{flag}", text]
+
+
+def _keywords(values: dict[str, Any]) -> list[str]:
+    return [
+        f"{name}={value!r}"
+        if value is None or name in COLUMN_LISTS or _is_literal(value)
+        else f"{name}=..."
+        for name, value in values.items()
+    ]
+
+
+def _is_literal(value: Any) -> bool:
+    """A result only names an object, as "<Graph>"."""
+    if isinstance(value, list):
+        return len(value) <= LONGEST_LIST and all(map(_is_literal, value))
+    if isinstance(value, str):
+        return not (value.startswith("<") and value.endswith(">") and value[1:-1].isidentifier())
+    return value is not None

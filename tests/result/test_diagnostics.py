@@ -1,0 +1,119 @@
+import json
+
+import dask.array as da
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+import dfs
+from dfs.estimators import recording
+from dfs.moments import likeness, survey
+from dfs.result.findings import findings
+from dfs.source.origin import Origin
+from tests import planted
+
+
+@pytest.fixture(params=["G held", "one more pass"])
+def either_way(request, monkeypatch):
+    if request.param != "G held":
+        monkeypatch.setattr(survey, "WIDEST_HELD_GRAM", 0)
+
+
+def test_correlations_are_numpys(either_way, stored):
+    X = planted.with_zeros(planted.factors(200, 12)) + planted.factors(200, 12)
+    chunked = da.from_array(X, chunks=(70, -1)).map_blocks(stored)
+    result = dfs.MarkovSelector(3, scale="center").fit(chunked).result_
+    r, picks, found = np.corrcoef(X.T), result.selected, result.diagnostics
+    top = np.argsort(-result.scores)[:3]
+    assert_allclose(found["redundancy"]["among_picks"], r[np.ix_(picks, picks)], atol=1e-3)
+    assert_allclose(found["redundancy"]["among_top_scored"], r[np.ix_(top, top)], atol=1e-3)
+    pairs = np.abs(r[np.triu_indices(12, 1)])
+    assert_array_equal(found["correlation_histogram"], np.histogram(pairs, 50, (0, 1))[0])
+
+    nearest = {column: picks[np.abs(r[column, picks]).argmax()] for column in range(12)}
+    expected = {(p, c) for c, p in nearest.items() if c != p and abs(r[c, p]) >= 0.5}
+    frame = result.stands_for()
+    assert set(zip(frame["pick"], frame["column"], strict=True)) == expected != set()
+    assert_allclose(frame["correlation"], r[frame["pick"], frame["column"]], atol=1e-3)
+
+
+def test_a_pick_stands_for_its_planted_copies_closest_first():
+    random = np.random.default_rng(0)
+    sources = random.normal(size=(500, 2))
+    copies = -sources[:, :1] + random.normal(size=(500, 14)) * 0.05 * 1.2 ** np.arange(14)
+    result = dfs.MarkovSelector(2, keep=[0, 1]).fit(np.hstack([sources, copies])).result_
+    assert result.diagnostics["stands_for"]["counts"] == [14, 0]
+    assert list(result.stands_for()["column"]) == list(range(2, 12))
+    assert "x2 (-1.00)" in result._repr_html_()
+
+
+def test_chance_correlations_of_few_rows_stand_for_nothing():
+    X = np.random.default_rng(0).normal(size=(20, 300))
+    result = dfs.MarkovSelector(5, keep=range(5)).fit(X).result_
+    assert (np.abs(np.corrcoef(X.T)[5:, :5]) > 0.5).sum() > 20
+    assert len(result.stands_for()) <= 1
+
+
+def test_the_graph_is_described_as_scipy_sees_it(everywhere):
+    order = np.random.default_rng(0).permutation(60)
+    parts = [planted.weights(35, density=0.02), planted.path(23).toarray(), np.zeros((2, 2))]
+    A = sparse.csr_array(sparse.block_diag(parts).toarray()[np.ix_(order, order)])
+    X = da.from_array(planted.factors(60, 5), chunks=(13, -1))
+    result = dfs.LaplacianSelector(2, graph=A).fit(X).result_
+    graph = result.diagnostics["graph"]
+    assert graph["connected_components"] == connected_components(A)[0] == 4
+    assert (graph["component_sizes"], graph["isolated"]) == ([35, 23, 1, 1], 2)
+    assert_allclose(graph["degree_deciles"], np.percentile(A.sum(axis=1), range(0, 101, 10)))
+    assert_array_equal(graph["weight_histogram"], np.histogram(A.data, 50, (0, 1))[0])
+    assert "2 of the 60 rows" in " ".join(findings(result))
+    assert "2 groups" in " ".join(findings(result))
+
+
+def test_the_embedding_is_a_sample_of_the_fitted_one(everywhere, monkeypatch):
+    monkeypatch.setattr(recording, "EMBEDDED_ROWS", 25)
+    X = da.from_array(planted.clusters().X, chunks=(60, -1))
+    fitted = dfs.BalancedSpectralSelector(3, n_clusters=3, subspace=True).fit(X)
+    sample = fitted.result_.diagnostics["embedding"]
+    expected = np.asarray(fitted.embedding_)[sample["rows"], :2] * np.sqrt(120)
+    assert len(sample["rows"]) == 25
+    assert_allclose(sample["points"], expected, atol=1e-3)
+    assert_array_equal(sample["clusters"], np.asarray(fitted.labels_)[sample["rows"]])
+
+
+def test_only_picks_that_hardly_vary_are_called_so():
+    random = np.random.default_rng(0)
+    columns = {
+        "rare flag": np.arange(1000) < 4,
+        "rounding": 5 + 1e-13 * random.normal(size=1000),
+        "common flag": np.arange(1000) % 5 == 0,
+        "long tail": random.lognormal(0, 3, 1000),
+        "normal": random.normal(size=1000),
+    }
+    result = dfs.MarkovSelector(5).fit(pd.DataFrame(columns).astype(float)).result_
+    assert result.diagnostics["nearly_constant_picks"] == [0, 1]
+    assert "rare flag, rounding" in " ".join(findings(result))
+
+
+def test_constant_and_excluded_columns_are_not_called_isolated():
+    X = np.column_stack([planted.factors(), np.ones(60)])
+    (note,) = findings(dfs.MarkovSelector(3, exclude=[0]).fit(X).result_)
+    assert "one value in every row tell nothing: x12" in note
+
+
+def test_the_input_is_recorded_without_credentials():
+    urls = ("https://user:secret@host/a.csv?signature=secret",) * 300
+    found = recording._whereabouts(Origin(urls, {"labels": ("y",)}, {"token": "secret"}))
+    assert "secret" not in json.dumps(found)
+    assert found["paths"] == ["https://host/a.csv"] * 100
+    assert (found["files"], found["reading"]) == (300, {"labels": ["y"]})
+
+
+def test_a_long_selection_has_only_its_first_picks_compared(either_way, monkeypatch):
+    monkeypatch.setattr(likeness, "MOST_PRODUCTS", 600)
+    result = dfs.MarkovSelector(50).fit(planted.factors(80, 60)).result_
+    assert len(result.diagnostics["stands_for"]["counts"]) == 10
+    assert np.shape(result.diagnostics["redundancy"]["among_picks"]) == (40, 40)
+    assert not set(result.stands_for()["column"]) & set(result.selected)
