@@ -1,5 +1,15 @@
 """What `dfs` raises and warns of."""
 
+from contextvars import ContextVar
+
+heard_warnings: ContextVar[list[str] | None] = ContextVar("heard_warnings", default=None)
+
+
+def note_warning(message: str) -> None:
+    """Keep a warning for the result of the fit that is running, whatever the filters do to it."""
+    if (heard := heard_warnings.get()) is not None:
+        heard.append(message)
+
 
 class InputError(ValueError):
     """The data or a parameter is wrong. The message names the cause and the remedy."""
@@ -19,3 +29,7 @@ class ClusterError(RuntimeError):
 
 class SelectionWarning(UserWarning):
     """The job finished, but its answer deserves a second look."""
+
+    def __init__(self, *message: object) -> None:
+        super().__init__(*message)
+        note_warning(str(self))

@@ -22,7 +22,7 @@ from dfs.blocks.settings import assuming, resources_like
 from dfs.errors import InputError, SelectionWarning
 from dfs.estimators.columns import resolve_columns, resolve_count
 from dfs.estimators.order import Method, Order
-from dfs.estimators.recording import diagnose, plain, versions
+from dfs.estimators.recording import diagnose, listening, plain, versions
 from dfs.estimators.transform import LazyTransforms
 from dfs.graph.graph import Graph, adjacency_of
 from dfs.kernels.draws import sample_rows
@@ -120,7 +120,7 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
                 "Give the labels, or the name of their column (--labels NAME)."
             )
         self.__dict__.pop("result_", None)  # a refit that fails must not look fitted
-        with job() as running, timed_stages() as seconds:
+        with job() as running, timed_stages() as seconds, listening():
             order = self._order(X, y if self._reads_labels else None)
             admit(order.matrix, order.costs)
             with stage("moments"):

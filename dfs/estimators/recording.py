@@ -1,6 +1,8 @@
 """Writing down a finished fit, in plain values."""
 
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from importlib.metadata import version
 from typing import Any
@@ -8,6 +10,7 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
+from dfs.errors import heard_warnings
 from dfs.graph.profile import profile_of
 from dfs.kernels.draws import sample_rows
 from dfs.methods.outcome import Outcome
@@ -21,6 +24,17 @@ from dfs.version import __version__
 
 EMBEDDED_ROWS = 1000
 LISTED_FILES = 100
+LISTED_WARNINGS = 50
+
+
+@contextmanager
+def listening() -> Iterator[None]:
+    """Keep the warnings that are given inside, for `diagnose`."""
+    token = heard_warnings.set([])
+    try:
+        yield
+    finally:
+        heard_warnings.reset(token)
 
 
 def diagnose(
@@ -41,7 +55,8 @@ def diagnose(
         found["embedding"] = _embedded_sample(outcome.attributes, seed)
     if (origin := data.survey.matrix.origin) is not None:
         found["input"] = _whereabouts(origin)
-    return found | {"resumed": list(resumed)}
+    heard = dict.fromkeys(map(redacted, heard_warnings.get() or ()))
+    return found | {"resumed": list(resumed), "warnings": list(heard)[:LISTED_WARNINGS]}
 
 
 def _embedded_sample(attributes: dict[str, Any], seed: int) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from dfs.blocks.rows import RowBlocks
 from dfs.blocks.settings import gather_limit
+from dfs.errors import note_warning
 from dfs.graph.adjacency import Adjacency
 from dfs.records import Convergence
 from dfs.selection.choose import Merits
@@ -26,6 +27,7 @@ def warn_unless_converged(convergence: Convergence, solver: str, remedy: str) ->
         from sklearn.exceptions import ConvergenceWarning  # workers import this module
 
         message = f"{solver} did not converge in {len(convergence.history)} rounds. {remedy}"
+        note_warning(message)
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
 
 

@@ -1,4 +1,5 @@
 import json
+import warnings
 
 import dask.array as da
 import numpy as np
@@ -101,6 +102,16 @@ def test_constant_and_excluded_columns_are_not_called_isolated():
     X = np.column_stack([planted.factors(), np.ones(60)])
     (note,) = findings(dfs.MarkovSelector(3, exclude=[0]).fit(X).result_)
     assert "one value in every row tell nothing: x12" in note
+
+
+def test_warnings_are_kept_even_when_they_are_filtered_out():
+    selector = dfs.MarkovSelector(6, selection="threshold", max_redundancy=0.01, max_iter=1)
+    with warnings.catch_warnings(action="ignore"):
+        heard = selector.fit(planted.factors()).result_.diagnostics["warnings"]
+    assert len(heard) == 2
+    assert "did not converge" in heard[0]
+    assert "max_redundancy=0.01" in heard[1]
+    assert dfs.MarkovSelector(3).fit(planted.factors()).result_.diagnostics["warnings"] == []
 
 
 def test_the_input_is_recorded_without_credentials():
