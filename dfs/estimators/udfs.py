@@ -36,7 +36,7 @@ class UDFSSelector(SampleGraphSelector):
         The neighbours still come from all rows. None sums over all, in more passes.
     tol : float, default 1e-4
         Stop at this relative change of the objective.
-    max_iter : int, default 100
+    max_iter : int, default 300
     n_neighbors, radius, metric, neighbors, bandwidth, bandwidth_scale
         How the graph between rows is built: see `dfs.sample_graph`. A neighbourhood has the
         `n_neighbors` nearest of the rows that the graph links to, whatever the edges' weights.
@@ -48,7 +48,8 @@ class UDFSSelector(SampleGraphSelector):
     weights_ : ndarray of shape (n_features, n_components)
         W, for the scaled columns.
     scores_, selected_, ranking_, n_iter_, converged_, history_, graph_, result_
-        See `Selector`. `scores_` is ‖W_j‖, and `history_` the objective.
+        See `Selector`. `scores_` is ‖W_j‖, and `history_` the objective. Rows that are on their
+        way to zero score 0, and are ordered by M_jj, lowest first.
 
     Examples
     --------
@@ -69,7 +70,7 @@ class UDFSSelector(SampleGraphSelector):
         ridge: float = 0.1,
         max_neighborhoods: int | None = 20_000,
         tol: float = 1e-4,
-        max_iter: int = 100,
+        max_iter: int = 300,
         n_neighbors: int | str = "auto",
         radius: float | None = None,
         metric: str = "euclidean",

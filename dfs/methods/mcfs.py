@@ -71,7 +71,7 @@ def _lassos(data: Scaled, target: Array, count: int) -> Bundle:
     """
     active, history = np.flatnonzero(data.survey.active), []
     weights, nearness = np.zeros_like(target), _nearness(target, np.abs(target).max(axis=0))
-    claims = np.zeros(len(target))
+    claims, rounding = np.zeros(len(target)), 10 * data.tolerance * np.abs(target).max(axis=0)
     for _ in range(MOST_ROUNDS):
         # Earlier claims count too, or two working sets could take turns for ever.
         claims += weights.any(axis=1) | (nearness > 1)
@@ -79,9 +79,9 @@ def _lassos(data: Scaled, target: Array, count: int) -> Bundle:
         working = np.sort(active[np.argsort(-priority, kind="stable")[:WORKING_SET]])
         weights = np.zeros_like(target)
         weights[working], levels = _paths(data, working, target[working], count)
+        left = target - data.gram_times(weights)
         # Where y is explained, the level is 0 and only rounding is left of the correlations.
-        levels += 10 * data.tolerance * np.abs(target).max(axis=0)
-        nearness = _nearness(target - data.gram_times(weights), levels)
+        nearness = _nearness(left * (np.abs(left) > rounding), levels + rounding)
         history.append(float((np.delete(nearness, working) > 1).sum()))
         report_round(f"{history[-1]:.0f} columns to admit")
         if not history[-1]:

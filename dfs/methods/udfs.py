@@ -23,6 +23,7 @@ from dfs.graph.adjacency import Adjacency
 from dfs.kernels.draws import sample_rows
 from dfs.kernels.neighborhoods import local_scatter
 from dfs.methods.clusters import ClusterOptions
+from dfs.methods.laplacian import LEAST_WEIGHT
 from dfs.methods.outcome import Outcome, warn_unless_converged
 from dfs.moments.scaled import Scaled
 from dfs.parameters import check_count, check_number
@@ -33,6 +34,7 @@ from dfs.solver.irls import row_norms
 MOST_COLUMNS = 4096
 SHORTEST_ROW = 1e-8
 NUDGE = 1e-3
+FADING = 0.03
 
 
 @dataclass(frozen=True)
@@ -98,13 +100,17 @@ def udfs(data: Scaled, graph: Adjacency, options: UdfsOptions, k: int, seed: int
         with stage("reweighting"):
             weights = np.zeros((data.n_features, count))
             weights[active], convergence = _reweight(scatter, count, options)
-        return {"weights": weights, **vars(convergence)}
+        scores, calm = np.zeros((2, data.n_features))
+        scores[active] = _lasting_norms(scatter, weights[active], options.gamma)
+        calm[active] = 1 / (1 + scatter.diagonal())
+        return {"weights": weights, "scores": scores, "calm": calm, **vars(convergence)}
 
     found = resumable("udfs", lambda: [data.identity, graph.identity, options, k, seed], minimise)
-    convergence, scores = Convergence.among(found), row_norms(found["weights"])
+    convergence, scores = Convergence.among(found), found["scores"]
     warn_unless_converged(convergence, "UDFS", "Raise max_iter.")
     diagnostics, attributes = {"neighborhoods": len(centres)}, {"weights_": found["weights"]}
-    return Outcome(Merits(scores, weights=scores), graph, convergence, diagnostics, attributes)
+    merits = Merits(scores, weights=np.maximum(scores, LEAST_WEIGHT), tiebreak=found["calm"])
+    return Outcome(merits, graph, convergence, diagnostics, attributes)
 
 
 def _scatter(data: Scaled, graph: Adjacency, centres: Array, k: int, ridge: float) -> Array:
@@ -157,3 +163,10 @@ def _reweight(scatter: Array, count: int, options: UdfsOptions) -> tuple[Array, 
         if len(history) > 1 and abs(history[-2] - history[-1]) <= options.tol * history[-2]:
             return weights, Convergence(True, tuple(history))
     return weights, Convergence(False, tuple(history))
+
+
+def _lasting_norms(scatter: Array, weights: Array, gamma: float) -> Array:
+    """‖W_j‖, but 0 for a short row whose optimum is 0. What is left of such a row is noise."""
+    norms = row_norms(weights)
+    pull = row_norms(scatter @ weights - scatter.diagonal()[:, None] * weights)
+    return np.where((2 * pull <= gamma) & (norms < FADING * norms.max()), 0, norms)

@@ -46,10 +46,15 @@ def test_keep_exclude_and_constants_under_each_rule(name, selection):
     assert np.isfinite(fitted.scores_).all()
 
 
-@pytest.mark.parametrize("name", ["spec", "ndfs", "fisher"])
+@pytest.mark.parametrize("name", ["spec", "udfs", "ndfs", "fisher"])
 def test_planted_columns_come_first(name):
     for data, labels, informative in (planted.clusters(), planted.documents()):
         assert sorted(SELECTORS[name](6).fit(data, labels).selected_) == list(informative)
+
+
+@pytest.mark.parametrize("name", sorted(SELECTORS.keys() - {"random"}))
+def test_equal_columns_tie_and_the_first_win(name):
+    assert list(SELECTORS[name](2).fit(np.tile(X[:, :1], 5), LABELS).selected_) == [0, 1]
 
 
 @pytest.mark.parametrize("name", ON_A_GRAPH)

@@ -17,7 +17,8 @@ Z = columns.scaled(X, "zscore")
 def check(fitted, Z, groups):
     M = spectral_selectors.udfs_matrix(Z, groups, fitted.ridge)
     scores, objective = spectral_selectors.udfs(M, 3, fitted.gamma, fitted.n_iter_)
-    assert_allclose(fitted.scores_, scores, atol=1e-3)
+    assert_allclose(np.linalg.norm(fitted.weights_, axis=1), scores, atol=1e-3)
+    assert_allclose(fitted.scores_, scores, atol=0.03)
     assert fitted.history_[-1] == pytest.approx(objective, rel=1e-5)
     assert (np.diff(fitted.history_) <= 1e-8).all()
 
@@ -47,6 +48,13 @@ def test_a_graph_in_another_order_of_rows(placement):
     selector = dfs.UDFSSelector(2, n_clusters=3, neighbors="approximate", max_neighborhoods=100)
     scores = selector.fit(many).scores_
     assert_allclose(selector.set_params(graph=selector.graph_.to_scipy()).fit(many).scores_, scores)
+
+
+def test_columns_at_zero_are_ordered_by_their_local_scatter():
+    X, _, informative = planted.clusters(600, 50, 10)
+    fitted = dfs.UDFSSelector(10, n_clusters=3, gamma=0.5).fit(X)
+    assert np.count_nonzero(fitted.scores_) < 10
+    assert sorted(fitted.selected_) == list(informative)
 
 
 def test_wide_data_is_refused_before_it_is_read():
