@@ -7,6 +7,7 @@ from dfs.errors import ClusterError, FormatError, InputError, SelectionWarning, 
 from dfs.version import __version__
 
 if TYPE_CHECKING:
+    from dfs import plot
     from dfs.estimators.baselines import (
         ChiSquaredSelector,
         FisherSelector,
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     )
     from dfs.graph.graph import Graph
     from dfs.plan.plan import Plan
+    from dfs.report.page import write_report
     from dfs.result.result import Result, load_result
     from dfs.source.dataset import Dataset
     from dfs.source.opening import open_dataset
@@ -64,9 +66,11 @@ __all__ = [
     "load_result",
     "nearest_neighbors",
     "open_dataset",
+    "plot",
     "sample_graph",
     "spectral_embedding",
     "stationary_distribution",
+    "write_report",
 ]
 
 # Imported on first use, so that `dfs --help` is quick and a worker loads only the kernels.
@@ -96,10 +100,14 @@ _MODULES = {
     "sample_graph": "functions",
     "spectral_embedding": "functions",
     "stationary_distribution": "functions",
+    "write_report": "report.page",
 }
+_SUBPACKAGES = ("evaluation", "plot")
 
 
 def __getattr__(name: str) -> Any:
+    if name in _SUBPACKAGES:
+        return import_module(f"dfs.{name}")
     if name not in _MODULES:
         raise AttributeError(f"module 'dfs' has no attribute {name!r}")
     return getattr(import_module(f"dfs.{_MODULES[name]}"), name)

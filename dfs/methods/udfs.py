@@ -151,7 +151,9 @@ def _batch_scatter(
 def _reweight(scatter: Array, count: int, options: UdfsOptions) -> tuple[Array, Convergence]:
     """W ← the lowest eigenvectors of M + γ·diag(1 / 2‖W_j‖), which never raises the objective."""
     # Where M is singular, a start from the identity would leave the first W to rounding.
-    penalties, history = 1 + NUDGE * scatter.diagonal(), []
+    # This one leans toward columns of little scatter, and among equals toward the first.
+    penalties = 1 + NUDGE * (scatter.diagonal() + np.linspace(0, 0.01, len(scatter)))
+    history = []
     for _ in range(options.max_iter):
         system = scatter.copy()
         system.flat[:: len(system) + 1] += options.gamma * penalties
