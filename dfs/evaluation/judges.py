@@ -1,0 +1,121 @@
+"""How well some columns carry the classes: k-means must find them, and a linear SVM learn them."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from scipy import sparse
+from scipy.optimize import linear_sum_assignment
+from scipy.stats import entropy
+from sklearn.cluster import KMeans
+from sklearn.metrics import normalized_mutual_info_score
+from sklearn.metrics.cluster import contingency_matrix
+from sklearn.model_selection import StratifiedKFold
+from sklearn.svm import LinearSVC
+
+from dfs.errors import InputError
+from dfs.records import Array, Block
+
+CLUSTER_MEASURES = ("nmi", "clustering_accuracy", "cluster_entropy")
+FOLDS = 5
+KMEANS_RUNS = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Truth:
+    """Each row's class, numbered from 0, and the fold in which the row is tested."""
+
+    classes: Array
+    folds: Array
+    seed: int
+
+    @classmethod
+    def of(cls, labels: Array, seed: int = 0) -> Truth:
+        _, classes, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+        if (sizes >= FOLDS).sum() < 2 or len(sizes) > len(labels) / 2:
+            raise InputError(
+                f"The labels must name classes, two of them with at least {FOLDS} rows; got "
+                f"{len(sizes):,} different values in {len(labels):,} labelled rows. Bin a "
+                "quantity, or leave the labels out."
+            )
+        folds = np.empty_like(classes)
+        splitter = StratifiedKFold(FOLDS, shuffle=True, random_state=seed)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "The least populated class")
+            for fold, (_, tested) in enumerate(splitter.split(classes, classes)):
+                folds[tested] = fold
+        return cls(classes, folds, seed)
+
+    @property
+    def n_classes(self) -> int:
+        return int(self.classes.max()) + 1
+
+
+class Judge(Protocol):
+    """Some scaled columns of the labelled rows, and the models that are fitted to them."""
+
+    truth: Truth
+
+    def clusterings(self) -> list[Array]:
+        """Each row's cluster, in each of several seeded runs of k-means."""
+
+    def predictions(self, folds: Sequence[int]) -> list[Array]:
+        """The classes of each fold's rows, by a model that was trained on the other rows."""
+
+
+@dataclass(eq=False)
+class Gathered:
+    """The judge of a table that is in this process."""
+
+    table: Block
+    truth: Truth
+
+    def clusterings(self) -> list[Array]:
+        table, truth = with_short_indices(self.table), self.truth
+        seeds = range(truth.seed, truth.seed + KMEANS_RUNS)
+        runs = (KMeans(truth.n_classes, n_init=1, random_state=seed) for seed in seeds)
+        with warnings.catch_warnings():  # that is a finding, which the entropy reports
+            warnings.filterwarnings("ignore", "Number of distinct clusters")
+            return [run.fit_predict(table) for run in runs]
+
+    def predictions(self, folds: Sequence[int]) -> list[Array]:
+        table, classes = with_short_indices(self.table), self.truth.classes
+        return [
+            LinearSVC(dual=False).fit(table[~tested], classes[~tested]).predict(table[tested])
+            for tested in (self.truth.folds == fold for fold in folds)
+        ]
+
+
+def cluster_measures(judge: Judge) -> dict[str, float]:
+    """The median of each measure over the runs of k-means."""
+    runs = [_agreement(judge.truth, clusters) for clusters in judge.clusterings()]
+    return dict(zip(CLUSTER_MEASURES, np.median(runs, axis=0).tolist(), strict=True))
+
+
+def accuracy(judge: Judge, folds: Sequence[int] = range(FOLDS)) -> float:
+    """The mean over the folds."""
+    truth, predicted = judge.truth, zip(folds, judge.predictions(folds), strict=True)
+    hits = [np.mean(classes == truth.classes[truth.folds == fold]) for fold, classes in predicted]
+    return float(np.mean(hits))
+
+
+def with_short_indices(block: Block) -> Block:
+    """scikit-learn's solvers take no 64-bit indices."""
+    if not sparse.issparse(block):
+        return block
+    entries = block.data, *sparse.safely_cast_index_arrays(block)
+    return sparse.csr_array(entries, shape=block.shape)
+
+
+def _agreement(truth: Truth, clusters: Array) -> tuple[float, float, float]:
+    counts = contingency_matrix(truth.classes, clusters)
+    matched = counts[linear_sum_assignment(counts, maximize=True)].sum()
+    return (
+        normalized_mutual_info_score(truth.classes, clusters),
+        matched / len(clusters),
+        min(entropy(counts.sum(axis=0), base=truth.n_classes), 1.0),
+    )

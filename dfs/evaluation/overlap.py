@@ -1,0 +1,167 @@
+"""Whether the same columns are picked from other rows, and under other parameters."""
+
+from itertools import combinations, pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import dfs  # noqa: F401  (the examples use it)
+from dfs.blocks.job import job
+from dfs.blocks.reuse import reusing
+from dfs.errors import InputError
+from dfs.estimators.base import Selector
+from dfs.estimators.columns import resolve_columns, resolve_count
+from dfs.evaluation.contenders import excluded_by_all, sized
+from dfs.evaluation.counts import checked_counts, counts_up_to
+from dfs.evaluation.subject import Subject, changed, check_selector, check_takes_any_rows
+from dfs.kernels.draws import sample_rows
+from dfs.parameters import check_choice, check_count, check_number
+from dfs.records import Array
+
+USUAL_VALUES = {
+    "bandwidth_scale": (0.2, 0.3, 0.5, 0.7, 1.0, 1.5, 2.0, 3.0),
+    "threshold": (0.3, 0.4, 0.5, 0.6, 0.7, 0.8),
+}
+
+
+@job()
+def stability(
+    X: Any,
+    selector: Selector,
+    labels: Any = None,
+    *,
+    m: Any = None,
+    n_draws: int = 5,
+    fraction: float = 0.8,
+    random_state: int = 0,
+) -> pd.DataFrame:
+    """Fit on several samples of the rows, and measure how far the selections agree.
+
+    Parameters
+    ----------
+    X : whatever `fit` takes
+    selector : selector
+        It is copied, and not changed.
+    labels : array of shape (n_samples,) or str, optional
+        For a selector that reads labels.
+    m : int or list of int, optional
+        By default 1, 2, 3, 5, 10, 20, … up to the selector's own count.
+    n_draws : int, default 5
+    fraction : float in (0, 1), default 0.8
+        The share of the rows in each draw, taken without replacement.
+    random_state : int, default 0
+
+    Returns
+    -------
+    DataFrame
+        A row for each `m`. `overlap` is the share of the picks that two draws have in common, as a
+        mean over all pairs, and `least_overlap` that of the worst pair. `chance` is what random
+        picks would share.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> stability(load_wine().data, dfs.VarianceSelector(2)).overlap.tolist()
+    [1.0, 1.0]
+    """
+    check_selector(selector)
+    check_takes_any_rows(selector)
+    check_count("n_draws", n_draws, least=2)
+    check_number("fraction", fraction, "(0, 1)")
+    check_count("random_state", random_state, least=0)
+    subject = Subject.open(X, labels)
+    names, n_rows = subject.matrix.feature_names, subject.matrix.n_rows
+    excluded = excluded_by_all([selector], names)
+    if m is None:
+        keep = resolve_columns("keep", selector.keep, names)
+        m = counts_up_to(resolve_count(selector.n_features_to_select, keep, excluded))
+    available = int((~excluded).sum())
+    counts = checked_counts(m, available)
+    resized = sized(selector, counts[-1], names)
+    subject.check(resized)
+    size, seeds = max(2, int(fraction * n_rows)), range(random_state, random_state + n_draws)
+    picks = [subject.subset(sample_rows(n_rows, size, seed)).picks(resized) for seed in seeds]
+    overlaps = np.array(
+        [[_overlap(a[:count], b[:count]) for count in counts] for a, b in combinations(picks, 2)]
+    )
+    return pd.DataFrame(
+        {
+            "m": counts,
+            "overlap": overlaps.mean(axis=0),
+            "least_overlap": overlaps.min(axis=0),
+            "chance": np.divide(counts, available),
+        }
+    )
+
+
+@job()
+def sweep(
+    X: Any, selector: Selector, parameter: str, values: Any = None, *, labels: Any = None
+) -> pd.DataFrame:
+    """Fit at each value of one parameter, and measure how far each selection is from the last.
+
+    The fits share what the parameter does not change. X is read once for its moments and, in a
+    sweep of `bandwidth_scale` or `threshold`, once for the neighbours or the correlations.
+
+    Parameters
+    ----------
+    X : whatever `fit` takes
+    selector : selector
+        It is copied, and not changed.
+    parameter : str
+        Any of the selector's.
+    values : list, optional
+        By default 0.2 to 3 for `bandwidth_scale`, and 0.3 to 0.8 for `threshold`.
+    labels : array of shape (n_samples,) or str, optional
+        For a selector that reads labels.
+
+    Returns
+    -------
+    DataFrame
+        A row for each `value` of the `parameter`, with the `selected` columns in the order picked,
+        and their `overlap` with those of the row before. An overlap of 0.8 can be trusted, and one
+        of 0.6 cannot.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> sweep(load_wine().data, dfs.MarkovSelector(4), "threshold").value.tolist()
+    [0.3, 0.4, 0.5, 0.6, 0.7, 0.8]
+    """
+    check_selector(selector)
+    check_choice("parameter", parameter, selector.get_params())
+    values = _checked_values(parameter, values)
+    subject = Subject.open(X, labels)
+    variants = [changed(selector, **{parameter: value}) for value in values]
+    for variant in variants:
+        subject.check(variant)
+    turns = list(range(len(values)))
+    if parameter == "threshold":  # the graph above the lowest holds all the others
+        turns.sort(key=lambda turn: 1 if values[turn] is None else values[turn])
+    with reusing():
+        found = {turn: subject.picks(variants[turn]) for turn in turns}
+    picks = [found[turn] for turn in range(len(values))]
+    return pd.DataFrame(
+        {
+            "parameter": parameter,
+            "value": values,
+            "overlap": [np.nan, *(_overlap(*pair) for pair in pairwise(picks))],
+            "selected": [columns.tolist() for columns in picks],
+        }
+    )
+
+
+def _checked_values(parameter: str, values: Any) -> list[Any]:
+    values = USUAL_VALUES.get(parameter) if values is None else values
+    listed = list(values) if np.iterable(values) and not isinstance(values, str) else []
+    if len(listed) < 2:
+        raise InputError(
+            f"A sweep of {parameter} needs a list of at least two values (--values); "
+            f"got {values!r}."
+        )
+    return listed
+
+
+def _overlap(left: Array, right: Array) -> float:
+    return len(np.intersect1d(left, right)) / min(len(left), len(right))

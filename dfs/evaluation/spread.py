@@ -1,0 +1,117 @@
+"""The judge of a table that is too large to gather: dask-ml takes the models to its blocks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import dask.array as da
+import numpy as np
+from sklearn.cluster import MiniBatchKMeans, kmeans_plusplus
+from sklearn.linear_model import SGDClassifier
+
+from dfs.blocks.rows import RowBlocks
+from dfs.blocks.settings import MIB
+from dfs.blocks.sizing import even_bounds, rows_per_block
+from dfs.evaluation.judges import Truth, with_short_indices
+from dfs.evaluation.waves import Wave, Waves
+from dfs.kernels.block import squared_norms
+from dfs.kernels.draws import sample_rows
+from dfs.records import Array, Block
+
+KMEANS_RUNS = 5
+MOST_KMEANS_PASSES = 20
+SETTLED = 1e-4
+"""The mean squared move of the centres in a pass, as a share of a row's squared length."""
+SVM_PASSES = 5
+STEP = 0.1
+SAMPLE_BYTES = 32 * MIB
+
+
+class Spread:
+    """Implements `Judge`. All runs, or all folds, learn from a block while it is at hand."""
+
+    def __init__(self, table: RowBlocks, truth: Truth, row_bytes: float) -> None:
+        n, k = table.n_rows, truth.n_classes
+        # k-means needs k rows in its first block.
+        bounds = even_bounds(n, max(rows_per_block(n, row_bytes), 4 * k))
+        self.truth, self._table = truth, table.reblock(bounds).map(with_short_indices)
+        self._waves = Waves(self._table, row_bytes, truth.seed)
+        size = min(100 * k, max(2 * k, int(SAMPLE_BYTES / row_bytes)))
+        self._sample = with_short_indices(self._table.take(sample_rows(n, size, truth.seed)))
+        self._squared_length = float(squared_norms(self._sample).mean()) or 1.0
+
+    def clusterings(self) -> list[Array]:
+        """Each pass starts its running means afresh, so that it ends where Lloyd's rounds do."""
+        k, seeds = self.truth.n_classes, range(self.truth.seed, self.truth.seed + KMEANS_RUNS)
+        centres = [kmeans_plusplus(self._sample, k, random_state=seed)[0] for seed in seeds]
+        for _ in range(MOST_KMEANS_PASSES):
+            runs = [_incremental(_kmeans_from(start)) for start in centres]
+            for wave in self._waves:
+                _together([partial(run.partial_fit, self._as_dask(wave.blocks)) for run in runs])
+            before, centres = centres, [run.cluster_centers_ for run in runs]
+            moves = np.square(np.subtract(centres, before)).sum(axis=2)
+            if moves.mean() <= SETTLED * self._squared_length:
+                break
+        return self._predicted(runs)
+
+    def predictions(self, folds: Sequence[int]) -> list[Array]:
+        models = [_incremental(self._svm()) for _ in folds]
+        for _ in range(SVM_PASSES):
+            for wave in self._waves:
+                pairs = zip(models, folds, strict=True)
+                _together([partial(self._train, model, wave, fold) for model, fold in pairs])
+        predicted = zip(self._predicted(models), folds, strict=True)
+        return [classes[self.truth.folds == fold] for classes, fold in predicted]
+
+    def _svm(self) -> SGDClassifier:
+        """`LinearSVC`'s penalty and squared hinge, with a bounded slope so that no step diverges."""
+        return SGDClassifier(
+            "modified_huber",
+            alpha=1 / self._table.n_rows,
+            learning_rate="constant",
+            eta0=STEP / (1 + self._squared_length),
+            average=True,
+            random_state=self.truth.seed,
+        )
+
+    def _train(self, model: Any, wave: Wave, fold: int) -> None:
+        trained = np.flatnonzero(self.truth.folds[wave.rows] != fold)
+        if len(trained):
+            X = self._as_dask(wave.blocks.subset(trained))
+            y = da.from_array(self.truth.classes[wave.rows[trained]], chunks=X.chunks[:1])
+            model.partial_fit(X, y, classes=np.arange(self.truth.n_classes))
+
+    def _as_dask(self, blocks: RowBlocks) -> da.Array:
+        return blocks.map(with_short_indices).to_dask(self._sample.shape[1:], self._sample.dtype)
+
+    def _predicted(self, models: list[Any]) -> list[Array]:
+        fitted = tuple(model.estimator_ for model in models)
+        return list(self._table.map(_predict, fitted).gather().T)
+
+
+def _incremental(model: Any) -> Any:
+    from dask_ml.wrappers import Incremental  # it takes seconds to import
+
+    return Incremental(model, shuffle_blocks=False)
+
+
+def _kmeans_from(centres: Array) -> MiniBatchKMeans:
+    return MiniBatchKMeans(
+        len(centres), init=centres, n_init=1, reassignment_ratio=0, compute_labels=False
+    )
+
+
+def _together(steps: list[Callable[[], Any]]) -> None:
+    """A model visits one block at a time, so only several models keep several workers busy."""
+    with ThreadPoolExecutor(len(steps)) as threads:
+        for running in [threads.submit(copy_context().run, step) for step in steps]:
+            running.result()
+
+
+def _predict(block: Block, models: tuple[Any, ...]) -> Array:
+    return np.column_stack([model.predict(block) for model in models]).astype(np.int32)
