@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from functools import reduce
-from numbers import Integral
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from dfs.errors import InputError
 from dfs.estimators.base import Selector
-from dfs.estimators.columns import resolve_columns
+from dfs.estimators.columns import resolve_columns, resolve_count
 from dfs.evaluation.counts import checked_counts, counts_up_to
 from dfs.evaluation.subject import changed
 from dfs.records import Array
@@ -20,6 +19,8 @@ from dfs.source.checks import check_same_features, distinct_names
 
 ALL = "all"
 USUAL_LARGEST = 200
+UNSTATED = 0.3
+"""The default of `n_features_to_select`."""
 
 Contender: TypeAlias = Selector | Array
 """A selector to fit, or columns in the order picked."""
@@ -72,18 +73,20 @@ def as_contender(name: str, item: Any, names: Array) -> Contender:
     return columns
 
 
-def counts_for(m: Any, contenders: Iterable[Contender], available: int) -> list[int]:
+def counts_for(m: Any, contenders: Iterable[Contender], excluded: Array) -> list[int]:
     """The user's m, or round numbers up to the largest count that a contender states."""
+    available = int((~excluded).sum())
     if m is not None:
         return checked_counts(m, available)
     sizes = (
         item.n_features_to_select if isinstance(item, Selector) else len(item)
         for item in contenders
     )
-    stated = {int(size) for size in sizes if isinstance(size, Integral)}
+    nothing = np.empty(0, np.int64)
+    stated = {resolve_count(size, nothing, excluded) for size in sizes if size != UNSTATED}
     if not stated:
         return counts_up_to(min(USUAL_LARGEST, available))
-    return checked_counts([*stated, *counts_up_to(max(stated))], available)
+    return sorted({*stated, *counts_up_to(max(stated))})
 
 
 def sized(contender: Contender, count: int, names: Array) -> Contender:

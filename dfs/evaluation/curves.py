@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-import dfs
 from dfs.blocks.job import job
 from dfs.blocks.progress import stage
 from dfs.blocks.reuse import reusing
 from dfs.errors import InputError
 from dfs.estimators.base import Selector
+from dfs.estimators.baselines import VarianceSelector
 from dfs.evaluation.contenders import (
     ALL,
     Contender,
@@ -44,6 +44,7 @@ def compare(
     scale: str = "auto",
     n_random: int = 5,
     max_samples: int | None = None,
+    missing_label: Any = None,
     random_state: int = 0,
 ) -> pd.DataFrame:
     """Measure selections of several sizes, beside variance, random columns and all columns.
@@ -70,6 +71,8 @@ def compare(
         The draws of which "random" is the mean.
     max_samples : int, optional
         Cluster and classify a seeded sample of this many labelled rows.
+    missing_label : number or str, optional
+        Another mark of a row without a label, such as −1. By default, that of the selectors.
     random_state : int, default 0
 
     Returns
@@ -92,6 +95,7 @@ def compare(
 
     Examples
     --------
+    >>> import dfs
     >>> from sklearn.datasets import load_wine
     >>> X, y = load_wine(return_X_y=True)
     >>> curves = compare(X, dfs.MarkovSelector(), y, m=4, measures="accuracy")
@@ -103,8 +107,8 @@ def compare(
     if max_samples is not None:
         check_count("max_samples", max_samples, least=2)
     given, wanted = by_name(selectors), checked_measures(measures, labels is not None)
-    markers = [it for it in settings_of(given.values(), "missing_label") if it is not None]
-    subject = Subject.open(X, labels, markers[0] if markers else None)
+    markers = [missing_label, *settings_of(given.values(), "missing_label")]
+    subject = Subject.open(X, labels, next((it for it in markers if it is not None), None))
     exam = None
     if subject.labels is not None and set(wanted) & set(LABELLED_MEASURES):
         exam = Exam.of(subject.labels, max_samples, random_state)
@@ -113,8 +117,8 @@ def compare(
     excluded = excluded_by_all(given.values(), names)
     nan_policy = "mean" if "mean" in settings_of(given.values(), "nan_policy") else "raise"
     contenders = {name: as_contender(name, item, names) for name, item in given.items()}
-    counts = counts_for(m, contenders.values(), int((~excluded).sum()))
-    contenders.setdefault("variance", dfs.VarianceSelector(exclude=excluded, nan_policy=nan_policy))
+    counts = counts_for(m, contenders.values(), excluded)
+    contenders.setdefault("variance", VarianceSelector(exclude=excluded, nan_policy=nan_policy))
     _check_ready(subject, contenders, counts[-1])
     admit(subject.matrix, partial(costs, n_orders=len(contenders) + n_random, count=counts[-1]))
 

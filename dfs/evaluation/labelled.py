@@ -9,8 +9,15 @@ import numpy as np
 
 from dfs.blocks.progress import report_round
 from dfs.blocks.settings import gather_limit
-from dfs.evaluation.judges import CLUSTER_MEASURES, FOLDS, Gathered, Judge, Truth
-from dfs.evaluation.judges import accuracy, cluster_measures
+from dfs.evaluation.judges import (
+    CLUSTER_MEASURES,
+    FOLDS,
+    Gathered,
+    Judge,
+    Truth,
+    accuracy,
+    cluster_measures,
+)
 from dfs.evaluation.spread import Spread
 from dfs.evaluation.waves import has_room
 from dfs.kernels.block import standardise, take_columns

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-import dfs  # noqa: F401  (the examples use it)
 from dfs.blocks.job import job
 from dfs.blocks.reuse import reusing
 from dfs.errors import InputError
@@ -61,6 +60,7 @@ def stability(
 
     Examples
     --------
+    >>> import dfs
     >>> from sklearn.datasets import load_wine
     >>> stability(load_wine().data, dfs.VarianceSelector(2)).overlap.tolist()
     [1.0, 1.0]
@@ -125,6 +125,7 @@ def sweep(
 
     Examples
     --------
+    >>> import dfs
     >>> from sklearn.datasets import load_wine
     >>> sweep(load_wine().data, dfs.MarkovSelector(4), "threshold").value.tolist()
     [0.3, 0.4, 0.5, 0.6, 0.7, 0.8]

@@ -1,0 +1,80 @@
+import io
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import dfs
+from dfs.evaluation import compare, stability, sweep
+
+KINDS = np.repeat([3, 5, 8], 40)
+
+
+@pytest.fixture
+def table(tmp_path, values):
+    path = tmp_path / "data.csv"
+    pd.DataFrame(values).add_prefix("c").assign(variety=KINDS).to_csv(path, index=False)
+    return path
+
+
+def test_json_has_the_curves_of_the_python_call(run, table, values):
+    options = "--method", "markov,bsfs", "--clusters", 3, "--damping", 0.5, "-m", "2,4", "--json"
+    measures = ["explained_variance", "accuracy"]
+    done = run("evaluate", table, "--labels", "variety", "--measures", ",".join(measures), *options)
+    selectors = [dfs.MarkovSelector(damping=0.5), dfs.BalancedSpectralSelector(n_clusters=3)]
+    expected = compare(values, selectors, KINDS, m=[2, 4], measures=measures)
+    content = json.loads(done.out)
+    assert list(content) == ["format", "version", "curves", "suggested"]
+    pd.testing.assert_frame_equal(pd.DataFrame(content["curves"]), expected)
+
+
+def test_without_labels_the_table_ends_in_a_suggestion(run, store):
+    curves, suggested = run("evaluate", store, "-k", 3, "--clusters", 3).out.split("suggested:\n")
+    header, *rows = (line.split() for line in curves.strip().splitlines())
+    assert header == ["method", "m", "explained_variance", "neighbors_preserved", "redundancy"]
+    methods = ["bsfs", "markov", "laplacian", "variance", "random"]
+    assert [row[0] for row in rows] == [*np.repeat(methods, 3), "all"]
+    assert [line.split()[0] for line in suggested.splitlines()[1:]] == methods
+
+
+def test_a_saved_result_as_csv(run, store, tmp_path):
+    run("select", store, "--method", "markov", "-k", 4, "--out", tmp_path / "run")
+    printed = run("evaluate", store, "--run", tmp_path / "run", "--csv").out
+    expected = compare(store, dfs.MarkovSelector(4))
+    pd.testing.assert_frame_equal(pd.read_csv(io.StringIO(printed)), expected)
+
+
+def test_stability(run, store):
+    printed = run("evaluate", store, "--stability", "--method", "markov", "-k", 5, "--csv").out
+    frame = pd.read_csv(io.StringIO(printed))
+    assert set(frame.pop("method")) == {"markov"}
+    pd.testing.assert_frame_equal(frame, stability(store, dfs.MarkovSelector(5)))
+
+
+def test_a_sweep_takes_the_methods_that_have_its_parameter(run, store):
+    command = "evaluate", store, "--sweep", "threshold", "--values", "0.05,0.4", "-k", 5
+    first, second = json.loads(run(*command, "--json").out)["sweep"]
+    expected = sweep(store, dfs.MarkovSelector(5), "threshold", [0.05, 0.4])
+    assert [first["selected"], second["selected"]] == expected.selected.tolist()
+    assert (first["overlap"], second["overlap"]) == (None, expected.overlap[1])
+    assert run(*command).out.splitlines()[1].split()[:3] == ["markov", "threshold", "0.05"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--method", "markov,pca"], "--method must be one of"),
+        (["--method", "markov,laplacian", "--alpha", 2], "not an option of markov or laplacian"),
+        (["--labels", "kind"], "no label column 'kind'"),
+        (["--measures", "accuracy"], "--labels"),
+        (["-m", "5,13"], "more than the 12 columns"),
+        (["--values", "1,2"], "--sweep"),
+        (["--sweep", "alpha"], "--values"),
+        (["--sweep", "colour"], "--sweep, for bsfs, must be one of"),
+        (["--sweep", "threshold", "-m", 3], "with -k"),
+        (["--stability", "--measures", "nmi"], "for curves"),
+    ],
+)
+def test_refusals(refusal, store, options, message):
+    assert message in refusal("evaluate", store, *options)

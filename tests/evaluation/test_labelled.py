@@ -1,0 +1,105 @@
+import dask
+import dask.array as da
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse, stats
+from sklearn.feature_selection import SelectKBest
+from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import normalize
+from sklearn.svm import LinearSVC
+
+import dfs
+from dfs.blocks.rows import RowBlocks
+from dfs.evaluation import compare
+from dfs.evaluation.judges import Gathered, Truth, accuracy, cluster_measures
+from dfs.evaluation.spread import Spread
+from dfs.evaluation.waves import Waves
+from tests import planted
+from tests.oracles import evaluation as oracle
+
+MEASURES = ["nmi", "clustering_accuracy", "cluster_entropy", "accuracy"]
+X, LABELS, INFORMATIVE = planted.clusters()
+MINE = [INFORMATIVE[0], *np.setdiff1d(range(16), INFORMATIVE)[:2]]
+
+
+def test_dense_columns_match_the_oracle():
+    curves, Z = compare(X, {"mine": MINE}, LABELS, m=3, n_random=1), stats.zscore(X)
+    assert_allclose(curves.iloc[0][MEASURES].tolist(), oracle.with_labels(Z[:, MINE], LABELS))
+    assert_allclose(curves.iloc[-1][MEASURES].tolist(), oracle.with_labels(Z, LABELS))
+
+
+def test_sparse_columns_with_long_indices_match_the_oracle():
+    words, labels, _ = planted.documents()
+    expected = oracle.with_labels(normalize(words)[:, :9], labels)
+    words.indices, words.indptr = words.indices.astype(np.int64), words.indptr.astype(np.int64)
+    curves = compare(words, {"mine": range(9)}, labels, m=9, n_random=1)
+    assert_allclose(curves.iloc[0][MEASURES].tolist(), expected)
+
+
+@pytest.mark.parametrize("missing", [None, "?"])
+def test_a_named_column_with_missing_labels(missing):
+    kinds = np.array(["a", "b", "c"], object)[LABELS]
+    kinds[:30] = missing
+    frame = pd.DataFrame(X).add_prefix("g").assign(kind=kinds)
+    curves = compare(frame, {"mine": MINE}, "kind", m=3, measures="accuracy", missing_label=missing)
+    table, svm = stats.zscore(X)[30:, MINE], LinearSVC(dual=False)
+    expected = cross_val_score(svm, table, LABELS[30:], cv=oracle.FOLDS).mean()
+    assert curves.accuracy[0] == pytest.approx(expected)
+
+
+def test_a_selector_that_reads_labels_learns_nothing_from_the_tested_rows():
+    noise, labels = np.random.default_rng(0).standard_normal((60, 400)), np.arange(60) % 2
+    leaked = dfs.FisherSelector(10).fit(noise, labels).result_
+    selectors = {"honest": dfs.FisherSelector(), "leaked": leaked}
+    curves = compare(noise, selectors, labels, m=10, measures="accuracy", n_random=1)
+    pipeline = make_pipeline(SelectKBest(k=10), LinearSVC(dual=False))
+    expected = cross_val_score(pipeline, stats.zscore(noise), labels, cv=oracle.FOLDS).mean()
+    assert curves.accuracy[0] == pytest.approx(expected)
+    assert curves.accuracy[0] < 0.65 < 0.75 < curves.accuracy[1]
+
+
+def overlapping_classes(n_rows):
+    """Sorted by class, and too close together for any judge to be always right."""
+    random, labels = np.random.default_rng(0), np.arange(n_rows) * 3 // n_rows
+    return random.standard_normal((n_rows, 6)) + 2.5 * np.eye(3, 6)[labels], labels
+
+
+@pytest.mark.parametrize("room", [True, False])
+def test_waves_mix_the_classes_and_lose_no_row(room, monkeypatch):
+    monkeypatch.setattr("dfs.evaluation.waves.has_room", lambda size: room)
+    waves = Waves(RowBlocks.spread(np.arange(400), np.arange(0, 401, 20)), 8, seed=0)
+    for _ in range(2):
+        assert sorted(row for wave in waves for row in wave.rows) == list(range(400))
+    for wave in waves:
+        assert wave.blocks.gather().tolist() == wave.rows.tolist()
+        assert min(map(np.ptp, wave.blocks.collect())) > 280
+
+
+def test_dask_ml_agrees_with_the_gathered_judge(stored):
+    values, labels = overlapping_classes(3000)
+    table, truth = stored(values), Truth.of(labels)
+    with dask.config.set({"dfs.block-size": 48 * 300}):
+        spread = Spread(RowBlocks.spread(table, np.array([0, 1000, 3000])), truth, 48)
+    gathered = Gathered(table, truth)
+    assert 0.8 < accuracy(gathered) < 0.97
+    assert accuracy(spread) == pytest.approx(accuracy(gathered), abs=0.01)
+    assert cluster_measures(spread) == pytest.approx(cluster_measures(gathered), abs=0.01)
+
+
+def test_workers_judge_what_is_too_large_to_gather(client, monkeypatch):
+    values, labels = overlapping_classes(1500)
+    options = {"m": 2, "n_random": 1, "scale": "center"}
+    expected = compare(sparse.csr_array(values), {"mine": [0, 1]}, labels, **options)
+
+    def gathered(table, truth):
+        assert table.shape[1] < 6
+        return Gathered(table, truth)
+
+    monkeypatch.setattr("dfs.evaluation.labelled.Gathered", gathered)
+    lazy = da.from_array(values, chunks=(400, -1))
+    with dask.config.set({"dfs.gather-limit": 2 * values.nbytes}):
+        curves = compare(lazy, {"mine": [0, 1]}, da.from_array(labels, chunks=700), **options)
+    pd.testing.assert_frame_equal(curves, expected, rtol=0, atol=0.02)
