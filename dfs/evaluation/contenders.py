@@ -89,13 +89,11 @@ def counts_for(m: Any, contenders: Iterable[Contender], excluded: Array) -> list
     return sorted({*stated, *counts_up_to(max(stated))})
 
 
-def sized(contender: Contender, count: int, names: Array) -> Contender:
-    """One selection of `count` columns serves every m, since any prefix is a selection too."""
-    if not isinstance(contender, Selector):
-        return contender[:count]
-    kept = len(resolve_columns("keep", contender.keep, names))
-    allowed = len(names) - len(resolve_columns("exclude", contender.exclude, names))
-    return changed(contender, n_features_to_select=max(kept, min(count, allowed)))
+def sized(selector: Selector, count: int, names: Array) -> Selector:
+    """One fit for `count` columns serves every m, since any prefix is a selection too."""
+    kept = len(resolve_columns("keep", selector.keep, names))
+    allowed = len(names) - len(resolve_columns("exclude", selector.exclude, names))
+    return changed(selector, n_features_to_select=max(kept, min(count, allowed)))
 
 
 def random_orders(columns: Array, count: int, n_draws: int, seed: int) -> list[Array]:

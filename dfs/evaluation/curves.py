@@ -27,7 +27,7 @@ from dfs.evaluation.contenders import (
 )
 from dfs.evaluation.labelled import LABELLED_MEASURES, Exam
 from dfs.evaluation.measuring import Entry, checked_measures, costs, measure
-from dfs.evaluation.subject import Subject, check_takes_any_rows, reads_labels
+from dfs.evaluation.subject import Subject, reads_labels
 from dfs.moments.scaled import scale_matrix
 from dfs.parameters import check_count
 from dfs.plan.admission import admit
@@ -141,10 +141,8 @@ def compare(
 
 def _check_ready(subject: Subject, contenders: dict[str, Contender], count: int) -> None:
     for contender in contenders.values():
-        if isinstance(resized := sized(contender, count, subject.matrix.feature_names), Selector):
-            subject.check(resized)
-            if reads_labels(resized):
-                check_takes_any_rows(resized)
+        if isinstance(contender, Selector):
+            subject.check(sized(contender, count, subject.matrix.feature_names))
 
 
 def _entries(
@@ -152,7 +150,10 @@ def _entries(
 ) -> list[Entry]:
     """Fit the selectors, and again in each of the exam's folds those that read labels."""
     names, n_rows = subject.matrix.feature_names, subject.matrix.n_rows
-    resized = {name: sized(contender, counts[-1], names) for name, contender in contenders.items()}
+    resized = {
+        name: sized(item, counts[-1], names) if isinstance(item, Selector) else item[: counts[-1]]
+        for name, item in contenders.items()
+    }
     with reusing():
         orders = {
             name: subject.picks(item) if isinstance(item, Selector) else item

@@ -28,8 +28,8 @@ def suggest_m(curves: pd.DataFrame) -> pd.DataFrame:
 
     Examples
     --------
-    >>> shares = [0.4, 0.7, 0.9, 0.92, 0.95]
-    >>> suggest_m(pd.DataFrame({"method": "a", "m": [1, 2, 3, 5, 10], "explained_variance": shares}))
+    >>> curve = {"m": [1, 2, 3, 5, 10], "explained_variance": [0.4, 0.7, 0.9, 0.92, 0.95]}
+    >>> suggest_m(pd.DataFrame(curve).assign(method="a"))
       method  m  explained_variance
     0      a  3                 0.9
     """

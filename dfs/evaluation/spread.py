@@ -68,7 +68,7 @@ class Spread:
         return [classes[self.truth.folds == fold] for classes, fold in predicted]
 
     def _svm(self) -> SGDClassifier:
-        """`LinearSVC`'s penalty and squared hinge, with a bounded slope so that no step diverges."""
+        """`LinearSVC`'s penalty and loss, with a bounded slope so that no step diverges."""
         return SGDClassifier(
             "modified_huber",
             alpha=1 / self._table.n_rows,
