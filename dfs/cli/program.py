@@ -7,7 +7,7 @@ import traceback
 import warnings
 from collections.abc import Sequence
 
-from dfs.cli import apply, convert, demo, inspect, report, select
+from dfs.cli import apply, convert, demo, evaluate, inspect, report, select
 from dfs.cli.terminal import escape_unencodable, show_warning, tell
 from dfs.errors import ClusterError, InputError
 from dfs.version import __version__
@@ -19,6 +19,7 @@ COMMANDS = {
     "convert": convert,
     "select": select,
     "apply": apply,
+    "evaluate": evaluate,
     "report": report,
 }
 

@@ -14,12 +14,12 @@ from dfs.plot.canvas import (
     result_of,
     whole_ticks,
 )
-from dfs.result.findings import joins_columns
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MOST_MARKED_ROUNDS = 60
+MEASURES = {"markov": "residual", "mcfs": "columns still to admit"}
 
 
 def spectrum(result: Any, *, ax: Axes | None = None) -> Axes:
@@ -51,22 +51,22 @@ def embedding(result: Any, *, ax: Axes | None = None) -> Axes:
 
 
 def convergence(result: Any, *, ax: Axes | None = None) -> Axes:
-    """The objective, or the residual of a random walk, after each round."""
+    """What the method drives down, such as its objective or residual, after each round."""
     result = result_of(result)
     history = result.history
     if not len(history):
         raise NothingToDrawError(f"This {result.method} result has no rounds to draw.")
-    is_residual = joins_columns(result)
+    measure = MEASURES.get(result.method, "objective")
     ending = "Converged" if result.converged else "Not converged"
     ax = axes(
         ax,
         title=f"{ending} after round {len(history):,}",
         xlabel="round",
-        ylabel="residual" if is_residual else "objective",
+        ylabel=measure,
     )
     style = "o-" if len(history) <= MOST_MARKED_ROUNDS else "-"
     ax.plot(np.arange(len(history)) + 1, history, style, color=LINE, ms=4)
-    if is_residual and history.any():
+    if measure == "residual" and history.any():
         ax.set_yscale("log", nonpositive="mask")
     else:
         ax.ticklabel_format(axis="y", useOffset=False)
