@@ -1,5 +1,6 @@
 """Fixtures that say where the work runs, and on what."""
 
+import signal
 from functools import partial
 
 import dask
@@ -42,6 +43,20 @@ def client(cluster):
     """Make the cluster Dask's default for one test."""
     with Client(cluster) as connected:
         yield connected
+
+
+@pytest.fixture
+def work_dir(tmp_path):
+    with dask.config.set({"dfs.work-dir": str(tmp_path / "work")}):
+        yield tmp_path / "work"
+
+
+@pytest.fixture
+def interruptible():
+    """Tests that a shell runs in the background ignore Ctrl-C, and so would their children."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
 
 
 @pytest.fixture(params=["gathered", "distributed"])

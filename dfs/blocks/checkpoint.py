@@ -13,7 +13,11 @@ import traceback
 import warnings
 from collections.abc import Callable
 from dataclasses import asdict, is_dataclass
+from datetime import date
+from numbers import Number
+from pathlib import PurePath
 from typing import Any, TypeAlias
+from uuid import uuid4
 
 import fsspec
 import numpy as np
@@ -31,6 +35,7 @@ from dfs.records import Block
 from dfs.version import __version__
 
 FORMAT_VERSION = 1
+TOLD_BY_TEXT = (bytes, date, np.dtype, Number, PurePath)
 
 Bundle: TypeAlias = dict[str, Any]
 """A stage's result: arrays, CSR matrices, `RowBlocks` of either, and what JSON can hold."""
@@ -87,7 +92,10 @@ def _described(value: Any) -> Any:
         return to_arrays(value)
     if is_dataclass(value) and not isinstance(value, type):
         return asdict(value)
-    return value.item() if isinstance(value, np.generic) else str(value)
+    if isinstance(value, np.generic):
+        return value.item()
+    # The text of anything else, such as a function, need not tell it apart. So it matches nothing.
+    return str(value) if isinstance(value, TOLD_BY_TEXT) else uuid4().hex
 
 
 def _attempt(url: str, name: str) -> Folder:

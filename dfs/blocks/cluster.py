@@ -35,7 +35,6 @@ def answer(
     client: Client, request: Callable[..., Any], *arguments: Any, tick: Callable[[], Any] = bool
 ) -> Any:
     """Await a request on the client's loop, for as long as the scheduler shows signs of life."""
-    patience = 2 * parse_timedelta(dask.config.get("distributed.comm.timeouts.tcp"))
     pending, asked = _start(client, request, *arguments), time.monotonic()
     ping: Future[Any] | None = None
     try:
@@ -45,7 +44,7 @@ def answer(
             if ping is None or ping.done():
                 if waited > PING_SECONDS:
                     ping, asked = _start(client, client.nthreads), time.monotonic()
-            elif waited > patience:
+            elif waited > patience_seconds():
                 raise lost(client)
             if client.status != "running":
                 raise lost(client)
@@ -54,6 +53,11 @@ def answer(
         pending.cancel()
         if ping is not None:
             ping.cancel()
+
+
+def patience_seconds() -> float:
+    """Longer than Dask waits on a silent connection: a scheduler may be busy with a big graph."""
+    return 2 * parse_timedelta(dask.config.get("distributed.comm.timeouts.tcp"))
 
 
 def workers_of(client: Client) -> dict[str, dict[str, Any]]:

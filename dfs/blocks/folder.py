@@ -21,9 +21,11 @@ import fsspec
 import numpy as np
 from fsspec.implementations.local import LocalFileSystem
 
+from dfs.blocks.buckets import check_bucket
 from dfs.errors import FormatError, InputError
 from dfs.parameters import listed
 from dfs.records import Array
+from dfs.redaction import redacted
 
 MANIFEST = "dfs.json"
 OWN_FILE = re.compile(r"dfs-[0-9a-f]{32}\.(npz|json)")
@@ -57,8 +59,12 @@ class Folder:
     def at(cls, location: Location, kind: str, version: int) -> Folder:
         return cls(absolute(location), kind, version)
 
+    def __str__(self) -> str:
+        return redacted(self.url)
+
     def check_writable(self, overwrite: bool) -> None:
         """Refuse a place that holds anything but an earlier save, or that without `overwrite`."""
+        check_bucket(self.url)
         files, root = self._place()
         for path in (root, *map(str, PurePosixPath(root).parents if _is_local(files) else ())):
             if files.isfile(path):
@@ -66,14 +72,14 @@ class Folder:
         names = self._names()
         if foreign := [name for name in names if name != MANIFEST and not OWN_FILE.fullmatch(name)]:
             raise InputError(
-                f"{self.url} holds files that are no part of a saved {self.kind}: "
+                f"{self} holds files that are no part of a saved {self.kind}: "
                 f"{listed(foreign)}. Name a new or empty folder."
             )
         if MANIFEST in names:
             self._manifest()
             if not overwrite:
                 raise InputError(
-                    f"{self.url} already holds a {self.kind}. Name another folder, or replace it "
+                    f"{self} already holds a {self.kind}. Name another folder, or replace it "
                     "with overwrite=True (--overwrite on the command line)."
                 )
 
@@ -103,32 +109,32 @@ class Folder:
         """The content and the archives of a finished save."""
         files, root = self._place()
         if not files.exists(root):
-            raise FileNotFoundError(f"{self.url} was not found.")
+            raise FileNotFoundError(f"{self} was not found.")
         if files.isfile(root):
-            raise FormatError(f"{self.url} is a file. Name the folder of a saved {self.kind}.")
+            raise FormatError(f"{self} is a file. Name the folder of a saved {self.kind}.")
         if MANIFEST not in self._names():
-            raise FormatError(f"{self.url} has no {MANIFEST}: it is no finished {self.kind}.")
+            raise FormatError(f"{self} has no {MANIFEST}: it is no finished {self.kind}.")
         manifest = self._manifest()
         version = manifest.get("version")
         if not isinstance(version, int) or version < 1:
-            raise FormatError(f"{self.url}/{MANIFEST} is damaged: its version is {version!r}.")
+            raise FormatError(f"{self}/{MANIFEST} is damaged: its version is {version!r}.")
         if version > self.version:
             raise FormatError(
-                f"{self.url} has format version {version}, and this release reads up to "
+                f"{self} has format version {version}, and this release reads up to "
                 f"{self.version}. Upgrade dfs."
             )
         body = {key: manifest.get(key) for key in ("content", "archives")}
         if manifest.get("sha256") != _digest(body):
-            raise FormatError(f"{self.url}/{MANIFEST} is damaged: its checksum does not match.")
+            raise FormatError(f"{self}/{MANIFEST} is damaged: its checksum does not match.")
         return manifest["content"], [Archive(**entry) for entry in manifest["archives"]]
 
     def read_arrays(self, archive: Archive) -> dict[str, Array]:
         files, root = self._place()
         if not OWN_FILE.fullmatch(archive.name) or not files.exists(f"{root}/{archive.name}"):
-            raise FormatError(f"{self.url} is incomplete: {archive.name} is missing.")
+            raise FormatError(f"{self} is incomplete: {archive.name} is missing.")
         content = files.cat_file(f"{root}/{archive.name}")
         if hashlib.sha256(content).hexdigest() != archive.sha256:
-            raise FormatError(f"{self.url}/{archive.name} is damaged: its checksum does not match.")
+            raise FormatError(f"{self}/{archive.name} is damaged: its checksum does not match.")
         with np.load(io.BytesIO(content), allow_pickle=False) as arrays:
             return dict(arrays)
 
@@ -141,10 +147,10 @@ class Folder:
         try:
             manifest = json.loads(files.cat_file(f"{root}/{MANIFEST}"))
         except ValueError as error:
-            raise FormatError(f"{self.url}/{MANIFEST} is damaged: {error}") from error
+            raise FormatError(f"{self}/{MANIFEST} is damaged: {error}") from error
         found = manifest.get("format") if isinstance(manifest, dict) else None
         if found != f"dfs-{self.kind}":
-            raise FormatError(f"{self.url} holds no {self.kind}: its format is {found!r}.")
+            raise FormatError(f"{self} holds no {self.kind}: its format is {found!r}.")
         return manifest
 
     def _names(self) -> list[str]:

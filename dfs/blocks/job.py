@@ -16,8 +16,9 @@ from dfs.blocks.folder import absolute
 from dfs.blocks.lease import Lease
 from dfs.blocks.settings import work_dir
 from dfs.blocks.tasks import Node
-from dfs.blocks.vetting import Place, vet_scheduler, vet_workers
+from dfs.blocks.vetting import Place, vet_arrivals, vet_scheduler, vet_workers, watch_arrivals
 from dfs.errors import InputError
+from dfs.redaction import redacted
 
 
 class Job:
@@ -30,6 +31,7 @@ class Job:
         self._places: list[Place] = []
         self._lease: Lease | None = None
         self._vetted: set[str] = set()
+        self._since = 0.0
 
     def needs(self, places: Sequence[Place]) -> None:
         self._places.extend(places)
@@ -44,10 +46,10 @@ class Job:
                 self._lease = Lease(absolute(parent).rstrip("/"), private=not folder)
             except OSError as error:
                 raise InputError(
-                    f"Cannot write to {parent}: {error}. Name another work directory with "
-                    "dfs.work-dir (--work-dir)."
+                    redacted(f"Cannot write to {parent}: {error}. Name another work directory ")
+                    + "with dfs.work-dir (--work-dir)."
                 ) from error
-            self.needs([Place(f"work directory {parent}", self._lease.url)])
+            self.needs([Place(redacted(f"work directory {parent}"), self._lease.url)])
         return self._lease
 
     def scratch(self) -> str | None:
@@ -58,9 +60,15 @@ class Job:
         """Check the scheduler on first use, and each worker that has joined since the last call."""
         if client is not self.client:
             vet_scheduler(client)
+            self._since = watch_arrivals(client)
             self.client, self._vetted = client, set()
         if new := addresses_of(client) - self._vetted:
             self._vetted |= vet_workers(client, sorted(new), self._places)
+
+    def vet_closely(self, client: Client) -> None:
+        """When tasks fail or keep the job waiting: also check the workers that came and went."""
+        self.vet(client)
+        vet_arrivals(client, self._since)
 
     def release(self) -> None:
         """A traceback refers to all that the job held, and a notebook keeps the traceback."""

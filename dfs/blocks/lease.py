@@ -16,6 +16,8 @@ from uuid import uuid4
 import fsspec
 import psutil
 
+from dfs.blocks.buckets import check_bucket
+
 PREFIX = "dfs-scratch-"
 JOB_NAME = re.compile(r"(?P<machine>[0-9a-f]{12})-(?P<pid>\d{1,9})-[0-9a-f]{16}")
 LEASE = "lease"
@@ -27,6 +29,7 @@ class Lease:
     """A fresh scratch folder in `parent`, which stays until `end`."""
 
     def __init__(self, parent: str, private: bool = False) -> None:
+        check_bucket(parent)
         self.job_name = f"{_machine()}-{os.getpid()}-{uuid4().hex[:16]}"
         self.url = scratch_url(parent, self.job_name)
         self._files, self._root = fsspec.url_to_fs(self.url)

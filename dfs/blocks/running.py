@@ -109,7 +109,7 @@ def _await(client: Client, running: Job, wanted: list[Future], watched: list[Fut
                 future.release()
             progress.advance()
         if time.monotonic() - looked > PING_SECONDS:
-            running.vet(client)
+            running.vet_closely(client)
             looked = time.monotonic()
 
     async def finished() -> None:
@@ -135,7 +135,7 @@ def _gather(client: Client, running: Job, futures: list[Future]) -> list[Any]:
 
 def _check(client: Client, running: Job, future: Future) -> None:
     if future.status in ("cancelled", "error"):
-        running.vet(client)  # a lost scheduler or an unfit worker is the likelier cause
+        running.vet_closely(client)  # a lost scheduler or an unfit worker is the likelier cause
     if future.status == "cancelled":
         raise ClusterError("The cluster dropped the work: it was restarted, or told to cancel.")
     if future.status == "error":

@@ -6,7 +6,9 @@ from pkgutil import resolve_name
 from typing import Any
 
 import fsspec
-from distributed import Client
+from distributed import Client, Scheduler, Worker, WorkerPlugin
+from distributed.metrics import time
+from distributed.protocol.pickle import dumps
 
 from dfs.blocks.cluster import addresses_of, answer
 from dfs.errors import ClusterError
@@ -14,6 +16,7 @@ from dfs.version import __version__
 
 # Asked through the standard library, since the other side may have no dfs to unpickle.
 VERSION = "dfs.version:__version__"
+ARRIVALS = "dfs-unfit-workers"
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,20 @@ def vet_scheduler(client: Client) -> None:
 
     found = answer(client, version)
     _check_version(f"The scheduler at {client.scheduler.address}", found)
+
+
+def watch_arrivals(client: Client) -> float:
+    """Have each worker that joins without this version say so. Returns the scheduler's time.
+
+    Such a worker cannot read the first task that it is sent, and closes before it can be asked.
+    """
+    return answer(client, client.run_on_scheduler, _greet_arrivals)
+
+
+def vet_arrivals(client: Client, since: float) -> None:
+    for moment, (worker, problem) in answer(client, client.get_events, ARRIVALS):
+        if moment > since:
+            raise _mismatch(f"The worker at {worker}", problem)
 
 
 def vet_workers(client: Client, workers: Sequence[str], places: Sequence[Place]) -> set[str]:
@@ -71,10 +88,31 @@ def _ask(client: Client, workers: Sequence[str], *call: Any) -> dict[str, Any]:
 def _check_version(who: str, version: Any) -> None:
     if version != __version__:
         has = f"has dfs {version}" if isinstance(version, str) else f"cannot import dfs ({version})"
-        raise ClusterError(
-            f"{who} {has}, and this process has version {__version__}. Install the same version "
-            "on the scheduler and on every worker."
-        )
+        raise _mismatch(who, has)
+
+
+def _mismatch(who: str, has: str) -> ClusterError:
+    return ClusterError(
+        f"{who} {has}, and this process has version {__version__}. Install the same version on the "
+        "scheduler and on every worker."
+    )
+
+
+def _greet_arrivals(dask_scheduler: Scheduler) -> float:
+    class Greeting(WorkerPlugin):  # a local class is pickled whole, and so needs no dfs
+        async def setup(self, worker: Worker) -> None:
+            try:
+                version = resolve_name(VERSION)
+                problem = version != __version__ and f"has dfs {version}"
+            except ImportError as error:
+                problem = f"cannot import dfs ({error})"
+            if problem:
+                await worker.scheduler.log_event(topic=ARRIVALS, msg=[worker.address, problem])
+
+    # `Client.register_plugin` would also call on the present workers, and fail if one is dying.
+    if ARRIVALS not in dask_scheduler.worker_plugins:
+        dask_scheduler.worker_plugins[ARRIVALS] = dumps(Greeting())
+    return time()
 
 
 def _unreachable(places: Sequence[Place]) -> list[Place]:

@@ -49,6 +49,8 @@ def reads_files(matrix: Matrix) -> bool:
 def _listing(origin: Origin) -> list[Any] | None:
     entries = []
     for url in origin.urls:
+        if url.startswith(("http://", "https://")):  # a web server need not list its files
+            return None
         files, root = fsspec.url_to_fs(url, **origin.storage_options)
         files.invalidate_cache()
         found = files.find(root, detail=True)

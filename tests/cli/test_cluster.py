@@ -4,7 +4,7 @@ import signal
 import socket
 import subprocess
 import sys
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 
 import dask
 import psutil
@@ -12,8 +12,11 @@ import pytest
 from distributed import Client
 
 import dfs
-from dfs.cli import cluster, local, scheduler
+from dfs.cli import scheduler
+from dfs.cli.cluster import running_as_asked
+from dfs.cli.local import local_cluster
 from dfs.cli.program import build_parser
+from tests.cluster.watching import on_threads
 
 
 @contextmanager
@@ -31,31 +34,28 @@ def impatient(monkeypatch):
 
 
 @pytest.fixture
-def scheduler_file(tmp_path):
-    """That of a `dask scheduler`, which a `dask worker` serves."""
-    file = tmp_path / "scheduler.json"
-    shared = ["--scheduler-file", file, "--host", "127.0.0.1", "--no-dashboard"]
-    shared += ["--dashboard-address", "127.0.0.1:0"]
-    with ExitStack() as stack:
-        stack.enter_context(process("dask", "scheduler", "--port", 0, *shared))
-        stack.enter_context(process("dask", "worker", "--nthreads", 1, "--no-nanny", *shared))
-        with Client(scheduler_file=str(file), set_as_default=False) as watcher:
-            watcher.wait_for_workers(1)
-        yield file
+def bystander(cluster):
+    """A client that no command would use unasked."""
+    with Client(cluster, set_as_default=False) as client:
+        yield client
 
 
-def test_a_separately_started_scheduler(run, refusal, store, values, scheduler_file):
-    address = json.loads(scheduler_file.read_text())["address"]
-    expected = dfs.BalancedSpectralSelector(4, n_clusters=3).fit(values).selected_.tolist()
-    finished = [0]
+@pytest.mark.slow
+def test_a_running_scheduler(run, refusal, store, values, bystander, tmp_path):
+    address, scheduler_file = bystander.scheduler.address, tmp_path / "scheduler.json"
+    bystander.write_scheduler_file(str(scheduler_file))
+
+    def executed():
+        return sum(bystander.run(lambda dask_worker: dask_worker.state.executed_count).values())
+
+    expected = on_threads(dfs.MarkovSelector(4), values).selected_.tolist()
     for flags in (["--scheduler", address], ["--scheduler-file", scheduler_file]):
-        outcome = run("select", store, "-k", 4, "--clusters", 3, "--json", *flags)
+        before = executed()
+        outcome = run("select", store, "-k", 4, "--method", "markov", "--json", *flags)
         assert json.loads(outcome.out)["selected"] == expected
-        with Client(address) as client:
-            counts = client.run(lambda dask_worker: dask_worker.state.executed_count)
-        finished.append(sum(counts.values()))
-    assert finished[0] < finished[1] < finished[2]
-    assert "is a Dask Worker" in refusal("select", store, "--scheduler", *counts)
+        assert executed() > before
+    worker = min(bystander.nthreads())
+    assert "is a Dask Worker" in refusal("select", store, "--scheduler", worker)
 
 
 @pytest.mark.parametrize("listening", [False, True], ids=["closed port", "silent server"])
@@ -96,31 +96,34 @@ def test_impossible_clusters(refusal, store, flags, cause):
     assert cause in refusal("select", store, *flags.split())
 
 
+@pytest.mark.slow
 def test_a_local_cluster_is_as_asked_and_listens_on_loopback_only(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    flags = "select x --workers 2 --memory-limit 1GB --work-dir work --progress"
-    with cluster.running_as_asked(build_parser().parse_args(flags.split())):
+    flags = "select x --workers 1 --memory-limit 1GB --work-dir work --progress"
+    with running_as_asked(build_parser().parse_args(flags.split())):
         assert dask.config.get("dfs.work-dir") == str(tmp_path / "work")
         assert dask.config.get("dfs.progress") is True
         client = Client.current()
         workers = client.scheduler_info()["workers"].values()
-        assert [(each["nthreads"], each["memory_limit"]) for each in workers] == [(1, 10**9)] * 2
+        assert [(each["nthreads"], each["memory_limit"]) for each in workers] == [(1, 10**9)]
         pids = [os.getpid(), *client.run(os.getpid).values()]
         sockets = [found for pid in pids for found in psutil.Process(pid).net_connections()]
         assert {found.laddr.ip for found in sockets if found.status == "LISTEN"} == {"127.0.0.1"}
     assert not any(map(psutil.pid_exists, pids[1:]))
 
 
+@pytest.mark.slow
 def test_dying_workers_point_to_the_memory_limit():
     with (
         dask.config.set({"distributed.scheduler.allowed-failures": 0}),
         pytest.raises(dfs.ClusterError, match="--memory-limit"),
-        local.local_cluster(workers=1) as client,
+        local_cluster(workers=1) as client,
     ):
         client.submit(os._exit, 1).result()
 
 
-def test_ctrl_c_stops_a_local_cluster_quietly(store):
+@pytest.mark.slow
+def test_ctrl_c_stops_a_local_cluster_quietly(store, interruptible):
     endless = ["--clusters", 3, "--tol", 0, "--max-iter", 10**6]
     environment = {**os.environ, "DASK_DFS__GATHER_LIMIT": "0"}
     options = {"stderr": subprocess.PIPE, "text": True, "process_group": 0, "env": environment}

@@ -7,6 +7,8 @@ from tests import planted
 from tests.cluster.processes import Processes, Site
 from tests.cluster.watching import write_store
 
+collect_ignore = ["warm.py"]
+
 
 @pytest.fixture
 def processes():
@@ -38,12 +40,6 @@ def X():
 @pytest.fixture
 def store(tmp_path, X):
     return write_store(tmp_path / "X.zarr", X)
-
-
-@pytest.fixture
-def work_dir(tmp_path):
-    with dask.config.set({"dfs.work-dir": str(tmp_path / "work")}):
-        yield tmp_path / "work"
 
 
 @pytest.fixture

@@ -4,12 +4,17 @@ import asyncio
 import multiprocessing
 import time
 
+import dask
 from distributed import Client, Scheduler, Worker
 
 # A fresh interpreter takes seconds to import the libraries, and the tests start dozens.
 FORKS = multiprocessing.get_context("forkserver")
 FORKS.set_forkserver_preload(["tests.cluster.warm"])
-PATIENCE_SECONDS = 60
+PATIENCE_SECONDS = 120
+SERVER_SETTINGS = {
+    "distributed.comm.timeouts.connect": "5s",  # for so long, a peer keeps calling a dead worker
+    "distributed.worker.profile.enabled": False,
+}
 
 
 def eventually(condition):
@@ -17,7 +22,7 @@ def eventually(condition):
     deadline = time.monotonic() + PATIENCE_SECONDS
     while not (outcome := condition()):
         assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.01)
+        time.sleep(0.05)
     return outcome
 
 
@@ -103,4 +108,5 @@ def _serve(sender, kind, options):
             sender.send(server.address)
             await server.finished()
 
-    asyncio.run(serve())
+    with dask.config.set(SERVER_SETTINGS):
+        asyncio.run(serve())

@@ -4,6 +4,7 @@ import asyncio
 import os
 import signal
 from contextlib import ExitStack
+from unittest import mock
 
 import dask
 import pytest
@@ -14,13 +15,15 @@ from dfs.errors import ClusterError
 from tests.cluster.processes import eventually, kill
 from tests.cluster.watching import at_step
 
+pytestmark = pytest.mark.slow
+
 STEPS = pytest.mark.parametrize("step", [0, 2], ids=["between stages", "within a stage"])
 
 
 @pytest.fixture
 def impatient(monkeypatch):
     monkeypatch.setattr(cluster, "PING_SECONDS", 0.1)
-    return lambda: dask.config.set({"distributed.comm.timeouts.tcp": "500ms"})
+    return lambda seconds: mock.patch.object(cluster, "patience_seconds", return_value=seconds)
 
 
 @STEPS
@@ -35,7 +38,7 @@ def test_a_frozen_scheduler(site, store, step, impatient):
     with ExitStack() as later:
 
         def freeze():
-            later.enter_context(impatient())
+            later.enter_context(impatient(0.5))
             os.kill(site.scheduler.pid, signal.SIGSTOP)
             later.callback(os.kill, site.scheduler.pid, signal.SIGCONT)
 
@@ -54,8 +57,8 @@ def test_the_work_does_not_move_into_a_client_that_has_closed(site, store):
 
 
 def test_a_long_wait_on_a_scheduler_that_answers_is_no_loss(bare_site, impatient):
-    with impatient():
-        assert cluster.answer(bare_site.client, asyncio.sleep, 1.5, "done") == "done"
+    with impatient(3):
+        assert cluster.answer(bare_site.client, asyncio.sleep, 4, "done") == "done"
 
 
 def test_a_graph_whose_cluster_has_closed_says_so(site, store):

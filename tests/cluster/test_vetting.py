@@ -6,11 +6,14 @@ from functools import partial
 
 import dask
 import pytest
+from distributed import Client
 
 import dfs
 from dfs.errors import ClusterError, InputError
 from tests.cluster.processes import Site, kill
 from tests.cluster.watching import at_step
+
+pytestmark = pytest.mark.slow
 
 # Each process reads this path as its own working directory, so it can be shared or not.
 HERE = "/proc/self/cwd"
@@ -52,7 +55,7 @@ def test_a_worker_without_this_version(site, store, flaw, complaint, stage):
 
 @FLAWS
 def test_such_a_worker_that_joins_while_tasks_wait(bare_site, store, flaw, complaint, monkeypatch):
-    first, submit = bare_site.add_worker(), bare_site.client.get
+    first, submit = bare_site.add_worker(), Client.get
 
     def submit_and_swap(*arguments, **options):
         kill(first)
@@ -60,7 +63,7 @@ def test_such_a_worker_that_joins_while_tasks_wait(bare_site, store, flaw, compl
         bare_site.add_worker(setup=flaw)
         return futures
 
-    monkeypatch.setattr(bare_site.client, "get", submit_and_swap)
+    monkeypatch.setattr(Client, "get", submit_and_swap)
     with pytest.raises(ClusterError, match=complaint):
         dfs.LaplacianSelector(4).fit(store)
 
@@ -86,14 +89,14 @@ def test_a_worker_that_cannot_reach_the_input(elsewhere, store, stage):
 def test_what_such_a_worker_read_is_neither_saved_nor_blamed_on_the_data(
     bare_site, elsewhere, store, work_dir, monkeypatch
 ):
-    submit = bare_site.client.get
+    submit = Client.get
 
     def swap_and_submit(*arguments, **options):
         kill(bare_site.workers[0])
         elsewhere()
         return submit(*arguments, **options)
 
-    monkeypatch.setattr(bare_site.client, "get", swap_and_submit)
+    monkeypatch.setattr(Client, "get", swap_and_submit)
     with pytest.raises(ClusterError, match="cannot reach the input"):
         dfs.LaplacianSelector(4).fit(f"{HERE}/{store.name}")
     assert not list(work_dir.rglob("dfs.json"))

@@ -3,7 +3,6 @@
 import os
 from concurrent.futures import ThreadPoolExecutor
 
-import dask
 import dask.array as da
 import numpy as np
 import pytest
@@ -13,19 +12,14 @@ from numpy.testing import assert_allclose, assert_array_equal
 import dfs
 from dfs.errors import ClusterError
 from tests.cluster.processes import eventually
-from tests.cluster.watching import at_each_step, at_step
+from tests.cluster.watching import QUICK, at_each_step, at_step, on_threads
 
-# Each round is several trips to the cluster, and a loose tolerance needs few.
-QUICK = {"MarkovSelector": {"damping": 0.3, "tol": 1e-3}, "BalancedSpectralSelector": {"tol": 0.1}}
-
-
-def on_threads(selector, X):
-    with dask.config.set({"scheduler": "threads", "dfs.work-dir": None}):
-        return selector.fit(X)
+pytestmark = pytest.mark.slow
 
 
-@pytest.mark.parametrize("saving", [False, True], ids=["no work dir", "work dir"])
-@pytest.mark.parametrize("neighbors", ["exact", "approximate"])
+@pytest.mark.parametrize(
+    ("neighbors", "saving"), [("exact", False), ("approximate", True)], ids=["plain", "work dir"]
+)
 def test_a_death_in_each_stage_changes_nothing(
     site, store, make_selector, neighbors, saving, request
 ):

@@ -11,6 +11,8 @@ from zarr.storage import LocalStore, WrapperStore
 from dfs.source.stores.chunks import METADATA
 
 CHUNK_ROWS = 30
+# Each round is several trips to the cluster, and a loose tolerance needs few.
+QUICK = {"MarkovSelector": {"damping": 0.3, "tol": 1e-3}, "BalancedSpectralSelector": {"tol": 0.1}}
 
 
 @contextmanager
@@ -33,6 +35,16 @@ def at_each_step(action):
 
 def at_step(stage, step, action):
     return at_each_step(lambda *now: now == (stage, step) and action())
+
+
+def on_threads(selector, X):
+    """The fit that nothing disturbs: no cluster, and no work directory."""
+    with dask.config.set({"scheduler": "threads", "dfs.work-dir": None}):
+        return selector.fit(X)
+
+
+def resumed(selector):
+    return list(selector.result_.diagnostics["resumed"])
 
 
 class Tallied(WrapperStore):

@@ -1,0 +1,66 @@
+"""A job clears away the scratch folders of killed jobs, and nothing else."""
+
+import os
+import time
+from pathlib import Path
+
+import dask
+import pytest
+
+from dfs.blocks import lease
+from dfs.blocks.job import job
+from dfs.blocks.lease import Lease
+from tests.cluster.processes import eventually
+
+ANOTHER_MACHINE, NO_PROCESS = "0" * 12, 999_999_999
+HOUR = 3600
+
+
+def age(file, seconds):
+    os.utime(file, (time.time() - seconds,) * 2)
+
+
+@pytest.mark.parametrize(
+    ("machine", "pid", "hours", "stays"),
+    [
+        pytest.param(None, os.getpid(), 0, True, id="running here"),
+        pytest.param(None, NO_PROCESS, 0, False, id="killed here"),
+        pytest.param(ANOTHER_MACHINE, NO_PROCESS, 23, True, id="perhaps running elsewhere"),
+        pytest.param(ANOTHER_MACHINE, NO_PROCESS, 25, False, id="lapsed elsewhere"),
+    ],
+)
+def test_another_jobs_folder(tmp_path, machine, pid, hours, stays):
+    folder = tmp_path / f"dfs-scratch-{machine or lease._machine()}-{pid}-{'a' * 16}"
+    folder.mkdir()
+    for name in ("lease", "block"):
+        (folder / name).touch()
+        age(folder / name, hours * HOUR)
+    Lease(str(tmp_path)).end()
+    assert list(tmp_path.iterdir()) == [folder] * stays
+
+
+def test_the_users_own_files_stay(tmp_path):
+    notes = [tmp_path / name / "notes.txt" for name in ("dfs-scratch-mine", "results")]
+    for file in notes:
+        file.parent.mkdir()
+        file.touch()
+        age(file, 1000 * HOUR)
+    Lease(str(tmp_path)).end()
+    assert all(file.exists() for file in notes)
+
+
+def test_a_running_job_renews_its_lease(tmp_path, monkeypatch):
+    monkeypatch.setattr(lease, "RENEWAL_SECONDS", 0.01)
+    held = Lease(str(tmp_path))
+    file = Path(held.url, "lease")
+    age(file, 25 * HOUR)
+    eventually(lambda: file.stat().st_mtime > time.time() - HOUR)
+    held.end()
+    assert not file.parent.exists()
+
+
+def test_without_a_work_directory_the_folder_is_temporary_and_private(tmp_path):
+    with dask.config.set({"temporary-directory": str(tmp_path)}), job() as running:
+        folder = Path(running.scratch())
+        assert (folder.parent, folder.stat().st_mode & 0o777) == (tmp_path, 0o700)
+    assert not folder.exists()
