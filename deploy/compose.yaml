@@ -42,7 +42,7 @@ services:
       replicas: ${DFS_WORKERS:-2}
     depends_on:
       scheduler: { condition: service_healthy }
-      s3: { condition: service_healthy }
+      bucket: { condition: service_completed_successfully }
 
   s3:
     image: chrislusf/seaweedfs:4.18
@@ -59,6 +59,12 @@ services:
       test: [CMD, wget, -q, -O, /dev/null, "http://s3:8333/healthz"]
       interval: 5s
       start_period: 60s
+
+  bucket:
+    <<: *dfs
+    command: [python, -c, "import s3fs; s3fs.S3FileSystem().makedirs('data', exist_ok=True)"]
+    depends_on:
+      s3: { condition: service_healthy }
 
   jupyter:
     <<: *dfs

@@ -40,10 +40,10 @@ spec:
           args:
             - dfs
             - select
-            - s3://my-bucket/data.zarr
+            - s3://data/data.zarr
             - -k=50
-            - --out=s3://my-bucket/run
-            - --work-dir=s3://my-bucket/work
+            - --out=s3://data/run
+            - --work-dir=s3://data/work
             - --scheduler=$(DASK_SCHEDULER_ADDRESS)
           envFrom: &storage
             - secretRef: { name: dfs-storage }

@@ -1,6 +1,6 @@
 """Run one dfs command on workers that SLURM starts, and that end with it.
 
-    python deploy/on_slurm.py --listen 10.0.0.1 --jobs 4 --cores 8 --memory 32GB -- select data.zarr
+    python deploy/on_slurm.py --interface ib0 --jobs 4 --cores 8 --memory 32GB -- select data.zarr
 
 The scheduler runs here. All traffic is TLS, under a key that is made for this one run. The nodes
 read the key from the current folder, and write their logs there.
@@ -8,6 +8,7 @@ read the key from the current folder, and write their logs there.
 
 import argparse
 import os
+import subprocess
 import sys
 
 from dask_jobqueue import SLURMCluster
@@ -22,7 +23,7 @@ def parse_arguments() -> argparse.Namespace:
         epilog="Other settings come from jobqueue.slurm in Dask's configuration.",
     )
     add = parser.add_argument
-    add("--listen", required=True, metavar="ADDRESS", help="of this machine, as the nodes see it")
+    add("--interface", required=True, metavar="NAME", help="the network to listen on, such as ib0")
     add("--jobs", required=True, type=int, metavar="N", help="how many to submit")
     add("--cores", required=True, type=int, metavar="N", help="of each job")
     add("--memory", required=True, metavar="SIZE", help="of each job, such as 32GB")
@@ -43,20 +44,19 @@ def main() -> int:
             walltime=arguments.walltime,
             queue=arguments.partition,
             account=arguments.account,
+            interface=arguments.interface,
             security=True,
             shared_temp_directory=os.getcwd(),
-            scheduler_options={"host": arguments.listen, "dashboard_address": "127.0.0.1:8787"},
+            scheduler_options={"dashboard_address": "127.0.0.1:8787"},
             worker_extra_args=["--no-dashboard", "--dashboard-address=127.0.0.1:0"],
         ) as cluster,
         Client(cluster) as client,
     ):
+        # Dask would only log a refusal, and then wait for ever.
+        trial = subprocess.run(["sbatch", "--test-only"], input=cluster.job_script(), text=True)
+        if trial.returncode:
+            return 2
         cluster.scale(jobs=arguments.jobs)
-        try:
-            cluster.sync(
-                lambda: cluster
-            )  # if not awaited, sbatch's refusal is only logged
-        except RuntimeError as refusal:
-            sys.exit(str(refusal.__cause__ or refusal))
         print(
             "Waiting for the first job to start: see squeue, and the logs slurm-*.out. "
             f"Dashboard: {cluster.dashboard_link}",

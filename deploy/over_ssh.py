@@ -16,11 +16,15 @@ from distributed import Client, LocalCluster, Security
 
 import dfs.cli
 
+SECONDS_TO_LEAVE = 20
+
 # The key arrives on standard input, since other users can read a command line.
 WITH_KEY = """
 key=$(mktemp) && trap 'rm "$key"' EXIT && trap exit HUP TERM && cat >"$key" &&
 "$@" --tls-ca-file "$key" --tls-cert "$key" --tls-key "$key"
 """
+# Under TLS, a worker that is given no address listens on every one.
+FACING = "import sys; from distributed.utils import get_ip; print(get_ip(sys.argv[1]))"
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -48,7 +52,10 @@ def start_workers(
         *("--death-timeout=60", "--no-dashboard", "--dashboard-address=127.0.0.1:0"),
     ]
     quietly = ["env", "DASK_LOGGING__DISTRIBUTED=warning"]
-    remote = shlex.join([*quietly, "sh", "-c", WITH_KEY, "sh", *workers])
+    address = shlex.join([arguments.python, "-c", FACING, arguments.listen])
+    remote = (
+        shlex.join([*quietly, "sh", "-c", WITH_KEY, "sh", *workers]) + f' --host="$({address})"'
+    )
     session = subprocess.Popen(
         [*shlex.split(arguments.ssh), "-T", "--", host, remote],
         stdin=subprocess.PIPE,
@@ -60,17 +67,19 @@ def start_workers(
     return session
 
 
-def end(session: subprocess.Popen) -> None:
-    """Workers leave when their scheduler closes, and then remove the key."""
-    with suppress(subprocess.TimeoutExpired):
-        session.wait(30)
-    session.terminate()
+def dismiss(client: Client, sessions: list[subprocess.Popen]) -> None:
+    """A session ends with its workers. Those that are late find no scheduler, and end too."""
+    client.retire_workers(list(client.nthreads()), close_workers=True)
+    deadline = time.monotonic() + SECONDS_TO_LEAVE
+    for session in sessions:
+        with suppress(subprocess.TimeoutExpired):
+            session.wait(deadline - time.monotonic())
+        session.terminate()
 
 
 def main() -> int:
     arguments = parse_arguments()
     with (
-        ExitStack() as after_the_scheduler,
         LocalCluster(
             n_workers=0,
             host=arguments.listen,
@@ -78,10 +87,10 @@ def main() -> int:
             dashboard_address="127.0.0.1:8787",
         ) as cluster,
         Client(cluster) as client,
+        ExitStack() as at_the_end,
     ):
         sessions = [start_workers(host, cluster, arguments) for host in arguments.hosts]
-        for session in sessions:
-            after_the_scheduler.callback(end, session)
+        at_the_end.callback(dismiss, client, sessions)
         while len(client.nthreads()) < len(sessions) * arguments.workers_per_host:
             for host, session in zip(arguments.hosts, sessions, strict=True):
                 if session.poll() is not None:

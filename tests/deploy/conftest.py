@@ -1,9 +1,18 @@
+import json
+from concurrent.futures import ThreadPoolExecutor, wait
+
 import pytest
 import zarr
 
 import dfs
 from tests import planted
 from tests.deploy.sandbox import Sandbox
+
+COUNT_TASKS = """
+def dask_teardown(scheduler):
+    with open("n_tasks", "w") as file:
+        file.write(str(scheduler.n_tasks))
+"""
 
 
 @pytest.fixture
@@ -30,3 +39,25 @@ def job():
 def picks(X):
     """What the job selects without a cluster."""
     return dfs.MarkovSelector(5).fit(X).selected_.tolist()
+
+
+@pytest.fixture
+def check_submission(sandbox, tmp_path, job, picks):
+    """Give the job to a script: its cluster must do the work, quietly and on loopback alone."""
+
+    def check(*script):
+        (tmp_path / "count_tasks.py").write_text(COUNT_TASKS)
+        preload = {"DASK_DISTRIBUTED__SCHEDULER__PRELOAD": "['count_tasks.py']"}
+        before, ports = sandbox.listening(), set()
+        with ThreadPoolExecutor() as pool:
+            running = pool.submit(sandbox.run, *script, "--", *job, **preload)
+            while not wait([running], timeout=0.5).done:
+                ports |= sandbox.listening() - before
+        done = running.result()
+        assert "Traceback" not in done.stderr, done.stderr
+        assert json.loads(done.stdout)["selected"] == picks
+        assert int((tmp_path / "n_tasks").read_text()) > 0
+        assert {host for host, _ in ports} == {"127.0.0.1"}
+        sandbox.wait_until(lambda: sandbox.listening() == before)
+
+    return check

@@ -36,10 +36,10 @@ def make_key(folder):
 def test_only_a_client_with_the_key_is_served(sandbox, tmp_path, job, picks):
     ours, theirs = make_key(tmp_path / "the lab's key"), make_key(tmp_path / "another")
     keyed = {"DASK_CONFIG": str(ours / "dask.yaml")}
-    private = "--dashboard-address=127.0.0.1:0"
-    sandbox.start("dask", "scheduler", "--host=127.0.0.1", private, **keyed)
+    private = ("--host=127.0.0.1", "--dashboard-address=127.0.0.1:0")
+    sandbox.start("dask", "scheduler", *private, **keyed)
     sandbox.wait_until(lambda: ("127.0.0.1", "8786") in sandbox.listening())
-    sandbox.start("dask", "worker", ADDRESS, "--nthreads=1", "--no-dashboard", private, **keyed)
+    sandbox.start("dask", "worker", ADDRESS, "--nthreads=1", "--no-dashboard", *private, **keyed)
 
     def greeting(*identity):
         return sandbox.run("python", "-c", GREETING, ours / "certificate.pem", *identity).stdout

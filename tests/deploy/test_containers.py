@@ -68,8 +68,8 @@ def start_service(sandbox, service, *extra):
 
 def start_s3(sandbox, services):
     require("weed", "wget")
-    # SeaweedFS names these sockets after its ports, in a /tmp that the sandbox shares.
-    start_service(sandbox, services["s3"], "-filer.localSocket=f.sock", "-s3.localSocket=s.sock")
+    start_service(sandbox, services["s3"])
+    sandbox.run(*services["bucket"]["command"], **services["bucket"]["environment"])
 
 
 def test_compose_publishes_only_on_loopback_and_never_the_scheduler(services):
@@ -105,7 +105,7 @@ def test_the_kubernetes_job_fits_the_operators_schema(dask_job, dask_job_schema)
 def test_the_commands_of_the_kubernetes_job_run_it(sandbox, services, dask_job, X):
     start_s3(sandbox, services)
     secret = services["job"]["environment"]
-    sandbox.run("dfs", "convert", "data.zarr", "s3://my-bucket/data.zarr", **secret)
+    sandbox.run("dfs", "convert", "data.zarr", "s3://data/data.zarr", **secret)
 
     # What the operator adds to the pods.
     added = {"DASK_SCHEDULER_ADDRESS": "tcp://dfs-scheduler:8786", "DASK_WORKER_NAME": "worker"}
@@ -122,4 +122,4 @@ def test_the_commands_of_the_kubernetes_job_run_it(sandbox, services, dask_job, 
     done = sandbox.run(*command(job), "--json", **secret, **added)
     expected = dfs.BalancedSpectralSelector(50).fit(X).selected_.tolist()
     assert json.loads(done.stdout)["selected"] == expected
-    assert "Saved in s3://my-bucket/run" in done.stderr
+    assert "Saved in s3://data/run" in done.stderr

@@ -1,14 +1,12 @@
 """on_slurm.py, against a real SLURM with one node."""
 
-import json
-
 import pytest
 
 from tests.deploy.sandbox import DEPLOY, require
 
 pytestmark = pytest.mark.slow
 
-SUBMIT = ("python", DEPLOY / "on_slurm.py", "--listen=127.0.0.1", "--cores=1", "--memory=2GB")
+SUBMIT = ("python", DEPLOY / "on_slurm.py", "--interface=lo", "--cores=1", "--memory=2GB")
 
 # Without authentication, which is safe only since nothing else is in the sandbox.
 CONFIGURATION = """
@@ -41,15 +39,14 @@ def slurm(sandbox, tmp_path):
     return sandbox
 
 
-def test_a_job_runs_on_the_node_and_gives_it_back(slurm, tmp_path, job, picks):
-    done = slurm.run(*SUBMIT, "--jobs=1", "--", *job)
-    assert json.loads(done.stdout)["selected"] == picks
-    assert "Traceback" not in done.stderr
-    assert "tls://127.0.0.1" in (tmp_path / "slurm-1.out").read_text()
+def test_a_job_runs_on_the_node_and_gives_it_back(check_submission, slurm, tmp_path):
+    check_submission(*SUBMIT, "--jobs=1")
+    (log,) = tmp_path.glob("slurm-*.out")
+    assert "tls://127.0.0.1" in log.read_text()
     assert not list(tmp_path.glob(".dask-jobqueue*"))
     slurm.wait_until(lambda: not slurm.run("squeue", "--noheader").stdout)
 
 
 def test_what_sbatch_refuses_ends_the_run(slurm, job):
-    done = slurm.run(*SUBMIT, "--jobs=1", "--partition=mistyped", "--", *job, status=1)
+    done = slurm.run(*SUBMIT, "--jobs=1", "--partition=mistyped", "--", *job, status=2)
     assert "invalid partition" in done.stderr

@@ -1,6 +1,5 @@
 """over_ssh.py, against a real OpenSSH server."""
 
-import json
 import os
 import shlex
 import shutil
@@ -39,11 +38,8 @@ def ssh(sandbox, tmp_path):
     return "ssh -F none -i user -o IdentitiesOnly=yes -o BatchMode=yes -o UserKnownHostsFile=known"
 
 
-def test_a_job_runs_on_the_host_and_leaves_nothing_there(sandbox, ssh, tmp_path, job, picks):
-    done = sandbox.run(*SUBMIT, "--ssh", ssh, "--hosts", "machine", "--", *job)
-    assert json.loads(done.stdout)["selected"] == picks
-    assert "Traceback" not in done.stderr
-    assert sandbox.listening() == {("127.0.0.1", "22")}
+def test_a_job_runs_on_the_host_and_leaves_no_key_there(check_submission, ssh, tmp_path):
+    check_submission(*SUBMIT, "--ssh", ssh, "--hosts", "machine")
     assert not [file for file in (tmp_path / "remote").iterdir() if file.is_file()]
 
 
