@@ -131,7 +131,7 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
             with stage("selection"):
                 columns = order_columns(data, outcome.merits, order.request)
             graph = outcome.graph and Graph(outcome.graph)
-            diagnostics = diagnose(data, outcome, columns[:count], order.seed, running.resumed)
+            diagnostics = diagnose(order, data, outcome, columns[:count], y, running.resumed)
         self.graph_ = graph
         self._record(data, outcome, columns, count, diagnostics, seconds)
         return self

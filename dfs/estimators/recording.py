@@ -11,6 +11,7 @@ import dask.array as da
 import numpy as np
 
 from dfs.errors import heard_warnings
+from dfs.estimators.order import Order
 from dfs.graph.profile import profile_of
 from dfs.kernels.draws import sample_rows
 from dfs.methods.outcome import Outcome
@@ -38,7 +39,7 @@ def listening() -> Iterator[None]:
 
 
 def diagnose(
-    data: Scaled, outcome: Outcome, picks: Array, seed: int, resumed: list[str]
+    order: Order, data: Scaled, outcome: Outcome, picks: Array, y: Any, resumed: list[str]
 ) -> dict[str, Any]:
     """A result's diagnostics. A key is left out where the fit has nothing of its kind."""
     found = {
@@ -47,14 +48,16 @@ def diagnose(
         "idle_columns": int((~data.survey.active).sum()),
         "filled_values": data.survey.filled,
         **outcome.diagnostics,
-        **review(data, outcome.merits.scores, picks, seed),
+        **review(data, outcome.merits.scores, picks, order.seed),
     }
     if outcome.graph is not None:
-        found["graph"] = profile_of(outcome.graph, seed)
+        found["graph"] = profile_of(outcome.graph, order.seed)
     if "embedding_" in outcome.attributes:
-        found["embedding"] = _embedded_sample(outcome.attributes, seed)
+        found["embedding"] = _embedded_sample(outcome.attributes, order.seed)
     if (origin := data.survey.matrix.origin) is not None:
         found["input"] = _whereabouts(origin)
+    if order.target is not None:
+        found["labels"] = y if isinstance(y, str) else f"<{type(y).__name__}>"
     heard = dict.fromkeys(map(redacted, heard_warnings.get() or ()))
     return found | {"resumed": list(resumed), "warnings": list(heard)[:LISTED_WARNINGS]}
 

@@ -17,7 +17,7 @@ LONGEST_LIST = 200
 
 def command(result: Result) -> str | None:
     """For a POSIX shell. There is none if the input was no file, or a parameter was an object."""
-    paths, parameters = _paths(result), _chosen_parameters(result)
+    paths, parameters = _paths(result), _chosen_parameters(result) | _labels(result, "target")
     flat = [value for name, value in parameters.items() if name not in COLUMN_LISTS]
     if paths is None or not all(map(_is_literal, flat)) or any(isinstance(v, list) for v in flat):
         return None
@@ -38,7 +38,8 @@ def python(result: Result) -> str:
         data = f"dfs.open_dataset({', '.join([repr(place), *_keywords(_reading(result))])})"
     name = "..." if selector is None else f"dfs.{selector.__name__}"
     call = f"{name}({', '.join(_keywords(_chosen_parameters(result)))})"
-    return f"import dfs\n\ndata = {data}\nselector = {call}.fit(data)"
+    given = ", ".join(["data", *_keywords(_labels(result, "y"))])
+    return f"import dfs\n\ndata = {data}\nselector = {call}.fit({given})"
 
 
 def _paths(result: Result) -> list[str] | None:
@@ -49,6 +50,10 @@ def _paths(result: Result) -> list[str] | None:
 def _reading(result: Result) -> dict[str, Any]:
     reading = result.diagnostics["input"]["reading"]
     return {name: value for name, value in reading.items() if (name, value) != ("key", "")}
+
+
+def _labels(result: Result, keyword: str) -> dict[str, Any]:
+    return {keyword: result.diagnostics["labels"]} if "labels" in result.diagnostics else {}
 
 
 def _selector_class(result: Result) -> Any:
