@@ -7,7 +7,7 @@ from dfs.errors import ClusterError, FormatError, InputError, SelectionWarning, 
 from dfs.version import __version__
 
 if TYPE_CHECKING:
-    from dfs import plot
+    from dfs import evaluation, plot
     from dfs.estimators.baselines import (
         ChiSquaredSelector,
         FisherSelector,
@@ -62,6 +62,7 @@ __all__ = [
     "apply",
     "convert",
     "correlation",
+    "evaluation",
     "feature_graph",
     "load_result",
     "nearest_neighbors",
