@@ -1,4 +1,4 @@
-"""Pictures of a selection, with Matplotlib: ``pip install 'dfs[plot]'``.
+"""Pictures of a selection, with Matplotlib, which the extra ``plot`` installs.
 
 Each function draws on `ax`, or on a new figure if there is none, and returns the axes. Where it
 takes a `result`, a fitted selector will do. None of them reads the data.

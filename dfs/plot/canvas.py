@@ -27,7 +27,7 @@ def matplotlib(module: str) -> Any:
     except ImportError as error:
         raise MissingExtraError(
             f"Pictures need matplotlib, which could not be imported ({error}). "
-            "Install it with: pip install 'dfs[plot]'"
+            "Install it from your clone of dfs: pip install '.[plot]'"
         ) from error
 
 

@@ -119,5 +119,5 @@ def test_what_cannot_be_drawn_is_refused_by_name(result, ax):
 
 def test_without_matplotlib_the_error_has_the_command(result, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
-    with pytest.raises(ImportError, match=r"pip install 'dfs\[plot\]'"):
+    with pytest.raises(ImportError, match=r"pip install '\.\[plot\]'"):
         plot.scores(result)
