@@ -77,7 +77,7 @@ def lazy(value: Any) -> Node:
 
 def shared(value: Any) -> Part:
     """An argument of many tasks. A large one is sent once to each worker, not with each task."""
-    return lazy(value) if not is_lazy(value) and size_of(value) > MIB else value
+    return lazy(value) if not is_lazy(value) and size_of(value) > MIB // 4 else value
 
 
 def chunks_of(array: da.Array) -> Array:
