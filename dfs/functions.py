@@ -13,6 +13,7 @@ from dfs.graph.features import FeatureGraphOptions, build_feature_graph
 from dfs.graph.graph import Graph, adjacency_of, check_symmetric
 from dfs.graph.neighbors import SEARCHES, find_neighbors, is_exact
 from dfs.graph.samples import SampleGraphOptions, build_sample_graph, check_enough_rows
+from dfs.graph.similarities import FROM_GRAM
 from dfs.kernels.block import take_columns
 from dfs.methods.embedding import embed, most_components, placed_for, with_spares
 from dfs.methods.markov import WalkOptions, checked_prior, walk
@@ -21,7 +22,8 @@ from dfs.moments.gram import correlation_among
 from dfs.moments.scaled import scale_matrix
 from dfs.parameters import check_choice, check_count, check_number
 from dfs.plan.admission import admit
-from dfs.plan.graphs import feature_graph_size, neighbors_cost, sample_graph_size
+from dfs.plan.graphs import neighbors_cost, sample_graph_size
+from dfs.plan.markov import similarity_graph_size
 from dfs.plan.passes import gram_among_cost, moments_cost
 from dfs.records import Array
 from dfs.source.matrix import as_matrix
@@ -161,7 +163,7 @@ def feature_graph(
     neighbors: str = "auto",
     random_state: int = 0,
 ) -> Graph:
-    """The symmetric graph between columns, weighted by absolute correlation.
+    """The symmetric graph between columns, weighted by their similarity.
 
     Parameters
     ----------
@@ -170,13 +172,24 @@ def feature_graph(
     threshold : float in [0, 1), optional
         Keep all edges above this similarity instead.
     quantile : float in [0, 1), optional
-        Keep all edges above this quantile of the similarities instead. Past 4,096 columns it is
-        estimated from a sample of them.
-    similarity : {"pearson"}
+        Keep all edges above this quantile of the similarities instead. With thousands of columns
+        it is estimated from a sample of 2,048.
+    similarity : {"pearson", "cosine", "euclidean", "manhattan", "gaussian", "jaccard", \
+"mutual_info"}
+        The absolute correlation; the absolute cosine; 1/(1 + δ) for the root mean square
+        difference δ; the same for the mean absolute difference; exp(−δ²/2σ²), where σ² is the
+        columns' mean variance; the overlap of the non-zero patterns; or the mutual information of
+        8 bins, over the mean of the two entropies.
     neighbors : {"auto", "exact", "approximate"}
         "auto" is exact up to 50,000 dense or 200,000 sparse columns. An approximate search finds
         candidates on 64 principal components, and weighs them exactly. Its recall is in the
-        graph's ``diagnostics``.
+        graph's ``diagnostics``. Only "pearson" has one.
+
+    Examples
+    --------
+    >>> X = [[1, 1, 0], [1, 0, 0], [0, 0, 1]]
+    >>> feature_graph(X, similarity="jaccard").to_scipy().toarray()[0]
+    array([0. , 0.5, 0. ])
     """
     check_count("random_state", random_state, least=0)
     options = FeatureGraphOptions(similarity, n_neighbors, threshold, quantile, neighbors)
@@ -184,11 +197,12 @@ def feature_graph(
     options.neighbor_count(matrix.n_features)
     admit(
         matrix,
-        lambda shape: [moments_cost(shape), *feature_graph_size(shape, options).with_later()],
+        lambda shape: [moments_cost(shape), *similarity_graph_size(shape, options).with_later()],
     )
     with stage("graph"):
-        data = scale_matrix(matrix, "zscore", seed=random_state)
-        return Graph(build_feature_graph(data, options, random_state).placed())
+        scale = "zscore" if similarity == "pearson" else "center"
+        data = scale_matrix(matrix, scale, with_gram=similarity in FROM_GRAM, seed=random_state)
+        return Graph(build_feature_graph(data, options, random_state, as_given=True).placed())
 
 
 @job()

@@ -1,4 +1,4 @@
-"""The graph between columns: absolute Pearson correlations, thinned tile by tile."""
+"""The graph between columns: their similarities, thinned tile by tile."""
 
 from __future__ import annotations
 
@@ -16,19 +16,20 @@ from dfs.errors import InputError
 from dfs.graph.adjacency import Adjacency, resumable_graph
 from dfs.graph.capacity import check_edges_fit
 from dfs.graph.neighbors import SEARCHES
+from dfs.graph.similarities import MEASURES, Measure, measure_of, tile_side
 from dfs.graph.thinning import above_threshold
+from dfs.graph.tiles import SimilarityTiles
 from dfs.graph.wide import strongest_correlations
-from dfs.kernels.block import reciprocal
 from dfs.kernels.draws import sample_rows
-from dfs.kernels.similarity import as_similarities, thin_tile
+from dfs.kernels.strongest import Rule, Side, as_similarities, thin_tile
 from dfs.kernels.weights import union
-from dfs.moments.gram import GramTiles, correlation_among
 from dfs.moments.scaled import Scaled
 from dfs.parameters import check_choice, check_count, check_number, is_auto
 from dfs.records import Array
 
 USUAL_NEIGHBORS = 32
 SAMPLED_COLUMNS = 2048
+COLUMNS_IN_HISTOGRAM = 512
 MOST_DENSE_COLUMNS_FOR_EXACT = 50_000
 MOST_SPARSE_COLUMNS_FOR_EXACT = 200_000
 
@@ -42,7 +43,7 @@ class FeatureGraphOptions:
     neighbors: str = "auto"
 
     def __post_init__(self) -> None:
-        check_choice("similarity", self.similarity, ("pearson",))
+        check_choice("similarity", self.similarity, MEASURES)
         check_choice("neighbors", self.neighbors, SEARCHES)
         if not is_auto(self.n_neighbors):
             check_count("n_neighbors", self.n_neighbors)
@@ -56,20 +57,25 @@ class FeatureGraphOptions:
         ]
         if sum(rules) > 1:
             raise InputError("Give only one of n_neighbors, threshold and quantile.")
-        if self.by_strength and self.neighbors == "approximate":
+        if self.always_exact and self.neighbors == "approximate":
             raise InputError(
-                "A threshold or a quantile is always exact. Leave neighbors at 'auto'."
+                "A threshold, a quantile or a similarity other than 'pearson' is always exact. "
+                "Leave neighbors at 'auto'."
             )
 
     @property
     def by_strength(self) -> bool:
         return self.threshold is not None or self.quantile is not None
 
+    @property
+    def always_exact(self) -> bool:
+        return self.by_strength or self.similarity != "pearson"
+
     def is_exact(self, n_features: int, is_sparse: bool) -> bool:
         if self.neighbors != "auto":
             return self.neighbors == "exact"
         most = MOST_SPARSE_COLUMNS_FOR_EXACT if is_sparse else MOST_DENSE_COLUMNS_FOR_EXACT
-        return self.by_strength or n_features <= most
+        return self.always_exact or n_features <= most
 
     def neighbor_count(self, n_features: int) -> int:
         if is_auto(self.n_neighbors):
@@ -82,38 +88,55 @@ class FeatureGraphOptions:
         return int(self.n_neighbors)
 
 
-def build_feature_graph(data: Scaled, options: FeatureGraphOptions, seed: int) -> Adjacency:
-    """A graph over all d columns, in which one that takes no part is isolated."""
+def build_feature_graph(
+    data: Scaled,
+    options: FeatureGraphOptions,
+    seed: int,
+    layers: Array | None = None,
+    *,
+    as_given: bool = False,
+) -> Adjacency:
+    """A graph over all d columns, in which one that takes no part is isolated.
+
+    With `layers`, which number each column's modality, a column has neighbours in every layer.
+    """
+    layer_of = np.zeros(data.n_features, np.int64) if layers is None else layers
 
     def build() -> Adjacency:
         return resumable_graph(
-            lambda: ["features", data.identity, options, seed], lambda: _build(data, options, seed)
+            lambda: ["features", data.identity, options, seed, layer_of, as_given],
+            lambda: _build(data, options, seed, layer_of, as_given),
         )
 
     if options.threshold is None:
         return build()
-    inputs = data, replace(options, threshold=None), seed
+    inputs = data, replace(options, threshold=None), seed, as_given
     return above_threshold(options.threshold, data.tolerance, inputs, build)
 
 
-def _build(data: Scaled, options: FeatureGraphOptions, seed: int) -> Adjacency:
-    facts: dict[str, Any]
+def _build(
+    data: Scaled, options: FeatureGraphOptions, seed: int, layers: Array, as_given: bool
+) -> Adjacency:
+    measure, side = measure_of(options.similarity, data, as_given), tile_side(options.similarity)
+    facts: dict[str, Any] = {"similarity": options.similarity}
     if options.by_strength:
-        k, threshold = 0, _threshold(data, options, seed)
-        facts = {"threshold": threshold}
+        k, threshold = 0, _threshold(data, options, _sampled(data, measure, side, seed))
+        facts["threshold"] = threshold
     else:
         k, threshold = options.neighbor_count(data.n_features), 0.0
-        facts = {"n_neighbors": k}
-    # An r that is zero but for rounding is no edge, and one that ties with the threshold is not
-    # above it.
-    threshold = max(threshold * (1 + data.tolerance), data.tolerance / 10)
+        facts["n_neighbors"] = k
+    # A similarity that ties with the threshold is not above it.
+    threshold = max(threshold * (1 + data.tolerance), measure.rounding)
+    rule = Rule(k, threshold, data.tolerance, int(layers.max()) + 1)
     is_sparse = data.survey.matrix.is_sparse
     if options.is_exact(data.n_features, is_sparse) or data.survey.active.sum() < 2:
-        edges, search = _from_all_tiles(data, k, threshold), {"search": "exact"}
+        tiles = SimilarityTiles(data, measure, np.arange(data.n_features), side)
+        counted = _some_columns(data, COLUMNS_IN_HISTOGRAM, seed)
+        edges, search = _from_all_tiles(tiles, rule, layers, counted)
     else:
         strongest, search = strongest_correlations(data, k, threshold, seed)
         edges = RowBlocks([strongest], np.array([0, data.n_features]))
-    directed = edges.map(as_similarities, data.n_features)
+    directed = edges.map(as_similarities, data.n_features, rule.n_layers)
     if not directed.is_lazy:
         directed = RowBlocks.of(directed.gather())
     directed = directed.hold()
@@ -121,20 +144,19 @@ def _build(data: Scaled, options: FeatureGraphOptions, seed: int) -> Adjacency:
     return Adjacency(weights, Layout.natural(directed), True, facts | search)
 
 
-def _from_all_tiles(data: Scaled, k: int, threshold: float) -> RowBlocks:
-    tiles = GramTiles(data, np.arange(data.n_features))
-    inverse = reciprocal(np.sqrt(data.squared_lengths))
+def _from_all_tiles(
+    tiles: SimilarityTiles, rule: Rule, layers: Array, counted: Array
+) -> tuple[RowBlocks, dict[str, Any]]:
+    sides = [Side(int(panel[0]), layers[panel], np.isin(panel, counted)) for panel in tiles.panels]
 
     def visit(i: int, j: int) -> Part:
-        lengths = inverse[tiles.panels[i]], inverse[tiles.panels[j]]
-        starts = int(tiles.bounds[i]), int(tiles.bounds[j])
-        return call(thin_tile, tiles.tile(i, j), lengths, starts, k, threshold, data.tolerance)
+        return call(thin_tile, tiles.tile(i, j), sides[i], sides[j], rule)
 
-    return RowBlocks(visit_pairs(len(tiles.panels), visit), tiles.bounds)
+    edges, histograms = RowBlocks(visit_pairs(len(sides), visit), tiles.bounds).unzip(2)
+    return edges, {"search": "exact", "similarities": histograms.reduce(np.asarray).tolist()}
 
 
-def _threshold(data: Scaled, options: FeatureGraphOptions, seed: int) -> float:
-    similarities = _sampled_similarities(data, seed)
+def _threshold(data: Scaled, options: FeatureGraphOptions, similarities: Array) -> float:
     if options.quantile is None:
         threshold, cause = float(options.threshold or 0), f"threshold={options.threshold}"
     else:
@@ -145,12 +167,15 @@ def _threshold(data: Scaled, options: FeatureGraphOptions, seed: int) -> float:
     return threshold
 
 
-def _sampled_similarities(data: Scaled, seed: int) -> Array:
-    """Those of all pairs of columns if G is held, and else of the pairs in a sample."""
-    columns = np.flatnonzero(data.survey.active)
+def _sampled(data: Scaled, measure: Measure, side: int, seed: int) -> Array:
+    """The similarities of all pairs of columns if their sums are held, and else of a sample."""
+    count = SAMPLED_COLUMNS if measure.held is None else data.n_features
+    columns = _some_columns(data, count, seed)
     if len(columns) < 2:
         return np.zeros(1)
-    if data.gram is None:
-        columns = columns[sample_rows(len(columns), SAMPLED_COLUMNS, seed)]
-    upper = ~np.tri(len(columns), dtype=bool)
-    return np.abs(correlation_among(data, columns)[upper])
+    return SimilarityTiles(data, measure, columns, side).all_pairs()
+
+
+def _some_columns(data: Scaled, count: int, seed: int) -> Array:
+    active = np.flatnonzero(data.survey.active)
+    return active[sample_rows(len(active), count, seed)]

@@ -1,52 +1,103 @@
-"""Thinning a tile of feature similarities as soon as it is made."""
+"""Similarities between two panels of columns, in two steps.
 
-from typing import Any
+The first gives a tile of sums over the rows of a block, which add up over the blocks. The second
+turns the total into similarities, and may overwrite it. Both get each panel's `traits`: a few
+numbers for each column, whose meaning the function tells.
+"""
+
+from collections.abc import Iterator
 
 import numpy as np
+from scipy import sparse
 
-from dfs.kernels.compiled import kernel
-from dfs.kernels.edges import Nearest, Within
+from dfs.kernels.block import as_dense, cross, reciprocal
+from dfs.kernels.compiled import kernel, summing_kernel
+from dfs.kernels.pairs import Entries, entries
 from dfs.records import Array, Block
 
-
-def thin_tile(
-    gram: Array,
-    inverse_lengths: tuple[Array, Array],
-    starts: tuple[int, int],
-    k: int,
-    threshold: float,
-    tolerance: float,
-) -> tuple[Any, ...]:
-    """The edges of a tile's rows and, off the diagonal, of its columns. A cost is −|r|.
-
-    They are the `k` strongest or, where `k` is 0, all above `threshold`.
-    """
-    costs = _costs(gram, *inverse_lengths, threshold)
-    sides = [(costs, starts[1]), (costs.T, starts[0])]
-    if starts[0] == starts[1]:
-        np.fill_diagonal(costs, np.nan)
-        del sides[1]
-    return tuple(_thin(tile, first, k, tolerance) for tile, first in sides)
+ROWS_IN_CACHE = 256
 
 
-def as_similarities(edges: Any, n: int) -> Block:
-    return -edges.to_csr(n).sorted_indices()
+def products(left: Block, right: Block, *traits: Array) -> Array:
+    if not sparse.issparse(left):
+        return cross(left, right)
+    # SciPy would transpose both, and build a sparse product only to expand it.
+    return _sparse_products(
+        entries(left), entries(right), np.zeros((left.shape[1], right.shape[1]))
+    )
 
 
-def _thin(costs: Array, first: int, k: int, tolerance: float) -> Nearest | Within:
-    if k == 0:
-        rows, columns = np.nonzero(costs < 0)
-        return Within(len(costs), rows, first + columns, costs[rows, columns].astype(np.float64))
-    strongest = Nearest.empty(len(costs), k, tolerance)
-    strongest.offer_tile(costs, first)
-    return strongest
+def absolute_differences(left: Block, right: Block, ours: Array, theirs: Array) -> Array:
+    """The trait is what is still to be subtracted from the column."""
+    total = np.zeros((left.shape[1], right.shape[1]))
+    for rows in strips(left.shape[0], ROWS_IN_CACHE):
+        _add_differences(_columns(left[rows], ours), _columns(right[rows], theirs), total)
+    return total
+
+
+def strips(count: int, height: int) -> Iterator[slice]:
+    return (slice(start, start + height) for start in range(0, count, height))
+
+
+def absolute_cosines(tile: Array, ours: Array, theirs: Array) -> Array:
+    """From products. The traits are √n times the mean that is to be removed, and 1 / length."""
+    _normalise(tile, *np.ascontiguousarray(ours.T), *np.ascontiguousarray(theirs.T))
+    return tile
+
+
+def jaccard(shared: Array, ours: Array, theirs: Array) -> Array:
+    """From products of zeros and ones. The trait is the count of ones."""
+    return shared * reciprocal(ours + theirs.T - shared)
+
+
+def euclidean(tile: Array, ours: Array, theirs: Array, unit: float) -> Array:
+    return 1 / (1 + unit * np.sqrt(_squared_distances(tile, ours, theirs)))
+
+
+def gaussian(tile: Array, ours: Array, theirs: Array) -> Array:
+    return np.exp(_squared_distances(tile, ours, theirs) / -2)
+
+
+def manhattan(tile: Array, ours: Array, theirs: Array, unit: float) -> Array:
+    return 1 / (1 + unit * tile)
+
+
+def _squared_distances(tile: Array, ours: Array, theirs: Array) -> Array:
+    """From products. The traits are the mean to remove, the squared length without it, and the
+    mean to put back; both means times √n. Far from the origin, this order keeps the digits."""
+    squares = ours[:, 1, None] + theirs[:, 1] - 2 * (tile - np.outer(ours[:, 0], theirs[:, 0]))
+    return np.maximum(squares, 0) + (ours[:, 2, None] - theirs[:, 2]) ** 2
+
+
+def _columns(rows: Block, offset: Array) -> Array:
+    return np.ascontiguousarray(as_dense(rows).T - offset.astype(rows.dtype))
 
 
 @kernel
-def _costs(gram: Array, left: Array, right: Array, threshold: float) -> Array:
-    costs = np.empty(gram.shape, gram.dtype)
+def _sparse_products(left: Entries, right: Entries, out: Array) -> Array:
+    for row in range(len(left[0]) - 1):
+        start, stop = right[0][row], right[0][row + 1]
+        for a in range(left[0][row], left[0][row + 1]):
+            totals, value = out[left[1][a]], left[2][a]
+            for b in range(start, stop):
+                totals[right[1][b]] += value * right[2][b]
+    return out
+
+
+@summing_kernel
+def _add_differences(left: Array, right: Array, out: Array) -> None:
     for i in range(len(left)):
         for j in range(len(right)):
-            similarity = min(abs(gram[i, j]) * (left[i] * right[j]), 1.0)
-            costs[i, j] = -similarity if similarity > threshold else np.nan
-    return costs
+            total = left.dtype.type(0)
+            for row in range(left.shape[1]):
+                total += abs(left[i, row] - right[j, row])
+            out[i, j] += total
+
+
+@summing_kernel
+def _normalise(tile: Array, mean: Array, factor: Array, means: Array, factors: Array) -> None:
+    for i in range(len(mean)):
+        row, own_mean, own_factor = tile[i], mean[i], factor[i]
+        for j in range(len(row)):
+            cosine = abs(row[j] - own_mean * means[j]) * (own_factor * factors[j])
+            row[j] = cosine if cosine < 1 else 1
