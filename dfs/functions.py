@@ -22,8 +22,8 @@ from dfs.moments.gram import correlation_among
 from dfs.moments.scaled import scale_matrix
 from dfs.parameters import check_choice, check_count, check_number
 from dfs.plan.admission import admit
+from dfs.plan.features import feature_graph_size
 from dfs.plan.graphs import neighbors_cost, sample_graph_size
-from dfs.plan.markov import similarity_graph_size
 from dfs.plan.passes import gram_among_cost, moments_cost
 from dfs.records import Array
 from dfs.source.matrix import as_matrix
@@ -197,7 +197,7 @@ def feature_graph(
     options.neighbor_count(matrix.n_features)
     admit(
         matrix,
-        lambda shape: [moments_cost(shape), *similarity_graph_size(shape, options).with_later()],
+        lambda shape: [moments_cost(shape), *feature_graph_size(shape, options).with_later()],
     )
     with stage("graph"):
         scale = "zscore" if similarity == "pearson" else "center"

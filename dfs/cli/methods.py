@@ -3,22 +3,31 @@
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
+from functools import partial
 from inspect import signature
 from typing import TYPE_CHECKING, Any
 
 import dfs
-from dfs.cli.options import GROUPS, OPTIONS, number_or_word
+from dfs.cli.options import GROUPS, OPTIONS
+from dfs.cli.values import columns, domain_graph, model, prior
 from dfs.errors import InputError
 
 if TYPE_CHECKING:
     from dfs.estimators.base import Selector
-    from dfs.records import Array
 
 METHODS = {
     "bsfs": "BalancedSpectralSelector",
     "markov": "MarkovSelector",
     "laplacian": "LaplacianSelector",
+    "spec": "SPECSelector",
+    "mcfs": "MCFSSelector",
+    "udfs": "UDFSSelector",
+    "ndfs": "NDFSSelector",
+    "variance": "VarianceSelector",
+    "fisher": "FisherSelector",
+    "chi2": "ChiSquaredSelector",
+    "random": "RandomSelector",
 }
 
 # The number of clusters describes the data, so one command line can serve every method.
@@ -63,25 +72,16 @@ def make_selector(method: str, **parameters: Any) -> Selector:
 def given_parameters(arguments: Namespace, feature_names: Iterable[str]) -> dict[str, Any]:
     """The parameters that the user gave, with columns told apart and files read."""
     given = {name: value for name in OPTIONS if (value := getattr(arguments, name)) is not None}
-    for name in given.keys() & {"keep", "exclude"}:
-        given[name] = _columns(given[name], set(feature_names))
-    if "graph" in given:
-        given["graph"] = dfs.Graph.load(given["graph"])
-    if "prior" in given:
-        given["prior"] = _read_prior(given["prior"])
-    return given
-
-
-def _columns(texts: list[str], names: set[str]) -> list[Any]:
-    """A column's name wins, even if it has a comma or looks like a number."""
-    items = [item for text in texts for item in ([text] if text in names else text.split(","))]
-    return [item if item in names else number_or_word(item.strip()) for item in items if item]
-
-
-def _read_prior(path: str) -> Array:
-    import numpy as np
-
-    try:
-        return np.loadtxt(path, ndmin=1, encoding="utf-8-sig")
-    except ValueError as error:
-        raise InputError(f"--prior {path} must hold one number a line: {error}") from error
+    names = set(feature_names)
+    readers: dict[str, Callable[[Any], Any]] = {
+        "keep": partial(columns, names=names),
+        "exclude": partial(columns, names=names),
+        "modalities": lambda groups: [columns([group], names) for group in groups],
+        "graph": lambda folder: dfs.Graph.load(folder),
+        "domain_graph": partial(domain_graph, names=names),
+        "prior": prior,
+        "feedback": model,
+    }
+    return {
+        name: readers[name](value) if name in readers else value for name, value in given.items()
+    }

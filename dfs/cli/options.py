@@ -52,7 +52,12 @@ SELECTION = (
         "the groups that you expect; methods without clusters ignore it (default: 10)",
         aliases=("--clusters",),
     ),
-    Option("selection", str, "RULE", "cover, top or threshold (default: cover)"),
+    Option(
+        "selection",
+        str,
+        "RULE",
+        "cover, top or threshold; cover for bsfs, markov and laplacian, else top",
+    ),
     Option("max_redundancy", float, "R", "the limit of --selection threshold (default: 0.5)"),
     Option("scale", str, "HOW", "auto, zscore, center, none or l2 (default: auto)"),
     Option("keep", str, "COLUMNS", "must be selected: names or numbers, with commas", repeats=True),
@@ -60,6 +65,7 @@ SELECTION = (
     Option("max_samples", int, "N", "fit on a seeded sample of this many rows"),
     Option("nan_policy", str, "HOW", "raise, or fill with the column's mean (default: raise)"),
     Option("random_state", int, "SEED", "(default: 0)", aliases=("--seed",)),
+    Option("missing_label", number_or_word, "VALUE", "in --labels, means that a row has none"),
 )
 GRAPH = (
     Option("graph", str, "FOLDER", "a saved dfs.Graph to use, in place of building one"),
@@ -72,20 +78,58 @@ SAMPLE_GRAPH = (
     Option("bandwidth", number_or_word, "B", "local, median, binary or a number (default: local)"),
     Option("bandwidth_scale", float, "S", "multiplies the bandwidth (default: 1.0)"),
 )
-BSFS = (
-    Option("alpha", float, "A", "the weight of smoothness over the graph (default: 10.0)"),
-    Option("beta", float, "B", "the sparsity penalty, between 0 and 1 (default: 0.3)"),
-    Option("gamma", float, "G", "the weight of the clusters (default: 5.0)"),
+SPECTRAL = (
+    Option("alpha", float, "A", "the weight of smoothness (bsfs) or of the regression (ndfs)"),
+    Option("beta", float, "B", "the sparsity penalty (bsfs, ndfs)"),
+    Option(
+        "gamma",
+        float,
+        "G",
+        "the weight of clusters (bsfs), sparsity (udfs) or orthogonality (ndfs)",
+    ),
     Option("balance", float, "B", "the weight of equal cluster sizes (default: 5.0)"),
-    Option("ridge", float, "E", "the ridge penalty (default: 0.0001)"),
+    Option("ridge", float, "E", "the ridge penalty (bsfs, udfs)"),
     Option("subspace", switch, "WHEN", "true, false or auto: no pass a round (default: auto)"),
+    Option("criterion", str, "NAME", "of spec: phi1, phi2 or phi3 (default: phi2)"),
+    Option("max_neighborhoods", int, "N", "of udfs: the rows whose neighbourhoods are sampled"),
 )
 MARKOV = (
-    Option("similarity", str, "NAME", "between columns (default: pearson)"),
+    Option(
+        "similarity",
+        str,
+        "NAME",
+        "pearson, cosine, euclidean, manhattan, gaussian, jaccard or mutual_info "
+        "(default: pearson)",
+    ),
     Option("threshold", float, "T", "keep all edges above this similarity"),
     Option("quantile", float, "Q", "keep all edges above this quantile of the similarities"),
     Option("damping", float, "D", "the chance of following an edge (default: 0.85)"),
-    Option("prior", str, "FILE", "a text file with each column's weight on a line of its own"),
+    Option(
+        "prior",
+        str,
+        "PRIOR",
+        "f_stat, mutual_info or correlation, against --labels; or a file with a weight a line",
+    ),
+    Option("components", str, "RULE", "teleport, or score only the largest (default: teleport)"),
+    Option(
+        "domain_graph",
+        str,
+        "FILE",
+        "a saved dfs.Graph, or CSV or TSV lines of two column names and perhaps a weight",
+    ),
+    Option("domain_weight", float, "W", "the chance of following --domain-graph (default: 0.5)"),
+    Option(
+        "modalities",
+        str,
+        "COLUMNS",
+        "one modality: names, numbers or START:STOP, with commas; repeat it for each",
+        aliases=("--modality",),
+        repeats=True,
+    ),
+    Option("coupling", float, "C", "the chance of crossing to another modality (default: 0.2)"),
+    Option("feedback", str, "MODEL", "learn the prior from --labels: forest, logistic or ridge"),
+    Option("feedback_weight", float, "W", "the model's share of the prior (default: 0.5)"),
+    Option("feedback_rounds", int, "N", "the most times that the model is fitted (default: 10)"),
 )
 ITERATION = (
     Option("tol", float, "T", "stop at a change this small"),
@@ -95,9 +139,9 @@ ITERATION = (
 GROUPS = {
     "selection": SELECTION,
     "graph": GRAPH,
-    "graph between rows (bsfs, laplacian)": SAMPLE_GRAPH,
-    "bsfs": BSFS,
+    "graph between rows (bsfs, laplacian, spec, mcfs, udfs, ndfs)": SAMPLE_GRAPH,
+    "bsfs, spec, udfs and ndfs": SPECTRAL,
     "markov": MARKOV,
-    "iteration (bsfs, markov)": ITERATION,
+    "iteration (bsfs, markov, udfs, ndfs)": ITERATION,
 }
 OPTIONS = {option.name: option for options in GROUPS.values() for option in options}

@@ -30,12 +30,15 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     _check_destinations(arguments)
-    data = open_input(arguments)
-    selector = make_selector(arguments.method, **given_parameters(arguments, data.feature_names))
-    with running_as_asked(arguments):
+    with running_as_asked(arguments):  # the input's blocks are sized for its workers
+        data = open_input(arguments)
+        selector = make_selector(
+            arguments.method, **given_parameters(arguments, data.feature_names)
+        )
+        labels = next(iter(arguments.labels or ()), None)  # any others are only set aside
         n_rows, n_features = data.shape
         tell(f"Selecting by {arguments.method} from {n_rows:,} rows and {n_features:,} columns")
-        result = selector.fit(data).result_
+        result = selector.fit(data, labels).result_
     tell_stage_times(result.stage_seconds)
     try:
         if arguments.out is not None:

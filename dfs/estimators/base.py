@@ -169,12 +169,16 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
         check_choice("scale", self.scale, SCALES)
         seed = _seed(self.random_state)
         matrix, target = self._sampled(*self._take_in(X, y), seed)
+        request, excluded = self._request(matrix)
+        return Order(matrix, excluded, self._prepare(matrix, seed), request, seed, target)
+
+    def _request(self, matrix: Matrix) -> tuple[Request, Array]:
+        """What to select, and the mask of the excluded columns."""
         excluded = np.zeros(matrix.n_features, bool)
         excluded[resolve_columns("exclude", self.exclude, matrix.feature_names)] = True
         keep = resolve_columns("keep", self.keep, matrix.feature_names)
         count = resolve_count(self.n_features_to_select, keep, excluded)
-        request = Request(count, self.selection, keep, self.max_redundancy)
-        return Order(matrix, excluded, self._prepare(matrix, seed), request, seed, target)
+        return Request(count, self.selection, keep, self.max_redundancy), excluded
 
     def _take_in(self, X: Any, y: Any) -> tuple[Matrix, Target | None]:
         if is_lazy_input(X):
@@ -205,15 +209,14 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
     def _scaled(self, order: Order, source: int) -> Scaled:
         compares_columns = order.request.selection != "top"
         scale = self.scale if compares_columns or order.method.needs_scale else "center"
-        with_gram = compares_columns or order.method.needs_gram
-        reading = scale, with_gram, self.nan_policy, self.max_samples, order.seed
+        reading = scale, order.with_gram, self.nan_policy, self.max_samples, order.seed
         return reused(
             "moments",
             (source, order.excluded.tobytes(), *reading),
             lambda: scale_matrix(
                 order.matrix,
                 scale,
-                with_gram=with_gram,
+                with_gram=order.with_gram,
                 excluded=order.excluded,
                 nan_policy=self.nan_policy,
                 seed=order.seed,

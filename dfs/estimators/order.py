@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from dfs.graph.adjacency import Adjacency
 from dfs.methods.outcome import Outcome
 from dfs.moments.scaled import Scaled
+from dfs.plan.diagnostics import diagnostics_cost
 from dfs.plan.graphs import GraphSize
 from dfs.plan.passes import moments_cost, selection_cost, survey_bytes
 from dfs.plan.shape import Cost, Shape
@@ -58,11 +59,16 @@ class Order:
     seed: int
     target: Target | None
 
+    @property
+    def with_gram(self) -> bool:
+        return self.request.selection != "top" or self.method.needs_gram
+
     def score(self, data: Scaled) -> Outcome:
         labels = () if self.target is None else (self.target,)
         return self.method.score(data, *labels)
 
     def costs(self, shape: Shape) -> list[Cost]:
         selection = selection_cost(shape, self.request.selection, self.request.count)
-        later = self.method.costs(shape, selection)
+        diagnostics = diagnostics_cost(shape, self.request.count, self.with_gram)
+        later = [*self.method.costs(shape, selection), diagnostics]
         return [moments_cost(shape), *(cost.beside(client=survey_bytes(shape)) for cost in later)]

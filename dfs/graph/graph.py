@@ -44,7 +44,7 @@ class Graph:
     @classmethod
     def from_scipy(cls, weights: Any) -> Graph:
         """The graph of a square sparse or dense matrix, with its diagonal kept."""
-        matrix = _checked_weights(weights)
+        matrix = checked_weights(weights)
         symmetric = abs(matrix - matrix.T).max() <= ASYMMETRY_OF_ROUNDING * matrix.max()
         rows = RowBlocks.of(matrix)
         return cls(Adjacency(SparseRows.of(rows), Layout.natural(rows), bool(symmetric)).placed())
@@ -113,7 +113,7 @@ def check_symmetric(adjacency: Adjacency) -> None:
         raise InputError("The graph is asymmetric. Make it symmetric first: A.maximum(A.T).")
 
 
-def _checked_weights(weights: Any) -> sparse.csr_array:
+def checked_weights(weights: Any) -> sparse.csr_array:
     weights = weights if sparse.issparse(weights) else np.asarray(weights)
     if weights.ndim != 2 or weights.shape[0] != weights.shape[1] or not weights.shape[0]:
         raise InputError(f"A graph must be a square matrix, got shape {weights.shape}.")

@@ -45,6 +45,11 @@ class ClassMoments(Payload):
         return between * reciprocal(np.maximum(self.within, np.finfo(float).eps * between))
 
 
+def is_labelled(labels: Array) -> Array:
+    """A missing number is NaN, and a missing text is empty."""
+    return labels != "" if labels.dtype == object else ~np.isnan(labels)
+
+
 def block_class_moments(block: Block, codes: Array, n_classes: int) -> ClassMoments:
     counts, means = np.zeros(n_classes), np.zeros((n_classes, block.shape[1]))
     within = np.zeros(block.shape[1])

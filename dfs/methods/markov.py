@@ -6,8 +6,10 @@ idea is from Mudiyanselage and Zhang, "Feature Selection with Graph Mining Techn
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,13 +18,19 @@ from dfs.blocks.progress import report_round, stage
 from dfs.blocks.rows import RowBlocks
 from dfs.errors import InputError
 from dfs.graph.adjacency import Adjacency
+from dfs.graph.steering import Steering
 from dfs.kernels.block import reciprocal
+from dfs.methods.feedback import Feedback
 from dfs.methods.outcome import Outcome, warn_unless_converged
+from dfs.methods.priors import PRIORS
 from dfs.moments.scaled import Scaled
 from dfs.parameters import check_count, check_number
 from dfs.records import Array, Convergence
-from dfs.selection.choose import Merits
+from dfs.selection.choose import Merits, order_columns
 from dfs.solver.power import power_iteration
+
+if TYPE_CHECKING:
+    from dfs.source.target import Target
 
 
 @dataclass(frozen=True)
@@ -37,14 +45,66 @@ class WalkOptions:
         check_count("max_iter", self.max_iter)
 
 
-def markov(data: Scaled, graph: Adjacency, prior: Array, options: WalkOptions) -> Outcome:
-    # No step leads to a node whose prior is 0, which takes it out of any graph.
-    prior = prior * data.survey.active
-    if not prior.any():
-        raise InputError("The prior is 0 on every column that is neither constant nor excluded.")
+def markov(
+    data: Scaled,
+    target: Target | None = None,
+    *,
+    graph_of: Callable[[Scaled], Adjacency],
+    prior: Array | str,
+    steering: Steering,
+    feedback: Feedback | None,
+    options: WalkOptions,
+) -> Outcome:
+    weights = _prior_weights(prior, data, target)  # first, since bad labels are found sooner
+    graph = graph_of(data)
+
+    def walked(weights: Array) -> Outcome:
+        steps, restart = steering.steer(graph, weights)
+        scores, convergence = walk(steps, restart, options)
+        attributes = {"prior_": restart / restart.sum()}
+        return Outcome(Merits(scores, weights=scores), graph, convergence, attributes=attributes)
+
     with stage("walk"):
-        scores, convergence = walk(graph, prior, options)
-    return Outcome(Merits(scores, weights=scores), graph, convergence)
+        outcome = walked(weights)
+    if feedback is None or target is None:
+        return outcome
+    blended = partial(feedback.blended, weights, data, target)
+    with stage("feedback"):
+        return _fed_back(outcome, feedback, data, lambda picks: walked(blended(picks)))
+
+
+def _prior_weights(prior: Array | str, data: Scaled, target: Target | None) -> Array:
+    if isinstance(prior, str):
+        assert target is not None
+        with stage("prior"):
+            prior = PRIORS[prior](data, target)
+    # No step leads to a node whose prior is 0, which takes it out of any graph.
+    weights = prior * data.survey.active
+    if not weights.any():
+        raise InputError("The prior is 0 on every column that is neither constant nor excluded.")
+    return weights
+
+
+def _fed_back(
+    outcome: Outcome, feedback: Feedback, data: Scaled, again: Callable[[Array], Outcome]
+) -> Outcome:
+    """Walk again until a selection recurs. From there on, the rounds would only repeat."""
+
+    def selected(outcome: Outcome) -> list[int]:
+        columns = order_columns(data, outcome.merits, feedback.request)
+        return sorted(columns[: feedback.request.count].tolist())
+
+    seen, changes, recurs = [selected(outcome)], [], False
+    while not recurs and len(changes) < feedback.most_rounds:
+        outcome = again(np.array(seen[-1]))
+        picks = selected(outcome)
+        changes.append(len(set(picks) - set(seen[-1])))
+        recurs = picks in seen
+        seen.append(picks)
+    remedy = "Raise feedback_rounds, or lower feedback_weight."
+    warn_unless_converged(Convergence(recurs, tuple(changes)), "Model feedback", remedy)
+    facts = {"changed_picks": changes, "settled": changes[-1] == 0}
+    return replace(outcome, diagnostics={"feedback": facts})
 
 
 def walk(graph: Adjacency, prior: Array, options: WalkOptions) -> tuple[Array, Convergence]:

@@ -8,18 +8,13 @@ from dataclasses import dataclass, replace
 from dfs.blocks.exchange import SQUARE
 from dfs.blocks.settings import gather_limit
 from dfs.graph.adjacency import Adjacency
-from dfs.graph.features import SAMPLED_COLUMNS, FeatureGraphOptions
-from dfs.graph.neighbors import COMPONENTS, FOR_A_GRAPH, is_exact, searched_width
+from dfs.graph.neighbors import FOR_A_GRAPH, is_exact, searched_width
 from dfs.graph.samples import SampleGraphOptions
-from dfs.graph.wide import SPARE_CANDIDATES
 from dfs.kernels.cells import CELL_SIZE
 from dfs.kernels.search import TILE
-from dfs.moments.gram import TILE_COLUMNS
 from dfs.plan.passes import (
     COPIES_OF_A_BLOCK,
     components_cost,
-    gram_among_cost,
-    holds_gram,
     summing_pass,
 )
 from dfs.plan.shape import Cost, Shape
@@ -62,7 +57,7 @@ def sample_graph_size(shape: Shape, options: SampleGraphOptions) -> GraphSize:
         return GraphSize.of_neighbors(shape.n, k, 8, search)
     width = searched_width(shape.d)
     projection = summing_pass(shape, "graph", 8 * shape.d * width)
-    search = _cell_search(shape, shape.n, width, k, shape.rows_in_block_of(4 * width))
+    search = cell_search_cost(shape, shape.n, width, k, shape.rows_in_block_of(4 * width))
     if width < shape.d:
         projection = components_cost(shape, "graph").then(projection)
     return GraphSize.of_neighbors(shape.n, k, 4, projection.then(search))
@@ -72,28 +67,8 @@ def neighbors_cost(shape: Shape, k: int, search: str) -> Cost:
     """An approximate search in the space of X itself keeps whole rows in its cells."""
     if is_exact(search, shape.n):
         return _exact_search(shape, k)
-    cells = _cell_search(shape, shape.n, shape.row_bytes / 4, k, shape.block_rows)
+    cells = cell_search_cost(shape, shape.n, shape.row_bytes / 4, k, shape.block_rows)
     return components_cost(shape, "graph").then(replace(cells, passes=3))
-
-
-def feature_graph_size(shape: Shape, options: FeatureGraphOptions) -> GraphSize:
-    d, k = shape.d, options.neighbor_count(shape.d)
-    if not options.is_exact(d, shape.is_sparse):
-        count = k + SPARE_CANDIDATES
-        rows = min(d / 2, shape.resources.block_bytes / (4 * COMPONENTS + 24 * count))
-        rescoring = summing_pass(shape, "graph", 8 * d * count, passes=2)
-        search = components_cost(shape, "graph").then(
-            _cell_search(shape, 2 * d, COMPONENTS, count, rows)
-        )
-        return GraphSize.of_neighbors(d, k, 8, search.then(rescoring.beside(client=24 * d * count)))
-    tile = 8 * min(d, TILE_COLUMNS) ** 2
-    search = Cost("graph", client=2 * tile)
-    if not holds_gram(shape):
-        search = panels_cost(shape, "graph").then(summing_pass(shape, "graph", tile, passes=0))
-        search = search.beside(held=2 * SQUARE * tile)
-    if options.by_strength:
-        search = search.then(gram_among_cost(shape, "graph", min(d, SAMPLED_COLUMNS), 8))
-    return GraphSize.of_neighbors(d, k, 8, search)
 
 
 def panels_cost(shape: Shape, stage: str) -> Cost:
@@ -113,7 +88,7 @@ def _exact_search(shape: Shape, k: int) -> Cost:
     return Cost("graph", passes, task, held=min(workers, SQUARE) * alive)
 
 
-def _cell_search(shape: Shape, n: int, width: float, k: int, shard_rows: float) -> Cost:
+def cell_search_cost(shape: Shape, n: int, width: float, k: int, shard_rows: float) -> Cost:
     """The points are there twice while they are sorted into cells, and again while they visit."""
     point = 4 * width + 17
     held = n * (2 * point + 4 * FOR_A_GRAPH.most_probes + 8 * k)

@@ -24,10 +24,6 @@ def iterating_cost(shape: Shape, graph: GraphSize, stage: str, row_bytes: float)
     return Cost(stage, task=2 * touched, held=LIVE_ITERATES * iterate)
 
 
-def markov_costs(shape: Shape, graph: GraphSize) -> list[Cost]:
-    return [iterating_cost(shape, graph, "walk", 16)]
-
-
 def laplacian_costs(shape: Shape, graph: GraphSize) -> list[Cost]:
     touched = _touched_rows(shape)
     count = panel_count(shape.resources, shape.n, int(touched), shape.row_bytes)

@@ -15,7 +15,7 @@ import zarr
 from dfs.blocks.rows import RowBlocks
 from dfs.blocks.tasks import chunks_of, lazy
 from dfs.errors import InputError
-from dfs.kernels.classes import UNLABELLED
+from dfs.kernels.classes import UNLABELLED, is_labelled
 from dfs.records import Array
 from dfs.source.dask_array import with_known_chunks
 
@@ -97,10 +97,6 @@ def as_target(y: Any, n_rows: int, marker: Any = None) -> Target:
     else:
         blocks, is_numeric = RowBlocks.of(labels), _holds_numbers(labels)
     return Target(blocks.map(_as_numbers if is_numeric else _as_text, marker), is_numeric)
-
-
-def is_labelled(labels: Array) -> Array:
-    return labels != "" if labels.dtype == object else ~np.isnan(labels)
 
 
 def _as_array(y: Any) -> Any:

@@ -1,0 +1,79 @@
+"""The values of flags that name columns, files or models."""
+
+from __future__ import annotations
+
+import csv
+import re
+from pathlib import Path
+from typing import Any
+
+import dfs
+from dfs.cli.options import number_or_word
+from dfs.errors import InputError
+from dfs.parameters import check_choice
+
+
+def columns(texts: list[str], names: set[str]) -> list[Any]:
+    """A column's name wins, even if it has a comma or looks like a number."""
+    items = [item for text in texts for item in ([text] if text in names else text.split(","))]
+    return [column for item in items if item for column in _meant_by(item, names)]
+
+
+def prior(text: str) -> Any:
+    import numpy as np
+
+    from dfs.methods.priors import PRIORS
+
+    if text in PRIORS:
+        return text
+    if not Path(text).exists():
+        raise InputError(f"--prior {text} is neither a file nor one of {', '.join(PRIORS)}.")
+    try:
+        return np.loadtxt(text, ndmin=1, encoding="utf-8-sig")
+    except ValueError as error:
+        raise InputError(f"--prior {text} must hold one number a line: {error}") from error
+
+
+def domain_graph(path: str, names: set[str]) -> Any:
+    """A first line that has no column of the input is a header."""
+    if "://" in path or Path(path).is_dir():
+        return dfs.Graph.load(path)
+    try:
+        with Path(path).open(encoding="utf-8-sig", newline="") as file:
+            separator = "\t" if path.lower().endswith(".tsv") else ","
+            lines = [line for line in csv.reader(file, delimiter=separator) if any(line)]
+    except (UnicodeError, csv.Error) as error:
+        raise InputError(f"--domain-graph {path} must be CSV or TSV in UTF-8: {error}") from error
+    if {len(line) for line in lines} not in ({2}, {3}):
+        raise InputError(
+            f"Each line of --domain-graph {path} must have two columns' names, and all or none a "
+            "weight, between commas (in a .tsv file, tabs)."
+        )
+    edges = [[_name_or_number(cell, names) for cell in line[:2]] + line[2:] for line in lines]
+    has_header = all(isinstance(end, str) and end not in names for end in edges[0][:2])
+    return edges[1:] if has_header and len(edges) > 1 else edges
+
+
+def model(name: str) -> Any:
+    from sklearn.ensemble import RandomForestClassifier
+    from sklearn.linear_model import LogisticRegression, Ridge
+
+    models = {
+        "forest": RandomForestClassifier(),
+        "logistic": LogisticRegression(max_iter=1000),
+        "ridge": Ridge(),
+    }
+    check_choice("--feedback", name, models)
+    return models[name]
+
+
+def _meant_by(item: str, names: set[str]) -> Any:
+    if item not in names and (span := re.fullmatch(r" *(\d+):(\d+) *", item)):
+        start, stop = map(int, span.groups())
+        if start < stop <= len(names):
+            return range(start, stop)
+    return [_name_or_number(item, names)]
+
+
+def _name_or_number(text: str, names: set[str]) -> Any:
+    return text if text in names else number_or_word(text.strip())

@@ -1,0 +1,96 @@
+"""Asking a model which of the selected columns it uses."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from dfs.errors import InputError
+from dfs.kernels.block import as_dense, reciprocal, take_columns, take_rows
+from dfs.kernels.classes import is_labelled
+from dfs.kernels.draws import row_noise
+from dfs.moments.scaled import Scaled
+from dfs.parameters import check_count, check_number
+from dfs.records import Array, Block
+from dfs.selection.choose import Request
+
+if TYPE_CHECKING:
+    from dfs.source.target import Target
+
+MOST_ROWS = 100_000
+MOST_VALUES = 2**24
+
+
+@dataclass(frozen=True, eq=False)
+class Feedback:
+    model: Any
+    weight: float
+    most_rounds: int
+    request: Request
+    seed: int
+
+    def __post_init__(self) -> None:
+        if isinstance(self.model, type) or not hasattr(self.model, "get_params"):
+            raise InputError(
+                "feedback must be a scikit-learn model with coef_ or feature_importances_, such "
+                f"as RandomForestClassifier(); got {self.model!r}."
+            )
+        check_number("feedback_weight", self.weight, "[0, 1)")
+        check_count("feedback_rounds", self.most_rounds)
+
+    def blended(self, prior: Array, data: Scaled, target: Target, picks: Array) -> Array:
+        """The prior, with a share of its sum handed to the picks by their importance."""
+        importances = np.zeros(len(prior))
+        importances[picks] = _importances(self._fitted(picks, data, target), len(picks))
+        importances *= prior > 0
+        if not importances.any():
+            return prior
+        importances *= prior.sum() / importances.sum()
+        return (1 - self.weight) * prior + self.weight * importances
+
+    def _fitted(self, picks: Array, data: Scaled, target: Target) -> Any:
+        """On a sample of the labelled rows, standardised so that coefficients compare."""
+        from sklearn.base import clone  # workers import this module
+
+        if not target.n_labelled:
+            raise InputError("y has no labelled rows for the feedback model to learn from.")
+        blocks, share = data.survey.blocks, model_rows(len(picks)) / target.n_labelled
+        parts = blocks.map(_sample, target.values, blocks.row_numbers(), picks, share, self.seed)
+        values, labels = map(np.concatenate, zip(*parts.collect(), strict=True))
+        moments = data.survey.tally.moments
+        spread = np.sqrt(moments.scatter[picks] / moments.count)
+        model = clone(self.model)
+        unseeded = [
+            name
+            for name, value in model.get_params().items()
+            if name.endswith("random_state") and value is None
+        ]
+        model.set_params(**dict.fromkeys(unseeded, self.seed))
+        return model.fit((values - moments.mean[picks]) * reciprocal(spread), labels)
+
+
+def model_rows(n_picks: int) -> int:
+    """About how many rows the model gets, at most."""
+    return min(MOST_ROWS, MOST_VALUES // n_picks + 1)
+
+
+def _sample(
+    block: Block, labels: Array, rows: Array, picks: Array, share: float, seed: int
+) -> tuple[Array, Array]:
+    drawn = row_noise(rows, 1, seed, np.dtype(float))[:, 0] <= 2 * share - 1
+    chosen = np.flatnonzero(is_labelled(labels) & drawn)
+    return as_dense(take_rows(take_columns(block, picks), chosen)), labels[chosen]
+
+
+def _importances(model: Any, count: int) -> Array:
+    while hasattr(model, "steps") or hasattr(model, "best_estimator_"):
+        model = model[-1] if hasattr(model, "steps") else model.best_estimator_
+    found = getattr(model, "feature_importances_", getattr(model, "coef_", None))
+    if found is None or np.shape(found)[-1] != count:
+        raise InputError(
+            f"The feedback model, {type(model).__name__}, has no coef_ or feature_importances_ "
+            f"for the {count} selected columns. Use a linear model, or one of trees."
+        )
+    return np.linalg.norm(np.atleast_2d(as_dense(found)), axis=0)

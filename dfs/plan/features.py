@@ -1,0 +1,83 @@
+"""The cost of the graph between columns, and of the walk on it."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from dfs.blocks.exchange import SQUARE
+from dfs.blocks.settings import gather_limit
+from dfs.graph.features import SAMPLED_COLUMNS, FeatureGraphOptions
+from dfs.graph.neighbors import COMPONENTS
+from dfs.graph.similarities import FROM_GRAM, tile_side
+from dfs.graph.steering import Steering
+from dfs.graph.wide import SPARE_CANDIDATES
+from dfs.kernels.information import BINS
+from dfs.methods.feedback import model_rows
+from dfs.plan.graphs import COPIES_WHILE_MIRRORED, GraphSize, cell_search_cost, panels_cost
+from dfs.plan.methods import iterating_cost
+from dfs.plan.passes import components_cost, holds_gram, summing_pass
+from dfs.plan.shape import Cost, Shape
+from dfs.records import size_of
+
+ASSUMED_CLASSES = 10
+"""A plan sees no labels. The true number is checked before the pass."""
+WORKING_TILES = {"pearson": 2, "cosine": 2}
+"""The other similarities are not finished in place, and take 4."""
+
+
+def feature_graph_size(shape: Shape, options: FeatureGraphOptions, n_layers: int = 1) -> GraphSize:
+    k = options.neighbor_count(shape.d)
+    exact = options.is_exact(shape.d, shape.is_sparse)
+    search = _tiles_cost(shape, options) if exact else _approximate_cost(shape, k)
+    return GraphSize.of_neighbors(shape.d, min(n_layers * k, shape.d), 8, search)
+
+
+def walk_cost(shape: Shape, graph: GraphSize, steering: Steering) -> Cost:
+    """A steered walk has a directed graph of its own, and its transpose."""
+    cost = iterating_cost(shape, graph, "walk", 16)
+    if steering.is_plain:
+        return cost
+    domain = size_of(steering.domain)
+    copies = COPIES_WHILE_MIRRORED * (graph.nbytes + domain)
+    place = {"client": copies} if graph.nbytes < gather_limit() else {"held": copies}
+    return cost.beside(client=domain).beside(**place)
+
+
+def prior_cost(shape: Shape, name: str) -> Cost:
+    numbers = {"correlation": 3, "f_stat": ASSUMED_CLASSES, "mutual_info": ASSUMED_CLASSES * BINS}
+    return summing_pass(shape, "prior", 8 * shape.d * numbers[name]).beside(held=8 * shape.n)
+
+
+def feedback_cost(shape: Shape, walk: Cost, selection: Cost, count: int) -> Cost:
+    """A round selects, fetches the picks for the model, and walks."""
+    sample = 8 * count * min(shape.n, model_rows(count))
+    fetch = summing_pass(shape, "feedback", 0).beside(held=8 * shape.n, client=3 * sample)
+    return replace(fetch.then(selection).then(walk), each_round=True)
+
+
+def _approximate_cost(shape: Shape, k: int) -> Cost:
+    d, count = shape.d, k + SPARE_CANDIDATES
+    rows = min(d / 2, shape.resources.block_bytes / (4 * COMPONENTS + 24 * count))
+    rescoring = summing_pass(shape, "graph", 8 * d * count, passes=2)
+    search = cell_search_cost(shape, 2 * d, COMPONENTS, count, rows)
+    return (
+        components_cost(shape, "graph").then(search).then(rescoring.beside(client=24 * d * count))
+    )
+
+
+def _tiles_cost(shape: Shape, options: FeatureGraphOptions) -> Cost:
+    name = options.similarity
+    side = min(shape.d, tile_side(name)) * (BINS if name == "mutual_info" else 1)
+    tile, working = 8 * side**2, WORKING_TILES.get(name, 4)
+    held = name in FROM_GRAM and holds_gram(shape)
+    cost = Cost("graph", client=working * tile)
+    if not held:
+        sums = summing_pass(shape, "graph", tile, passes=0)
+        sums = replace(sums, task=sums.task + (working - 2) * tile)
+        cost = panels_cost(shape, "graph").then(sums).beside(held=2 * SQUARE * tile)
+    if name not in (*FROM_GRAM, "manhattan"):  # their columns' traits take a pass
+        cost = cost.then(summing_pass(shape, "graph", 8 * BINS * shape.d))
+    if options.by_strength:
+        sampled = shape.d if held else min(shape.d, SAMPLED_COLUMNS)
+        cost = cost.then(Cost("graph", int(not held), client=16 * sampled**2))
+    return cost
