@@ -48,13 +48,15 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
 
     Parameters
     ----------
-    selection : {"cover", "top", "threshold"}, default "cover"
+    selection : {"cover", "plain_cover", "top", "threshold"}, default "cover"
         "cover" picks, in turn, the column that explains most of what earlier picks left. "top"
         takes the highest scores. "threshold" goes down the ranking, and skips a column whose mean
-        absolute correlation with the picks is above `max_redundancy`.
+        absolute correlation with the picks is above `max_redundancy`. "plain_cover" is "cover"
+        with one ridge for all columns, and no further goals.
     max_redundancy : float, default 0.5
-    scale : {"auto", "zscore", "center", "none", "l2"}, default "auto"
+    scale : {"auto", "zscore", "center", "none", "l2", "whiten"}, default "auto"
         "auto" is "zscore" for dense input, and "l2" (unit rows) for sparse. "none" is "center".
+        "whiten" is "zscore", with the graph between rows built on whitened principal components.
     keep, exclude : indices, names or a mask, optional
         Columns that must be selected, and columns that take no part.
     max_samples : int, optional
