@@ -30,6 +30,7 @@ if TYPE_CHECKING:
         stationary_distribution,
     )
     from dfs.graph.graph import Graph
+    from dfs.graph.spatial import spatial_graph
     from dfs.plan.plan import Plan
     from dfs.report.page import write_report
     from dfs.result.result import Result, load_result
@@ -69,6 +70,7 @@ __all__ = [
     "open_dataset",
     "plot",
     "sample_graph",
+    "spatial_graph",
     "spectral_embedding",
     "stationary_distribution",
     "write_report",
@@ -99,6 +101,7 @@ _MODULES = {
     "nearest_neighbors": "functions",
     "open_dataset": "source.opening",
     "sample_graph": "functions",
+    "spatial_graph": "graph.spatial",
     "spectral_embedding": "functions",
     "stationary_distribution": "functions",
     "write_report": "report.page",
