@@ -49,7 +49,7 @@ SELECTION = (
         "n_clusters",
         number_or_word,
         "K",
-        "the groups that you expect, or auto (bsfs); methods without clusters ignore it (default: 10)",
+        "groups that you expect, or auto (bsfs); methods without any ignore it (default: 10)",
         aliases=("--clusters",),
     ),
     Option(

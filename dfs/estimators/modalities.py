@@ -62,7 +62,7 @@ def _of_groups(groups: list[Any], feature_names: Array) -> Array:
 
 def several_arrays(X: Any) -> dict[str, Any] | None:
     """The arrays by name, if X is a dict or a list of them."""
-    if isinstance(X, dict) and X:
+    if isinstance(X, dict) and not sparse.issparse(X) and X:  # a DOK matrix is a dict
         return {str(name): array for name, array in X.items()}
     if isinstance(X, list | tuple) and X and all(len(getattr(x, "shape", ())) == 2 for x in X):
         return {str(place): array for place, array in enumerate(X)}
