@@ -16,8 +16,14 @@ PATIENCE_SECONDS = 5
 
 
 def connect(address: str) -> Client:
+    credentials = Security().get_connection_args("client")
+    if address.startswith("tls://") and credentials["ssl_context"] is None:
+        raise InputError(
+            f"{address} needs a certificate. Set DASK_CONFIG to the cluster's dask.yaml, which "
+            "names it under distributed.comm.tls."
+        )
     try:
-        identity = asyncio.run(_identify(address))
+        identity = asyncio.run(_identify(address, credentials))
     except ValueError as error:
         raise InputError(
             f"{address!r} is not a scheduler's address, such as tcp://host:8786: {error}"
@@ -25,7 +31,7 @@ def connect(address: str) -> Client:
     except OSError as error:
         raise InputError(
             f"No Dask scheduler answered at {address} within {PATIENCE_SECONDS} seconds. "
-            "Check the address, and that the scheduler is running."
+            "Check the address, that the scheduler is running and, with TLS, the certificate."
         ) from error
     if "workers" not in identity:
         raise InputError(f"{address} is a Dask {identity['type']}. Give its scheduler's address.")
@@ -45,8 +51,7 @@ def address_in(scheduler_file: str) -> str:
     raise InputError(f"{file} {problem}. `dask scheduler --scheduler-file FILE` writes one.")
 
 
-async def _identify(address: str) -> dict[str, Any]:
+async def _identify(address: str, credentials: dict[str, Any]) -> dict[str, Any]:
     """A client's own timeout does not cover a port that accepts and then stays silent."""
-    credentials = Security().get_connection_args("client")
     async with rpc(address, connection_args=credentials) as server:
         return await asyncio.wait_for(server.identity(), PATIENCE_SECONDS)

@@ -27,6 +27,10 @@ def balanced():
     return dfs.BalancedSpectralSelector(4, n_clusters=3, **QUICK["BalancedSpectralSelector"])
 
 
+def laplacian():
+    return dfs.LaplacianSelector(4)
+
+
 def die():
     os.kill(os.getpid(), signal.SIGKILL)
 
@@ -42,28 +46,28 @@ def while_saving_the_graph():
     )
 
 
-def fit_until_killed(sender, address, store, work_dir, killing):
+def fit_until_killed(sender, address, selector, store, work_dir, killing):
     settings = {"dfs.work-dir": work_dir, "dfs.gather-limit": 0}
     with Client(address), dask.config.set(settings), killing():
-        balanced().fit(store)
+        selector.fit(store)
 
 
 @pytest.mark.parametrize(
-    ("killing", "finished", "half_written"),
+    ("make", "killing", "finished", "half_written"),
     [
-        (within_the_alternation, ["moments", "graph", "embedding"], 0),
-        (while_saving_the_graph, ["moments"], 1),
+        (balanced, within_the_alternation, ["moments", "graph", "embedding"], 0),
+        (laplacian, while_saving_the_graph, ["moments"], 1),
     ],
 )
 def test_a_rerun_resumes_where_a_client_was_killed(
-    site, store, work_dir, killing, finished, half_written
+    site, store, work_dir, make, killing, finished, half_written
 ):
     def unfinished():
         attempts = (path for path in work_dir.glob("*/*") if path.is_dir())
         return [attempt for attempt in attempts if not (attempt / "dfs.json").exists()]
 
     client, _ = site.processes.call(
-        fit_until_killed, site.scheduler.address, store, work_dir, killing
+        fit_until_killed, site.scheduler.address, make(), store, work_dir, killing
     )
     client.join()
     assert client.exitcode == -signal.SIGKILL
@@ -71,7 +75,7 @@ def test_a_rerun_resumes_where_a_client_was_killed(
     assert len(list(work_dir.glob("dfs-scratch-*"))) == 1
     assert len(unfinished()) == half_written
 
-    selector, undisturbed = balanced().fit(store), on_threads(balanced(), store)
+    selector, undisturbed = make().fit(store), on_threads(make(), store)
 
     assert resumed(selector) == finished
     assert_array_equal(selector.selected_, undisturbed.selected_)
@@ -104,7 +108,7 @@ def test_ctrl_c_cancels_the_clusters_work(site, X, tmp_path, interruptible, with
     with ThreadPoolExecutor() as pool, dask.config.set({"dfs.block-size": X[:10].nbytes}):
         pool.submit(press_ctrl_c)
         with pytest.raises(KeyboardInterrupt) as kept:  # a notebook keeps the traceback
-            dfs.LaplacianSelector(4).fit(slow)
+            laplacian().fit(slow)
 
     # Dask cannot stop a running task, but it drops the result.
     eventually(lambda: not site.tasks() and states() <= {"cancelled", "released"})
@@ -122,13 +126,16 @@ def test_a_finished_fit_leaves_only_what_the_selector_holds(site, store, make_se
     eventually(site.is_idle)
 
 
-@pytest.mark.parametrize(("stage", "step"), [("graph", 2), ("embedding", 20), ("selection", 0)])
-def test_a_failed_fit_leaves_nothing(site, store, work_dir, stage, step, without_gc):
+@pytest.mark.parametrize(
+    ("make", "stage", "step"),
+    [(laplacian, "graph", 2), (balanced, "embedding", 20), (laplacian, "selection", 0)],
+)
+def test_a_failed_fit_leaves_nothing(site, store, work_dir, make, stage, step, without_gc):
     def fail():
         raise OSError("The disk is full.")
 
     with at_step(stage, step, fail), pytest.raises(OSError, match="disk is full") as kept:
-        balanced().fit(store)
+        make().fit(store)
     eventually(site.is_idle)
     assert not list(work_dir.glob("dfs-scratch-*"))
     assert kept.tb is not None
@@ -143,14 +150,11 @@ def test_two_fits_share_a_cluster_and_a_work_directory(site, store, work_dir, tm
         at_each_step(lambda stage, step: step or abreast.wait()),
         ThreadPoolExecutor() as pool,
     ):
-        fitted = list(pool.map(lambda path: dfs.LaplacianSelector(4).fit(path), stores))
+        fitted = list(pool.map(lambda path: laplacian().fit(path), stores))
 
     assert not list(work_dir.glob("dfs-scratch-*"))
     for path, selector in zip(stores, fitted, strict=True):
-        alone, again = (
-            on_threads(dfs.LaplacianSelector(4), path),
-            dfs.LaplacianSelector(4).fit(path),
-        )
+        alone, again = on_threads(laplacian(), path), laplacian().fit(path)
         assert resumed(again) == ["moments", "graph", "laplacian", "selection"]
         for found in (selector, again):
             assert_array_equal(found.selected_, alone.selected_)
@@ -160,9 +164,9 @@ def test_two_fits_share_a_cluster_and_a_work_directory(site, store, work_dir, tm
 @pytest.mark.parametrize("opened", [os.fspath, da.from_zarr], ids=["path", "dask"])
 def test_a_rewritten_store_gives_the_answer_for_the_new_data(site, store, work_dir, opened):
     new = planted.clusters(seed=1).X
-    before = dfs.LaplacianSelector(4).fit(opened(store))
+    before = laplacian().fit(opened(store))
     write_store(store, new)
-    after = dfs.LaplacianSelector(4).fit(opened(store))
+    after = laplacian().fit(opened(store))
     assert resumed(after) == []
-    assert_allclose(after.scores_, on_threads(dfs.LaplacianSelector(4), new).scores_)
+    assert_allclose(after.scores_, on_threads(laplacian(), new).scores_)
     assert not np.allclose(after.scores_, before.scores_)

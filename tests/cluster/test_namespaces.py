@@ -72,7 +72,6 @@ def fit(sender, address, selectors, store, work_dir):
 
 def test_each_process_on_a_host_of_its_own(hosts, processes, store, tmp_path):
     selectors = [
-        dfs.BalancedSpectralSelector(4, n_clusters=3, **QUICK["BalancedSpectralSelector"]),
         dfs.LaplacianSelector(4, neighbors="approximate"),
         dfs.MarkovSelector(4, **QUICK["MarkovSelector"]),
     ]

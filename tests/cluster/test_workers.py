@@ -16,6 +16,8 @@ from tests.cluster.watching import QUICK, at_each_step, at_step, on_threads
 
 pytestmark = pytest.mark.slow
 
+STEP_OF_DEATH = {"moments": 1, "embedding": 100, "selection": 0}
+
 
 @pytest.mark.parametrize(
     ("neighbors", "saving"), [("exact", False), ("approximate", True)], ids=["plain", "work dir"]
@@ -30,7 +32,7 @@ def test_a_death_in_each_stage_changes_nothing(
     struck = set()
 
     def strike(stage, step):
-        if step == (0 if stage == "selection" else 1 if stage == "moments" else 3):
+        if step == STEP_OF_DEATH.get(stage, 3):
             site.replace_fullest_worker()
             struck.add(stage)
 
