@@ -16,15 +16,19 @@ LONGEST_LIST = 200
 
 
 def command(result: Result) -> str | None:
-    """For a POSIX shell. There is none if the input was no file, or a parameter was an object."""
-    paths, parameters = _paths(result), _chosen_parameters(result) | _labels(result, "target")
-    flat = [value for name, value in parameters.items() if name not in COLUMN_LISTS]
-    if paths is None or not all(map(_is_literal, flat)) or any(isinstance(v, list) for v in flat):
+    """For a POSIX shell. There is none if the input was no file, or a parameter fits no flag."""
+    paths, parameters = _paths(result), _chosen_parameters(result)
+    target = list(_target(result).values())
+    flat = target + [value for name, value in parameters.items() if name not in COLUMN_LISTS]
+    if paths is None or any(isinstance(value, list) or not _is_literal(value) for value in flat):
         return None
+    reading = _reading(result)
+    # The command takes the first of its --labels for y.
+    reading["labels"] = list(dict.fromkeys(target + reading.get("labels", [])))
     count = parameters.pop("n_features_to_select", None)
     words = ["dfs", "select", *paths, "--method", result.method]
     words += [] if count is None else ["-k", str(count)]
-    for name, value in (_reading(result) | parameters).items():
+    for name, value in (reading | parameters).items():
         words += _flags(name.replace("_", "-"), value)
     return shlex.join(words)
 
@@ -38,7 +42,7 @@ def python(result: Result) -> str:
         data = f"dfs.open_dataset({', '.join([repr(place), *_keywords(_reading(result))])})"
     name = "..." if selector is None else f"dfs.{selector.__name__}"
     call = f"{name}({', '.join(_keywords(_chosen_parameters(result)))})"
-    given = ", ".join(["data", *_keywords(_labels(result, "y"))])
+    given = ", ".join(["data", *_keywords(_target(result))])
     return f"import dfs\n\ndata = {data}\nselector = {call}.fit({given})"
 
 
@@ -52,8 +56,8 @@ def _reading(result: Result) -> dict[str, Any]:
     return {name: value for name, value in reading.items() if (name, value) != ("key", "")}
 
 
-def _labels(result: Result, keyword: str) -> dict[str, Any]:
-    return {keyword: result.diagnostics["labels"]} if "labels" in result.diagnostics else {}
+def _target(result: Result) -> dict[str, Any]:
+    return {"y": result.diagnostics["labels"]} if "labels" in result.diagnostics else {}
 
 
 def _selector_class(result: Result) -> Any:

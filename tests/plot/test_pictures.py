@@ -72,10 +72,12 @@ def test_picks_land_on_their_pixels(result, ax, shape, channels):
     assert ax.images[0].get_array().shape == shape[:2]
 
 
-def test_the_histogram_has_the_threshold(ax):
-    plot.similarities(dfs.MarkovSelector(3, threshold=0.4).fit(X), ax=ax)
+def test_the_histogram_is_of_the_chosen_similarity_and_has_the_threshold(ax):
+    plot.similarities(dfs.MarkovSelector(3, similarity="cosine", threshold=0.4).fit(X), ax=ax)
+    unit = X / np.linalg.norm(X, axis=0)
+    counts = np.histogram(np.abs(unit.T @ unit)[np.triu_indices(30, 1)], 50, (0, 1))[0]
     assert ax.lines[0].get_xdata()[0] == 0.4
-    assert ax.patches[0].get_data().values.sum() == pytest.approx(1)
+    assert_allclose(ax.patches[0].get_data().values, counts / counts.sum())
 
 
 def test_redundancy_has_the_top_scores_above_and_the_picks_below(result, ax):

@@ -1,6 +1,7 @@
 import json
 import warnings
 
+import dask
 import dask.array as da
 import numpy as np
 import pandas as pd
@@ -128,3 +129,19 @@ def test_a_long_selection_has_only_its_first_picks_compared(either_way, monkeypa
     assert len(result.diagnostics["stands_for"]["counts"]) == 10
     assert np.shape(result.diagnostics["redundancy"]["among_picks"]) == (40, 40)
     assert not set(result.stands_for()["column"]) & set(result.selected)
+
+
+@pytest.mark.parametrize(("selection", "passes"), [("cover", 1), ("top", 2)])
+def test_only_a_fit_without_g_reads_again_and_its_plan_says_so(selection, passes):
+    reads = []
+
+    def noted(block):
+        reads.append(len(block))
+        return block
+
+    X = da.from_array(planted.factors(), chunks=(20, -1)).map_blocks(noted, meta=np.empty((0, 0)))
+    selector = dfs.VarianceSelector(3, selection=selection)
+    assert selector.plan(X).to_frame()["passes"].sum() == passes
+    with dask.config.set(scheduler="threads"):
+        selector.fit(X)
+    assert sum(reads) == 60 * passes
