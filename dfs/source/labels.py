@@ -51,7 +51,11 @@ def label_values(values: Any, dtype: np.dtype[Any]) -> Array:
             return np.where(values.isna(), "", np.array([str(value) for value in values], TEXT))
         return values.to_numpy(dtype, **({"na_value": np.nan} if dtype.kind == "f" else {}))
     values = np.asarray(values)
-    if dtype == TEXT and values.dtype.kind != "T":
+    if values.dtype.kind == "S":
+        values = np.strings.decode(values, "utf-8")
+    elif values.dtype.kind == "O":  # such as the tuples of a stacked dimension
+        values = np.array([str(value) for value in values], TEXT)
+    elif dtype == TEXT and values.dtype.kind != "T":
         values = values.astype(str)
     return values.astype(dtype)
 

@@ -158,6 +158,8 @@ def _of_object(data: Any, reading: Reading) -> Dataset:
         return data_array_dataset(data, reading)
     if is_xarray_dataset(data):
         return variables_dataset(data, reading)
+    if hasattr(data, "to_pandas") and hasattr(data, "schema"):  # a table of Arrow or Polars
+        data = data.to_pandas()
     if is_frame(data):
         from dfs.source.tables.frames import frame_dataset  # it imports pandas
 

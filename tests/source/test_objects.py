@@ -13,7 +13,7 @@ from tests import planted
 from tests.source.formats import annotated, frame_of, names_of
 
 X = planted.documents(60, 12).X.toarray()
-SELECTORS = [dfs.BalancedSpectralSelector, dfs.LaplacianSelector, dfs.MarkovSelector]
+SELECTORS = [getattr(dfs, name) for name in dfs.__all__ if name.endswith("Selector")]
 
 
 @pytest.mark.parametrize("convert", [np.asarray, sparse.csr_matrix, sparse.csc_matrix])
@@ -69,7 +69,9 @@ def test_mean_filling_equals_a_fit_on_filled_values(selector, convert, tmp_path)
     holed = np.where(np.random.default_rng(1).random(X.shape) < 0.05, np.nan, X)
     filled = np.where(np.isnan(holed), np.nanmean(holed, axis=0), holed)
     store = dfs.convert(convert(holed), tmp_path / "holed.zarr")
-    found, expected = selector(4, nan_policy="mean").fit(store), selector(4).fit(convert(filled))
+    classes = np.arange(len(X)) % 3
+    found = selector(4, nan_policy="mean").fit(store, classes)
+    expected = selector(4).fit(convert(filled), classes)
     np.testing.assert_array_equal(found.selected_, expected.selected_)
     np.testing.assert_allclose(found.scores_, expected.scores_, atol=1e-5)
     assert found.result_.diagnostics["filled_values"] == np.isnan(holed).sum()

@@ -5,6 +5,7 @@ from decimal import Decimal
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 import dfs
@@ -78,6 +79,12 @@ def test_the_index_that_pandas_saves_is_never_a_feature(tmp_path):
         data = dfs.open_dataset(tmp_path / name)
         assert data.feature_names.tolist() == names_of(X)
         assert list(data.set_aside.values()) == ["the row index"]
+
+
+def test_an_arrow_table_keeps_its_names_and_labels(frame):
+    data = dfs.open_dataset(pa.Table.from_pandas(frame))
+    assert data.feature_names.tolist() == names_of(X)
+    assert data.label_names == ("patient", "SampleID", "Class")
 
 
 def test_equal_names_are_told_apart_as_pandas_does(tmp_path):

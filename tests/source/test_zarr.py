@@ -123,6 +123,27 @@ def test_names_come_from_whichever_column_is_the_index(tmp_path):
     assert data.feature_names.tolist() == names_of(X)
 
 
+def test_the_path_of_x_gives_the_names_that_lie_beside_it(tmp_path):
+    data = dfs.open_dataset(write_anndata(annotated(X), tmp_path / "a.zarr") / "X")
+    assert data.feature_names.tolist() == names_of(X)
+
+
+@pytest.mark.filterwarnings("ignore:Did not read zarr as consolidated")
+def test_anndata_that_was_read_lazily(tmp_path):
+    lazy = anndata.experimental.read_lazy(write_anndata(annotated(X), tmp_path / "a.zarr"))
+    store = dfs.convert(lazy, tmp_path / "b.zarr")
+    np.testing.assert_array_equal(store.X, X)
+    assert (store.feature_names[1], store.labels("kind")[1].compute()) == ("c1", "k1")
+
+
+def test_stacked_samples_and_names_in_bytes():
+    names = {"band": np.array(["é".encode(), b"b"])}
+    array = xr.DataArray(np.ones((2, 3, 2)), dims=("y", "x", "band"), coords=names)
+    data = dfs.open_dataset(array.stack(sample=("y", "x")))
+    assert data.feature_names.tolist() == ["é", "b"]
+    assert data.labels("sample").compute()[1] == "(0, 1)"
+
+
 def test_a_zero_fill_value_is_not_a_missing_value(tmp_path):
     array = xr.DataArray([[0, 1], [2, 0]], dims=("a", "b"), name="v")
     array.to_zarr(tmp_path / "a.zarr", zarr_format=2, encoding={"v": {"_FillValue": 0}})

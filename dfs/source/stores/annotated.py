@@ -56,11 +56,17 @@ def anndata_dataset(adata: Any, reading: Reading, backing: Dataset | None = None
     matrices |= {"X": adata.X, "raw/X": getattr(adata.raw, "X", None)}
     present = [path for path, matrix in matrices.items() if matrix is not None]
     path = _choose(present, reading, "This AnnData")
-    var = adata.raw.var if path == "raw/X" else adata.var
-    kept = {"obs": adata.obs, "obsm": dict(adata.obsm), "uns": dict(adata.uns), "var": var}
+    obs, var = _loaded(adata.obs), _loaded(adata.raw.var if path == "raw/X" else adata.var)
+    obsm = {name: _loaded(element) for name, element in adata.obsm.items()}
+    kept = {"obs": obs, "obsm": obsm, "uns": dict(adata.uns), "var": var}
     is_backed = backing is not None and not path.startswith("layers/")
     dataset = named(backing if backing and is_backed else array_dataset(matrices[path]), var.index)
-    return replace(dataset, _labels=Labels.of(_columns_of(adata.obs)), _annotations=kept.copy)
+    return replace(dataset, _labels=Labels.of(_columns_of(obs)), _annotations=kept.copy)
+
+
+def _loaded(element: Any) -> Any:
+    """anndata's `read_lazy` gives stand-ins for data frames."""
+    return element.to_memory() if hasattr(element, "to_memory") else element
 
 
 def _stored_path(root: Any, reading: Reading, place: Any) -> str:

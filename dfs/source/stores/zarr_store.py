@@ -20,7 +20,7 @@ from dfs.source.stores.annotated import is_anndata, zarr_anndata
 from dfs.source.stores.chunks import METADATA, StrictStore, can_list, with_chunks_checked
 from dfs.source.stores.dimensioned import PACKING, has_dimensions, is_xarray, zarr_xarray
 from dfs.source.stores.elements import arrays_of, element_dataset, is_matrix_element
-from dfs.source.stores.mark import NAMES, Mark
+from dfs.source.stores.mark import MATRIX, NAMES, Mark
 from dfs.source.stores.own import own_dataset
 
 
@@ -48,8 +48,9 @@ def open_zarr(file: File, reading: Reading) -> Dataset:
             f"{file} is not a Zarr store. If it is in another format, name that with format= "
             "(--format)."
         ) from error
-    if reading.key is None and has_dimensions(node) and is_zarr(file.parent):
-        # Its coordinates lie beside it.
+    is_part = has_dimensions(node) or (file.name == MATRIX and reading.sample_dim is None)
+    if reading.key is None and is_part and is_zarr(file.parent):
+        # Its names, labels or coordinates lie beside it.
         return open_zarr(file.parent, replace(reading, key=file.name))
     return zarr_dataset(node, reading, file)
 
