@@ -72,9 +72,8 @@ def _write_labels(group: zarr.Group, dataset: Dataset, in_turn: bool) -> list[st
 def _write_annotations(group: zarr.Group, annotations: Mapping[str, Any]) -> None:
     import anndata
 
-    overrides = {"zarr_write_format": 3, "allow_write_nullable_strings": True}
-    with anndata.settings.override(**overrides), warnings.catch_warnings():
-        # The chunks are as dfs wants them, whatever anndata's default is about to become.
+    with anndata.settings.override(allow_write_nullable_strings=True), warnings.catch_warnings():
+        # Sharded or not, the arrays are checksummed; anndata warns that its default changes.
         warnings.filterwarnings("ignore", ".*shard")
         # scanpy leaves record arrays in `uns`, which format 3 does not yet specify.
         warnings.simplefilter("ignore", UnstableSpecificationWarning)

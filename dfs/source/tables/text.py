@@ -8,6 +8,7 @@ from operator import add
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from dfs.blocks.progress import stage
 from dfs.blocks.rows import RowBlocks
@@ -38,6 +39,9 @@ from dfs.source.tables.scan import (
 
 # Parsing holds the text several times over.
 PIECES_A_BLOCK = 4
+# Before pandas 3.1 the default parser may be off in the last digit. Since then it has only one.
+PANDAS_RELEASE = tuple(map(int, pd.__version__.split(".")[:2]))
+EXACTLY = {"float_precision": "round_trip"} if PANDAS_RELEASE < (3, 1) else {}
 
 
 def open_delimited(files: Sequence[File], reading: Reading, place: File) -> Dataset:
@@ -105,10 +109,7 @@ def _read(piece: Piece, **options: Any) -> Any:
             if text.tell() != piece.position:
                 text.seek(piece.position)
             found = islice(checked_rows(lines_of(text), layout, file), piece.height)
-            # The default parser may be off in the last digit.
-            frame = parse(
-                (row for _, row in found), layout, float_precision="round_trip", **options
-            )
+            frame = parse((row for _, row in found), layout, **EXACTLY, **options)
         if len(frame) != piece.height:
             raise ValueError("the file has changed since it was opened.")
     return frame
