@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
@@ -14,21 +15,36 @@ from sklearn.cluster import MiniBatchKMeans, kmeans_plusplus
 from sklearn.linear_model import SGDClassifier
 
 from dfs.blocks.rows import RowBlocks
-from dfs.blocks.settings import MIB
-from dfs.blocks.sizing import even_bounds, rows_per_block
+from dfs.blocks.settings import MIB, current_resources
+from dfs.blocks.sizing import block_bounds
 from dfs.evaluation.judges import Truth, with_short_indices
 from dfs.evaluation.waves import Wave, Waves
-from dfs.kernels.block import squared_norms
+from dfs.kernels.block import squared_norms, stack_columns
 from dfs.kernels.draws import sample_rows
 from dfs.records import Array, Block
 
 KMEANS_RUNS = 5
 MOST_KMEANS_PASSES = 20
+INERTIA = 0.2
+"""The weight of a centre at the start of a pass, as a share of an average cluster's rows."""
 SETTLED = 1e-4
 """The mean squared move of the centres in a pass, as a share of a row's squared length."""
-SVM_PASSES = 5
-STEP = 0.1
+FEWEST_SVM_PASSES, MOST_SVM_PASSES = 5, 20
+ENOUGH_STEPS = 100_000
+"""Of gradient descent, which takes one for each row in each pass."""
+STEP = 0.3
 SAMPLE_BYTES = 32 * MIB
+
+
+_training = threading.Lock()
+
+
+class LoneClassifier(SGDClassifier):
+    """Two that train at once in a process would wipe its warning filters, which each resets."""
+
+    def partial_fit(self, X: Block, y: Array, classes: Any = None) -> LoneClassifier:
+        with _training:
+            return super().partial_fit(X, y, classes)
 
 
 class Spread:
@@ -36,10 +52,9 @@ class Spread:
 
     def __init__(self, table: RowBlocks, truth: Truth, row_bytes: float) -> None:
         n, k = table.n_rows, truth.n_classes
-        # k-means needs k rows in its first block.
-        bounds = even_bounds(n, max(rows_per_block(n, row_bytes), 4 * k))
+        bounds = block_bounds(n, row_bytes)
         self.truth, self._table = truth, table.reblock(bounds).map(with_short_indices)
-        self._waves = Waves(self._table, row_bytes, truth.seed)
+        self._waves = Waves(self._table, truth.classes, row_bytes)
         size = min(100 * k, max(2 * k, int(SAMPLE_BYTES / row_bytes)))
         self._sample = with_short_indices(self._table.take(sample_rows(n, size, truth.seed)))
         self._squared_length = float(squared_norms(self._sample).mean()) or 1.0
@@ -49,48 +64,54 @@ class Spread:
         k, seeds = self.truth.n_classes, range(self.truth.seed, self.truth.seed + KMEANS_RUNS)
         centres = [kmeans_plusplus(self._sample, k, random_state=seed)[0] for seed in seeds]
         for _ in range(MOST_KMEANS_PASSES):
-            runs = [_incremental(_kmeans_from(start)) for start in centres]
+            runs = [_kmeans_from(start, self._table.n_rows) for start in centres]
             for wave in self._waves:
-                _together([partial(run.partial_fit, self._as_dask(wave.blocks)) for run in runs])
+                X = self._as_dask(wave.blocks.map(with_short_indices), self._sample.shape[1])
+                _together([partial(run.partial_fit, X) for run in runs])
             before, centres = centres, [run.cluster_centers_ for run in runs]
             moves = np.square(np.subtract(centres, before)).sum(axis=2)
             if moves.mean() <= SETTLED * self._squared_length:
                 break
-        return self._predicted(runs)
+        return _predicted(self._table, runs)
 
     def predictions(self, folds: Sequence[int]) -> list[Array]:
         models = [_incremental(self._svm()) for _ in folds]
-        for _ in range(SVM_PASSES):
+        passes = np.clip(ENOUGH_STEPS // self._table.n_rows, FEWEST_SVM_PASSES, MOST_SVM_PASSES)
+        for _ in range(passes):
             for wave in self._waves:
                 pairs = zip(models, folds, strict=True)
                 _together([partial(self._train, model, wave, fold) for model, fold in pairs])
-        predicted = zip(self._predicted(models), folds, strict=True)
+        predicted = zip(_predicted(self._table.map(_with_ones), models), folds, strict=True)
         return [classes[self.truth.folds == fold] for classes, fold in predicted]
 
     def _svm(self) -> SGDClassifier:
         """`LinearSVC`'s penalty and loss, with a bounded slope so that no step diverges."""
-        return SGDClassifier(
+        return LoneClassifier(
             "modified_huber",
             alpha=1 / self._table.n_rows,
             learning_rate="constant",
             eta0=STEP / (1 + self._squared_length),
             average=True,
+            fit_intercept=False,  # `partial_fit` does not average it over several classes
             random_state=self.truth.seed,
         )
 
     def _train(self, model: Any, wave: Wave, fold: int) -> None:
         trained = np.flatnonzero(self.truth.folds[wave.rows] != fold)
         if len(trained):
-            X = self._as_dask(wave.blocks.subset(trained))
+            X = self._as_dask(
+                wave.blocks.subset(trained).map(_with_ones), self._sample.shape[1] + 1
+            )
             y = da.from_array(self.truth.classes[wave.rows[trained]], chunks=X.chunks[:1])
             model.partial_fit(X, y, classes=np.arange(self.truth.n_classes))
 
-    def _as_dask(self, blocks: RowBlocks) -> da.Array:
-        return blocks.map(with_short_indices).to_dask(self._sample.shape[1:], self._sample.dtype)
+    def _as_dask(self, blocks: RowBlocks, width: int) -> da.Array:
+        return blocks.to_dask((width,), self._sample.dtype)
 
-    def _predicted(self, models: list[Any]) -> list[Array]:
-        fitted = tuple(model.estimator_ for model in models)
-        return list(self._table.map(_predict, fitted).gather().T)
+
+def _with_ones(block: Block) -> Block:
+    """A column for the intercept."""
+    return with_short_indices(stack_columns([block, np.ones((block.shape[0], 1), block.dtype)]))
 
 
 def _incremental(model: Any) -> Any:
@@ -99,17 +120,23 @@ def _incremental(model: Any) -> Any:
     return Incremental(model, shuffle_blocks=False)
 
 
-def _kmeans_from(centres: Array) -> MiniBatchKMeans:
-    return MiniBatchKMeans(
-        len(centres), init=centres, n_init=1, reassignment_ratio=0, compute_labels=False
-    )
+def _kmeans_from(centres: Array, n_rows: int) -> Any:
+    """Without a weight, a centre would jump to its few rows in the first block."""
+    k = len(centres)
+    model = MiniBatchKMeans(k, init=centres, n_init=1, reassignment_ratio=0, compute_labels=False)
+    weights = np.full(k, INERTIA * n_rows / k)
+    return _incremental(model).partial_fit(centres, sample_weight=weights)
 
 
 def _together(steps: list[Callable[[], Any]]) -> None:
     """A model visits one block at a time, so only several models keep several workers busy."""
-    with ThreadPoolExecutor(len(steps)) as threads:
+    with ThreadPoolExecutor(current_resources().workers) as threads:
         for running in [threads.submit(copy_context().run, step) for step in steps]:
             running.result()
+
+
+def _predicted(table: RowBlocks, models: list[Any]) -> list[Array]:
+    return list(table.map(_predict, tuple(model.estimator_ for model in models)).gather().T)
 
 
 def _predict(block: Block, models: tuple[Any, ...]) -> Array:

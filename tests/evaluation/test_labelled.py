@@ -61,6 +61,12 @@ def test_a_selector_that_reads_labels_learns_nothing_from_the_tested_rows():
     assert curves.accuracy[0] < 0.65 < 0.75 < curves.accuracy[1]
 
 
+@pytest.fixture
+def few_passes(monkeypatch):
+    """As many as a large table gets."""
+    monkeypatch.setattr("dfs.evaluation.spread.ENOUGH_STEPS", 0)
+
+
 def overlapping_classes(n_rows):
     """Sorted by class, and too close together for any judge to be always right."""
     random, labels = np.random.default_rng(0), np.arange(n_rows) * 3 // n_rows
@@ -68,28 +74,32 @@ def overlapping_classes(n_rows):
 
 
 @pytest.mark.parametrize("room", [True, False])
-def test_waves_mix_the_classes_and_lose_no_row(room, monkeypatch):
+@pytest.mark.parametrize("n_classes", [2, 24])
+def test_waves_mix_the_classes_and_lose_no_row(room, n_classes, monkeypatch):
     monkeypatch.setattr("dfs.evaluation.waves.has_room", lambda size: room)
-    waves = Waves(RowBlocks.spread(np.arange(400), np.arange(0, 401, 20)), 8, seed=0)
-    for _ in range(2):
-        assert sorted(row for wave in waves for row in wave.rows) == list(range(400))
-    for wave in waves:
+    rows = np.arange(960)
+    classes = rows * n_classes // 960
+    waves = Waves(RowBlocks.spread(rows, np.arange(0, 961, 40)), classes, row_bytes=8)
+    first, second = list(waves), list(waves)
+    assert sorted(row for wave in first for row in wave.rows) == rows.tolist()
+    assert len(second) == 3
+    for wave in second:
         assert wave.blocks.gather().tolist() == wave.rows.tolist()
-        assert min(map(np.ptp, wave.blocks.collect())) > 280
+        assert {len(set(classes[block])) for block in wave.blocks.collect()} == {n_classes}
 
 
-def test_dask_ml_agrees_with_the_gathered_judge(stored):
+def test_dask_ml_agrees_with_the_gathered_judge(stored, few_passes):
     values, labels = overlapping_classes(3000)
     table, truth = stored(values), Truth.of(labels)
-    with dask.config.set({"dfs.block-size": 48 * 300}):
-        spread = Spread(RowBlocks.spread(table, np.array([0, 1000, 3000])), truth, 48)
+    spread = Spread(RowBlocks.spread(table, np.array([0, 1000, 3000])), truth, 48)
     gathered = Gathered(table, truth)
     assert 0.8 < accuracy(gathered) < 0.97
     assert accuracy(spread) == pytest.approx(accuracy(gathered), abs=0.01)
     assert cluster_measures(spread) == pytest.approx(cluster_measures(gathered), abs=0.01)
 
 
-def test_workers_judge_what_is_too_large_to_gather(client, monkeypatch):
+@pytest.mark.slow
+def test_workers_judge_what_is_too_large_to_gather(client, few_passes, monkeypatch):
     values, labels = overlapping_classes(1500)
     options = {"m": 2, "n_random": 1, "scale": "center"}
     expected = compare(sparse.csr_array(values), {"mine": [0, 1]}, labels, **options)
