@@ -3,9 +3,17 @@
 from functools import partial
 from typing import Any
 
+from dfs.errors import InputError
+from dfs.estimators.columns import resolve_columns, resolve_count
 from dfs.estimators.on_samples import SampleGraphSelector
 from dfs.estimators.order import Method
-from dfs.methods.bsfs import BalancedOptions, bsfs
+from dfs.graph.adjacency import Adjacency
+from dfs.graph.samples import SampleGraphOptions
+from dfs.methods.bsfs import bsfs
+from dfs.methods.bsfs_options import BalancedOptions
+from dfs.methods.cautions import caution_on_count, caution_on_data
+from dfs.methods.outcome import Outcome
+from dfs.moments.scaled import Scaled
 from dfs.plan.methods import bsfs_costs
 from dfs.source.matrix import Matrix
 
@@ -23,8 +31,9 @@ class BalancedSpectralSelector(SampleGraphSelector):
     ----------
     n_features_to_select : int or float, default 0.3
         A count, or a fraction of the columns.
-    n_clusters : int, default 10
-        K, the number of groups that you expect. Y has max(K − 1, 4) columns.
+    n_clusters : int or "auto", default 10
+        K, the number of groups that you expect. Y has max(K − 1, 4) columns. "auto" takes the
+        largest gap among the lowest 20 eigenvalues of L: a rough estimate, and at least 2.
     alpha : float, default 10
         α, the weight of smoothness over the graph.
     beta : float in (0, 1), default 0.3
@@ -35,6 +44,12 @@ class BalancedSpectralSelector(SampleGraphSelector):
         b, the weight of equal cluster sizes.
     ridge : float, default 1e-4
         ε.
+    init : {"embedding", "laplacian", "random"}, default "embedding"
+        W starts as ZᵀY; as that, with each row as long as its column's Laplacian score; or at
+        random, from `random_state`.
+    graph_updates : int, default 0
+        So many times, rebuild the graph between the rows of ZW and start again. That helps where
+        most columns are noise. The attributes are those of the last graph.
     subspace : bool or "auto", default "auto"
         Keep Y in the span of a few eigenvectors, so that no round reads X. "auto" does so above
         20,000 rows.
@@ -49,6 +64,8 @@ class BalancedSpectralSelector(SampleGraphSelector):
 
     Attributes
     ----------
+    n_clusters_ : int
+        K, as given or estimated.
     weights_ : ndarray of shape (n_features, n_components)
         W, for the scaled columns.
     eigenvalues_ : ndarray of shape (n_components,)
@@ -73,12 +90,14 @@ class BalancedSpectralSelector(SampleGraphSelector):
         self,
         n_features_to_select: int | float = 0.3,
         *,
-        n_clusters: int = 10,
+        n_clusters: int | str = 10,
         alpha: float = 10.0,
         beta: float = 0.3,
         gamma: float = 5.0,
         balance: float = 5.0,
         ridge: float = 1e-4,
+        init: str = "embedding",
+        graph_updates: int = 0,
         subspace: bool | str = "auto",
         tol: float = 1e-4,
         max_iter: int = 30,
@@ -105,6 +124,8 @@ class BalancedSpectralSelector(SampleGraphSelector):
         self.gamma = gamma
         self.balance = balance
         self.ridge = ridge
+        self.init = init
+        self.graph_updates = graph_updates
         self.subspace = subspace
         self.tol = tol
         self.max_iter = max_iter
@@ -127,5 +148,22 @@ class BalancedSpectralSelector(SampleGraphSelector):
     def _prepare(self, matrix: Matrix, seed: int) -> Method:
         options = self._options(BalancedOptions)
         options.cluster_count(matrix.n_rows)
-        score = partial(bsfs, options=options, seed=seed)
+        edges = self._options(SampleGraphOptions)
+        if options.graph_updates:
+            edges.neighbor_count(matrix.n_rows, matrix.is_sparse)
+            if edges.radius is not None or not isinstance(edges.bandwidth, str):
+                raise InputError(
+                    "graph_updates measures distances in ZW, where a radius or a numeric bandwidth "
+                    "has no meaning. Use n_neighbors, and bandwidth='local' or 'median'."
+                )
+
+        def score(data: Scaled, graph: Adjacency) -> Outcome:
+            if self.graph is None:
+                caution_on_data(data)
+            outcome = bsfs(data, graph, options, edges, seed)
+            keep = resolve_columns("keep", self.keep, matrix.feature_names)
+            n_picks = resolve_count(self.n_features_to_select, keep, data.survey.excluded)
+            caution_on_count(data, n_picks, len(outcome.attributes["eigenvalues_"]))
+            return outcome
+
         return self._on_graph(matrix, seed, score, partial(bsfs_costs, options=options))

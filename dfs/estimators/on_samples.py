@@ -1,6 +1,7 @@
 """What the selectors that work on the graph between rows share."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from dfs.blocks.progress import stage
 from dfs.estimators.base import Selector
@@ -11,6 +12,7 @@ from dfs.graph.samples import SampleGraphOptions, build_sample_graph
 from dfs.methods.outcome import Outcome
 from dfs.moments.scaled import Scaled
 from dfs.plan.graphs import GraphSize, sample_graph_size
+from dfs.plan.passes import components_cost
 from dfs.plan.shape import Cost, Shape
 from dfs.source.matrix import Matrix
 
@@ -37,4 +39,10 @@ class SampleGraphSelector(Selector):
             with stage("graph"):
                 return build_sample_graph(data, options, seed).placed()
 
-        return Method.on_graph(build, lambda shape: sample_graph_size(shape, options), score, costs)
+        def size(shape: Shape) -> GraphSize:
+            usual = sample_graph_size(shape, options)
+            if self.scale != "whiten" or options.needs_gram(shape.n) or usual.cost is None:
+                return usual
+            return replace(usual, cost=components_cost(shape, "graph").then(usual.cost))
+
+        return Method.on_graph(build, size, score, costs)

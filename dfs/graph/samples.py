@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from dfs.blocks.layout import Layout
+from dfs.blocks.reuse import reused
 from dfs.blocks.rows import RowBlocks
 from dfs.blocks.sizing import block_bounds
 from dfs.blocks.sparse import LocalRows, SparseRows, transposed
@@ -18,6 +20,7 @@ from dfs.graph.capacity import check_edges_fit
 from dfs.graph.exact import exact_search
 from dfs.graph.found import Found
 from dfs.graph.neighbors import SEARCHES, find_graph_neighbors, is_exact, points_of
+from dfs.graph.projection import Projection, whitening
 from dfs.kernels.draws import sample_rows
 from dfs.kernels.search import Wanted, count_within
 from dfs.kernels.weights import as_distances, farthest, heat_weights, positive_median, union
@@ -77,15 +80,39 @@ def check_enough_rows(n_neighbors: int, n_rows: int) -> None:
         )
 
 
-def build_sample_graph(data: Scaled, options: SampleGraphOptions, seed: int) -> Adjacency:
+def build_sample_graph(
+    data: Scaled, options: SampleGraphOptions, seed: int, basis: Array | None = None
+) -> Adjacency:
+    """The graph between the rows of Z or, given a `basis`, between those of Z · basis."""
     return resumable_graph(
-        lambda: ["samples", data.identity, options, seed], lambda: _build(data, options, seed)
+        lambda: ["samples", data.identity, options, seed, basis],
+        lambda: _build(data, options, seed, basis),
     )
 
 
-def _build(data: Scaled, options: SampleGraphOptions, seed: int) -> Adjacency:
-    if options.metric == "cosine" and not data.survey.unit:
+def _build(data: Scaled, options: SampleGraphOptions, seed: int, basis: Array | None) -> Adjacency:
+    search = replace(options, bandwidth="local", bandwidth_scale=1.0)
+    distances, layout, facts = reused(
+        "neighbours",
+        (data, search, seed, None if basis is None else basis.tobytes()),
+        lambda: _distances(data, search, seed, basis),
+    )
+    sigma = _bandwidths(distances, options, seed)
+    edges = SparseRows.of(distances.map(union, transposed(distances)))
+    del distances
+    weights = edges.blocks.map(_weighted, edges.with_halo(sigma)).hold()
+    return Adjacency(replace(edges, blocks=weights), layout, True, facts)
+
+
+def _distances(
+    data: Scaled, options: SampleGraphOptions, seed: int, basis: Array | None
+) -> tuple[RowBlocks, Layout, dict[str, Any]]:
+    cosine = options.metric == "cosine"
+    if basis is None and data.scale == "whiten":
+        basis = whitening(data, seed)
+    if basis is None and cosine and not data.survey.unit:
         data = _on_unit_rows(data, options, seed)
+    projection = None if basis is None else Projection(data, basis, cosine)
     n_present = data.n_rows - data.survey.tally.empty_rows
     if n_present < 2:
         raise InputError(
@@ -93,19 +120,14 @@ def _build(data: Scaled, options: SampleGraphOptions, seed: int) -> Adjacency:
         )
     if options.radius is None:
         k = options.neighbor_count(n_present, data.survey.matrix.is_sparse)
-        found = find_graph_neighbors(data, k, options.neighbors, seed)
-        facts: dict[str, Any] = {"n_neighbors": k, **found.facts}
+        search = projection.neighbors if projection else partial(find_graph_neighbors, data)
+        found = search(k, options.neighbors, seed)
+        facts: dict[str, Any] = {"n_neighbors": k}
     else:
-        found = _within_radius(data, options.radius, options.metric)
-        facts = {"radius": float(options.radius), **found.facts}
-    distances, layout = _distance_blocks(found)
-    del found
-    sigma = _bandwidths(distances, options, seed)
-    edges = SparseRows.of(distances.map(union, transposed(distances)))
-    del distances
-    weights = edges.blocks.map(_weighted, edges.with_halo(sigma)).hold()
-    facts["empty_rows"] = data.n_rows - n_present
-    return Adjacency(replace(edges, blocks=weights), layout, True, facts)
+        found = _within_radius(data, projection, options.radius, cosine)
+        facts = {"radius": float(options.radius)}
+    facts |= {**found.facts, "empty_rows": data.n_rows - n_present}
+    return *_distance_blocks(found), facts
 
 
 def _on_unit_rows(data: Scaled, options: SampleGraphOptions, seed: int) -> Scaled:
@@ -120,10 +142,13 @@ def _on_unit_rows(data: Scaled, options: SampleGraphOptions, seed: int) -> Scale
     )
 
 
-def _within_radius(data: Scaled, radius: float, metric: str) -> Found:
+def _within_radius(
+    data: Scaled, projection: Projection | None, radius: float, cosine: bool
+) -> Found:
     # Between unit rows, the squared distance is twice the cosine distance.
-    wanted = Wanted(data.factor, radius=math.sqrt(2 * radius) if metric == "cosine" else radius)
-    points, specimens = points_of(data), data.survey.tally.specimens
+    wanted = Wanted((projection or data).factor, radius=math.sqrt(2 * radius) if cosine else radius)
+    points = projection.points().hold() if projection else points_of(data)
+    specimens = (projection or data.survey.tally).specimens
     edges = points.reduce(count_within, specimens, wanted) * data.n_rows / len(specimens)
     check_edges_fit(edges, f"radius={radius}", "Use a smaller radius, or n_neighbors.")
     return exact_search(data, points, wanted)

@@ -35,7 +35,7 @@ def laplacian(data: Scaled, graph: Adjacency) -> Outcome:
     with stage("scores"):
         textbook = resumable("laplacian", lambda: [data.identity, graph.identity], score)["scores"]
     scores = 1 - textbook
-    merits = Merits(scores, weights=np.maximum(scores, LEAST_WEIGHT))
+    merits = Merits(scores, weights=np.maximum(scores, LEAST_WEIGHT), noise=textbook)
     return Outcome(merits, graph, attributes={"laplacian_scores_": textbook})
 
 

@@ -18,7 +18,7 @@ from dfs.records import Array
 if TYPE_CHECKING:  # it imports scikit-learn, which a worker can do without
     from dfs.source.matrix import Matrix
 
-SCALES = ("auto", "zscore", "center", "none", "l2")
+SCALES = ("auto", "zscore", "center", "none", "l2", "whiten")
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,7 +125,7 @@ def scale_matrix(
     if not np.isfinite(moments.scatter).all():
         raise InputError("X has values too large to square in float64. Rescale those columns.")
     factor = found.active.astype(np.float64)
-    if scale == "zscore":
+    if scale in ("zscore", "whiten"):  # they differ only in the graph between rows
         factor *= reciprocal(np.sqrt(moments.scatter / moments.count))
     total = float(moments.scatter @ factor**2)
     gain = float(np.sqrt(found.active.sum() / total)) if total else 1.0

@@ -3,10 +3,11 @@
 from dataclasses import replace
 
 from dfs.blocks.settings import gather_limit
-from dfs.methods.bsfs import BalancedOptions
+from dfs.graph.samples import SampleGraphOptions
+from dfs.methods.bsfs_options import BalancedOptions
 from dfs.methods.embedding import LIVE_ITERATES
 from dfs.methods.laplacian import panel_count
-from dfs.plan.graphs import GraphSize, panels_cost
+from dfs.plan.graphs import GraphSize, panels_cost, sample_graph_size
 from dfs.plan.passes import gram_among_cost, holds_gram, summing_pass
 from dfs.plan.shape import Cost, Shape
 from dfs.solver.irls import WORKING_SET
@@ -45,7 +46,14 @@ def bsfs_costs(shape: Shape, graph: GraphSize, options: BalancedOptions) -> list
         not holds_gram(shape)
     )
     cost = cost.beside(client=40 * shape.d * count)
-    return [embedding, replace(cost, passes=each_round or 1, each_round=each_round > 0)]
+    stages = [embedding, replace(cost, passes=each_round or 1, each_round=each_round > 0)]
+    if options.init == "laplacian":
+        stages = [*laplacian_costs(shape, graph), *stages]
+    # An update's search is on the few columns of ZW, which one pass gives.
+    narrow = replace(shape, d=count, row_bytes=float(count * shape.itemsize))
+    search, *later = sample_graph_size(narrow, SampleGraphOptions()).with_later(*stages)
+    update = replace(search.then(summing_pass(shape, "graph", 0)), passes=1)
+    return stages + [update, *later] * options.graph_updates
 
 
 def _touched_rows(shape: Shape) -> float:

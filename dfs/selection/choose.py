@@ -13,18 +13,20 @@ from dfs.moments.gram import correlation_among, gram_among
 from dfs.moments.scaled import Scaled
 from dfs.parameters import check_choice, check_number
 from dfs.records import Array
-from dfs.selection.cover import Columns, Embedding, cover
+from dfs.selection.cover import Columns, Embedding, Goal, Surplus, cover
 from dfs.selection.ranking import rank_order
 from dfs.selection.threshold import below_redundancy
 
+RULES = ("cover", "plain_cover", "top", "threshold")
 POOL = 8192
 MOST_GREEDY_PICKS = 2000
 LARGEST_FLOAT64_POOL = 5000
+LEAST_RIDGE, PLAIN_RIDGE = 0.05, 1.0
 
 
 @dataclass(frozen=True, eq=False)
 class Merits:
-    """What a method thinks of the columns. `cover` needs `weights` or a `target`."""
+    """What a method thinks of the columns. `cover` needs `weights`, a `target` or both."""
 
     scores: Array
     weights: Array | None = None
@@ -33,6 +35,8 @@ class Merits:
     """ZᵀY, for an embedding Y that is to be explained."""
     tiebreak: Array | None = None
     """Orders the columns whose score is 0."""
+    noise: Array | None = None
+    """The share of each column that is noise, if the method can tell. It is the column's ridge."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +47,7 @@ class Request:
     max_redundancy: float
 
     def __post_init__(self) -> None:
-        check_choice("selection", self.selection, ("cover", "top", "threshold"))
+        check_choice("selection", self.selection, RULES)
         check_number("max_redundancy", self.max_redundancy, "[0, 1]")
 
 
@@ -92,10 +96,13 @@ def _pick_from_pool(data: Scaled, merits: Merits, request: Request, ranked: Arra
         )
         return pool[below_redundancy(correlation, order, count, kept, request.max_redundancy)]
     gram = gram_among(data, pool, dtype)
-    goal = (
-        Columns(gram, np.asarray(merits.weights)[pool])
-        if merits.target is None
-        else Embedding(merits.target[pool])
-    )
+    plain = request.selection == "plain_cover"
+    ridges = np.full(len(pool), PLAIN_RIDGE)
+    if merits.noise is not None and not plain:
+        ridges = np.clip(merits.noise[pool], LEAST_RIDGE, PLAIN_RIDGE)
+    goals: list[Goal] = [] if merits.target is None else [Embedding(merits.target[pool])]
+    if merits.weights is not None:
+        weights = merits.weights[pool]
+        goals += [Columns(gram, weights), Surplus(weights, data.tolerance)]
     count = max(len(kept), min(count, MOST_GREEDY_PICKS))
-    return pool[cover(gram, goal, count, kept, data.tolerance)]
+    return pool[cover(gram, ridges, goals[:1] if plain else goals, count, kept, data.tolerance)]

@@ -1,7 +1,8 @@
 """Greedy forward selection: each pick explains the most of what earlier picks left.
 
-The residual Gram matrix C starts as G, and a pick j makes it C − C_j·C_jᵀ / (C_jj + λ). It is never
-formed: it is G − FᵀF, for a Cholesky factor F that grows by one row with each pick.
+The residual Gram matrix C starts as G, and a pick j makes it C − C_j·C_jᵀ / (C_jj + λ_j). It is
+never formed: it is G − FᵀF, for a Cholesky factor F that grows by one row with each pick. The ridge
+λ_j says how little column j is trusted: the larger it is, the more of j is left to explain again.
 """
 
 from __future__ import annotations
@@ -15,16 +16,19 @@ from dfs.kernels.block import reciprocal
 from dfs.records import Array
 from dfs.selection.ranking import first_best
 
-RIDGE = 1.0
 COPY = 0.999
 ROUNDING = 1e-12
 
 
 class Residual:
-    def __init__(self, gram: Array, most_picks: int) -> None:
-        self._gram, self._rows = gram, np.empty((most_picks, len(gram)))
+    def __init__(self, gram: Array, ridges: Array, most_picks: int) -> None:
+        self._gram, self._ridges, self._rows = gram, ridges, np.empty((most_picks, len(gram)))
         self._factor = self._rows[:0]
         self.diagonal = np.diag(gram).astype(np.float64)
+
+    @property
+    def pivots(self) -> Array:
+        return self.diagonal + self._ridges
 
     def times(self, vector: Array) -> Array:
         whole = self._gram @ vector.astype(self._gram.dtype, copy=False)
@@ -32,7 +36,7 @@ class Residual:
 
     def next_row(self, pick: int) -> Array:
         column = self._gram[pick] - self._factor[:, pick] @ self._factor
-        return column / np.sqrt(self.diagonal[pick] + RIDGE)
+        return column / np.sqrt(self.pivots[pick])
 
     def remove(self, row: Array) -> None:
         self._factor = self._rows[: len(self._factor) + 1]
@@ -58,7 +62,7 @@ class Embedding:
         return np.einsum("ij,ij->i", self._target, self._target)
 
     def remove(self, pick: int, row: Array, residual: Residual) -> None:
-        self._target -= np.outer(row, self._target[pick] / np.sqrt(residual.diagonal[pick] + RIDGE))
+        self._target -= np.outer(row, self._target[pick] / np.sqrt(residual.pivots[pick]))
 
 
 class Columns:
@@ -82,9 +86,33 @@ class Columns:
         self._totals += row * (row * (weighted @ row) - 2 * residual.times(weighted))
 
 
-def cover(gram: Array, goal: Goal, count: int, kept: Sequence[int], tolerance: float) -> list[int]:
+class Surplus:
+    """Explain a column's own variance, as far as it is above the mean of 1: u_j·(C_jj − 1)².
+
+    A frequent word is worth having even if no other goes with it. Z-scores have no surplus.
+    """
+
+    def __init__(self, weights: Array, tolerance: float) -> None:
+        self._weights, self._tolerance = weights, tolerance
+
+    def gains(self, residual: Residual) -> Array:
+        surplus = residual.diagonal - 1
+        return np.where(surplus > self._tolerance, self._weights * surplus**2, 0)
+
+    def remove(self, pick: int, row: Array, residual: Residual) -> None:
+        """The residual's diagonal holds all there is to know."""
+
+
+def cover(
+    gram: Array,
+    ridges: Array,
+    goals: Sequence[Goal],
+    count: int,
+    kept: Sequence[int],
+    tolerance: float,
+) -> list[int]:
     """`count` places of `gram` in the order picked, starting with those `kept`."""
-    residual, picks = Residual(gram, count), []
+    residual, picks = Residual(gram, ridges, count), []
     inverse_length = reciprocal(np.sqrt(residual.diagonal))
     free, original = np.ones((2, len(gram)), bool)
     for turn in range(count):
@@ -93,10 +121,11 @@ def cover(gram: Array, goal: Goal, count: int, kept: Sequence[int], tolerance: f
         else:
             # The ridge leaves a copy something to gain, so copies wait until all else is taken.
             allowed = free & original if (free & original).any() else free
-            gains = goal.gains(residual) / (residual.diagonal + RIDGE)
+            gains = sum(goal.gains(residual) for goal in goals) / residual.pivots
             pick = first_best(np.where(allowed, gains, -np.inf), tolerance)
         row = residual.next_row(pick)
-        goal.remove(pick, row, residual)
+        for goal in goals:
+            goal.remove(pick, row, residual)
         residual.remove(row)
         free[pick] = False
         original &= np.abs(gram[pick]) * inverse_length * inverse_length[pick] <= COPY

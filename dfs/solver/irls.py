@@ -39,12 +39,21 @@ def row_norms(matrix: Array) -> Array:
 class SparseRegression:
     """W, which is non-zero only on a working set of rows. No step raises the cost."""
 
-    def __init__(self, design: Design, target: Array, penalty: float, ridge: float) -> None:
+    def __init__(
+        self,
+        design: Design,
+        target: Array,
+        penalty: float,
+        ridge: float,
+        start: Array | None = None,
+    ) -> None:
+        """W starts as B unless it is given, since IRLS could not leave a start at zero."""
         self._design, self._penalty, self._ridge = design, penalty, ridge
-        norms = row_norms(target)
-        hopeful = np.flatnonzero(2 * norms > HOPEFUL * penalty)
-        self._support = np.sort(_largest(norms, hopeful, WORKING_SET))
-        self._rows = target[self._support]
+        if start is None:
+            start = target * (2 * row_norms(target) > HOPEFUL * penalty)[:, None]
+        norms = row_norms(start)
+        self._support = np.sort(_largest(norms, np.flatnonzero(norms), WORKING_SET))
+        self._rows = start[self._support]
         self._gram = design.gram_among(self._support)
         self._fitted: Array | None = None
 

@@ -15,7 +15,7 @@ def test_from_values_to_picks(everywhere, stored):
     assert_allclose(fitted.laplacian_scores_, scores)
     assert_allclose(fitted.scores_, 1 - scores)
     Z, weights = columns.design(X, "zscore"), np.maximum(1 - scores, 1e-6)
-    assert list(fitted.selected_) == selection.cover(Z, 5, weights=weights)
+    assert list(fitted.selected_) == selection.cover(Z, 5, weights=weights, noise=1 - weights)
 
 
 def test_an_own_graph_keeps_its_loops_and_isolated_nodes(placement, stored):

@@ -17,7 +17,8 @@ def test_the_graph_and_the_picks_see_the_scaled_matrix(placement, stored, scale)
     expected = graphs.sample_graph(columns.scaled(X, scale), 5)
     assert_allclose(fitted.graph_.to_scipy().toarray(), expected, atol=1e-9)
     weights = np.maximum(fitted.scores_, 1e-6)
-    assert list(fitted.selected_) == selection.cover(columns.design(X, scale), 6, weights=weights)
+    expected = selection.cover(columns.design(X, scale), 6, weights=weights, noise=1 - weights)
+    assert list(fitted.selected_) == expected
 
 
 def test_auto_is_zscore_for_dense_input_and_l2_for_sparse(make_selector, stored):

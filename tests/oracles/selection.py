@@ -16,20 +16,22 @@ def threshold(scores, correlation, count, max_redundancy, keep=()):
     return (picks + [column for column in ranked if column not in picks])[:count]
 
 
-def cover(Z, count, *, weights=None, embedding=None, keep=()):
-    """Explain an `embedding`, or else the other columns by their `weights`."""
-    C, picks = Z.T @ Z, []
+def cover(Z, count, *, weights=None, embedding=None, keep=(), noise=1.0, surplus=True):
+    """Explain an `embedding`, the other columns by their `weights`, or both."""
+    C, picks, ridges = Z.T @ Z, [], np.clip(noise * np.ones(Z.shape[1]), 0.05, 1)
     B = None if embedding is None else Z.T @ embedding
     copies = np.abs(np.corrcoef(Z.T)) > 0.999
     for turn in range(count):
-        off_diagonal = C - np.diag(np.diag(C))
-        explained = weights @ off_diagonal**2 if B is None else np.square(B).sum(axis=1)
-        gains = explained / (np.diag(C) + 1)
+        explained = 0 if B is None else np.square(B).sum(axis=1)
+        if weights is not None:
+            own = np.maximum(np.diag(C) - 1, 0) * surplus
+            explained = explained + weights @ (C - np.diag(np.diag(C) - own)) ** 2
+        gains = explained / (np.diag(C) + ridges)
         free = [column for column in range(len(C)) if column not in picks]
         originals = [column for column in free if not copies[column, picks].any()]
         j = keep[turn] if turn < len(keep) else max(originals or free, key=gains.__getitem__)
         if B is not None:
-            B = B - np.outer(C[j], B[j]) / (C[j, j] + 1)
-        C = C - np.outer(C[j], C[j]) / (C[j, j] + 1)
+            B = B - np.outer(C[j], B[j]) / (C[j, j] + ridges[j])
+        C = C - np.outer(C[j], C[j]) / (C[j, j] + ridges[j])
         picks.append(j)
     return picks

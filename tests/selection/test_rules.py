@@ -11,17 +11,47 @@ from tests.oracles import columns, selection
 X = planted.factors(80, 20, n_factors=4)
 
 
-def goal_of(fitted):
+def plain_goal_of(fitted):
     if isinstance(fitted, dfs.BalancedSpectralSelector):
         return {"embedding": np.asarray(fitted.embedding_)}
-    return {"weights": np.maximum(fitted.scores_, 1e-6)}
+    return {"weights": np.maximum(fitted.scores_, 1e-6), "surplus": False}
 
 
-@pytest.mark.parametrize("keep", [[], [17, 2]], ids=str)
-def test_cover(make_selector, stored, keep):
-    fitted = make_selector(20, keep=keep, scale="zscore").fit(stored(X))
-    Z = columns.design(X, "zscore")
-    assert list(fitted.selected_) == selection.cover(Z, 20, keep=keep, **goal_of(fitted))
+def goal_of(fitted, Z):
+    if isinstance(fitted, dfs.BalancedSpectralSelector):
+        Y, lengths = np.asarray(fitted.embedding_), np.square(Z).sum(axis=0)
+        signal = np.square(Y @ Y.T @ Z).sum(axis=0) / lengths
+        weights = signal + signal.mean()
+        weights *= Y.shape[1] / (weights @ lengths)
+        return {"embedding": Y, "weights": weights, "noise": 1 - signal}
+    return {
+        "weights": np.maximum(fitted.scores_, 1e-6),
+        "noise": getattr(fitted, "laplacian_scores_", 1.0),
+    }
+
+
+@pytest.mark.parametrize(("scale", "keep"), [("zscore", []), ("center", []), ("l2", [17, 2])])
+def test_cover(make_selector, stored, scale, keep):
+    fitted = make_selector(20, keep=keep, scale=scale).fit(stored(X))
+    Z = columns.design(X, scale)
+    assert list(fitted.selected_) == selection.cover(Z, 20, keep=keep, **goal_of(fitted, Z))
+
+
+def test_plain_cover(make_selector):
+    fitted = make_selector(20, selection="plain_cover", scale="center").fit(X)
+    expected = selection.cover(columns.design(X, "center"), 20, **plain_goal_of(fitted))
+    assert list(fitted.selected_) == expected
+    assert expected != list(make_selector(20, scale="center").fit(X).selected_)
+
+
+def test_cover_values_a_wide_column_that_no_other_goes_with():
+    loner = np.c_[X, 8 * np.random.default_rng(0).standard_normal(len(X))]
+    picks = {
+        rule: dfs.MarkovSelector(3, scale="center", selection=rule).fit(loner).selected_
+        for rule in ("cover", "plain_cover")
+    }
+    assert 20 in picks["cover"]
+    assert 20 not in picks["plain_cover"]
 
 
 def test_top(make_selector):
