@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from sklearn.feature_selection import VarianceThreshold
@@ -30,8 +30,8 @@ def highest_variance(X: Block, count: int, n_clusters: int) -> Array:
     return np.argsort(-VarianceThreshold().fit(X).variances_, kind="stable")[:count]
 
 
-def selected_by(method: str, selection: str, X: Block, count: int, n_clusters: int) -> Array:
-    parameters = {"n_features_to_select": count, "n_clusters": n_clusters, "selection": selection}
+def selected_by(method: str, X: Block, count: int, n_clusters: int, **options: Any) -> Array:
+    parameters = {"n_features_to_select": count, "n_clusters": n_clusters, **options}
     return make_selector(method, **parameters).fit(X).selected_
 
 
@@ -45,7 +45,10 @@ SCIKIT_FEATURE: dict[str, Contender] = {
     "scikit-feature MCFS": skfeature_mcfs,
 }
 SELECTORS: dict[str, Contender] = {
-    f"{method}, {selection}": partial(selected_by, method, selection)
-    for method in ("markov", "laplacian", "bsfs")
-    for selection in ("top", "cover")
+    **{method: partial(selected_by, method) for method in ("spec", "mcfs", "udfs", "ndfs")},
+    **{
+        f"{method}, {selection}": partial(selected_by, method, selection=selection)
+        for method in ("markov", "laplacian", "bsfs")
+        for selection in ("top", "plain_cover", "cover")
+    },
 }

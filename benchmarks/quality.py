@@ -13,6 +13,7 @@ from benchmarks.contenders import BASELINES, SCIKIT_FEATURE, SELECTORS, Contende
 from benchmarks.data import add_fashion_argument, existing_folder, load_fashion, load_mat
 from benchmarks.judging import judge_dense, judge_text
 from benchmarks.tables import print_header, print_row
+from dfs.errors import InputError, SelectionWarning
 from dfs.records import Array, Block
 
 Sets: TypeAlias = dict[str, tuple[Block, Array]]
@@ -36,10 +37,14 @@ def measure(contender: Contender, sets: Sets, count: int, judge: Judge) -> Array
     """A row of figures for each set."""
     figures = []
     for X, labels in sets.values():
-        draws = np.atleast_2d(contender(X, count, len(np.unique(labels))))
+        try:
+            draws = np.atleast_2d(contender(X, count, len(np.unique(labels))))
+        except InputError:  # UDFS refuses the widest set
+            figures.append(np.full(1, np.nan))
+            continue
         with threadpool_limits(1):  # on data this small, threads cost more than they give
             figures.append(np.mean([judge(X[:, columns], labels) for columns in draws], axis=0))
-    return np.array(figures)
+    return np.array(np.broadcast_arrays(*figures))
 
 
 def print_dense_table(contenders: dict[str, Contender], sets: Sets) -> None:
@@ -69,7 +74,7 @@ def print_text_table(contenders: dict[str, Contender], sets: Sets) -> None:
 
 
 def _cell(figures: Iterable[float]) -> str:
-    return " / ".join(f"{figure:.1f}" for figure in figures)
+    return " / ".join("refused" if np.isnan(figure) else f"{figure:.1f}" for figure in figures)
 
 
 def _verdict(target: str, reached: Array) -> str:
@@ -89,6 +94,7 @@ def _parse_arguments() -> Namespace:
     parser.add_argument("folder", type=existing_folder, help="with scikit-feature's .mat files")
     add_fashion_argument(parser)
     parser.add_argument("--sets", nargs="+", choices=names, default=names, help="only these")
+    parser.add_argument("--without", nargs="+", choices=SELECTORS, default=(), metavar="ROW")
     parser.add_argument("--no-baselines", action="store_true", help="they take most of the time")
     parser.add_argument("--scikit-feature", action="store_true", help="add its selectors")
     return parser.parse_args()
@@ -97,6 +103,8 @@ def _parse_arguments() -> Namespace:
 def main() -> None:
     arguments = _parse_arguments()
     warnings.filterwarnings("ignore", "The least populated class")  # lymphoma has classes of two
+    warnings.simplefilter("ignore", SelectionWarning)  # and far fewer rows than columns
+    selectors = {name: row for name, row in SELECTORS.items() if name not in arguments.without}
     baselines = {} if arguments.no_baselines else BASELINES
     peers = SCIKIT_FEATURE if arguments.scikit_feature else {}
     dense, text = (
@@ -104,9 +112,9 @@ def main() -> None:
         for names in (DENSE_SETS, TEXT_SETS)
     )
     if dense:
-        print_dense_table(baselines | peers | SELECTORS, dense)
+        print_dense_table(baselines | peers | selectors, dense)
     if text:
-        print_text_table(baselines | SELECTORS, text)
+        print_text_table(baselines | selectors, text)
 
 
 if __name__ == "__main__":

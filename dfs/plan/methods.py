@@ -53,7 +53,9 @@ def bsfs_costs(shape: Shape, graph: GraphSize, options: BalancedOptions) -> list
     narrow = replace(shape, d=count, row_bytes=float(count * shape.itemsize))
     search, *later = sample_graph_size(narrow, SampleGraphOptions()).with_later(*stages)
     update = replace(search.then(summing_pass(shape, "graph", 0)), passes=1)
-    return stages + [update, *later] * options.graph_updates
+    updates = range(1, options.graph_updates + 1)
+    again = [replace(c, stage=f"{c.stage}, update {i}") for i in updates for c in (update, *later)]
+    return stages + again
 
 
 def _touched_rows(shape: Shape) -> float:

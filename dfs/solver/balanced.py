@@ -40,7 +40,10 @@ def cluster_cost(sums: Array, counts: Array, balance: float) -> float:
 def cluster_prices(sample: Array, means: Array, weight: float) -> Array:
     """The fixed point of price_k = weight · ln(K·p_k), where rows go to the cheapest cluster."""
     costs, prices = centre_costs(sample, means), np.zeros(len(means))
+    damping, step = np.full(len(means), PRICE_DAMPING), prices.copy()
     for _ in range(PRICE_ROUNDS if weight else 0):
         counts = np.maximum(np.bincount((costs + prices).argmin(axis=1), minlength=len(means)), 1)
-        prices += PRICE_DAMPING * (weight * np.log(len(means) * counts / len(sample)) - prices)
+        earlier, step = step, weight * np.log(len(means) * counts / len(sample)) - prices
+        damping[step * earlier < 0] /= 2  # under a large weight, prices would swing for ever
+        prices += damping * step
     return prices

@@ -102,12 +102,17 @@ def test_it_finds_planted_clusters_and_a_column_for_each(make, subspace):
     assert adjusted_rand_score(labels, fitted.labels_) > 0.95
 
 
-def test_balance_evens_out_the_clusters():
+@pytest.mark.parametrize("seed", range(3))
+def test_balance_evens_out_the_clusters_that_a_long_tail_leaves_small(seed):
+    random = np.random.default_rng(seed)
+    skewed = random.lognormal(size=(400, 3)) @ random.random((3, 12))
+    skewed += 0.3 * random.standard_normal(skewed.shape)
+
     def spread(balance):
-        fitted = dfs.BalancedSpectralSelector(5, n_clusters=5, balance=balance).fit(X)
+        fitted = dfs.BalancedSpectralSelector(4, n_clusters=5, balance=balance).fit(skewed)
         return np.bincount(fitted.labels_, minlength=5).std()
 
-    assert spread(5) < spread(0)
+    assert spread(50) < spread(5) < spread(0)
 
 
 def test_running_out_of_rounds_warns():

@@ -69,13 +69,13 @@ def test_an_update_builds_the_graph_on_the_predictions_and_starts_again(placemen
 
 
 def test_updates_recover_clusters_that_noise_hid():
-    data, labels, informative = planted.clusters(150, 400, 5, 5)
+    data, labels, informative = planted.clusters(150, 120, 10, 5)
     before, after = (
-        dfs.BalancedSpectralSelector(5, n_clusters=5, graph_updates=updates).fit(data)
+        dfs.BalancedSpectralSelector(10, n_clusters=5, graph_updates=updates).fit(data)
         for updates in (0, 3)
     )
-    gain = adjusted_rand_score(labels, after.labels_) - adjusted_rand_score(labels, before.labels_)
-    assert gain > 0.15
+    assert adjusted_rand_score(labels, before.labels_) < 0.5
+    assert adjusted_rand_score(labels, after.labels_) > 0.95
     assert sorted(after.selected_) == list(informative)
 
 
