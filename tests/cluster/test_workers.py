@@ -16,7 +16,7 @@ from tests.cluster.watching import QUICK, at_each_step, at_step, on_threads
 
 pytestmark = pytest.mark.slow
 
-STEP_OF_DEATH = {"moments": 1, "embedding": 100, "selection": 0}
+STEP_OF_DEATH = {"moments": 1, "embedding": 40, "selection": 0}
 
 
 @pytest.mark.parametrize(
