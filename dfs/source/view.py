@@ -49,7 +49,7 @@ def as_html(data: Dataset) -> str:
 
 def _density(data: Dataset) -> str:
     if not sparse.issparse(data.X._meta):
-        return f"dense, {format_bytes(data.X.nbytes)}"
+        return f"dense, {format_bytes(int(data.X.nbytes))}"
     if data._nnz is None:
         return "sparse"
     return f"sparse with {data._nnz:,} stored values ({100 * data._nnz / data.X.size:.2g}%)"

@@ -72,7 +72,12 @@ def _write_labels(group: zarr.Group, dataset: Dataset, in_turn: bool) -> list[st
 def _write_annotations(group: zarr.Group, annotations: Mapping[str, Any]) -> None:
     import anndata
 
-    with anndata.settings.override(allow_write_nullable_strings=True), warnings.catch_warnings():
+    with (
+        anndata.settings.override(allow_write_nullable_strings=True),
+        # anndata reopens each array to fill it, and so loses the array's own setting.
+        zarr.config.set({"array.write_empty_chunks": True}),
+        warnings.catch_warnings(),
+    ):
         # Sharded or not, the arrays are checksummed; anndata warns that its default changes.
         warnings.filterwarnings("ignore", ".*shard")
         # scanpy leaves record arrays in `uns`, which format 3 does not yet specify.

@@ -96,6 +96,7 @@ def test_apply_refuses_other_columns(tmp_path):
 @pytest.mark.parametrize("name", ["in.zarr", "in.h5ad", None])
 def test_anndata_in_gives_anndata_out(convert, name, tmp_path):
     adata = annotated(convert(X))
+    adata.obs["is_doublet"] = False  # Zarr would by default omit its chunk
     adata.obsm["X_umap"], adata.uns["about"] = X[:, :2], {"tissue": "liver", "batches": 2}
     adata.uns["ranked"] = np.rec.fromarrays([["a", "b"], [1.0, 2.0]], names="gene,score")
     given = adata if name is None else write_anndata(adata, tmp_path / name)
@@ -105,6 +106,7 @@ def test_anndata_in_gives_anndata_out(convert, name, tmp_path):
     np.testing.assert_array_equal(values_of(store), X[:, support])
     np.testing.assert_array_equal(written.to_df(), X[:, support])
     pd.testing.assert_frame_equal(written.obs, adata.obs)
+    assert not store.labels("is_doublet").compute().any()
     pd.testing.assert_frame_equal(written.var, adata.var[support])
     np.testing.assert_array_equal(written.obsm["X_umap"], X[:, :2])
     assert written.uns["about"] == adata.uns["about"]
