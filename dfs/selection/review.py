@@ -77,7 +77,7 @@ def _reached_by_chance(n_pairs: int, n_rows: int) -> float:
 def _nearly_constant(data: Scaled, picks: Array) -> Array:
     """Those in which only a few rows differ from the rest, or all differ only by rounding."""
     picks, tally = picks[data.survey.active[picks]], data.survey.tally
-    span = (tally.moments.high - tally.moments.low)[picks]
+    span = np.subtract(tally.moments.high, tally.moments.low, dtype=np.float64)[picks]
     few = FEW_DENSE_SHARE * data.n_rows
     if data.survey.matrix.is_sparse:  # where most columns are zero in most rows
         few = min(few, FEW_SPARSE_ROWS)
