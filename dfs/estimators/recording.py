@@ -3,6 +3,7 @@
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from importlib.metadata import version
 from typing import Any
@@ -27,6 +28,18 @@ EMBEDDED_ROWS = 1000
 LISTED_FILES = 100
 LISTED_WARNINGS = 50
 
+_wanted: ContextVar[bool] = ContextVar("diagnostics", default=True)
+
+
+@contextmanager
+def without_diagnostics() -> Iterator[None]:
+    """For fits of which only the picks are kept. Diagnostics can cost a pass."""
+    token = _wanted.set(False)
+    try:
+        yield
+    finally:
+        _wanted.reset(token)
+
 
 @contextmanager
 def listening() -> Iterator[None]:
@@ -42,6 +55,8 @@ def diagnose(
     order: Order, data: Scaled, outcome: Outcome, picks: Array, y: Any, resumed: list[str]
 ) -> dict[str, Any]:
     """A result's diagnostics. A key is left out where the fit has nothing of its kind."""
+    if not _wanted.get():
+        return {}
     found = {
         "scale": data.scale,
         "constant_columns": np.flatnonzero(data.survey.constant).tolist(),

@@ -11,6 +11,7 @@ from sklearn.utils import get_tags
 from dfs.errors import InputError
 from dfs.estimators.base import Selector
 from dfs.estimators.on_samples import SampleGraphSelector
+from dfs.estimators.recording import without_diagnostics
 from dfs.records import Array
 from dfs.source.dataset import Dataset, dataset_of, named
 from dfs.source.matrix import Matrix, as_matrix
@@ -58,7 +59,8 @@ class Subject:
     def picks(self, selector: Selector) -> Array:
         """The columns that a copy of the selector picks, in order."""
         labels = self.labels if reads_labels(selector) else None
-        return clone(selector).fit(self.dataset, labels).selected_
+        with without_diagnostics():
+            return clone(selector).fit(self.dataset, labels).selected_
 
 
 def changed(selector: Selector, **parameters: Any) -> Selector:

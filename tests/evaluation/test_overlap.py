@@ -63,7 +63,7 @@ def test_a_sweep_of_thresholds_reads_no_more_than_one_fit(tmp_path_factory, wide
     (once, one_fit), (often, swept) = (watched(tmp_path_factory.mktemp("log")) for _ in range(2))
     selector.fit(once)
     assert len(sweep(often, selector, "threshold")) == 6
-    assert swept.passes() == one_fit.passes()
+    assert 1 <= swept.passes() <= one_fit.passes()
 
 
 def test_a_sweep_of_bandwidths_reads_once_for_moments_and_once_for_neighbours(placement, tmp_path):
