@@ -19,7 +19,7 @@ PIXELS = SIDE * SIDE
 DECOYS_A_PIXEL = 7
 PICKS = 16
 RANDOM_DRAWS = 5
-# Pixels share a unit, so they are centred and not z-scored.
+# Pixels share a unit, so they are only centred. Z-scores would blow up the rarely inked ones.
 PARAMETERS = {"n_features_to_select": PICKS, "n_clusters": 10, "scale": "center"}
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import xlogy
 
-from dfs.kernels.block import unit_rows
+from dfs.kernels.block import squared_norms, unit_rows
 from dfs.kernels.kmeans import centre_costs, lloyd, nearest_centre, spread_centres
 from dfs.records import Array
 
@@ -40,10 +40,14 @@ def cluster_cost(sums: Array, counts: Array, balance: float) -> float:
 def cluster_prices(sample: Array, means: Array, weight: float) -> Array:
     """The fixed point of price_k = weight · ln(K·p_k), where rows go to the cheapest cluster."""
     costs, prices = centre_costs(sample, means), np.zeros(len(means))
-    damping, step = np.full(len(means), PRICE_DAMPING), prices.copy()
-    for _ in range(PRICE_ROUNDS if weight else 0):
+    if not weight:
+        return prices
+    # A step far beyond the distances between rows would only empty one cluster into another.
+    reach = 2 * squared_norms(sample).mean() / weight
+    damping, step = np.full(len(means), PRICE_DAMPING * min(1, reach)), prices.copy()
+    for _ in range(PRICE_ROUNDS):
         counts = np.maximum(np.bincount((costs + prices).argmin(axis=1), minlength=len(means)), 1)
         earlier, step = step, weight * np.log(len(means) * counts / len(sample)) - prices
-        damping[step * earlier < 0] /= 2  # under a large weight, prices would swing for ever
+        damping[step * earlier < 0] /= 2  # or a price could swing for ever
         prices += damping * step
     return prices

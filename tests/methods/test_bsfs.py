@@ -112,7 +112,7 @@ def test_balance_evens_out_the_clusters_that_a_long_tail_leaves_small(seed):
         fitted = dfs.BalancedSpectralSelector(4, n_clusters=5, balance=balance).fit(skewed)
         return np.bincount(fitted.labels_, minlength=5).std()
 
-    assert max(spread(5), spread(50)) < spread(0)
+    assert max(spread(50), spread(500)) < spread(5) < spread(0)
 
 
 def test_running_out_of_rounds_warns():
