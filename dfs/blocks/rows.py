@@ -13,6 +13,7 @@ import dask.array as da
 import numpy as np
 from dask.task_spec import Alias
 
+from dfs.blocks.job import job
 from dfs.blocks.running import compute, hold
 from dfs.blocks.tasks import (
     Part,
@@ -89,8 +90,13 @@ class RowBlocks:
 
     def reduce(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """Add up the function's results over the blocks. Tuples are added item by item."""
-        partials = self.map(function, *arguments).partial_sums()
-        return compute([add_up(partials)], watch=partials)[0]
+        with job():
+            return compute([self.map(function, *arguments).total()])[0]
+
+    def total(self) -> Part:
+        """The sum of the blocks, held where it was made."""
+        partials = self.partial_sums()
+        return hold([add_up(partials)], watch=partials)[0]
 
     def partial_sums(self) -> list[Part]:
         """A few long tasks, each the sum of a run of blocks."""

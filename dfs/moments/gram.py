@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import math
 from itertools import combinations_with_replacement, pairwise
+from operator import getitem
 from typing import Any
 
 import numpy as np
 
 from dfs.blocks.panels import column_panels
 from dfs.blocks.rows import add_up
+from dfs.blocks.running import compute
 from dfs.blocks.settings import Resources, current_resources
 from dfs.blocks.sizing import even_bounds, merged_bounds
 from dfs.blocks.tasks import Part, call
@@ -19,6 +21,8 @@ from dfs.moments.scaled import Scaled
 from dfs.records import Array
 
 TILE_COLUMNS = 2048
+STRIPE_ROWS = 512
+"""Of a tile, fetched at once: on its way here, a value is in memory several times."""
 
 
 class GramTiles:
@@ -54,8 +58,13 @@ def gram_among(data: Scaled, columns: Array, dtype: Any = np.float64) -> Array:
         narrow = narrow.hold()
     gram, offset = np.empty((len(columns), len(columns)), dtype), data.offset[columns]
     for left, right in combinations_with_replacement(places, 2):
-        products = narrow.reduce(panel_cross, left, right)
-        gram[left, right] = gram_tile(products, offset[left], offset[right], data.n_rows)
+        products = narrow.map(panel_cross, left, right).total()
+        for span in pairwise(even_bounds(left.stop - left.start, STRIPE_ROWS)):
+            stripe = slice(*span)
+            (fetched,) = compute([call(getitem, products, stripe)])
+            offsets = offset[left][stripe], offset[right]
+            gram[left, right][stripe] = gram_tile(fetched, *offsets, data.n_rows)
+        del products
         if left != right:
             gram[right, left] = gram[left, right].T
     return gram

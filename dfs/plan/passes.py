@@ -1,10 +1,11 @@
 """The cost of the passes over X that give moments, parts of G and principal components."""
 
 import math
+from dataclasses import replace
 
 from dfs.graph.neighbors import COMPONENTS
 from dfs.moments.components import SKETCH_PASSES, SKETCH_SPARE
-from dfs.moments.gram import gathered_tile_columns
+from dfs.moments.gram import STRIPE_ROWS, gathered_tile_columns
 from dfs.moments.survey import WIDEST_HELD_GRAM, specimen_count
 from dfs.plan.shape import Cost, Shape
 from dfs.selection.choose import LARGEST_FLOAT64_POOL, MOST_GREEDY_PICKS, POOL
@@ -50,7 +51,8 @@ def gram_among_cost(shape: Shape, stage: str, columns: int, itemsize: int) -> Co
     kept = runs > 1 and narrow <= shape.resources.room / 2
     passes = 1 if kept else runs * (runs + 1) // 2
     cost = summing_pass(shape, stage, shape.itemsize * (columns / runs) ** 2, passes)
-    return cost.beside(held=narrow * kept, client=itemsize * columns**2)
+    stripes = 4 * 8 * STRIPE_ROWS * columns / runs
+    return replace(cost, client=itemsize * columns**2 + stripes).beside(held=narrow * kept)
 
 
 def selection_cost(shape: Shape, selection: str, count: int) -> Cost:
