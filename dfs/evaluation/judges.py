@@ -84,10 +84,14 @@ class Gathered:
 
     def predictions(self, folds: Sequence[int]) -> list[Array]:
         table, classes = with_short_indices(self.table), self.truth.classes
-        return [
-            LinearSVC(dual=False).fit(table[~tested], classes[~tested]).predict(table[tested])
-            for tested in (self.truth.folds == fold for fold in folds)
-        ]
+        # The dual is taken for more columns than rows, where the primal can need minutes.
+        svm = LinearSVC(dual="auto", random_state=self.truth.seed)
+        with warnings.catch_warnings():  # the limit of 1,000 rounds is part of the measure
+            warnings.filterwarnings("ignore", "Liblinear failed to converge")
+            return [
+                svm.fit(table[~tested], classes[~tested]).predict(table[tested])
+                for tested in (self.truth.folds == fold for fold in folds)
+            ]
 
 
 def cluster_measures(judge: Judge) -> dict[str, float]:

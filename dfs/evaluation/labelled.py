@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dfs.blocks.progress import report_round
+from dfs.blocks.progress import advance
 from dfs.blocks.settings import gather_limit
 from dfs.evaluation.judges import (
     CLUSTER_MEASURES,
@@ -81,7 +81,7 @@ class Exam:
                 yield Spread(prefix, self.truth, size)
             else:
                 yield Gathered(prefix.gather(), self.truth)
-            report_round(f"m = {count}")
+            advance()
 
 
 def _row_bytes(data: Scaled, width: int) -> float:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from dfs.blocks.progress import stage
+from dfs.blocks.progress import expect, stage
 from dfs.errors import InputError
 from dfs.evaluation.explained import explained_variance, grams_of, redundancy, redundancy_of_all
 from dfs.evaluation.labelled import LABELLED_MEASURES, Exam
@@ -70,6 +70,7 @@ def measure(
     if exam is None:
         return rows
     with stage("measures with labels"):
+        expect(sum(len(entry.counts) * (1 + len(entry.in_folds or ())) for entry in entries))
         marks = [mark for entry in entries for mark in _labelled(data, entry, exam, wanted)]
     return [row | mark for row, mark in zip(rows, marks, strict=True)]
 
