@@ -17,6 +17,7 @@ from dfs.graph.adjacency import Adjacency, resumable_graph
 from dfs.graph.capacity import check_edges_fit
 from dfs.graph.neighbors import SEARCHES
 from dfs.graph.similarities import MEASURES, Measure, measure_of, tile_side
+from dfs.graph.stripes import edges_by_stripes, suits_stripes
 from dfs.graph.thinning import above_threshold
 from dfs.graph.tiles import SimilarityTiles
 from dfs.graph.wide import strongest_correlations
@@ -130,13 +131,10 @@ def _build(
     rule = Rule(k, threshold, data.tolerance, int(layers.max()) + 1)
     is_sparse = data.survey.matrix.is_sparse
     if options.is_exact(data.n_features, is_sparse) or data.survey.active.sum() < 2:
-        tiles = SimilarityTiles(data, measure, np.arange(data.n_features), side)
-        counted = _some_columns(data, COLUMNS_IN_HISTOGRAM, seed)
-        edges, search = _from_all_tiles(tiles, rule, layers, counted)
+        directed, search = _exact_edges(data, measure, side, rule, layers, seed)
     else:
         strongest, search = strongest_correlations(data, k, threshold, seed)
-        edges = RowBlocks([strongest], np.array([0, data.n_features]))
-    directed = edges.map(as_similarities, data.n_features, rule.n_layers)
+        directed = RowBlocks.of(as_similarities(strongest, data.n_features))
     if not directed.is_lazy:
         directed = RowBlocks.of(directed.gather())
     directed = directed.hold()
@@ -144,15 +142,15 @@ def _build(
     return Adjacency(weights, Layout.natural(directed), True, facts | search)
 
 
-def _from_all_tiles(
-    tiles: SimilarityTiles, rule: Rule, layers: Array, counted: Array
+def _exact_edges(
+    data: Scaled, measure: Measure, side: int, rule: Rule, layers: Array, seed: int
 ) -> tuple[RowBlocks, dict[str, Any]]:
-    sides = [Side(int(panel[0]), layers[panel], np.isin(panel, counted)) for panel in tiles.panels]
-
-    def visit(i: int, j: int) -> Part:
-        return call(thin_tile, tiles.tile(i, j), sides[i], sides[j], rule)
-
-    edges, histograms = RowBlocks(visit_pairs(len(sides), visit), tiles.bounds).unzip(2)
+    columns = np.arange(data.n_features)
+    every = Side(0, layers, np.isin(columns, _some_columns(data, COLUMNS_IN_HISTOGRAM, seed)))
+    if suits_stripes(data, measure):
+        edges, histograms = edges_by_stripes(data, measure, every, rule)
+    else:
+        edges, histograms = SimilarityTiles(data, measure, columns, side).edges(every, rule)
     return edges, {"search": "exact", "similarities": histograms.reduce(np.asarray).tolist()}
 
 

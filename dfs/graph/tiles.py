@@ -8,12 +8,15 @@ from itertools import combinations_with_replacement, pairwise
 import numpy as np
 
 from dfs.blocks.panels import column_panels
-from dfs.blocks.rows import add_up
+from dfs.blocks.rows import RowBlocks, add_up
 from dfs.blocks.running import compute
 from dfs.blocks.settings import block_bytes
 from dfs.blocks.sizing import even_bounds, merged_bounds
 from dfs.blocks.tasks import Part, call
 from dfs.graph.similarities import Measure
+from dfs.kernels.similarity import finished
+from dfs.kernels.strongest import Rule, Side, as_similarities, thin_tile
+from dfs.blocks.exchange import visit_pairs
 from dfs.moments.scaled import Scaled
 from dfs.records import Array, Block
 
@@ -36,7 +39,17 @@ class SimilarityTiles:
         left, right = self.panels[i], self.panels[j]
         traits = self._measure.traits[left], self._measure.traits[right]
         idle = ~self._active[left], ~self._active[right]
-        return call(_finished, self._sums(i, j, traits), self._measure.finish, traits, idle)
+        return call(finished, self._sums(i, j, traits), self._measure.finish, traits, idle)
+
+    def edges(self, every: Side, rule: Rule) -> tuple[RowBlocks, RowBlocks]:
+        """Of the tiles of all columns: the edges that the rule keeps, and histograms to add up."""
+        sides = [every[start:stop] for start, stop in pairwise(self.bounds.tolist())]
+
+        def visit(i: int, j: int) -> Part:
+            return call(thin_tile, self.tile(i, j), sides[i], sides[j], rule)
+
+        found, histograms = RowBlocks(visit_pairs(len(sides), visit), self.bounds).unzip(2)
+        return found.map(as_similarities, len(every.layers), rule.n_layers), histograms
 
     def all_pairs(self) -> Array:
         """The similarity of each pair of different columns, in this process."""
@@ -57,17 +70,6 @@ class SimilarityTiles:
 
 def _with_itself(block: Block, sums: Callable[..., Array], traits: tuple[Array, Array]) -> Array:
     return sums(block, block, *traits)
-
-
-def _finished(
-    sums: Array,
-    finish: Callable[..., Array],
-    traits: tuple[Array, Array],
-    idle: tuple[Array, Array],
-) -> Array:
-    tile = finish(sums, *traits)
-    tile[idle[0]] = tile[:, idle[1]] = 0
-    return tile
 
 
 def _pairs(tile: Array, diagonal: bool) -> Array:

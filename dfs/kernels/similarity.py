@@ -5,7 +5,7 @@ turns the total into similarities, and may overwrite it. Both get each panel's `
 numbers for each column, whose meaning the function tells.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from scipy import sparse
@@ -17,14 +17,15 @@ from dfs.records import Array, Block
 
 ROWS_IN_CACHE = 256
 
+Sides = tuple[Array, Array]
+
 
 def products(left: Block, right: Block, *traits: Array) -> Array:
     if not sparse.issparse(left):
         return cross(left, right)
-    # SciPy would transpose both, and build a sparse product only to expand it.
-    return _sparse_products(
-        entries(left), entries(right), np.zeros((left.shape[1], right.shape[1]))
-    )
+    # SciPy would build a sparse product, only to expand it.
+    out = np.zeros((left.shape[1], right.shape[1]))
+    return _sparse_products(entries(left.tocsc()), entries(right), out)
 
 
 def absolute_differences(left: Block, right: Block, ours: Array, theirs: Array) -> Array:
@@ -37,6 +38,15 @@ def absolute_differences(left: Block, right: Block, ours: Array, theirs: Array) 
 
 def strips(count: int, height: int) -> Iterator[slice]:
     return (slice(start, start + height) for start in range(0, count, height))
+
+
+def finished(
+    sums: Array, finish: Callable[..., Array], traits: Sides, idle: Sides
+) -> Array:
+    """The second step, with 0 for the columns that take no part."""
+    tile = finish(sums, *traits)
+    tile[idle[0]] = tile[:, idle[1]] = 0
+    return tile
 
 
 def absolute_cosines(tile: Array, ours: Array, theirs: Array) -> Array:
@@ -74,13 +84,13 @@ def _columns(rows: Block, offset: Array) -> Array:
 
 
 @kernel
-def _sparse_products(left: Entries, right: Entries, out: Array) -> Array:
-    for row in range(len(left[0]) - 1):
-        start, stop = right[0][row], right[0][row + 1]
-        for a in range(left[0][row], left[0][row + 1]):
-            totals, value = out[left[1][a]], left[2][a]
-            for b in range(start, stop):
-                totals[right[1][b]] += value * right[2][b]
+def _sparse_products(columns: Entries, rows: Entries, out: Array) -> Array:
+    for i in range(len(out)):
+        totals = out[i]
+        for a in range(columns[0][i], columns[0][i + 1]):
+            row, value = columns[1][a], columns[2][a]
+            for b in range(rows[0][row], rows[0][row + 1]):
+                totals[rows[1][b]] += value * rows[2][b]
     return out
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,8 @@ from dfs.records import Array, Block, Payload
 
 HISTOGRAM_BINS = 50
 GROUPS_A_NEIGHBOR = 4
-STRIP = 64
+LARGEST_GROUP = 64
+STRIP = 256
 
 
 @dataclass(frozen=True)
@@ -37,23 +37,28 @@ class Side(Payload):
     counted: Array
     """The mask of those that go into the histogram."""
 
+    def __getitem__(self, run: slice) -> Side:
+        return Side(self.first + run.start, self.layers[run], self.counted[run])
+
 
 def thin_tile(tile: Array, left: Side, right: Side, rule: Rule) -> tuple[Any, ...]:
-    """The edges of a tile's rows and, off the diagonal, of its columns, each with a histogram.
-
-    An edge costs minus its similarity.
-    """
-    diagonal = left.first == right.first
-    if diagonal:
-        np.fill_diagonal(tile, 0)
-    sample = tile[np.ix_(left.counted, right.counted)]
-    counts = histogram(sample[np.triu_indices(len(sample), 1)] if diagonal else sample)
-    edges = (_strongest if rule.k else _all_above)(tile, left, right, rule)
-    return ((edges[0], counts),) if diagonal else ((edges[0], counts), (edges[1], 0 * counts))
+    """What `thin_rows` gives for a tile's rows and, off the diagonal, for its columns."""
+    rows = thin_rows(tile, left, right, rule)
+    return (rows,) if left.first == right.first else (rows, thin_rows(tile.T, right, left, rule))
 
 
-def histogram(similarities: Array) -> Array:
-    return np.histogram(similarities, HISTOGRAM_BINS, (0, 1))[0]
+def thin_rows(tile: Array, left: Side, right: Side, rule: Rule) -> tuple[Nearest | Within, Array]:
+    """The rows' edges, which cost minus their similarity; and a histogram above the diagonal."""
+    shift = left.first - right.first
+    if shift >= 0:
+        np.fill_diagonal(tile[:, shift:], 0)
+    rows, columns = np.flatnonzero(left.counted), np.flatnonzero(right.counted)
+    sample = tile[np.ix_(rows, columns)][shift + rows[:, None] < columns]
+    counts = np.histogram(sample, HISTOGRAM_BINS, (0, 1))[0]
+    if rule.k:
+        return _strongest(tile, right, rule), counts
+    rows, columns, costs = _above(tile, rule.threshold)
+    return Within(len(tile), rows, right.first + columns, costs), counts
 
 
 def as_similarities(edges: Any, n: int, n_layers: int = 1) -> Block:
@@ -63,30 +68,22 @@ def as_similarities(edges: Any, n: int, n_layers: int = 1) -> Block:
     return sparse.csr_array(joined, shape=(block.shape[0] // step, n)).sorted_indices()
 
 
-def _all_above(tile: Array, left: Side, right: Side, rule: Rule) -> tuple[Within, Within]:
-    rows, columns = np.divmod(np.flatnonzero(tile > rule.threshold), tile.shape[1])
-    costs = -tile[rows, columns].astype(np.float64)
-    return (
-        Within(tile.shape[0], rows, right.first + columns, costs),
-        Within(tile.shape[1], columns, left.first + rows, costs),
-    )
+def _strongest(tile: Array, right: Side, rule: Rule) -> Nearest:
+    strongest = Nearest.empty(len(tile) * rule.n_layers, rule.k, rule.tolerance)
+    for layer in range(rule.n_layers):
+        columns = np.flatnonzero(right.layers == layer)
+        for strip in strips(len(tile), STRIP):
+            values = tile[strip] if len(columns) == tile.shape[1] else tile[strip, columns]
+            i, j, costs = _above(values, _floors(values, rule)[:, None])
+            places = (strip.start + i) * rule.n_layers + layer
+            strongest.offer(places, right.first + columns[j], costs)
+    return strongest
 
 
-def _strongest(tile: Array, left: Side, right: Side, rule: Rule) -> tuple[Nearest, Nearest]:
-    width = rule.n_layers
-    ours, theirs = (Nearest.empty(size * width, rule.k, rule.tolerance) for size in tile.shape)
-    for a, b in product(np.unique(left.layers), np.unique(right.layers)):
-        rows, columns = np.flatnonzero(left.layers == a), np.flatnonzero(right.layers == b)
-        part = tile if (len(rows), len(columns)) == tile.shape else tile[np.ix_(rows, columns)]
-        row_floors, column_floors = _floors(part, rule)[:, None], _floors(part.T, rule)
-        for strip in strips(len(part), STRIP):
-            values = part[strip]
-            hopeful = (values > row_floors[strip]) | (values > column_floors)
-            i, j = np.divmod(np.flatnonzero(hopeful), len(columns))
-            costs, i, j = -values[i, j].astype(np.float64), rows[strip][i], columns[j]
-            ours.offer(i * width + b, right.first + j, costs)
-            theirs.offer(j * width + a, left.first + i, costs)
-    return ours, theirs
+def _above(tile: Array, floors: Array | float) -> tuple[Array, Array, Array]:
+    """The rows, columns and costs of the values above their floor."""
+    rows, columns = np.divmod(np.flatnonzero(tile > floors), tile.shape[1])
+    return rows, columns, -tile[rows, columns].astype(np.float64)
 
 
 def _floors(tile: Array, rule: Rule) -> Array:
@@ -94,7 +91,7 @@ def _floors(tile: Array, rule: Rule) -> Array:
 
     The maxima of k groups of columns are k of the row's values, so the k-th best is not below them.
     """
-    groups = GROUPS_A_NEIGHBOR * rule.k
+    groups = max(GROUPS_A_NEIGHBOR * rule.k, tile.shape[1] // LARGEST_GROUP)
     floors = np.zeros(len(tile), tile.dtype)
     if size := tile.shape[1] // groups:
         maxima = tile[:, : size * groups].reshape(len(tile), size, groups).max(axis=1)

@@ -10,6 +10,7 @@ from dfs.graph.features import SAMPLED_COLUMNS, FeatureGraphOptions
 from dfs.graph.neighbors import COMPONENTS
 from dfs.graph.similarities import FROM_GRAM, tile_side
 from dfs.graph.steering import Steering
+from dfs.graph.stripes import STRIPE_VALUES, fits_each_worker
 from dfs.graph.wide import SPARE_CANDIDATES
 from dfs.kernels.information import BINS
 from dfs.methods.feedback import model_rows
@@ -21,6 +22,7 @@ from dfs.records import size_of
 
 ASSUMED_CLASSES = 10
 """A plan sees no labels. The true number is checked before the pass."""
+NOT_PRODUCTS = ("manhattan", "mutual_info")
 WORKING_TILES = {"pearson": 2, "cosine": 2}
 """The other similarities are not finished in place, and take 4."""
 
@@ -71,7 +73,11 @@ def _tiles_cost(shape: Shape, options: FeatureGraphOptions) -> Cost:
     tile, working = 8 * side**2, WORKING_TILES.get(name, 4)
     held = name in FROM_GRAM and holds_gram(shape)
     cost = Cost("graph", client=working * tile)
-    if not held:
+    striped = shape.is_sparse and name not in NOT_PRODUCTS and fits_each_worker(shape.nbytes, shape.resources)
+    if striped and not held:
+        task = shape.nbytes + 8 * working * max(STRIPE_VALUES, shape.d)
+        cost = Cost("graph", 1, task, held=(shape.resources.workers + 1) * shape.nbytes)
+    elif not held:
         sums = summing_pass(shape, "graph", tile, passes=0)
         sums = replace(sums, task=sums.task + (working - 2) * tile)
         cost = panels_cost(shape, "graph").then(sums).beside(held=2 * SQUARE * tile)

@@ -5,6 +5,7 @@ import dask.array as da
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import sparse
 
 import dfs
 from dfs.graph import similarities as measures
@@ -28,6 +29,7 @@ def graph(values, name, **rule):
 @pytest.fixture
 def tiled(monkeypatch):
     """As on wide data: G is not held, and there are several tiles, each of several blocks."""
+    monkeypatch.setattr("dfs.graph.stripes.fits_each_worker", lambda *_: False)
     monkeypatch.setattr("dfs.moments.survey.WIDEST_HELD_GRAM", 0)
     monkeypatch.setattr(measures, "SIDES", dict.fromkeys(measures.MEASURES, 5))
     with dask.config.set({"dfs.block-size": 1200, "dfs.gather-limit": 0}):
@@ -50,6 +52,18 @@ def test_a_quantile_leaves_out_a_constant_column(tiled, name):
     cut = np.quantile(expected(name)[np.triu_indices(14, 1)], 0.65)
     found = graph(np.insert(X, 0, 3, axis=1), name, quantile=0.65)
     assert_allclose(found, np.pad(expected(name) * (expected(name) > cut), (1, 0)), atol=1e-10)
+
+
+@pytest.mark.parametrize("name", ["pearson", "cosine", "euclidean", "jaccard"])
+def test_sparse_stripes(everywhere, monkeypatch, name):
+    monkeypatch.setattr("dfs.moments.survey.WIDEST_HELD_GRAM", 0)
+    monkeypatch.setattr("dfs.graph.stripes.TILE_COLUMNS", 5)
+    monkeypatch.setattr("dfs.graph.stripes.STRIPE_VALUES", 20)
+    values, wanted = sparse.csr_array(np.insert(X, 0, 0, axis=1)), np.pad(expected(name), (1, 0))
+    found = dfs.feature_graph(values, 2, similarity=name)
+    assert_allclose(found.to_scipy().toarray(), oracle.strongest(wanted, 2), atol=1e-10)
+    assert sum(found.diagnostics["similarities"]) == 14 * 13 / 2
+    assert_allclose(graph(values, name, threshold=0.311), wanted * (wanted > 0.311), atol=1e-10)
 
 
 @each_similarity

@@ -9,7 +9,6 @@ from scipy import linalg, sparse
 from scipy.spatial.distance import cdist
 
 import dfs
-from dfs.graph.spatial import spatial_graph
 from tests import planted
 from tests.oracles import graphs, similarities, spectra
 
@@ -85,11 +84,11 @@ def test_a_spatial_kernel():
     places = np.random.default_rng(0).random((30, 2))
     between = cdist(places, places)
     expected = np.exp(-(between**2) / 0.02) * (between > 0) * (between < 0.3)
-    assert_allclose(spatial_graph(places, bandwidth=0.1).to_scipy().toarray(), expected)
+    assert_allclose(dfs.spatial_graph(places, bandwidth=0.1).to_scipy().toarray(), expected)
 
 
 def test_an_image_has_its_pixels_row_by_row():
-    image = spatial_graph((3, 4), radius=1)
+    image = dfs.spatial_graph((3, 4), radius=1)
     assert_array_equal(np.flatnonzero(image.to_scipy().toarray()[5]), [1, 4, 6, 9])
     expected = spectra.stationary(image.to_scipy().toarray())
     assert_allclose(scores(domain_graph=image, domain_weight=1), expected, atol=1e-8)
