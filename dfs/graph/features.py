@@ -7,11 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from dfs.blocks.exchange import visit_pairs
 from dfs.blocks.layout import Layout
 from dfs.blocks.rows import RowBlocks
 from dfs.blocks.sparse import SparseRows, transposed
-from dfs.blocks.tasks import Part, call
 from dfs.errors import InputError
 from dfs.graph.adjacency import Adjacency, resumable_graph
 from dfs.graph.capacity import check_edges_fit
@@ -22,7 +20,7 @@ from dfs.graph.thinning import above_threshold
 from dfs.graph.tiles import SimilarityTiles
 from dfs.graph.wide import strongest_correlations
 from dfs.kernels.draws import sample_rows
-from dfs.kernels.strongest import Rule, Side, as_similarities, thin_tile
+from dfs.kernels.strongest import Rule, Side, as_similarities
 from dfs.kernels.weights import union
 from dfs.moments.scaled import Scaled
 from dfs.parameters import check_choice, check_count, check_number, is_auto

@@ -7,6 +7,7 @@ from itertools import combinations_with_replacement, pairwise
 
 import numpy as np
 
+from dfs.blocks.exchange import visit_pairs
 from dfs.blocks.panels import column_panels
 from dfs.blocks.rows import RowBlocks, add_up
 from dfs.blocks.running import compute
@@ -16,7 +17,6 @@ from dfs.blocks.tasks import Part, call
 from dfs.graph.similarities import Measure
 from dfs.kernels.similarity import finished
 from dfs.kernels.strongest import Rule, Side, as_similarities, thin_tile
-from dfs.blocks.exchange import visit_pairs
 from dfs.moments.scaled import Scaled
 from dfs.records import Array, Block
 

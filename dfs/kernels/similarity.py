@@ -40,9 +40,7 @@ def strips(count: int, height: int) -> Iterator[slice]:
     return (slice(start, start + height) for start in range(0, count, height))
 
 
-def finished(
-    sums: Array, finish: Callable[..., Array], traits: Sides, idle: Sides
-) -> Array:
+def finished(sums: Array, finish: Callable[..., Array], traits: Sides, idle: Sides) -> Array:
     """The second step, with 0 for the columns that take no part."""
     tile = finish(sums, *traits)
     tile[idle[0]] = tile[:, idle[1]] = 0
@@ -89,8 +87,9 @@ def _sparse_products(columns: Entries, rows: Entries, out: Array) -> Array:
         totals = out[i]
         for a in range(columns[0][i], columns[0][i + 1]):
             row, value = columns[1][a], columns[2][a]
-            for b in range(rows[0][row], rows[0][row + 1]):
-                totals[rows[1][b]] += value * rows[2][b]
+            # Unsigned indices spare Numba its test for negative ones.
+            for b in range(np.uintp(rows[0][row]), np.uintp(rows[0][row + 1])):
+                totals[np.uintp(rows[1][b])] += value * rows[2][b]
     return out
 
 

@@ -40,11 +40,21 @@ class Feedback:
         check_number("feedback_weight", self.weight, "[0, 1)")
         check_count("feedback_rounds", self.most_rounds)
 
-    def blended(self, prior: Array, data: Scaled, target: Target, picks: Array) -> Array:
-        """The prior, with a share of its sum handed to the picks by their importance."""
-        importances = np.zeros(len(prior))
-        importances[picks] = _importances(self._fitted(picks, data, target), len(picks))
-        importances *= prior > 0
+    def shares(self, picks: Array, data: Scaled, target: Target) -> Array:
+        """Each pick's share of the importance, and NaN for the other columns."""
+        importances = _importances(self._fitted(picks, data, target), len(picks))
+        shares = np.full(data.n_features, np.nan)
+        shares[picks] = importances / (importances.sum() or 1)
+        return shares
+
+    def blended(self, prior: Array, shares: list[Array]) -> Array:
+        """The prior, with part of its sum handed to the columns by their mean share when picked.
+
+        Earlier rounds count too. `cover` meets a column's weight by picking its neighbours, so with
+        the last round alone, two sets of neighbours would take turns for ever.
+        """
+        times = (~np.isnan(shares)).sum(axis=0)
+        importances = np.nansum(shares, axis=0) / np.maximum(times, 1) * (prior > 0)
         if not importances.any():
             return prior
         importances *= prior.sum() / importances.sum()

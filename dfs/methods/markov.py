@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -68,9 +67,14 @@ def markov(
         outcome = walked(weights)
     if feedback is None or target is None:
         return outcome
-    blended = partial(feedback.blended, weights, data, target)
+    shares: list[Array] = []
+
+    def again(picks: Array) -> Outcome:
+        shares.append(feedback.shares(picks, data, target))
+        return walked(feedback.blended(weights, shares))
+
     with stage("feedback"):
-        return _fed_back(outcome, feedback, data, lambda picks: walked(blended(picks)))
+        return _fed_back(outcome, feedback, data, again)
 
 
 def _prior_weights(prior: Array | str, data: Scaled, target: Target | None) -> Array:
@@ -88,7 +92,7 @@ def _prior_weights(prior: Array | str, data: Scaled, target: Target | None) -> A
 def _fed_back(
     outcome: Outcome, feedback: Feedback, data: Scaled, again: Callable[[Array], Outcome]
 ) -> Outcome:
-    """Walk again until a selection recurs. From there on, the rounds would only repeat."""
+    """Walk again until a selection recurs, since the model has nothing new to say of it."""
 
     def selected(outcome: Outcome) -> list[int]:
         columns = order_columns(data, outcome.merits, feedback.request)

@@ -73,7 +73,11 @@ def _tiles_cost(shape: Shape, options: FeatureGraphOptions) -> Cost:
     tile, working = 8 * side**2, WORKING_TILES.get(name, 4)
     held = name in FROM_GRAM and holds_gram(shape)
     cost = Cost("graph", client=working * tile)
-    striped = shape.is_sparse and name not in NOT_PRODUCTS and fits_each_worker(shape.nbytes, shape.resources)
+    striped = (
+        shape.is_sparse
+        and name not in NOT_PRODUCTS
+        and fits_each_worker(shape.nbytes, shape.resources)
+    )
     if striped and not held:
         task = shape.nbytes + 8 * working * max(STRIPE_VALUES, shape.d)
         cost = Cost("graph", 1, task, held=(shape.resources.workers + 1) * shape.nbytes)

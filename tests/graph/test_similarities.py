@@ -55,7 +55,7 @@ def test_a_quantile_leaves_out_a_constant_column(tiled, name):
 
 
 @pytest.mark.parametrize("name", ["pearson", "cosine", "euclidean", "jaccard"])
-def test_sparse_stripes(everywhere, monkeypatch, name):
+def test_sparse_stripes(placement, monkeypatch, name):
     monkeypatch.setattr("dfs.moments.survey.WIDEST_HELD_GRAM", 0)
     monkeypatch.setattr("dfs.graph.stripes.TILE_COLUMNS", 5)
     monkeypatch.setattr("dfs.graph.stripes.STRIPE_VALUES", 20)

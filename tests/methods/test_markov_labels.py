@@ -35,7 +35,7 @@ def shares(values):
 
 
 @pytest.mark.parametrize("name", PRIORS)
-def test_unlabelled_rows_count_in_the_graph_and_not_in_the_prior(everywhere, stored, name):
+def test_unlabelled_rows_count_in_the_graph_and_not_in_the_prior(placement, stored, name):
     selector = dfs.MarkovSelector(3, prior=name, missing_label=-1, n_neighbors=4, scale="zscore")
     selector.fit(stored(X), np.where(KNOWN, LABELS, -1))
     assert_allclose(selector.prior_, shares(PRIORS[name]))
@@ -98,7 +98,7 @@ def test_feedback_moves_the_picks_to_what_the_model_uses(placement, model):
     assert fitted.result_.diagnostics["feedback"]["changed_picks"][0] > 0
 
 
-def test_one_round_of_feedback_blends_standardised_coefficients(everywhere, stored):
+def test_one_round_of_feedback_blends_standardised_coefficients(placement, stored):
     values, y = two_topics()
     picks = np.sort(dfs.MarkovSelector(4).fit(values).selected_)
     weights = np.abs(Ridge().fit((values / values.std(axis=0))[:, picks], y).coef_)

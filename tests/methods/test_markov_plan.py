@@ -1,8 +1,11 @@
 """The options of the Markov selector keep to scikit-learn's rules, and to the plan's passes."""
 
+import dask
 import dask.array as da
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
 from sklearn.linear_model import Ridge
 from sklearn.utils import estimator_checks
 
@@ -36,3 +39,14 @@ def test_the_plan_counts_the_passes(tmp_path, options):
     feedback = selector.fit(lazy, LABELS).result_.diagnostics.get("feedback")
     rounds = len(feedback["changed_picks"]) if feedback else 0
     assert log.passes() == (plan["passes"] * np.where(plan["each_round"], rounds, 1)).sum()
+
+
+@pytest.mark.filterwarnings("ignore:Model feedback did not converge")
+def test_all_options_together_on_workers(request):
+    steering = {"modalities": [range(3)], "domain_graph": planted.path(10), "components": "largest"}
+    learning = {"prior": "f_stat", "feedback": Ridge(), "feedback_rounds": 1}
+    selector = dfs.MarkovSelector(3, similarity="cosine", tol=0.5, **steering, **learning)
+    expected = selector.fit(sparse.csr_array(X), LABELS).scores_
+    request.getfixturevalue("client")
+    with dask.config.set({"dfs.gather-limit": 0}):
+        assert_allclose(selector.fit(sparse.csr_array(X), LABELS).scores_, expected)

@@ -33,7 +33,7 @@ def test_teleporting_weighs_each_component_by_its_size(placement):
     assert_allclose(scores(graph=linalg.block_diag(small, large)), expected, atol=1e-8)
 
 
-def test_only_the_largest_component_scores(everywhere):
+def test_only_the_largest_component_scores(placement):
     small, large = planted.weights(4), planted.weights(8, directed=True)
     found = scores(graph=linalg.block_diag(small, large), components="largest", prior=PRIOR)
     assert_allclose(found, [0] * 4 + [*spectra.stationary(large, 0.85, PRIOR[4:])], atol=1e-8)
@@ -45,7 +45,7 @@ def test_an_excluded_column_joins_no_components():
 
 
 @pytest.mark.parametrize("weight", [0, 0.3, 1])
-def test_a_step_follows_the_domain_graph_by_its_weight(everywhere, weight):
+def test_a_step_follows_the_domain_graph_by_its_weight(placement, weight):
     domain = 1000 * planted.weights(12, directed=True)
     own, known = (spectra.transition(A * PRIOR) for A in (graphs.feature_graph(X, 3), domain))
     options = {"domain_graph": sparse.csr_array(domain), "domain_weight": weight}
@@ -94,7 +94,7 @@ def test_an_image_has_its_pixels_row_by_row():
     assert_allclose(scores(domain_graph=image, domain_weight=1), expected, atol=1e-8)
 
 
-def test_layers_are_normalised_alone_and_crossed_by_the_coupling(everywhere, monkeypatch):
+def test_layers_are_normalised_alone_and_crossed_by_the_coupling(placement, monkeypatch):
     monkeypatch.setattr("dfs.graph.similarities.SIDES", {"pearson": 5})
     A = similarities.strongest(similarities.similarities(X, "pearson"), 2, LAYERS)
     steps = sum(
