@@ -89,7 +89,7 @@ def two_topics():
     "model",
     [LogisticRegression(), make_pipeline(ExtraTreeClassifier(max_depth=3, max_features=None))],
 )
-def test_feedback_moves_the_picks_to_what_the_model_uses(placement, model):
+def test_feedback_moves_the_picks_to_what_the_model_uses(model):
     values, factor = two_topics()
     y = np.where(np.arange(300) % 4, np.where(factor > 0, "high", "low"), None)
     before = dfs.MarkovSelector(4).fit(values).selected_
