@@ -43,8 +43,8 @@ def cluster_prices(sample: Array, means: Array, weight: float) -> Array:
     if not weight:
         return prices
     # A step far beyond the distances between rows would only empty one cluster into another.
-    reach = 2 * squared_norms(sample).mean() / weight
-    damping, step = np.full(len(means), PRICE_DAMPING * min(1, reach)), prices.copy()
+    reach = min(2 * squared_norms(sample).mean(), weight)
+    damping, step = np.full(len(means), PRICE_DAMPING * reach / weight), prices.copy()
     for _ in range(PRICE_ROUNDS):
         counts = np.maximum(np.bincount((costs + prices).argmin(axis=1), minlength=len(means)), 1)
         earlier, step = step, weight * np.log(len(means) * counts / len(sample)) - prices
