@@ -88,7 +88,7 @@ def side_by_side(arrays: dict[str, Any]) -> tuple[Dataset, Array]:
     joined = dataset_of(first.map(_joined, dtype, is_csr, *others), sum(widths), dtype, is_csr)
     joined = replace(
         named(joined, _names(parts)),
-        _nnz=sum(stored) if is_csr and None not in stored else None,
+        _nnz=sum(filter(None, stored)) if is_csr and None not in stored else None,
         _labels=next((d for d in datasets if d.label_names), joined)._labels,
     )
     return joined, np.repeat(list(parts), widths)

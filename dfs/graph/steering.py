@@ -79,8 +79,8 @@ def _layered(block: Block, rows: Array, layers: Array, prior: Array, coupling: f
     """The chance of crossing is shared equally by the other layers that a node has edges to."""
     n_layers = layers.max() + 1
     groups = entry_rows(block).astype(np.int64) * n_layers + layers[block.indices]
-    flows = np.bincount(groups, block.data * prior[block.indices], len(rows) * n_layers)
-    flows = flows.astype(np.float64).reshape(-1, n_layers)
+    sums = np.bincount(groups, block.data * prior[block.indices], len(rows) * n_layers)
+    flows = sums.astype(np.float64).reshape(-1, n_layers)
     at_home = layers[rows, None] == np.arange(n_layers)
     others = ((flows > 0) & ~at_home).sum(axis=1, keepdims=True)
     chances = np.where(at_home, 1 - coupling, coupling / np.maximum(others, 1))

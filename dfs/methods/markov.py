@@ -98,7 +98,8 @@ def _fed_back(
         columns = order_columns(data, outcome.merits, feedback.request)
         return sorted(columns[: feedback.request.count].tolist())
 
-    seen, changes, recurs = [selected(outcome)], [], False
+    seen, recurs = [selected(outcome)], False
+    changes: list[int] = []
     while not recurs and len(changes) < feedback.most_rounds:
         outcome = again(np.array(seen[-1]))
         picks = selected(outcome)
