@@ -40,6 +40,7 @@ class Alternation:
     ) -> None:
         """W starts along ZᵀY₀ or at random, with rows of these `lengths` if they are given."""
         self._space, self._options, self._n_rows = space, options, data.n_rows
+        self._n_active = int(data.survey.active.sum())
         self._n_clusters = options.cluster_count(data.n_rows)
         self._sample = sample_rows(data.n_rows, max(SAMPLED_ROWS, 20 * self._n_clusters), seed)
         self._move_to(space.start)
@@ -89,9 +90,14 @@ class Alternation:
         self.regression.admit(self.target)
         self.regression.improve(self.target, self._options.tol)
 
-    def standing(self) -> tuple[Array, Array]:
-        """The scores ‖W_j‖ and, to order the columns at zero, how near each is to entering."""
-        return row_norms(self.regression.weights), row_norms(self.regression.gradient(self.target))
+    def nearness(self) -> Array:
+        """‖g_j‖: how near a column at zero is to entering."""
+        return row_norms(self.regression.gradient(self.target))
+
+    def leaders(self) -> Array:
+        """The best 30% of the columns that take part."""
+        order = np.lexsort((self.nearness(), row_norms(self.regression.weights)))
+        return order[-max(1, int(0.3 * self._n_active)) :]
 
     def _move_to(self, embedding: RowBlocks) -> None:
         self.embedding, self._smoothed = embedding, self._space.smooth(embedding).hold()
@@ -111,7 +117,7 @@ class Alternation:
 
 def alternate(state: Alternation, options: BalancedOptions) -> Convergence:
     """Stop when the objective settles or, at the usual tolerance, the leading columns do."""
-    objective, leaders = state.objective(), _leaders(*state.standing())
+    objective, leaders = state.objective(), state.leaders()
     history, steady_rounds = [], 0
     for _ in range(options.max_iter):
         state.improve_clusters()
@@ -120,17 +126,12 @@ def alternate(state: Alternation, options: BalancedOptions) -> Convergence:
         earlier, objective = objective, state.objective()
         history.append(objective)
         report_round(f"objective {objective:.5g}")
-        former, leaders = leaders, _leaders(*state.standing())
+        former, leaders = leaders, state.leaders()
         steady_rounds = steady_rounds + 1 if np.isin(leaders, former).mean() >= 0.99 else 0
         settled = abs(earlier - objective) <= options.tol * abs(earlier)
         if settled or (steady_rounds >= 2 and options.tol >= USUAL_TOL):
             return Convergence(True, tuple(history))
     return Convergence(False, tuple(history))
-
-
-def _leaders(scores: Array, nearness: Array) -> Array:
-    order = np.lexsort((nearness, scores))
-    return order[-max(1, int(0.3 * len(order))) :]
 
 
 def _pulled(

@@ -70,7 +70,7 @@ def _on_one_graph(data: Scaled, graph: Adjacency, options: BalancedOptions, seed
         return {
             **vars(alternate(state, options)),
             "target": state.target,
-            "nearness": state.standing()[1],
+            "nearness": state.nearness(),
             "weights": state.regression.weights,
             "embedding": solving.layout.restore(space.rows(state.embedding)),
             "labels": solving.layout.restore(state.clusters.labels),
