@@ -22,6 +22,7 @@ STEP_OF_DEATH = {"moments": 1, "embedding": 40, "selection": 0}
 @pytest.mark.parametrize(
     ("neighbors", "saving"), [("exact", False), ("approximate", True)], ids=["plain", "work dir"]
 )
+@pytest.mark.timeout(900)  # without a work directory, each death repeats all the rounds so far
 def test_a_death_in_each_stage_changes_nothing(
     site, store, make_selector, neighbors, saving, request
 ):
