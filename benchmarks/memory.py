@@ -7,6 +7,7 @@ Peaks are the kernel's high-water marks of resident memory, so this needs Linux.
 """
 
 import argparse
+import logging
 import multiprocessing
 import re
 import tempfile
@@ -35,7 +36,7 @@ SELECTORS = {
 PICKS = 20
 HEADER = (
     "| shape | method | seconds | planted among the picks | worker peak, MB (plan) "
-    "| client peak, MB (plan) | restarts | passes (plan) | tasks | moved, MB |"
+    "| client peak, MB (plan) | restarts |"
 )
 
 
@@ -44,12 +45,22 @@ def peak_bytes() -> int:
     return 1024 * int(kibibytes)
 
 
-def sent_bytes(dask_worker: Any) -> int:
-    return dask_worker.transfer_outgoing_bytes_total
+def work_done(dask_worker: Any) -> tuple[int, int]:
+    """The tasks that a worker has run, and the bytes that it has sent to others or the client."""
+    return dask_worker.state.executed_count, dask_worker.transfer_outgoing_bytes_total
 
 
-def tasks_run(dask_worker: Any) -> int:
-    return dask_worker.state.executed_count
+class StageCounter(logging.Handler):
+    """Notes the workers' work whenever `dfs` logs the end of a stage."""
+
+    def __init__(self, client: Client) -> None:
+        super().__init__()
+        self._client, self._before = client, np.zeros(2, int)
+        self.work: dict[str, Any] = {}
+
+    def emit(self, record: logging.LogRecord) -> None:
+        stage, now = vars(record)["stage"], np.sum([*self._client.run(work_done).values()], axis=0)
+        self.work[stage], self._before = self.work.get(stage, 0) + now - self._before, now
 
 
 def measure(shape: str, method: str, options: argparse.Namespace) -> str:
@@ -65,14 +76,21 @@ def measure(shape: str, method: str, options: argparse.Namespace) -> str:
         Client(**cluster, host="127.0.0.1", dashboard_address="127.0.0.1:0") as client,
     ):
         workers, plan = set(client.nthreads()), selector.plan(store)
+        logging.getLogger("dfs").setLevel(logging.INFO)
+        logging.getLogger("dfs").addHandler(counter := StageCounter(client))
         started = time.perf_counter()
         selector.fit(store)
         seconds = time.perf_counter() - started
         worker_peak = max(client.run(peak_bytes).values())
         restarts = len(workers - set(client.nthreads()))
-        tasks, moved = (sum(client.run(count).values()) for count in (tasks_run, sent_bytes))
+    result = selector.result_
     if options.verbose:
-        print(plan, selector.result_.stage_seconds, selector.result_.diagnostics, sep="\n")
+        print(plan, f"{len(result.history)} rounds; {result.diagnostics['graph']}", sep="\n")
+        print(f"Products with the graph: {result.diagnostics.get('eigensolver_products', 0)}")
+        for stage, (tasks, moved) in counter.work.items():
+            print(
+                f"{stage}: {result.stage_seconds[stage]:.0f} s, {tasks} tasks, {moved / 1e6:.0f} MB"
+            )
     cells = [
         shape,
         method,
@@ -81,9 +99,6 @@ def measure(shape: str, method: str, options: argparse.Namespace) -> str:
         f"{worker_peak / 1e6:.0f} ({plan.worker_peak / 1e6:.0f})",
         f"{peak_bytes() / 1e6:.0f} ({plan.client_peak / 1e6:.0f})",
         restarts,
-        plan.to_frame()["passes"].sum(),
-        tasks,
-        f"{moved / 1e6:.0f}",
     ]
     return f"| {' | '.join(map(str, cells))} |"
 
@@ -100,7 +115,7 @@ def main() -> None:
     parser.add_argument("--methods", nargs="+", choices=SELECTORS, default=list(SELECTORS))
     parser.add_argument("--memory-limit", default="1.5GB")
     parser.add_argument("--work-dir", action=argparse.BooleanOptionalAction, default=True)
-    parser.add_argument("--verbose", action="store_true", help="also show plans and stage times")
+    parser.add_argument("--verbose", action="store_true", help="also show the plan and each stage")
     options = parser.parse_args()
     options.folder.mkdir(parents=True, exist_ok=True)
     print(HEADER, "|---" * (HEADER.count("|") - 1) + "|", sep="\n")

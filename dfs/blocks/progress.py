@@ -1,5 +1,6 @@
 """Named stages of a job: how long each takes, and a progress bar while it runs."""
 
+import logging
 import sys
 import time
 from collections.abc import Iterator
@@ -13,6 +14,7 @@ from tqdm import tqdm
 QUIET_SECONDS = 0.5
 BAR = "{desc}: {n_fmt}/{total_fmt} steps |{bar:20}| {elapsed}{postfix}"
 
+_log = logging.getLogger("dfs")
 _seconds: ContextVar[dict[str, float] | None] = ContextVar("seconds", default=None)
 _bar: ContextVar[Any] = ContextVar("bar", default=None)
 
@@ -43,8 +45,10 @@ def stage(name: str) -> Iterator[None]:
         _bar.reset(token)
         if bar is not None:
             bar.close()
+    elapsed = time.perf_counter() - started
+    _log.info("The %s stage took %.1f s.", name, elapsed, extra={"stage": name})
     if (seconds := _seconds.get()) is not None:
-        seconds[name] = seconds.get(name, 0.0) + time.perf_counter() - started
+        seconds[name] = seconds.get(name, 0.0) + elapsed
 
 
 def expect(steps: int) -> None:

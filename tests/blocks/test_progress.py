@@ -73,3 +73,9 @@ def test_a_stage_that_fails_ends_its_line():
     with pytest.raises(dfs.InputError, match="scale"):
         shown_on(stream, dfs.MarkovSelector(3, scale="unknown"))
     assert stream.getvalue()[-1:] in ("", "\n")
+
+
+def test_each_finished_stage_is_logged(caplog):
+    with caplog.at_level("INFO", logger="dfs"):
+        result = dfs.MarkovSelector(2).fit(planted.factors()).result_
+    assert [record.stage for record in caplog.records] == list(result.stage_seconds)
