@@ -75,12 +75,7 @@ class Gathered:
     truth: Truth
 
     def clusterings(self) -> list[Array]:
-        table, truth = with_short_indices(self.table), self.truth
-        seeds = range(truth.seed, truth.seed + KMEANS_RUNS)
-        runs = (KMeans(truth.n_classes, n_init=1, random_state=seed) for seed in seeds)
-        with warnings.catch_warnings():  # that is a finding, which the entropy reports
-            warnings.filterwarnings("ignore", "Number of distinct clusters")
-            return [run.fit_predict(table) for run in runs]
+        return [run.labels_ for run in kmeans_runs(self.table, self.truth, KMEANS_RUNS)]
 
     def predictions(self, folds: Sequence[int]) -> list[Array]:
         table, classes = with_short_indices(self.table), self.truth.classes
@@ -92,6 +87,13 @@ class Gathered:
                 svm.fit(table[~tested], classes[~tested]).predict(table[tested])
                 for tested in (self.truth.folds == fold for fold in folds)
             ]
+
+
+def kmeans_runs(table: Block, truth: Truth, count: int) -> list[KMeans]:
+    table, seeds = with_short_indices(table), range(truth.seed, truth.seed + count)
+    with warnings.catch_warnings():  # that is a finding, which the entropy reports
+        warnings.filterwarnings("ignore", "Number of distinct clusters")
+        return [KMeans(truth.n_classes, n_init=1, random_state=seed).fit(table) for seed in seeds]
 
 
 def cluster_measures(judge: Judge) -> dict[str, float]:

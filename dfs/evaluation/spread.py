@@ -11,13 +11,13 @@ from typing import Any
 
 import dask.array as da
 import numpy as np
-from sklearn.cluster import MiniBatchKMeans, kmeans_plusplus
+from sklearn.cluster import MiniBatchKMeans
 from sklearn.linear_model import SGDClassifier
 
 from dfs.blocks.rows import RowBlocks
 from dfs.blocks.settings import MIB, current_resources
 from dfs.blocks.sizing import block_bounds
-from dfs.evaluation.judges import Truth, with_short_indices
+from dfs.evaluation.judges import Truth, kmeans_runs, with_short_indices
 from dfs.evaluation.waves import Wave, Waves
 from dfs.kernels.block import squared_norms, stack_columns
 from dfs.kernels.draws import sample_rows
@@ -55,14 +55,16 @@ class Spread:
         bounds = block_bounds(n, row_bytes)
         self.truth, self._table = truth, table.reblock(bounds).map(with_short_indices)
         self._waves = Waves(self._table, truth.classes, row_bytes)
-        size = min(100 * k, max(2 * k, int(SAMPLE_BYTES / row_bytes)))
+        size = min(300 * k, max(2 * k, int(SAMPLE_BYTES / row_bytes)))
         self._sample = with_short_indices(self._table.take(sample_rows(n, size, truth.seed)))
         self._squared_length = float(squared_norms(self._sample).mean()) or 1.0
 
     def clusterings(self) -> list[Array]:
         """Each pass starts its running means afresh, so that it ends where Lloyd's rounds do."""
-        k, seeds = self.truth.n_classes, range(self.truth.seed, self.truth.seed + KMEANS_RUNS)
-        centres = [kmeans_plusplus(self._sample, k, random_state=seed)[0] for seed in seeds]
+        # From single rows of many columns, the first centre to move would take all the rows.
+        centres = [
+            run.cluster_centers_ for run in kmeans_runs(self._sample, self.truth, KMEANS_RUNS)
+        ]
         for _ in range(MOST_KMEANS_PASSES):
             runs = [_kmeans_from(start, self._table.n_rows) for start in centres]
             for wave in self._waves:

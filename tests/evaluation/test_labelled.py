@@ -98,6 +98,13 @@ def test_dask_ml_agrees_with_the_gathered_judge(stored, few_passes):
     assert cluster_measures(spread) == pytest.approx(cluster_measures(gathered), abs=0.01)
 
 
+def test_many_columns_of_noise_do_not_collapse_the_clusters():
+    values, labels = overlapping_classes(3000)
+    table = np.hstack([values, np.random.default_rng(1).standard_normal((3000, 58))])
+    spread = Spread(RowBlocks.spread(table, np.array([0, 3000])), Truth.of(labels), 512)
+    assert cluster_measures(spread)["clustering_accuracy"] > 0.9
+
+
 @pytest.mark.slow
 def test_workers_judge_what_is_too_large_to_gather(client, few_passes, monkeypatch):
     values, labels = overlapping_classes(1500)
