@@ -63,7 +63,7 @@ def label(name: Any, longest: int = LONGEST_LABEL) -> str:
 
 
 def legend(ax: Axes, **place: Any) -> None:
-    for text in ax.legend(frameon=False, fontsize="small", **place).get_texts():
+    for text in ax.legend(edgecolor="none", fontsize="small", **place).get_texts():
         text.set(**AS_TYPED)
 
 
