@@ -35,7 +35,7 @@ SELECTORS = {
 }
 PICKS = 20
 HEADER = (
-    "| shape | method | seconds | planted among the picks | worker peak, MB (plan) "
+    "| shape | method | CPU seconds | planted among the picks | worker peak, MB (plan) "
     "| client peak, MB (plan) | restarts |"
 )
 
@@ -45,9 +45,14 @@ def peak_bytes() -> int:
     return 1024 * int(kibibytes)
 
 
-def work_done(dask_worker: Any) -> tuple[int, int]:
-    """The tasks that a worker has run, and the bytes that it has sent to others or the client."""
-    return dask_worker.state.executed_count, dask_worker.transfer_outgoing_bytes_total
+def work_done(dask_worker: Any) -> tuple[float, int, int]:
+    """A worker's CPU seconds, the tasks that it has run, and the bytes that it has sent."""
+    sent = dask_worker.transfer_outgoing_bytes_total
+    return time.process_time(), dask_worker.state.executed_count, sent
+
+
+def total_work(client: Client) -> Any:
+    return np.sum([*client.run(work_done).values()], axis=0)
 
 
 class StageCounter(logging.Handler):
@@ -55,11 +60,11 @@ class StageCounter(logging.Handler):
 
     def __init__(self, client: Client) -> None:
         super().__init__()
-        self._client, self._before = client, np.zeros(2, int)
+        self._client, self._before = client, total_work(client)
         self.work: dict[str, Any] = {}
 
     def emit(self, record: logging.LogRecord) -> None:
-        stage, now = vars(record)["stage"], np.sum([*self._client.run(work_done).values()], axis=0)
+        stage, now = vars(record)["stage"], total_work(self._client)
         self.work[stage], self._before = self.work.get(stage, 0) + now - self._before, now
 
 
@@ -78,23 +83,21 @@ def measure(shape: str, method: str, options: argparse.Namespace) -> str:
         workers, plan = set(client.nthreads()), selector.plan(store)
         logging.getLogger("dfs").setLevel(logging.INFO)
         logging.getLogger("dfs").addHandler(counter := StageCounter(client))
-        started = time.perf_counter()
         selector.fit(store)
-        seconds = time.perf_counter() - started
         worker_peak = max(client.run(peak_bytes).values())
         restarts = len(workers - set(client.nthreads()))
     result = selector.result_
     if options.verbose:
         print(plan, f"{len(result.history)} rounds; {result.diagnostics['graph']}", sep="\n")
         print(f"Products with the graph: {result.diagnostics.get('eigensolver_products', 0)}")
-        for stage, (tasks, moved) in counter.work.items():
+        for stage, (seconds, tasks, sent) in counter.work.items():
             print(
-                f"{stage}: {result.stage_seconds[stage]:.0f} s, {tasks} tasks, {moved / 1e6:.0f} MB"
+                f"{stage}: {seconds:.0f} CPU seconds, {tasks:.0f} tasks, {sent / 1e6:.0f} MB sent"
             )
     cells = [
         shape,
         method,
-        f"{seconds:.0f}",
+        f"{sum(counter.work.values())[0] + time.process_time():.0f}",
         f"{np.isin(selector.selected_, planted.columns).sum()} of {PICKS}",
         f"{worker_peak / 1e6:.0f} ({plan.worker_peak / 1e6:.0f})",
         f"{peak_bytes() / 1e6:.0f} ({plan.client_peak / 1e6:.0f})",

@@ -30,7 +30,7 @@ from dfs.methods.outcome import Outcome
 from dfs.moments.scaled import SCALES, Scaled, scale_matrix
 from dfs.parameters import check_choice, check_count
 from dfs.plan.admission import admit
-from dfs.plan.plan import Plan
+from dfs.plan.plan import Plan, make_plan
 from dfs.plan.shape import Shape
 from dfs.records import Array
 from dfs.result.result import Result
@@ -164,7 +164,7 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
         resources = resources_like(workers, threads_per_worker, memory_limit)
         with assuming(resources):
             order = copy(self)._order(X)
-            return Plan.of(self._method, Shape.of(order.matrix, resources), order.costs)
+            return make_plan(self._method, Shape.of(order.matrix, resources), order.costs)
 
     def _order(self, X: Any, y: Any = None) -> Order:
         check_choice("nan_policy", self.nan_policy, ("raise", "mean"))

@@ -1,4 +1,4 @@
-"""G = ZᵀZ, tile by tile."""
+"""G = ZᵀZ among some columns, tile by tile."""
 
 from __future__ import annotations
 
@@ -9,40 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from dfs.blocks.panels import column_panels
-from dfs.blocks.rows import add_up
 from dfs.blocks.running import compute
 from dfs.blocks.settings import Resources, current_resources
 from dfs.blocks.sizing import even_bounds, merged_bounds
-from dfs.blocks.tasks import Part, call
-from dfs.kernels.block import cross, reciprocal, take_columns
-from dfs.kernels.scaling import gram_tile, panel_cross, self_cross
+from dfs.blocks.tasks import call
+from dfs.kernels.block import reciprocal, take_columns
+from dfs.kernels.scaling import gram_tile, panel_cross
 from dfs.moments.scaled import Scaled
 from dfs.records import Array
 
 TILE_COLUMNS = 2048
 STRIPE_ROWS = 512
 """Of a tile, fetched at once: on its way here, a value is in memory several times."""
-
-
-class GramTiles:
-    """G among some `columns`. Tile (i, j) is that of `panels[i]` by `panels[j]`."""
-
-    def __init__(self, data: Scaled, columns: Array) -> None:
-        self._data, self._offset = data, data.offset
-        self.bounds = even_bounds(len(columns), TILE_COLUMNS)
-        self.panels = [columns[start:stop] for start, stop in pairwise(self.bounds)]
-        if data.gram is None:
-            self._blocks = column_panels(data.blocks, self.panels, data.cell_bytes)
-
-    def tile(self, i: int, j: int) -> Part:
-        left, right = self.panels[i], self.panels[j]
-        if self._data.gram is not None:
-            return self._data.gram[np.ix_(left, right)]
-        blocks = self._blocks
-        products = blocks[i].map(self_cross) if i == j else blocks[i].map(cross, blocks[j])
-        total = products.parts[0] if len(products.parts) == 1 else add_up(products.partial_sums())
-        return call(gram_tile, total, self._offset[left], self._offset[right], self._data.n_rows)
 
 
 def gram_among(data: Scaled, columns: Array, dtype: Any = np.float64) -> Array:

@@ -32,12 +32,9 @@ class Plan:
     _costs: tuple[Cost, ...]
     refusal: str | None
 
-    @classmethod
-    def of(cls, method: str, shape: Shape, costing: Costing) -> Plan:
-        return cls(method, shape, tuple(costing(shape)), obstacle(shape, costing))
-
     @property
     def fits(self) -> bool:
+        """Whether `fit` would take the job on."""
         return self.refusal is None
 
     @property
@@ -105,3 +102,7 @@ class Plan:
         room = SPILLS * resources.workers * resources.memory
         spills = not is_local(self._shape) and any(cost.held > room for cost in self._costs)
         return ["It fits, but the workers will spill to their disks." if spills else "It fits."]
+
+
+def make_plan(method: str, shape: Shape, costing: Costing) -> Plan:
+    return Plan(method, shape, tuple(costing(shape)), obstacle(shape, costing))
