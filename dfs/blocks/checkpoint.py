@@ -32,9 +32,9 @@ from dfs.blocks.tasks import Recipe, evaluate
 from dfs.errors import FormatError, SelectionWarning
 from dfs.kernels.block import from_arrays, to_arrays
 from dfs.records import Block
-from dfs.version import __version__
 
 FORMAT_VERSION = 1
+"""A stage that comes to compute something else from the same inputs must get a new key."""
 TOLD_BY_TEXT = (bytes, date, np.dtype, Number, PurePath)
 
 Bundle: TypeAlias = dict[str, Any]
@@ -52,8 +52,7 @@ def resumable(stage: str, inputs: Callable[[], Any], compute: Callable[[], Bundl
         return compute()
     with job() as running:
         parent, job_name = absolute(folder).rstrip("/"), running.lease().job_name
-        # Another release may compute something else from the same inputs.
-        url = f"{parent}/{stage}-{digest([FORMAT_VERSION, __version__, inputs()])[:32]}"
+        url = f"{parent}/{stage}-{digest([FORMAT_VERSION, inputs()])[:32]}"
         _remove_unfinished(url, parent)
         for attempt in _finished_attempts(url):
             try:

@@ -130,9 +130,9 @@ def test_a_damaged_checkpoint_is_passed_over_once(work_dir, placement, name, dam
     assert resumed(dfs.LaplacianSelector(4).fit(X)) == STAGES["LaplacianSelector"]
 
 
-def test_another_release_computes_afresh(monkeypatch):
+def test_another_format_version_computes_afresh(monkeypatch):
     dfs.MarkovSelector(4).fit(X)
-    monkeypatch.setattr(checkpoint, "__version__", "0")
+    monkeypatch.setattr(checkpoint, "FORMAT_VERSION", 2)
     assert resumed(dfs.MarkovSelector(4).fit(X)) == []
 
 
@@ -151,9 +151,8 @@ def test_the_work_directory_may_be_a_url(tmp_path):
         assert resumed(dfs.MarkovSelector(4).fit(X)) == STAGES["MarkovSelector"]
 
 
-def test_format_version_1_still_opens(work_dir, monkeypatch):
+def test_format_version_1_still_opens(work_dir):
     shutil.copytree(Path(__file__).parents[1] / "fixtures" / "checkpoint-v1", work_dir)
-    monkeypatch.setattr(checkpoint, "__version__", "0")
     saved = checkpoint.resumable(
         "stage", lambda: [np.arange(3.0), {"seed": 0}], lambda: pytest.fail("computed again")
     )
