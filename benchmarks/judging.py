@@ -10,6 +10,8 @@ from sklearn.svm import LinearSVC
 from dfs.records import Array, Block
 
 KMEANS_RUNS = 20
+WIDEST_CLASSIFIED = 200
+"""On all columns of a dense set, the SVM takes many minutes."""
 
 
 def median_nmi(X: Array, labels: Array) -> float:
@@ -26,7 +28,7 @@ def accuracy(X: Block, labels: Array) -> float:
 
 def judge_dense(X: Array, labels: Array) -> tuple[float, ...]:
     Z = StandardScaler().fit_transform(X)
-    return median_nmi(Z, labels), accuracy(Z, labels)
+    return median_nmi(Z, labels), accuracy(Z, labels) if Z.shape[1] <= WIDEST_CLASSIFIED else np.nan
 
 
 def judge_text(X: Block, labels: Array) -> tuple[float, ...]:

@@ -74,7 +74,7 @@ def print_text_table(contenders: dict[str, Contender], sets: Sets) -> None:
 
 
 def _cell(figures: Iterable[float]) -> str:
-    return " / ".join("refused" if np.isnan(figure) else f"{figure:.1f}" for figure in figures)
+    return " / ".join("-" if np.isnan(figure) else f"{figure:.1f}" for figure in figures)
 
 
 def _verdict(target: str, reached: Array) -> str:
