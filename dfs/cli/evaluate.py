@@ -22,15 +22,17 @@ from dfs.cli.outputs import check_destination
 from dfs.cli.terminal import tell
 from dfs.errors import InputError
 from dfs.parameters import check_choice
+from dfs.redaction import redacted
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from dfs.estimators.base import Selector
+    from dfs.result.result import Result
     from dfs.source.dataset import Dataset
 
 USUAL_METHODS = ["bsfs", "markov", "laplacian"]
-FOR_THE_MEASURES_TOO = ("scale", "max_samples", "missing_label", "random_state")
+FOR_THE_MEASURES_TOO = ("scale", "nan_policy", "max_samples", "missing_label", "random_state")
 
 
 def with_commas(text: str) -> list[Any]:
@@ -73,11 +75,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     _check_options(arguments)
-    methods, results = _methods(arguments), [dfs.load_result(it) for it in arguments.run or ()]
-    data = open_input(arguments)
-    given = given_parameters(arguments, data.feature_names)
-    selectors = _selectors(methods, given)
-    with running_as_asked(arguments):
+    methods, results = _methods(arguments), _saved(arguments.run or [])
+    with running_as_asked(arguments):  # the input's blocks are sized for its workers
+        data = open_input(arguments)
+        given = given_parameters(arguments, data.feature_names)
+        selectors = _selectors(methods, given)
         names = ", ".join([*methods, *(arguments.run or ())])
         tell(f"Evaluating {names} on {data.shape[0]:,} rows and {data.shape[1]:,} columns")
         labels = arguments.labels[0] if arguments.labels else None
@@ -88,7 +90,7 @@ def run(arguments: Namespace) -> None:
 
             options = {name: given[name] for name in FOR_THE_MEASURES_TOO if name in given}
             options |= {"m": arguments.m, "measures": arguments.measures}
-            frames = {"curves": compare(data, [*selectors.values(), *results], labels, **options)}
+            frames = {"curves": compare(data, {**selectors, **results}, labels, **options)}
             if "explained_variance" in frames["curves"]:
                 frames["suggested"] = suggest_m(frames["curves"])
     print_frames(frames, as_json=arguments.json, as_csv=arguments.csv)
@@ -114,6 +116,12 @@ def _methods(arguments: Namespace) -> list[str]:
         return []
     owners = [method for method in USUAL_METHODS if arguments.sweep in parameters_of(method)]
     return owners or USUAL_METHODS
+
+
+def _saved(runs: list[str]) -> dict[str, Result]:
+    """Named by their folders too, since several may be of one method."""
+    results = {run: dfs.load_result(run) for run in runs}
+    return {f"{result.method} ({redacted(run)})": result for run, result in results.items()}
 
 
 def _selectors(methods: list[str], given: dict[str, Any]) -> dict[str, Selector]:

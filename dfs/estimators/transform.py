@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from dfs.errors import InputError
 from dfs.records import Array, Block
-from dfs.source.checks import check_matrix, check_same_features
+from dfs.source.checks import check_matrix, check_same_features, distinct_names
 from dfs.source.dask_array import is_sparse
 from dfs.source.kinds import (
     is_anndata_object,
@@ -89,14 +89,17 @@ def _features_of(selector: Any, frame: Any) -> Array:
     fitted = set(getattr(selector, "feature_names_in_", ()))
     reading = Reading(as_features=tuple(name for name in frame.columns if name in fitted))
     features = frame_roles(frame, reading).features
-    _check_columns(selector, len(features), string_names(frame.columns[features]))
+    is_named = string_names(frame.columns[features]) is not None
+    names = distinct_names(frame.columns)[features] if is_named else None
+    _check_columns(selector, len(features), names)
     return np.array(features)
 
 
 def _frame_columns(selector: Any, frame: Any, columns: Array) -> Any:
-    """Names agree with `get_feature_names_out`, even after a fit on unnamed columns."""
+    """Names agree with `get_feature_names_out`, even after a fit on unnamed or equal ones."""
     reduced = frame.iloc[:, columns.tolist()]
-    if string_names(frame.columns) is not None and not hasattr(selector, "feature_names_in_"):
+    differ = frame.columns.has_duplicates or not hasattr(selector, "feature_names_in_")
+    if differ and string_names(frame.columns) is not None:
         reduced.columns = selector.get_feature_names_out().tolist()
     return reduced
 

@@ -42,6 +42,7 @@ def compare(
     m: Any = None,
     measures: Any = None,
     scale: str = "auto",
+    nan_policy: str | None = None,
     n_random: int = 5,
     max_samples: int | None = None,
     missing_label: Any = None,
@@ -67,6 +68,8 @@ def compare(
         Only these columns of the frame.
     scale : str, default "auto"
         The scaling under which all selections are measured, whichever they were made under.
+    nan_policy : {"raise", "mean"}, optional
+        For the measures and the baselines. By default "mean" if any selector has that.
     n_random : int, default 5
         The draws of which "random" is the mean.
     max_samples : int, optional
@@ -115,7 +118,8 @@ def compare(
 
     names = subject.matrix.feature_names
     excluded = excluded_by_all(given.values(), names)
-    nan_policy = "mean" if "mean" in settings_of(given.values(), "nan_policy") else "raise"
+    if nan_policy is None:
+        nan_policy = "mean" if "mean" in settings_of(given.values(), "nan_policy") else "raise"
     contenders = {name: as_contender(name, item, names) for name, item in given.items()}
     counts = counts_for(m, contenders.values(), excluded)
     contenders.setdefault("variance", VarianceSelector(exclude=excluded, nan_policy=nan_policy))

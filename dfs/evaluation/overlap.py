@@ -143,10 +143,11 @@ def sweep(
     with reusing():
         found = {turn: subject.picks(variants[turn]) for turn in turns}
     picks = [found[turn] for turn in range(len(values))]
+    is_uniform = len(set(map(type, values))) == 1  # else None would become NaN, and 5 become 5.0
     return pd.DataFrame(
         {
             "parameter": parameter,
-            "value": values,
+            "value": pd.Series(values, dtype=None if is_uniform else object),
             "overlap": [np.nan, *(_overlap(*pair) for pair in pairwise(picks))],
             "selected": [columns.tolist() for columns in picks],
         }

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from dfs.errors import InputError
 from dfs.result.result import Result
-from dfs.source.extras import MissingExtraError
+from dfs.source.extras import require
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -22,13 +21,7 @@ class NothingToDrawError(InputError):
 
 
 def matplotlib(module: str) -> Any:
-    try:
-        return import_module(f"matplotlib.{module}")
-    except ImportError as error:
-        raise MissingExtraError(
-            f"Pictures need matplotlib, which could not be imported ({error}). "
-            "Install it from your clone of dfs: pip install '.[plot]'"
-        ) from error
+    return require(f"matplotlib.{module}", "plot", "A picture")
 
 
 def axes(ax: Axes | None, size: tuple[float, float] = (6.4, 4.0), **labels: str) -> Axes:
@@ -37,16 +30,6 @@ def axes(ax: Axes | None, size: tuple[float, float] = (6.4, 4.0), **labels: str)
     ax.spines[["top", "right"]].set_visible(False)
     ax.set(**labels)
     return ax
-
-
-def result_of(given: Any) -> Result:
-    result = getattr(given, "result_", given)
-    if not isinstance(result, Result):
-        raise InputError(
-            f"Expected a dfs.Result or a fitted selector; got {type(given).__name__}. "
-            "Call fit first, or dfs.load_result on a saved run."
-        )
-    return result
 
 
 def diagnostic(result: Result, key: str, what: str) -> Any:

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from dfs.errors import InputError
-from dfs.plot.canvas import AS_TYPED, INK, OTHER, PICKED, axes, label, legend, matplotlib, result_of
-from dfs.result.result import Result
+from dfs.plot.canvas import AS_TYPED, INK, OTHER, PICKED, axes, label, legend, matplotlib
+from dfs.result.result import Result, result_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -17,12 +17,12 @@ from dfs.plot.canvas import (
     diagnostic,
     label,
     legend,
-    result_of,
     whole_ticks,
 )
 from dfs.records import Array
 from dfs.result.findings import joins_columns, mean_redundancy
 from dfs.result.picks import picks_of
+from dfs.result.result import result_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -11,9 +11,9 @@ from dfs.plot.canvas import (
     NothingToDrawError,
     axes,
     diagnostic,
-    result_of,
     whole_ticks,
 )
+from dfs.result.result import result_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -11,12 +11,11 @@ from importlib.resources import files
 from typing import Any
 
 from dfs.blocks.folder import Location
-from dfs.errors import InputError, SelectionWarning
+from dfs.errors import SelectionWarning
 from dfs.parameters import listed
-from dfs.plot.canvas import result_of
 from dfs.report import sections
 from dfs.report.pictures import pictures_of
-from dfs.result.result import Result
+from dfs.result.result import Result, result_of
 from dfs.source.extras import MissingExtraError
 from dfs.source.files import File, explained
 
@@ -53,22 +52,10 @@ def write_report(
     ...     dfs.write_report(selector, f"{folder}/wine.html")
     """
     result, file = result_of(result), File.at(path)
-    _check_writable(file, overwrite)
+    file.check_replaceable(MARK.encode(), "a report", overwrite)
     content = page(result, image_shape).encode(errors="backslashreplace")
     with explained(f"write {file}"):
         file.write(content)
-
-
-def _check_writable(file: File, overwrite: bool) -> None:
-    if (kind := file.kind()) is None:
-        return
-    with explained(f"read {file}"):
-        system, name = file.system()
-        is_report = kind == "file" and system.cat_file(name, 0, len(MARK)) == MARK.encode()
-    if not is_report:
-        raise InputError(f"{file} exists, and is not a report of dfs. Name a new file.")
-    if not overwrite:
-        raise InputError(f"{file} exists. Name a new file, or say overwrite=True (--overwrite).")
 
 
 def page(result: Result, image_shape: Sequence[int] | None) -> str:

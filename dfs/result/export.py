@@ -6,7 +6,6 @@ import json
 from typing import TYPE_CHECKING, Any
 
 from dfs.blocks.folder import Location
-from dfs.errors import InputError
 from dfs.source.files import File, explained
 
 if TYPE_CHECKING:
@@ -46,14 +45,8 @@ def as_json(result: Result) -> str:
 
 def write_export(content: bytes, path: Location, overwrite: bool) -> None:
     file = File.at(path)
+    file.check_replaceable(content[:RECOGNISED_BY], "an export", overwrite)
     with explained(f"write {file}"):
-        file.check_bucket()
-        files, name = file.system()
-        if (kind := file.kind()) is not None:
-            if kind != "file" or files.cat_file(name, 0, RECOGNISED_BY) != content[:RECOGNISED_BY]:
-                raise InputError(f"{file} exists, and is no such export. Name a new file.")
-            if not overwrite:
-                raise InputError(f"{file} exists. Name a new file, or say overwrite=True.")
         file.write(content)
 
 

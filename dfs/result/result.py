@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from dfs.blocks.folder import Folder, Location
-from dfs.errors import FormatError
+from dfs.errors import FormatError, InputError
 from dfs.records import Array
 from dfs.result.export import as_csv, as_json, write_export
 from dfs.result.picks import headline, notebook_view, picks_of
@@ -182,6 +182,16 @@ class Result:
 
     def _repr_html_(self) -> str:
         return notebook_view(self)
+
+
+def result_of(given: Any) -> Result:
+    result = getattr(given, "result_", given)
+    if not isinstance(result, Result):
+        raise InputError(
+            f"Expected a dfs.Result or a fitted selector; got {type(given).__name__}. "
+            "Call fit first, or dfs.load_result on a saved run."
+        )
+    return result
 
 
 def load_result(path: Location) -> Result:

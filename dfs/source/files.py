@@ -55,6 +55,8 @@ class File:
 
     @classmethod
     def at(cls, location: Location, storage_options: Mapping[str, Any] | None = None) -> File:
+        if location == "":  # as from an unset shell variable; it would mean the current folder
+            raise InputError("The path is empty. Name a file or a folder.")
         url = absolute(location)
         if url.startswith(("s3://", "s3a://")):
             require("s3fs", "s3")
@@ -106,6 +108,20 @@ class File:
         files, root = self.system()
         files.invalidate_cache()
         return [path.removeprefix(root).lstrip("/") for path in files.find(root)]
+
+    def check_replaceable(self, start: bytes, what: str, overwrite: bool) -> None:
+        """Refuse an existing file, unless told to `overwrite` and its `start` shows it is ours."""
+        self.check_bucket()
+        if (kind := self.kind()) is None:
+            return
+        with explained(f"read {self}"):
+            files, path = self.system()
+            if kind != "file" or files.cat_file(path, 0, len(start)) != start:
+                raise InputError(f"{self} exists, and is not {what} of dfs. Name a new file.")
+        if not overwrite:
+            raise InputError(
+                f"{self} exists. Name a new file, or say overwrite=True (--overwrite)."
+            )
 
     def write(self, content: bytes) -> None:
         """A bucket shows a file only once it is whole. On a disk, that takes a rename."""

@@ -31,6 +31,7 @@ READERS = {
 SYNONYMS = {"tsv": "csv", "tab": "csv", "txt": "csv", "data": "csv", "pq": "parquet"}
 TABLES = ("csv", "parquet")
 COMPRESSIBLE = ("csv", "npy", "idx")
+TABLE_LOG = re.compile(r"_delta_log/|\.hoodie/|metadata/.*\.metadata\.json$")
 IDX_NAME = re.compile(r"idx\d-\w+$")
 
 
@@ -66,8 +67,14 @@ def _expanded(place: File, format: str | None) -> list[File]:
         return [place]
     files, path = place.system()
     if kind == "directory":
+        contents = place.contents()
+        if any(map(TABLE_LOG.match, contents)):
+            raise InputError(
+                f"{place} is a Delta, Hudi or Iceberg table, whose files may hold rows that were "
+                "since changed or deleted. Export it as plain Parquet."
+            )
         # Spark and Arrow leave files such as _SUCCESS and .part-0.crc beside the parts.
-        names = [name for name in place.contents() if not re.search(r"(^|/)[._]", name)]
+        names = [name for name in contents if not re.search(r"(^|/)[._]", name)]
         parts = [place / name for name in names if format or _by_name(name) in TABLES]
         if not parts or format == "zarr":
             raise InputError(f"{place} is not a Zarr store, and holds no CSV or Parquet files.")

@@ -75,7 +75,9 @@ class Matrix:
 def is_lazy_input(data: Any) -> bool:
     """Whether dfs opens this input itself. The rest goes through scikit-learn's validation."""
     if is_pandas_frame(data):
-        return not data.empty and bool(frame_roles(data, Reading()).labels)
+        return not data.empty and (
+            data.columns.has_duplicates or bool(frame_roles(data, Reading()).labels)
+        )
     return (
         isinstance(data, Dataset | zarr.Array | zarr.Group | da.Array)
         or is_location(data)

@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from dfs.blocks.folder import Location
-from dfs.errors import InputError
 from dfs.parameters import check_choice
-from dfs.result.result import Result, load_result
+from dfs.result.result import load_result, result_of
 from dfs.source.checks import check_same_features
 from dfs.source.dataset import Dataset, named
 from dfs.source.files import File
@@ -84,11 +83,7 @@ def apply(
     if is_location(result):
         check_outside(store, File.at(result))
         result = load_result(result)
-    result = getattr(result, "result_", result)
-    if not isinstance(result, Result):
-        raise InputError(
-            f"Expected a Result, a fitted selector or a path; got {type(result).__name__}."
-        )
+    result = result_of(result)
     check_output(store, overwrite)
     dataset = open_dataset(data)
     check_same_features(dataset.feature_names, result.feature_names)

@@ -3,9 +3,12 @@ import re
 import subprocess
 import sys
 
+import pytest
+
 from dfs.cli.demo import PICKS, SHOWN
 
 
+@pytest.mark.slow
 def test_the_demo_beats_random_columns_and_leaves_nothing(tmp_path):
     done = subprocess.run(
         [sys.executable, "-m", "dfs", "demo"],

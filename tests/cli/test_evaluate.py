@@ -41,8 +41,19 @@ def test_without_labels_the_table_ends_in_a_suggestion(run, store):
 def test_a_saved_result_as_csv(run, store, tmp_path):
     run("select", store, "--method", "markov", "-k", 4, "--out", tmp_path / "run")
     printed = run("evaluate", store, "--run", tmp_path / "run", "--csv").out
-    expected = compare(store, dfs.MarkovSelector(4))
+    expected = compare(store, {f"markov ({tmp_path / 'run'})": dfs.MarkovSelector(4)})
     pd.testing.assert_frame_equal(pd.read_csv(io.StringIO(printed)), expected)
+
+
+def test_a_saved_result_on_rows_with_missing_values(run, refusal, values, tmp_path):
+    dfs.VarianceSelector(2).fit(values).result_.save(tmp_path / "run")
+    values[0, 0] = np.nan
+    np.save(tmp_path / "a.npy", values)
+    command = "evaluate", tmp_path / "a.npy", "--run", tmp_path / "run", "--csv"
+    assert "--nan-policy mean" in refusal(*command)
+    curves = pd.read_csv(io.StringIO(run(*command, "--nan-policy", "mean").out))
+    assert curves["method"].unique()[1:].tolist() == ["variance", "random", "all"]
+    assert curves.notna().all(axis=None)
 
 
 def test_stability(run, store):

@@ -9,6 +9,7 @@ from dfs.cli import select
 from dfs.cli.program import COMMANDS
 
 
+@pytest.mark.slow
 def test_help_imports_nothing_heavy():
     command = [sys.executable, "-X", "importtime", "-m", "dfs", "--help"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
@@ -65,6 +66,7 @@ def test_a_warning_is_one_plain_line(run, store):
     assert ".py" not in outcome.err
 
 
+@pytest.mark.slow
 def test_a_closed_pipe_ends_quietly(store):
     reader, writer = os.pipe()
     os.close(reader)

@@ -12,7 +12,7 @@ from matplotlib.text import Text
 from numpy.testing import assert_allclose, assert_array_equal
 
 import dfs
-from dfs import plot
+from dfs import evaluation, plot
 from tests import planted
 
 X = planted.clusters(n_columns=30).X
@@ -104,6 +104,18 @@ def test_a_sweeps_overlaps_stand_between_its_values(ax):
     frame = pd.DataFrame({"parameter": "p", "value": [0.3, 0.5, "auto"], "overlap": [None, 0.9, 1]})
     assert_allclose(plot.stability(frame, ax=ax).lines[0].get_xydata(), [[0.5, 0.9], [1.5, 1]])
     assert {"0.3", "auto", "p"} <= set(drawn_texts(ax))
+
+
+def test_the_frames_of_an_evaluation_are_drawn():
+    selector, (first, second, third) = dfs.MarkovSelector(3), Figure().subplots(1, 3)
+    curves = evaluation.compare(X, selector, n_random=1)
+    line = plot.quality(curves, ax=first).lines[0]
+    assert_array_equal(line.get_xydata(), curves[["m", "explained_variance"]][:3])
+    overlaps = evaluation.stability(X, selector, n_draws=2)
+    line = plot.stability(overlaps, ax=second).lines[0]
+    assert_array_equal(line.get_xydata(), overlaps[["m", "overlap"]])
+    plot.stability(evaluation.sweep(X, selector, "threshold", [None, 0.3]), ax=third)
+    assert {"None", "0.3", "threshold"} <= set(drawn_texts(third))
 
 
 def test_what_cannot_be_drawn_is_refused_by_name(result, ax):

@@ -46,7 +46,7 @@ def test_an_export_replaces_only_an_export(method, result, tmp_path):
     export(tmp_path / "out", overwrite=True)
     (tmp_path / "data.csv").write_text("a,b\n1,2\n")
     for path in (tmp_path / "data.csv", tmp_path):
-        with pytest.raises(dfs.InputError, match="no such export"):
+        with pytest.raises(dfs.InputError, match="not an export"):
             export(path, overwrite=True)
     assert (tmp_path / "data.csv").read_text() == "a,b\n1,2\n"
 

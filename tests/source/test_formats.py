@@ -48,6 +48,7 @@ def test_every_format_gives_the_same_values_selection_and_store(name, tmp_path, 
         np.testing.assert_array_equal(store.labels(label), data.labels(label))
 
 
+@pytest.mark.slow
 def test_every_format_is_read_by_workers(client, tmp_path, small_blocks):
     for name in FORMATS:
         path, options = written(name, X, tmp_path)
@@ -56,6 +57,7 @@ def test_every_format_is_read_by_workers(client, tmp_path, small_blocks):
         assert data._blocks.streamed or name in ("coo.npz", "v5.mat", "sparse-v5.mat")
 
 
+@pytest.mark.slow
 def test_a_task_that_reads_an_array_needs_neither_scikit_learn_nor_pandas(tmp_path):
     paths = [written(name, X, tmp_path)[0] for name in ("csr.zarr", "csr.h5ad", "c.npy")]
     part = [as_matrix(data).blocks.parts[0] for data in (*paths, dfs.convert(X, tmp_path / "own"))]

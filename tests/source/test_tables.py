@@ -95,9 +95,40 @@ def test_equal_names_are_told_apart_as_pandas_does(tmp_path):
 
 def test_parquet_folders_name_a_label(frame, tmp_path):
     frame.to_parquet(tmp_path / "table", partition_cols=["Class"], index=False)
-    data = dfs.open_dataset(tmp_path / "table")
-    np.testing.assert_array_equal(data.X, X[np.argsort(KINDS, kind="stable")])
-    assert data.labels("Class").compute().tolist() == list(map(str, np.sort(KINDS)))
+    for given in (tmp_path / "table", sorted(tmp_path.glob("table/*/*"))):
+        data = dfs.open_dataset(given)
+        np.testing.assert_array_equal(data.X, X[np.argsort(KINDS, kind="stable")])
+        assert data.labels("Class").compute().tolist() == list(map(str, np.sort(KINDS)))
+
+
+def test_a_table_with_a_log_of_changes_is_not_read_as_its_files(frame, tmp_path):
+    frame.to_parquet(tmp_path / "part-0.parquet")
+    (tmp_path / "_delta_log").mkdir()
+    (tmp_path / "_delta_log" / "0.json").write_text("{}")
+    with pytest.raises(dfs.InputError, match=r"Delta.*plain Parquet"):
+        dfs.open_dataset(tmp_path)
+
+
+def test_an_empty_path_is_not_the_current_folder(frame, tmp_path, monkeypatch):
+    frame.to_csv(tmp_path / "a.csv")
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(dfs.InputError, match="path is empty"):
+        dfs.open_dataset("")
+
+
+def test_a_frames_index_reaches_the_store(tmp_path):
+    frame = frame_of(X).set_axis([f"p{row}" for row in range(60)])
+    store = dfs.convert(frame, tmp_path / "a.zarr")
+    assert store.labels("index").compute().tolist() == frame.index.tolist()
+    stacked = frame.set_index(np.arange(60), append=True)
+    assert dfs.open_dataset(stacked).labels("index").compute()[1] == "('p1', 1)"
+
+
+def test_equal_names_in_a_frame_are_told_apart():
+    frame = pd.DataFrame(X[:, :3] * [1, 100, 50], columns=["a", "a", "b"])
+    smaller = dfs.VarianceSelector(2).fit_transform(frame)
+    assert smaller.columns.tolist() == ["a.1", "b"]
+    np.testing.assert_array_equal(smaller, frame.iloc[:, 1:])
 
 
 def test_parquet_decimals_dates_and_long_identifiers(tmp_path):

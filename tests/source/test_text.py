@@ -37,6 +37,7 @@ SAME = {
     "tabs": CLEAN.replace(",", "\t"),
     "bars": CLEAN.replace(",", "|"),
     "aligned with spaces": each_line(lambda line: "  " + line.replace(",", "   ")),
+    "spaces and decimal commas": EUROPEAN.replace(";", " "),
     "padded": CLEAN.replace(",", " , "),
     "byte-order mark": "\ufeff" + CLEAN,
     "byte-order mark and quotes": '\ufeff"größe"' + CLEAN[5:],
@@ -114,6 +115,10 @@ def test_what_is_ambiguous_is_asked(content, message, options, first_row, read):
         (CLEAN + "Total,100,5.251\n", "Line 6 .* totals"),
         (CLEAN + "8.75,100,5.25\n", "Line 6 .* totals"),
         ("who,a,b\n" + "Ann,1,2.5\n" * 4 + "Summe,4,10\n", "Line 6 .* totals"),
+        (CLEAN + "8.75,100,5.25\nSource: ours,,\n", "Line 6 .* totals"),
+        (CLEAN.replace("c\n", "c\n8.75,100,5.25\n"), "Line 2 .* totals"),
+        ("a,b\n1,5,2,5\n2,25,1,5\n3,75,1,0\n", "2 names above rows of 4.*semicolons"),
+        ("a,b,c\n1,2,5,7\n2,1,5,8\n1,1,0,3\n", "3 names above rows of 4.*semicolons"),
         (CLEAN.replace("2.75", "2\0.75"), "Line 3 .* NUL"),
         (CLEAN.replace("2.75", '"2.75'), "Line 3"),
         ("a,b\nx,y\nz,w\n", "no columns of real numbers"),
@@ -126,6 +131,17 @@ def test_a_broken_file_is_refused_with_the_place(content, message, read):
 
 def test_a_last_row_that_repeats_rare_values_is_no_row_of_totals(read):
     assert read("a,b,c\n1,0,0\n0,1,0\n0,0,1\n0,0,1\n0,0,0\n1,1,0\n").shape == (6, 3)
+
+
+def test_padded_marks_and_truths_among_numbers(read):
+    data = read("a ; b ; c\n1,5 ; TRUE ; NA \nNA  ; 0 ; 2,5\n2,5 ; false ; 1\n", labels="c")
+    np.testing.assert_array_equal(data.X, [[1.5, 1], [np.nan, 0], [2.5, 0]])
+    np.testing.assert_array_equal(data.labels("c"), [np.nan, 2.5, 1])
+
+
+def test_the_users_mark_of_a_missing_value_makes_no_header(read):
+    data = read("1.5,none\n2.5,4.5\n0.5,3.5\n", missing_values="none")
+    np.testing.assert_array_equal(data.X[0], [1.5, np.nan])
 
 
 def test_empty_cells_are_missing_values(read):

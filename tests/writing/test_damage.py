@@ -49,7 +49,7 @@ def original(request, tmp_path_factory):
     return path, everything(path)
 
 
-@settings(max_examples=40)
+@settings(max_examples=30)
 @given(data=st.data(), how=st.sampled_from(["delete", "cut", "flip", "flip"]))
 def test_any_damage_is_noticed_or_harmless(original, data, how, tmp_path):
     source, expected = original

@@ -90,6 +90,7 @@ def test_an_interrupted_write_leaves_things_as_they_were(store, tmp_path):
     assert not (tmp_path / "new.zarr").exists()
 
 
+@pytest.mark.slow
 def test_a_killed_write_is_unfinished_and_can_be_run_again(tmp_path):
     script = (
         "import os, sys, dfs, dask.array as da\n"

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from pandas.api.types import infer_dtype
 
 from dfs.blocks.rows import RowBlocks
@@ -47,6 +48,10 @@ def frame_dataset(frame: Any, reading: Reading) -> Dataset:
     else:
         blocks = blocks_of(_values(frame, roles.features, dtype))
         columns = {name: _array_of(frame.iloc[:, at]) for name, at in roles.labels.items()}
+        index_name = str(frame.index.name or "index")
+        if not isinstance(frame.index, pd.RangeIndex) and index_name not in roles.names:
+            columns[index_name] = _array_of(frame.index.to_flat_index())
+            roles = replace(roles, labels={**roles.labels, index_name: -1})
         read = partial(Labels.of(columns).read)
     dataset = roles.dataset(blocks, dtype, read)
     if all(isinstance(frame.columns[column], str) for column in roles.features):

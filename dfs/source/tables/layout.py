@@ -20,6 +20,7 @@ SEPARATORS = "\t;|,"
 MOST_HEAD_LINES, FEWEST_HEAD_LINES, HEAD_CHARACTERS = 200, 5, MIB
 LONGEST_LINE = 64 * MIB
 FEWEST_IN_A_SERIES, FEWEST_IN_A_COUNT = 4, 10
+SPACED_DECIMAL_COMMAS = re.compile(r"(^|\s)[-+]?\d+,\d+ +[-+]?\d+(,\d+)?(\s|$)")
 
 Row = list[str]
 
@@ -49,13 +50,26 @@ def find_layout(file: File, reading: Reading) -> tuple[Layout, Row | None, list[
     check_width(max(width for _, _, width in found), file)
     numbers = [number for number, _, _ in found]
     rows = [text.cells_of(record, separator) for _, record, _ in found]
-    width, notes = _width(rows), []
+    width, notes, title = _width(rows), [], []
     if reading.skip_rows is None and (titles := _count_titles(rows, width)):
         notes.append(f"The lines above line {numbers[titles]} were taken as a title, and skipped.")
-        numbers, rows = numbers[titles:], rows[titles:]
+        title, numbers, rows = _trimmed(rows[titles - 1]), numbers[titles:], rows[titles:]
     rows[0][0] = rows[0][0].removeprefix("# ")  # as numpy.savetxt marks its header
     has_header = reading.header
-    if has_header is None and not (has_header := _has_header(rows, width, numbers[0], file)):
+    if has_header is None:
+        known = [["NA" if cell in reading.missing_values else cell for cell in row] for row in rows]
+        has_header = _has_header(known, width, numbers[0], file)
+    # Decimal commas between commas make the rows wider than their header, which then passes for
+    # a title, or for R's header above row names. But row names never repeat.
+    if (
+        has_header
+        and len(rows[0]) == width - 1
+        and len({row[0] for row in rows[1:]}) < len(rows) - 1
+    ):
+        raise _too_few_names(file, len(rows[0]), width)
+    if not has_header and len(title) > 1 and not title[0].startswith("#"):
+        raise _too_few_names(file, len(title), width)
+    if reading.header is None and not has_header:
         notes.append(
             f"Line {numbers[0]} was read as values, not as names: header= (--header or "
             "--no-header) says which it is."
@@ -74,6 +88,14 @@ def find_layout(file: File, reading: Reading) -> tuple[Layout, Row | None, list[
         _count_up([row[0] for row in rows]),
     )
     return layout, header, notes
+
+
+def _too_few_names(file: File, count: int, width: int) -> InputError:
+    return InputError(
+        f"{file} has {count} names above rows of {width} cells. If commas mark decimals too, save "
+        "it with semicolons between the cells. If that line is no header, skip it with skip_rows= "
+        "(--skip-rows)."
+    )
 
 
 def _head(file: File, encoding: str, skipped: int) -> list[str]:
@@ -97,6 +119,8 @@ def _separator(lines: list[str]) -> str:
         return most if widths[-2:] != [1, 1] else 0
 
     best = max(SEPARATORS, key=agreement)
+    if best == "," and any(map(SPACED_DECIMAL_COMMAS.search, lines)):
+        return max((text.SPACES, best), key=agreement)
     return best if agreement(best) or not agreement(text.SPACES) else text.SPACES
 
 

@@ -1,5 +1,6 @@
 """Parquet files, and the folders of them that Dask, Spark and Arrow write."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -42,7 +43,9 @@ class Shard:
 
 def open_parquet(files: Sequence[File], reading: Reading, place: File) -> Dataset:
     reading.allow("Parquet", *OF_TABLES)
-    shards = [_shard(file, place) for file in files]
+    folders = [os.path.dirname(file.system()[1].partition("*")[0]) for file in (place, *files)]
+    root = os.path.commonpath(folders)
+    shards = [_shard(file, root) for file in files]
     check_same_columns(files, [[*shard.schema.names, *shard.constants] for shard in shards])
     stored, first = shards[0].schema.names, shards[0]
     if len(set(stored)) < len(stored):
@@ -63,11 +66,11 @@ def open_parquet(files: Sequence[File], reading: Reading, place: File) -> Datase
     return replace(dataset, _undivided=tallest * row_bytes if tallest > most_rows else 0)
 
 
-def _shard(file: File, place: File) -> Shard:
+def _shard(file: File, root: str) -> Shard:
     with explained(f"open {file}"), open_parquet_file(file) as reader:
         schema, bounds = reader.schema_arrow, group_bounds(reader)
     check_width(len(schema), file)
-    below = file.system()[1].removeprefix(place.system()[1].partition("*")[0].rpartition("/")[0])
+    below = file.system()[1].removeprefix(root)
     pairs = (folder.partition("=") for folder in below.split("/")[:-1] if "=" in folder)
     constants = {name: unquote(value) for name, _, value in pairs if name not in schema.names}
     return Shard(file, schema, bounds, constants)

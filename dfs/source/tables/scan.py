@@ -21,6 +21,7 @@ from dfs.source.tables.records import fitted, lines_of, open_text, records
 from dfs.source.tables.totals import Totals
 
 CELL_BYTES = 8
+TRUTHS = {"true": 1, "false": 0}
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,7 @@ def scan_file(file: File, reading: Reading, piece_bytes: int) -> Scan:
                 pieces.append(Piece(file, layout, position, totals.n_rows, len(taken)))
                 frame = parse((row for _, row in taken), layout)
                 census += _count(frame, taken, layout, file)
-                totals.add(frame, last_line=taken[-1][0])
+                totals.add(frame, lines=[line for line, _ in taken])
                 position = text.tell()
     totals.check(file)
     return Scan(header, notes, pieces, census)
@@ -127,16 +128,38 @@ def _take(rows: Iterator[tuple[int, str]], most_bytes: int, width: int) -> list[
     return taken
 
 
+def as_floats(frame: pd.DataFrame, layout: Layout) -> Array:
+    """pandas leaves a column as text for a padded "NA", or for TRUE among numbers."""
+    for column in _unparsed(frame):
+        plain = _plain(_cells(frame[column], layout), layout).str.lower()
+        frame[column] = plain.map(lambda cell: float(TRUTHS.get(cell, cell)))
+    return frame.to_numpy(np.float64)
+
+
+def _unparsed(frame: pd.DataFrame) -> list[int]:
+    return [column for column, dtype in frame.dtypes.items() if dtype.kind not in "biuf"]
+
+
+def _cells(column: pd.Series, layout: Layout) -> pd.Series:
+    """Those that are not missing, as text."""
+    cells = column.dropna().map(str).astype(object).str.strip()
+    return cells[~cells.isin(missing_cells(layout))]
+
+
+def _plain(cells: pd.Series, layout: Layout) -> pd.Series:
+    """With a decimal point, and nothing between thousands."""
+    marks = {".": "?", layout.thousands: "", layout.decimal: "."}
+    return cells.str.translate({ord(mark): new for mark, new in marks.items() if mark})
+
+
 def _count(frame: pd.DataFrame, rows: list[tuple[int, str]], layout: Layout, file: File) -> Census:
     kinds = np.array([dtype.kind for dtype in frame.dtypes])
     census = Census(frame.count().to_numpy(copy=True), np.zeros(len(kinds), np.int64), kinds == "i")
-    marks = {layout.thousands: "", layout.decimal: "."}
-    as_plain = str.maketrans({".": "?", **{mark: new for mark, new in marks.items() if mark}})
-    for column in np.flatnonzero(~np.isin(kinds, list("biuf"))).tolist():
-        cells = frame[column].dropna().map(str).astype(object)
+    for column in _unparsed(frame):
+        cells = _cells(frame[column], layout)
         census.texts[column] = (~cells.str.fullmatch(ANY_NUMBER)).sum()
-        census.numbers[column] -= census.texts[column]
-        misfits = cells[~cells.str.translate(as_plain).str.fullmatch(PLAIN_NUMBER)]
+        census.numbers[column] = len(cells) - census.texts[column]
+        misfits = cells[~_plain(cells, layout).str.fullmatch(PLAIN_NUMBER)]
         if len(misfits):
             census.misfits[column] = f"Line {rows[misfits.index[0]][0]} of {file}", misfits.iloc[0]
     return census

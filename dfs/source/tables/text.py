@@ -31,6 +31,7 @@ from dfs.source.tables.scan import (
     Census,
     Piece,
     Scan,
+    as_floats,
     checked_rows,
     missing_cells,
     parse,
@@ -118,7 +119,7 @@ def _read(piece: Piece, **options: Any) -> Any:
 def _values(piece: Piece, columns: Array) -> Array:
     frame = _read(piece, usecols=columns.tolist())
     with explained(f"read {piece.file}, which has changed since it was opened"):
-        return frame.to_numpy(np.float64)
+        return as_floats(frame, piece.layout)
 
 
 def _label_columns(
@@ -142,4 +143,9 @@ def _labels(piece: Piece, kinds: Mapping[int, np.dtype[Any]]) -> tuple[Array, ..
     # Among texts "NA" and "None" may well be classes.
     missing = {column: missing_cells(piece.layout) for column in kinds if column not in texts}
     frame = _read(piece, usecols=list(kinds), dtype=texts, na_values=missing)
-    return tuple(frame[column].to_numpy(kind) for column, kind in kinds.items())
+    return tuple(
+        as_floats(frame[[column]].copy(), piece.layout)[:, 0]
+        if kind.kind == "f"
+        else frame[column].to_numpy(kind)
+        for column, kind in kinds.items()
+    )

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from dfs.errors import InputError
+from dfs.records import Array
 from dfs.source.files import File
 
 # With less evidence than this, a sample may equal the sums by chance.
@@ -12,29 +13,30 @@ ROUNDING = 1e-3
 
 
 class Totals:
-    """The sums of the columns so far, and the last row."""
+    """The sums of the columns so far, and the first and the last row that hold numbers."""
 
     def __init__(self, width: int) -> None:
-        self.sums, self.last = np.zeros(width), np.full(width, np.nan)
-        self.nonzeros = np.zeros(width, np.int64)
-        self.n_rows = self.line = 0
+        self.sums, self.nonzeros = np.zeros(width), np.zeros(width, np.int64)
+        self.ends: list[tuple[int, Array]] = []
+        self.n_rows = 0
 
     @np.errstate(all="ignore")
-    def add(self, rows: pd.DataFrame, last_line: int) -> None:
-        numbers = rows.select_dtypes("number")
-        values, columns = numbers.to_numpy(float), numbers.columns.to_numpy(int)
-        self.sums[columns] += np.nansum(values, axis=0)
-        self.nonzeros[columns] += (np.abs(values) > 0).sum(axis=0)
-        self.last[:] = np.nan
-        self.last[columns] = values[-1]
-        self.n_rows, self.line = self.n_rows + len(rows), last_line
+    def add(self, rows: pd.DataFrame, lines: list[int]) -> None:
+        values = rows.select_dtypes("number").reindex(columns=rows.columns).to_numpy(float)
+        self.sums += np.nansum(values, axis=0)
+        self.nonzeros += (np.abs(values) > 0).sum(axis=0)
+        self.n_rows += len(rows)
+        if len(filled := np.flatnonzero(np.isfinite(values).any(axis=1))):
+            first, last = ((lines[row], values[row].copy()) for row in filled[[0, -1]])
+            self.ends = [self.ends[0] if self.ends else first, last]
 
     @np.errstate(all="ignore")
     def check(self, file: File) -> None:
-        telling = np.isfinite(self.last) & (self.nonzeros > FEWEST_TERMS)
-        agreeing = telling & (np.abs(self.sums / self.last - 2) < ROUNDING)
-        if agreeing.sum() >= max(FEWEST_COLUMNS, telling.sum() / 2):
-            raise InputError(
-                f"Line {self.line} of {file} holds the totals of the rows above it. Delete the "
-                "line; or, if it is a sample after all, move it up."
-            )
+        for line, row in self.ends:
+            telling = np.isfinite(row) & (self.nonzeros > FEWEST_TERMS)
+            agreeing = telling & (np.abs(self.sums / row - 2) < ROUNDING)
+            if agreeing.sum() >= max(FEWEST_COLUMNS, telling.sum() / 2):
+                raise InputError(
+                    f"Line {line} of {file} holds the totals of the other rows. Delete the line; "
+                    "or, if it is a sample after all, move it in among them."
+                )
