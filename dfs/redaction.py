@@ -2,7 +2,10 @@
 
 import re
 
-SECRETS_IN_URL = re.compile(r"(?<=://)[^/\s]*@|\?[^\s'\"=]*=[^\s'\"]*[^\s'\".,:]")
+# A secret may hold a slash, as those of AWS do. Digits before one are a port.
+SECRETS_IN_URL = re.compile(
+    r"(?<=://)([^/\s]*|\w+:(?!\d+/|/)\S*)@|\?[^\s'\"=]*=[^\s'\"]*[^\s'\".,:]"
+)
 
 
 def redacted(text: str) -> str:

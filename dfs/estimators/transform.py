@@ -37,6 +37,10 @@ class LazyTransforms:
         """
         check_is_fitted(self)
         columns = self.get_support(indices=True)
+        if np.ma.isMaskedArray(X):  # scikit-learn would drop the mask
+            check_matrix(X.shape, X.dtype)
+            _check_width(self, X.shape[1], self.n_features_in_)
+            return X[:, columns]
         if not is_lazy_input(X):
             reduced = SelectorMixin.transform(self, X)
             if sparse.issparse(X) and X.format in ("csc", "coo"):  # scikit-learn made it CSR

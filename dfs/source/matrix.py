@@ -21,6 +21,7 @@ from dfs.kernels.draws import sample_rows
 from dfs.records import Array, Block
 from dfs.source.arrays.in_memory import blocks_of
 from dfs.source.checks import check_matrix, default_names
+from dfs.source.dask_array import plain_block
 from dfs.source.dataset import Dataset
 from dfs.source.kinds import (
     is_anndata_object,
@@ -91,6 +92,7 @@ def is_lazy_input(data: Any) -> bool:
 def as_matrix(data: Any) -> Matrix:
     if not is_lazy_input(data):
         names = string_names(getattr(data, "columns", ()))
+        data = plain_block(data, False) if np.ma.is_masked(data) else data
         return in_memory_matrix(check_array(data, **IN_MEMORY_CHECKS), names)
     dataset = open_dataset(data)
     check_divisible(dataset)

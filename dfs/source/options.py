@@ -39,6 +39,8 @@ class Reading:
             mark = getattr(self, name)
             if mark is not None and not (isinstance(mark, str) and len(mark) == 1):
                 raise InputError(f"{name} must be one character; got {mark!r}.")
+        if self.separator is not None and not self.separator.isascii():
+            raise InputError(f"separator must be an ASCII character; got {self.separator!r}.")
 
     def given(self) -> dict[str, Any]:
         values = {option: getattr(self, option.name) for option in fields(self)}

@@ -160,6 +160,10 @@ def test_an_unknown_ending_lists_the_formats(tmp_path):
 
 def test_files_come_as_a_list_or_a_pattern(tmp_path):
     folder, _ = written("csv-parts", X, tmp_path)
+    frame_of(X[:0]).to_csv(folder / "part-13.csv", index=False)
+    (folder / "part-14.csv").touch()
+    with pytest.raises(dfs.InputError, match="None of the 2 files"):
+        dfs.open_dataset(folder / "part-1[34].csv")
     np.testing.assert_array_equal(dfs.open_dataset(folder / "part-*.csv").X, X)
     two = dfs.open_dataset([folder / "part-1.csv", folder / "part-0.csv"])
     np.testing.assert_array_equal(two.X, np.vstack([X[5:10], X[:5]]))

@@ -38,6 +38,15 @@ def test_a_data_array_keeps_its_dimensions():
         selector.transform(array[::-1])
 
 
+def test_a_masked_value_is_missing_and_stays_masked():
+    masked = np.ma.masked_array(X, np.eye(*X.shape, dtype=bool))
+    with pytest.raises(dfs.InputError, match="NaN"):
+        dfs.correlation(masked)
+    selector = dfs.MarkovSelector(4).fit(X)
+    kept = selector.transform(masked).mask
+    np.testing.assert_array_equal(kept, masked.mask[:, selector.get_support()])
+
+
 def test_a_pipeline_names_its_output_though_a_column_was_set_aside():
     frame = frame_of(X).assign(note="text")
     pipeline = make_pipeline(

@@ -138,7 +138,8 @@ def test_a_command_refuses_a_bad_bucket_before_it_works(bucket, tmp_path, monkey
     assert SECRET not in said
 
 
-def test_a_password_in_a_url_is_not_repeated():
+@pytest.mark.parametrize("secret", ["hunter2", "hun/ter+2"])
+def test_a_password_in_a_url_is_not_repeated(secret):
     with pytest.raises(FileNotFoundError) as caught:
-        dfs.open_dataset("memory://ann:hunter2@host/a.csv?signature=hunter2")
+        dfs.open_dataset(f"memory://ann:{secret}@host/a.csv?signature=hunter2")
     assert str(caught.value) == "memory://host/a.csv was not found."

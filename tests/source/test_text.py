@@ -88,6 +88,7 @@ def test_a_variant_that_needs_an_option_names_it(variant, read):
         ("a;b\n1.234;5\n2.500;6\n", "decimals or thousands", {"decimal": "."}, [1.234, 5]),
         ("a;b\n1,234;5\n2,500;6\n", "Line 2 .* '1,234'", {"decimal": ","}, [1.234, 5]),
         ('a,b\n"1,234.5",5\n2,6\n', "thousands=", {"thousands": ","}, [1234.5, 5]),
+        ("a;b\n1 234,5;5\n2;6\n", "thousands=", {"thousands": " "}, [1234.5, 5]),
         ("a,b\n?,5\n2,6\n3,7\n", r"'\?' in the column 'a'", {"missing_values": "?"}, [np.nan, 5]),
         ("a,b\n5%,5\n6%,6\n", "'5%'", {"labels": "a"}, [5]),
         (
@@ -200,6 +201,11 @@ def test_a_file_that_shrank_after_opening_is_an_error(read, tmp_path):
     (tmp_path / "table.csv").write_text(CLEAN[:-9], encoding="utf-8")
     with pytest.raises(dfs.InputError, match="changed since"):
         data.X.compute()
+
+
+def test_a_separator_that_pandas_cannot_take_is_refused(read):
+    with pytest.raises(dfs.InputError, match="ASCII"):
+        read(CLEAN, separator="§")
 
 
 def test_too_wide_a_table_is_refused(read):

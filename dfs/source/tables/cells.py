@@ -45,13 +45,13 @@ def decimal_mark(rows: list[list[str]], separator: str, reading: Reading, place:
         if reading.decimal == reading.thousands:
             raise InputError(f"decimal and thousands must differ; both are {reading.decimal!r}.")
         return reading.decimal
-    if reading.thousands is not None:
+    if reading.thousands in (".", ","):
         return "," if reading.thousands == "." else "."
-    cells = {cell for row in rows for cell in row}
+    cells = {cell.replace(reading.thousands or "", "") for row in rows for cell in row}
     (points, doubtful_points), (commas, _) = (_fractions(cells, mark) for mark in (r"\.", ","))
     if len(commas) > len(points):
         return ","
-    if separator == ";" and doubtful_points and not points:
+    if separator == ";" and doubtful_points and not points and not reading.thousands:
         raise InputError(
             f"In {place}, the point in {min(doubtful_points)!r} may mark decimals or thousands. "
             "Say which with decimal='.' or thousands='.' (--decimal . or --thousands .)."

@@ -25,6 +25,10 @@ SPACED_DECIMAL_COMMAS = re.compile(r"(^|\s)[-+]?\d+,\d+ +[-+]?\d+(,\d+)?(\s|$)")
 Row = list[str]
 
 
+class NoRowsError(InputError):
+    """A file has no values, as one part of a filtered table may well."""
+
+
 @dataclass(frozen=True)
 class Layout:
     encoding: str
@@ -46,7 +50,7 @@ def find_layout(file: File, reading: Reading) -> tuple[Layout, Row | None, list[
     separator = reading.separator or _separator(lines)
     found = list(text.records(lines, separator, skipped + 1))
     if not found:
-        raise InputError(f"{file} is empty" + (f" below line {skipped}." if skipped else "."))
+        raise NoRowsError(f"{file} is empty" + (f" below line {skipped}." if skipped else "."))
     check_width(max(width for _, _, width in found), file)
     numbers = [number for number, _, _ in found]
     rows = [text.cells_of(record, separator) for _, record, _ in found]
@@ -76,7 +80,7 @@ def find_layout(file: File, reading: Reading) -> tuple[Layout, Row | None, list[
         )
     header = _names(rows.pop(0), width) if has_header else None
     if not rows:
-        raise InputError(f"{file} has a header, and no rows below it.")
+        raise NoRowsError(f"{file} has a header, and no rows below it.")
     layout = Layout(
         encoding,
         separator,

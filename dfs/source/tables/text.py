@@ -24,6 +24,7 @@ from dfs.source.files import File, explained
 from dfs.source.labels import TEXT, Columns
 from dfs.source.options import OF_TABLES, OF_TEXT, Reading
 from dfs.source.tables.joining import check_same_columns, joined
+from dfs.source.tables.layout import NoRowsError
 from dfs.source.tables.records import lines_of, open_text
 from dfs.source.tables.roles import IDENTIFIER, Roles, assign_roles, reason_by_name
 from dfs.source.tables.scan import (
@@ -47,9 +48,9 @@ EXACTLY = {"float_precision": "round_trip"} if PANDAS_RELEASE < (3, 1) else {}
 
 def open_delimited(files: Sequence[File], reading: Reading, place: File) -> Dataset:
     reading.allow("delimited text", *OF_TABLES, *OF_TEXT)
-    scans = _scans(files, reading)
+    scans = _scans(files, reading, place)
     headers = [scan.header or default_names(len(scan.census.whole)).tolist() for scan in scans]
-    check_same_columns(files, headers)
+    check_same_columns([scan.pieces[0].file for scan in scans], headers)
     census = reduce(add, (scan.census for scan in scans))
     roles = _roles(headers[0], census, reading, place)
     pieces = [piece for scan in scans for piece in scan.pieces]
@@ -70,12 +71,22 @@ def open_delimited(files: Sequence[File], reading: Reading, place: File) -> Data
     return replace(dataset, _named=is_named, _undivided=tallest * row_bytes, _notes=notes)
 
 
-def _scans(files: Sequence[File], reading: Reading) -> list[Scan]:
+def _scans(files: Sequence[File], reading: Reading, place: File) -> list[Scan]:
     size = block_bytes() // PIECES_A_BLOCK
     with stage("scanning"):
         if len(files) == 1:
             return [scan_file(files[0], reading, size)]
-        return compute([Recipe(scan_file, (file, reading, size)) for file in files])
+        found = compute([Recipe(_scan_part, (file, reading, size)) for file in files])
+    if not any(found):
+        raise InputError(f"None of the {len(files):,} files at {place} has any rows.")
+    return [scan for scan in found if scan]
+
+
+def _scan_part(file: File, reading: Reading, size: int) -> Scan | None:
+    try:
+        return scan_file(file, reading, size)
+    except NoRowsError:
+        return None
 
 
 def _roles(header: list[str], census: Census, reading: Reading, place: File) -> Roles:
