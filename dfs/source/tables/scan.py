@@ -21,7 +21,7 @@ from dfs.source.tables.records import fitted, lines_of, open_text, records
 from dfs.source.tables.totals import Totals
 
 CELL_BYTES = 8
-TRUTHS = {"true": 1, "false": 0}
+TRUTHS = {"true": "1", "false": "0"}
 
 
 @dataclass(frozen=True)
