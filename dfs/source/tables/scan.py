@@ -132,7 +132,7 @@ def as_floats(frame: pd.DataFrame, layout: Layout) -> Array:
     """pandas leaves a column as text for a padded "NA", or for TRUE among numbers."""
     for column in _unparsed(frame):
         plain = _plain(_cells(frame[column], layout), layout).str.lower()
-        frame[column] = plain.map(lambda cell: float(TRUTHS.get(cell, cell)))
+        frame[column] = plain.replace(TRUTHS).map(float)
     return frame.to_numpy(np.float64)
 
 
