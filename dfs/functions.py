@@ -3,12 +3,11 @@
 from typing import Any
 
 import numpy as np
-from dask.utils import format_bytes
 
 from dfs.blocks.job import job
 from dfs.blocks.progress import stage
-from dfs.blocks.settings import free_memory
-from dfs.errors import InputError, TooLargeError
+from dfs.errors import InputError
+from dfs.graph.capacity import check_dense_fits
 from dfs.graph.features import FeatureGraphOptions, build_feature_graph
 from dfs.graph.graph import Graph, adjacency_of, check_symmetric
 from dfs.graph.neighbors import SEARCHES, find_neighbors, is_exact
@@ -52,12 +51,8 @@ def correlation(X: Any) -> Array:
     """
     matrix = as_matrix(X)
     width = matrix.n_features
-    if (size := 8 * width**2) > free_memory() / 2:
-        raise TooLargeError(
-            f"A dense {width} × {width} correlation matrix takes {format_bytes(size)}, and this "
-            f"process has {format_bytes(free_memory())} free. dfs.feature_graph keeps only each "
-            "column's strongest correlations, as a sparse graph."
-        )
+    remedy = "dfs.feature_graph keeps only each column's strongest correlations, as a sparse graph."
+    check_dense_fits(width, "correlation matrix", remedy)
     admit(
         matrix, lambda shape: [moments_cost(shape), gram_among_cost(shape, "correlation", width, 8)]
     )

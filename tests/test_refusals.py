@@ -138,6 +138,11 @@ def test_a_dense_result_that_cannot_fit():
         dfs.correlation(unread((20, 1_000_000)))
 
 
+def test_distances_that_overflow_float32():
+    with pytest.raises(dfs.InputError, match="float64"):
+        dfs.nearest_neighbors((X * 1e19).astype(np.float32), 3)
+
+
 def test_a_mistyped_path_creates_nothing(make_selector, tmp_path):
     with pytest.raises(FileNotFoundError, match=r"mistyped\.zarr"):
         make_selector(2).fit(tmp_path / "mistyped.zarr")
@@ -167,6 +172,7 @@ def test_nothing_but_constants(make_selector):
         (dfs.MarkovSelector, "max_samples", 0.5),
         (dfs.MarkovSelector, "max_redundancy", 2),
         (dfs.MarkovSelector, "random_state", -1),
+        (dfs.MarkovSelector, "random_state", 1.5),
         (dfs.MarkovSelector, "damping", 1.1),
         (dfs.MarkovSelector, "threshold", -0.1),
         (dfs.MarkovSelector, "quantile", 90),

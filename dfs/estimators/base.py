@@ -2,40 +2,36 @@
 
 from __future__ import annotations
 
-import warnings
 from abc import abstractmethod
 from copy import copy
 from dataclasses import fields
-from numbers import Integral
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.feature_selection import SelectorMixin
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from dfs.blocks.job import job
 from dfs.blocks.progress import stage, timed_stages
-from dfs.blocks.reuse import reused
 from dfs.blocks.settings import assuming, resources_like
-from dfs.errors import InputError, SelectionWarning
+from dfs.errors import InputError
 from dfs.estimators.columns import resolve_columns, resolve_count
+from dfs.estimators.intake import Intake
 from dfs.estimators.order import Method, Order
 from dfs.estimators.recording import diagnose, listening, plain, versions
 from dfs.estimators.transform import LazyTransforms
 from dfs.graph.graph import Graph, adjacency_of
-from dfs.kernels.draws import sample_rows
 from dfs.methods.outcome import Outcome
-from dfs.moments.scaled import SCALES, Scaled, scale_matrix
-from dfs.parameters import check_choice, check_count
+from dfs.moments.scaled import Scaled
 from dfs.plan.admission import admit
 from dfs.plan.plan import Plan, make_plan
 from dfs.plan.shape import Shape
 from dfs.records import Array
 from dfs.result.result import Result
 from dfs.selection.choose import Request, order_columns
-from dfs.source.checks import check_two_rows
+from dfs.source.dask_array import plain_block
 from dfs.source.matrix import IN_MEMORY_CHECKS, Matrix, as_matrix, in_memory_matrix, is_lazy_input
 from dfs.source.opening import open_dataset
 from dfs.source.target import Target, as_target
@@ -125,10 +121,7 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
         with job() as running, timed_stages() as seconds, listening():
             order = self._order(X, y if self._reads_labels else None)
             admit(order.matrix, order.costs)
-            with stage("moments"):
-                data = self._scaled(order, id(X))
-            count = order.request.count
-            _check_enough_vary(data, count)
+            data, count = order.scaled(id(X)), order.request.count
             outcome = order.score(data)
             with stage("selection"):
                 columns = order_columns(data, outcome.merits, order.request)
@@ -167,12 +160,10 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
             return make_plan(self._method, Shape.of(order.matrix, resources), order.costs)
 
     def _order(self, X: Any, y: Any = None) -> Order:
-        check_choice("nan_policy", self.nan_policy, ("raise", "mean"))
-        check_choice("scale", self.scale, SCALES)
-        seed = _seed(self.random_state)
-        matrix, target = self._sampled(*self._take_in(X, y), seed)
+        intake = self._options(Intake)
+        matrix, target = intake.sampled(*self._take_in(X, y))
         request, excluded = self._request(matrix)
-        return Order(matrix, excluded, self._prepare(matrix, seed), request, seed, target)
+        return Order(matrix, excluded, self._prepare(matrix, intake.seed), request, intake, target)
 
     def _request(self, matrix: Matrix) -> tuple[Request, Array]:
         """What to select, and the mask of the excluded columns."""
@@ -191,39 +182,13 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
             if matrix.names is not None:
                 self.feature_names_in_ = matrix.names
         else:
+            X = plain_block(X, False) if np.ma.is_masked(X) else X  # validation drops a mask
             values = validate_data(self, X, **IN_MEMORY_CHECKS)
             matrix = in_memory_matrix(values, getattr(self, "feature_names_in_", None))
         if y is None:
             return matrix, None
         labels = open_dataset(X).labels(y) if isinstance(y, str) else y
         return matrix, as_target(labels, matrix.n_rows, self.missing_label)
-
-    def _sampled(
-        self, matrix: Matrix, target: Target | None, seed: int
-    ) -> tuple[Matrix, Target | None]:
-        if self.max_samples is not None:
-            check_count("max_samples", self.max_samples, least=2)
-            target = target and target.subset(sample_rows(matrix.n_rows, self.max_samples, seed))
-            matrix = matrix.sampled(self.max_samples, seed)
-        check_two_rows(matrix.n_rows)
-        return matrix, target and target.beside(matrix.blocks)
-
-    def _scaled(self, order: Order, source: int) -> Scaled:
-        compares_columns = order.request.selection != "top"
-        scale = self.scale if compares_columns or order.method.needs_scale else "center"
-        reading = scale, order.with_gram, self.nan_policy, self.max_samples, order.seed
-        return reused(
-            "moments",
-            (source, order.excluded.tobytes(), *reading),
-            lambda: scale_matrix(
-                order.matrix,
-                scale,
-                with_gram=order.with_gram,
-                excluded=order.excluded,
-                nan_policy=self.nan_policy,
-                seed=order.seed,
-            ),
-        )
 
     def _options(self, kind: type[Options]) -> Options:
         """A record of those parameters that are its fields."""
@@ -287,21 +252,3 @@ def _stays_behind(value: Any) -> bool:
     return is_lazy_input(value) or (
         isinstance(value, Graph) and adjacency_of(value).weights.blocks.on_cluster
     )
-
-
-def _seed(random_state: Any) -> int:
-    if isinstance(random_state, Integral):
-        check_count("random_state", random_state, least=0)
-        return int(random_state)
-    if isinstance(random_state, np.random.Generator):
-        return int(random_state.integers(2**31))
-    return int(check_random_state(random_state).randint(2**31 - 1))
-
-
-def _check_enough_vary(data: Scaled, count: int) -> None:
-    varying = int(data.survey.active.sum())
-    if not varying:
-        raise InputError("Every column is constant or excluded, so there is nothing to choose.")
-    if varying < count:
-        message = f"Only {varying} columns vary, so the {count} selected include constant ones."
-        warnings.warn(message, SelectionWarning, stacklevel=3)

@@ -4,7 +4,6 @@ from functools import partial
 from typing import Any
 
 from dfs.errors import InputError
-from dfs.estimators.columns import resolve_columns, resolve_count
 from dfs.estimators.on_samples import SampleGraphSelector
 from dfs.estimators.order import Method
 from dfs.graph.adjacency import Adjacency
@@ -161,8 +160,7 @@ class BalancedSpectralSelector(SampleGraphSelector):
             if self.graph is None:
                 caution_on_data(data)
             outcome = bsfs(data, graph, options, edges, seed)
-            keep = resolve_columns("keep", self.keep, matrix.feature_names)
-            n_picks = resolve_count(self.n_features_to_select, keep, data.survey.excluded)
+            n_picks = self._request(matrix)[0].count
             caution_on_count(data, n_picks, len(outcome.attributes["eigenvalues_"]))
             return outcome
 

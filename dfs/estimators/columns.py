@@ -20,7 +20,8 @@ def resolve_columns(name: str, columns: Any, feature_names: Array) -> Array:
     if items and all(isinstance(item, bool | np.bool_) for item in items):
         if len(items) != width:
             raise InputError(f"{name} is a mask of {len(items)} values, for {width} columns.")
-        return np.flatnonzero(items)
+        ordered = in_column_order(name, columns, feature_names)
+        return np.flatnonzero(items if ordered is columns else ordered)
     places: dict[Any, list[int]] = {}
     for index, feature in enumerate(feature_names):
         for key in (feature, index, index - width):
@@ -36,6 +37,22 @@ def resolve_columns(name: str, columns: Any, feature_names: Array) -> Array:
     indices = np.array(list(dict.fromkeys(places[item][0] for item in items)), np.int64)
     # The order of a set of names changes from one process to the next.
     return np.sort(indices) if isinstance(columns, set | frozenset) else indices
+
+
+def in_column_order(name: str, values: Any, feature_names: Array) -> Any:
+    """A value for each column. Those of a series that is indexed by the names go by name."""
+    labels = getattr(values, "index", None)
+    if not np.iterable(labels) or list(labels) == list(feature_names):
+        return values
+    if set(labels).isdisjoint(feature_names):
+        return values
+    if not len(set(labels) & set(feature_names)) == len(labels) == len(feature_names):
+        odd = sorted(map(str, set(labels) ^ set(feature_names)))
+        raise InputError(
+            f"{name} is a series, whose index must name each column of X once. "
+            + (f"These are in only one of the two: {listed(odd)}." if odd else "A name repeats.")
+        )
+    return values.loc[feature_names]
 
 
 def _is_collection(columns: Any) -> bool:

@@ -8,6 +8,7 @@ from typing import Any
 from dfs.blocks.progress import stage
 from dfs.errors import InputError
 from dfs.estimators.base import Selector
+from dfs.estimators.columns import in_column_order
 from dfs.estimators.modalities import JoinsModalities, resolve_layers, several_arrays, side_by_side
 from dfs.estimators.order import Method
 from dfs.graph.adjacency import Adjacency
@@ -170,6 +171,7 @@ class MarkovSelector(JoinsModalities, Selector):
         if isinstance(prior, str):
             check_choice("prior", prior, PRIORS)
         else:
+            prior = in_column_order("prior", prior, matrix.feature_names)
             prior = checked_prior(prior, matrix.n_features)
         if self.domain_graph is not None:
             domain = domain_matrix(self.domain_graph, matrix.feature_names)

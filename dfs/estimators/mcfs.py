@@ -3,9 +3,6 @@
 from functools import partial
 from typing import Any
 
-import numpy as np
-
-from dfs.estimators.columns import resolve_count
 from dfs.estimators.on_samples import SampleGraphSelector
 from dfs.estimators.order import Method
 from dfs.methods.mcfs import McfsOptions, mcfs
@@ -89,9 +86,7 @@ class MCFSSelector(SampleGraphSelector):
         self.random_state = random_state
 
     def _prepare(self, matrix: Matrix, seed: int) -> Method:
-        none_excluded = np.zeros(matrix.n_features, bool)
-        count = resolve_count(self.n_features_to_select, np.empty(0, int), none_excluded)
-        options = McfsOptions(self.n_clusters, count)
+        options = McfsOptions(self.n_clusters, self._request(matrix)[0].count)
         options.cluster_count(matrix.n_rows)
         score = partial(mcfs, options=options, seed=seed)
         return self._on_graph(matrix, seed, score, partial(mcfs_costs, options=options))

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from dfs.errors import InputError
-from dfs.estimators.columns import resolve_columns
+from dfs.estimators.columns import in_column_order, resolve_columns
 from dfs.kernels.block import stack_columns, working_dtype
 from dfs.parameters import listed
 from dfs.records import Array, Block
@@ -33,7 +33,8 @@ def resolve_layers(modalities: Any, feature_names: Array) -> Array | None:
     if any(np.iterable(item) and not isinstance(item, str) for item in items):
         labels = _of_groups(items, feature_names)
     elif len(items) == width:
-        labels = np.array(list(map(str, items)))
+        ordered = in_column_order("modalities", modalities, feature_names)
+        labels = np.array(list(map(str, items if ordered is modalities else ordered)))
     else:
         raise InputError(
             f"modalities must be groups of columns, or one label for each of the {width} columns; "

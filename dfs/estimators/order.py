@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
+from dfs.blocks.progress import stage
+from dfs.blocks.reuse import reused
+from dfs.errors import InputError, SelectionWarning
+from dfs.estimators.intake import Intake
 from dfs.graph.adjacency import Adjacency
 from dfs.methods.outcome import Outcome
-from dfs.moments.scaled import Scaled
+from dfs.moments.scaled import Scaled, scale_matrix
 from dfs.plan.diagnostics import diagnostics_cost
 from dfs.plan.graphs import GraphSize
 from dfs.plan.passes import moments_cost, selection_cost, survey_bytes
@@ -56,12 +62,34 @@ class Order:
     excluded: Array
     method: Method
     request: Request
-    seed: int
+    intake: Intake
     target: Target | None
+
+    @property
+    def seed(self) -> int:
+        return self.intake.seed
 
     @property
     def with_gram(self) -> bool:
         return self.request.selection != "top" or self.method.needs_gram
+
+    def scaled(self, source: int) -> Scaled:
+        """The first pass. A series of fits shares it while their `source` is the same."""
+        compares_columns = self.request.selection != "top"
+        reading: dict[str, Any] = {
+            "scale": self.intake.scale if compares_columns or self.method.needs_scale else "center",
+            "with_gram": self.with_gram,
+            "nan_policy": self.intake.nan_policy,
+            "seed": self.seed,
+        }
+        with stage("moments"):
+            data = reused(
+                "moments",
+                (source, self.excluded.tobytes(), self.intake.max_samples, reading),
+                lambda: scale_matrix(self.matrix, excluded=self.excluded, **reading),
+            )
+        _check_enough_vary(data, self.request.count)
+        return data
 
     def score(self, data: Scaled) -> Outcome:
         labels = () if self.target is None else (self.target,)
@@ -72,3 +100,12 @@ class Order:
         diagnostics = diagnostics_cost(shape, self.request.count, self.with_gram)
         later = [*self.method.costs(shape, selection), diagnostics]
         return [moments_cost(shape), *(cost.beside(client=survey_bytes(shape)) for cost in later)]
+
+
+def _check_enough_vary(data: Scaled, count: int) -> None:
+    varying = int(data.survey.active.sum())
+    if not varying:
+        raise InputError("Every column is constant or excluded, so there is nothing to choose.")
+    if varying < count:
+        message = f"Only {varying} columns vary, so the {count} selected include constant ones."
+        warnings.warn(message, SelectionWarning, stacklevel=4)

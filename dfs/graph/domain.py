@@ -24,6 +24,8 @@ def domain_matrix(domain: Any, names: Array) -> Block:
         return _matrix(places[edges.row], places[edges.col], edges.data, len(names))
     if isinstance(domain, Graph):
         domain = domain.to_scipy()
+    if isinstance(domain, list) and _has_square_rows(domain, len(names)):
+        domain = np.array(domain)
     if not sparse.issparse(domain) and not _holds_numbers(domain):
         return _of_edges(domain, names)
     if domain.shape != (len(names), len(names)):
@@ -32,6 +34,11 @@ def domain_matrix(domain: Any, names: Array) -> Block:
             f"{len(names)} columns of X. Give edges as a list of pairs, or as a data frame."
         )
     return checked_weights(domain)
+
+
+def _has_square_rows(rows: list[Any], width: int) -> bool:
+    """Rows of two or three values are edges."""
+    return len(rows) == width > 3 and all(np.shape(row) == (width,) for row in rows)
 
 
 def _holds_numbers(domain: Any) -> bool:

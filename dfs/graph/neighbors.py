@@ -9,6 +9,7 @@ import numpy as np
 
 from dfs.blocks.rows import RowBlocks
 from dfs.blocks.sizing import block_bounds
+from dfs.errors import InputError
 from dfs.graph.approximate import Effort, approximate_search
 from dfs.graph.exact import exact_search
 from dfs.graph.found import Found
@@ -35,6 +36,7 @@ def is_exact(search: str, n_rows: int) -> bool:
 
 
 def points_of(data: Scaled) -> RowBlocks:
+    _check_distances_fit(data)
     blocks = data.survey.blocks
     return blocks.map(as_points, blocks.row_numbers(), data.survey.unit)
 
@@ -68,6 +70,17 @@ def find_graph_neighbors(data: Scaled, k: int, search: str, seed: int) -> Found:
 
 def searched_width(n_features: int) -> int:
     return COMPONENTS if n_features > WIDEST_UNPROJECTED else n_features
+
+
+def _check_distances_fit(data: Scaled) -> None:
+    """Tiles of products are in the data's precision, and one that overflows loses neighbours."""
+    moments = data.survey.tally.moments
+    spans = np.subtract(moments.high, moments.low, dtype=np.float64) * data.factor
+    if data.itemsize == 4 and 4 * spans @ spans > np.finfo(np.float32).max:
+        raise InputError(
+            f"A column of X spans {spans.max():.0e}, and float32 cannot square such distances. "
+            "Rescale X, convert it to float64, or give a selector scale='zscore'."
+        )
 
 
 def _basis(data: Scaled, seed: int) -> Array:

@@ -65,10 +65,6 @@ class Nearest(Payload):
         wide = other.widened()
         self.offer(np.repeat(rows, wide.costs.shape[1]), wide.indices.ravel(), wide.costs.ravel())
 
-    def offer_tile(self, costs: Array, first: int) -> None:
-        """Enter a dense tile whose columns are numbered from `first`. NaN means no edge."""
-        _offer_tile(self.costs, self.indices, costs, first, self.tolerance)
-
     def to_csr(self, n_columns: int) -> Block:
         found = self.indices != NOBODY
         indptr = np.concatenate([[0], np.cumsum(found.sum(axis=1))])
@@ -122,12 +118,3 @@ def _offer(
     for pair in range(len(rows)):
         if others[pair] != NOBODY:
             _insert(costs[rows[pair]], indices[rows[pair]], offered[pair], others[pair], tolerance)
-
-
-@kernel
-def _offer_tile(costs: Array, indices: Array, tile: Array, first: int, tolerance: float) -> None:
-    for i in range(tile.shape[0]):
-        for j in range(tile.shape[1]):
-            cost = np.float64(tile[i, j])
-            if cost - tolerance * abs(cost) <= costs[i, -1]:
-                _insert(costs[i], indices[i], cost, first + j, tolerance)

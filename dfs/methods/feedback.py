@@ -78,7 +78,13 @@ class Feedback:
             if name.endswith("random_state") and value is None
         ]
         model.set_params(**dict.fromkeys(unseeded, self.seed))
-        return model.fit((values - moments.mean[picks]) * reciprocal(spread), labels)
+        try:
+            return model.fit((values - moments.mean[picks]) * reciprocal(spread), labels)
+        except ValueError as error:
+            raise InputError(
+                f"The feedback model, {type(model).__name__}, cannot be fitted: {error}. Classes "
+                "need a classifier, and a quantity needs a regressor."
+            ) from error
 
 
 def model_rows(n_picks: int) -> int:

@@ -25,6 +25,7 @@ from dfs.solver.lars import lasso_with
 WORKING_SET = 4096
 MOST_ROUNDS = 20
 EQUAL_EIGENVALUES = 1e-6
+NO_SIGNAL = 1e-5
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,8 @@ def mcfs(data: Scaled, graph: Adjacency, options: McfsOptions, seed: int) -> Out
         solutions = spectrum.vectors.map(scale_rows, spectrum.graph.inverse_root_degrees())
         target = data.cross(spectrum.graph.layout.restore(solutions))
         target = _on_principal_axes(target, spectrum.values)
+        # Of a y that no column goes with, only rounding is left, which a lasso would chase.
+        target *= np.abs(target).max(axis=0) > NO_SIGNAL * np.abs(target).max()
         count = options.cardinality(data.n_rows, int(data.survey.active.sum()))
         return {"target": target, **_lassos(data, target, count)}
 

@@ -59,7 +59,7 @@ def lasso_with(gram: Array, target: Array, count: int, tolerance: float) -> tupl
     """
     weights, correlations = np.zeros(len(gram)), target.copy()
     level, active = float(np.abs(target).max()), Active(gram, count)
-    floor, waiting = tolerance * level, np.ones(len(gram), bool)
+    floor, waiting = tolerance * level, gram.diagonal() > 0
     growth, slopes = np.empty(0), np.zeros(len(gram))
     for _ in range(STEPS_A_COLUMN * count + len(gram)):
         entries = np.where(waiting, _steps_to_enter(level, correlations, slopes, tolerance), np.inf)
@@ -74,7 +74,8 @@ def lasso_with(gram: Array, target: Array, count: int, tolerance: float) -> tupl
         if step < entries.min():
             weights[active.columns[exits.argmin()]] = 0
             active.remove(int(exits.argmin()))
-            waiting = ~np.isin(np.arange(len(gram)), active.columns)
+            waiting = gram.diagonal() > 0
+            waiting[active.columns] = False
         else:
             column = int(np.argmax(entries <= step + tolerance * level))
             waiting[column] = False

@@ -100,3 +100,36 @@ def test_a_graph_and_a_prior_are_never_changed():
     dfs.MarkovSelector(3, graph=graph, prior=prior, exclude=2).fit(X)
     assert_array_equal(graph.toarray(), planted.weights(8))
     assert_array_equal(prior, np.arange(8))
+
+
+def test_masked_values_are_missing():
+    masked = np.ma.masked_greater(X, 5)
+    with pytest.raises(dfs.InputError, match="nan_policy"):
+        dfs.MarkovSelector(3).fit(masked)
+    selector = dfs.MarkovSelector(3, nan_policy="mean")
+    assert_allclose(selector.fit(masked).scores_, selector.fit(masked.filled(np.nan)).scores_)
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("prior", np.arange(8)),
+        ("modalities", list("xxxyyyyy")),
+        ("keep", np.arange(8) == 1),
+        ("exclude", np.arange(8) < 3),
+    ],
+)
+def test_a_series_is_matched_by_name(name, values):
+    frame = pd.DataFrame(X, columns=list("abcdefgh"))
+    backward = pd.Series(values, frame.columns)[::-1]
+    found, expected = (dfs.MarkovSelector(3, **{name: v}).fit(frame) for v in (backward, values))
+    assert_allclose(found.scores_, expected.scores_)
+    assert_array_equal(found.ranking_, expected.ranking_)
+    with pytest.raises(dfs.InputError, match=f"{name}.*: a, z"):
+        dfs.MarkovSelector(3, **{name: backward.rename({"a": "z"})}).fit(frame)
+
+
+def test_a_domain_graph_may_be_nested_lists():
+    A = planted.path(8).toarray()
+    found, expected = (dfs.MarkovSelector(3, domain_graph=g).fit(X) for g in (A.tolist(), A))
+    assert_allclose(found.scores_, expected.scores_)

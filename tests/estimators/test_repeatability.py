@@ -16,9 +16,8 @@ for kind in dfs.BalancedSpectralSelector, dfs.LaplacianSelector, dfs.MarkovSelec
 """
 
 
-@pytest.mark.parametrize("hash_seed", ["1", "2"])
-def test_ties_do_not_depend_on_the_hash_seed(hash_seed):
-    environment = {**os.environ, "PYTHONHASHSEED": hash_seed}
+def test_ties_do_not_depend_on_the_hash_seed():
+    environment = {**os.environ, "PYTHONHASHSEED": "1"}  # under which that set is out of order
     printed = subprocess.check_output([sys.executable, "-c", TIES], env=environment, text=True)
     assert printed.splitlines() == ["0 1 1 2 3 4"] * 3
 

@@ -14,8 +14,9 @@ def test_operators_with_a_loop_and_an_isolated_node(everywhere, operator):
     A[3, 3], A[7], A[:, 7] = 2, 0, 0
     found = getattr(dfs.Graph.from_scipy(sparse.csr_array(A)), operator)()
     expected, vectors = getattr(spectra, operator)(A), planted.factors(40, 3)
-    assert_allclose(found.to_scipy().toarray(), expected, atol=1e-14)
+    assert_allclose(np.asarray(found), expected, atol=1e-14)
     assert_allclose(found @ vectors, expected @ vectors)
+    assert_allclose(vectors.T @ found, vectors.T @ expected)
     assert_allclose(found @ vectors[:, 0], expected @ vectors[:, 0])
 
 
@@ -43,3 +44,15 @@ def test_changing_the_matrix_that_went_in_or_came_out_leaves_the_graph_alone(pla
 def test_a_graph_stays_on_the_workers_above_the_gather_limit(client, placement):
     graph = dfs.sample_graph(planted.factors())
     assert ("on the workers" in repr(graph)) == (placement == "distributed")
+
+
+def test_a_product_from_the_left_follows_a_shuffled_graph(placement):
+    graph = dfs.sample_graph(planted.factors(600, 4), neighbors="approximate")
+    walk, mass = graph.transition(), np.arange(600.0)
+    assert_allclose(mass @ walk, mass @ walk.to_scipy())
+
+
+def test_an_operator_is_made_dense_only_if_that_fits(monkeypatch):
+    monkeypatch.setattr("dfs.graph.capacity.free_memory", lambda: 100)
+    with pytest.raises(dfs.TooLargeError, match="to_scipy"):
+        np.asarray(dfs.Graph.from_scipy(planted.path(3)).laplacian())

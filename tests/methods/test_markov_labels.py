@@ -125,3 +125,8 @@ def test_one_round_of_feedback_blends_standardised_coefficients(placement, store
 def test_refusals(options, y, words):
     with pytest.raises(dfs.InputError, match=words):
         dfs.MarkovSelector(3, **options).fit(X, y)
+
+
+def test_a_model_that_does_not_suit_the_labels_is_named():
+    with pytest.raises(dfs.InputError, match=r"Ridge.*classifier"):
+        dfs.MarkovSelector(3, feedback=Ridge()).fit(X, np.array(list("abc"))[LABELS])

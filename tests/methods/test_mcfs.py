@@ -1,4 +1,7 @@
+import numpy as np
 from numpy.testing import assert_allclose
+from scipy import sparse
+from sklearn.datasets import make_blobs
 
 import dfs
 from tests import planted
@@ -23,3 +26,13 @@ def test_a_working_set_finds_the_same_lassos(monkeypatch, stored):
     fitted = dfs.MCFSSelector(6, n_clusters=2, n_neighbors=5, scale="zscore").fit(stored(X))
     assert fitted.n_iter_ > 1
     assert_allclose(fitted.scores_, expected(X, 2, 6), atol=1e-5)
+
+
+def test_rounding_does_not_part_equal_columns():
+    column = make_blobs(90, 8, centers=3, random_state=0)[0][:, :1]
+    assert list(dfs.MCFSSelector(2).fit(np.tile(column, 5)).selected_) == [0, 1]
+
+
+def test_a_column_that_unit_rows_make_constant_scores_zero():
+    X = sparse.csr_array(np.arange(1.0, 41)[:, None])
+    assert list(dfs.MCFSSelector(1).fit(X).scores_) == [0]
