@@ -143,6 +143,11 @@ def test_distances_that_overflow_float32():
         dfs.nearest_neighbors((X * 1e19).astype(np.float32), 3)
 
 
+def test_a_column_too_faint_to_square():
+    with pytest.raises(dfs.InputError, match=r"too little.*: x2\."):
+        dfs.correlation(X * [1, 1, 1e-160, 1, 1, 1])
+
+
 def test_a_mistyped_path_creates_nothing(make_selector, tmp_path):
     with pytest.raises(FileNotFoundError, match=r"mistyped\.zarr"):
         make_selector(2).fit(tmp_path / "mistyped.zarr")

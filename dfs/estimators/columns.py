@@ -41,10 +41,9 @@ def resolve_columns(name: str, columns: Any, feature_names: Array) -> Array:
 
 def in_column_order(name: str, values: Any, feature_names: Array) -> Any:
     """A value for each column. Those of a series that is indexed by the names go by name."""
-    labels = getattr(values, "index", None)
-    if not np.iterable(labels) or list(labels) == list(feature_names):
-        return values
-    if set(labels).isdisjoint(feature_names):
+    index = getattr(values, "index", None)
+    labels = list(index) if np.iterable(index) else []
+    if labels == list(feature_names) or set(labels).isdisjoint(feature_names):
         return values
     if not len(set(labels) & set(feature_names)) == len(labels) == len(feature_names):
         odd = sorted(map(str, set(labels) ^ set(feature_names)))

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from dfs.errors import InputError
+from dfs.methods.clusters import USUAL_CLUSTERS, ClusterOptions
 from dfs.methods.embedding import with_spares
 from dfs.parameters import check_choice, check_count, check_number, is_auto
 
-USUAL_CLUSTERS = 10
 USUAL_TOL = 1e-4
 MOST_ESTIMATED_CLUSTERS = 19
 MOST_ROWS_IN_FULL_SPACE = 20_000
@@ -45,9 +45,7 @@ class BalancedOptions:
         """K or, while that is still to be estimated, the most that it can be."""
         if isinstance(self.n_clusters, str):
             return min(MOST_ESTIMATED_CLUSTERS, n_rows)
-        if self.n_clusters > n_rows and self.n_clusters != USUAL_CLUSTERS:
-            raise InputError(f"n_clusters={self.n_clusters} is more than n_samples={n_rows}.")
-        return min(self.n_clusters, n_rows)
+        return ClusterOptions(self.n_clusters).cluster_count(n_rows)
 
     def embedding_widths(self, n_rows: int, most: int) -> tuple[int, int]:
         """The columns of Y, and those of the block that the eigensolver works on."""

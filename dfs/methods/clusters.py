@@ -1,4 +1,4 @@
-"""What SPEC, MCFS, UDFS and NDFS share: a number of clusters, and eigenvectors to go with it."""
+"""What the spectral methods share: a number of clusters, and eigenvectors to go with it."""
 
 from __future__ import annotations
 

@@ -21,7 +21,7 @@ from dfs.graph.steering import Steering
 from dfs.kernels.block import reciprocal
 from dfs.methods.feedback import Feedback
 from dfs.methods.outcome import Outcome, warn_unless_converged
-from dfs.methods.priors import PRIORS
+from dfs.methods.priors import prior_from_labels
 from dfs.moments.scaled import Scaled
 from dfs.parameters import check_count, check_number
 from dfs.records import Array, Convergence
@@ -81,7 +81,7 @@ def _prior_weights(prior: Array | str, data: Scaled, target: Target | None) -> A
     if isinstance(prior, str):
         assert target is not None
         with stage("prior"):
-            prior = PRIORS[prior](data, target)
+            prior = prior_from_labels(prior, data, target)
     # No step leads to a node whose prior is 0, which takes it out of any graph.
     weights = prior * data.survey.active
     if not weights.any():

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from dfs.blocks.checkpoint import digest_of_blocks, resumable
 from dfs.blocks.rows import RowBlocks
 from dfs.errors import InputError
 from dfs.graph.similarities import binned_blocks
@@ -53,6 +54,14 @@ PRIORS = {
     "mutual_info": mutual_information,
     "correlation": absolute_correlation,
 }
+
+
+def prior_from_labels(name: str, data: Scaled, target: Target) -> Array:
+    def inputs() -> list[object]:
+        labels = target.values if target.is_numeric else target.classes.codes
+        return [data.identity, name, digest_of_blocks(labels)]
+
+    return resumable("prior", inputs, lambda: {"prior": PRIORS[name](data, target)})["prior"]
 
 
 def _quantity(target: Target) -> RowBlocks:

@@ -12,13 +12,14 @@ from dfs.errors import InputError
 from dfs.kernels.block import reciprocal
 from dfs.kernels.scaling import Scaling, scaled, scaled_cross, scaled_gram_times, scaled_times
 from dfs.moments.survey import Survey, survey, without_comoment
-from dfs.parameters import check_choice
+from dfs.parameters import check_choice, listed
 from dfs.records import Array
 
 if TYPE_CHECKING:  # it imports scikit-learn, which a worker can do without
     from dfs.source.matrix import Matrix
 
 SCALES = ("auto", "zscore", "center", "none", "l2", "whiten")
+LEAST_SPAN = 1e-145
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,6 +127,7 @@ def scale_matrix(
         raise InputError("X has values too large to square in float64. Rescale those columns.")
     factor = found.active.astype(np.float64)
     if scale in ("zscore", "whiten"):  # they differ only in the graph between rows
+        _check_spans(found)
         factor *= reciprocal(np.sqrt(moments.scatter / moments.count))
     total = float(moments.scatter @ factor**2)
     gain = float(np.sqrt(found.active.sum() / total)) if total else 1.0
@@ -134,3 +136,12 @@ def scale_matrix(
         gram *= (factor * gain)[:, None]
         gram *= factor * gain
     return Scaled(without_comoment(found), scale, factor, gain, gram)
+
+
+def _check_spans(found: Survey) -> None:
+    spans = np.subtract(found.tally.high, found.tally.low, dtype=np.float64)
+    if (faint := found.active & (spans < LEAST_SPAN)).any():
+        raise InputError(
+            "X varies too little to square in float64 in these columns: "
+            f"{listed(found.matrix.feature_names[faint])}. Rescale or exclude them."
+        )

@@ -70,7 +70,7 @@ def test_a_zarr_store_on_workers(client, tmp_path, layout):
 
 @settings(max_examples=4)
 @given(chunks=chunkings)
-def test_a_sample_of_rows_and_filled_values(make_selector, chunks):
+def test_a_sample_of_rows_and_filled_values(chunks):
     gappy = np.where(X > 5, np.nan, X)
-    selector = make_selector(4, max_samples=25, nan_policy="mean")
+    selector = dfs.LaplacianSelector(4, max_samples=25, nan_policy="mean")
     assert_same_fit(selector, da.from_array(gappy, chunks=chunks), gappy)

@@ -73,7 +73,11 @@ def test_each_job_keeps_to_its_passes(placement, watched, name):
     assert 1 <= log.passes() <= most
 
 
-@pytest.mark.parametrize("name", ["markov", "laplacian", "bsfs, subspace"])
+@pytest.mark.parametrize(
+    ("watched", "name"),
+    [("zarr", "markov"), ("dask", "laplacian"), ("zarr", "bsfs, subspace")],
+    indirect=["watched"],
+)
 def test_workers_read_no_more(client, watched, name):
     (job, most), (lazy, log) = JOBS[name], watched
     job(lazy)

@@ -37,6 +37,7 @@ ODD = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:The columns are mostly one-hot")
 @pytest.mark.parametrize("name", ODD)
 def test_odd_input_gives_a_whole_result(make_selector, name, tmp_path):
     n_rows, width = np.shape(ODD[name])

@@ -130,3 +130,14 @@ def test_refusals(options, y, words):
 def test_a_model_that_does_not_suit_the_labels_is_named():
     with pytest.raises(dfs.InputError, match=r"Ridge.*classifier"):
         dfs.MarkovSelector(3, feedback=Ridge()).fit(X, np.array(list("abc"))[LABELS])
+
+
+def test_a_prior_is_resumed_only_for_the_same_labels_and_statistic(work_dir):
+    def resumes(prior, y):
+        fitted = dfs.MarkovSelector(3, prior=prior).fit(X, y)
+        return "prior" in fitted.result_.diagnostics["resumed"]
+
+    texts = np.array(list("aab"))[LABELS]
+    fits = ("f_stat", LABELS), ("f_stat", PARTLY), ("f_stat", texts), ("mutual_info", texts)
+    assert not any(resumes(*fit) for fit in fits)
+    assert all(resumes(*fit) for fit in fits)
