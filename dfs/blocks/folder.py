@@ -36,7 +36,12 @@ Location = str | os.PathLike[str]
 def absolute(location: Location) -> str:
     """A URL, or a path that does not depend on a worker's working directory."""
     url = os.fspath(location)
-    return url if "://" in url else os.path.abspath(os.path.expanduser(url))
+    if "://" not in url:
+        return os.path.abspath(os.path.expanduser(url))
+    protocol = url.partition("://")[0].rpartition("::")[2]
+    if protocol not in {*fsspec.available_protocols(), *fsspec.registry}:
+        raise InputError(f"{protocol}:// is not a known kind of URL. Try a path, s3:// or gs://.")
+    return url
 
 
 @dataclass(frozen=True)

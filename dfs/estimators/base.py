@@ -168,8 +168,10 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
     def _request(self, matrix: Matrix) -> tuple[Request, Array]:
         """What to select, and the mask of the excluded columns."""
         excluded = np.zeros(matrix.n_features, bool)
-        excluded[resolve_columns("exclude", self.exclude, matrix.feature_names)] = True
-        keep = resolve_columns("keep", self.keep, matrix.feature_names)
+        names = matrix.feature_names
+        out_already = matrix.set_aside.keys() - set(names)  # such as a table's identifier
+        excluded[resolve_columns("exclude", self.exclude, names, out_already)] = True
+        keep = resolve_columns("keep", self.keep, names)
         count = resolve_count(self.n_features_to_select, keep, excluded)
         return Request(count, self.selection, keep, self.max_redundancy), excluded
 

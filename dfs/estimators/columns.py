@@ -1,6 +1,7 @@
 """How many columns to select, and which ones the user has named."""
 
 import math
+from collections.abc import Container
 from numbers import Integral, Real
 from typing import Any
 
@@ -11,7 +12,9 @@ from dfs.parameters import listed
 from dfs.records import Array
 
 
-def resolve_columns(name: str, columns: Any, feature_names: Array) -> Array:
+def resolve_columns(
+    name: str, columns: Any, feature_names: Array, passed_over: Container[str] = ()
+) -> Array:
     """Indices, names or a mask, as distinct indices in the order given; those of a set ascend."""
     if columns is None:
         return np.empty(0, np.int64)
@@ -26,6 +29,7 @@ def resolve_columns(name: str, columns: Any, feature_names: Array) -> Array:
     for index, feature in enumerate(feature_names):
         for key in (feature, index, index - width):
             places.setdefault(key, []).append(index)
+    items = [item for item in items if not (isinstance(item, str) and item in passed_over)]
     if unknown := [item for item in items if not _is_key(item) or item not in places]:
         raise InputError(
             f"{name} has columns that are not among the {width} of X: {listed(unknown)}."

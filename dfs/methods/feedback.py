@@ -82,8 +82,8 @@ class Feedback:
             return model.fit((values - moments.mean[picks]) * reciprocal(spread), labels)
         except ValueError as error:
             raise InputError(
-                f"The feedback model, {type(model).__name__}, cannot be fitted: {error}. Classes "
-                "need a classifier, and a quantity needs a regressor."
+                f"The feedback model, {type(model).__name__}, cannot be fitted. Classes need a "
+                f"classifier, and a quantity needs a regressor. It says: {error}"
             ) from error
 
 

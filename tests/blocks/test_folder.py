@@ -159,3 +159,8 @@ def test_a_relative_path(kind, folder, name, monkeypatch):
     LOADERS[kind](folder).save(name)
     assert_equal(contents(kind, folder.parent / name), contents(kind, folder))
     assert (folder.parent / name / "dfs.json").exists()
+
+
+def test_an_unknown_kind_of_url_is_named():
+    with pytest.raises(dfs.InputError, match="s4://"):
+        dfs.Graph.load("s4://bucket/graph")

@@ -99,3 +99,10 @@ def test_constant_columns_fill_up_a_selection_with_a_warning(make_selector):
 def test_impossible_requests(options, cause):
     with pytest.raises(dfs.InputError, match=cause):
         dfs.MarkovSelector(3, **options).fit(FRAME)
+
+
+@pytest.mark.filterwarnings("ignore:Set aside")
+def test_a_column_that_is_set_aside_may_be_excluded_too():
+    table = FRAME.assign(patient=[f"p{row}" for row in range(50)])
+    fitted = dfs.MarkovSelector(7, exclude=["patient", "a"]).fit(table)
+    assert list(fitted.get_feature_names_out()) == list("bcdefgh")
