@@ -23,6 +23,15 @@ settings.register_profile(
 settings.load_profile("repeatable")
 
 
+@pytest.fixture(autouse=True)
+def _default_scheduler():
+    """Clients that close out of order, as after a lost scheduler, leave Dask's setting behind."""
+    earlier = dask.config.get("scheduler", None)
+    yield
+    if earlier is None:
+        dask.config.config.pop("scheduler", None)
+
+
 @pytest.fixture(scope="session")
 def cluster():
     """Two real worker processes on the loopback interface. It is nobody's default."""
