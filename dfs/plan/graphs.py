@@ -76,7 +76,7 @@ def panels_cost(shape: Shape, stage: str) -> Cost:
     room = shape.resources.room
     scratch = shape.nbytes * (shape.nbytes > room)
     task = COPIES_OF_A_BLOCK * shape.block_bytes
-    return Cost(stage, 1, task, held=min(1.5 * shape.nbytes, 1.5 * room), scratch=scratch)
+    return Cost(stage, 1, task, held=1.75 * min(shape.nbytes, room), scratch=scratch)
 
 
 def _exact_search(shape: Shape, k: int) -> Cost:

@@ -11,8 +11,9 @@ from dfs.blocks.settings import MIB
 from dfs.plan.shape import Cost, Shape
 
 WORKER_BASE = 300 * MIB
-CLIENT_BASE = 400 * MIB
 """An idle process with the libraries and the compiled kernels loaded."""
+CLIENT_BASE = 480 * MIB
+"""The same, with a local cluster's scheduler and what earlier stages freed but did not return."""
 
 # The shares of its limit at which a Dask worker, by default, spills, stops work and is ended.
 SPILLS, PAUSES, DIES = 0.7, 0.8, 0.95
