@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import sparse
+from scipy import linalg, sparse
 from scipy.sparse.csgraph import connected_components
 
 import dfs
@@ -62,7 +62,7 @@ def test_chance_correlations_of_few_rows_stand_for_nothing():
 def test_the_graph_is_described_as_scipy_sees_it(everywhere):
     order = np.random.default_rng(0).permutation(60)
     parts = [planted.weights(35, density=0.02), planted.path(23).toarray(), np.zeros((2, 2))]
-    A = sparse.csr_array(sparse.block_diag(parts).toarray()[np.ix_(order, order)])
+    A = sparse.csr_array(linalg.block_diag(*parts)[np.ix_(order, order)])
     X = da.from_array(planted.factors(60, 5), chunks=(13, -1))
     result = dfs.LaplacianSelector(2, graph=A).fit(X).result_
     graph = result.diagnostics["graph"]
