@@ -19,7 +19,8 @@ def main() -> None:
 
     start_table(f"Wine ({len(X)} × {X.shape[1]}) from NumPy")
     for method in ("bsfs", "markov", "laplacian"):
-        ours = fastest(partial(make_selector(method, n_clusters=3).fit, X), arguments.repeats)
+        selector = make_selector(method, n_features_to_select=5, n_clusters=3)
+        ours = fastest(partial(selector.fit, X), arguments.repeats)
         print_cost(ours, f"{method} against KMeans(3, n_init=10)", peer, Target("under", 10))
 
 

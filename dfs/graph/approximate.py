@@ -34,8 +34,6 @@ from dfs.kernels.edges import NOBODY, Nearest, index_dtype
 from dfs.kernels.search import TIE, Points, Wanted, search_among
 from dfs.records import Array
 
-MEASURED_ROWS = 512
-
 
 @dataclass(frozen=True)
 class Effort:
@@ -43,19 +41,21 @@ class Effort:
 
     recall: float
     most_probes: int
+    cell_size: int = CELL_SIZE
+    measured_rows: int = 512
 
 
 def approximate_search(
     points: RowBlocks, row_bytes: float, wanted: Wanted, locate: Locator, effort: Effort, seed: int
 ) -> Found:
-    shards = partition(points, row_bytes, locate, max(CELL_SIZE, 4 * wanted.k), seed)
+    shards = partition(points, row_bytes, locate, max(effort.cell_size, 4 * wanted.k), seed)
     del points
     by_shard = shards.map(attrgetter("cells")).collect()
     cells, cell_bounds = Cells.stack(by_shard), np.cumsum([0, *(len(c.sizes) for c in by_shard)])
     members = shards.map(attrgetter("points"))
 
     # One half of the sample sets the probes, so that the other half can judge the result fairly.
-    positions = sample_rows(shards.n_rows, 2 * MEASURED_ROWS, seed)
+    positions = sample_rows(shards.n_rows, 2 * effort.measured_rows, seed)
     sample: Points = members.take(positions)
     truth: Nearest = members.reduce(search_among, sample, wanted)
     n_probes = _probes_needed(sample[::2], truth[::2], locate, cells, effort)

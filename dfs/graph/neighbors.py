@@ -28,7 +28,8 @@ WIDEST_UNPROJECTED = 128
 
 # A graph's spectrum hardly notices a few missed edges; a caller who asks for neighbours does.
 FOR_A_GRAPH = Effort(recall=0.9, most_probes=16)
-FOR_AN_ANSWER = Effort(recall=0.97, most_probes=96)
+# Products of whole rows are dear, and smaller cells reach the same recall with fewer of them.
+FOR_AN_ANSWER = Effort(recall=0.97, most_probes=144, cell_size=128, measured_rows=256)
 
 
 def is_exact(search: str, n_rows: int) -> bool:
