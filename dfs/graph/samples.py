@@ -55,7 +55,7 @@ class SampleGraphOptions:
         if not is_auto(self.n_neighbors):
             check_count("n_neighbors", self.n_neighbors)
         if self.radius is not None:
-            check_number("radius", self.radius, "(0, inf)")
+            check_number("radius", self.radius, "(0, 1e150]")  # it is squared
             if not is_auto(self.n_neighbors):
                 raise InputError("Give n_neighbors or radius, not both.")
             if self.neighbors == "approximate":

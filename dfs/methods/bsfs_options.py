@@ -34,7 +34,7 @@ class BalancedOptions:
         check_choice("init", self.init, ("embedding", "laplacian", "random"))
         check_count("graph_updates", self.graph_updates, least=0)
         check_count("max_iter", self.max_iter)
-        check_number("alpha", self.alpha, "(0, inf)")
+        check_number("alpha", self.alpha, "(0, 1e12]")  # its square must fit in float32
         check_number("beta", self.beta, "(0, 1)")
         for name in ("gamma", "balance", "ridge", "tol"):
             check_number(name, getattr(self, name), "[0, inf)")
