@@ -10,7 +10,7 @@ from benchmarks.tables import print_header, print_row
 from benchmarks.timing import fastest, speed_parser
 
 WINE = "from sklearn.datasets import load_wine; X = load_wine().data\n"
-FIT = WINE + "import dfs; dfs.BalancedSpectralSelector(n_clusters=3).fit(X)"
+FIT = WINE + "import dfs; dfs.BalancedSpectralSelector(5, n_clusters=3).fit(X)"
 PROGRAMS = {
     "Python alone": "pass",
     "dfs --help": "from dfs.cli import main; main(['--help'])",
