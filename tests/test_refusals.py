@@ -188,6 +188,8 @@ def test_nothing_but_constants(make_selector):
         (dfs.LaplacianSelector, "neighbors", 5),
         (dfs.LaplacianSelector, "bandwidth", 0),
         (dfs.LaplacianSelector, "radius", np.inf),
+        (dfs.LaplacianSelector, "radius", 1e200),
+        (dfs.BalancedSpectralSelector, "alpha", 1e200),
         (dfs.BalancedSpectralSelector, "beta", 1),
         (dfs.BalancedSpectralSelector, "n_clusters", 2.5),
         (dfs.BalancedSpectralSelector, "subspace", "yes"),
