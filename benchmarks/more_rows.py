@@ -13,15 +13,19 @@ METHODS = ("bsfs", "markov", "laplacian")
 COLUMNS = 256
 
 
-def fit(method: str, store: Path) -> None:
-    make_selector(method, n_features_to_select=50, n_clusters=GROUPS).fit(store)
+def fit(method: str, store: Path) -> str:
+    """Where the time went, and the recall of an approximate search."""
+    result = make_selector(method, n_features_to_select=50, n_clusters=GROUPS).fit(store).result_
+    stages = ", ".join(f"{name} {seconds:.1f} s" for name, seconds in result.stage_seconds.items())
+    recall = result.diagnostics["graph"].get("recall", 1)
+    return f"{stages}; {len(result.history)} rounds; recall {recall:.2f}"
 
 
 def main() -> None:
     parser = speed_parser(__doc__, rows=2_000_000, repeats=1)
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS)
     arguments = parser.parse_args()
-    many, few = arguments.rows, arguments.rows // 10
+    many, few, details = arguments.rows, arguments.rows // 10, []
 
     with (
         generated_store(few, COLUMNS) as short,
@@ -34,6 +38,8 @@ def main() -> None:
             base = fastest(partial(fit, method, short), arguments.repeats)
             ours = fastest(partial(fit, method, long), arguments.repeats)
             print_cost(ours, f"{method} on {few:,} rows", base, Target("at most", 13))
+            details += [f"{method}, {few:,}: {base.value}", f"{method}, {many:,}: {ours.value}"]
+    print("", *details, sep="\n")
 
 
 if __name__ == "__main__":
