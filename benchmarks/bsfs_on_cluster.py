@@ -8,6 +8,7 @@ from benchmarks.peers import faiss_neighbors
 from benchmarks.tables import Target
 from benchmarks.timing import fastest, print_speedup, speed_parser, start_table
 from dfs.cli.local import local_cluster
+from dfs.cli.terminal import format_stage_times
 
 
 def main() -> None:
@@ -24,8 +25,7 @@ def main() -> None:
 
     start_table(f"BSFS on {len(X):,} Fashion-MNIST rows from Zarr, two workers already up")
     print_speedup(ours, f"faiss's flat index on {len(half):,} rows", peer, Target("above", 1))
-    stages = (f"{name} {seconds:.1f} s" for name, seconds in ours.value.stage_seconds.items())
-    print(f"\nStages: {', '.join(stages)}")
+    print(f"\nStages: {format_stage_times(ours.value.stage_seconds)}")
 
 
 if __name__ == "__main__":

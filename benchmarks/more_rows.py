@@ -8,6 +8,7 @@ from benchmarks.tables import Target
 from benchmarks.timing import fastest, print_cost, speed_parser, start_table
 from dfs.cli.local import local_cluster
 from dfs.cli.methods import make_selector
+from dfs.cli.terminal import format_stage_times
 
 METHODS = ("bsfs", "markov", "laplacian")
 COLUMNS = 256
@@ -16,7 +17,7 @@ COLUMNS = 256
 def fit(method: str, store: Path) -> str:
     """Where the time went, and the recall of an approximate search."""
     result = make_selector(method, n_features_to_select=50, n_clusters=GROUPS).fit(store).result_
-    stages = ", ".join(f"{name} {seconds:.1f} s" for name, seconds in result.stage_seconds.items())
+    stages = format_stage_times(result.stage_seconds)
     recall = result.diagnostics["graph"].get("recall", 1)
     return f"{stages}; {len(result.history)} rounds; recall {recall:.2f}"
 

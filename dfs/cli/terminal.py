@@ -30,9 +30,12 @@ def show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
     tell(f"dfs: warning: {' '.join(str(message).split())}")
 
 
+def format_stage_times(seconds: Mapping[str, float]) -> str:
+    return ", ".join(f"{name} {spent:.1f} s" for name, spent in seconds.items())
+
+
 def tell_stage_times(seconds: Mapping[str, float]) -> None:
-    stages = ", ".join(f"{name} {spent:.1f} s" for name, spent in seconds.items())
-    tell(f"Took {sum(seconds.values()):.1f} s: {stages}")
+    tell(f"Took {sum(seconds.values()):.1f} s: {format_stage_times(seconds)}")
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], align: str) -> None:
