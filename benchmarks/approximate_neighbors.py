@@ -8,7 +8,7 @@ from benchmarks.peers import pynndescent_neighbors
 from benchmarks.recall import TrueNeighbors
 from benchmarks.tables import Target
 from benchmarks.timing import fastest, print_speedup, speed_parser, start_table
-from dfs.records import Array
+from dfs.types import Array
 
 K = 10
 RECALL = Target("at least", 0.95)

@@ -9,7 +9,7 @@ from sklearn.feature_selection import VarianceThreshold
 
 from benchmarks.peers import skfeature_laplacian, skfeature_mcfs
 from dfs.cli.methods import make_selector
-from dfs.records import Array, Block
+from dfs.types import Array, Block
 
 Contender: TypeAlias = Callable[[Block, int, int], Array]
 """From (X, count, n_clusters) to column indices, or to several rows of them to average over."""

@@ -19,7 +19,7 @@ from benchmarks.timing import (
     start_table,
     thread_on_each_core,
 )
-from dfs.records import Array
+from dfs.types import Array
 
 COLUMNS = 1_024
 

@@ -11,7 +11,7 @@ import numpy as np
 import zarr
 from scipy.io import loadmat
 
-from dfs.records import Array
+from dfs.types import Array
 
 DEBIAN_FASHION = "/usr/share/datasets/fashion-mnist"
 FASHION_ROWS = 70_000

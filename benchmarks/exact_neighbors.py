@@ -17,7 +17,7 @@ from benchmarks.timing import (
     start_table,
     thread_on_each_core,
 )
-from dfs.records import Array
+from dfs.types import Array
 
 K = 10
 TILE_ROWS = 2_000

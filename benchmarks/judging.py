@@ -7,7 +7,7 @@ from sklearn.model_selection import StratifiedKFold, cross_val_score
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
-from dfs.records import Array, Block
+from dfs.types import Array, Block
 
 KMEANS_RUNS = 20
 WIDEST_CLASSIFIED = 200

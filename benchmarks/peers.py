@@ -4,7 +4,7 @@ from typing import Any
 
 from sklearn.preprocessing import StandardScaler
 
-from dfs.records import Array
+from dfs.types import Array
 
 
 def faiss_neighbors(X: Array, k: int) -> Array:

@@ -14,7 +14,7 @@ from benchmarks.data import add_fashion_argument, existing_folder, load_fashion,
 from benchmarks.judging import judge_dense, judge_text
 from benchmarks.tables import print_header, print_row
 from dfs.errors import InputError, SelectionWarning
-from dfs.records import Array, Block
+from dfs.types import Array, Block
 
 Sets: TypeAlias = dict[str, tuple[Block, Array]]
 Judge: TypeAlias = Callable[[Block, Array], tuple[float, ...]]

@@ -3,7 +3,7 @@
 import numpy as np
 from sklearn.neighbors import NearestNeighbors
 
-from dfs.records import Array
+from dfs.types import Array
 
 SAMPLED_ROWS = 1_000
 

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 import dfs
-from dfs.records import Array, Block
+from dfs.types import Array, Block
 
 CLUSTERS = 10
 BLOCK_VALUES = 2**23

@@ -18,17 +18,15 @@ import zarr
 
 import dfs
 from benchmarks.tables import print_header, print_row
-from dfs.blocks.layout import Layout
-from dfs.blocks.routes import Routes
+from dfs.blocks.exchange import Layout, Routes, SparseRows
+from dfs.blocks.resources import assuming, block_bounds, resources_like
 from dfs.blocks.rows import RowBlocks
-from dfs.blocks.settings import assuming, resources_like
-from dfs.blocks.sizing import block_bounds
-from dfs.blocks.sparse import SparseRows
 from dfs.blocks.tasks import lazy
-from dfs.graph.neighbors import COMPONENTS, find_graph_neighbors
-from dfs.graph.operator import GraphOperator
-from dfs.moments.scaled import Scaled, scale_matrix
-from dfs.solver.orthogonal import inner
+from dfs.graph.graph import GraphOperator
+from dfs.graph.samples import find_graph_neighbors
+from dfs.graph.search import COMPONENTS
+from dfs.preprocessing.data import PreparedData, prepare_data
+from dfs.solver.eigen import inner
 from dfs.source.matrix import Matrix, as_matrix
 
 CHUNK_ROWS = 4_000
@@ -56,10 +54,10 @@ def measure(step: Callable[[], Any]) -> tuple[int, int, float]:
     raise RuntimeError("The step gave Dask nothing to do.")
 
 
-def as_if_surveyed(matrix: Matrix) -> Scaled:
+def as_if_surveyed(matrix: Matrix) -> PreparedData:
     """The matrix, with the moments of some generated rows."""
     rows = np.random.default_rng(0).standard_normal((256, matrix.n_features), np.float32)
-    data = scale_matrix(as_matrix(rows), "zscore")
+    data = prepare_data(as_matrix(rows), "zscore")
     return replace(data, survey=replace(data.survey, matrix=matrix, blocks=matrix.blocks))
 
 
@@ -74,10 +72,10 @@ def steps(matrix: Matrix) -> dict[str, Callable[[], Any]]:
     layout, vectors = Layout(held(), shuffled=True), held()
     graph = GraphOperator(SparseRows(held(), halos, 0, np.dtype("f4")), layout, held(), held())
     return {
-        "moments and G": lambda: scale_matrix(matrix, "zscore"),
+        "moments and G": lambda: prepare_data(matrix, "zscore"),
         "projection on principal components": lambda: find_graph_neighbors(data, 15, "auto", 0),
         f"an exchange among {count} blocks": lambda: layout.restore(vectors),
-        "a product with the graph": lambda: graph.apply(vectors).hold(),
+        "a product with the graph": lambda: graph.apply(vectors).persist(),
         "YᵀY": lambda: vectors.reduce(inner, vectors),
         "ZᵀY": lambda: data.cross(vectors),
     }

@@ -29,8 +29,8 @@ if TYPE_CHECKING:
         spectral_embedding,
         stationary_distribution,
     )
+    from dfs.graph.domain import spatial_graph
     from dfs.graph.graph import Graph
-    from dfs.graph.spatial import spatial_graph
     from dfs.plan.plan import Plan
     from dfs.report.page import write_report
     from dfs.result.result import Result, load_result
@@ -101,7 +101,7 @@ _MODULES = {
     "nearest_neighbors": "functions",
     "open_dataset": "source.opening",
     "sample_graph": "functions",
-    "spatial_graph": "graph.spatial",
+    "spatial_graph": "graph.domain",
     "spectral_embedding": "functions",
     "stationary_distribution": "functions",
     "write_report": "report.page",

@@ -1,8 +1,14 @@
-"""What `dfs` raises and warns of."""
+"""What `dfs` raises and warns of, and keeping credentials out of those messages."""
 
+import re
 from contextvars import ContextVar
 
 heard_warnings: ContextVar[list[str] | None] = ContextVar("heard_warnings", default=None)
+
+# A secret may hold a slash, as those of AWS do. Digits before one are a port.
+SECRETS_IN_URL = re.compile(
+    r"(?<=://)([^/\s]*|\w+:(?!\d+/|/)\S*)@|\?[^\s'\"=]*=[^\s'\"]*[^\s'\".,:]"
+)
 
 
 def note_warning(message: str) -> None:
@@ -33,3 +39,8 @@ class SelectionWarning(UserWarning):
     def __init__(self, *message: object) -> None:
         super().__init__(*message)
         note_warning(str(self))
+
+
+def redacted(text: str) -> str:
+    """The text without the passwords and signed queries of its URLs."""
+    return SECRETS_IN_URL.sub("", text) if "://" in text else text

@@ -4,28 +4,31 @@ from typing import Any
 
 import numpy as np
 
-from dfs.blocks.job import job
-from dfs.blocks.progress import stage
+from dfs.blocks.job import job, stage
+from dfs.blocks.resources import check_dense_fits
 from dfs.errors import InputError
-from dfs.graph.capacity import check_dense_fits
 from dfs.graph.features import FeatureGraphOptions, build_feature_graph
 from dfs.graph.graph import Graph, adjacency_of, check_symmetric
-from dfs.graph.neighbors import SEARCHES, find_neighbors, is_exact
-from dfs.graph.samples import SampleGraphOptions, build_sample_graph, check_enough_rows
+from dfs.graph.samples import (
+    SampleGraphOptions,
+    build_sample_graph,
+    check_enough_rows,
+    find_neighbors,
+)
+from dfs.graph.search import SEARCHES, is_exact
 from dfs.graph.similarities import FROM_GRAM
 from dfs.kernels.block import take_columns
-from dfs.methods.embedding import embed, most_components, placed_for, with_spares
+from dfs.methods.base import per_row_array
 from dfs.methods.markov import WalkOptions, checked_prior, walk
-from dfs.methods.outcome import per_row_array
-from dfs.moments.gram import correlation_among
-from dfs.moments.scaled import scale_matrix
+from dfs.methods.spectral import embed, most_components, placed_for, with_spares
 from dfs.parameters import check_choice, check_count, check_number
-from dfs.plan.admission import admit
+from dfs.plan.costs import gram_among_cost, moments_cost, neighbors_cost, sample_graph_size
 from dfs.plan.features import feature_graph_size
-from dfs.plan.graphs import neighbors_cost, sample_graph_size
-from dfs.plan.passes import gram_among_cost, moments_cost
-from dfs.records import Array
+from dfs.plan.plan import check_job
+from dfs.preprocessing.data import prepare_data
+from dfs.preprocessing.gram import correlation_among
 from dfs.source.matrix import as_matrix
+from dfs.types import Array
 
 
 class Neighbors(tuple[Any, Any]):
@@ -53,11 +56,11 @@ def correlation(X: Any) -> Array:
     width = matrix.n_features
     remedy = "dfs.feature_graph keeps only each column's strongest correlations, as a sparse graph."
     check_dense_fits(width, "correlation matrix", remedy)
-    admit(
+    check_job(
         matrix, lambda shape: [moments_cost(shape), gram_among_cost(shape, "correlation", width, 8)]
     )
     with stage("correlation"):
-        return correlation_among(scale_matrix(matrix, "zscore"), np.arange(width))
+        return correlation_among(prepare_data(matrix, "zscore"), np.arange(width))
 
 
 @job()
@@ -88,10 +91,10 @@ def nearest_neighbors(
     check_count("random_state", random_state, least=0)
     matrix, k = as_matrix(X), int(n_neighbors)
     check_enough_rows(k, matrix.n_rows)
-    admit(matrix, lambda shape: [moments_cost(shape), neighbors_cost(shape, k, method)])
+    check_job(matrix, lambda shape: [moments_cost(shape), neighbors_cost(shape, k, method)])
     with stage("neighbours"):
         with_gram = not is_exact(method, matrix.n_rows)
-        data = scale_matrix(matrix, "center", with_gram=with_gram, seed=random_state)
+        data = prepare_data(matrix, "center", with_gram=with_gram, seed=random_state)
         found = find_neighbors(data, k, method, random_state)
         distances, indices = found.in_row_order()
         pair = per_row_array(distances, (k,), np.float64), per_row_array(indices, (k,), np.int64)
@@ -135,7 +138,7 @@ def sample_graph(
     options = SampleGraphOptions(n_neighbors, radius, metric, neighbors, bandwidth, bandwidth_scale)
     matrix = as_matrix(X)
     options.neighbor_count(matrix.n_rows, matrix.is_sparse)
-    admit(
+    check_job(
         matrix, lambda shape: [moments_cost(shape), *sample_graph_size(shape, options).with_later()]
     )
     with stage("graph"):
@@ -143,7 +146,7 @@ def sample_graph(
             "l2" if metric == "cosine" else "center",
             options.needs_gram(matrix.n_rows),
         )
-        data = scale_matrix(matrix, scale, with_gram=with_gram, seed=random_state)
+        data = prepare_data(matrix, scale, with_gram=with_gram, seed=random_state)
         return Graph(build_sample_graph(data, options, random_state).placed())
 
 
@@ -190,13 +193,13 @@ def feature_graph(
     options = FeatureGraphOptions(similarity, n_neighbors, threshold, quantile, neighbors)
     matrix = as_matrix(X)
     options.neighbor_count(matrix.n_features)
-    admit(
+    check_job(
         matrix,
         lambda shape: [moments_cost(shape), *feature_graph_size(shape, options).with_later()],
     )
     with stage("graph"):
         scale = "zscore" if similarity == "pearson" else "center"
-        data = scale_matrix(matrix, scale, with_gram=similarity in FROM_GRAM, seed=random_state)
+        data = prepare_data(matrix, scale, with_gram=similarity in FROM_GRAM, seed=random_state)
         return Graph(build_feature_graph(data, options, random_state, as_given=True).placed())
 
 

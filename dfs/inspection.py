@@ -5,14 +5,14 @@ from operator import add
 
 import numpy as np
 
-from dfs.blocks.progress import stage
+from dfs.blocks.job import stage
 from dfs.errors import InputError
 from dfs.kernels.block import as_float
-from dfs.kernels.tally import Tally, tally_block
+from dfs.kernels.moments import ColumnStats, block_stats
 from dfs.parameters import listed
-from dfs.records import Block
 from dfs.source.cursors import one_by_one
 from dfs.source.dataset import Dataset
+from dfs.types import Block
 
 
 def storage_problems(dataset: Dataset) -> list[str]:
@@ -31,21 +31,21 @@ def value_problems(dataset: Dataset) -> list[str]:
     """Those that one pass finds."""
     try:
         with stage("reading"):
-            tally = _tally(dataset)
+            stats = _stats(dataset)
     except InputError as error:
         return [f"{error} Restore the input, or write it again."]
     names, problems = dataset.feature_names, []
-    if tally.missing.any():
+    if stats.missing.any():
         problems.append(
-            f"Missing values: {tally.missing.sum():,}, in {listed(names[tally.missing > 0])}. "
+            f"Missing values: {stats.missing.sum():,}, in {listed(names[stats.missing > 0])}. "
             "--nan-policy mean fills each with its column's mean; --exclude leaves columns out."
         )
-    if tally.infinite.any():
+    if stats.infinite.any():
         problems.append(
-            f"Infinite values: {tally.infinite.sum():,}, in {listed(names[tally.infinite > 0])}. "
+            f"Infinite values: {stats.infinite.sum():,}, in {listed(names[stats.infinite > 0])}. "
             "Replace them, or leave the columns out with --exclude."
         )
-    if (constant := ~(tally.low < tally.high)).any():
+    if (constant := ~(stats.low < stats.high)).any():
         problems.append(
             f"Constant columns: {constant.sum():,}, namely {listed(names[constant])}. They are "
             f"ranked last, so keep -k at or below the {(~constant).sum():,} that vary."
@@ -53,12 +53,12 @@ def value_problems(dataset: Dataset) -> list[str]:
     return problems
 
 
-def _tally(dataset: Dataset) -> Tally:
+def _stats(dataset: Dataset) -> ColumnStats:
     if dataset._undivided:
-        return reduce(add, one_by_one(dataset._blocks.map(_tally_of)))
-    return dataset._blocks.reduce(_tally_of)
+        return reduce(add, one_by_one(dataset._blocks.map(_stats_of)))
+    return dataset._blocks.reduce(_stats_of)
 
 
-def _tally_of(block: Block) -> Tally:
+def _stats_of(block: Block) -> ColumnStats:
     rows = np.arange(block.shape[0])
-    return tally_block(as_float(block), rows, rows[:0], unit=False, with_comoment=False)
+    return block_stats(as_float(block), rows, rows[:0], unit=False, with_comoment=False)

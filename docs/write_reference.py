@@ -15,7 +15,7 @@ from dfs.cli.methods import METHODS
 from dfs.cli.program import build_parser
 from dfs.estimators.base import Selector
 from dfs.estimators.transform import LazyTransforms
-from dfs.graph.operator import GraphOperator
+from dfs.graph.graph import GraphOperator
 
 INTRODUCTION = """\
 # Reference

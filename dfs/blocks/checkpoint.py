@@ -8,6 +8,7 @@ jobs never touch each other's files, and a half-written attempt is never read.
 from __future__ import annotations
 
 import hashlib
+import io
 import json
 import traceback
 import warnings
@@ -26,12 +27,12 @@ from scipy import sparse
 from dfs.blocks.folder import MANIFEST, Archive, Folder, absolute
 from dfs.blocks.job import job
 from dfs.blocks.lease import JOB_NAME, names_in, remove_folder, scratch_url
+from dfs.blocks.resources import work_dir
 from dfs.blocks.rows import RowBlocks
-from dfs.blocks.settings import work_dir
 from dfs.blocks.tasks import Recipe, evaluate
 from dfs.errors import FormatError, SelectionWarning
 from dfs.kernels.block import from_arrays, to_arrays
-from dfs.records import Block
+from dfs.types import Array, Block
 
 FORMAT_VERSION = 1
 """A stage that comes to compute something else from the same inputs must get a new key."""
@@ -145,7 +146,7 @@ def _load(folder: Folder) -> Bundle:
         parts = [Recipe(_read_block, (folder, archive)) for archive in own]
         if "bounds" in entry:
             parts = parts if entry["on_workers"] else evaluate(parts)
-            bundle[name] = RowBlocks(parts, np.array(entry["bounds"])).hold()
+            bundle[name] = RowBlocks(parts, np.array(entry["bounds"])).persist()
         else:
             bundle[name] = evaluate(parts[0])
     return bundle
@@ -157,3 +158,48 @@ def _write_block(block: Block, folder: Folder) -> Archive:
 
 def _read_block(folder: Folder, archive: Archive) -> Block:
     return from_arrays(folder.read_arrays(archive))
+
+
+def spill(
+    blocks: RowBlocks, folder: str, cut: Callable[[Block, Any], Block], pieces: list[Any]
+) -> list[RowBlocks]:
+    """For each piece, `cut(block, piece)` of every block. One pass writes a file for each block."""
+    files = blocks.map(_write_pieces, folder, cut, tuple(pieces)).collect()
+    return [
+        blocks.with_parts(
+            [Recipe(_read_piece, (url, names, *ends[at : at + 2])) for url, names, ends in files]
+        )
+        for at in range(len(pieces))
+    ]
+
+
+def saved_to_scratch(blocks: RowBlocks) -> RowBlocks:
+    """The same held blocks, which a worker's death cannot send back through a long loop."""
+    with job() as running:
+        folder = running.scratch() if blocks.on_cluster else None
+        return blocks if folder is None else spill(blocks, folder, _whole, [None])[0].persist()
+
+
+def _whole(block: Block, piece: None) -> Block:
+    return block
+
+
+def _write_pieces(
+    block: Block, folder: str, cut: Callable[[Block, Any], Block], pieces: tuple[Any, ...]
+) -> tuple[str, tuple[str, ...], list[int]]:
+    url, ends = f"{folder}/{uuid4().hex}", [0]
+    # Were the folder made again here, a task that outlives its job would leave it behind.
+    with fsspec.open(url, "wb", auto_mkdir=False) as file:
+        for piece in pieces:
+            arrays = to_arrays(cut(block, piece))
+            for array in arrays.values():
+                np.save(file, array, allow_pickle=False)
+            ends.append(file.tell())
+    return url, tuple(arrays), ends
+
+
+def _read_piece(url: str, names: tuple[str, ...], start: int, stop: int) -> Block:
+    files, path = fsspec.url_to_fs(url)
+    content = io.BytesIO(files.cat_file(path, start, stop))
+    arrays: dict[str, Array] = {name: np.load(content, allow_pickle=False) for name in names}
+    return from_arrays(arrays)

@@ -1,16 +1,21 @@
-"""Work in which blocks meet other blocks."""
+"""Work in which blocks meet other blocks: shuffles, lookups, and the halos of a sparse product."""
+
+from __future__ import annotations
 
 from collections.abc import Callable
-from itertools import combinations_with_replacement
-from operator import getitem
+from dataclasses import dataclass
+from itertools import combinations_with_replacement, pairwise
+from operator import attrgetter, getitem
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from dfs.blocks.rows import RowBlocks, add_up
-from dfs.blocks.running import hold
-from dfs.blocks.tasks import Part, as_task, task
-from dfs.records import Array
+from dfs.blocks.tasks import Part, as_task, call, persist, task
+from dfs.kernels.block import stack_rows, take_rows
+from dfs.kernels.neighbors import index_dtype
+from dfs.types import Array, ArrayRecord, Block
 
 SQUARE = 6
 
@@ -48,6 +53,234 @@ def visit_pairs(count: int, visit: Callable[[int, int], Part]) -> list[Part]:
             for side, block in enumerate(sorted(set(pair))):
                 earlier = [totals[block]] if block in totals else []
                 gains.setdefault(block, earlier).append(task(getitem, result, side))
-        held = hold([add_up(parts) for parts in gains.values()], watch=visits)
+        held = persist([add_up(parts) for parts in gains.values()], watch=visits)
         totals.update(zip(gains, held, strict=True))
     return [totals[block] for block in range(count)]
+
+
+@dataclass(frozen=True, eq=False)
+class Routes:
+    """`requests[i][j]` lists the rows that block i asks of block j, and `counts` their number."""
+
+    requests: list[dict[int, Part]]
+    counts: Array
+
+    @classmethod
+    def of(cls, wanted: RowBlocks, bounds: Array) -> Routes:
+        """For blocks of ascending row numbers, in a matrix that is cut at `bounds`."""
+        counts = np.array(wanted.map(_counts, bounds).collect())
+        pairs, spans = np.argwhere(counts).tolist(), list(pairwise(bounds.tolist()))
+        asked = persist([call(_request, wanted.parts[i], spans[j]) for i, j in pairs])
+        requests: list[dict[int, Part]] = [{} for _ in wanted.parts]
+        for (i, j), request in zip(pairs, asked, strict=True):
+            requests[i][j] = request
+        return cls(requests, counts)
+
+    def pieces(self, values: RowBlocks) -> list[list[Part]]:
+        """The rows that each block asked for, cut out where they lie."""
+        sources = values.as_tasks().parts
+        return [[task(take_rows, sources[j], asked[j]) for j in asked] for asked in self.requests]
+
+
+class Lookup:
+    """Fetches any rows of a matrix, in any order, into the blocks that list them."""
+
+    def __init__(self, rows: RowBlocks) -> None:
+        ascending, ranks = rows.map(_sorted_with_ranks).as_tasks().unzip(2)
+        held = persist([*ascending.parts, *ranks.parts])
+        self._ranks = rows.with_parts(held[len(rows.parts) :])
+        self._routes = Routes.of(rows.with_parts(held[: len(rows.parts)]), rows.bounds)
+        self.counts = self._routes.counts.sum(axis=1)
+
+    def fetch(self, values: RowBlocks) -> RowBlocks:
+        pieces = self._routes.pieces(values.reblock(self._ranks.bounds))
+        inboxes = zip(pieces, self._ranks.parts, strict=True)
+        return self._ranks.with_parts([call(_in_order, *inbox) for inbox in inboxes])
+
+
+def _counts(rows: Array, bounds: Array) -> Array:
+    return np.diff(np.searchsorted(rows, bounds))
+
+
+def _request(rows: Array, span: tuple[int, int]) -> Array:
+    low, high = np.searchsorted(rows, span)
+    return (rows[low:high] - span[0]).astype(np.int32)
+
+
+def _sorted_with_ranks(rows: Array) -> tuple[Array, Array]:
+    ascending, ranks = np.unique(rows, return_inverse=True)
+    return ascending, ranks.astype(np.int32)
+
+
+def _in_order(pieces: list[Block], ranks: Array) -> Block:
+    return take_rows(stack_rows(pieces), ranks)
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """`rows` tells which row of X stands at each position.
+
+    An approximate search leaves the rows in the order of their cells. Neighbours then mostly share
+    a block, so that a product with the graph sends few rows between workers.
+    """
+
+    rows: RowBlocks
+    shuffled: bool
+
+    @classmethod
+    def natural(cls, blocks: RowBlocks) -> Layout:
+        return cls(blocks.row_numbers(), shuffled=False)
+
+    def gathered(self) -> Layout:
+        rows = self.rows.gather() if self.shuffled else np.arange(self.rows.n_rows)
+        return Layout(RowBlocks.of(rows), self.shuffled)
+
+    def beside(self, values: RowBlocks) -> RowBlocks:
+        """Rows in X's order, in these blocks and in the same place."""
+        if not self.rows.is_lazy:
+            return RowBlocks.of(values.gather())
+        if not values.is_lazy:
+            return RowBlocks.spread(values.gather(), self.rows.bounds)
+        return values.reblock(self.rows.bounds)
+
+    def arrange(self, values: RowBlocks) -> RowBlocks:
+        """Rows in X's order, put in this order and held in these blocks."""
+        values = self.beside(values)
+        return (Lookup(self.rows).fetch(values) if self.shuffled else values).persist()
+
+    def restore(self, values: RowBlocks) -> RowBlocks:
+        """Rows in this order, put back in X's."""
+        if not self.shuffled:
+            return values
+        inboxes = exchange(values.map(_labelled, self.rows), _within, self.rows.spans)
+        return self.rows.with_parts([call(_sorted, pieces) for pieces in inboxes]).persist()
+
+    def restore_square(self, matrix: Block) -> Block:
+        """A gathered CSR matrix between positions, as one between rows."""
+        if not self.shuffled:
+            return matrix
+        positions = np.argsort(self.rows.gather())
+        return matrix[positions][:, positions].sorted_indices()
+
+    def positions_of(self, rows: Array) -> Array:
+        """Where a few rows stand."""
+        return self.rows.reduce(_positions, self.rows.row_numbers(), rows)
+
+
+def _positions(here: Array, positions: Array, rows: Array) -> Array:
+    order = np.argsort(here)
+    nearest = order[np.searchsorted(here, rows, sorter=order) % len(here)]
+    return np.where(here[nearest] == rows, positions[nearest], 0)
+
+
+def _labelled(block: Block, rows: Array) -> tuple[Block, Array]:
+    return block, rows
+
+
+def _within(labelled: tuple[Block, Array], span: tuple[int, int]) -> tuple[Block, Array]:
+    block, rows = labelled
+    going = np.flatnonzero((rows >= span[0]) & (rows < span[1]))
+    return take_rows(block, going), rows[going]
+
+
+def _sorted(pieces: list[tuple[Block, Array]]) -> Block:
+    blocks, rows = zip(*pieces, strict=True)
+    return take_rows(stack_rows(blocks), np.argsort(np.concatenate(rows)))
+
+
+@dataclass(frozen=True)
+class LocalRows(ArrayRecord):
+    """Rows whose columns are renumbered: the block's own first, and then its `halo`."""
+
+    matrix: Block
+    start: int
+    halo: Array
+    """The other blocks' rows that these rows touch, ascending."""
+
+    @classmethod
+    def of(cls, rows: Block, start: int) -> LocalRows:
+        count, dtype = rows.shape[0], index_dtype(max(rows.shape[1], rows.nnz))
+        columns = (rows.indices - start).astype(dtype)
+        outside = (columns < 0) | (columns >= count)
+        halo, places = np.unique(rows.indices[outside], return_inverse=True)
+        columns[outside] = count + places
+        entries = rows.data, columns, rows.indptr.astype(dtype)
+        return cls(sparse.csr_array(entries, shape=(count, count + len(halo))), start, halo)
+
+    def in_full(self, n: int) -> Block:
+        """The rows with their true column numbers."""
+        count = self.matrix.shape[0]
+        numbers = np.concatenate([self.start + np.arange(count), self.halo]).astype(index_dtype(n))
+        entries = self.matrix.data, numbers[self.matrix.indices], self.matrix.indptr
+        return sparse.csr_array(entries, shape=(count, n)).sorted_indices()
+
+
+@dataclass(frozen=True, eq=False)
+class SparseRows:
+    """Held `LocalRows`, with the routes of their halos."""
+
+    blocks: RowBlocks
+    halos: Routes
+    nnz: int
+    dtype: np.dtype
+
+    @classmethod
+    def of(cls, rows: RowBlocks) -> SparseRows:
+        """From CSR blocks that span all n columns."""
+        starts = [start for start, _ in rows.spans]
+        parts = [call(LocalRows.of, *block) for block in zip(rows.parts, starts, strict=True)]
+        blocks = rows.with_parts(parts).persist()
+        counts, dtypes = zip(*blocks.map(_describe).collect(), strict=True)
+        halos = Routes.of(blocks.map(attrgetter("halo")), rows.bounds)
+        return cls(blocks, halos, sum(counts), dtypes[0])
+
+    @property
+    def nbytes(self) -> int:
+        return self.nnz * (self.dtype.itemsize + 4) + 4 * self.blocks.n_rows
+
+    def in_full(self) -> RowBlocks:
+        """CSR blocks that span all n columns."""
+        return self.blocks.map(LocalRows.in_full, self.blocks.n_rows)
+
+    def with_halo(self, values: RowBlocks) -> RowBlocks:
+        """Each block of the held `values`, followed by the rows of its halo."""
+        pieces = zip(values.parts, self.halos.pieces(values), strict=True)
+        return values.with_parts([call(stack_rows, [own, *halo]) for own, halo in pieces])
+
+
+def transposed(rows: RowBlocks) -> RowBlocks:
+    """The transpose of a square matrix in held CSR blocks, blocked alike."""
+    traffic = np.array(rows.map(_entries_by_block, rows.bounds).collect()) > 0
+    traffic |= np.eye(len(traffic), dtype=bool)
+    n = rows.n_rows
+    inboxes = exchange(rows.map(_numbered, rows.row_numbers()), _mirrored, rows.spans, traffic)
+    return rows.with_parts(
+        [
+            call(_assembled, pieces, (stop - start, n))
+            for pieces, (start, stop) in zip(inboxes, rows.spans, strict=True)
+        ]
+    )
+
+
+def _entries_by_block(rows: Block, bounds: Array) -> Array:
+    return np.histogram(rows.indices, bounds)[0]
+
+
+def _numbered(rows: Block, numbers: Array) -> tuple[Block, int]:
+    return rows, int(numbers[0])
+
+
+def _mirrored(numbered: tuple[Block, int], span: tuple[int, int]) -> tuple[Array, Array, Array]:
+    """The entries in a span of columns, as values, rows within the span, and columns."""
+    rows, start = numbered
+    piece = rows[:, span[0] : span[1]].tocoo()
+    return piece.data, piece.col, piece.row.astype(index_dtype(rows.shape[1])) + start
+
+
+def _assembled(pieces: list[tuple[Array, Array, Array]], shape: tuple[int, int]) -> Block:
+    values, rows, columns = map(np.concatenate, zip(*pieces, strict=True))
+    return sparse.csr_array((values, (rows, columns)), shape=shape)
+
+
+def _describe(rows: LocalRows) -> tuple[int, np.dtype]:
+    return rows.matrix.nnz, rows.matrix.dtype

@@ -12,6 +12,7 @@ import json
 import os
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any
@@ -21,16 +22,16 @@ import fsspec
 import numpy as np
 from fsspec.implementations.local import LocalFileSystem
 
-from dfs.blocks.buckets import check_bucket
-from dfs.errors import FormatError, InputError
+from dfs.errors import FormatError, InputError, redacted
 from dfs.parameters import listed
-from dfs.records import Array
-from dfs.redaction import redacted
+from dfs.types import Array
 
 MANIFEST = "dfs.json"
 OWN_FILE = re.compile(r"dfs-[0-9a-f]{32}\.(npz|json)")
 
 Location = str | os.PathLike[str]
+
+OBJECT_STORES = ("s3://", "s3a://", "gs://", "gcs://")
 
 
 def absolute(location: Location) -> str:
@@ -176,3 +177,23 @@ def _is_local(files: Any) -> bool:
 
 def _digest(body: Mapping[str, Any]) -> str:
     return hashlib.sha256(json.dumps(body, sort_keys=True).encode()).hexdigest()
+
+
+def check_bucket(url: str, storage_options: Mapping[str, Any] | None = None) -> None:
+    """Before a write to `url`. Anything but an object store passes."""
+    if not url.startswith(OBJECT_STORES):
+        return
+    files, path = fsspec.url_to_fs(url, **(storage_options or {}))
+    files.invalidate_cache()
+    bucket, refusal = path.partition("/")[0], f"Could not write {redacted(url)}"
+    try:
+        with suppress(FileNotFoundError):
+            files.info(path)
+        with suppress(PermissionError):  # a user may be let into only a part of the bucket
+            files.info(bucket)
+    except FileNotFoundError as error:
+        raise InputError(f"{refusal}: its bucket does not exist. Create it first.") from error
+    except PermissionError as error:
+        raise InputError(
+            f"{refusal}: access was denied. Check the credentials and the permissions."
+        ) from error

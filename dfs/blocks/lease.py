@@ -16,7 +16,7 @@ from uuid import uuid4
 import fsspec
 import psutil
 
-from dfs.blocks.buckets import check_bucket
+from dfs.blocks.folder import check_bucket
 
 PREFIX = "dfs-scratch-"
 JOB_NAME = re.compile(r"(?P<machine>[0-9a-f]{12})-(?P<pid>\d{1,9})-[0-9a-f]{16}")

@@ -4,15 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from dfs.blocks.checkpoint import spill
 from dfs.blocks.exchange import exchange
 from dfs.blocks.job import job
+from dfs.blocks.resources import current_resources, merged_bounds
 from dfs.blocks.rows import RowBlocks
-from dfs.blocks.running import hold
-from dfs.blocks.scratch import park
-from dfs.blocks.settings import current_resources
-from dfs.blocks.sizing import merged_bounds
+from dfs.blocks.tasks import persist
 from dfs.kernels.block import take_columns
-from dfs.records import Array
+from dfs.types import Array
 
 
 def column_panels(blocks: RowBlocks, panels: Sequence[Array], cell_bytes: float) -> list[RowBlocks]:
@@ -29,12 +28,12 @@ def column_panels(blocks: RowBlocks, panels: Sequence[Array], cell_bytes: float)
     with job() as running:
         if blocks.n_rows * row_bytes > resources.room and (folder := running.scratch()):
             bounds = merged_bounds(blocks.bounds, block_rows)
-            parked = park(blocks, folder, take_columns, list(panels))
-            return [panel.reblock(bounds) for panel in parked]
+            spilled = spill(blocks, folder, take_columns, list(panels))
+            return [panel.reblock(bounds) for panel in spilled]
     # The pieces that are joined into one block of each panel are all in memory at once.
     bounds = merged_bounds(blocks.bounds, min(block_rows, resources.room / 4 / row_bytes))
     pieces = exchange(blocks, take_columns, list(panels))
     joined = np.array([blocks.with_parts(parts).reblock(bounds).parts for parts in pieces])
     runs = max(1, int(resources.room / 2 / (np.diff(bounds).max() * row_bytes)))
-    held = np.array(hold(list(joined.T.flat), at_once=runs * len(panels)))
+    held = np.array(persist(list(joined.T.flat), at_once=runs * len(panels)))
     return [RowBlocks(list(parts), bounds) for parts in held.reshape(-1, len(panels)).T]

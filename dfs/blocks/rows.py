@@ -14,22 +14,23 @@ import numpy as np
 from dask.task_spec import Alias
 
 from dfs.blocks.job import job
-from dfs.blocks.running import compute, hold
 from dfs.blocks.tasks import (
     Part,
     Recipe,
     as_task,
     call,
+    compute,
     evaluate,
     is_lazy,
     lazy,
+    persist,
     self_contained,
     shared,
     task,
     task_graph,
 )
 from dfs.kernels.block import stack_rows, take_rows
-from dfs.records import Array, Block
+from dfs.types import Array, Block
 
 FEWEST_TASKS = 8
 MOST_BLOCKS_A_TASK = 16
@@ -38,7 +39,7 @@ MERGED_AT_ONCE = 3
 
 @dataclass(frozen=True, eq=False)
 class RowBlocks:
-    """Block i holds the rows from `bounds[i]` up to `bounds[i + 1]`. Implements `Tall`."""
+    """Block i holds the rows from `bounds[i]` up to `bounds[i + 1]`. A `RowPartitioned`."""
 
     parts: list[Part]
     bounds: Array
@@ -51,7 +52,7 @@ class RowBlocks:
     @classmethod
     def spread(cls, block: Block, bounds: Array) -> RowBlocks:
         """A matrix from this process, cut up and handed to the workers."""
-        return cls(hold([lazy(block[start:stop]) for start, stop in pairwise(bounds)]), bounds)
+        return cls(persist([lazy(block[start:stop]) for start, stop in pairwise(bounds)]), bounds)
 
     @property
     def n_rows(self) -> int:
@@ -96,7 +97,7 @@ class RowBlocks:
     def total(self) -> Part:
         """The sum of the blocks, held where it was made."""
         partials = self.partial_sums()
-        return hold([add_up(partials)], watch=partials)[0]
+        return persist([add_up(partials)], watch=partials)[0]
 
     def partial_sums(self) -> list[Part]:
         """A few long tasks, each the sum of a run of blocks."""
@@ -111,13 +112,13 @@ class RowBlocks:
         """The same blocks, each computed once however many tasks use it."""
         return self.with_parts([as_task(part) for part in self.parts])
 
-    def hold(self, at_once: int = 0) -> RowBlocks:
+    def persist(self, at_once: int = 0) -> RowBlocks:
         """Compute the blocks now, all or a few at a time, and keep them where they are."""
-        return self.with_parts(hold(self.parts, at_once=at_once))
+        return self.with_parts(persist(self.parts, at_once=at_once))
 
-    def hold_with_sum(self, others: RowBlocks) -> tuple[RowBlocks, Any]:
+    def persist_with_sum(self, others: RowBlocks) -> tuple[RowBlocks, Any]:
         """Hold these blocks and add up the others in one run, since they share their tasks."""
-        *held, total = hold([*self.parts, add_up(others.as_tasks().parts)])
+        *held, total = persist([*self.parts, add_up(others.as_tasks().parts)])
         return self.with_parts(held), compute([total])[0]
 
     def unzip(self, count: int) -> list[RowBlocks]:

@@ -11,7 +11,7 @@ from dfs.cli.methods import make_selector
 from dfs.cli.terminal import print_table, tell
 
 if TYPE_CHECKING:
-    from dfs.records import Array
+    from dfs.types import Array
 
 SHOWN = ("bsfs", "markov", "laplacian")
 SIDE = 8

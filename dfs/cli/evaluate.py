@@ -20,9 +20,8 @@ from dfs.cli.methods import (
 from dfs.cli.options import OPTIONS, number_or_word
 from dfs.cli.outputs import check_destination
 from dfs.cli.terminal import tell
-from dfs.errors import InputError
+from dfs.errors import InputError, redacted
 from dfs.parameters import check_choice
-from dfs.redaction import redacted
 
 if TYPE_CHECKING:
     import pandas as pd

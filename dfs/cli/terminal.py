@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from dfs.redaction import redacted
+from dfs.errors import redacted
 
 
 def harmless(text: object) -> str:

@@ -13,28 +13,26 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from dfs.blocks.job import job
-from dfs.blocks.progress import stage, timed_stages
-from dfs.blocks.settings import assuming, resources_like
+from dfs.blocks.job import job, stage, timed_stages
+from dfs.blocks.resources import assuming, resources_like
 from dfs.errors import InputError
-from dfs.estimators.columns import resolve_columns, resolve_count
+from dfs.estimators.diagnostics import diagnose, listening, plain, versions
 from dfs.estimators.intake import Intake
 from dfs.estimators.order import Method, Order
-from dfs.estimators.recording import diagnose, listening, plain, versions
 from dfs.estimators.transform import LazyTransforms
 from dfs.graph.graph import Graph, adjacency_of
-from dfs.methods.outcome import Outcome
-from dfs.moments.scaled import Scaled
-from dfs.plan.admission import admit
-from dfs.plan.plan import Plan, make_plan
-from dfs.plan.shape import Shape
-from dfs.records import Array
+from dfs.methods.base import MethodResult
+from dfs.plan.costs import Shape
+from dfs.plan.plan import Plan, check_job, make_plan
+from dfs.preprocessing.data import PreparedData
 from dfs.result.result import Result
-from dfs.selection.choose import Request, order_columns
+from dfs.selection.eligibility import resolve_columns, resolve_count
+from dfs.selection.rules import SelectionRule, order_columns
 from dfs.source.dask_array import plain_block
 from dfs.source.matrix import IN_MEMORY_CHECKS, Matrix, as_matrix, in_memory_matrix, is_lazy_input
 from dfs.source.opening import open_dataset
 from dfs.source.target import Target, as_target
+from dfs.types import Array
 
 Options = TypeVar("Options")
 
@@ -120,11 +118,11 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
         self.__dict__.pop("result_", None)  # a refit that fails must not look fitted
         with job() as running, timed_stages() as seconds, listening():
             order = self._order(X, y if self._reads_labels else None)
-            admit(order.matrix, order.costs)
+            check_job(order.matrix, order.costs)
             data, count = order.scaled(id(X)), order.request.count
             outcome = order.score(data)
             with stage("selection"):
-                columns = order_columns(data, outcome.merits, order.request)
+                columns = order_columns(data, outcome.features, order.request)
             graph = outcome.graph and Graph(outcome.graph)
             diagnostics = diagnose(order, data, outcome, columns[:count], y, running.resumed)
         self.graph_ = graph
@@ -165,7 +163,7 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
         request, excluded = self._request(matrix)
         return Order(matrix, excluded, self._prepare(matrix, intake.seed), request, intake, target)
 
-    def _request(self, matrix: Matrix) -> tuple[Request, Array]:
+    def _request(self, matrix: Matrix) -> tuple[SelectionRule, Array]:
         """What to select, and the mask of the excluded columns."""
         excluded = np.zeros(matrix.n_features, bool)
         names = matrix.feature_names
@@ -173,7 +171,7 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
         excluded[resolve_columns("exclude", self.exclude, names, out_already)] = True
         keep = resolve_columns("keep", self.keep, names)
         count = resolve_count(self.n_features_to_select, keep, excluded)
-        return Request(count, self.selection, keep, self.max_redundancy), excluded
+        return SelectionRule(count, self.selection, keep, self.max_redundancy), excluded
 
     def _take_in(self, X: Any, y: Any) -> tuple[Matrix, Target | None]:
         if is_lazy_input(X):
@@ -198,15 +196,15 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
 
     def _record(
         self,
-        data: Scaled,
-        outcome: Outcome,
+        data: PreparedData,
+        outcome: MethodResult,
         columns: Array,
         count: int,
         diagnostics: dict[str, Any],
         seconds: dict[str, float],
     ) -> None:
         picks, ranking = columns[:count], np.argsort(columns) + 1
-        self.scores_, self.selected_, self.ranking_ = outcome.merits.scores, picks, ranking
+        self.scores_, self.selected_, self.ranking_ = outcome.features.scores, picks, ranking
         self.history_ = np.array(outcome.convergence.history)
         self.n_iter_, self.converged_ = len(self.history_), outcome.convergence.converged
         self.__dict__.update(outcome.attributes)

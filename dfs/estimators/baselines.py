@@ -8,10 +8,10 @@ from sklearn.utils import Tags
 
 from dfs.estimators.base import Selector
 from dfs.estimators.order import Method
+from dfs.methods.base import MethodResult
 from dfs.methods.baselines import chi_squared, fisher, random, variance
-from dfs.methods.outcome import Outcome
 from dfs.plan.baselines import class_costs, variance_costs
-from dfs.plan.shape import Cost, Shape
+from dfs.plan.costs import Cost, Shape
 from dfs.source.matrix import Matrix
 
 
@@ -40,7 +40,9 @@ class Baseline(Selector):
         self.random_state = random_state
 
     @staticmethod
-    def _by_column(score: Callable[..., Outcome], costs: Callable[[Shape], list[Cost]]) -> Method:
+    def _by_column(
+        score: Callable[..., MethodResult], costs: Callable[[Shape], list[Cost]]
+    ) -> Method:
         return Method.without_graph(score, costs, needs_gram=False, needs_scale=False)
 
 

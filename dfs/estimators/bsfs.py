@@ -6,14 +6,12 @@ from typing import Any
 from dfs.errors import InputError
 from dfs.estimators.on_samples import SampleGraphSelector
 from dfs.estimators.order import Method
-from dfs.graph.adjacency import Adjacency
+from dfs.graph.graph import Adjacency
 from dfs.graph.samples import SampleGraphOptions
-from dfs.methods.bsfs import bsfs
-from dfs.methods.bsfs_options import BalancedOptions
-from dfs.methods.cautions import caution_on_count, caution_on_data
-from dfs.methods.outcome import Outcome
-from dfs.moments.scaled import Scaled
+from dfs.methods.base import MethodResult
+from dfs.methods.bsfs import BalancedOptions, bsfs, caution_on_count, caution_on_data
 from dfs.plan.methods import bsfs_costs
+from dfs.preprocessing.data import PreparedData
 from dfs.source.matrix import Matrix
 
 
@@ -156,7 +154,7 @@ class BalancedSpectralSelector(SampleGraphSelector):
                     "has no meaning. Use n_neighbors, and bandwidth='local' or 'median'."
                 )
 
-        def score(data: Scaled, graph: Adjacency) -> Outcome:
+        def score(data: PreparedData, graph: Adjacency) -> MethodResult:
             if self.graph is None:
                 caution_on_data(data)
             outcome = bsfs(data, graph, options, edges, seed)

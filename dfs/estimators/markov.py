@@ -5,25 +5,23 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from dfs.blocks.progress import stage
+from dfs.blocks.job import stage
 from dfs.errors import InputError
 from dfs.estimators.base import Selector
-from dfs.estimators.columns import in_column_order
 from dfs.estimators.modalities import JoinsModalities, resolve_layers, several_arrays, side_by_side
 from dfs.estimators.order import Method
-from dfs.graph.adjacency import Adjacency
 from dfs.graph.domain import domain_matrix
 from dfs.graph.features import FeatureGraphOptions, build_feature_graph
-from dfs.graph.graph import adjacency_of
+from dfs.graph.graph import Adjacency, adjacency_of
 from dfs.graph.steering import Steering
 from dfs.methods.feedback import Feedback
 from dfs.methods.markov import WalkOptions, checked_prior, markov
 from dfs.methods.priors import PRIORS
-from dfs.moments.scaled import Scaled
 from dfs.parameters import check_choice
+from dfs.plan.costs import Cost, GraphSize, Shape
 from dfs.plan.features import feature_graph_size, feedback_cost, prior_cost, walk_cost
-from dfs.plan.graphs import GraphSize
-from dfs.plan.shape import Cost, Shape
+from dfs.preprocessing.data import PreparedData
+from dfs.selection.eligibility import in_column_order
 from dfs.source.matrix import Matrix
 from dfs.source.target import Target
 
@@ -197,7 +195,7 @@ class MarkovSelector(JoinsModalities, Selector):
 
     def _graph_and_size(
         self, matrix: Matrix, steering: Steering, seed: int
-    ) -> tuple[Callable[[Scaled], Adjacency], Callable[[Shape], GraphSize]]:
+    ) -> tuple[Callable[[PreparedData], Adjacency], Callable[[Shape], GraphSize]]:
         alone = steering.domain is not None and steering.domain_weight == 1
         if alone or self.graph is not None:
             given = adjacency_of(
@@ -213,7 +211,7 @@ class MarkovSelector(JoinsModalities, Selector):
                 )
             edges = replace(edges, neighbors="exact")
 
-        def build(data: Scaled) -> Adjacency:
+        def build(data: PreparedData) -> Adjacency:
             with stage("graph"):
                 return build_feature_graph(data, edges, seed, layers).placed()
 

@@ -10,13 +10,13 @@ import numpy as np
 from scipy import sparse
 
 from dfs.errors import InputError
-from dfs.estimators.columns import in_column_order, resolve_columns
 from dfs.kernels.block import stack_columns, working_dtype
 from dfs.parameters import listed
-from dfs.records import Array, Block
+from dfs.selection.eligibility import in_column_order, resolve_columns
 from dfs.source.dataset import Dataset, dataset_of, named
 from dfs.source.matrix import check_divisible, is_lazy_input
 from dfs.source.opening import open_dataset, warn_of_reading
+from dfs.types import Array, Block
 
 MOST_MODALITIES = 32
 

@@ -3,17 +3,14 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from dfs.blocks.progress import stage
+from dfs.blocks.job import stage
 from dfs.estimators.base import Selector
 from dfs.estimators.order import Method
-from dfs.graph.adjacency import Adjacency
-from dfs.graph.graph import adjacency_of, check_symmetric
+from dfs.graph.graph import Adjacency, adjacency_of, check_symmetric
 from dfs.graph.samples import SampleGraphOptions, build_sample_graph
-from dfs.methods.outcome import Outcome
-from dfs.moments.scaled import Scaled
-from dfs.plan.graphs import GraphSize, sample_graph_size
-from dfs.plan.passes import components_cost
-from dfs.plan.shape import Cost, Shape
+from dfs.methods.base import MethodResult
+from dfs.plan.costs import Cost, GraphSize, Shape, components_cost, sample_graph_size
+from dfs.preprocessing.data import PreparedData
 from dfs.source.matrix import Matrix
 
 
@@ -22,7 +19,7 @@ class SampleGraphSelector(Selector):
         self,
         matrix: Matrix,
         seed: int,
-        score: Callable[[Scaled, Adjacency], Outcome],
+        score: Callable[[PreparedData, Adjacency], MethodResult],
         costs: Callable[[Shape, GraphSize], list[Cost]],
     ) -> Method:
         """The method that scores on the user's graph, or on one that it builds."""
@@ -35,7 +32,7 @@ class SampleGraphSelector(Selector):
         options = self._options(SampleGraphOptions)
         options.neighbor_count(matrix.n_rows, matrix.is_sparse)
 
-        def build(data: Scaled) -> Adjacency:
+        def build(data: PreparedData) -> Adjacency:
             with stage("graph"):
                 return build_sample_graph(data, options, seed).placed()
 

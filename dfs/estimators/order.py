@@ -7,29 +7,26 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from dfs.blocks.progress import stage
-from dfs.blocks.reuse import reused
+from dfs.blocks.job import reused, stage
 from dfs.errors import InputError, SelectionWarning
 from dfs.estimators.intake import Intake
-from dfs.graph.adjacency import Adjacency
-from dfs.methods.outcome import Outcome
-from dfs.moments.scaled import Scaled, scale_matrix
+from dfs.graph.graph import Adjacency
+from dfs.methods.base import MethodResult
+from dfs.plan.costs import Cost, GraphSize, Shape, moments_cost, selection_cost, stats_bytes
 from dfs.plan.diagnostics import diagnostics_cost
-from dfs.plan.graphs import GraphSize
-from dfs.plan.passes import moments_cost, selection_cost, survey_bytes
-from dfs.plan.shape import Cost, Shape
-from dfs.records import Array
-from dfs.selection.choose import Request
+from dfs.preprocessing.data import PreparedData, prepare_data
+from dfs.selection.rules import SelectionRule
 from dfs.source.matrix import Matrix
 from dfs.source.target import Target
+from dfs.types import Array
 
 
 @dataclass(frozen=True)
 class Method:
     """How a selector scores the columns, and what that costs."""
 
-    score: Callable[..., Outcome]
-    """Takes the `Scaled` data and, if the selector reads labels, their `Target`."""
+    score: Callable[..., MethodResult]
+    """Takes the `PreparedData` data and, if the selector reads labels, their `Target`."""
     costs: Callable[[Shape, Cost], list[Cost]]
     """Of its own stages and then the given one, during which its graph is still in memory."""
     needs_gram: bool = True
@@ -39,9 +36,9 @@ class Method:
     @classmethod
     def on_graph(
         cls,
-        graph: Callable[[Scaled], Adjacency],
+        graph: Callable[[PreparedData], Adjacency],
         size: Callable[[Shape], GraphSize],
-        score: Callable[[Scaled, Adjacency], Outcome],
+        score: Callable[[PreparedData, Adjacency], MethodResult],
         costs: Callable[[Shape, GraphSize], list[Cost]],
     ) -> Method:
         def all_costs(shape: Shape, last: Cost) -> list[Cost]:
@@ -51,7 +48,7 @@ class Method:
 
     @classmethod
     def without_graph(
-        cls, score: Callable[..., Outcome], costs: Callable[[Shape], list[Cost]], **needs: bool
+        cls, score: Callable[..., MethodResult], costs: Callable[[Shape], list[Cost]], **needs: bool
     ) -> Method:
         return cls(score, lambda shape, last: [*costs(shape), last], **needs)
 
@@ -61,7 +58,7 @@ class Order:
     matrix: Matrix
     excluded: Array
     method: Method
-    request: Request
+    request: SelectionRule
     intake: Intake
     target: Target | None
 
@@ -73,7 +70,7 @@ class Order:
     def with_gram(self) -> bool:
         return self.request.selection != "top" or self.method.needs_gram
 
-    def scaled(self, source: int) -> Scaled:
+    def scaled(self, source: int) -> PreparedData:
         """The first pass. A series of fits shares it while their `source` is the same."""
         compares_columns = self.request.selection != "top"
         reading: dict[str, Any] = {
@@ -86,12 +83,12 @@ class Order:
             data = reused(
                 "moments",
                 (source, self.excluded.tobytes(), self.intake.max_samples, reading),
-                lambda: scale_matrix(self.matrix, excluded=self.excluded, **reading),
+                lambda: prepare_data(self.matrix, excluded=self.excluded, **reading),
             )
         _check_enough_vary(data, self.request.count)
         return data
 
-    def score(self, data: Scaled) -> Outcome:
+    def score(self, data: PreparedData) -> MethodResult:
         labels = () if self.target is None else (self.target,)
         return self.method.score(data, *labels)
 
@@ -99,10 +96,10 @@ class Order:
         selection = selection_cost(shape, self.request.selection, self.request.count)
         diagnostics = diagnostics_cost(shape, self.request.count, self.with_gram)
         later = [*self.method.costs(shape, selection), diagnostics]
-        return [moments_cost(shape), *(cost.beside(client=survey_bytes(shape)) for cost in later)]
+        return [moments_cost(shape), *(cost.beside(client=stats_bytes(shape)) for cost in later)]
 
 
-def _check_enough_vary(data: Scaled, count: int) -> None:
+def _check_enough_vary(data: PreparedData, count: int) -> None:
     varying = int(data.survey.active.sum())
     if not varying:
         raise InputError("Every column is constant or excluded, so there is nothing to choose.")

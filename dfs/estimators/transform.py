@@ -9,7 +9,6 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from dfs.errors import InputError
-from dfs.records import Array, Block
 from dfs.source.checks import check_matrix, check_same_features, distinct_names
 from dfs.source.dask_array import is_sparse
 from dfs.source.kinds import (
@@ -24,6 +23,7 @@ from dfs.source.opening import is_location, open_dataset
 from dfs.source.options import Reading
 from dfs.source.stores.dimensioned import xarray_axis
 from dfs.source.tables.frames import frame_roles
+from dfs.types import Array, Block
 
 
 class LazyTransforms:

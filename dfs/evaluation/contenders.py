@@ -10,12 +10,12 @@ import numpy as np
 
 from dfs.errors import InputError
 from dfs.estimators.base import Selector
-from dfs.estimators.columns import resolve_columns, resolve_count
 from dfs.evaluation.counts import checked_counts, counts_up_to
 from dfs.evaluation.subject import changed
-from dfs.records import Array
 from dfs.result.result import Result
+from dfs.selection.eligibility import resolve_columns, resolve_count
 from dfs.source.checks import check_same_features, distinct_names
+from dfs.types import Array
 
 ALL = "all"
 USUAL_LARGEST = 200

@@ -8,9 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dfs.blocks.job import job
-from dfs.blocks.progress import stage
-from dfs.blocks.reuse import reusing
+from dfs.blocks.job import job, reusing, stage
 from dfs.errors import InputError
 from dfs.estimators.base import Selector
 from dfs.estimators.baselines import VarianceSelector
@@ -28,9 +26,9 @@ from dfs.evaluation.contenders import (
 from dfs.evaluation.labelled import LABELLED_MEASURES, Exam
 from dfs.evaluation.measuring import Entry, checked_measures, costs, measure
 from dfs.evaluation.subject import Subject, reads_labels
-from dfs.moments.scaled import scale_matrix
 from dfs.parameters import check_count
-from dfs.plan.admission import admit
+from dfs.plan.plan import check_job
+from dfs.preprocessing.data import prepare_data
 
 
 @job()
@@ -124,10 +122,10 @@ def compare(
     counts = counts_for(m, contenders.values(), excluded)
     contenders.setdefault("variance", VarianceSelector(exclude=excluded, nan_policy=nan_policy))
     _check_ready(subject, contenders, counts[-1])
-    admit(subject.matrix, partial(costs, n_orders=len(contenders) + n_random, count=counts[-1]))
+    check_job(subject.matrix, partial(costs, n_orders=len(contenders) + n_random, count=counts[-1]))
 
     with stage("moments"):
-        data = scale_matrix(
+        data = prepare_data(
             subject.matrix, scale, excluded=excluded, nan_policy=nan_policy, seed=random_state
         )
     varying = np.flatnonzero(data.survey.active)

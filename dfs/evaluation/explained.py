@@ -5,26 +5,23 @@ from itertools import pairwise
 
 import numpy as np
 
-from dfs.blocks.settings import block_bytes
-from dfs.blocks.sizing import even_bounds
-from dfs.kernels.block import cross, reciprocal, take_columns
-from dfs.kernels.draws import sample_rows
-from dfs.kernels.scaling import gram_tile
-from dfs.moments.gram import correlation_among, gram_among
-from dfs.moments.scaled import Scaled
-from dfs.records import Array, Block
+from dfs.blocks.resources import block_bytes, even_bounds
+from dfs.kernels.block import cross, gram_tile, reciprocal, sample_rows, take_columns
+from dfs.preprocessing.data import PreparedData
+from dfs.preprocessing.gram import correlation_among, gram_among
+from dfs.types import Array, Block
 
 SAMPLED_COLUMNS = 2048
 
 
-def grams_of(data: Scaled, orders: list[Array]) -> list[Array]:
+def grams_of(data: PreparedData, orders: list[Array]) -> list[Array]:
     """G among the columns of each order, read together."""
     union = np.unique(np.concatenate(orders))
     gram = gram_among(data, union)
     return [gram[np.ix_(*[np.searchsorted(union, order)] * 2)] for order in orders]
 
 
-def explained_variance(data: Scaled, orders: list[Array], grams: list[Array]) -> list[Array]:
+def explained_variance(data: PreparedData, orders: list[Array], grams: list[Array]) -> list[Array]:
     """The share of Z's variance that least squares on the first 1, 2, … columns recovers.
 
     Each pick adds a direction q that is orthogonal to the earlier ones, and explains ‖Zᵀq‖².
@@ -46,7 +43,7 @@ def redundancy(gram: Array) -> Array:
     return np.minimum(np.cumsum(with_earlier) / np.maximum(pairs, 1), 1)
 
 
-def redundancy_of_all(data: Scaled, seed: int) -> float:
+def redundancy_of_all(data: PreparedData, seed: int) -> float:
     """Among a sample of the columns, where G is too large to hold."""
     columns = np.flatnonzero(data.survey.active)
     if data.gram is None:
@@ -66,7 +63,7 @@ def _orthonormaliser(gram: Array, tolerance: float) -> Array:
     return basis
 
 
-def _gram_rows(data: Scaled, columns: Array) -> Iterator[Array]:
+def _gram_rows(data: PreparedData, columns: Array) -> Iterator[Array]:
     """G[:, columns] in runs of rows. Unless G is held, each run takes a pass."""
     if data.gram is not None:
         yield data.gram[:, columns]

@@ -18,7 +18,7 @@ from sklearn.model_selection import StratifiedKFold
 from sklearn.svm import LinearSVC
 
 from dfs.errors import InputError
-from dfs.records import Array, Block
+from dfs.types import Array, Block
 
 CLUSTER_MEASURES = ("nmi", "clustering_accuracy", "cluster_entropy")
 FOLDS = 5

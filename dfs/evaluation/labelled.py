@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dfs.blocks.progress import advance
-from dfs.blocks.settings import gather_limit
+from dfs.blocks.job import advance
+from dfs.blocks.resources import gather_limit
 from dfs.evaluation.judges import (
     CLUSTER_MEASURES,
     FOLDS,
@@ -20,12 +20,11 @@ from dfs.evaluation.judges import (
 )
 from dfs.evaluation.spread import Spread
 from dfs.evaluation.waves import has_room
-from dfs.kernels.block import standardise, take_columns
-from dfs.kernels.draws import sample_rows
-from dfs.moments.scaled import Scaled
-from dfs.plan.shape import SPARSE_VALUE_BYTES
-from dfs.records import Array
+from dfs.kernels.block import sample_rows, standardise, take_columns
+from dfs.plan.costs import SPARSE_VALUE_BYTES
+from dfs.preprocessing.data import PreparedData
 from dfs.source.target import is_labelled
+from dfs.types import Array
 
 LABELLED_MEASURES = (*CLUSTER_MEASURES, "accuracy")
 COPIES = 4
@@ -51,7 +50,7 @@ class Exam:
             yield np.setdiff1d(np.arange(n_rows), self.rows[self.truth.folds == fold], True)
 
     def marks(
-        self, data: Scaled, order: Array, counts: list[int], measures: Collection[str]
+        self, data: PreparedData, order: Array, counts: list[int], measures: Collection[str]
     ) -> list[dict[str, float]]:
         """The measures of each prefix of an order."""
         marks = []
@@ -60,7 +59,9 @@ class Exam:
             marks.append(found | ({"accuracy": accuracy(judge)} if "accuracy" in measures else {}))
         return marks
 
-    def refitted_accuracy(self, data: Scaled, orders: list[Array], counts: list[int]) -> Array:
+    def refitted_accuracy(
+        self, data: PreparedData, orders: list[Array], counts: list[int]
+    ) -> Array:
         """The accuracy of each prefix, where each fold has an order of its own."""
         by_fold = [
             [accuracy(judge, [fold]) for judge in self._judges(data, order, counts)]
@@ -68,13 +69,13 @@ class Exam:
         ]
         return np.mean(by_fold, axis=0)
 
-    def _judges(self, data: Scaled, order: Array, counts: list[int]) -> Iterator[Judge]:
+    def _judges(self, data: PreparedData, order: Array, counts: list[int]) -> Iterator[Judge]:
         # The columns get a mean variance of 1, unless the rows have unit length.
         factor = data.factor * (1 if data.survey.unit else data.gain * np.sqrt(data.n_rows))
         table = data.survey.blocks.subset(self.rows).map(take_columns, order)
         table = table.map(standardise, data.scaling.mean[order], factor[order])
         if has_room(table.n_rows * _row_bytes(data, len(order))):
-            table = table.hold()
+            table = table.persist()
         for count in counts:
             prefix, size = table.map(take_columns, np.arange(count)), _row_bytes(data, count)
             if prefix.is_lazy and COPIES * prefix.n_rows * size >= gather_limit():
@@ -84,7 +85,7 @@ class Exam:
             advance()
 
 
-def _row_bytes(data: Scaled, width: int) -> float:
+def _row_bytes(data: PreparedData, width: int) -> float:
     """At most: the picks of a sparse matrix may be its fullest columns."""
     value_bytes = SPARSE_VALUE_BYTES if data.survey.matrix.is_sparse else data.itemsize
     return min(width * value_bytes, data.cell_bytes * data.n_features)

@@ -5,16 +5,15 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from dfs.blocks.progress import expect, stage
+from dfs.blocks.job import expect, stage
 from dfs.errors import InputError
 from dfs.evaluation.explained import explained_variance, grams_of, redundancy, redundancy_of_all
 from dfs.evaluation.labelled import LABELLED_MEASURES, Exam
 from dfs.evaluation.neighbors import neighbors_preserved
-from dfs.moments.scaled import Scaled
 from dfs.parameters import check_choice
-from dfs.plan.passes import gram_among_cost, moments_cost, survey_bytes
-from dfs.plan.shape import Cost, Shape
-from dfs.records import Array
+from dfs.plan.costs import Cost, Shape, gram_among_cost, moments_cost, stats_bytes
+from dfs.preprocessing.data import PreparedData
+from dfs.types import Array
 
 LABEL_FREE_MEASURES = ("explained_variance", "neighbors_preserved", "redundancy")
 MEASURES = (*LABEL_FREE_MEASURES, *LABELLED_MEASURES)
@@ -47,12 +46,12 @@ def checked_measures(measures: Any, has_labels: bool) -> list[str]:
 def costs(shape: Shape, n_orders: int, count: int) -> list[Cost]:
     """Each order has its own G, and a basis of the same size."""
     among_picks = gram_among_cost(shape, "evaluation", min(shape.d, n_orders * count), 8)
-    own = survey_bytes(shape) + 16 * n_orders * count**2
+    own = stats_bytes(shape) + 16 * n_orders * count**2
     return [moments_cost(shape), among_picks.beside(client=own)]
 
 
 def measure(
-    data: Scaled,
+    data: PreparedData,
     entries: list[Entry],
     everything: Entry,
     exam: Exam | None,
@@ -76,7 +75,7 @@ def measure(
 
 
 def _label_free(
-    data: Scaled, entries: list[Entry], wanted: list[str], seed: int
+    data: PreparedData, entries: list[Entry], wanted: list[str], seed: int
 ) -> dict[str, list[float]]:
     """For each measure, its value at every prefix and then for all columns."""
 
@@ -97,7 +96,7 @@ def _label_free(
     return columns
 
 
-def _labelled(data: Scaled, entry: Entry, exam: Exam, wanted: list[str]) -> list[Row]:
+def _labelled(data: PreparedData, entry: Entry, exam: Exam, wanted: list[str]) -> list[Row]:
     if entry.in_folds is None:
         return exam.marks(data, entry.order, entry.counts, wanted)
     marks = exam.marks(data, entry.order, entry.counts, set(wanted) - {"accuracy"})

@@ -4,14 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from dfs.blocks.settings import MIB
-from dfs.graph.neighbors import points_of
-from dfs.kernels.block import take_columns
-from dfs.kernels.draws import sample_rows
-from dfs.kernels.edges import NOBODY, Nearest
-from dfs.kernels.search import Points, Wanted, search_among
-from dfs.moments.scaled import Scaled
-from dfs.records import Array
+from dfs.blocks.resources import MIB
+from dfs.graph.samples import points_of
+from dfs.kernels.block import sample_rows, take_columns
+from dfs.kernels.neighbors import NO_NEIGHBOR, Nearest, Points, SearchSpec, search_among
+from dfs.preprocessing.data import PreparedData
+from dfs.types import Array
 
 NEIGHBORS = 10
 SEARCHED_ROWS = 5000
@@ -20,7 +18,7 @@ FEWEST_QUERIES, MOST_QUERIES = 16, 500
 QUERY_BYTES = 16 * MIB
 
 
-def neighbors_preserved(data: Scaled, selections: list[Array], seed: int) -> list[float]:
+def neighbors_preserved(data: PreparedData, selections: list[Array], seed: int) -> list[float]:
     """For each selection, the share of true neighbours that it finds. One pass serves all."""
     points = points_of(data).subset(sample_rows(data.n_rows, SEARCHED_ROWS, seed))
     fitting = int(QUERY_BYTES / (data.cell_bytes * data.n_features))
@@ -41,11 +39,11 @@ def _search_each(
             replace(points, rows=take_columns(points.rows, columns))
             for points in (targets, queries)
         )
-        return search_among(among, asking, Wanted(factor[columns], k))
+        return search_among(among, asking, SearchSpec(factor[columns], k))
 
-    return search_among(targets, queries, Wanted(factor, k)), *map(search, selections)
+    return search_among(targets, queries, SearchSpec(factor, k)), *map(search, selections)
 
 
 def _share_found(truth: Array, found: Array) -> float:
-    hits, real = (truth[:, :, None] == found[:, None, :]).any(axis=2), truth != NOBODY
+    hits, real = (truth[:, :, None] == found[:, None, :]).any(axis=2), truth != NO_NEIGHBOR
     return float(hits[real].mean()) if real.any() else np.nan

@@ -6,17 +6,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dfs.blocks.job import job
-from dfs.blocks.reuse import reusing
+from dfs.blocks.job import job, reusing
 from dfs.errors import InputError
 from dfs.estimators.base import Selector
-from dfs.estimators.columns import resolve_columns, resolve_count
 from dfs.evaluation.contenders import excluded_by_all, sized
 from dfs.evaluation.counts import checked_counts, counts_up_to
 from dfs.evaluation.subject import Subject, changed, check_selector, check_takes_any_rows
-from dfs.kernels.draws import sample_rows
+from dfs.kernels.block import sample_rows
 from dfs.parameters import check_choice, check_count, check_number
-from dfs.records import Array
+from dfs.selection.eligibility import resolve_columns, resolve_count
+from dfs.types import Array
 
 USUAL_VALUES = {
     "bandwidth_scale": (0.2, 0.3, 0.5, 0.7, 1.0, 1.5, 2.0, 3.0),

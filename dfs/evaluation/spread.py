@@ -14,14 +14,12 @@ import numpy as np
 from sklearn.cluster import MiniBatchKMeans
 from sklearn.linear_model import SGDClassifier
 
+from dfs.blocks.resources import MIB, block_bounds, current_resources
 from dfs.blocks.rows import RowBlocks
-from dfs.blocks.settings import MIB, current_resources
-from dfs.blocks.sizing import block_bounds
 from dfs.evaluation.judges import Truth, kmeans_runs, with_short_indices
 from dfs.evaluation.waves import Wave, Waves
-from dfs.kernels.block import squared_norms, stack_columns
-from dfs.kernels.draws import sample_rows
-from dfs.records import Array, Block
+from dfs.kernels.block import sample_rows, squared_norms, stack_columns
+from dfs.types import Array, Block
 
 KMEANS_RUNS = 5
 MOST_KMEANS_PASSES = 20

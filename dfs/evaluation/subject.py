@@ -10,13 +10,13 @@ from sklearn.utils import get_tags
 
 from dfs.errors import InputError
 from dfs.estimators.base import Selector
+from dfs.estimators.diagnostics import without_diagnostics
 from dfs.estimators.on_samples import SampleGraphSelector
-from dfs.estimators.recording import without_diagnostics
-from dfs.records import Array
 from dfs.source.dataset import Dataset, dataset_of, named
 from dfs.source.matrix import Matrix, as_matrix
 from dfs.source.opening import open_dataset, warn_of_reading
 from dfs.source.target import as_target
+from dfs.types import Array
 
 
 @dataclass(frozen=True, eq=False)

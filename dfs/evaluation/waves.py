@@ -13,11 +13,11 @@ import numpy as np
 from scipy.stats.contingency import expected_freq
 from sklearn.metrics.cluster import contingency_matrix
 
+from dfs.blocks.resources import current_resources
 from dfs.blocks.rows import RowBlocks
-from dfs.blocks.settings import current_resources
 from dfs.blocks.tasks import call
 from dfs.kernels.block import stack_rows
-from dfs.records import Array
+from dfs.types import Array
 
 BLOCKS_A_WAVE = 8
 READS_OF_A_BLOCK = (1, 2, 4, 8, 16)
@@ -51,7 +51,7 @@ class Waves:
             hands = [np.arange(turn, len(rows), count) for turn in range(min(count, len(rows)))]
             parts = [call(stack_rows, source.subset(hand).as_tasks().parts) for hand in hands]
             blocks = RowBlocks(parts, np.cumsum([0, *map(len, hands)]))
-            yield Wave(blocks.hold(), rows[np.concatenate(hands)])
+            yield Wave(blocks.persist(), rows[np.concatenate(hands)])
 
 
 def has_room(size: float) -> bool:

@@ -2,35 +2,45 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from dfs.blocks.layout import Layout
+from dfs.blocks.exchange import Layout, SparseRows, transposed
+from dfs.blocks.job import reused
+from dfs.blocks.resources import block_bounds, check_edges_fit
 from dfs.blocks.rows import RowBlocks
-from dfs.blocks.sparse import SparseRows, transposed
 from dfs.errors import InputError
-from dfs.graph.adjacency import Adjacency, resumable_graph
-from dfs.graph.capacity import check_edges_fit
-from dfs.graph.neighbors import SEARCHES
-from dfs.graph.similarities import MEASURES, Measure, measure_of, tile_side
-from dfs.graph.stripes import edges_by_stripes, suits_stripes
-from dfs.graph.thinning import above_threshold
-from dfs.graph.tiles import SimilarityTiles
-from dfs.graph.wide import strongest_correlations
-from dfs.kernels.draws import sample_rows
-from dfs.kernels.strongest import Rule, Side, as_similarities
-from dfs.kernels.weights import union
-from dfs.moments.scaled import Scaled
+from dfs.graph.graph import Adjacency, resumable_graph, union
+from dfs.graph.search import COMPONENTS, FOR_A_GRAPH, SEARCHES, approximate_search
+from dfs.graph.similarities import (
+    MEASURES,
+    Measure,
+    SimilarityTiles,
+    edges_by_stripes,
+    measure_of,
+    suits_stripes,
+    tile_side,
+)
+from dfs.kernels.block import sample_rows, unit_rows
+from dfs.kernels.moments import as_points
+from dfs.kernels.neighbors import Nearest, SearchSpec, column_distances
+from dfs.kernels.similarity import EdgeRule, TileSide, as_similarities
 from dfs.parameters import check_choice, check_count, check_number, is_auto
-from dfs.records import Array
+from dfs.preprocessing.data import PreparedData
+from dfs.preprocessing.gram import principal_components
+from dfs.types import Array, Block
 
 USUAL_NEIGHBORS = 32
 SAMPLED_COLUMNS = 2048
 COLUMNS_IN_HISTOGRAM = 512
 MOST_DENSE_COLUMNS_FOR_EXACT = 50_000
 MOST_SPARSE_COLUMNS_FOR_EXACT = 200_000
+
+SPARE_CANDIDATES = 16
+MEASURED_COLUMNS = 64
 
 
 @dataclass(frozen=True)
@@ -88,7 +98,7 @@ class FeatureGraphOptions:
 
 
 def build_feature_graph(
-    data: Scaled,
+    data: PreparedData,
     options: FeatureGraphOptions,
     seed: int,
     layers: Array | None = None,
@@ -114,7 +124,7 @@ def build_feature_graph(
 
 
 def _build(
-    data: Scaled, options: FeatureGraphOptions, seed: int, layers: Array, as_given: bool
+    data: PreparedData, options: FeatureGraphOptions, seed: int, layers: Array, as_given: bool
 ) -> Adjacency:
     measure, side = measure_of(options.similarity, data, as_given), tile_side(options.similarity)
     facts: dict[str, Any] = {"similarity": options.similarity}
@@ -126,7 +136,7 @@ def _build(
         facts["n_neighbors"] = k
     # A similarity that ties with the threshold is not above it.
     threshold = max(threshold * (1 + data.tolerance), measure.rounding)
-    rule = Rule(k, threshold, data.tolerance, int(layers.max()) + 1)
+    rule = EdgeRule(k, threshold, data.tolerance, int(layers.max()) + 1)
     is_sparse = data.survey.matrix.is_sparse
     if options.is_exact(data.n_features, is_sparse) or data.survey.active.sum() < 2:
         directed, search = _exact_edges(data, measure, side, rule, layers, seed)
@@ -135,16 +145,16 @@ def _build(
         directed = RowBlocks.of(as_similarities(strongest, data.n_features))
     if not directed.is_lazy:
         directed = RowBlocks.of(directed.gather())
-    directed = directed.hold()
+    directed = directed.persist()
     weights = SparseRows.of(directed.map(union, transposed(directed)))
     return Adjacency(weights, Layout.natural(directed), True, facts | search)
 
 
 def _exact_edges(
-    data: Scaled, measure: Measure, side: int, rule: Rule, layers: Array, seed: int
+    data: PreparedData, measure: Measure, side: int, rule: EdgeRule, layers: Array, seed: int
 ) -> tuple[RowBlocks, dict[str, Any]]:
     columns = np.arange(data.n_features)
-    every = Side(0, layers, np.isin(columns, _some_columns(data, COLUMNS_IN_HISTOGRAM, seed)))
+    every = TileSide(0, layers, np.isin(columns, _some_columns(data, COLUMNS_IN_HISTOGRAM, seed)))
     if suits_stripes(data, measure):
         edges, histograms = edges_by_stripes(data, measure, every, rule)
     else:
@@ -152,7 +162,7 @@ def _exact_edges(
     return edges, {"search": "exact", "similarities": histograms.reduce(np.asarray).tolist()}
 
 
-def _threshold(data: Scaled, options: FeatureGraphOptions, similarities: Array) -> float:
+def _threshold(data: PreparedData, options: FeatureGraphOptions, similarities: Array) -> float:
     if options.quantile is None:
         threshold, cause = float(options.threshold or 0), f"threshold={options.threshold}"
     else:
@@ -163,7 +173,7 @@ def _threshold(data: Scaled, options: FeatureGraphOptions, similarities: Array) 
     return threshold
 
 
-def _sampled(data: Scaled, measure: Measure, side: int, seed: int) -> Array:
+def _sampled(data: PreparedData, measure: Measure, side: int, seed: int) -> Array:
     """The similarities of all pairs of columns if their sums are held, and else of a sample."""
     count = SAMPLED_COLUMNS if measure.held is None else data.n_features
     columns = _some_columns(data, count, seed)
@@ -172,6 +182,81 @@ def _sampled(data: Scaled, measure: Measure, side: int, seed: int) -> Array:
     return SimilarityTiles(data, measure, columns, side).all_pairs()
 
 
-def _some_columns(data: Scaled, count: int, seed: int) -> Array:
+def _some_columns(data: PreparedData, count: int, seed: int) -> Array:
     active = np.flatnonzero(data.survey.active)
     return active[sample_rows(len(active), count, seed)]
+
+
+def above_threshold(
+    threshold: float, tolerance: float, inputs: tuple[Any, ...], build: Callable[[], Adjacency]
+) -> Adjacency:
+    """The graph that `build` makes, unless a sweep has one with the same `inputs` to thin."""
+    lowest, graph = reused("similarities", inputs, lambda: (threshold, build()))
+    if lowest >= threshold:
+        return graph if lowest == threshold else build()
+    weights = graph.weights.in_full().map(_above, threshold * (1 + tolerance))
+    facts = {**graph.facts, "threshold": threshold}
+    return replace(graph, weights=SparseRows.of(weights), facts=facts)
+
+
+def _above(block: Block, threshold: float) -> Block:
+    thinned = block.copy()
+    thinned.data[thinned.data <= threshold] = 0
+    thinned.eliminate_zeros()
+    return thinned
+
+
+def strongest_correlations(
+    data: PreparedData, k: int, threshold: float, seed: int
+) -> tuple[Nearest, dict[str, Any]]:
+    """Up to k edges above `threshold` for each column, whose costs are −|r|, and their recall."""
+    data, active = data.with_unit_columns(), np.flatnonzero(data.survey.active)
+    candidates = _candidates(data, active, min(k + SPARE_CANDIDATES, len(active) - 1), seed)
+    candidates.sort(axis=1)
+    rows, others = np.broadcast_to(active[:, None], candidates.shape), candidates
+    similarity = _similarities(data, active, candidates)
+    # A column and its mirror image may both have been found.
+    real = (np.diff(candidates, prepend=-1) > 0) & (others != rows) & (similarity > threshold)
+    strongest = Nearest.empty(data.n_features, k, data.tolerance)
+    strongest.offer(rows[real], others[real], -similarity[real])
+    measured = active[sample_rows(len(active), MEASURED_COLUMNS, seed)]
+    return strongest, {"search": "approximate", **_recall(data, measured, strongest[measured])}
+
+
+def _candidates(data: PreparedData, active: Array, count: int, seed: int) -> Array:
+    """The sign of r does not matter, so each column stands at its mirror image too."""
+    directions, variances = principal_components(data, min(COMPONENTS, data.n_features), seed)
+    points = unit_rows((directions[active] * np.sqrt(variances)).astype(np.float32))
+    points = np.concatenate([points, -points])
+    row_bytes = points[0].nbytes
+    blocks = RowBlocks.of(points)
+    if data.blocks.is_lazy:
+        # What the search keeps about a row outweighs its coordinates.
+        row_bytes += 24 * count
+        blocks = RowBlocks.spread(points, block_bounds(len(points), row_bytes))
+    blocks = blocks.map(as_points, blocks.row_numbers(), False)
+    wanted = SearchSpec(np.ones(points.shape[1]), count)
+    found = approximate_search(blocks, row_bytes, wanted, np.asarray, FOR_A_GRAPH, seed)
+    indices = found.in_row_order()[1].take(np.arange(len(active)))
+    return active.astype(np.int32)[indices % len(active)]
+
+
+def _similarities(data: PreparedData, columns: Array, candidates: Array) -> Array:
+    """Between centred columns of unit length, r = 1 − d²/2."""
+    distances = data.blocks.reduce(column_distances, columns, candidates)
+    if (offset := data.offset).any():
+        distances -= data.n_rows * (offset[columns, None] - offset[candidates]) ** 2
+    return np.minimum(np.abs(1 - distances / 2), 1)
+
+
+def _recall(data: PreparedData, columns: Array, found: Nearest) -> dict[str, float]:
+    """The share of some columns' true edges that were found, by number and by weight."""
+    marks = np.zeros((data.n_features, len(columns)), np.float32)
+    marks[columns, np.arange(len(columns))] = 1
+    similarities = np.abs(data.gram_times(marks)).T
+    similarities[np.arange(len(columns)), columns] = 0
+    k = found.costs.shape[1]
+    true, weights = np.partition(similarities, -k)[:, -k:], np.maximum(-found.costs, 0)
+    hits = weights >= true.min(axis=1, keepdims=True) - 1e-5
+    share = weights.sum() / true.sum() if true.any() else 1.0
+    return {"recall": float(hits.mean()), "recall_by_weight": min(float(share), 1.0)}

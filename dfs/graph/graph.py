@@ -1,24 +1,206 @@
-"""A weighted graph in sparse row blocks."""
+"""A weighted graph in sparse row blocks, its operators, and its stored format."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from dfs.blocks.folder import Location
-from dfs.blocks.layout import Layout
+from dfs.blocks.checkpoint import Bundle, digest_of_blocks, resumable
+from dfs.blocks.exchange import Layout, LocalRows, SparseRows, transposed
+from dfs.blocks.folder import Archive, Folder, Location
+from dfs.blocks.resources import (
+    block_bounds,
+    blocks_at_once,
+    check_dense_fits,
+    gather_limit,
+    work_dir,
+)
 from dfs.blocks.rows import RowBlocks
-from dfs.blocks.sparse import SparseRows
+from dfs.blocks.tasks import Recipe, evaluate
 from dfs.errors import InputError
-from dfs.graph.adjacency import Adjacency
-from dfs.graph.operator import GraphOperator
-from dfs.graph.storage import load_graph, save_graph
-from dfs.kernels.block import reciprocal
+from dfs.kernels.block import as_dense, entry_rows, reciprocal, summing_kernel, with_values
+from dfs.types import Array, Block
 
 ASYMMETRY_OF_ROUNDING = 1e-6
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Adjacency:
+    weights: SparseRows
+    layout: Layout
+    symmetric: bool
+    facts: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def n_nodes(self) -> int:
+        return self.weights.blocks.n_rows
+
+    @cached_property
+    def degrees(self) -> RowBlocks:
+        return self.weights.blocks.map(_row_sums).persist()
+
+    @cached_property
+    def n_isolated(self) -> int:
+        return self.n_nodes - int(self.degrees.reduce(np.count_nonzero))
+
+    @cached_property
+    def identity(self) -> list[str]:
+        """What a checkpoint that depends on this graph is keyed on."""
+        return [digest_of_blocks(self.weights.in_full()), digest_of_blocks(self.layout.rows)]
+
+    def check_has_edges(self) -> None:
+        if self.n_nodes - self.n_isolated < 2:
+            raise InputError(
+                "The graph has no edges between rows. Use more neighbours or a larger radius."
+            )
+
+    def summary(self) -> dict[str, Any]:
+        sizes = {"nodes": self.n_nodes, "weights": self.weights.nnz, "isolated": self.n_isolated}
+        return {**sizes, **self.facts}
+
+    def operator(
+        self, left: RowBlocks | None = None, right: RowBlocks | None = None, shift: float = 0.0
+    ) -> GraphOperator:
+        """shift · I + diag(left) · A · diag(right)."""
+        ones = self.degrees.map(np.ones_like)
+        extended = self.weights.with_halo((right or ones).persist()).persist()
+        return GraphOperator(self.weights, self.layout, (left or ones).persist(), extended, shift)
+
+    def inverse_root_degrees(self) -> RowBlocks:
+        return self.degrees.map(np.sqrt).map(reciprocal)
+
+    def normalised(self, row_bytes: int) -> GraphOperator:
+        """S = D^-½ · A · D^-½, for products with a matrix that has so many bytes in a row."""
+        scale = self.inverse_root_degrees().persist()
+        halos = self.weights.halos.counts.sum(axis=1) * row_bytes
+        at_once = blocks_at_once(halos) if halos.any() else 0
+        return replace(self.operator(scale, scale), _at_once=at_once)
+
+    def reversed(self) -> Adjacency:
+        if self.symmetric:
+            return self
+        return replace(self, weights=SparseRows.of(transposed(self.weights.in_full())))
+
+    def placed(self, iterate_bytes: float = 0) -> Adjacency:
+        """The graph where it is best iterated on: in this process while it is small."""
+        if self.weights.nbytes + iterate_bytes >= gather_limit():
+            return self.spread()
+        if not self.weights.blocks.is_lazy:
+            return self
+        whole = RowBlocks.of(self.weights.in_full().gather())
+        return replace(self, weights=SparseRows.of(whole), layout=self.layout.gathered())
+
+    def spread(self) -> Adjacency:
+        """The graph in blocks on the workers."""
+        if self.weights.blocks.is_lazy:
+            return self
+        bounds = block_bounds(self.n_nodes, self.weights.nbytes / self.n_nodes)
+        weights = SparseRows.of(RowBlocks.spread(self.weights.in_full().gather(), bounds))
+        rows = RowBlocks.spread(self.layout.rows.gather(), bounds)
+        return replace(self, weights=weights, layout=replace(self.layout, rows=rows))
+
+
+def resumable_graph(inputs: Callable[[], Any], build: Callable[[], Adjacency]) -> Adjacency:
+    """The symmetric graph that `build` makes, or has made before from the same `inputs`."""
+    if work_dir() is None:
+        return build()
+
+    def bundled() -> Bundle:
+        graph = build()
+        order = {"rows": graph.layout.rows, "shuffled": graph.layout.shuffled}
+        return {"weights": graph.weights.in_full(), **order, "facts": graph.facts}
+
+    saved = resumable("graph", inputs, bundled)
+    layout = Layout(saved["rows"], saved["shuffled"])
+    return Adjacency(SparseRows.of(saved["weights"]), layout, True, saved["facts"])
+
+
+def _row_sums(rows: LocalRows) -> Array:
+    return rows.matrix @ np.ones(rows.matrix.shape[1])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class GraphOperator:
+    """shift · I + diag(left) · A · diag(right), for a graph's weights A, which are not copied.
+
+    Multiply it with ``@``, from either side, or bring it into this process with `to_scipy`.
+    ``np.asarray`` makes it dense, if that fits.
+    """
+
+    _weights: SparseRows
+    _layout: Layout
+    _left: RowBlocks
+    _right: RowBlocks
+    """Each block is followed by the entries of its halo."""
+    _shift: float = 0.0
+    _at_once: int = 0
+    """The most blocks whose halos fit in memory together."""
+
+    __array_ufunc__ = None  # so that NumPy leaves `vector @ self` to `__rmatmul__`
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self._left.n_rows, self._left.n_rows
+
+    def apply(self, vectors: RowBlocks) -> RowBlocks:
+        """The product with held vectors that are in the graph's own order and blocks."""
+        extended = self._weights.with_halo(vectors)
+        product = self._weights.blocks.map(_product, extended, self._left, self._right, self._shift)
+        return product.persist(self._at_once) if 0 < self._at_once < len(product.parts) else product
+
+    def __matmul__(self, vectors: Any) -> Array:
+        """The product with a vector or a matrix, as a NumPy array."""
+        values = np.asarray(as_dense(vectors), np.float64)
+        if values.ndim not in (1, 2) or len(values) != self.shape[1]:
+            raise InputError(f"Cannot multiply shape {self.shape} by shape {values.shape}.")
+        product = self.apply(self._layout.arrange(RowBlocks.of(values)))
+        return self._layout.restore(product).gather()
+
+    def __rmatmul__(self, vectors: Any) -> Array:
+        values = np.asarray(as_dense(vectors), np.float64)
+        if values.ndim not in (1, 2) or values.shape[-1] != self.shape[0]:
+            raise InputError(f"Cannot multiply shape {values.shape} by shape {self.shape}.")
+        arranged = self._layout.arrange(RowBlocks.of(np.ascontiguousarray(values.T)))
+        product = self._scaled_blocks().reduce(_transposed_product, arranged)
+        return product[np.argsort(self._layout.rows.gather())].T + self._shift * values
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        check_dense_fits(self.shape[0], "matrix", "Multiply it with @, or use to_scipy().")
+        return np.asarray(self.to_scipy().toarray(), dtype)
+
+    def __repr__(self) -> str:
+        return f"<operator of a dfs.Graph: {self.shape[0]:,} × {self.shape[1]:,}>"
+
+    def to_scipy(self) -> sparse.csr_array:
+        """The whole matrix, in this process."""
+        n = self.shape[0]
+        matrix = self._layout.restore_square(self._scaled_blocks().gather())
+        return matrix + self._shift * sparse.eye_array(n, format="csr") if self._shift else matrix
+
+    def _scaled_blocks(self) -> RowBlocks:
+        return self._weights.blocks.map(_rescaled, self._left, self._right, self.shape[0])
+
+
+def _product(rows: LocalRows, extended: Array, left: Array, right: Array, shift: float) -> Array:
+    product = scaled_product(rows.matrix, extended, left, right)
+    return product + shift * extended[: len(product)] if shift else product
+
+
+def _transposed_product(block: Block, vectors: Array) -> Array:
+    return block.T @ vectors
+
+
+def _rescaled(rows: LocalRows, left: Array, right: Array, n: int) -> Block:
+    weights = rows.matrix
+    matrix = with_values(weights, left[entry_rows(weights)] * weights.data * right[weights.indices])
+    return LocalRows(matrix, rows.start, rows.halo).in_full(n)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -127,3 +309,77 @@ def checked_weights(weights: Any) -> sparse.csr_array:
         raise InputError("The graph has negative weights. Take absolute values, or drop them.")
     matrix.eliminate_zeros()
     return matrix
+
+
+def graph_folder(path: Location) -> Folder:
+    return Folder.at(path, "graph", FORMAT_VERSION)
+
+
+def save_graph(graph: Adjacency, path: Location, overwrite: bool) -> None:
+    weights, layout = graph.weights, graph.layout
+    folder = graph_folder(path)
+    folder.check_writable(overwrite)
+    archives = weights.in_full().map(_write_block, layout.rows, folder).collect()
+    content = {
+        "bounds": weights.blocks.bounds.tolist(),
+        "nnz": weights.nnz,
+        "shuffled": layout.shuffled,
+        "symmetric": graph.symmetric,
+        "diagnostics": graph.facts,
+    }
+    folder.commit(content, archives)
+
+
+def load_graph(path: Location) -> Adjacency:
+    folder = graph_folder(path)
+    content, archives = folder.open()
+    bounds = np.array(content["bounds"])
+    parts = [Recipe(_read_block, (folder, archive, bounds[-1])) for archive in archives]
+    if 12 * content["nnz"] < gather_limit():  # then the workers need not reach the folder
+        blocks, rows = zip(*map(evaluate, parts), strict=True)
+        matrix = RowBlocks.of(sparse.vstack(blocks, format="csr"))
+        order = RowBlocks.of(np.concatenate(rows))
+    else:
+        matrix, order = RowBlocks(parts, bounds).as_tasks().unzip(2)
+    layout = Layout(order.persist(), content["shuffled"])
+    return Adjacency(SparseRows.of(matrix), layout, content["symmetric"], content["diagnostics"])
+
+
+def _write_block(block: Block, rows: Array, folder: Folder) -> Archive:
+    arrays = {"data": block.data, "indices": block.indices, "indptr": block.indptr, "rows": rows}
+    return folder.write_arrays(arrays)
+
+
+def _read_block(folder: Folder, archive: Archive, n: int) -> tuple[Block, Array]:
+    arrays = folder.read_arrays(archive)
+    entries = arrays["data"], arrays["indices"], arrays["indptr"]
+    block = sparse.csr_array(entries, shape=(len(arrays["rows"]), n))
+    block.check_format()
+    return block, arrays["rows"]
+
+
+def scaled_product(matrix: Block, vectors: Array, left: Array, right: Array) -> Array:
+    """diag(left) · matrix · diag(right) · vectors, in the precision of `vectors`."""
+    columns = np.ascontiguousarray(vectors).reshape(len(vectors), -1)
+    out = np.zeros((matrix.shape[0], columns.shape[1]), vectors.dtype)
+    _accumulate(matrix.indptr, matrix.indices, matrix.data, left, right, columns, out)
+    return out.reshape(-1, *vectors.shape[1:])
+
+
+@summing_kernel
+def _accumulate(
+    indptr: Array, indices: Array, weights: Array, left: Array, right: Array, x: Array, out: Array
+) -> None:
+    for i in range(len(out)):
+        total = out[i]
+        for entry in range(indptr[i], indptr[i + 1]):
+            other = indices[entry]
+            weight = out.dtype.type(left[i] * weights[entry] * right[other])
+            row = x[other]
+            for j in range(len(total)):
+                total[j] += weight * row[j]
+
+
+def union(block: Block, mirrored: Block) -> Block:
+    """The maximum of a block and the same rows of the transpose."""
+    return block.maximum(mirrored)

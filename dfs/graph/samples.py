@@ -9,28 +9,47 @@ from typing import Any
 
 import numpy as np
 
-from dfs.blocks.layout import Layout
-from dfs.blocks.reuse import reused
+from dfs.blocks.exchange import Layout, LocalRows, SparseRows, transposed
+from dfs.blocks.job import reused
+from dfs.blocks.resources import block_bounds, check_edges_fit
 from dfs.blocks.rows import RowBlocks
-from dfs.blocks.sizing import block_bounds
-from dfs.blocks.sparse import LocalRows, SparseRows, transposed
 from dfs.errors import InputError
-from dfs.graph.adjacency import Adjacency, resumable_graph
-from dfs.graph.capacity import check_edges_fit
-from dfs.graph.exact import exact_search
-from dfs.graph.found import Found
-from dfs.graph.neighbors import SEARCHES, find_graph_neighbors, is_exact, points_of
-from dfs.graph.projection import Projection, whitening
-from dfs.kernels.draws import sample_rows
-from dfs.kernels.search import Wanted, count_within
-from dfs.kernels.weights import as_distances, farthest, heat_weights, positive_median, union
-from dfs.moments.scaled import Scaled, scale_matrix
+from dfs.graph.graph import Adjacency, resumable_graph, union
+from dfs.graph.search import (
+    COMPONENTS,
+    FOR_A_GRAPH,
+    FOR_AN_ANSWER,
+    SEARCHES,
+    Neighbors,
+    approximate_search,
+    exact_search,
+    is_exact,
+)
+from dfs.kernels.block import (
+    Scaling,
+    entry_rows,
+    project,
+    sample_rows,
+    scaled_times,
+    unit_rows,
+    with_values,
+)
+from dfs.kernels.moments import as_points
+from dfs.kernels.neighbors import Nearest, Points, SearchSpec, count_within, search_among
 from dfs.parameters import check_choice, check_count, check_number, is_auto
-from dfs.records import Array
+from dfs.preprocessing.data import PreparedData, prepare_data
+from dfs.preprocessing.gram import principal_components
+from dfs.types import Array, Block
 
 SIGMA_FLOOR = 1e-3
 ROWS_FOR_MEDIAN = 100_000
 SPARSE_NEIGHBORS = 15
+WIDEST_UNPROJECTED = 128
+
+ROWS_A_COMPONENT = 3
+"""In as many whitened components as there are rows, all rows are equally far apart."""
+
+LARGEST_EXPONENT = 10.0
 
 
 @dataclass(frozen=True)
@@ -81,7 +100,7 @@ def check_enough_rows(n_neighbors: int, n_rows: int) -> None:
 
 
 def build_sample_graph(
-    data: Scaled, options: SampleGraphOptions, seed: int, basis: Array | None = None
+    data: PreparedData, options: SampleGraphOptions, seed: int, basis: Array | None = None
 ) -> Adjacency:
     """The graph between the rows of Z or, given a `basis`, between those of Z · basis."""
     return resumable_graph(
@@ -90,7 +109,9 @@ def build_sample_graph(
     )
 
 
-def _build(data: Scaled, options: SampleGraphOptions, seed: int, basis: Array | None) -> Adjacency:
+def _build(
+    data: PreparedData, options: SampleGraphOptions, seed: int, basis: Array | None
+) -> Adjacency:
     search = replace(options, bandwidth="local", bandwidth_scale=1.0)
     distances, layout, facts = reused(
         "neighbours",
@@ -100,12 +121,12 @@ def _build(data: Scaled, options: SampleGraphOptions, seed: int, basis: Array | 
     sigma = _bandwidths(distances, options, seed)
     edges = SparseRows.of(distances.map(union, transposed(distances)))
     del distances
-    weights = edges.blocks.map(_weighted, edges.with_halo(sigma)).hold()
+    weights = edges.blocks.map(_weighted, edges.with_halo(sigma)).persist()
     return Adjacency(replace(edges, blocks=weights), layout, True, facts)
 
 
 def _distances(
-    data: Scaled, options: SampleGraphOptions, seed: int, basis: Array | None
+    data: PreparedData, options: SampleGraphOptions, seed: int, basis: Array | None
 ) -> tuple[RowBlocks, Layout, dict[str, Any]]:
     cosine = options.metric == "cosine"
     if basis is None and data.scale == "whiten":
@@ -113,7 +134,7 @@ def _distances(
     if basis is None and cosine and not data.survey.unit:
         data = _on_unit_rows(data, options, seed)
     projection = None if basis is None else Projection(data, basis, cosine)
-    n_present = data.n_rows - data.survey.tally.empty_rows
+    n_present = data.n_rows - data.survey.stats.empty_rows
     if n_present < 2:
         raise InputError(
             f"Only {n_present} of the {data.n_rows} rows have a value that is not zero."
@@ -130,37 +151,39 @@ def _distances(
     return *_distance_blocks(found), facts
 
 
-def _on_unit_rows(data: Scaled, options: SampleGraphOptions, seed: int) -> Scaled:
+def _on_unit_rows(data: PreparedData, options: SampleGraphOptions, seed: int) -> PreparedData:
     """Cosine reads the values as they are, whatever the columns' scaling."""
     matrix, excluded, with_gram = (
         data.survey.matrix,
         data.survey.excluded,
         options.needs_gram(data.n_rows),
     )
-    return scale_matrix(
+    return prepare_data(
         matrix, "l2", with_gram=with_gram, excluded=excluded, nan_policy="mean", seed=seed
     )
 
 
 def _within_radius(
-    data: Scaled, projection: Projection | None, radius: float, cosine: bool
-) -> Found:
+    data: PreparedData, projection: Projection | None, radius: float, cosine: bool
+) -> Neighbors:
     # Between unit rows, the squared distance is twice the cosine distance.
-    wanted = Wanted((projection or data).factor, radius=math.sqrt(2 * radius) if cosine else radius)
-    points = projection.points().hold() if projection else points_of(data)
-    specimens = (projection or data.survey.tally).specimens
-    edges = points.reduce(count_within, specimens, wanted) * data.n_rows / len(specimens)
+    wanted = SearchSpec(
+        (projection or data).factor, radius=math.sqrt(2 * radius) if cosine else radius
+    )
+    points = projection.points().persist() if projection else points_of(data)
+    sample = (projection or data.survey.stats).sample
+    edges = points.reduce(count_within, sample, wanted) * data.n_rows / len(sample)
     check_edges_fit(edges, f"radius={radius}", "Use a smaller radius, or n_neighbors.")
     return exact_search(data, points, wanted)
 
 
-def _distance_blocks(found: Found) -> tuple[RowBlocks, Layout]:
+def _distance_blocks(found: Neighbors) -> tuple[RowBlocks, Layout]:
     """Directed CSR blocks. Those of an exact search were sized for X, so they are joined."""
     n = found.edges.n_rows
     distances = found.edges.map(as_distances, n)
     if found.layout.shuffled or not distances.is_lazy:
-        return distances.hold(), found.layout
-    distances = distances.reblock(block_bounds(n, 256)).hold()
+        return distances.persist(), found.layout
+    distances = distances.reblock(block_bounds(n, 256)).persist()
     return distances, Layout.natural(distances)
 
 
@@ -176,8 +199,150 @@ def _bandwidths(distances: RowBlocks, options: SampleGraphOptions, seed: int) ->
         sigma = local.map(
             np.full_like, np.inf if options.bandwidth == "binary" else options.bandwidth
         )
-    return sigma.map(np.multiply, options.bandwidth_scale).hold()
+    return sigma.map(np.multiply, options.bandwidth_scale).persist()
 
 
 def _weighted(rows: LocalRows, sigma: Array) -> LocalRows:
     return replace(rows, matrix=heat_weights(rows.matrix, sigma))
+
+
+def points_of(data: PreparedData) -> RowBlocks:
+    _check_distances_fit(data)
+    blocks = data.survey.blocks
+    return blocks.map(as_points, blocks.row_numbers(), data.survey.unit)
+
+
+def find_neighbors(data: PreparedData, k: int, search: str, seed: int) -> Neighbors:
+    """Neighbours by their distance in the space of `data` itself."""
+    wanted = SearchSpec(data.factor, k)
+    if is_exact(search, data.n_rows):
+        return exact_search(data, points_of(data), wanted)
+    locate = partial(project, scaling=_distance_scaling(data), basis=_basis(data, seed))
+    row_bytes = data.cell_bytes * data.n_features
+    return approximate_search(points_of(data), row_bytes, wanted, locate, FOR_AN_ANSWER, seed)
+
+
+def find_graph_neighbors(data: PreparedData, k: int, search: str, seed: int) -> Neighbors:
+    """Like `find_neighbors`, but an approximate search is on the leading principal components."""
+    if is_exact(search, data.n_rows):
+        return find_neighbors(data, k, search, seed)
+    basis, sample = _basis(data, seed), data.survey.stats.sample
+    width = basis.shape[1]
+    projected, truths = (
+        points_of(data)
+        .map(_project_and_check, _distance_scaling(data), basis, sample, k)
+        .as_tasks()
+    ).unzip(2)
+    points, truth = projected.reblock(block_bounds(data.n_rows, 4 * width)).persist_with_sum(truths)
+    found = approximate_search(
+        points, 4 * width, SearchSpec(np.ones(width), k), np.asarray, FOR_A_GRAPH, seed
+    )
+    recall = found.recall_of(sample.ids, truth)
+    return replace(found, facts={**found.facts, "components": width, "recall_original": recall})
+
+
+def searched_width(n_features: int) -> int:
+    return COMPONENTS if n_features > WIDEST_UNPROJECTED else n_features
+
+
+def _check_distances_fit(data: PreparedData) -> None:
+    """Tiles of products are in the data's precision, and one that overflows loses neighbours."""
+    moments = data.survey.stats.moments
+    spans = np.subtract(moments.high, moments.low, dtype=np.float64) * data.factor
+    if data.itemsize == 4 and 4 * spans @ spans > np.finfo(np.float32).max:
+        raise InputError(
+            f"A column of X spans {spans.max():.0e}, and float32 cannot square such distances. "
+            "Rescale X, convert it to float64, or give a selector scale='zscore'."
+        )
+
+
+def _basis(data: PreparedData, seed: int) -> Array:
+    width = searched_width(data.n_features)
+    return principal_components(data, width, seed)[0] if width < data.n_features else np.eye(width)
+
+
+def _distance_scaling(data: PreparedData) -> Scaling:
+    return Scaling(data.scaling.mean, data.factor)
+
+
+def _project_and_check(
+    points: Points, scaling: Scaling, basis: Array, sample: Points, k: int
+) -> tuple[Points, Nearest]:
+    """While a block is at hand, also seek the sample rows' true neighbours in it."""
+    coordinates: Block = project(points.rows, scaling, basis)
+    return replace(points, rows=coordinates), search_among(
+        points, sample, SearchSpec(scaling.factor, k)
+    )
+
+
+def whitening(data: PreparedData, seed: int) -> Array:
+    """The basis that turns Z into its leading principal components, each of variance 1."""
+    count = min(searched_width(data.n_features), max(data.n_rows // ROWS_A_COMPONENT, 1))
+    vectors, values = principal_components(data, count, seed)
+    real = values > max(data.tolerance, 1e-8) * values.max()  # rounding must not be blown up
+    return vectors[:, real] * np.sqrt(data.n_rows / values[real])
+
+
+@dataclass(frozen=True, eq=False)
+class Projection:
+    """Z · basis, with rows of length 1 if `unit`."""
+
+    data: PreparedData
+    basis: Array
+    unit: bool
+
+    @property
+    def factor(self) -> Array:
+        return np.ones(self.basis.shape[1])
+
+    @property
+    def sample(self) -> Points:
+        return _projected(self.data.survey.stats.sample, *self._recipe())
+
+    def points(self) -> RowBlocks:
+        return points_of(self.data).map(_projected, *self._recipe())
+
+    def neighbors(self, k: int, search: str, seed: int) -> Neighbors:
+        wanted, row_bytes = SearchSpec(self.factor, k), self.data.itemsize * len(self.factor)
+        if is_exact(search, self.data.n_rows):
+            found = exact_search(self.data, self.points().persist(), wanted)
+        else:
+            bounds = block_bounds(self.data.n_rows, row_bytes)
+            points = self.points().as_tasks().reblock(bounds).persist()
+            found = approximate_search(points, row_bytes, wanted, np.asarray, FOR_A_GRAPH, seed)
+        return replace(found, facts={**found.facts, "components": len(self.factor)})
+
+    def _recipe(self) -> tuple[Scaling, Array, bool]:
+        return self.data.scaling, self.basis, self.unit
+
+
+def _projected(points: Points, scaling: Scaling, basis: Array, unit: bool) -> Points:
+    coordinates = scaled_times(points.rows, scaling, basis)
+    return replace(points, rows=unit_rows(coordinates) if unit else coordinates)
+
+
+def as_distances(edges: Any, n: int) -> Block:
+    """`Nearest` or `Within` squared distances, as CSR distances.
+
+    A duplicate row is stored at the least positive float, because SciPy drops a stored zero.
+    """
+    block = edges.to_csr(n).sorted_indices()
+    return with_values(block, np.maximum(np.sqrt(block.data), np.finfo(block.dtype).tiny))
+
+
+def farthest(block: Block) -> Array:
+    return block.max(axis=1).toarray().ravel()
+
+
+def positive_median(distances: Array) -> float:
+    """The median without duplicates' distances; 1 if there are no others."""
+    positive = distances[distances > np.finfo(distances.dtype).tiny]
+    return float(np.median(positive)) if len(positive) else 1.0
+
+
+def heat_weights(distances: Block, sigma: Array) -> Block:
+    """exp(−d² / (σ_i·σ_j)). The exponent is capped, or an outlier would become a component."""
+    spans = distances.data
+    with np.errstate(over="ignore"):
+        exponent = (spans / sigma[entry_rows(distances)]) * (spans / sigma[distances.indices])
+    return with_values(distances, np.exp(-np.minimum(exponent, LARGEST_EXPONENT)))

@@ -6,20 +6,43 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import combinations_with_replacement, pairwise
 
 import numpy as np
 
-from dfs.blocks.rows import RowBlocks
-from dfs.kernels import information, similarity
-from dfs.kernels.block import reciprocal, standardise, weighted_sums
-from dfs.moments.classes import unscaled_blocks
-from dfs.moments.gram import TILE_COLUMNS
-from dfs.moments.scaled import Scaled
-from dfs.records import Array, Block
+from dfs.blocks.exchange import visit_pairs
+from dfs.blocks.panels import column_panels
+from dfs.blocks.resources import (
+    Resources,
+    block_bytes,
+    current_resources,
+    even_bounds,
+    merged_bounds,
+)
+from dfs.blocks.rows import RowBlocks, add_up
+from dfs.blocks.tasks import Part, call, compute, shared
+from dfs.kernels import similarity
+from dfs.kernels.block import reciprocal, stack_rows, standardise, weighted_sums
+from dfs.kernels.similarity import (
+    EdgeRule,
+    TileSide,
+    as_similarities,
+    finished,
+    products,
+    strips,
+    thin_rows,
+    thin_tile,
+)
+from dfs.preprocessing.classes import unscaled_blocks
+from dfs.preprocessing.data import PreparedData
+from dfs.preprocessing.gram import TILE_COLUMNS
+from dfs.types import Array, Block
 
 FROM_GRAM = ("pearson", "euclidean", "gaussian")
 SIDES = {"manhattan": 1024, "mutual_info": 256}
 """The columns along a tile, where that is not `TILE_COLUMNS`."""
+
+STRIPE_VALUES = 2**20
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,72 +63,72 @@ def tile_side(name: str) -> int:
     return SIDES.get(name, TILE_COLUMNS)
 
 
-def measure_of(name: str, data: Scaled, as_given: bool) -> Measure:
+def measure_of(name: str, data: PreparedData, as_given: bool) -> Measure:
     """Distances are between the columns of Z or, if `as_given`, of the X that `data` centres."""
     return MEASURES[name](data, as_given)
 
 
-def _pearson(data: Scaled, as_given: bool) -> Measure:
+def _pearson(data: PreparedData, as_given: bool) -> Measure:
     traits = np.column_stack([_uncentred(data), reciprocal(np.sqrt(data.squared_lengths))])
     steps = similarity.products, similarity.absolute_cosines
     return Measure(data.blocks, *steps, traits, data.gram, data.tolerance / 10)
 
 
-def _cosine(data: Scaled, as_given: bool) -> Measure:
+def _cosine(data: PreparedData, as_given: bool) -> Measure:
     blocks, zeros = unscaled_blocks(data.survey), np.zeros(data.n_features)
     blocks = blocks.map(standardise, zeros, reciprocal(np.sqrt(blocks.reduce(_sums_of_squares))))
     steps = similarity.products, similarity.absolute_cosines
     return Measure(blocks, *steps, np.column_stack([zeros, zeros + 1]), None, data.tolerance / 10)
 
 
-def _jaccard(data: Scaled, as_given: bool) -> Measure:
+def _jaccard(data: PreparedData, as_given: bool) -> Measure:
     blocks = unscaled_blocks(data.survey).map(_pattern)
     counts = blocks.reduce(_sums_of_squares)
     return Measure(blocks, similarity.products, similarity.jaccard, counts[:, None])
 
 
-def _gaussian(data: Scaled, as_given: bool) -> Measure:
+def _gaussian(data: PreparedData, as_given: bool) -> Measure:
     levels = math.sqrt(data.n_rows) * _levels(data, as_given)
     traits = np.column_stack([_uncentred(data), data.squared_lengths, levels])
     return Measure(data.blocks, similarity.products, similarity.gaussian, traits, data.gram)
 
 
-def _euclidean(data: Scaled, as_given: bool) -> Measure:
+def _euclidean(data: PreparedData, as_given: bool) -> Measure:
     finish = partial(similarity.euclidean, unit=_unit(data, as_given))
     return replace(_gaussian(data, as_given), finish=finish)
 
 
-def _manhattan(data: Scaled, as_given: bool) -> Measure:
+def _manhattan(data: PreparedData, as_given: bool) -> Measure:
     finish = partial(similarity.manhattan, unit=_unit(data, as_given) / math.sqrt(data.n_rows))
     offset = data.offset - _levels(data, as_given)
     return Measure(data.blocks, similarity.absolute_differences, finish, offset[:, None])
 
 
-def _mutual_info(data: Scaled, as_given: bool) -> Measure:
+def _mutual_info(data: PreparedData, as_given: bool) -> Measure:
     bins, steps = (
         binned_blocks(data),
-        (information.joint_counts, information.normalised_information),
+        (similarity.joint_counts, similarity.normalised_information),
     )
-    return Measure(bins, *steps, bins.reduce(information.bin_counts), rounding=1e-11)
+    return Measure(bins, *steps, bins.reduce(similarity.bin_counts), rounding=1e-11)
 
 
-def binned_blocks(data: Scaled) -> RowBlocks:
-    ranges = information.bin_ranges(data.survey.tally.moments)
-    return data.survey.blocks.map(information.binned, ranges)
+def binned_blocks(data: PreparedData) -> RowBlocks:
+    ranges = similarity.bin_ranges(data.survey.stats.moments)
+    return data.survey.blocks.map(similarity.binned, ranges)
 
 
-def _uncentred(data: Scaled) -> Array:
+def _uncentred(data: PreparedData) -> Array:
     """√n times the means that are still in the products. G has none."""
     return math.sqrt(data.n_rows) * data.offset * (data.gram is None)
 
 
-def _levels(data: Scaled, as_given: bool) -> Array:
+def _levels(data: PreparedData, as_given: bool) -> Array:
     """The means to put back into Z. Only their differences matter, so they are kept small."""
     means = data.scaling.mean * data.scaling.factor * as_given
     return means - np.median(means)
 
 
-def _unit(data: Scaled, as_given: bool) -> float:
+def _unit(data: PreparedData, as_given: bool) -> float:
     """What turns the length of a column of Z into its root mean square, in X's unit or in none."""
     return 1 / (data.gain * math.sqrt(data.n_rows)) if as_given else 1.0
 
@@ -127,3 +150,104 @@ MEASURES = {
     "jaccard": _jaccard,
     "mutual_info": _mutual_info,
 }
+
+
+class SimilarityTiles:
+    """Tile (i, j) is that of `panels[i]` by `panels[j]`. Together they take one pass at most."""
+
+    def __init__(self, data: PreparedData, measure: Measure, columns: Array, side: int) -> None:
+        self._measure, self._active = measure, data.survey.active
+        self.bounds = even_bounds(len(columns), side)
+        self.panels = [columns[start:stop] for start, stop in pairwise(self.bounds)]
+        if measure.held is None:
+            self._blocks = column_panels(measure.blocks, self.panels, data.cell_bytes)
+            if len(self.panels) == 1:  # each block, however few rows it has, costs a whole tile
+                (only,), rows = self._blocks, block_bytes() / (len(columns) * data.cell_bytes)
+                self._blocks = [only.reblock(merged_bounds(only.bounds, rows))]
+
+    def tile(self, i: int, j: int) -> Part:
+        """A fresh array, with 0 for a column that takes no part."""
+        left, right = self.panels[i], self.panels[j]
+        traits = self._measure.traits[left], self._measure.traits[right]
+        idle = ~self._active[left], ~self._active[right]
+        return call(finished, self._sums(i, j, traits), self._measure.finish, traits, idle)
+
+    def edges(self, every: TileSide, rule: EdgeRule) -> tuple[RowBlocks, RowBlocks]:
+        """Of the tiles of all columns: the edges that the rule keeps, and histograms to add up."""
+        sides = [every[start:stop] for start, stop in pairwise(self.bounds.tolist())]
+
+        def visit(i: int, j: int) -> Part:
+            return call(thin_tile, self.tile(i, j), sides[i], sides[j], rule)
+
+        found, histograms = RowBlocks(visit_pairs(len(sides), visit), self.bounds).unzip(2)
+        return found.map(as_similarities, len(every.layers), rule.n_layers), histograms
+
+    def all_pairs(self) -> Array:
+        """The similarity of each pair of different columns, in this process."""
+        pairs = combinations_with_replacement(range(len(self.panels)), 2)
+        return np.concatenate(compute([call(_pairs, self.tile(i, j), i == j) for i, j in pairs]))
+
+    def _sums(self, i: int, j: int, traits: tuple[Array, Array]) -> Part:
+        measure = self._measure
+        if measure.held is not None:
+            return measure.held[np.ix_(self.panels[i], self.panels[j])]
+        if i == j:
+            sums = self._blocks[i].map(_with_itself, measure.sums, traits)
+        else:
+            sums = self._blocks[i].map(measure.sums, self._blocks[j], *traits)
+        # The last step overwrites its input, which must not be what another task keeps.
+        return sums.parts[0] if len(sums.parts) == 1 else call(np.copy, add_up(sums.partial_sums()))
+
+
+def _with_itself(block: Block, sums: Callable[..., Array], traits: tuple[Array, Array]) -> Array:
+    return sums(block, block, *traits)
+
+
+def _pairs(tile: Array, diagonal: bool) -> Array:
+    return tile[~np.tri(len(tile), dtype=bool)] if diagonal else tile.ravel()
+
+
+def fits_each_worker(nbytes: float, resources: Resources) -> bool:
+    return nbytes <= resources.room / resources.workers / 2
+
+
+def suits_stripes(data: PreparedData, measure: Measure) -> bool:
+    sparse_products = data.survey.matrix.is_sparse and measure.sums is products
+    small = fits_each_worker(data.survey.stats.nbytes_read, current_resources())
+    return sparse_products and measure.held is None and small
+
+
+def edges_by_stripes(
+    data: PreparedData, measure: Measure, every: TileSide, rule: EdgeRule
+) -> tuple[RowBlocks, RowBlocks]:
+    """The edges that the rule keeps, and histograms to add up. It takes one pass."""
+    whole = measure.blocks.as_tasks().reblock(np.array([0, data.n_rows])).persist()
+    columns = [measure.traits, ~data.survey.active, every]
+    columns = [shared(value) for value in columns] if whole.is_lazy else columns
+    bounds = even_bounds(data.n_features, TILE_COLUMNS)
+    parts = [
+        call(_thin_panel, whole.parts[0], slice(*span), measure.finish, *columns, rule)
+        for span in pairwise(bounds.tolist())
+    ]
+    edges, histograms = RowBlocks(parts, bounds).persist().unzip(2)
+    return edges, histograms
+
+
+def _thin_panel(
+    whole: Block,
+    run: slice,
+    finish: Callable[..., Array],
+    traits: Array,
+    idle: Array,
+    every: TileSide,
+    rule: EdgeRule,
+) -> tuple[Block, Array]:
+    panel, width, traits = whole[:, run].tocsc(), whole.shape[1], np.asfortranarray(traits)
+    blocks, histograms = [], []
+    for stripe in strips(panel.shape[1], STRIPE_VALUES // width + 1):
+        sides = (traits[run][stripe], traits), (idle[run][stripe], idle)
+        tile = finished(products(panel[:, stripe], whole), finish, *sides)
+        edges, counts = thin_rows(tile, every[run][stripe], every, rule)
+        blocks.append(as_similarities(edges, width, rule.n_layers))
+        histograms.append(counts)
+    return stack_rows(blocks), np.sum(histograms, axis=0)

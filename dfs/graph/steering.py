@@ -10,13 +10,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from dfs.blocks.exchange import SparseRows
 from dfs.blocks.rows import RowBlocks
-from dfs.blocks.sparse import SparseRows
-from dfs.graph.adjacency import Adjacency
-from dfs.graph.pieces import component_labels
+from dfs.graph.components import component_labels
+from dfs.graph.graph import Adjacency
 from dfs.kernels.block import entry_rows, reciprocal, scale_rows, with_values
 from dfs.parameters import check_choice, check_number
-from dfs.records import Array, Block
+from dfs.types import Array, Block
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,13 +1,30 @@
-"""The operations in which dense and CSR blocks differ. Code above this treats them alike."""
+"""The basic operations on one block, dense or CSR, and how kernels are compiled.
 
-from collections.abc import Sequence
+Parallelism comes from tasks, so a kernel is serial and releases the GIL. Numba's own thread pool
+can abort a process in which two threads enter it. Random draws depend on a seed and on row numbers,
+and never on how rows are blocked.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numba import njit
 from scipy import sparse
 
-from dfs.kernels.compiled import kernel, summing_kernel
-from dfs.records import Array, Block
+from dfs.types import Array, ArrayRecord, Block
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+kernel: Decorator = njit(nogil=True, cache=True, error_model="numpy")
+
+# Reordering a sum lets it use vector instructions. NaN and infinity keep their meaning.
+summing_kernel: Decorator = njit(
+    nogil=True, cache=True, error_model="numpy", fastmath={"reassoc", "contract"}
+)
 
 
 def working_dtype(dtype: Any) -> np.dtype[Any]:
@@ -144,3 +161,90 @@ def _dense_standardise(block: Array, shift: Array, factor: Array, out: Array) ->
         for j in range(block.shape[1]):
             out[i, j] = (block[i, j] - shift[j]) * factor[j]
     return out
+
+
+def sample_rows(n_rows: int, size: int, seed: int) -> Array:
+    """At most `size` distinct row numbers, ascending."""
+    if size >= n_rows:
+        return np.arange(n_rows)
+    return np.sort(np.random.default_rng(seed).choice(n_rows, size, replace=False))
+
+
+def row_noise(rows: Array, width: int, seed: int, dtype: np.dtype) -> Array:
+    """`width` uniform numbers in [−1, 1) for each row number, from the SplitMix64 hash."""
+    noise = np.empty((len(rows), width), dtype)
+    counters = rows.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    for column, key in enumerate(np.random.SeedSequence(seed).generate_state(width, np.uint64)):
+        bits = counters + key
+        bits = (bits ^ (bits >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
+        bits = (bits ^ (bits >> 27)) * np.uint64(0x94D049BB133111EB)
+        noise[:, column] = (bits ^ (bits >> 31)) / 2.0**63 - 1
+    return noise
+
+
+@dataclass(frozen=True)
+class Scaling(ArrayRecord):
+    """Z = (block − mean) · factor."""
+
+    mean: Array
+    factor: Array
+
+    def offset(self, block: Block) -> Array:
+        """What is still to be subtracted from each row after `apply`."""
+        return self.mean * self.factor * sparse.issparse(block)
+
+    def apply(self, block: Block) -> Block:
+        return standardise(block, self.mean, self.factor)
+
+
+def scaled(block: Block, scaling: Scaling) -> Block:
+    return scaling.apply(block)
+
+
+def scaled_times(block: Block, scaling: Scaling, matrix: Array) -> Array:
+    """Z · matrix."""
+    return _times(scaling.apply(block), scaling.offset(block), matrix)
+
+
+def scaled_cross(block: Block, scaling: Scaling, vectors: Array) -> Array:
+    """Zᵀ · vectors."""
+    return _cross(scaling.apply(block), scaling.offset(block), vectors)
+
+
+def scaled_gram_times(block: Block, scaling: Scaling, matrix: Array) -> Array:
+    """ZᵀZ · matrix."""
+    rows, offset = scaling.apply(block), scaling.offset(block)
+    return _cross(rows, offset, _times(rows, offset, matrix))
+
+
+def project(block: Block, scaling: Scaling, basis: Array) -> Array:
+    return scaled_times(block, scaling, basis).astype(np.float32, copy=False)
+
+
+def self_cross(block: Block) -> Array:
+    """blockᵀ · block, for which BLAS does half the work of a general product."""
+    return cross(block, block)
+
+
+def panel_cross(block: Block, left: slice, right: slice) -> Array:
+    """The products of one run of columns with another."""
+    return self_cross(block[:, left]) if left == right else cross(block[:, left], block[:, right])
+
+
+def gram_tile(products: Array, left_offset: Array, right_offset: Array, n_rows: int) -> Array:
+    """Centre the products of two panels of columns, summed over all rows."""
+    if left_offset.any() and right_offset.any():
+        centred = np.outer(-n_rows * left_offset, right_offset)
+        centred += products
+        return centred
+    return products
+
+
+def _times(rows: Block, offset: Array, matrix: Array) -> Array:
+    product = times(rows, matrix)
+    return product - offset @ matrix if offset.any() else product
+
+
+def _cross(rows: Block, offset: Array, vectors: Array) -> Array:
+    product = cross(rows, vectors).astype(np.float64, copy=False)
+    return product - np.outer(offset, vectors.sum(axis=0)) if offset.any() else product

@@ -13,10 +13,9 @@ from itertools import pairwise
 import numpy as np
 
 from dfs.kernels.block import squared_norms
-from dfs.kernels.edges import Nearest
 from dfs.kernels.kmeans import centre_costs, lloyd, nearest_centre
-from dfs.kernels.search import Points, Sieve, Wanted, prepare
-from dfs.records import Array, Block, Payload
+from dfs.kernels.neighbors import Nearest, Points, SearchSpec, TopK, prepare
+from dfs.types import Array, ArrayRecord, Block
 
 CELL_SIZE = 256
 SHORTLIST = 256
@@ -29,7 +28,7 @@ Locator = Callable[[Block], Array]
 
 
 @dataclass(frozen=True)
-class Cells(Payload):
+class Cells(ArrayRecord):
     """Each cell's centre and region, and the range of positions that its rows take."""
 
     centres: Array
@@ -67,7 +66,7 @@ class Cells(Payload):
 
 
 @dataclass(frozen=True)
-class Shard(Payload):
+class Shard(ArrayRecord):
     """Points whose ids are their positions in cell order, with their row numbers and cells."""
 
     points: Points
@@ -76,19 +75,19 @@ class Shard(Payload):
 
 
 @dataclass(frozen=True)
-class Visit(Payload):
+class Queries(ArrayRecord):
     """Points, each with the cells in which it looks for neighbours."""
 
     points: Points
     probes: Array
 
-    def to_cells(self, first: int, last: int) -> Visit:
+    def to_cells(self, first: int, last: int) -> Queries:
         going = np.flatnonzero(((self.probes >= first) & (self.probes < last)).any(axis=1))
-        return Visit(self.points[going], self.probes[going])
+        return Queries(self.points[going], self.probes[going])
 
 
 @dataclass(frozen=True)
-class Reply(Payload):
+class Matches(ArrayRecord):
     """What the visitors at some positions found."""
 
     positions: Array
@@ -157,22 +156,24 @@ def choose_probes(points: Points, locate: Locator, cells: Cells, count: int, k: 
 
 
 def search_cells(
-    shard: Shard, first_cell: int, visits: Sequence[Visit], wanted: Wanted
-) -> list[Reply]:
+    shard: Shard, first_cell: int, visits: Sequence[Queries], wanted: SearchSpec
+) -> list[Matches]:
     """For each visit, its points' neighbours in those of the shard's cells that they probe."""
     probes = np.concatenate([visit.probes for visit in visits]) - first_cell
     members, visitors = prepare(wanted, shard.points, Points.stack([v.points for v in visits]))
-    sieve = Sieve(visitors, members, wanted)
+    top_k = TopK(visitors, members, wanted)
     # Columns first: a visitor that starts in its nearest cell has a tight limit for the others.
     ranks, rows = np.nonzero(((probes >= 0) & (probes < len(shard.cells.sizes))).T)
     cells = probes[rows, ranks]
     for group in _groups(cells + len(shard.cells.sizes) * (ranks > 0)):
         cell = cells[group[0]]
         start = shard.cells.starts[cell] - shard.points.ids[0]
-        sieve.search(rows[group], start, start + shard.cells.sizes[cell])
-    found = sieve.result().astype(shard.points.rows.dtype, np.int64)
+        top_k.search(rows[group], start, start + shard.cells.sizes[cell])
+    found = top_k.result().astype(shard.points.rows.dtype, np.int64)
     spans = pairwise(np.cumsum([0, *(len(visit.points) for visit in visits)]))
-    return [Reply(v.points.ids, found[slice(*span)]) for v, span in zip(visits, spans, strict=True)]
+    return [
+        Matches(v.points.ids, found[slice(*span)]) for v, span in zip(visits, spans, strict=True)
+    ]
 
 
 def _split(coordinates: Array, cell_size: int, seed: Sequence[int]) -> list[Array]:

@@ -6,18 +6,31 @@ Chan, Golub and LeVeque. Sums of raw squares would lose all digits on data far f
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from dfs.kernels.block import cross, reciprocal, standardise, with_values
-from dfs.kernels.compiled import kernel
-from dfs.records import Array, Block, Payload
+from dfs.kernels.block import (
+    cross,
+    kernel,
+    reciprocal,
+    squared_norms,
+    stack_rows,
+    standardise,
+    take_rows,
+    unit_rows,
+    with_values,
+)
+from dfs.kernels.neighbors import Points
+from dfs.types import Array, ArrayRecord, Block, size_of
+
+UNLABELLED = -1
 
 
 @dataclass(frozen=True)
-class Moments(Payload):
+class Moments(ArrayRecord):
     """By column: the range, the mean, and the sum of squared deviations (`scatter`)."""
 
     count: int
@@ -126,3 +139,130 @@ def _rescaled(products: Array, length: Array) -> Array:
         for j in range(len(length)):
             out[i, j] = products[i, j] * (length[i] * length[j])
     return out
+
+
+@dataclass(frozen=True)
+class ColumnStats(ArrayRecord):
+    """By column: the range and `total` of the finite values as read, and counts of the others.
+
+    `moments` and the `sample`, a few whole rows, are taken after any scaling to unit rows.
+    """
+
+    low: Array
+    high: Array
+    total: Array
+    missing: Array
+    infinite: Array
+    empty_rows: int
+    nbytes_read: int
+    moments: Moments
+    sample: Points
+
+    def __add__(self, other: ColumnStats) -> ColumnStats:
+        return ColumnStats(
+            np.minimum(self.low, other.low),
+            np.maximum(self.high, other.high),
+            self.total + other.total,
+            self.missing + other.missing,
+            self.infinite + other.infinite,
+            self.empty_rows + other.empty_rows,
+            self.nbytes_read + other.nbytes_read,
+            self.moments + other.moments,
+            stack_rows([self.sample, other.sample]),
+        )
+
+    def flattened(self) -> dict[str, Any]:
+        """The fields by name, with those of the inner records as "moments.mean" and so on."""
+        flat = dict(vars(self))
+        # Checkpoints store the sample under the prefix "specimens".
+        for field, prefix in (("moments", "moments"), ("sample", "specimens")):
+            flat |= {f"{prefix}.{name}": value for name, value in vars(flat.pop(field)).items()}
+        return flat
+
+    @classmethod
+    def unflattened(cls, flat: dict[str, Any]) -> ColumnStats:
+        records: dict[str, dict[str, Any]] = {"": {}, "moments": {}, "specimens": {}}
+        for key, value in flat.items():
+            record, _, name = key.rpartition(".")
+            records[record][name] = value
+        moments, sample = Moments(**records["moments"]), Points(**records["specimens"])
+        return cls(**records[""], moments=moments, sample=sample)
+
+
+def as_points(block: Block, rows: Array, unit: bool) -> Points:
+    """Among unit rows, a row of zeros is equally near to all, so it stays out of the search."""
+    return Points(rows, block, squared_norms(block) > 0 if unit else np.ones(len(rows), bool))
+
+
+def block_stats(
+    block: Block, rows: Array, sample: Array, unit: bool, with_comoment: bool
+) -> ColumnStats:
+    width = block.shape[1]
+    moments = block_moments(block)
+    low, high = moments.low, moments.high
+    missing = infinite = np.zeros(width, np.int64)
+    if not np.isfinite(moments.mean).all():
+        missing, infinite = count_bad_values(block)
+        low = block_moments(fill_bad_values(block, np.full(width, np.inf))).low
+        high = block_moments(fill_bad_values(block, np.full(width, -np.inf))).high
+        block = fill_bad_values(block, np.zeros(width))
+        moments = block_moments(block)
+    total = moments.mean * moments.count
+    if unit:
+        block = unit_rows(block)
+        moments = block_moments(block)
+    if with_comoment:
+        moments = replace(moments, comoment=block_comoment(block, moments))
+    points = as_points(block, rows, unit)
+    empty_rows = int((~points.present).sum())
+    chosen = points[np.flatnonzero(np.isin(rows, sample))]
+    return ColumnStats(
+        low, high, total, missing, infinite, empty_rows, size_of(block), moments, chosen
+    )
+
+
+@dataclass(frozen=True)
+class ClassMoments(ArrayRecord):
+    """The rows in each of K classes, and their K×d means."""
+
+    counts: Array
+    means: Array
+    within: Array
+    """By column: the squared deviations from each row's class mean, summed over all classes."""
+
+    def __add__(self, other: ClassMoments) -> ClassMoments:
+        counts, delta = self.counts + other.counts, other.means - self.means
+        share = other.counts * reciprocal(counts)
+        within = self.within + other.within + (self.counts * share) @ delta**2
+        return ClassMoments(counts, self.means + share[:, None] * delta, within)
+
+    @property
+    def sums(self) -> Array:
+        return self.counts[:, None] * self.means
+
+    @property
+    def between(self) -> Array:
+        """By column: Σ_k n_k·(mean_k − mean)²."""
+        shifted = self.means - self.means[0]  # equal means then give exactly 0
+        return self.counts @ (shifted - self.counts @ shifted / self.counts.sum()) ** 2
+
+    @property
+    def separation(self) -> Array:
+        """between / within, the Fisher score. It is capped where the classes have no spread."""
+        between = self.between
+        return between * reciprocal(np.maximum(self.within, np.finfo(float).eps * between))
+
+
+def is_labelled(labels: Array) -> Array:
+    """A missing number is NaN, and a missing text is empty."""
+    return labels != "" if labels.dtype == object else ~np.isnan(labels)
+
+
+def block_class_moments(block: Block, codes: Array, n_classes: int) -> ClassMoments:
+    counts, means = np.zeros(n_classes), np.zeros((n_classes, block.shape[1]))
+    within = np.zeros(block.shape[1])
+    for code in np.unique(codes[codes != UNLABELLED]):
+        moments = block_moments(take_rows(block, np.flatnonzero(codes == code)))
+        counts[code], means[code] = moments.count, moments.mean
+        within += moments.scatter
+    return ClassMoments(counts, means, within)

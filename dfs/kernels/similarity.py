@@ -5,19 +5,34 @@ turns the total into similarities, and may overwrite it. Both get each panel's `
 numbers for each column, whose meaning the function tells.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.special import entr
 
-from dfs.kernels.block import as_dense, cross, reciprocal
-from dfs.kernels.compiled import kernel, summing_kernel
-from dfs.kernels.pairs import Entries, entries
-from dfs.records import Array, Block
+from dfs.kernels.block import as_dense, cross, kernel, reciprocal, summing_kernel, with_values
+from dfs.kernels.moments import UNLABELLED, Moments
+from dfs.kernels.neighbors import Entries, Nearest, Within, entries
+from dfs.types import Array, ArrayRecord, Block
 
 ROWS_IN_CACHE = 256
 
 Sides = tuple[Array, Array]
+
+BINS = 8
+COUNTED = np.arange(1, BINS)
+DEVIATIONS = 3
+ROWS_EXPANDED = 1024
+
+HISTOGRAM_BINS = 50
+GROUPS_A_NEIGHBOR = 4
+LARGEST_GROUP = 64
+STRIP = 256
 
 
 def products(left: Block, right: Block, *traits: Array) -> Array:
@@ -110,3 +125,209 @@ def _normalise(tile: Array, mean: Array, factor: Array, means: Array, factors: A
         for j in range(len(row)):
             cosine = abs(row[j] - own_mean * means[j]) * (own_factor * factors[j])
             row[j] = cosine if cosine < 1 else 1
+
+
+def bin_ranges(moments: Moments) -> Array:
+    """Where each column's equal bins start, and how many go into a unit.
+
+    They end three standard deviations from the mean, or one outlier would empty all but two.
+    """
+    reach = DEVIATIONS * np.sqrt(moments.scatter / moments.count)
+    low = np.maximum(moments.low, moments.mean - reach)
+    high = np.minimum(moments.high, moments.mean + reach)
+    return np.array([low, BINS * reciprocal(np.maximum(high - low, 0))])
+
+
+def binned(block: Block, ranges: Array) -> Block:
+    of_zero = _bin(np.zeros(block.shape[1]), *ranges)
+    if not sparse.issparse(block):
+        bins = np.empty(block.shape, np.uint8)
+        for rows in strips(len(block), -(-len(block) // 8)):  # `_bin` works in float64
+            bins[rows] = (_bin(block[rows], *ranges) - of_zero) % BINS
+        return bins
+    columns = block.indices
+    return with_values(block, (_bin(block.data, *ranges[:, columns]) - of_zero[columns]) % BINS)
+
+
+def bin_counts(bins: Block) -> Array:
+    """For each column, the rows in each bin."""
+    counted = np.stack([(bins == code).sum(axis=0) for code in COUNTED], axis=1)
+    return np.column_stack([bins.shape[0] - counted.sum(axis=1), counted])
+
+
+def class_bin_counts(bins: Block, codes: Array, n_classes: int) -> Array:
+    counts = np.zeros((n_classes, bins.shape[1], BINS))
+    for code in np.unique(codes[codes != UNLABELLED]):
+        counts[code] = bin_counts(bins[np.flatnonzero(codes == code)])
+    return counts
+
+
+def joint_counts(left: Block, right: Block, *traits: Array) -> Array:
+    """The rows in each pair of counted bins, for each pair of columns."""
+    total = np.zeros((left.shape[1] * len(COUNTED), right.shape[1] * len(COUNTED)))
+    height = left.shape[0] if sparse.issparse(left) else ROWS_EXPANDED
+    for rows in strips(left.shape[0], height):
+        ours = _indicators(left[rows])
+        total += products(ours, ours if right is left else _indicators(right[rows]))
+    return total
+
+
+def normalised_information(tile: Array, ours: Array, theirs: Array) -> Array:
+    """From joint counts, over the mean of the two entropies. The traits are the bin counts."""
+    n = ours[0].sum()
+    joint = tile.reshape(len(ours), len(COUNTED), len(theirs), len(COUNTED))
+    only_ours = ours[:, 1:, None] - joint.sum(axis=3)
+    only_theirs = theirs[:, 1:] - joint.sum(axis=1)
+    neither = ours[:, :1] - only_theirs.sum(axis=2)
+    together = (
+        entr(joint / n).sum(axis=(1, 3))
+        + entr(only_ours / n).sum(axis=1)
+        + entr(only_theirs / n).sum(axis=2)
+        + entr(neither / n)
+    )
+    apart = entr(ours / n).sum(axis=1)[:, None] + entr(theirs / n).sum(axis=1)
+    return np.clip(2 * (apart - together) * reciprocal(apart), 0, 1)
+
+
+def class_information(counts: Array) -> Array:
+    """Each column's mutual information with the classes, from counts by class, column and bin."""
+    shares = counts / counts[:, 0].sum()
+    apart = entr(shares.sum(axis=0)).sum(axis=1) + entr(shares[:, 0].sum(axis=1)).sum()
+    return np.maximum(apart - entr(shares).sum(axis=(0, 2)), 0)
+
+
+def _bin(values: Array, low: Array, density: Array) -> Array:
+    return np.clip((values - low) * density, 0, BINS - 1).astype(np.uint8)
+
+
+def _indicators(bins: Block) -> Block:
+    """A column of zeros and ones for each counted bin of each column."""
+    shape = bins.shape[0], bins.shape[1] * len(COUNTED)
+    if not sparse.issparse(bins):
+        return (bins[:, :, None] == COUNTED.astype(np.uint8)).reshape(shape).astype(np.float32)
+    columns = bins.indices * len(COUNTED) + np.maximum(bins.data, 1) - 1
+    return sparse.csr_array(((bins.data > 0).astype(float), columns, bins.indptr), shape=shape)
+
+
+@dataclass(frozen=True)
+class EdgeRule:
+    """Keep the edges above `threshold`: all if `k` is 0, else a column's k best in each layer."""
+
+    k: int
+    threshold: float
+    tolerance: float
+    n_layers: int = 1
+
+
+@dataclass(frozen=True)
+class TileSide(ArrayRecord):
+    """The columns along one side of a tile, which are numbered from `first`."""
+
+    first: int
+    layers: Array
+    counted: Array
+    """The mask of those that go into the histogram."""
+
+    def __getitem__(self, run: slice) -> TileSide:
+        return TileSide(self.first + run.start, self.layers[run], self.counted[run])
+
+
+def thin_tile(tile: Array, left: TileSide, right: TileSide, rule: EdgeRule) -> tuple[Any, ...]:
+    """What `thin_rows` gives for a tile's rows and, off the diagonal, for its columns."""
+    rows = thin_rows(tile, left, right, rule)
+    return (rows,) if left.first == right.first else (rows, thin_rows(tile.T, right, left, rule))
+
+
+def thin_rows(
+    tile: Array, left: TileSide, right: TileSide, rule: EdgeRule
+) -> tuple[Nearest | Within, Array]:
+    """The rows' edges, which cost minus their similarity; and a histogram above the diagonal."""
+    shift = left.first - right.first
+    if shift >= 0:
+        np.fill_diagonal(tile[:, shift:], 0)
+    rows, columns = np.flatnonzero(left.counted), np.flatnonzero(right.counted)
+    sample = tile[np.ix_(rows, columns)][shift + rows[:, None] < columns]
+    counts = np.histogram(sample, HISTOGRAM_BINS, (0, 1))[0]
+    if rule.k:
+        return _strongest(tile, right, rule), counts
+    rows, columns, costs = _above(tile, rule.threshold)
+    return Within(len(tile), rows, right.first + columns, costs), counts
+
+
+def as_similarities(edges: Any, n: int, n_layers: int = 1) -> Block:
+    """`Nearest` has a row for each layer of each column, and those are joined."""
+    block, step = edges.to_csr(n), n_layers if isinstance(edges, Nearest) else 1
+    joined = -block.data, block.indices, block.indptr[::step].copy()
+    return sparse.csr_array(joined, shape=(block.shape[0] // step, n)).sorted_indices()
+
+
+def _strongest(tile: Array, right: TileSide, rule: EdgeRule) -> Nearest:
+    strongest = Nearest.empty(len(tile) * rule.n_layers, rule.k, rule.tolerance)
+    for layer in range(rule.n_layers):
+        columns = np.flatnonzero(right.layers == layer)
+        for strip in strips(len(tile), STRIP):
+            values = tile[strip] if len(columns) == tile.shape[1] else tile[strip, columns]
+            i, j, costs = _above(values, _floors(values, rule)[:, None])
+            places = (strip.start + i) * rule.n_layers + layer
+            strongest.offer(places, right.first + columns[j], costs)
+    return strongest
+
+
+def _above(tile: Array, floors: Array | float) -> tuple[Array, Array, Array]:
+    """The rows, columns and costs of the values above their floor."""
+    rows, columns = np.divmod(np.flatnonzero(tile > floors), tile.shape[1])
+    return rows, columns, -tile[rows, columns].astype(np.float64)
+
+
+def _floors(tile: Array, rule: EdgeRule) -> Array:
+    """For each row, a value just under its k best, so that few others are ever looked at.
+
+    The maxima of k groups of columns are k of the row's values, so the k-th best is not below them.
+    """
+    groups = max(GROUPS_A_NEIGHBOR * rule.k, tile.shape[1] // LARGEST_GROUP)
+    floors = np.zeros(len(tile), tile.dtype)
+    if size := tile.shape[1] // groups:
+        maxima = tile[:, : size * groups].reshape(len(tile), size, groups).max(axis=1)
+        floors = np.partition(np.ascontiguousarray(maxima), -rule.k)[:, -rule.k]
+    return np.maximum(floors * (1 - 4 * rule.tolerance), rule.threshold)
+
+
+def roughness(weights: Block, values: Block) -> Array:
+    """Σ_ij weights_ij · (values_i − values_j)² for each column of `values`."""
+    if sparse.issparse(values):
+        return np.maximum(_sparse_roughness(entries(weights), entries(values), values.shape[1]), 0)
+    return _dense_roughness(entries(weights), values)
+
+
+@kernel
+def _dense_roughness(graph: Entries, values: Array) -> Array:
+    indptr, indices, weights = graph
+    total = np.zeros(values.shape[1])
+    for i in range(len(indptr) - 1):
+        own = values[i]
+        for edge in range(indptr[i], indptr[i + 1]):
+            other, weight = values[indices[edge]], np.float64(weights[edge])
+            for j in range(len(total)):
+                total[j] += weight * np.float64(own[j] - other[j]) ** 2
+    return total
+
+
+@kernel
+def _sparse_roughness(graph: Entries, values: Entries, width: int) -> Array:
+    """(a − b)² = a² + b·(b − 2a), so each term needs only the entries of one row."""
+    indptr, indices, weights = graph
+    starts, columns, stored = values
+    total, own = np.zeros(width), np.zeros(width)
+    for i in range(len(indptr) - 1):
+        degree = 0.0
+        for at in range(starts[i], starts[i + 1]):
+            own[columns[at]] = stored[at]
+        for edge in range(indptr[i], indptr[i + 1]):
+            degree += weights[edge]
+            for at in range(starts[indices[edge]], starts[indices[edge] + 1]):
+                j = columns[at]
+                total[j] += weights[edge] * stored[at] * (stored[at] - 2 * own[j])
+        for at in range(starts[i], starts[i + 1]):
+            total[columns[at]] += degree * stored[at] ** 2
+            own[columns[at]] = 0
+    return total

@@ -6,42 +6,41 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dfs.blocks.progress import stage
+from dfs.blocks.job import stage
 from dfs.errors import InputError
 from dfs.kernels.block import reciprocal
-from dfs.kernels.classes import ClassMoments
-from dfs.kernels.moments import block_moments
-from dfs.methods.outcome import Outcome
-from dfs.moments.classes import class_moments, unscaled_blocks
-from dfs.moments.scaled import Scaled
+from dfs.kernels.moments import ClassMoments, block_moments
+from dfs.methods.base import MethodResult
 from dfs.parameters import listed
-from dfs.records import Array
-from dfs.selection.choose import Merits
+from dfs.preprocessing.classes import class_moments, unscaled_blocks
+from dfs.preprocessing.data import PreparedData
+from dfs.selection.rules import FeatureScores
+from dfs.types import Array
 
 if TYPE_CHECKING:  # a worker can do without it
     from dfs.source.target import Target
 
 
-def variance(data: Scaled) -> Outcome:
-    moments = data.survey.tally.moments
+def variance(data: PreparedData) -> MethodResult:
+    moments = data.survey.stats.moments
     if data.survey.unit:  # those are the moments of rescaled rows
         with stage("scores"):
             moments = unscaled_blocks(data.survey).reduce(block_moments)
     return _outcome(data, moments.scatter / moments.count)
 
 
-def random(data: Scaled, seed: int) -> Outcome:
+def random(data: PreparedData, seed: int) -> MethodResult:
     return _outcome(data, 1 - np.random.default_rng(seed).random(data.n_features))
 
 
-def fisher(data: Scaled, target: Target) -> Outcome:
+def fisher(data: PreparedData, target: Target) -> MethodResult:
     """Σ_k n_k·(μ_k − μ)² / Σ_k n_k·σ_k²."""
     return _outcome(data, _by_class(data, target).separation)
 
 
-def chi_squared(data: Scaled, target: Target) -> Outcome:
+def chi_squared(data: PreparedData, target: Target) -> MethodResult:
     """Σ_k (O_k − E_k)² / E_k, for class sums O_k = n_k·μ_k and their expectations E_k = n_k·μ."""
-    negative = data.survey.active & (data.survey.tally.low < 0)
+    negative = data.survey.active & (data.survey.stats.low < 0)
     if negative.any():
         raise InputError(
             "Negative values in data: chi-squared is for counts and frequencies, and these columns "
@@ -53,11 +52,11 @@ def chi_squared(data: Scaled, target: Target) -> Outcome:
     return _outcome(data, classes.between * reciprocal(mean))
 
 
-def _by_class(data: Scaled, target: Target) -> ClassMoments:
+def _by_class(data: PreparedData, target: Target) -> ClassMoments:
     with stage("scores"):
         return class_moments(unscaled_blocks(data.survey), target.classes, data.n_features)
 
 
-def _outcome(data: Scaled, scores: Array) -> Outcome:
+def _outcome(data: PreparedData, scores: Array) -> MethodResult:
     scores = scores * data.survey.active
-    return Outcome(Merits(scores, weights=scores / (scores.max() or 1)))
+    return MethodResult(FeatureScores(scores, weights=scores / (scores.max() or 1)))

@@ -10,35 +10,69 @@ use discrete labels, an ℓ2,0 constraint and ADMM. This is an ℓ2,1 relaxation
 
 from __future__ import annotations
 
-from dataclasses import replace
+import warnings
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Protocol
 
 import numpy as np
 
 from dfs.blocks.checkpoint import Bundle, resumable
-from dfs.blocks.progress import stage
-from dfs.graph.adjacency import Adjacency
+from dfs.blocks.job import report_round, stage
+from dfs.blocks.rows import RowBlocks
+from dfs.errors import InputError, SelectionWarning
+from dfs.graph.graph import Adjacency
 from dfs.graph.samples import SampleGraphOptions, build_sample_graph
-from dfs.kernels.block import reciprocal
-from dfs.methods.alternation import Alternation, alternate
-from dfs.methods.bsfs_options import MOST_ESTIMATED_CLUSTERS, BalancedOptions
-from dfs.methods.clusters import Spectrum
-from dfs.methods.embedding import embed, most_components, placed_for
+from dfs.kernels import kmeans
+from dfs.kernels.block import (
+    reciprocal,
+    row_noise,
+    sample_rows,
+    scale_rows,
+    take_columns,
+    times,
+    unit_rows,
+)
+from dfs.kernels.kmeans import cluster_totals, nearest_centre
+from dfs.methods.base import MethodResult, per_row_array, warn_unless_converged
 from dfs.methods.laplacian import laplacian
-from dfs.methods.outcome import Outcome, per_row_array, warn_unless_converged
-from dfs.methods.spaces import FullSpace, Subspace
-from dfs.moments.scaled import Scaled
-from dfs.parameters import is_auto
-from dfs.records import Array, Convergence
-from dfs.selection.choose import Merits
-from dfs.solver.irls import row_norms
+from dfs.methods.spectral import (
+    USUAL_CLUSTERS,
+    ClusterOptions,
+    Spectrum,
+    embed,
+    most_components,
+    placed_for,
+    with_spares,
+)
+from dfs.parameters import check_choice, check_count, check_number, is_auto
+from dfs.preprocessing.data import PreparedData
+from dfs.preprocessing.gram import gram_among
+from dfs.selection.rules import FeatureScores
+from dfs.solver.eigen import inner, polar
+from dfs.solver.irls import Design, SparseRegression, row_norms
+from dfs.types import Array, Convergence
 
 COLUMNS_BESIDE_EMBEDDING = 1.0
 """How much all columns together count in `cover`, against the embedding."""
 
+USUAL_TOL = 1e-4
+MOST_ESTIMATED_CLUSTERS = 19
+MOST_ROWS_IN_FULL_SPACE = 20_000
+
+SAMPLED_ROWS = 10_000
+Y_STEPS = 3
+
+MOST_COLUMNS_A_ROW = 10
+
 
 def bsfs(
-    data: Scaled, graph: Adjacency, options: BalancedOptions, edges: SampleGraphOptions, seed: int
-) -> Outcome:
+    data: PreparedData,
+    graph: Adjacency,
+    options: BalancedOptions,
+    edges: SampleGraphOptions,
+    seed: int,
+) -> MethodResult:
     """Each graph update starts the objective afresh, so the outcome is that of the last graph."""
     estimate = {}
     if is_auto(options.n_clusters):
@@ -53,8 +87,10 @@ def bsfs(
     return replace(outcome, diagnostics=outcome.diagnostics | estimate)
 
 
-def _on_one_graph(data: Scaled, graph: Adjacency, options: BalancedOptions, seed: int) -> Outcome:
-    lengths = laplacian(data, graph).merits.weights if options.init == "laplacian" else None
+def _on_one_graph(
+    data: PreparedData, graph: Adjacency, options: BalancedOptions, seed: int
+) -> MethodResult:
+    lengths = laplacian(data, graph).features.weights if options.init == "laplacian" else None
     with stage("embedding"):
         most = most_components(graph)
         count, width = options.embedding_widths(data.n_rows, most)
@@ -98,11 +134,11 @@ def _on_one_graph(data: Scaled, graph: Adjacency, options: BalancedOptions, seed
         "cluster_sizes": found["cluster_sizes"],
         "subspace": in_subspace,
     }
-    merits = _merits(data, found["weights"], found["target"], found["nearness"])
-    return Outcome(merits, graph, convergence, diagnostics, attributes)
+    features = _merits(data, found["weights"], found["target"], found["nearness"])
+    return MethodResult(features, graph, convergence, diagnostics, attributes)
 
 
-def _merits(data: Scaled, weights: Array, target: Array, nearness: Array) -> Merits:
+def _merits(data: PreparedData, weights: Array, target: Array, nearness: Array) -> FeatureScores:
     """A few eigenvectors miss what tells similar groups apart, so `cover` explains columns too.
 
     Half of their worth goes by the share of a column that lies in Y, and half is spread evenly.
@@ -111,4 +147,287 @@ def _merits(data: Scaled, weights: Array, target: Array, nearness: Array) -> Mer
     signal = row_norms(target) ** 2 * reciprocal(lengths)
     worth = (signal + signal[active].mean()) * active
     worth *= COLUMNS_BESIDE_EMBEDDING * target.shape[1] / (worth @ lengths or 1)
-    return Merits(row_norms(weights), worth, target, nearness, noise=1 - signal)
+    return FeatureScores(row_norms(weights), worth, target, nearness, noise=1 - signal)
+
+
+@dataclass(frozen=True)
+class BalancedOptions:
+    n_clusters: int | str = USUAL_CLUSTERS
+    alpha: float = 10.0
+    beta: float = 0.3
+    gamma: float = 5.0
+    balance: float = 5.0
+    ridge: float = 1e-4
+    init: str = "embedding"
+    graph_updates: int = 0
+    subspace: bool | str = "auto"
+    tol: float = USUAL_TOL
+    max_iter: int = 30
+
+    def __post_init__(self) -> None:
+        if not is_auto(self.n_clusters):
+            check_count("n_clusters, unless 'auto',", self.n_clusters)
+        check_choice("init", self.init, ("embedding", "laplacian", "random"))
+        check_count("graph_updates", self.graph_updates, least=0)
+        check_count("max_iter", self.max_iter)
+        check_number("alpha", self.alpha, "(0, 1e12]")  # its square must fit in float32
+        check_number("beta", self.beta, "(0, 1)")
+        for name in ("gamma", "balance", "ridge", "tol"):
+            check_number(name, getattr(self, name), "[0, inf)")
+        if not is_auto(self.subspace) and not isinstance(self.subspace, bool | np.bool_):
+            raise InputError(f"subspace must be 'auto', True or False; got {self.subspace!r}.")
+
+    def cluster_count(self, n_rows: int) -> int:
+        """K or, while that is still to be estimated, the most that it can be."""
+        if isinstance(self.n_clusters, str):
+            return min(MOST_ESTIMATED_CLUSTERS, n_rows)
+        return ClusterOptions(self.n_clusters).cluster_count(n_rows)
+
+    def embedding_widths(self, n_rows: int, most: int) -> tuple[int, int]:
+        """The columns of Y, and those of the block that the eigensolver works on."""
+        count = min(max(self.cluster_count(n_rows) - 1, 4), most)
+        return count, min(3 * count if self.in_subspace(n_rows) else with_spares(count), most)
+
+    def in_subspace(self, n_rows: int) -> bool:
+        return n_rows > MOST_ROWS_IN_FULL_SPACE if is_auto(self.subspace) else bool(self.subspace)
+
+
+@dataclass(frozen=True, eq=False)
+class Clusters:
+    labels: RowBlocks
+    members: RowBlocks
+    sizes: Array
+
+
+class Alternation:
+    """The state (H, Y, W), with one method to improve each part. None raises the objective."""
+
+    def __init__(
+        self,
+        data: PreparedData,
+        space: Space,
+        options: BalancedOptions,
+        lengths: Array | None,
+        seed: int,
+    ) -> None:
+        """W starts along ZᵀY₀ or at random, with rows of these `lengths` if they are given."""
+        self._space, self._options, self._n_rows = space, options, data.n_rows
+        self._n_active = int(data.survey.active.sum())
+        self._n_clusters = options.cluster_count(data.n_rows)
+        self._sample = sample_rows(data.n_rows, max(SAMPLED_ROWS, 20 * self._n_clusters), seed)
+        self._move_to(space.start)
+        self.target = space.correlate(self.embedding)
+
+        penalty = options.beta * 2 * row_norms(self.target).max()
+        design = Design(
+            data.n_rows, data.squared_lengths, partial(gram_among, data), data.gram_times
+        )
+        start = None if lengths is None else scale_rows(unit_rows(self.target), lengths)
+        if options.init == "random":
+            columns, count = np.arange(data.n_features), self.target.shape[1]
+            start = scale_rows(
+                row_noise(columns, count, seed, self.target.dtype), data.survey.active
+            )
+        self.regression = SparseRegression(design, self.target, penalty, options.ridge, start)
+        self.regression.improve(self.target, options.tol)
+
+        rows = space.rows(self.embedding)
+        centres = kmeans.first_centres(rows.take(self._sample), self._n_clusters, seed)
+        self.clusters = self._clusters(rows.map(kmeans.first_labels, centres))
+
+    def objective(self) -> float:
+        count, options = self.target.shape[1], self._options
+        roughness = count - np.trace(self.embedding.reduce(inner, self._smoothed))
+        fit = count + self.regression.cost(self.target)
+        return float(options.alpha * roughness + fit + options.gamma * self._cost(self.clusters))
+
+    def improve_clusters(self) -> None:
+        rows, means = self._space.rows(self.embedding), self._means()
+        weight = self._options.balance / self._n_rows
+        prices = kmeans.cluster_prices(rows.take(self._sample), means, weight)
+        proposal = self._clusters(rows.map(nearest_centre, means, prices))
+        self.clusters = min(self.clusters, proposal, key=self._cost)
+
+    def improve_embedding(self) -> None:
+        """Y ← polar(α·(I + S)·Y + ZW + γ·P_H·Y), which maximises a minorant of −objective."""
+        options, predicted = self._options, self._space.predict(self.regression.weights)
+        for _ in range(Y_STEPS):
+            pulls = self._smoothed, predicted, self.clusters.members, options.gamma * self._means()
+            self._move_to(
+                polar(self.embedding.map(_pulled, *pulls, options.alpha), self._space.ones)
+            )
+        self.target = self._space.correlate(self.embedding)
+
+    def improve_weights(self) -> None:
+        self.regression.admit(self.target)
+        self.regression.improve(self.target, self._options.tol)
+
+    def nearness(self) -> Array:
+        """‖g_j‖: how near a column at zero is to entering."""
+        return row_norms(self.regression.gradient(self.target))
+
+    def leaders(self) -> Array:
+        """The best 30% of the columns that take part."""
+        order = np.lexsort((self.nearness(), row_norms(self.regression.weights)))
+        return order[-max(1, int(0.3 * self._n_active)) :]
+
+    def _move_to(self, embedding: RowBlocks) -> None:
+        self.embedding, self._smoothed = embedding, self._space.smooth(embedding).persist()
+
+    def _clusters(self, labels: RowBlocks) -> Clusters:
+        labels = labels.persist()
+        return Clusters(labels, *self._space.members(labels, self._n_clusters))
+
+    def _means(self) -> Array:
+        sums = self.clusters.members.reduce(inner, self.embedding)
+        return kmeans.cluster_means(sums, self.clusters.sizes)
+
+    def _cost(self, clusters: Clusters) -> float:
+        sums = clusters.members.reduce(inner, self.embedding)
+        return kmeans.cluster_cost(sums, clusters.sizes, self._options.balance)
+
+
+def alternate(state: Alternation, options: BalancedOptions) -> Convergence:
+    """Stop when the objective settles or, at the usual tolerance, the leading columns do."""
+    objective, leaders = state.objective(), state.leaders()
+    history, steady_rounds = [], 0
+    for _ in range(options.max_iter):
+        state.improve_clusters()
+        state.improve_embedding()
+        state.improve_weights()
+        earlier, objective = objective, state.objective()
+        history.append(objective)
+        report_round(f"objective {objective:.5g}")
+        former, leaders = leaders, state.leaders()
+        steady_rounds = steady_rounds + 1 if np.isin(leaders, former).mean() >= 0.99 else 0
+        settled = abs(earlier - objective) <= options.tol * abs(earlier)
+        if settled or (steady_rounds >= 2 and options.tol >= USUAL_TOL):
+            return Convergence(True, tuple(history))
+    return Convergence(False, tuple(history))
+
+
+def _pulled(
+    embedding: Array, smoothed: Array, predicted: Array, members: Array, means: Array, alpha: float
+) -> Array:
+    pulled = alpha * (embedding + smoothed) + predicted + members @ means
+    return pulled.astype(embedding.dtype, copy=False)
+
+
+class Space(Protocol):
+    start: RowBlocks
+    """Y₀: the embedding, centred and orthonormal."""
+    ones: RowBlocks
+    """The constant vector, to which Y must stay orthogonal."""
+
+    def smooth(self, embedding: RowBlocks) -> RowBlocks:
+        """S·Y."""
+
+    def predict(self, weights: Array) -> RowBlocks:
+        """Z·W."""
+
+    def correlate(self, embedding: RowBlocks) -> Array:
+        """Zᵀ·Y."""
+
+    def members(self, labels: RowBlocks, n_clusters: int) -> tuple[RowBlocks, Array]:
+        """The n×K matrix that marks each row's cluster, and the clusters' sizes."""
+
+    def rows(self, embedding: RowBlocks) -> RowBlocks:
+        """Y itself, in the graph's order."""
+
+
+class FullSpace:
+    """Coordinates are rows. Each product with Z is a pass over X."""
+
+    def __init__(
+        self, data: PreparedData, graph: Adjacency, vectors: RowBlocks, count: int
+    ) -> None:
+        self._data, self._layout, self._normalised = data, graph.layout, graph.normalised(8 * count)
+        self.ones = graph.degrees.map(np.ones_like).persist()
+        self.start = polar(vectors.map(take_columns, np.arange(count)), self.ones)
+
+    def smooth(self, embedding: RowBlocks) -> RowBlocks:
+        return self._normalised.apply(embedding)
+
+    def predict(self, weights: Array) -> RowBlocks:
+        return self._layout.arrange(self._data.times(weights))
+
+    def correlate(self, embedding: RowBlocks) -> Array:
+        return self._data.cross(self._layout.restore(embedding))
+
+    def members(self, labels: RowBlocks, n_clusters: int) -> tuple[RowBlocks, Array]:
+        return labels.map(_one_hot, n_clusters), labels.reduce(np.bincount, None, n_clusters)
+
+    def rows(self, embedding: RowBlocks) -> RowBlocks:
+        return embedding
+
+
+class Subspace:
+    """Y = V·A for a fixed V, and coordinates are the small A. One pass over X gives ZᵀV."""
+
+    def __init__(
+        self, data: PreparedData, graph: Adjacency, vectors: RowBlocks, count: int
+    ) -> None:
+        self._basis = basis = polar(vectors, graph.degrees.map(np.ones_like))
+        row_bytes = 3 * count * graph.weights.dtype.itemsize
+        self._normalised = graph.normalised(row_bytes).apply(basis).reduce(inner, basis)
+        self._correlations = data.cross(graph.layout.restore(basis))
+        self.ones = RowBlocks.of(np.zeros(len(self._normalised)))  # V is centred already
+        self.start = polar(RowBlocks.of(basis.reduce(inner, vectors)[:, :count]), self.ones)
+
+    def smooth(self, embedding: RowBlocks) -> RowBlocks:
+        return RowBlocks.of(self._normalised @ embedding.gather())
+
+    def predict(self, weights: Array) -> RowBlocks:
+        return RowBlocks.of(self._correlations.T @ weights)
+
+    def correlate(self, embedding: RowBlocks) -> Array:
+        return self._correlations @ embedding.gather()
+
+    def members(self, labels: RowBlocks, n_clusters: int) -> tuple[RowBlocks, Array]:
+        sums, counts = self._basis.reduce(cluster_totals, labels, n_clusters)
+        return RowBlocks.of(sums.T), counts
+
+    def rows(self, embedding: RowBlocks) -> RowBlocks:
+        return self._basis.map(times, embedding.gather())
+
+
+def _one_hot(labels: Array, n_clusters: int) -> Array:
+    return (labels[:, None] == np.arange(n_clusters)).astype(np.float64)
+
+
+def caution_on_data(data: PreparedData) -> None:
+    """For a graph that is built from this data."""
+    n, d = data.n_rows, int(data.survey.active.sum())
+    if d > MOST_COLUMNS_A_ROW * n:
+        _warn(
+            f"BSFS has only {n} rows for {d} columns, so the graph between rows is unreliable. "
+            "Check how stable the selection is, or compare it with the Markov method's."
+        )
+    if _share_of_flags(data) > 0.5:
+        _warn(
+            "The columns are mostly one-hot or other 0/1 flags. Many rows are then equally far "
+            "apart, so the graph of BSFS is arbitrary. Try the Markov method with "
+            "similarity='jaccard' or 'mutual_info'."
+        )
+
+
+def caution_on_count(data: PreparedData, n_picks: int, n_components: int) -> None:
+    if n_picks < min(n_components, data.survey.active.sum()):
+        _warn(
+            f"BSFS selects {n_picks} columns for an embedding of {n_components} dimensions, which "
+            "so few cannot span: some groups may merge. Select more, or expect fewer clusters."
+        )
+
+
+def _share_of_flags(data: PreparedData) -> float:
+    """Of Z's variance, so that the words that occur once in a corpus count for little."""
+    stats = data.survey.stats
+    moments, lengths = stats.moments, data.squared_lengths
+    # The variance reaches this bound only if every value is the lowest or the highest.
+    bound = moments.count * (moments.mean - moments.low) * (moments.high - moments.mean)
+    flags = (stats.low == 0) & (stats.high == 1) & np.isclose(moments.scatter, bound, 1e-4, 0)
+    return float(lengths[flags].sum() / (lengths.sum() or 1))
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, SelectionWarning, stacklevel=3)

@@ -8,13 +8,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from dfs.errors import InputError
-from dfs.kernels.block import as_dense, reciprocal, take_columns, take_rows
-from dfs.kernels.classes import is_labelled
-from dfs.kernels.draws import row_noise
-from dfs.moments.scaled import Scaled
+from dfs.kernels.block import as_dense, reciprocal, row_noise, take_columns, take_rows
+from dfs.kernels.moments import is_labelled
 from dfs.parameters import check_count, check_number
-from dfs.records import Array, Block
-from dfs.selection.choose import Request
+from dfs.preprocessing.data import PreparedData
+from dfs.selection.rules import SelectionRule
+from dfs.types import Array, Block
 
 if TYPE_CHECKING:
     from dfs.source.target import Target
@@ -28,7 +27,7 @@ class Feedback:
     model: Any
     weight: float
     most_rounds: int
-    request: Request
+    request: SelectionRule
     seed: int
 
     def __post_init__(self) -> None:
@@ -40,7 +39,7 @@ class Feedback:
         check_number("feedback_weight", self.weight, "[0, 1)")
         check_count("feedback_rounds", self.most_rounds)
 
-    def shares(self, picks: Array, data: Scaled, target: Target) -> Array:
+    def shares(self, picks: Array, data: PreparedData, target: Target) -> Array:
         """Each pick's share of the importance, and NaN for the other columns."""
         importances = _importances(self._fitted(picks, data, target), len(picks))
         shares = np.full(data.n_features, np.nan)
@@ -60,7 +59,7 @@ class Feedback:
         importances *= prior.sum() / importances.sum()
         return (1 - self.weight) * prior + self.weight * importances
 
-    def _fitted(self, picks: Array, data: Scaled, target: Target) -> Any:
+    def _fitted(self, picks: Array, data: PreparedData, target: Target) -> Any:
         """On a sample of the labelled rows, standardised so that coefficients compare."""
         from sklearn.base import clone  # workers import this module
 
@@ -69,7 +68,7 @@ class Feedback:
         blocks, share = data.survey.blocks, model_rows(len(picks)) / target.n_labelled
         parts = blocks.map(_sample, target.values, blocks.row_numbers(), picks, share, self.seed)
         values, labels = map(np.concatenate, zip(*parts.collect(), strict=True))
-        moments = data.survey.tally.moments
+        moments = data.survey.stats.moments
         spread = np.sqrt(moments.scatter[picks] / moments.count)
         model = clone(self.model)
         unseeded = [

@@ -8,25 +8,23 @@ import math
 import numpy as np
 
 from dfs.blocks.checkpoint import Bundle, resumable
+from dfs.blocks.exchange import LocalRows, Lookup
+from dfs.blocks.job import stage
 from dfs.blocks.panels import column_panels
-from dfs.blocks.progress import stage
-from dfs.blocks.routes import Lookup
-from dfs.blocks.settings import Resources, current_resources
-from dfs.blocks.sizing import blocks_at_once
-from dfs.blocks.sparse import LocalRows
-from dfs.graph.adjacency import Adjacency
+from dfs.blocks.resources import Resources, blocks_at_once, current_resources
+from dfs.graph.graph import Adjacency
 from dfs.kernels.block import weighted_sums
-from dfs.kernels.pairs import roughness
-from dfs.methods.outcome import Outcome
-from dfs.moments.scaled import Scaled
-from dfs.records import Array, Block
-from dfs.selection.choose import Merits
+from dfs.kernels.similarity import roughness
+from dfs.methods.base import MethodResult
+from dfs.preprocessing.data import PreparedData
+from dfs.selection.rules import FeatureScores
+from dfs.types import Array, Block
 
 WORST = 2.0
 LEAST_WEIGHT = 1e-6
 
 
-def laplacian(data: Scaled, graph: Adjacency) -> Outcome:
+def laplacian(data: PreparedData, graph: Adjacency) -> MethodResult:
     graph.check_has_edges()
 
     def score() -> Bundle:
@@ -35,11 +33,11 @@ def laplacian(data: Scaled, graph: Adjacency) -> Outcome:
     with stage("scores"):
         textbook = resumable("laplacian", lambda: [data.identity, graph.identity], score)["scores"]
     scores = 1 - textbook
-    merits = Merits(scores, weights=np.maximum(scores, LEAST_WEIGHT), noise=textbook)
-    return Outcome(merits, graph, attributes={"laplacian_scores_": textbook})
+    features = FeatureScores(scores, weights=np.maximum(scores, LEAST_WEIGHT), noise=textbook)
+    return MethodResult(features, graph, attributes={"laplacian_scores_": textbook})
 
 
-def laplacian_scores(data: Scaled, graph: Adjacency) -> Array:
+def laplacian_scores(data: PreparedData, graph: Adjacency) -> Array:
     """An edge joins rows of any two blocks, so all rows of a few columns are needed at once."""
     touched = Lookup(graph.weights.with_halo(graph.layout.rows))
     count = panel_count(
@@ -51,8 +49,8 @@ def laplacian_scores(data: Scaled, graph: Adjacency) -> Array:
     scores = np.full(data.n_features, WORST)
     waiting = column_panels(data.blocks, panels, data.cell_bytes)
     for columns in panels:
-        values = touched.fetch(graph.layout.beside(waiting.pop(0)).hold())
-        sums = graph.weights.blocks.map(_sums, values, graph.degrees).hold(at_once)
+        values = touched.fetch(graph.layout.beside(waiting.pop(0)).persist())
+        sums = graph.weights.blocks.map(_sums, values, graph.degrees).persist(at_once)
         del values
         rough, total, squares = np.sum(sums.collect(), axis=0)
         spread = squares - total**2 / (volume or 1)

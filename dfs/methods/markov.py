@@ -13,20 +13,20 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from dfs.blocks.checkpoint import Bundle, resumable
-from dfs.blocks.progress import report_round, stage
+from dfs.blocks.job import report_round, stage
 from dfs.blocks.rows import RowBlocks
 from dfs.errors import InputError
-from dfs.graph.adjacency import Adjacency
+from dfs.graph.graph import Adjacency
 from dfs.graph.steering import Steering
 from dfs.kernels.block import reciprocal
+from dfs.methods.base import MethodResult, warn_unless_converged
 from dfs.methods.feedback import Feedback
-from dfs.methods.outcome import Outcome, warn_unless_converged
 from dfs.methods.priors import prior_from_labels
-from dfs.moments.scaled import Scaled
 from dfs.parameters import check_count, check_number
-from dfs.records import Array, Convergence
-from dfs.selection.choose import Merits, order_columns
+from dfs.preprocessing.data import PreparedData
+from dfs.selection.rules import FeatureScores, order_columns
 from dfs.solver.power import power_iteration
+from dfs.types import Array, Convergence
 
 if TYPE_CHECKING:
     from dfs.source.target import Target
@@ -45,23 +45,25 @@ class WalkOptions:
 
 
 def markov(
-    data: Scaled,
+    data: PreparedData,
     target: Target | None = None,
     *,
-    graph_of: Callable[[Scaled], Adjacency],
+    graph_of: Callable[[PreparedData], Adjacency],
     prior: Array | str,
     steering: Steering,
     feedback: Feedback | None,
     options: WalkOptions,
-) -> Outcome:
+) -> MethodResult:
     weights = _prior_weights(prior, data, target)  # first, since bad labels are found sooner
     graph = graph_of(data)
 
-    def walked(weights: Array) -> Outcome:
+    def walked(weights: Array) -> MethodResult:
         steps, restart = steering.steer(graph, weights)
         scores, convergence = walk(steps, restart, options)
         attributes = {"prior_": restart / restart.sum()}
-        return Outcome(Merits(scores, weights=scores), graph, convergence, attributes=attributes)
+        return MethodResult(
+            FeatureScores(scores, weights=scores), graph, convergence, attributes=attributes
+        )
 
     with stage("walk"):
         outcome = walked(weights)
@@ -69,7 +71,7 @@ def markov(
         return outcome
     shares: list[Array] = []
 
-    def again(picks: Array) -> Outcome:
+    def again(picks: Array) -> MethodResult:
         shares.append(feedback.shares(picks, data, target))
         return walked(feedback.blended(weights, shares))
 
@@ -77,7 +79,7 @@ def markov(
         return _fed_back(outcome, feedback, data, again)
 
 
-def _prior_weights(prior: Array | str, data: Scaled, target: Target | None) -> Array:
+def _prior_weights(prior: Array | str, data: PreparedData, target: Target | None) -> Array:
     if isinstance(prior, str):
         assert target is not None
         with stage("prior"):
@@ -90,12 +92,15 @@ def _prior_weights(prior: Array | str, data: Scaled, target: Target | None) -> A
 
 
 def _fed_back(
-    outcome: Outcome, feedback: Feedback, data: Scaled, again: Callable[[Array], Outcome]
-) -> Outcome:
+    outcome: MethodResult,
+    feedback: Feedback,
+    data: PreparedData,
+    again: Callable[[Array], MethodResult],
+) -> MethodResult:
     """Walk again until a selection recurs, since the model has nothing new to say of it."""
 
-    def selected(outcome: Outcome) -> list[int]:
-        columns = order_columns(data, outcome.merits, feedback.request)
+    def selected(outcome: MethodResult) -> list[int]:
+        columns = order_columns(data, outcome.features, feedback.request)
         return sorted(columns[: feedback.request.count].tolist())
 
     seen, recurs = [selected(outcome)], False
@@ -124,11 +129,11 @@ def walk(graph: Adjacency, prior: Array, options: WalkOptions) -> tuple[Array, C
 
 def _walk(graph: Adjacency, prior: Array, options: WalkOptions) -> Bundle:
     restart = graph.layout.arrange(RowBlocks.of(prior / prior.sum()))
-    outflow = graph.operator().apply(restart).hold()
+    outflow = graph.operator().apply(restart).persist()
     mass, convergence = power_iteration(
         graph.reversed().operator(left=restart, right=outflow.map(reciprocal)),
         restart,
-        outflow.map(np.equal, 0).hold(),
+        outflow.map(np.equal, 0).persist(),
         damping=options.damping,
         tol=options.tol,
         max_iter=options.max_iter,

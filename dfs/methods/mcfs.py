@@ -11,16 +11,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from dfs.blocks.checkpoint import Bundle, resumable
-from dfs.blocks.progress import report_round, stage
-from dfs.graph.adjacency import Adjacency
+from dfs.blocks.job import report_round, stage
+from dfs.graph.graph import Adjacency
 from dfs.kernels.block import reciprocal, scale_rows
-from dfs.methods.clusters import ClusterOptions, Spectrum
-from dfs.methods.outcome import Outcome, warn_unless_converged
-from dfs.moments.gram import gram_among
-from dfs.moments.scaled import Scaled
-from dfs.records import Array, Convergence
-from dfs.selection.choose import Merits
+from dfs.methods.base import MethodResult, warn_unless_converged
+from dfs.methods.spectral import ClusterOptions, Spectrum
+from dfs.preprocessing.data import PreparedData
+from dfs.preprocessing.gram import gram_among
+from dfs.selection.rules import FeatureScores
 from dfs.solver.lars import lasso_with
+from dfs.types import Array, Convergence
 
 WORKING_SET = 4096
 MOST_ROUNDS = 20
@@ -38,7 +38,7 @@ class McfsOptions(ClusterOptions):
         return min(self.n_nonzero, n_rows - 1, n_columns if n_columns <= WORKING_SET else share)
 
 
-def mcfs(data: Scaled, graph: Adjacency, options: McfsOptions, seed: int) -> Outcome:
+def mcfs(data: PreparedData, graph: Adjacency, options: McfsOptions, seed: int) -> MethodResult:
     spectrum = Spectrum.of(graph, options.cluster_count(data.n_rows), seed)
 
     def regress() -> Bundle:
@@ -54,10 +54,12 @@ def mcfs(data: Scaled, graph: Adjacency, options: McfsOptions, seed: int) -> Out
         found = resumable("mcfs", lambda: [data.identity, graph.identity, options, seed], regress)
     convergence, weights = Convergence.among(found), found["weights"]
     warn_unless_converged(convergence, "MCFS", "Select fewer columns, or exclude some.")
-    merits = Merits(np.abs(weights).max(axis=1), target=found["target"], tiebreak=found["nearness"])
+    features = FeatureScores(
+        np.abs(weights).max(axis=1), target=found["target"], tiebreak=found["nearness"]
+    )
     diagnostics = {"eigenvalues": spectrum.values.tolist()}
     attributes = {"weights_": weights, "eigenvalues_": spectrum.values}
-    return Outcome(merits, graph, convergence, diagnostics, attributes)
+    return MethodResult(features, graph, convergence, diagnostics, attributes)
 
 
 def _on_principal_axes(target: Array, eigenvalues: Array) -> Array:
@@ -67,7 +69,7 @@ def _on_principal_axes(target: Array, eigenvalues: Array) -> Array:
     return np.hstack([group @ np.linalg.eigh(group.T @ group)[1] for group in groups])
 
 
-def _lassos(data: Scaled, target: Array, count: int) -> Bundle:
+def _lassos(data: PreparedData, target: Array, count: int) -> Bundle:
     """Solve on the columns nearest to entering, until none outside them should have entered.
 
     The history is the number of such columns.
@@ -93,7 +95,7 @@ def _lassos(data: Scaled, target: Array, count: int) -> Bundle:
     return {"weights": weights, "nearness": nearness, **vars(ending)}
 
 
-def _paths(data: Scaled, working: Array, target: Array, count: int) -> tuple[Array, Array]:
+def _paths(data: PreparedData, working: Array, target: Array, count: int) -> tuple[Array, Array]:
     gram = gram_among(data, working)
     ends = [lasso_with(gram, column, count, data.tolerance) for column in target.T]
     weights, levels = zip(*ends, strict=True)

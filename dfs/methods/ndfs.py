@@ -12,22 +12,21 @@ from functools import partial
 
 import numpy as np
 
-from dfs.blocks.checkpoint import Bundle, resumable
-from dfs.blocks.progress import report_round, stage
+from dfs.blocks.checkpoint import Bundle, resumable, saved_to_scratch
+from dfs.blocks.job import report_round, stage
 from dfs.blocks.rows import RowBlocks
-from dfs.blocks.scratch import anchored
-from dfs.graph.adjacency import Adjacency
-from dfs.kernels.draws import sample_rows
-from dfs.methods.clusters import ClusterOptions, Spectrum
-from dfs.methods.outcome import Outcome, per_row_array, warn_unless_converged
-from dfs.moments.gram import gram_among
-from dfs.moments.scaled import Scaled
+from dfs.graph.graph import Adjacency
+from dfs.kernels.block import sample_rows
+from dfs.kernels.kmeans import first_centres, first_labels
+from dfs.methods.base import MethodResult, per_row_array, warn_unless_converged
+from dfs.methods.spectral import ClusterOptions, Spectrum
 from dfs.parameters import check_count, check_number
-from dfs.records import Array, Convergence
-from dfs.selection.choose import Merits
-from dfs.solver.balanced import first_centres, first_labels
+from dfs.preprocessing.data import PreparedData
+from dfs.preprocessing.gram import gram_among
+from dfs.selection.rules import FeatureScores
+from dfs.solver.eigen import inner
 from dfs.solver.irls import Design, SparseRegression, row_norms
-from dfs.solver.orthogonal import inner
+from dfs.types import Array, Convergence
 
 SAMPLED_ROWS = 10_000
 F_STEPS = 6
@@ -59,7 +58,7 @@ class Alternation:
     _overlaps: Array
 
     def __init__(
-        self, data: Scaled, graph: Adjacency, start: RowBlocks, options: NdfsOptions
+        self, data: PreparedData, graph: Adjacency, start: RowBlocks, options: NdfsOptions
     ) -> None:
         self._data, self._layout, self._options = data, graph.layout, options
         self._normalised = graph.normalised(8 * options.n_clusters)
@@ -84,7 +83,7 @@ class Alternation:
         for _ in range(F_STEPS):
             pulls = self._smoothed, predicted, self._overlaps
             self._move_to(self.indicators.map(_updated, *pulls, self._options))
-        self.indicators = anchored(self.indicators)
+        self.indicators = saved_to_scratch(self.indicators)
         self.target = self._data.cross(self._layout.restore(self.indicators))
 
     def improve_weights(self) -> None:
@@ -92,12 +91,12 @@ class Alternation:
         self.regression.improve(self.target, self._options.tol)
 
     def _move_to(self, indicators: RowBlocks) -> None:
-        self.indicators = indicators.hold()
-        self._smoothed = self._normalised.apply(self.indicators).hold()
+        self.indicators = indicators.persist()
+        self._smoothed = self._normalised.apply(self.indicators).persist()
         self._overlaps = self.indicators.reduce(inner, self.indicators)
 
 
-def ndfs(data: Scaled, graph: Adjacency, options: NdfsOptions, seed: int) -> Outcome:
+def ndfs(data: PreparedData, graph: Adjacency, options: NdfsOptions, seed: int) -> MethodResult:
     count = max(options.cluster_count(data.n_rows), 2)  # no column predicts a single cluster
     spectrum = Spectrum.of(graph, count - 1, seed)
 
@@ -125,15 +124,17 @@ def ndfs(data: Scaled, graph: Adjacency, options: NdfsOptions, seed: int) -> Out
         }
     convergence = Convergence.among(found)
     warn_unless_converged(convergence, "NDFS", "Raise max_iter.")
-    merits = Merits(row_norms(weights), target=found["target"], tiebreak=found["nearness"])
+    features = FeatureScores(row_norms(weights), target=found["target"], tiebreak=found["nearness"])
     diagnostics = {"eigenvalues": spectrum.values.tolist(), "cluster_sizes": sizes.tolist()}
-    return Outcome(merits, graph, convergence, diagnostics, attributes)
+    return MethodResult(features, graph, convergence, diagnostics, attributes)
 
 
 def _first_indicators(embedding: RowBlocks, count: int, seed: int) -> RowBlocks:
     """Of a spectral clustering. A cluster that stays empty gets none."""
     sample = sample_rows(embedding.n_rows, max(SAMPLED_ROWS, 20 * count), seed)
-    labels = embedding.map(first_labels, first_centres(embedding.take(sample), count, seed)).hold()
+    labels = embedding.map(
+        first_labels, first_centres(embedding.take(sample), count, seed)
+    ).persist()
     return labels.map(_lifted, labels.reduce(np.bincount, None, count))
 
 

@@ -11,12 +11,11 @@ from dfs.blocks.rows import RowBlocks
 from dfs.errors import InputError
 from dfs.graph.similarities import binned_blocks
 from dfs.kernels.block import reciprocal, take_rows, weighted_sums
-from dfs.kernels.classes import UNLABELLED
-from dfs.kernels.information import BINS, class_bin_counts, class_information
-from dfs.kernels.moments import Moments, block_moments
-from dfs.moments.classes import check_table_fits, class_moments
-from dfs.moments.scaled import Scaled
-from dfs.records import Array, Block
+from dfs.kernels.moments import UNLABELLED, Moments, block_moments
+from dfs.kernels.similarity import BINS, class_bin_counts, class_information
+from dfs.preprocessing.classes import check_table_fits, class_moments
+from dfs.preprocessing.data import PreparedData
+from dfs.types import Array, Block
 
 if TYPE_CHECKING:
     from dfs.source.target import Target
@@ -24,12 +23,12 @@ if TYPE_CHECKING:
 ROUNDING = 1e-12
 
 
-def f_statistic(data: Scaled, target: Target) -> Array:
+def f_statistic(data: PreparedData, target: Target) -> Array:
     """Up to a factor that all columns share."""
     return class_moments(data.survey.blocks, target.classes, data.n_features).separation
 
 
-def mutual_information(data: Scaled, target: Target) -> Array:
+def mutual_information(data: PreparedData, target: Target) -> Array:
     classes = target.classes
     check_table_fits(classes.count, 8 * BINS * data.n_features)
     counts = binned_blocks(data).reduce(class_bin_counts, classes.codes, classes.count)
@@ -37,7 +36,7 @@ def mutual_information(data: Scaled, target: Target) -> Array:
     return information * (information > ROUNDING)
 
 
-def absolute_correlation(data: Scaled, target: Target) -> Array:
+def absolute_correlation(data: PreparedData, target: Target) -> Array:
     quantity = _quantity(target)
     parts = [part for part in quantity.map(_moments_of_known).collect() if part is not None]
     y = sum(parts[1:], parts[0]) if parts else None
@@ -56,7 +55,7 @@ PRIORS = {
 }
 
 
-def prior_from_labels(name: str, data: Scaled, target: Target) -> Array:
+def prior_from_labels(name: str, data: PreparedData, target: Target) -> Array:
     def inputs() -> list[object]:
         labels = target.values if target.is_numeric else target.classes.codes
         return [data.identity, name, digest_of_blocks(labels)]

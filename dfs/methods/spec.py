@@ -13,18 +13,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dfs.blocks.progress import stage
+from dfs.blocks.job import stage
 from dfs.blocks.rows import RowBlocks
-from dfs.graph.adjacency import Adjacency
-from dfs.kernels.block import reciprocal, scale_rows, weighted_sums
-from dfs.kernels.scaling import Scaling, scaled_cross
-from dfs.methods.clusters import ClusterOptions, Spectrum
+from dfs.graph.graph import Adjacency
+from dfs.kernels.block import Scaling, reciprocal, scale_rows, scaled_cross, weighted_sums
+from dfs.methods.base import MethodResult
 from dfs.methods.laplacian import LEAST_WEIGHT, WORST, laplacian
-from dfs.methods.outcome import Outcome
-from dfs.moments.scaled import Scaled
+from dfs.methods.spectral import ClusterOptions, Spectrum
 from dfs.parameters import check_choice
-from dfs.records import Array, Block
-from dfs.selection.choose import Merits
+from dfs.preprocessing.data import PreparedData
+from dfs.selection.rules import FeatureScores
+from dfs.types import Array, Block
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,7 @@ class SpecOptions(ClusterOptions):
         check_choice("criterion", self.criterion, ("phi1", "phi2", "phi3"))
 
 
-def spec(data: Scaled, graph: Adjacency, options: SpecOptions, seed: int) -> Outcome:
+def spec(data: PreparedData, graph: Adjacency, options: SpecOptions, seed: int) -> MethodResult:
     diagnostics = {}
     if options.criterion == "phi3":
         spectrum = Spectrum.of(graph, options.cluster_count(data.n_rows) - 1, seed)
@@ -51,11 +50,11 @@ def spec(data: Scaled, graph: Adjacency, options: SpecOptions, seed: int) -> Out
                 rest = 1 - _squared_cosines(data, graph, trivial)[:, 0]
             phi = np.where(rest > data.tolerance, phi * rest, WORST)
         scores = 1 - phi
-    merits = Merits(scores, weights=np.maximum(scores, LEAST_WEIGHT))
-    return Outcome(merits, graph, diagnostics=diagnostics, attributes={"spec_scores_": phi})
+    features = FeatureScores(scores, weights=np.maximum(scores, LEAST_WEIGHT))
+    return MethodResult(features, graph, diagnostics=diagnostics, attributes={"spec_scores_": phi})
 
 
-def _squared_cosines(data: Scaled, graph: Adjacency, vectors: RowBlocks) -> Array:
+def _squared_cosines(data: PreparedData, graph: Adjacency, vectors: RowBlocks) -> Array:
     """α² between each column and each of some unit vectors, in one pass."""
     pulled = vectors.map(scale_rows, graph.degrees.map(np.sqrt))
     products, squares = data.survey.blocks.reduce(

@@ -13,28 +13,29 @@ import numpy as np
 from scipy import linalg, sparse
 
 from dfs.blocks.checkpoint import Bundle, resumable
-from dfs.blocks.progress import report_round, stage
+from dfs.blocks.job import report_round, stage
+from dfs.blocks.resources import Resources, current_resources
 from dfs.blocks.rows import RowBlocks, add_up
-from dfs.blocks.running import compute
-from dfs.blocks.settings import Resources, current_resources
-from dfs.blocks.tasks import Part, task
+from dfs.blocks.tasks import Part, compute, task
 from dfs.errors import TooLargeError
-from dfs.graph.adjacency import Adjacency
-from dfs.kernels.draws import sample_rows
-from dfs.kernels.neighborhoods import local_scatter
-from dfs.methods.clusters import ClusterOptions
+from dfs.graph.graph import Adjacency
+from dfs.kernels.block import cross, entry_rows, sample_rows, stack_rows
+from dfs.kernels.neighbors import pair_distances
+from dfs.methods.base import MethodResult, warn_unless_converged
 from dfs.methods.laplacian import LEAST_WEIGHT
-from dfs.methods.outcome import Outcome, warn_unless_converged
-from dfs.moments.scaled import Scaled
+from dfs.methods.spectral import ClusterOptions
 from dfs.parameters import check_count, check_number
-from dfs.records import Array, Block, Convergence
-from dfs.selection.choose import Merits
+from dfs.preprocessing.data import PreparedData
+from dfs.selection.rules import FeatureScores
 from dfs.solver.irls import row_norms
+from dfs.types import Array, Block, Convergence
 
 MOST_COLUMNS = 4096
 SHORTEST_ROW = 1e-8
 NUDGE = 1e-3
 FADING = 0.03
+
+GROUPS_AT_ONCE = 2048
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,9 @@ def check_narrow(n_features: int) -> None:
         )
 
 
-def udfs(data: Scaled, graph: Adjacency, options: UdfsOptions, k: int, seed: int) -> Outcome:
+def udfs(
+    data: PreparedData, graph: Adjacency, options: UdfsOptions, k: int, seed: int
+) -> MethodResult:
     graph.check_has_edges()
     active = np.flatnonzero(data.survey.active)
     count = min(options.cluster_count(data.n_rows), max(len(active) - 1, 1))
@@ -109,11 +112,13 @@ def udfs(data: Scaled, graph: Adjacency, options: UdfsOptions, k: int, seed: int
     convergence, scores = Convergence.among(found), found["scores"]
     warn_unless_converged(convergence, "UDFS", "Raise max_iter.")
     diagnostics, attributes = {"neighborhoods": len(centres)}, {"weights_": found["weights"]}
-    merits = Merits(scores, weights=np.maximum(scores, LEAST_WEIGHT), tiebreak=found["calm"])
-    return Outcome(merits, graph, convergence, diagnostics, attributes)
+    features = FeatureScores(
+        scores, weights=np.maximum(scores, LEAST_WEIGHT), tiebreak=found["calm"]
+    )
+    return MethodResult(features, graph, convergence, diagnostics, attributes)
 
 
-def _scatter(data: Scaled, graph: Adjacency, centres: Array, k: int, ridge: float) -> Array:
+def _scatter(data: PreparedData, graph: Adjacency, centres: Array, k: int, ridge: float) -> Array:
     """M, over the neighbourhoods of the rows `centres`."""
     fetched = len(centres) * (1 + graph.weights.nnz / graph.n_nodes)
     row_bytes, lazy = data.cell_bytes * data.n_features, data.survey.blocks.is_lazy
@@ -172,3 +177,52 @@ def _lasting_norms(scatter: Array, weights: Array, gamma: float) -> Array:
     norms = row_norms(weights)
     pull = row_norms(scatter @ weights - scatter.diagonal()[:, None] * weights)
     return np.where((2 * pull <= gamma) & (norms < FADING * norms.max()), 0, norms)
+
+
+def local_scatter(pieces: list[Block], centres: Array, links: Block, k: int, ridge: float) -> Array:
+    """Σ_i Z_iᵀ·(Z_i·Z_iᵀ + ridge·I)⁻¹·Z_i, where Z_i is a group of rows less their mean.
+
+    Group i is the row `centres[i]` of the stacked `pieces`, and the k nearest of those in row i of
+    `links`. The sum is Zᵀ·Ω·Z for a sparse Ω that distances alone give, so CSR rows stay sparse.
+    """
+    rows = stack_rows(pieces)
+    rows = rows.sorted_indices() if sparse.issparse(rows) else rows
+    coupling = sparse.csr_array((rows.shape[0], rows.shape[0]))
+    for start in range(0, len(centres), GROUPS_AT_ONCE):
+        some = slice(start, start + GROUPS_AT_ONCE)
+        coupling += _coupling(rows, *_neighborhoods(rows, centres[some], links[some], k), ridge)
+    rows = rows.astype(np.float64, copy=False)
+    return cross(rows, coupling @ rows)
+
+
+def _neighborhoods(rows: Block, centres: Array, links: Block, k: int) -> tuple[Array, Array]:
+    """The k + 1 members of each group, and which of them are real: the others pad a small group."""
+    group, others = entry_rows(links), links.indices
+    apart = others != centres[group]
+    group, others = group[apart], others[apart]
+    # In single precision, rows at equal distances tie whatever the order of the arithmetic.
+    distances = _distances(rows, centres[group], others).astype(np.float32)
+    others = others[np.lexsort((others, distances, group))]
+    place = 1 + np.arange(len(group)) - np.searchsorted(group, group)
+    members, near = np.repeat(centres[:, None], k + 1, axis=1), place <= k
+    members[group[near], place[near]] = others[near]
+    return members, np.arange(k + 1) <= np.bincount(group, minlength=len(centres))[:, None]
+
+
+def _coupling(rows: Block, members: Array, real: Array, ridge: float) -> Block:
+    """Ω = Σ_i H·(Z_i·Z_iᵀ + ridge·I)⁻¹·H at the members' places, where H centres a group."""
+    count, size = members.shape
+    left, right = np.triu_indices(size, 1)
+    distances = np.zeros((count, size, size))
+    between = _distances(rows, members[:, left].ravel(), members[:, right].ravel())
+    distances[:, left, right] = distances[:, right, left] = between.reshape(count, -1)
+    centring = real[:, :, None] * (np.eye(size) - (real / real.sum(axis=1)[:, None])[:, None])
+    products = -0.5 * centring @ distances @ centring
+    values = centring @ np.linalg.solve(products + ridge * np.eye(size), centring)
+    places = np.repeat(members, size, axis=1).ravel(), np.tile(members, size).ravel()
+    return sparse.csr_array((values.ravel(), places), shape=(rows.shape[0], rows.shape[0]))
+
+
+def _distances(rows: Block, left: Array, right: Array) -> Array:
+    pairs = left.astype(np.int64), right.astype(np.int64)
+    return pair_distances(rows, rows, *pairs, np.ones(rows.shape[1]))

@@ -1,7 +1,6 @@
 """The cost of the scores that look at one column at a time."""
 
-from dfs.plan.passes import NUMBERS_A_COLUMN, summing_pass
-from dfs.plan.shape import Cost, Shape
+from dfs.plan.costs import NUMBERS_A_COLUMN, Cost, Shape, summing_pass
 
 ASSUMED_CLASSES = 32
 """A plan reads no labels. A table of classes that does not fit is refused once they are read."""

@@ -5,20 +5,26 @@ from __future__ import annotations
 from dataclasses import replace
 
 from dfs.blocks.exchange import SQUARE
-from dfs.blocks.settings import gather_limit
-from dfs.graph.features import SAMPLED_COLUMNS, FeatureGraphOptions
-from dfs.graph.neighbors import COMPONENTS
-from dfs.graph.similarities import FROM_GRAM, tile_side
+from dfs.blocks.resources import gather_limit
+from dfs.graph.features import SAMPLED_COLUMNS, SPARE_CANDIDATES, FeatureGraphOptions
+from dfs.graph.search import COMPONENTS
+from dfs.graph.similarities import FROM_GRAM, STRIPE_VALUES, fits_each_worker, tile_side
 from dfs.graph.steering import Steering
-from dfs.graph.stripes import STRIPE_VALUES, fits_each_worker
-from dfs.graph.wide import SPARE_CANDIDATES
-from dfs.kernels.information import BINS
+from dfs.kernels.similarity import BINS
 from dfs.methods.feedback import model_rows
-from dfs.plan.graphs import COPIES_WHILE_MIRRORED, GraphSize, cell_search_cost, panels_cost
+from dfs.plan.costs import (
+    COPIES_WHILE_MIRRORED,
+    Cost,
+    GraphSize,
+    Shape,
+    cell_search_cost,
+    components_cost,
+    holds_gram,
+    panels_cost,
+    summing_pass,
+)
 from dfs.plan.methods import iterating_cost
-from dfs.plan.passes import components_cost, holds_gram, summing_pass
-from dfs.plan.shape import Cost, Shape
-from dfs.records import size_of
+from dfs.types import size_of
 
 ASSUMED_CLASSES = 10
 """A plan sees no labels. The true number is checked before the pass."""

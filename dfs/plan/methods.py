@@ -2,14 +2,21 @@
 
 from dataclasses import replace
 
-from dfs.blocks.settings import gather_limit
+from dfs.blocks.resources import gather_limit
 from dfs.graph.samples import SampleGraphOptions
-from dfs.methods.bsfs_options import BalancedOptions
-from dfs.methods.embedding import LIVE_ITERATES
+from dfs.methods.bsfs import BalancedOptions
 from dfs.methods.laplacian import panel_count
-from dfs.plan.graphs import GraphSize, panels_cost, sample_graph_size
-from dfs.plan.passes import gram_among_cost, holds_gram, summing_pass
-from dfs.plan.shape import Cost, Shape
+from dfs.methods.spectral import LIVE_ITERATES
+from dfs.plan.costs import (
+    Cost,
+    GraphSize,
+    Shape,
+    gram_among_cost,
+    holds_gram,
+    panels_cost,
+    sample_graph_size,
+    summing_pass,
+)
 from dfs.solver.irls import WORKING_SET
 
 TOUCHED_BLOCKS = 4

@@ -1,20 +1,43 @@
-"""The plan of a job, as its user sees it."""
+"""From the costs of a job's stages to each process's peak, and the refusal of what cannot fit."""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from html import escape
 from typing import TYPE_CHECKING
 
 from dask.utils import format_bytes
+from distributed.system import MEMORY_LIMIT
 
-from dfs.plan.memory import SPILLS, Costing, client_peak, is_local, obstacle, worker_peak
-from dfs.plan.shape import Cost, Shape
+from dfs.blocks.cluster import SharedPath
+from dfs.blocks.folder import absolute
+from dfs.blocks.job import job
+from dfs.blocks.resources import MIB, current_resources, work_dir
+from dfs.blocks.tasks import await_first_worker
+from dfs.errors import InputError, TooLargeError, redacted
+from dfs.plan.costs import Cost, Shape
+from dfs.preprocessing.steps import reads_files
+from dfs.source.matrix import Matrix
+from dfs.source.origin import Origin
 
 if TYPE_CHECKING:
     import pandas as pd
 
 SIZES = ["held", "worker_peak", "client_peak", "scratch"]
+
+WORKER_BASE = 300 * MIB
+"""An idle process with the libraries and the compiled kernels loaded."""
+CLIENT_BASE = 480 * MIB
+"""The same, with a local cluster's scheduler and what earlier stages freed but did not return."""
+
+# The shares of its limit at which a Dask worker, by default, spills, stops work and is ended.
+SPILLS, PAUSES, DIES = 0.7, 0.8, 0.95
+
+MOST_HELD = 2.0
+"""Times the workers' memory. Past it, every round of a solver would go through the disk."""
+
+Costing = Callable[[Shape], Sequence[Cost]]
 
 
 @dataclass(frozen=True, repr=False)
@@ -105,4 +128,110 @@ class Plan:
 
 
 def make_plan(method: str, shape: Shape, costing: Costing) -> Plan:
-    return Plan(method, shape, tuple(costing(shape)), obstacle(shape, costing))
+    return Plan(method, shape, tuple(costing(shape)), refusal_of(shape, costing))
+
+
+def is_local(shape: Shape) -> bool:
+    return shape.in_process or not shape.resources.is_cluster
+
+
+def worker_peak(shape: Shape, cost: Cost) -> int:
+    if is_local(shape):
+        return 0
+    resources, running = shape.resources, _running(shape, cost)
+    settled = min(WORKER_BASE + cost.held / resources.workers, PAUSES * resources.memory)
+    return int(max(min(settled + running, DIES * resources.memory), WORKER_BASE + running))
+
+
+def client_peak(shape: Shape, cost: Cost) -> int:
+    return int(CLIENT_BASE + cost.client + is_local(shape) * (_running(shape, cost) + cost.held))
+
+
+def refusal_of(shape: Shape, costing: Costing) -> str | None:
+    """Why the job cannot fit, and the settings under which it would."""
+    problem = _problem(shape, costing)
+    if problem is None:
+        return None
+    remedies = list(filter(None, (find(shape, costing) for find in (_memory, _workers, _rows))))
+    return f"{problem} It would fit {', or '.join(remedies or ['with fewer columns'])}."
+
+
+def _running(shape: Shape, cost: Cost) -> float:
+    busy = min(shape.resources.threads, shape.n_blocks)
+    return cost.task * (1 if shape.in_process else busy)
+
+
+def _problem(shape: Shape, costing: Costing) -> str | None:
+    resources = shape.resources
+    for cost in costing(shape):
+        demands: list[tuple[float, float, str]] = [
+            (client_peak(shape, cost), MEMORY_LIMIT, "in this process")
+        ]
+        if not is_local(shape):
+            least = max(WORKER_BASE / PAUSES, (WORKER_BASE + _running(shape, cost)) / DIES)
+            demands += [
+                (least, resources.memory, "on each worker"),
+                (
+                    cost.held / MOST_HELD,
+                    resources.workers * resources.memory,
+                    "on all workers together",
+                ),
+            ]
+        for needed, there, where in demands:
+            if needed > there:
+                sizes = format_bytes(int(needed)), format_bytes(int(there))
+                return f"The {cost.stage} stage needs {sizes[0]} {where}, and there is {sizes[1]}."
+    return None
+
+
+def _memory(shape: Shape, costing: Costing) -> str | None:
+    if is_local(shape):
+        return None
+    for megabytes in (500, 750, 1000, 1500, *(1000 * 2**power for power in range(1, 10))):
+        if not _problem(shape.with_resources(memory=megabytes * 10**6), costing):
+            return f"with a memory limit of {megabytes / 1000:g}GB a worker (--memory-limit)"
+    return None
+
+
+def _workers(shape: Shape, costing: Costing) -> str | None:
+    """Without a cluster, the workers in question have 16 GB each."""
+    size = {"is_cluster": True, "memory": 16 * 10**9, "threads": 2} if is_local(shape) else {}
+    for count in (2**power for power in range(1, 13)):
+        if not _problem(shape.with_resources(workers=count, **size), costing):
+            more = "of 16GB" if size else "(set dfs.expected-workers if they are still to join)"
+            return f"on {count} workers {more}"
+    return None
+
+
+def _rows(shape: Shape, costing: Costing) -> str | None:
+    for rows in (digit * 10**power for power in range(10, 2, -1) for digit in (5, 2, 1)):
+        if rows < shape.n and not _problem(shape.with_rows(rows), costing):
+            return f"with max_samples={rows} (--max-samples)"
+    return None
+
+
+def check_job(matrix: Matrix, costing: Costing) -> None:
+    """Refuse a job that cannot fit, and tell the running job which files its workers need."""
+    if (origin := matrix.origin) is not None:
+        _check_apart(origin)
+        if reads_files(matrix):
+            places = [
+                SharedPath(f"input {redacted(url)}", url, origin.storage_options)
+                for url in origin.urls
+            ]
+            with job() as running:
+                running.needs(places)
+    if matrix.blocks.is_lazy:
+        await_first_worker()
+    if refusal := refusal_of(Shape.of(matrix, current_resources()), costing):
+        raise TooLargeError(refusal)
+    if work_dir():
+        with job() as running:
+            running.lease()
+
+
+def _check_apart(origin: Origin) -> None:
+    """Checkpoints inside the input would change it, and so never match it again."""
+    folder = work_dir()
+    if folder and any(f"{absolute(folder)}/".startswith(f"{url}/") for url in origin.urls):
+        raise InputError(f"The work directory {folder} is inside the input. Move it out.")

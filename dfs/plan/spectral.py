@@ -4,14 +4,20 @@ import math
 from dataclasses import replace
 
 from dfs.methods import mcfs
-from dfs.methods.embedding import with_spares
 from dfs.methods.ndfs import NdfsOptions
 from dfs.methods.spec import SpecOptions
+from dfs.methods.spectral import with_spares
 from dfs.methods.udfs import Batching, UdfsOptions
-from dfs.plan.graphs import GraphSize
+from dfs.plan.costs import (
+    COPIES_OF_A_BLOCK,
+    Cost,
+    GraphSize,
+    Shape,
+    gram_among_cost,
+    holds_gram,
+    summing_pass,
+)
 from dfs.plan.methods import iterating_cost, laplacian_costs
-from dfs.plan.passes import COPIES_OF_A_BLOCK, gram_among_cost, holds_gram, summing_pass
-from dfs.plan.shape import Cost, Shape
 from dfs.solver.irls import WORKING_SET
 
 

@@ -19,10 +19,9 @@ from dfs.plot.canvas import (
     legend,
     whole_ticks,
 )
-from dfs.records import Array
-from dfs.result.findings import joins_columns, mean_redundancy
-from dfs.result.picks import picks_of
 from dfs.result.result import result_of
+from dfs.result.views import joins_columns, mean_redundancy, picks_of
+from dfs.types import Array
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

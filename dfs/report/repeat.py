@@ -8,8 +8,8 @@ from inspect import signature
 from typing import Any
 
 import dfs
-from dfs.estimators.columns import resolve_columns
 from dfs.result.result import Result
+from dfs.selection.eligibility import resolve_columns
 
 COLUMN_LISTS = ("keep", "exclude")
 LONGEST_LIST = 200

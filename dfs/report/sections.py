@@ -9,9 +9,8 @@ from typing import Any
 from dfs.parameters import listed
 from dfs.report import repeat
 from dfs.report.pictures import Picture
-from dfs.result.findings import findings, joins_columns, mean_redundancy
-from dfs.result.picks import Pick, picks_of
 from dfs.result.result import Result
+from dfs.result.views import Pick, findings, joins_columns, mean_redundancy, picks_of
 
 MOST_ROWS = 5000
 HEADINGS = {

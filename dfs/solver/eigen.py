@@ -16,8 +16,7 @@ import numpy as np
 from scipy import linalg
 
 from dfs.kernels.block import times
-from dfs.records import Array, Convergence, Observer, Operator, T, ignore
-from dfs.solver.orthogonal import inner, polar
+from dfs.types import Array, Convergence, Observer, Operator, T, ignore
 
 HIGHEST_DEGREE = 32
 MOST_PRODUCTS = 4000
@@ -51,11 +50,11 @@ def leading_eigenpairs(
     spare columns speed up the wanted ones. `eps` is the precision of the block, and `anchor` is
     given the block between rounds, to keep it safe.
     """
-    vectors, products, widened = start.hold(), 0, False
+    vectors, products, widened = start.persist(), 0, False
     history: list[float] = []
     while True:
         vectors = polar(vectors, trivial, any_basis=True)
-        values, vectors, images = _rayleigh_ritz(vectors, matrix.apply(vectors).hold())
+        values, vectors, images = _rayleigh_ritz(vectors, matrix.apply(vectors).persist())
         history.append(math.sqrt(vectors.reduce(_residuals, images, values)[:wanted].max()))
         products += 1
         observe(f"residual {history[-1]:.1e}")
@@ -67,11 +66,11 @@ def leading_eigenpairs(
         widened = not widened and len(history) > 1 and history[-1] > history[-2] / 2
         cut = max(min(values[-1], values[wanted - 1] - WIDE_MARGIN * widened, 1 - 1e-9), -0.99)
         degree = _degree(cut, values[wanted - 1], history[-1] / tol, eps)
-        images = images.map(_recur, vectors, vectors, cut, 1, 0).hold()
+        images = images.map(_recur, vectors, vectors, cut, 1, 0).persist()
         for _ in range(degree - 1):
             vectors, images = (
                 images,
-                matrix.apply(images).map(_recur, images, vectors, cut, 2, 1).hold(),
+                matrix.apply(images).map(_recur, images, vectors, cut, 2, 1).persist(),
             )
         vectors, products = images, products + degree - 1
         del images
@@ -81,7 +80,7 @@ def leading_eigenpairs(
 def _rayleigh_ritz(vectors: T, images: T) -> tuple[Array, T, T]:
     projected, overlap = vectors.reduce(_projections, images)
     values, rotation = linalg.eigh(-projected, overlap)
-    return -values, vectors.map(times, rotation).hold(), images.map(times, rotation)
+    return -values, vectors.map(times, rotation).persist(), images.map(times, rotation)
 
 
 def _degree(cut: float, last_wanted: float, excess: float, eps: float) -> int:
@@ -111,3 +110,38 @@ def _projections(vectors: Array, images: Array) -> tuple[Array, Array]:
 
 def _residuals(vectors: Array, images: Array, values: Array) -> Array:
     return np.square(images - vectors * values).sum(axis=0)
+
+
+def inner(left: Array, right: Array) -> Array:
+    """leftᵀ · right in float64, whatever the blocks' precision."""
+    return left.T.astype(np.float64, copy=False) @ right.astype(np.float64, copy=False)
+
+
+def inverse_root(gram: Array) -> Array:
+    values, vectors = np.linalg.eigh(gram)
+    floor = max(values[-1] * np.finfo(float).eps, np.finfo(float).tiny)
+    return (vectors / np.sqrt(np.maximum(values, floor))) @ vectors.T
+
+
+def polar(matrix: T, against: T, *, any_basis: bool = False) -> T:
+    """M · (MᵀM)^-½, once M's part along the vector `against` is gone: the nearest orthonormal one.
+
+    Where `any_basis` of the span will do, columns are equalised first, which is more accurate.
+    """
+    gram, overlap, length = matrix.reduce(_products, against)
+    along = overlap / length if length else overlap
+    gram = gram - np.outer(along, overlap)
+    scale = np.ones(len(gram))
+    if any_basis:
+        scale /= np.sqrt(np.maximum(np.diag(gram), np.finfo(float).tiny))
+    rotation = scale[:, None] * inverse_root(gram * scale * scale[:, None])
+    return matrix.map(_deflated, against, along, rotation).persist()
+
+
+def _products(matrix: Array, against: Array) -> tuple[Array, Array, float]:
+    wide = matrix.astype(np.float64, copy=False)
+    return inner(wide, wide), inner(against, wide), float(inner(against, against))
+
+
+def _deflated(matrix: Array, against: Array, along: Array, rotation: Array) -> Array:
+    return times(matrix - np.outer(against, along), rotation).astype(matrix.dtype, copy=False)

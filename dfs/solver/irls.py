@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
-from dfs.records import Array
+from dfs.types import Array
 
 WORKING_SET = 4096
 HOPEFUL = 0.5

@@ -9,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 from scipy import linalg
 
-from dfs.records import Array
+from dfs.types import Array
 
 STEPS_A_COLUMN = 20
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dfs.records import Array, Convergence, Observer, Operator, T, ignore
+from dfs.types import Array, Convergence, Observer, Operator, T, ignore
 
 
 def power_iteration(
@@ -25,7 +25,7 @@ def power_iteration(
     _, stranded = mass.reduce(_change_and_stranded, mass, dead_ends)
     for _ in range(max_iter):
         restarting = 1 - damping + damping * stranded
-        moved = step.apply(mass).map(_mix, mass, restart, damping, restarting, stay).hold()
+        moved = step.apply(mass).map(_mix, mass, restart, damping, restarting, stay).persist()
         change, stranded = moved.reduce(_change_and_stranded, mass, dead_ends)
         mass = moved
         history.append(change)

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from dask.utils import format_bytes
 
-from dfs.blocks.settings import block_bytes
+from dfs.blocks.resources import block_bytes
 from dfs.errors import InputError, TooLargeError
-from dfs.records import Array
+from dfs.types import Array
 
 MOST_ROWS = 2**31 - 1
 MOST_FEATURES = 10_000_000

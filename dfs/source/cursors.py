@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar, copy_context
 from typing import Any, TypeVar
 
-from dfs.blocks import progress
+from dfs.blocks import job as progress
 from dfs.blocks.rows import RowBlocks
 from dfs.blocks.tasks import evaluate
 

@@ -4,12 +4,12 @@ import dask.array as da
 import numpy as np
 from scipy import sparse
 
+from dfs.blocks.resources import aligned_bounds
 from dfs.blocks.rows import RowBlocks
-from dfs.blocks.sizing import aligned_bounds
 from dfs.blocks.tasks import call, chunks_of
 from dfs.errors import InputError
 from dfs.kernels.block import stack_columns, working_dtype
-from dfs.records import Block
+from dfs.types import Block
 
 # The values in a sparse row cannot be counted without reading it.
 ASSUMED_SPARSE_ROW_BYTES = 2048

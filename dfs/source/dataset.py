@@ -14,11 +14,11 @@ from scipy import sparse
 from dfs.blocks.rows import RowBlocks
 from dfs.errors import InputError
 from dfs.parameters import listed
-from dfs.records import Array
 from dfs.source.checks import check_matrix, default_names, distinct_names
 from dfs.source.labels import NO_LABELS, Labels
 from dfs.source.origin import Origin
 from dfs.source.view import as_html
+from dfs.types import Array
 
 
 @dataclass(frozen=True, eq=False, repr=False)

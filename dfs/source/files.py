@@ -16,12 +16,10 @@ import fsspec
 from fsspec.compression import compr
 from fsspec.implementations.local import LocalFileSystem
 
-from dfs.blocks.buckets import check_bucket
-from dfs.blocks.folder import Location, absolute
-from dfs.blocks.settings import MIB
-from dfs.errors import InputError
+from dfs.blocks.folder import Location, absolute, check_bucket
+from dfs.blocks.resources import MIB
+from dfs.errors import InputError, redacted
 from dfs.parameters import listed
-from dfs.redaction import redacted
 from dfs.source.extras import require
 
 READ_AHEAD = 4 * MIB

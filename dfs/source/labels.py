@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from dfs.blocks.resources import even_bounds
 from dfs.blocks.rows import RowBlocks
-from dfs.blocks.sizing import even_bounds
 from dfs.blocks.tasks import Recipe, lazy
-from dfs.records import Array
 from dfs.source.files import explained
+from dfs.types import Array
 
 LABELS_A_BLOCK = 2**18
 TEXT = np.dtype(object)

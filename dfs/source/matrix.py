@@ -13,12 +13,10 @@ from dask.utils import format_bytes
 from scipy import sparse
 from sklearn.utils import check_array
 
+from dfs.blocks.resources import MIB
 from dfs.blocks.rows import RowBlocks
-from dfs.blocks.settings import MIB
 from dfs.errors import TooLargeError
-from dfs.kernels.block import as_float, working_dtype
-from dfs.kernels.draws import sample_rows
-from dfs.records import Array, Block
+from dfs.kernels.block import as_float, sample_rows, working_dtype
 from dfs.source.arrays.in_memory import blocks_of
 from dfs.source.checks import check_matrix, default_names
 from dfs.source.dask_array import plain_block
@@ -34,6 +32,7 @@ from dfs.source.opening import is_location, open_dataset, warn_of_reading
 from dfs.source.options import Reading
 from dfs.source.origin import Origin
 from dfs.source.tables.frames import frame_roles
+from dfs.types import Array, Block
 
 LARGEST_UNDIVIDED = 2048 * MIB
 

@@ -15,9 +15,9 @@ import zarr
 from dfs.blocks.rows import RowBlocks
 from dfs.blocks.tasks import chunks_of, lazy
 from dfs.errors import InputError
-from dfs.kernels.classes import UNLABELLED, is_labelled
-from dfs.records import Array
+from dfs.kernels.moments import UNLABELLED, is_labelled
 from dfs.source.dask_array import with_known_chunks
+from dfs.types import Array
 
 MOST_CLASSES = 10_000
 
@@ -44,7 +44,7 @@ class Target:
     @cached_property
     def values(self) -> RowBlocks:
         """The labels, read once and held."""
-        return self.blocks.hold()
+        return self.blocks.persist()
 
     @cached_property
     def n_labelled(self) -> int:

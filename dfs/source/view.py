@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from dask.utils import format_bytes
 from scipy import sparse
 
+from dfs.errors import redacted
 from dfs.parameters import listed
-from dfs.redaction import redacted
 
 if TYPE_CHECKING:
     from dfs.source.dataset import Dataset

@@ -8,14 +8,12 @@ import numpy as np
 import zarr
 from zarr.codecs import BloscCodec, Crc32cCodec
 
+from dfs.blocks.resources import MIB, rows_per_block
 from dfs.blocks.rows import RowBlocks
-from dfs.blocks.running import hold
-from dfs.blocks.settings import MIB
-from dfs.blocks.sizing import rows_per_block
-from dfs.blocks.tasks import Part, call
-from dfs.records import Array
+from dfs.blocks.tasks import Part, call, persist
 from dfs.source.cursors import one_by_one
 from dfs.source.stores.chunks import count_chunks
+from dfs.types import Array
 
 CHUNK_BYTES = 4 * MIB
 ASSUMED_TEXT_BYTES = 64
@@ -52,7 +50,7 @@ def fill(targets: Sequence[Target], blocks: RowBlocks, in_turn: bool) -> None:
                 _write(array, int(bounds[index]), share)
         return
     shared = blocks.as_tasks()
-    hold(
+    persist(
         [
             writer
             for item, (array, bounds) in enumerate(targets)

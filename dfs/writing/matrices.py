@@ -8,10 +8,10 @@ from scipy import sparse
 
 from dfs.blocks.rows import RowBlocks
 from dfs.errors import InputError
-from dfs.records import Array, Block
 from dfs.source.cursors import one_by_one
 from dfs.source.stores.elements import ENCODING
 from dfs.source.stores.mark import MATRIX
+from dfs.types import Array, Block
 from dfs.writing.filling import fill, new_array
 
 

@@ -9,15 +9,15 @@ import zarr
 from scipy import sparse
 from zarr.errors import UnstableSpecificationWarning
 
-from dfs.blocks.progress import stage
+from dfs.blocks.job import stage
 from dfs.errors import InputError
 from dfs.kernels.block import take_columns
-from dfs.records import Array
 from dfs.source.dataset import Dataset
 from dfs.source.files import File, explained
 from dfs.source.stores.elements import ENCODING
 from dfs.source.stores.mark import LABELS, NAMES, Mark
 from dfs.source.stores.zarr_store import store_at
+from dfs.types import Array
 from dfs.writing.destination import check_writable, drafting, publish
 from dfs.writing.filling import array_options, fill, new_array
 from dfs.writing.inputs import check_apart

@@ -8,7 +8,7 @@ import dask.array as da
 import pytest
 
 import dfs
-from dfs.blocks import progress
+from dfs.blocks import job as progress
 from tests import planted
 
 X = da.from_array(planted.factors(), chunks=(15, -1))

@@ -29,7 +29,7 @@ def at_each_step(action):
         action(desc, 0)
         return Bar(stage=desc, steps=0, total=0, n=0)
 
-    with mock.patch("dfs.blocks.progress.tqdm", enter), dask.config.set({"dfs.progress": True}):
+    with mock.patch("dfs.blocks.job.tqdm", enter), dask.config.set({"dfs.progress": True}):
         yield
 
 

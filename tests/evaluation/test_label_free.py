@@ -49,7 +49,7 @@ def test_random_is_the_mean_of_its_draws():
 @pytest.mark.parametrize("wide", [False, True])
 def test_blocks_and_sparse_rows_match_the_oracles(stored, wide, monkeypatch):
     if wide:
-        monkeypatch.setattr("dfs.moments.survey.WIDEST_HELD_GRAM", 4)
+        monkeypatch.setattr("dfs.preprocessing.data.WIDEST_HELD_GRAM", 4)
     lazy = da.from_array(X, chunks=(17, -1)).map_blocks(stored, meta=stored(np.empty((0, 0))))
     with dask.config.set({"dfs.block-size": 200}):
         curves = compare(lazy, {"mine": MINE}, m=[2, 5], n_random=1)

@@ -53,6 +53,6 @@ def test_a_product_from_the_left_follows_a_shuffled_graph(placement):
 
 
 def test_an_operator_is_made_dense_only_if_that_fits(monkeypatch):
-    monkeypatch.setattr("dfs.graph.capacity.free_memory", lambda: 100)
+    monkeypatch.setattr("dfs.blocks.resources.free_memory", lambda: 100)
     with pytest.raises(dfs.TooLargeError, match="to_scipy"):
         np.asarray(dfs.Graph.from_scipy(planted.path(3)).laplacian())

@@ -29,8 +29,8 @@ def graph(values, name, **rule):
 @pytest.fixture
 def tiled(monkeypatch):
     """As on wide data: G is not held, and there are several tiles, each of several blocks."""
-    monkeypatch.setattr("dfs.graph.stripes.fits_each_worker", lambda *_: False)
-    monkeypatch.setattr("dfs.moments.survey.WIDEST_HELD_GRAM", 0)
+    monkeypatch.setattr("dfs.graph.similarities.fits_each_worker", lambda *_: False)
+    monkeypatch.setattr("dfs.preprocessing.data.WIDEST_HELD_GRAM", 0)
     monkeypatch.setattr(measures, "SIDES", dict.fromkeys(measures.MEASURES, 5))
     with dask.config.set({"dfs.block-size": 1200, "dfs.gather-limit": 0}):
         yield
@@ -56,9 +56,9 @@ def test_a_quantile_leaves_out_a_constant_column(tiled, name):
 
 @pytest.mark.parametrize("name", ["pearson", "cosine", "euclidean", "jaccard"])
 def test_sparse_stripes(placement, monkeypatch, name):
-    monkeypatch.setattr("dfs.moments.survey.WIDEST_HELD_GRAM", 0)
-    monkeypatch.setattr("dfs.graph.stripes.TILE_COLUMNS", 5)
-    monkeypatch.setattr("dfs.graph.stripes.STRIPE_VALUES", 20)
+    monkeypatch.setattr("dfs.preprocessing.data.WIDEST_HELD_GRAM", 0)
+    monkeypatch.setattr("dfs.graph.similarities.TILE_COLUMNS", 5)
+    monkeypatch.setattr("dfs.graph.similarities.STRIPE_VALUES", 20)
     values, wanted = sparse.csr_array(np.insert(X, 0, 0, axis=1)), np.pad(expected(name), (1, 0))
     found = dfs.feature_graph(values, 2, similarity=name)
     assert_allclose(found.to_scipy().toarray(), oracle.strongest(wanted, 2), atol=1e-10)

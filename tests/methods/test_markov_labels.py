@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.tree import ExtraTreeClassifier
 
 import dfs
-from dfs.kernels.draws import sample_rows
+from dfs.kernels.block import sample_rows
 from tests import planted
 from tests.oracles import graphs, spectra
 from tests.oracles.similarities import bins

@@ -21,7 +21,7 @@ def test_scores_are_the_largest_lasso_coefficients(placement, stored):
 
 def test_a_working_set_finds_the_same_lassos(monkeypatch, stored):
     monkeypatch.setattr("dfs.methods.mcfs.WORKING_SET", 24)
-    monkeypatch.setattr("dfs.moments.survey.WIDEST_HELD_GRAM", 24)
+    monkeypatch.setattr("dfs.preprocessing.data.WIDEST_HELD_GRAM", 24)
     X = planted.factors(40, 200)
     fitted = dfs.MCFSSelector(6, n_clusters=2, n_neighbors=5, scale="zscore").fit(stored(X))
     assert fitted.n_iter_ > 1

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import dfs
-from dfs.kernels.draws import sample_rows
+from dfs.kernels.block import sample_rows
 from tests import planted
 from tests.oracles import columns, spectral_selectors
 

@@ -9,7 +9,7 @@ import pytest
 from scipy import sparse
 
 import dfs
-from dfs.blocks.settings import assuming, resources_like
+from dfs.blocks.resources import assuming, resources_like
 
 
 def unreadable(shape, rows, meta=None):

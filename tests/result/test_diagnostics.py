@@ -11,9 +11,9 @@ from scipy import linalg, sparse
 from scipy.sparse.csgraph import connected_components
 
 import dfs
-from dfs.estimators import recording
-from dfs.moments import likeness, survey
-from dfs.result.findings import findings
+from dfs.estimators import diagnostics as recording
+from dfs.preprocessing import data as survey
+from dfs.result.views import findings
 from dfs.source.origin import Origin
 from tests import planted
 
@@ -124,7 +124,7 @@ def test_the_input_is_recorded_without_credentials():
 
 
 def test_a_long_selection_has_only_its_first_picks_compared(either_way, monkeypatch):
-    monkeypatch.setattr(likeness, "MOST_PRODUCTS", 600)
+    monkeypatch.setattr("dfs.plan.diagnostics.MOST_PRODUCTS", 600)
     result = dfs.MarkovSelector(50).fit(planted.factors(80, 60)).result_
     assert len(result.diagnostics["stands_for"]["counts"]) == 10
     assert np.shape(result.diagnostics["redundancy"]["among_picks"]) == (40, 40)

@@ -4,7 +4,7 @@ import pytest
 from scipy import linalg
 
 import dfs
-from dfs.selection.ranking import rank_order
+from dfs.selection.rules import rank_order
 from tests import planted
 from tests.oracles import columns, selection
 

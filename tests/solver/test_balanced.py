@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import adjusted_rand_score
 
-from dfs.solver import balanced
+from dfs.kernels import kmeans as balanced
 from tests import planted
 from tests.oracles import bsfs
 

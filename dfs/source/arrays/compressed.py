@@ -7,15 +7,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from dfs.blocks.resources import FEWEST_BLOCKS, LARGEST_CHUNK_IN_BLOCKS, block_bytes, even_bounds
 from dfs.blocks.rows import RowBlocks
-from dfs.blocks.settings import block_bytes
-from dfs.blocks.sizing import FEWEST_BLOCKS, LARGEST_CHUNK_IN_BLOCKS, even_bounds
 from dfs.blocks.tasks import Recipe
 from dfs.errors import InputError
-from dfs.records import Array, Block
 from dfs.source.checks import check_matrix, check_size
 from dfs.source.dataset import Dataset, dataset_of
 from dfs.source.files import explained
+from dfs.types import Array, Block
 
 ENTRY_BYTES = 12
 POINTER_BYTES = 8

@@ -8,16 +8,22 @@ from typing import Any
 import numpy as np
 from dask.utils import format_bytes
 
+from dfs.blocks.resources import (
+    LARGEST_CHUNK_IN_BLOCKS,
+    MIB,
+    aligned_bounds,
+    block_bounds,
+    block_bytes,
+    rows_per_block,
+)
 from dfs.blocks.rows import RowBlocks
-from dfs.blocks.settings import MIB, block_bytes
-from dfs.blocks.sizing import LARGEST_CHUNK_IN_BLOCKS, aligned_bounds, block_bounds, rows_per_block
 from dfs.blocks.tasks import Recipe
 from dfs.errors import TooLargeError
 from dfs.kernels.block import working_dtype
-from dfs.records import Array
 from dfs.source.checks import check_matrix, check_size
 from dfs.source.dataset import Dataset, dataset_of
 from dfs.source.files import explained
+from dfs.types import Array
 
 LARGEST_CHUNK = 2048 * MIB
 SMALLEST_GOOD_CHUNK = MIB // 8

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from dfs.blocks.settings import MIB, block_bytes
-from dfs.records import Array
+from dfs.blocks.resources import MIB, block_bytes
 from dfs.source.cursors import cursor
 from dfs.source.files import File
+from dfs.types import Array
 
 BYTES_AT_ONCE = 4 * MIB
 

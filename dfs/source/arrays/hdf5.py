@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from dfs.records import Array
 from dfs.source.extras import require
 from dfs.source.files import File
+from dfs.types import Array
 
 
 @contextmanager

@@ -8,15 +8,14 @@ import dask.array as da
 import numpy as np
 from scipy import sparse
 
+from dfs.blocks.resources import block_bounds, block_bytes, gather_limit
 from dfs.blocks.rows import RowBlocks
-from dfs.blocks.settings import block_bytes, gather_limit
-from dfs.blocks.sizing import block_bounds
 from dfs.blocks.tasks import lazy
-from dfs.records import Block, size_of
 from dfs.source.arrays.choice import sample_axis
 from dfs.source.checks import check_matrix
 from dfs.source.dask_array import dask_blocks, is_sparse, plain_block, with_known_chunks
 from dfs.source.dataset import Dataset, dataset_of
+from dfs.types import Block, size_of
 
 MOST_ROWS_WITHOUT_DASK = 4096
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib import format as npy
 from scipy import sparse
 
-from dfs.blocks.settings import block_bytes
+from dfs.blocks.resources import block_bytes
 from dfs.errors import InputError
 from dfs.source.arrays.choice import sample_axis
 from dfs.source.arrays.compressed import Compressed, compressed_dataset

@@ -5,7 +5,7 @@ from typing import Any
 
 from dask.utils import format_bytes
 
-from dfs.blocks.settings import free_memory
+from dfs.blocks.resources import free_memory
 from dfs.errors import TooLargeError
 from dfs.source.arrays.choice import choose_key
 

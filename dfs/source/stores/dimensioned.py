@@ -5,7 +5,7 @@ from itertools import product
 from typing import Any
 from uuid import uuid4
 
-from dfs.blocks.sizing import rows_per_block
+from dfs.blocks.resources import rows_per_block
 from dfs.source.arrays.choice import choose_key, sample_axis
 from dfs.source.arrays.dense import dense_dataset
 from dfs.source.arrays.in_memory import array_dataset

@@ -9,8 +9,7 @@ from fsspec.implementations.zip import ZipFileSystem
 from zarr.errors import NodeNotFoundError
 from zarr.storage import FsspecStore, LocalStore, WrapperStore, ZipStore
 
-from dfs.errors import InputError
-from dfs.redaction import redacted
+from dfs.errors import InputError, redacted
 from dfs.source.arrays.choice import choose_key
 from dfs.source.dataset import Dataset, named
 from dfs.source.files import File

@@ -9,11 +9,10 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
+from dfs.blocks.resources import aligned_bounds
 from dfs.blocks.rows import RowBlocks
-from dfs.blocks.sizing import aligned_bounds
 from dfs.blocks.tasks import Node
 from dfs.kernels.block import working_dtype
-from dfs.records import Array
 from dfs.source.arrays.in_memory import blocks_of
 from dfs.source.checks import check_matrix, default_names
 from dfs.source.dataset import Dataset
@@ -21,6 +20,7 @@ from dfs.source.kinds import is_dask_frame
 from dfs.source.labels import Columns, Labels, label_dtype, label_values
 from dfs.source.options import OF_TABLES, Reading
 from dfs.source.tables.roles import Roles, assign_roles
+from dfs.types import Array
 
 NUMBER_OBJECTS = ("integer", "floating", "mixed-integer-float", "decimal", "boolean")
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from dfs.blocks.resources import aligned_bounds
 from dfs.blocks.rows import RowBlocks
-from dfs.blocks.sizing import aligned_bounds
 from dfs.blocks.tasks import Recipe
 from dfs.errors import InputError
 from dfs.source.files import File

@@ -8,7 +8,7 @@ from collections import Counter
 from dataclasses import dataclass
 from itertools import dropwhile, islice, pairwise
 
-from dfs.blocks.settings import MIB
+from dfs.blocks.resources import MIB
 from dfs.errors import InputError
 from dfs.source.files import File
 from dfs.source.options import Reading

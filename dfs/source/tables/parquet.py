@@ -10,13 +10,11 @@ from urllib.parse import unquote
 
 import numpy as np
 
+from dfs.blocks.resources import block_bytes, even_bounds
 from dfs.blocks.rows import RowBlocks
-from dfs.blocks.settings import block_bytes
-from dfs.blocks.sizing import even_bounds
 from dfs.blocks.tasks import Recipe
 from dfs.errors import InputError
 from dfs.kernels.block import working_dtype
-from dfs.records import Array
 from dfs.source.checks import check_matrix
 from dfs.source.dataset import Dataset
 from dfs.source.extras import require
@@ -26,6 +24,7 @@ from dfs.source.options import OF_TABLES, Reading
 from dfs.source.tables.batches import batches, group_bounds, open_parquet_file
 from dfs.source.tables.joining import check_same_columns, joined
 from dfs.source.tables.roles import ROW_INDEX, assign_roles, check_width
+from dfs.types import Array
 
 BATCHES_A_BLOCK = 4
 LABELS_A_BATCH = 2**16

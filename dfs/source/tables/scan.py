@@ -12,13 +12,13 @@ import numpy as np
 import pandas as pd
 
 from dfs.errors import InputError
-from dfs.records import Array
 from dfs.source.files import File, explained
 from dfs.source.options import Reading
 from dfs.source.tables.cells import ANY_NUMBER, MISSING, PLAIN_NUMBER
 from dfs.source.tables.layout import Layout, find_layout
 from dfs.source.tables.records import fitted, lines_of, open_text, records
 from dfs.source.tables.totals import Totals
+from dfs.types import Array
 
 CELL_BYTES = 8
 TRUTHS = {"true": "1", "false": "0"}

@@ -10,13 +10,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dfs.blocks.progress import stage
+from dfs.blocks.job import stage
+from dfs.blocks.resources import block_bytes
 from dfs.blocks.rows import RowBlocks
-from dfs.blocks.running import compute
-from dfs.blocks.settings import block_bytes
-from dfs.blocks.tasks import Recipe
+from dfs.blocks.tasks import Recipe, compute
 from dfs.errors import InputError
-from dfs.records import Array
 from dfs.source.checks import default_names
 from dfs.source.cursors import cursor
 from dfs.source.dataset import Dataset
@@ -38,6 +36,7 @@ from dfs.source.tables.scan import (
     parse,
     scan_file,
 )
+from dfs.types import Array
 
 # Parsing holds the text several times over.
 PIECES_A_BLOCK = 4

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from dfs.errors import InputError
-from dfs.records import Array
 from dfs.source.files import File
+from dfs.types import Array
 
 # With less evidence than this, a sample may equal the sums by chance.
 FEWEST_TERMS, FEWEST_COLUMNS = 3, 2

@@ -1,0 +1,202 @@
+"""The settings, the memory that a job may use, and the block sizes that follow from it."""
+
+import math
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import dask
+import numpy as np
+import psutil
+from dask.system import CPU_COUNT
+from dask.utils import format_bytes, parse_bytes
+from distributed.system import MEMORY_LIMIT
+
+from dfs.blocks.cluster import current_client, workers_of
+from dfs.errors import InputError, TooLargeError
+from dfs.parameters import check_count
+from dfs.types import Array
+
+MIB = 2**20
+ASSUMED_WORKER_MEMORY = 1536 * MIB
+BLOCKS_IN_MEMORY = 44
+"""A task has several copies of its block, and most of a worker's memory is for what it holds."""
+
+FEWEST_BLOCKS = 4
+LARGEST_CHUNK_IN_BLOCKS = 4
+
+BYTES_AN_EDGE = 36  # two indices and a weight while it is collected, and then its place in CSR
+
+
+@dataclass(frozen=True)
+class Resources:
+    """What the workers have. Without a cluster, this process is the one worker."""
+
+    workers: int
+    threads: int
+    """Of each worker."""
+    memory: int
+    """Of each worker, in bytes."""
+    is_cluster: bool = True
+
+    @property
+    def slots(self) -> int:
+        return self.workers * self.threads
+
+    @property
+    def room(self) -> int:
+        """The bytes that one stage may hold across all workers without making them spill."""
+        return int(0.3 * self.workers * self._usable)
+
+    @property
+    def block_bytes(self) -> int:
+        usual = min(max(self._usable // self.threads // BLOCKS_IN_MEMORY, 4 * MIB), 128 * MIB)
+        return max(1, as_bytes("dfs.block-size", dask.config.get("dfs.block-size", usual)))
+
+    @property
+    def _usable(self) -> int:
+        """The user's own process has other uses for its memory."""
+        return self.memory if self.is_cluster else min(self.memory // 2, self.threads * 1024 * MIB)
+
+
+_assumed: ContextVar[Resources | None] = ContextVar("assumed", default=None)
+
+
+@contextmanager
+def assuming(resources: Resources) -> Iterator[None]:
+    """Size the work inside for a cluster that need not exist."""
+    token = _assumed.set(resources)
+    try:
+        yield
+    finally:
+        _assumed.reset(token)
+
+
+def current_resources() -> Resources:
+    if (assumed := _assumed.get()) is not None:
+        return assumed
+    client = current_client()
+    if client is None:
+        threads = dask.config.get("num_workers", None) or CPU_COUNT
+        return Resources(1, threads, MEMORY_LIMIT, is_cluster=False)
+    workers = list(workers_of(client).values())
+    # A job queue may not yet have started all the workers that were asked of it.
+    expected = dask.config.get("dfs.expected-workers", 1)
+    check_count("dfs.expected-workers", expected)
+    return Resources(
+        max(expected, len(workers), len(getattr(client.cluster, "plan", ()))),
+        max((worker["nthreads"] for worker in workers), default=1),
+        min(
+            (worker["memory_limit"] for worker in workers if worker["memory_limit"]),
+            default=ASSUMED_WORKER_MEMORY,
+        ),
+    )
+
+
+def resources_like(workers: int | None, threads: int | None, memory: int | str | None) -> Resources:
+    """The current resources, or a cluster that differs from them in these ways."""
+    now = current_resources()
+    if workers is None and threads is None and memory is None:
+        return now
+    if not now.is_cluster:
+        now = Resources(CPU_COUNT, 1, MEMORY_LIMIT // (workers or CPU_COUNT))
+    wanted = {
+        "workers": now.workers if workers is None else workers,
+        "threads_per_worker": now.threads if threads is None else threads,
+        "memory_limit": now.memory if memory is None else as_bytes("memory_limit", memory),
+    }
+    for name, value in wanted.items():
+        check_count(name, value)
+    return Resources(wanted["workers"], wanted["threads_per_worker"], wanted["memory_limit"])
+
+
+def gather_limit() -> int:
+    """A graph with its iterates is gathered into one process while it is smaller than this."""
+    return as_bytes("dfs.gather-limit", dask.config.get("dfs.gather-limit", 256 * MIB))
+
+
+def block_bytes() -> int:
+    """The size of the row blocks in which X is read."""
+    return current_resources().block_bytes
+
+
+def work_dir() -> str | None:
+    location = dask.config.get("dfs.work-dir", None)
+    if location is not None and not isinstance(location, str | os.PathLike):
+        raise InputError(f"dfs.work-dir must be a path or a URL; got {location!r}.")
+    return os.fspath(location) if location else None
+
+
+def free_memory() -> int:
+    """The bytes that this process can still take, under a container's limit too."""
+    return min(psutil.virtual_memory().available, MEMORY_LIMIT - psutil.Process().memory_info().rss)
+
+
+def as_bytes(name: str, size: Any) -> int:
+    try:
+        return parse_bytes(size)
+    except (ValueError, AttributeError) as error:
+        raise InputError(f"{name} must be a size such as '256MiB'; got {size!r}.") from error
+
+
+def even_bounds(n_rows: int, most_rows: int) -> Array:
+    """Bounds of equal blocks, each of at most `most_rows`."""
+    count = math.ceil(n_rows / max(1, most_rows))
+    return np.arange(count + 1) * n_rows // count
+
+
+def rows_per_block(n_rows: int, row_bytes: float) -> int:
+    """As many rows as fit in a block, but few enough that several workers get some."""
+    return max(1, min(int(block_bytes() / max(row_bytes, 1)), math.ceil(n_rows / FEWEST_BLOCKS)))
+
+
+def block_bounds(n_rows: int, row_bytes: float) -> Array:
+    return even_bounds(n_rows, rows_per_block(n_rows, row_bytes))
+
+
+def merged_bounds(bounds: Array, most_rows: float) -> Array:
+    """Bounds that join runs of whole blocks."""
+    run = max(1, int(most_rows / np.diff(bounds).max()))
+    return np.unique([*bounds[::run], bounds[-1]])
+
+
+def blocks_at_once(block_costs: Array) -> int:
+    """How many blocks to compute together, when each needs so many bytes from other blocks."""
+    resources = current_resources()
+    return max(resources.slots, int(resources.room / 4 / max(block_costs.max(), 1)))
+
+
+def aligned_bounds(chunk_bounds: Array, row_bytes: float, whole_chunks: bool = False) -> Array:
+    """Bounds that merge small chunks, and cut only those too large to work on whole."""
+    target = rows_per_block(int(chunk_bounds[-1]), row_bytes)
+    largest = max(1, int(LARGEST_CHUNK_IN_BLOCKS * block_bytes() / max(row_bytes, 1)))
+    bounds = [0]
+    for start, stop in pairwise(np.unique(chunk_bounds).tolist()):
+        # End the block here if that is nearer to the target than ending it after this chunk.
+        if start > bounds[-1] and (start + stop) / 2 - bounds[-1] > target:
+            bounds.append(start)
+        if stop - start > largest and not whole_chunks:
+            bounds.extend((start + even_bounds(stop - start, largest)[1:]).tolist())
+    return np.unique([*bounds, chunk_bounds[-1]])
+
+
+def check_edges_fit(edges: float, cause: str, remedy: str) -> None:
+    room = current_resources().room
+    if edges * BYTES_AN_EDGE > room:
+        raise TooLargeError(
+            f"Judging by a sample, {cause} gives about {edges:,.0f} edges, which take "
+            f"{format_bytes(int(edges * BYTES_AN_EDGE))}. The workers have room for "
+            f"{format_bytes(room)}. {remedy}"
+        )
+
+
+def check_dense_fits(side: int, kind: str, remedy: str) -> None:
+    if (size := 8 * side**2) > free_memory() / 2:
+        raise TooLargeError(
+            f"A dense {side} × {side} {kind} takes {format_bytes(size)}, and this process has "
+            f"{format_bytes(free_memory())} free. {remedy}"
+        )

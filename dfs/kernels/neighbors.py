@@ -1,0 +1,380 @@
+"""Neighbour search between two blocks of points: BLAS tiles, and a compiled top-k.
+
+A tile gives ‖a‖² + ‖b‖² − 2a·b quickly, but only to within rounding. So it serves as a filter: a
+pair is noted when the least that its distance can be is within the most that the k-th best can be.
+The few pairs left at the end are measured from their differences in float64. The answer is
+therefore exact, ties included, and does not depend on the tiling.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from dfs.kernels.block import (
+    as_dense,
+    kernel,
+    squared_norms,
+    stack_rows,
+    standardise,
+    summing_kernel,
+    take_rows,
+)
+from dfs.types import Array, ArrayRecord, Block
+
+NO_NEIGHBOR = -1
+
+TILE = 1008  # not a power of two, so that a tile's columns do not collide in the cache
+TIE = 1e-12
+RUN = 32
+
+Entries = tuple[Array, Array, Array]
+"""A CSR block as a compiled kernel takes it."""
+
+
+def index_dtype(n: int) -> type[np.signedinteger[Any]]:
+    return np.int32 if n < 2**31 else np.int64
+
+
+@dataclass(frozen=True)
+class Nearest(ArrayRecord):
+    """For each row, the k least costs and whose they are, in order. Unfilled places cost ∞.
+
+    Costs within `tolerance` of each other, relatively, tie, and ties go to the lower index.
+    """
+
+    costs: Array
+    indices: Array
+    tolerance: float
+
+    @classmethod
+    def empty(cls, n_rows: int, k: int, tolerance: float) -> Nearest:
+        return cls(np.full((n_rows, k), np.inf), np.full((n_rows, k), NO_NEIGHBOR), tolerance)
+
+    @classmethod
+    def stack(cls, parts: Sequence[Nearest]) -> Nearest:
+        costs = np.concatenate([part.costs for part in parts])
+        return cls(costs, np.concatenate([part.indices for part in parts]), parts[0].tolerance)
+
+    def __getitem__(self, rows: slice | Array) -> Nearest:
+        return Nearest(self.costs[rows], self.indices[rows], self.tolerance)
+
+    def __add__(self, other: Nearest) -> Nearest:
+        merged = self.widened()
+        merged.absorb(np.arange(len(self.costs)), other)
+        return merged
+
+    def astype(self, cost_type: Any, index_type: Any) -> Nearest:
+        return Nearest(
+            self.costs.astype(cost_type), self.indices.astype(index_type), self.tolerance
+        )
+
+    def widened(self) -> Nearest:
+        """A copy that can take offers."""
+        return self.astype(np.float64, np.int64)
+
+    def offer(self, rows: Array, indices: Array, costs: Array) -> None:
+        """Enter candidates, in place. No pair may be offered twice."""
+        _offer(self.costs, self.indices, rows, indices, costs, self.tolerance)
+
+    def absorb(self, rows: Array, other: Nearest) -> None:
+        """Enter what another search found for `rows`, in place."""
+        wide = other.widened()
+        self.offer(np.repeat(rows, wide.costs.shape[1]), wide.indices.ravel(), wide.costs.ravel())
+
+    def to_csr(self, n_columns: int) -> Block:
+        found = self.indices != NO_NEIGHBOR
+        indptr = np.concatenate([[0], np.cumsum(found.sum(axis=1))])
+        dtype = index_dtype(max(n_columns, found.size))
+        entries = self.costs[found], self.indices[found].astype(dtype), indptr.astype(dtype)
+        return sparse.csr_array(entries, shape=(len(found), n_columns))
+
+
+@dataclass(frozen=True)
+class Within(ArrayRecord):
+    """Any number of edges for each of `n_rows` rows."""
+
+    n_rows: int
+    rows: Array
+    indices: Array
+    costs: Array
+
+    def __add__(self, other: Within) -> Within:
+        return Within(
+            self.n_rows,
+            np.concatenate([self.rows, other.rows]),
+            np.concatenate([self.indices, other.indices]),
+            np.concatenate([self.costs, other.costs]),
+        )
+
+    def to_csr(self, n_columns: int) -> Block:
+        dtype = index_dtype(n_columns)
+        places = self.rows.astype(dtype), self.indices.astype(dtype)
+        return sparse.csr_array((self.costs, places), shape=(self.n_rows, n_columns))
+
+
+@kernel
+def _insert(costs: Array, indices: Array, cost: float, index: int, tolerance: float) -> None:
+    margin = tolerance * abs(cost)
+    place = len(costs)
+    while place > 0 and (
+        cost + margin < costs[place - 1]
+        or (cost - margin <= costs[place - 1] and index < indices[place - 1])
+    ):
+        place -= 1
+        if place + 1 < len(costs):
+            costs[place + 1], indices[place + 1] = costs[place], indices[place]
+    if place < len(costs):
+        costs[place], indices[place] = cost, index
+
+
+@kernel
+def _offer(
+    costs: Array, indices: Array, rows: Array, others: Array, offered: Array, tolerance: float
+) -> None:
+    for pair in range(len(rows)):
+        if others[pair] != NO_NEIGHBOR:
+            _insert(costs[rows[pair]], indices[rows[pair]], offered[pair], others[pair], tolerance)
+
+
+@dataclass(frozen=True)
+class Points(ArrayRecord):
+    """Rows with their numbers. One that is not `present` neither has nor is a neighbour."""
+
+    ids: Array
+    rows: Block
+    present: Array
+
+    @classmethod
+    def stack(cls, parts: Sequence[Points]) -> Points:
+        return cls(
+            np.concatenate([part.ids for part in parts]),
+            stack_rows([part.rows for part in parts]),
+            np.concatenate([part.present for part in parts]),
+        )
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __getitem__(self, which: slice | Array) -> Points:
+        return Points(self.ids[which], self.rows[which], self.present[which])
+
+
+@dataclass(frozen=True)
+class SearchSpec:
+    """Each point's `k` nearest or, where `k` is 0, all within `radius`.
+
+    Distances are Euclidean, after multiplying each column by its `factor`.
+    """
+
+    factor: Array
+    k: int = 0
+    radius: float = np.inf
+
+
+class Prepared:
+    """Points that are centred and scaled for the matrix product."""
+
+    def __init__(self, points: Points, centre: Array, factor: Array) -> None:
+        self.points = points
+        self.rows = standardise(points.rows, centre, factor)
+        self.slack = (16 + 2 * np.sqrt(len(factor))) * float(np.finfo(self.rows.dtype).eps)
+        norms = np.where(points.present, squared_norms(self.rows), np.nan)
+        self.least_norms = (norms * (1 - self.slack)).astype(self.rows.dtype)
+
+
+class TopK:
+    """Collects, tile by tile, the neighbours that `queries` have among `targets`."""
+
+    def __init__(self, queries: Prepared, targets: Prepared, wanted: SearchSpec) -> None:
+        self._queries, self._targets, self._wanted = queries, targets, wanted
+        n = len(queries.points)
+        self._limits = np.full(n, wanted.radius**2)
+        self._most = np.full((n, wanted.k), np.inf)
+        capacity = min(2 * TILE * TILE, n * len(targets.points))
+        self._rows, self._others = np.empty((2, capacity), np.int64)
+        self._least = np.empty(capacity)
+        self._noted = 0
+        self._found: Any = (
+            Nearest.empty(n, wanted.k, TIE) if wanted.k else Within(n, *np.empty((3, 0), np.int64))
+        )
+
+    def update(self, products: Array, rows: Array, first: int) -> None:
+        """Take in the products of the queries `rows` with the targets from `first` on."""
+        if self._noted + products.size > len(self._rows):
+            self._measure()
+        self._noted = _note_candidates(
+            products,
+            rows,
+            first,
+            (self._queries.points.ids, self._targets.points.ids),
+            (self._queries.least_norms, self._targets.least_norms),
+            self._queries.slack,
+            self._limits,
+            self._most,
+            (self._rows, self._others, self._least),
+            self._noted,
+        )
+
+    def search(self, rows: Array, start: int, stop: int) -> None:
+        """Compare the queries `rows` with a range of the targets."""
+        for first in range(start, stop, TILE):
+            targets = self._targets.rows[first : min(first + TILE, stop)]
+            for at in range(0, len(rows), TILE):
+                some = rows[at : at + TILE]
+                self.update(as_dense(take_rows(self._queries.rows, some) @ targets.T), some, first)
+
+    def result(self) -> Any:
+        """A `Nearest` or a `Within`, whose costs are squared distances."""
+        self._measure()
+        return self._found
+
+    def _measure(self) -> None:
+        rows, others = self._rows[: self._noted], self._others[: self._noted]
+        alive = self._least[: self._noted] <= self._limits[rows]
+        rows, others, self._noted = rows[alive], others[alive], 0
+        queries, targets, wanted = self._queries.points, self._targets.points, self._wanted
+        costs = pair_distances(queries.rows, targets.rows, rows, others, wanted.factor)
+        if wanted.k:
+            self._found.offer(rows, targets.ids[others], costs)
+        else:
+            near = costs <= wanted.radius**2 * (1 + TIE)
+            self._found += Within(len(queries), rows[near], targets.ids[others[near]], costs[near])
+
+
+def prepare(wanted: SearchSpec, *sets: Points) -> list[Prepared]:
+    """Centre all sets on one point near the first, since the sieve's rounding grows with norms."""
+    rows = sets[0].rows
+    centre = np.zeros(rows.shape[1])
+    if not sparse.issparse(rows):
+        centre = rows[:: 1 + len(rows) // 256].mean(axis=0, dtype=np.float64)
+    return [Prepared(points, centre, wanted.factor) for points in sets]
+
+
+def search_among(targets: Points, queries: Points, wanted: SearchSpec) -> Any:
+    """The neighbours of `queries` among `targets`."""
+    among, asking = prepare(wanted, targets, queries)
+    top_k = TopK(asking, among, wanted)
+    top_k.search(np.arange(len(queries)), 0, len(targets))
+    return top_k.result()
+
+
+def count_within(targets: Points, queries: Points, wanted: SearchSpec) -> int:
+    return len(search_among(targets, queries, wanted).rows)
+
+
+def search_pair(wanted: SearchSpec, *blocks: Points) -> tuple[Any, ...]:
+    """The neighbours of two blocks in each other, or of one in itself, from one set of products."""
+    prepared = prepare(wanted, *blocks)
+    left, right = prepared[0], prepared[-1]
+    top_ks = [TopK(*sides, wanted) for sides in [(left, right), (right, left)][: len(blocks)]]
+    for i in range(0, len(left.points), TILE):
+        for j in range(i if left is right else 0, len(right.points), TILE):
+            products = as_dense(left.rows[i : i + TILE] @ right.rows[j : j + TILE].T)
+            top_ks[0].update(products, i + np.arange(products.shape[0]), j)
+            if left is not right or i != j:
+                top_ks[-1].update(products.T, j + np.arange(products.shape[1]), i)
+    return tuple(top_k.result() for top_k in top_ks)
+
+
+@kernel
+def _note_candidates(
+    products: Array,
+    rows: Array,
+    first: int,
+    ids: tuple[Array, Array],
+    least_norms: tuple[Array, Array],
+    slack: float,
+    limits: Array,
+    most: Array,
+    notes: tuple[Array, Array, Array],
+    noted: int,
+) -> int:
+    width, k = products.shape[1], most.shape[1]
+    norms = least_norms[1][first : first + width]
+    least = np.empty(width, products.dtype)
+    for i in range(len(rows)):
+        row = rows[i]
+        own, limit = least_norms[0][row], limits[row]
+        for j in range(width):
+            least[j] = (own + norms[j]) - (products[i, j] + products[i, j])
+        for start in range(0, width, RUN):
+            # Nearly all runs have no candidate, and this test of one is vectorised.
+            run = least[start : start + RUN]
+            any_near = False
+            for j in range(len(run)):
+                any_near |= run[j] <= limit
+            if not any_near:
+                continue
+            for j in range(start, start + len(run)):
+                if not least[j] <= limit or ids[0][row] == ids[1][first + j]:
+                    continue
+                notes[0][noted], notes[1][noted], notes[2][noted] = row, first + j, least[j]
+                noted += 1
+                bound = least[j] + 2 * slack * (own + norms[j])
+                if k > 0 and bound < limit:
+                    place = k - 1
+                    while place > 0 and most[row, place - 1] > bound:
+                        most[row, place] = most[row, place - 1]
+                        place -= 1
+                    most[row, place] = bound
+                    limit = most[row, k - 1]
+        limits[row] = limit
+    return noted
+
+
+def pair_distances(left: Block, right: Block, rows: Array, others: Array, factor: Array) -> Array:
+    """‖(left[rows] − right[others]) · factor‖² for each pair. CSR indices must be sorted."""
+    if sparse.issparse(left):
+        return _sparse_distances(entries(left), entries(right), rows, others, factor)
+    return _dense_distances(left, right, rows, others, factor)
+
+
+def column_distances(block: Block, columns: Array, others: Array) -> Array:
+    """The squared distance from each of `columns` to the columns in its row of `others`."""
+    turned = block.T.tocsr() if sparse.issparse(block) else np.ascontiguousarray(block.T)
+    rows, ones = np.repeat(columns.astype(others.dtype), others.shape[1]), np.ones(block.shape[0])
+    return pair_distances(turned, turned, rows, others.ravel(), ones).reshape(others.shape)
+
+
+def entries(block: Block) -> Entries:
+    return block.indptr, block.indices, block.data
+
+
+@summing_kernel
+def _dense_distances(left: Array, right: Array, rows: Array, others: Array, factor: Array) -> Array:
+    distances = np.empty(len(rows))
+    for pair in range(len(rows)):
+        a, b, total = left[rows[pair]], right[others[pair]], 0.0
+        for j in range(len(a)):
+            total += ((np.float64(a[j]) - np.float64(b[j])) * factor[j]) ** 2
+        distances[pair] = total
+    return distances
+
+
+@kernel
+def _sparse_distances(
+    left: Entries, right: Entries, rows: Array, others: Array, factor: Array
+) -> Array:
+    distances = np.empty(len(rows))
+    for pair in range(len(rows)):
+        a, a_end = left[0][rows[pair]], left[0][rows[pair] + 1]
+        b, b_end = right[0][others[pair]], right[0][others[pair] + 1]
+        total = 0.0
+        while a < a_end or b < b_end:
+            in_a = left[1][a] if a < a_end else len(factor)
+            in_b = right[1][b] if b < b_end else len(factor)
+            difference = 0.0
+            if in_a <= in_b:
+                difference += left[2][a]
+                a += 1
+            if in_b <= in_a:
+                difference -= right[2][b]
+                b += 1
+            total += (difference * factor[min(in_a, in_b)]) ** 2
+        distances[pair] = total
+    return distances

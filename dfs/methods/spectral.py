@@ -1,0 +1,101 @@
+"""The spectral embedding: the lowest eigenvectors of L = I − S, after the trivial D^½·1."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dfs.blocks.checkpoint import Bundle, resumable, saved_to_scratch
+from dfs.blocks.job import report_round, stage
+from dfs.blocks.rows import RowBlocks
+from dfs.errors import InputError
+from dfs.graph.graph import Adjacency
+from dfs.kernels.block import row_noise, take_columns
+from dfs.methods.base import warn_unless_converged
+from dfs.parameters import check_count
+from dfs.solver.eigen import Eigenpairs, leading_eigenpairs
+from dfs.types import Array, Convergence
+
+LIVE_ITERATES = 4
+
+USUAL_CLUSTERS = 10
+
+
+def most_components(graph: Adjacency) -> int:
+    """Isolated nodes take no part, and one eigenvector is trivial."""
+    graph.check_has_edges()
+    return graph.n_nodes - graph.n_isolated - 1
+
+
+def with_spares(count: int) -> int:
+    return count + max(8, count // 2)
+
+
+def placed_for(graph: Adjacency, width: int, dtype: Any) -> Adjacency:
+    return graph.placed(LIVE_ITERATES * graph.n_nodes * width * np.dtype(dtype).itemsize)
+
+
+def embed(
+    graph: Adjacency, wanted: int, width: int, tol: float, dtype: Any, seed: int
+) -> Eigenpairs[RowBlocks]:
+    """`width` Ritz pairs of S, in the graph's order, of which the first `wanted` meet `tol`."""
+    eps = float(np.finfo(dtype).eps)
+
+    def solve() -> Bundle:
+        pairs = leading_eigenpairs(
+            graph.normalised(width * np.dtype(dtype).itemsize),
+            graph.layout.rows.map(_start, graph.degrees, width, seed, dtype),
+            graph.degrees.map(np.sqrt).persist(),
+            wanted=wanted,
+            tol=max(tol, 100 * eps),
+            eps=eps,
+            observe=report_round,
+            anchor=saved_to_scratch,
+        )
+        found = {"values": pairs.values, "vectors": pairs.vectors, "products": pairs.products}
+        return found | vars(pairs.convergence)
+
+    settings = [graph.weights.blocks.is_lazy, wanted, width, tol, eps, seed]
+    found = resumable("embedding", lambda: [graph.identity, settings], solve)
+    convergence = Convergence.among(found)
+    warn_unless_converged(convergence, "The eigensolver", "Try more neighbours.")
+    return Eigenpairs(found["values"], found["vectors"], convergence, found["products"])
+
+
+def _start(rows: Array, degrees: Array, width: int, seed: int, dtype: Any) -> Array:
+    return row_noise(rows, width, seed, dtype) * (degrees > 0)[:, None]
+
+
+@dataclass(frozen=True)
+class ClusterOptions:
+    n_clusters: int
+
+    def cluster_count(self, n_rows: int) -> int:
+        """The default gives way to small data."""
+        check_count("n_clusters", self.n_clusters)
+        if self.n_clusters > n_rows and self.n_clusters != USUAL_CLUSTERS:
+            raise InputError(f"n_clusters={self.n_clusters} is more than n_samples={n_rows}.")
+        return min(self.n_clusters, n_rows)
+
+
+@dataclass(frozen=True, eq=False)
+class Spectrum:
+    """The lowest eigenpairs of L after the trivial one, in the order and blocks of `graph`."""
+
+    graph: Adjacency
+    values: Array
+    vectors: RowBlocks
+
+    @classmethod
+    def of(cls, graph: Adjacency, count: int, seed: int) -> Spectrum:
+        """`count` pairs: but at least one, and no more than the graph has."""
+        with stage("embedding"):
+            most, dtype = most_components(graph), graph.weights.dtype
+            count = min(max(count, 1), most)
+            width = min(with_spares(count), most)
+            placed = placed_for(graph, width, dtype)
+            pairs = embed(placed, count, width, 1e-3 if dtype == np.float32 else 1e-6, dtype, seed)
+            vectors = pairs.vectors.map(take_columns, np.arange(count)).persist()
+        return cls(placed, np.maximum(1 - pairs.values[:count], 0), vectors)

@@ -1,0 +1,233 @@
+"""The memory and the passes of the stages that methods share, known without reading any data."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from dfs.blocks.exchange import SQUARE
+from dfs.blocks.resources import Resources, gather_limit
+from dfs.graph.graph import Adjacency
+from dfs.graph.samples import SampleGraphOptions, searched_width
+from dfs.graph.search import COMPONENTS, FOR_A_GRAPH, is_exact
+from dfs.kernels.cells import CELL_SIZE
+from dfs.kernels.neighbors import TILE
+from dfs.preprocessing.data import WIDEST_HELD_GRAM, sample_row_count
+from dfs.preprocessing.gram import SKETCH_PASSES, SKETCH_SPARE, STRIPE_ROWS, gathered_tile_columns
+from dfs.selection.rules import LARGEST_FLOAT64_POOL, MOST_GREEDY_PICKS, POOL
+from dfs.source.dask_array import ASSUMED_SPARSE_ROW_BYTES
+from dfs.source.matrix import Matrix
+
+SPARSE_VALUE_BYTES = 12
+
+COPIES_OF_A_BLOCK = 4
+"""The stored chunks, the decoded block, its scaled copy, and a piece cut from that."""
+NUMBERS_A_COLUMN = 24
+
+COPIES_WHILE_MIRRORED = 3
+"""The directed edges, their transpose and the union of both, against the finished graph."""
+
+
+@dataclass(frozen=True)
+class Shape:
+    n: int
+    d: int
+    row_bytes: float
+    """In memory. It is a guess for a sparse Dask array, whose values cannot be counted."""
+    itemsize: int
+    is_sparse: bool
+    block_rows: int
+    in_process: bool
+    """Whether X is one plain block, which never meets Dask."""
+    resources: Resources
+
+    @classmethod
+    def of(cls, matrix: Matrix, resources: Resources) -> Shape:
+        n, d, itemsize = matrix.n_rows, matrix.n_features, matrix.dtype.itemsize
+        row_bytes = float(d * itemsize)
+        if matrix.is_sparse:
+            itemsize, row_bytes = 8, min(SPARSE_VALUE_BYTES * d, ASSUMED_SPARSE_ROW_BYTES)
+        if matrix.nnz is not None:
+            row_bytes = 4 + SPARSE_VALUE_BYTES * matrix.nnz / n
+        rows, in_process = int(np.diff(matrix.blocks.bounds).max()), not matrix.blocks.is_lazy
+        return cls(n, d, row_bytes, itemsize, matrix.is_sparse, rows, in_process, resources)
+
+    @property
+    def nbytes(self) -> float:
+        return self.n * self.row_bytes
+
+    @property
+    def block_bytes(self) -> float:
+        return self.block_rows * self.row_bytes
+
+    @property
+    def n_blocks(self) -> int:
+        return -(-self.n // self.block_rows)
+
+    def rows_in_block_of(self, row_bytes: float) -> float:
+        """For an array that the job makes, with so many bytes in a row."""
+        return (
+            self.n if self.in_process else min(self.n / 4, self.resources.block_bytes / row_bytes)
+        )
+
+    def with_rows(self, n: int) -> Shape:
+        return replace(self, n=n, block_rows=min(n, self.block_rows))
+
+    def with_resources(self, **changes: int) -> Shape:
+        return replace(self, resources=replace(self.resources, **changes))  # type: ignore[arg-type]
+
+
+@dataclass(frozen=True)
+class Cost:
+    """One stage at its peak. Sizes are in bytes."""
+
+    stage: str
+    passes: int = 0
+    """Over X. Where `each_round`, that many in every round of a solver."""
+    task: float = 0
+    """What one running task needs. It cannot be spilled."""
+    held: float = 0
+    """Over all workers together. They spill what they have no room for."""
+    client: float = 0
+    scratch: float = 0
+    """On disk."""
+    each_round: bool = False
+
+    def then(self, other: Cost) -> Cost:
+        """A stage with a second step."""
+        peaks = {
+            name: max(getattr(self, name), getattr(other, name))
+            for name in ("task", "held", "client", "scratch")
+        }
+        return Cost(self.stage, self.passes + other.passes, each_round=self.each_round, **peaks)
+
+    def beside(self, held: float = 0, client: float = 0) -> Cost:
+        """The same stage, while something else stays in memory."""
+        return replace(self, held=self.held + held, client=self.client + client)
+
+
+def holds_gram(shape: Shape) -> bool:
+    return shape.d <= WIDEST_HELD_GRAM
+
+
+def stats_bytes(shape: Shape) -> float:
+    """What the first pass gives, which the client keeps to the end."""
+    gram = 8 * shape.d**2 * holds_gram(shape)
+    return gram + 8 * NUMBERS_A_COLUMN * shape.d + sample_row_count(shape.d) * shape.row_bytes
+
+
+def summing_pass(shape: Shape, stage: str, result: float, passes: int = 1) -> Cost:
+    """Each task adds up a result of this size, and a few of those wait to be merged."""
+    waiting = min(shape.n_blocks, 5 * shape.resources.slots)
+    task = COPIES_OF_A_BLOCK * shape.block_bytes + 3 * result
+    return Cost(stage, passes, task, held=waiting * result, client=2 * result)
+
+
+def moments_cost(shape: Shape) -> Cost:
+    return summing_pass(shape, "moments", stats_bytes(shape))
+
+
+def components_cost(shape: Shape, stage: str) -> Cost:
+    if holds_gram(shape):
+        return Cost(stage, client=8 * shape.d**2)
+    sketch = 8 * shape.d * (COMPONENTS + SKETCH_SPARE)
+    return summing_pass(shape, stage, sketch, SKETCH_PASSES).beside(client=2 * sketch)
+
+
+def gram_among_cost(shape: Shape, stage: str, columns: int, itemsize: int) -> Cost:
+    if holds_gram(shape):
+        return Cost(stage, client=(8 + itemsize) * columns**2)
+    runs = math.ceil(columns / gathered_tile_columns(shape.resources, shape.itemsize))
+    narrow = shape.nbytes * columns / shape.d
+    kept = runs > 1 and narrow <= shape.resources.room / 2
+    passes = 1 if kept else runs * (runs + 1) // 2
+    cost = summing_pass(shape, stage, shape.itemsize * (columns / runs) ** 2, passes)
+    stripes = 4 * 8 * STRIPE_ROWS * columns / runs
+    return replace(cost, client=itemsize * columns**2 + stripes).beside(held=narrow * kept)
+
+
+def selection_cost(shape: Shape, selection: str, count: int) -> Cost:
+    if selection == "top":
+        return Cost("selection")
+    pool = min(shape.d, POOL)
+    cost = gram_among_cost(shape, "selection", pool, 8 if pool <= LARGEST_FLOAT64_POOL else 4)
+    return cost.beside(client=8 * pool * min(count, MOST_GREEDY_PICKS))
+
+
+@dataclass(frozen=True)
+class GraphSize:
+    n_nodes: int
+    nbytes: float
+    itemsize: int
+    cost: Cost | None = None
+    """Of building it. A graph that the user gave has none."""
+
+    @classmethod
+    def of(cls, graph: Adjacency) -> GraphSize:
+        return cls(graph.n_nodes, graph.weights.nbytes, graph.weights.dtype.itemsize)
+
+    @classmethod
+    def of_neighbors(cls, n_nodes: int, k: int, itemsize: int, search: Cost) -> GraphSize:
+        nbytes = n_nodes * (2 * k * (itemsize + 4) + 28)
+        gathering = COPIES_WHILE_MIRRORED * nbytes * (nbytes < gather_limit())
+        mirroring = Cost(search.stage, held=COPIES_WHILE_MIRRORED * nbytes, client=gathering)
+        return cls(n_nodes, nbytes, itemsize, search.then(mirroring))
+
+    def with_later(self, *stages: Cost) -> list[Cost]:
+        """The graph's own stage, and those during which it stays in memory."""
+        gathered = self.nbytes < gather_limit()
+        place = {"client": self.nbytes} if gathered else {"held": self.nbytes}
+        return [*filter(None, [self.cost]), *(stage.beside(**place) for stage in stages)]
+
+
+def sample_graph_size(shape: Shape, options: SampleGraphOptions) -> GraphSize:
+    """The edges within a radius cannot be foreseen. They are checked on a sample, later."""
+    k = options.neighbor_count(max(shape.n, 2), shape.is_sparse)
+    if not options.needs_gram(shape.n):
+        search = _exact_search(shape, k)
+        return GraphSize.of_neighbors(shape.n, k, 8, search)
+    width = searched_width(shape.d)
+    projection = summing_pass(shape, "graph", 8 * shape.d * width)
+    search = cell_search_cost(shape, shape.n, width, k, shape.rows_in_block_of(4 * width))
+    if width < shape.d:
+        projection = components_cost(shape, "graph").then(projection)
+    return GraphSize.of_neighbors(shape.n, k, 4, projection.then(search))
+
+
+def neighbors_cost(shape: Shape, k: int, search: str) -> Cost:
+    """An approximate search in the space of X itself keeps whole rows in its cells."""
+    if is_exact(search, shape.n):
+        return _exact_search(shape, k)
+    cells = cell_search_cost(shape, shape.n, shape.row_bytes / 4, k, shape.block_rows)
+    return components_cost(shape, "graph").then(replace(cells, passes=3))
+
+
+def panels_cost(shape: Shape, stage: str) -> Cost:
+    """One pass cuts X into panels of columns, which go to disk unless the workers have room."""
+    room = shape.resources.room
+    scratch = shape.nbytes * (shape.nbytes > room)
+    task = COPIES_OF_A_BLOCK * shape.block_bytes
+    return Cost(stage, 1, task, held=1.75 * min(shape.nbytes, room), scratch=scratch)
+
+
+def _exact_search(shape: Shape, k: int) -> Cost:
+    workers = shape.resources.workers
+    fits = shape.nbytes <= shape.resources.room / workers
+    alive = shape.nbytes if fits else min(shape.nbytes, 2 * SQUARE * shape.block_bytes)
+    task = COPIES_OF_A_BLOCK * shape.block_bytes + 2 * _sieve_bytes(shape.block_rows, k)
+    passes = 1 if fits else math.ceil(shape.n_blocks / SQUARE)
+    return Cost("graph", passes, task, held=min(workers, SQUARE) * alive)
+
+
+def cell_search_cost(shape: Shape, n: int, width: float, k: int, shard_rows: float) -> Cost:
+    """The points are there twice while they are sorted into cells, and again while they visit."""
+    point = 4 * width + 17
+    held = n * (2 * point + 4 * FOR_A_GRAPH.most_probes + 8 * k)
+    task = 4 * shard_rows * point + _sieve_bytes(shard_rows, k)
+    return Cost("graph", task=task, held=held, client=3 * point * n / CELL_SIZE)
+
+
+def _sieve_bytes(rows: float, k: int) -> float:
+    return 24 * min(rows**2, TILE**2) + 40 * k * rows

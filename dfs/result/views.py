@@ -1,0 +1,159 @@
+"""A result in plain words: its picks one by one, and what deserves a second look."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from html import escape
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from dfs.parameters import listed
+
+if TYPE_CHECKING:
+    from dfs.result.result import Result
+
+ROWS_SHOWN = 20
+NAMES_SHOWN = 3
+
+NEAR_COPY = 0.95
+LOW_RECALL = 0.8
+TINY_CLUSTER = 0.05
+"""As a share of the size that equal clusters would have."""
+
+
+@dataclass(frozen=True)
+class Member:
+    column: int
+    name: str
+    correlation: float
+
+
+@dataclass(frozen=True)
+class Pick:
+    rank: int
+    column: int
+    name: str
+    score: float
+    n_members: int | None
+    """None for a pick that was not compared with the other columns."""
+    members: list[Member]
+    """The closest few, closest first."""
+
+
+def picks_of(result: Result, most: int | None = None) -> list[Pick]:
+    names, found = result.feature_names, result.diagnostics.get("stands_for")
+    picks = []
+    for place, column in enumerate(result.selected[:most].tolist()):
+        count, members = None, []
+        if found is not None and place < len(found["counts"]):
+            closest = zip(found["columns"][place], found["correlations"][place], strict=True)
+            count = found["counts"][place]
+            members = [Member(other, str(names[other]), r) for other, r in closest]
+        score = float(result.scores[column])
+        picks.append(Pick(place + 1, column, str(names[column]), score, count, members))
+    return picks
+
+
+def headline(result: Result) -> str:
+    return (
+        f"{len(result.selected):,} of {len(result.scores):,} columns by {result.method}, "
+        f"from {result.n_samples:,} rows in {sum(result.stage_seconds.values()):.1f} s"
+    )
+
+
+def notebook_view(result: Result) -> str:
+    picks = picks_of(result, ROWS_SHOWN)
+    header = "".join(f"<th>{word}</th>" for word in ("rank", "name", "score", "stands for"))
+    rest = len(result.selected) - len(picks)
+    notes = "".join(f"<li>{escape(note)}</li>" for note in findings(result))
+    # These classes keep MathJax from typesetting a name with dollar signs.
+    return (
+        f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{escape(headline(result))}</b></p>'
+        f"<table><tr>{header}</tr>{''.join(map(_row, picks))}</table>"
+        + (f"<p>and {rest:,} more: see <code>to_frame()</code></p>" if rest else "")
+        + (f"<p><b>Worth a second look</b></p><ul>{notes}</ul>" if notes else "")
+        + "</div>"
+    )
+
+
+def _row(pick: Pick) -> str:
+    shown = [f"{member.name} ({member.correlation:.2f})" for member in pick.members[:NAMES_SHOWN]]
+    rest = (pick.n_members or 0) - len(shown)
+    members = ", ".join(shown) + (f" and {rest:,} more" if rest else "")
+    cells = (str(pick.rank), pick.name, f"{pick.score:#.4g}", members)
+    return f"<tr>{''.join(f'<td>{escape(cell)}</td>' for cell in cells)}</tr>"
+
+
+def findings(result: Result) -> list[str]:
+    """The warnings that the fit gave, and then what its diagnostics show."""
+    given = result.diagnostics.get("warnings", [])
+    return [*given, *_of_columns(result), *_of_graph(result), *_of_solution(result)]
+
+
+def mean_redundancy(correlations: list[list[float]]) -> float:
+    """The mean |r| between different columns. It is 0 for a single one."""
+    pairs = np.abs(correlations)[~np.eye(len(correlations), dtype=bool)]
+    return float(pairs.mean()) if pairs.size else 0.0
+
+
+def _of_columns(result: Result) -> Iterator[str]:
+    found, names = result.diagnostics, result.feature_names
+    if constant := found.get("constant_columns"):
+        yield f"Columns with one value in every row tell nothing: {listed(names[constant])}."
+    if flat := found.get("nearly_constant_picks"):
+        yield (
+            f"Picks with nearly the same value in almost every row: {listed(names[flat])}. "
+            "Check that what does differ is real, and exclude them if it is not."
+        )
+    if filled := found.get("filled_values"):
+        yield f"Missing values were filled with their column's mean: {filled:,} in all."
+    if "redundancy" in found:
+        alike = np.triu(np.abs(found["redundancy"]["among_picks"]) >= NEAR_COPY, 1)
+        if copies := np.flatnonzero(alike.any(axis=0)).tolist():
+            yield (
+                f"Picks that nearly repeat an earlier pick (correlation {NEAR_COPY} or more), and "
+                f"so add little: {listed(names[result.selected[copies]])}."
+            )
+
+
+def _of_graph(result: Result) -> Iterator[str]:
+    graph = result.diagnostics.get("graph")
+    if graph is None:
+        return
+    nodes = "columns" if joins_columns(result) else "rows"
+    # A column that takes no part is isolated by design.
+    idle = result.diagnostics.get("idle_columns", 0) if joins_columns(result) else 0
+    if (isolated := graph["isolated"] - idle) > 0:
+        yield (
+            f"The graph joins {isolated:,} of the {graph['nodes']:,} {nodes} to no other, so they "
+            "have next to no say in the scores."
+        )
+    if (pieces := graph.get("connected_components", 1) - graph["isolated"]) > 1:
+        yield (
+            f"The {nodes} fall into {pieces:,} groups with no link between them; the largest has "
+            f"{graph['component_sizes'][0]:,}. Clearly distinct groups do that, but so do batches "
+            "and duplicates. More neighbours would join them."
+        )
+    if graph.get("recall", 1) < LOW_RECALL:
+        yield (
+            f"The quick search for similar {nodes} found only {graph['recall']:.0%} of the true "
+            "neighbours. neighbors='exact' (--neighbors exact) finds all, and takes longer."
+        )
+
+
+def _of_solution(result: Result) -> Iterator[str]:
+    if not result.converged:
+        yield "The scores had not settled when the method stopped, so the picks may still change."
+    sizes = result.diagnostics.get("cluster_sizes", [])
+    if sizes and min(sizes) < TINY_CLUSTER * np.mean(sizes):
+        yield (
+            f"The smallest of the {len(sizes)} clusters has only {min(sizes):,} of the rows. "
+            "There may be outliers, or fewer groups than n_clusters (--clusters)."
+        )
+
+
+def joins_columns(result: Result) -> bool:
+    """Whether the nodes of the result's graph are columns, and not rows."""
+    return result.method == "markov"

@@ -1,0 +1,85 @@
+"""Small records, and the protocols through which solvers see data that may be anywhere."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol, Self, TypeAlias, TypeVar
+
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Block: TypeAlias = Any
+"""Some rows of a matrix: a NumPy array or a SciPy `csr_array`."""
+
+Observer: TypeAlias = Callable[[str], None]
+"""Hears one line about each round of a solver."""
+
+
+def ignore(message: str) -> None:
+    """The observer that does not listen."""
+
+
+def size_of(value: Any) -> int:
+    """The bytes in an array, a CSR matrix or a `ArrayRecord`."""
+    if isinstance(value, type):
+        return 0
+    if hasattr(value, "indptr"):
+        return int(value.data.nbytes + value.indices.nbytes + value.indptr.nbytes)
+    return int(getattr(value, "nbytes", 0))
+
+
+class ArrayRecord:
+    """A record of arrays that tells its true size, by which workers decide what to spill."""
+
+    @property
+    def nbytes(self) -> int:
+        return sum(map(size_of, vars(self).values()))
+
+    def __sizeof__(self) -> int:
+        return self.nbytes
+
+
+@dataclass(frozen=True)
+class Convergence:
+    """How an iteration ended, and its residual or objective after each round."""
+
+    converged: bool
+    history: tuple[float, ...]
+
+    @classmethod
+    def among(cls, values: dict[str, Any]) -> Convergence:
+        return cls(bool(values["converged"]), tuple(values["history"]))
+
+
+class RowPartitioned(Protocol):
+    """A matrix or vector in row blocks.
+
+    A function given to `map` or `reduce` gets one block, the matching block of each tall
+    argument, and the other arguments whole.
+    """
+
+    @property
+    def n_rows(self) -> int: ...
+
+    def map(self, function: Callable[..., Any], *arguments: Any) -> Self:
+        """Describe a new matrix, block by block."""
+
+    def reduce(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Add up the function's results over the blocks."""
+
+    def persist(self) -> Self:
+        """Compute the blocks now, and keep them where they are."""
+
+    def take(self, rows: Array) -> Block:
+        """Bring a few rows, given in ascending order, into this process."""
+
+
+T = TypeVar("T", bound=RowPartitioned)
+
+
+class Operator(Protocol[T]):
+    """A square matrix that is known only by its products."""
+
+    def apply(self, vectors: T) -> T:
+        """Multiply a held `RowPartitioned` matrix or vector."""
