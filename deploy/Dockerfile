@@ -1,5 +1,6 @@
 # One image for the scheduler, the workers, the job and Jupyter. From the clone's top folder:
 #     docker build --file deploy/Dockerfile --tag dfs:local .
+# It holds every extra, at the releases in constraints.txt, and does not run as root.
 FROM python:3.12-slim
 
 WORKDIR /src

@@ -1,7 +1,13 @@
-# A scheduler, two workers, S3 and Jupyter on one machine. With DFS_DATA and S3_SECRET set:
+# A scheduler, two workers, S3 and Jupyter on one machine. The job runs in $DFS_DATA:
+#     export DFS_DATA=$PWD/data DFS_USER=$(id -u):$(id -g) S3_SECRET=$(openssl rand -hex 16)
 #     docker compose -f deploy/compose.yaml run --rm job dfs select data.zarr -k 50 \
 #         --scheduler tcp://scheduler:8786 --out run
-# The scheduler's port runs anyone's code, so it is not published. The others are, on loopback.
+# The cluster stays up until `down`. `up jupyter` prints JupyterLab's token; `Client()` connects there.
+# DFS_WORKERS, DFS_THREADS and DFS_MEMORY size the workers.
+#
+# Published on loopback: the dashboard (8787), JupyterLab (8888) and S3 (8333, with the bucket
+# s3://data). The scheduler's port runs anyone's code, so it is not. On Linux the host's other users
+# can still reach a container's own address, so use a machine of your own.
 name: dfs
 
 x-credentials: &credentials

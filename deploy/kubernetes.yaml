@@ -1,8 +1,12 @@
-# One selection on a cluster of its own, which the Dask operator removes afterwards. Set the image
-# and the job's arguments, put the AWS_* variables in the secret dfs-storage, then:
+# One selection on a cluster of its own, which the Dask operator removes afterwards. Push the image
+# of deploy/Dockerfile to your registry, and set its name, the job's arguments and the workers' size
+# below. Put AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and any AWS_ENDPOINT_URL in aws.env. Then:
+#     kubectl create secret generic dfs-storage --from-env-file aws.env
 #     kubectl apply -f deploy/kubernetes.yaml
+#     kubectl logs --follow dfs-runner
 
-# Dask's ports run anyone's code. Only this job's pods, and the operator, may reach them.
+# Dask's ports run anyone's code. Only this job's pods, and the operator, may reach them. Change the
+# operator's namespace if yours differs. This guards nothing unless the network plugin enforces it.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:

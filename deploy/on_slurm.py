@@ -3,7 +3,11 @@
     python deploy/on_slurm.py --interface ib0 --jobs 4 --cores 8 --memory 32GB -- select data.zarr
 
 The scheduler runs here. All traffic is TLS, under a key that is made for this one run. The nodes
-read the key from the current folder, and write their logs there.
+read the key from the current folder, and write their logs there; its path must have no spaces.
+
+It needs `pip install cryptography dask-jobqueue`. If the login node may not run a scheduler, put
+the command in a batch job. Work starts with the first job. Jobs that reach their wall time are not
+replaced: interrupt the command and run it again, and with --work-dir it resumes.
 """
 
 import argparse

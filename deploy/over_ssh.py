@@ -2,7 +2,9 @@
 
     python deploy/over_ssh.py --listen 10.0.0.1 --hosts node1 node2 -- select data.zarr -k 50
 
-The scheduler runs here. All traffic is TLS, under a key that is made for this one job.
+The scheduler runs here. All traffic is TLS, under a key that is made for this one job and that
+travels inside SSH. It needs `pip install cryptography`, and hosts that log in without a prompt.
+A worker may log a failed heartbeat as it leaves, which does no harm.
 """
 
 import argparse
