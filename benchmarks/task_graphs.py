@@ -25,9 +25,9 @@ from dfs.blocks.tasks import lazy
 from dfs.graph.graph import GraphOperator
 from dfs.graph.samples import find_graph_neighbors
 from dfs.graph.search import COMPONENTS
+from dfs.io.matrix import Matrix, as_matrix
 from dfs.preprocessing.data import PreparedData, prepare_data
 from dfs.solver.eigen import inner
-from dfs.source.matrix import Matrix, as_matrix
 
 CHUNK_ROWS = 4_000
 

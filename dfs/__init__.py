@@ -8,6 +8,7 @@ from dfs.version import __version__
 
 if TYPE_CHECKING:
     from dfs import evaluation, plot
+    from dfs.applying import apply
     from dfs.estimators.baselines import (
         ChiSquaredSelector,
         FisherSelector,
@@ -31,12 +32,12 @@ if TYPE_CHECKING:
     )
     from dfs.graph.domain import spatial_graph
     from dfs.graph.graph import Graph
+    from dfs.io.dataset import Dataset
+    from dfs.io.formats import open_dataset
+    from dfs.io.writing import convert
     from dfs.plan.plan import Plan
     from dfs.report.page import write_report
     from dfs.result.result import Result, load_result
-    from dfs.source.dataset import Dataset
-    from dfs.source.opening import open_dataset
-    from dfs.writing.calls import apply, convert
 
 __all__ = [
     "BalancedSpectralSelector",
@@ -80,7 +81,7 @@ __all__ = [
 _MODULES = {
     "BalancedSpectralSelector": "estimators.bsfs",
     "ChiSquaredSelector": "estimators.baselines",
-    "Dataset": "source.dataset",
+    "Dataset": "io.dataset",
     "FisherSelector": "estimators.baselines",
     "Graph": "graph.graph",
     "LaplacianSelector": "estimators.laplacian",
@@ -93,13 +94,13 @@ _MODULES = {
     "SPECSelector": "estimators.spec",
     "UDFSSelector": "estimators.udfs",
     "VarianceSelector": "estimators.baselines",
-    "apply": "writing.calls",
-    "convert": "writing.calls",
+    "apply": "applying",
+    "convert": "io.writing",
     "correlation": "functions",
     "feature_graph": "functions",
     "load_result": "result.result",
     "nearest_neighbors": "functions",
-    "open_dataset": "source.opening",
+    "open_dataset": "io.formats",
     "sample_graph": "functions",
     "spatial_graph": "graph.domain",
     "spectral_embedding": "functions",

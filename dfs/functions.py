@@ -17,6 +17,7 @@ from dfs.graph.samples import (
 )
 from dfs.graph.search import SEARCHES, is_exact
 from dfs.graph.similarities import FROM_GRAM
+from dfs.io.matrix import as_matrix
 from dfs.kernels.block import take_columns
 from dfs.methods.base import per_row_array
 from dfs.methods.markov import WalkOptions, checked_prior, walk
@@ -27,7 +28,6 @@ from dfs.plan.features import feature_graph_size
 from dfs.plan.plan import check_job
 from dfs.preprocessing.data import prepare_data
 from dfs.preprocessing.gram import correlation_among
-from dfs.source.matrix import as_matrix
 from dfs.types import Array
 
 

@@ -7,18 +7,18 @@ import numpy as np
 
 from dfs.blocks.job import stage
 from dfs.errors import InputError
+from dfs.io.dataset import Dataset
+from dfs.io.files import one_by_one
 from dfs.kernels.block import as_float
 from dfs.kernels.moments import ColumnStats, block_stats
 from dfs.parameters import listed
-from dfs.source.cursors import one_by_one
-from dfs.source.dataset import Dataset
 from dfs.types import Block
 
 
 def storage_problems(dataset: Dataset) -> list[str]:
     """Those that are known without reading the values."""
     problems = list(dataset._problems)
-    if dataset._undivided:
+    if dataset._sequential_bytes:
         problems.append(
             "The input can only be read from its start (it is compressed, stored by columns, or "
             "in large row groups), so each block decodes more than its own rows. `dfs convert` "
@@ -54,7 +54,7 @@ def value_problems(dataset: Dataset) -> list[str]:
 
 
 def _stats(dataset: Dataset) -> ColumnStats:
-    if dataset._undivided:
+    if dataset._sequential_bytes:
         return reduce(add, one_by_one(dataset._blocks.map(_stats_of)))
     return dataset._blocks.reduce(_stats_of)
 

@@ -27,8 +27,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from dfs.estimators.base import Selector
+    from dfs.io.dataset import Dataset
     from dfs.result.result import Result
-    from dfs.source.dataset import Dataset
 
 USUAL_METHODS = ["bsfs", "markov", "laplacian"]
 FOR_THE_MEASURES_TOO = ("scale", "nan_policy", "max_samples", "missing_label", "random_state")

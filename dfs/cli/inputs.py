@@ -9,7 +9,7 @@ import dfs
 from dfs.cli.options import number_or_word
 
 if TYPE_CHECKING:
-    from dfs.source.dataset import Dataset
+    from dfs.io.dataset import Dataset
 
 SPELT_OUT = {"tab": "\t", "\\t": "\t", "space": " "}
 

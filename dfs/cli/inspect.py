@@ -13,7 +13,7 @@ from dfs.cli.terminal import harmless
 from dfs.errors import SelectionWarning, TooLargeError
 
 if TYPE_CHECKING:
-    from dfs.source.dataset import Dataset
+    from dfs.io.dataset import Dataset
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -40,8 +40,8 @@ def run(arguments: Namespace) -> None:
 
 
 def _facts(data: Dataset) -> list[str]:
-    from dfs.source.opening import reading_notes
-    from dfs.source.view import facts_of
+    from dfs.io.dataset import facts_of
+    from dfs.io.formats import reading_notes
 
     return [f"{name:<9} {fact}" for name, fact in facts_of(data).items()] + reading_notes(data)
 

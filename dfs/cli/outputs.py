@@ -13,7 +13,7 @@ from dfs.errors import InputError
 from dfs.parameters import listed
 
 if TYPE_CHECKING:
-    from dfs.source.dataset import Dataset
+    from dfs.io.dataset import Dataset
 
 
 def add_store_arguments(parser: ArgumentParser) -> Any:
@@ -24,8 +24,8 @@ def add_store_arguments(parser: ArgumentParser) -> Any:
 
 
 def check_store(arguments: Namespace) -> None:
-    from dfs.source.files import File
-    from dfs.writing.store import check_output
+    from dfs.io.files import File
+    from dfs.io.zarr_writer import check_output
 
     check_destination("The output", arguments.out, outside={"the input": arguments.input})
     check_output(File.at(arguments.out), arguments.overwrite)
@@ -54,7 +54,7 @@ def check_destination(
         if not os.access(nearest, os.W_OK | os.X_OK):
             raise InputError(f"{flag} {place} cannot be written, since {nearest} is read-only.")
     else:
-        from dfs.source.files import File
+        from dfs.io.files import File
 
         File.at(place).check_bucket()
 

@@ -21,6 +21,10 @@ from dfs.estimators.intake import Intake
 from dfs.estimators.order import Method, Order
 from dfs.estimators.transform import LazyTransforms
 from dfs.graph.graph import Graph, adjacency_of
+from dfs.io.arrays import plain_block
+from dfs.io.formats import open_dataset
+from dfs.io.matrix import IN_MEMORY_CHECKS, Matrix, as_matrix, in_memory_matrix, is_lazy_input
+from dfs.io.target import Target, as_target
 from dfs.methods.base import MethodResult
 from dfs.plan.costs import Shape
 from dfs.plan.plan import Plan, check_job, make_plan
@@ -28,10 +32,6 @@ from dfs.preprocessing.data import PreparedData
 from dfs.result.result import Result
 from dfs.selection.eligibility import resolve_columns, resolve_count
 from dfs.selection.rules import SelectionRule, order_columns
-from dfs.source.dask_array import plain_block
-from dfs.source.matrix import IN_MEMORY_CHECKS, Matrix, as_matrix, in_memory_matrix, is_lazy_input
-from dfs.source.opening import open_dataset
-from dfs.source.target import Target, as_target
 from dfs.types import Array
 
 Options = TypeVar("Options")

@@ -8,11 +8,11 @@ from sklearn.utils import Tags
 
 from dfs.estimators.base import Selector
 from dfs.estimators.order import Method
+from dfs.io.matrix import Matrix
 from dfs.methods.base import MethodResult
 from dfs.methods.baselines import chi_squared, fisher, random, variance
 from dfs.plan.baselines import class_costs, variance_costs
 from dfs.plan.costs import Cost, Shape
-from dfs.source.matrix import Matrix
 
 
 class Baseline(Selector):

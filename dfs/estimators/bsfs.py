@@ -8,11 +8,11 @@ from dfs.estimators.on_samples import SampleGraphSelector
 from dfs.estimators.order import Method
 from dfs.graph.graph import Adjacency
 from dfs.graph.samples import SampleGraphOptions
+from dfs.io.matrix import Matrix
 from dfs.methods.base import MethodResult
 from dfs.methods.bsfs import BalancedOptions, bsfs, caution_on_count, caution_on_data
 from dfs.plan.methods import bsfs_costs
 from dfs.preprocessing.data import PreparedData
-from dfs.source.matrix import Matrix
 
 
 class BalancedSpectralSelector(SampleGraphSelector):

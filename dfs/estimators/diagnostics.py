@@ -22,6 +22,8 @@ from dfs.errors import heard_warnings, redacted
 from dfs.estimators.order import Order
 from dfs.graph.components import component_labels
 from dfs.graph.graph import Adjacency
+from dfs.io.files import Origin
+from dfs.io.matrix import as_matrix
 from dfs.kernels.block import (
     as_dense,
     cross,
@@ -34,8 +36,6 @@ from dfs.kernels.block import (
 from dfs.methods.base import MethodResult
 from dfs.plan.diagnostics import described_picks
 from dfs.preprocessing.data import PreparedData
-from dfs.source.matrix import as_matrix
-from dfs.source.origin import Origin
 from dfs.types import Array, Block
 from dfs.version import __version__
 

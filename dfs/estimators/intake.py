@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
+from dfs.io.dataset import check_two_rows
+from dfs.io.matrix import Matrix
+from dfs.io.target import Target
 from dfs.kernels.block import sample_rows
 from dfs.parameters import check_choice, check_count
 from dfs.preprocessing.data import SCALES
-from dfs.source.checks import check_two_rows
-from dfs.source.matrix import Matrix
-from dfs.source.target import Target
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,9 @@ from typing import Any
 
 from dfs.estimators.on_samples import SampleGraphSelector
 from dfs.estimators.order import Method
+from dfs.io.matrix import Matrix
 from dfs.methods.laplacian import laplacian
 from dfs.plan.methods import laplacian_costs
-from dfs.source.matrix import Matrix
 
 
 class LaplacianSelector(SampleGraphSelector):

@@ -14,6 +14,8 @@ from dfs.graph.domain import domain_matrix
 from dfs.graph.features import FeatureGraphOptions, build_feature_graph
 from dfs.graph.graph import Adjacency, adjacency_of
 from dfs.graph.steering import Steering
+from dfs.io.matrix import Matrix
+from dfs.io.target import Target
 from dfs.methods.feedback import Feedback
 from dfs.methods.markov import WalkOptions, checked_prior, markov
 from dfs.methods.priors import PRIORS
@@ -22,8 +24,6 @@ from dfs.plan.costs import Cost, GraphSize, Shape
 from dfs.plan.features import feature_graph_size, feedback_cost, prior_cost, walk_cost
 from dfs.preprocessing.data import PreparedData
 from dfs.selection.eligibility import in_column_order
-from dfs.source.matrix import Matrix
-from dfs.source.target import Target
 
 
 class MarkovSelector(JoinsModalities, Selector):

@@ -5,9 +5,9 @@ from typing import Any
 
 from dfs.estimators.on_samples import SampleGraphSelector
 from dfs.estimators.order import Method
+from dfs.io.matrix import Matrix
 from dfs.methods.mcfs import McfsOptions, mcfs
 from dfs.plan.spectral import mcfs_costs
-from dfs.source.matrix import Matrix
 
 
 class MCFSSelector(SampleGraphSelector):

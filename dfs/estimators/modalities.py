@@ -10,12 +10,12 @@ import numpy as np
 from scipy import sparse
 
 from dfs.errors import InputError
+from dfs.io.dataset import Dataset, dataset_of, named
+from dfs.io.formats import open_dataset, warn_of_reading
+from dfs.io.matrix import check_divisible, is_lazy_input
 from dfs.kernels.block import stack_columns, working_dtype
 from dfs.parameters import listed
 from dfs.selection.eligibility import in_column_order, resolve_columns
-from dfs.source.dataset import Dataset, dataset_of, named
-from dfs.source.matrix import check_divisible, is_lazy_input
-from dfs.source.opening import open_dataset, warn_of_reading
 from dfs.types import Array, Block
 
 MOST_MODALITIES = 32

@@ -8,10 +8,10 @@ from dfs.estimators.base import Selector
 from dfs.estimators.order import Method
 from dfs.graph.graph import Adjacency, adjacency_of, check_symmetric
 from dfs.graph.samples import SampleGraphOptions, build_sample_graph
+from dfs.io.matrix import Matrix
 from dfs.methods.base import MethodResult
 from dfs.plan.costs import Cost, GraphSize, Shape, components_cost, sample_graph_size
 from dfs.preprocessing.data import PreparedData
-from dfs.source.matrix import Matrix
 
 
 class SampleGraphSelector(Selector):

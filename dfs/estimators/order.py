@@ -11,13 +11,13 @@ from dfs.blocks.job import reused, stage
 from dfs.errors import InputError, SelectionWarning
 from dfs.estimators.intake import Intake
 from dfs.graph.graph import Adjacency
+from dfs.io.matrix import Matrix
+from dfs.io.target import Target
 from dfs.methods.base import MethodResult
 from dfs.plan.costs import Cost, GraphSize, Shape, moments_cost, selection_cost, stats_bytes
 from dfs.plan.diagnostics import diagnostics_cost
 from dfs.preprocessing.data import PreparedData, prepare_data
 from dfs.selection.rules import SelectionRule
-from dfs.source.matrix import Matrix
-from dfs.source.target import Target
 from dfs.types import Array
 
 

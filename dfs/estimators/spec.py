@@ -5,9 +5,9 @@ from typing import Any
 
 from dfs.estimators.on_samples import SampleGraphSelector
 from dfs.estimators.order import Method
+from dfs.io.matrix import Matrix
 from dfs.methods.spec import SpecOptions, spec
 from dfs.plan.spectral import spec_costs
-from dfs.source.matrix import Matrix
 
 
 class SPECSelector(SampleGraphSelector):

@@ -9,20 +9,20 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from dfs.errors import InputError
-from dfs.source.checks import check_matrix, check_same_features, distinct_names
-from dfs.source.dask_array import is_sparse
-from dfs.source.kinds import (
+from dfs.io.arrays import (
     is_anndata_object,
     is_dask_frame,
     is_data_array,
     is_frame,
     is_pandas_frame,
+    is_sparse,
 )
-from dfs.source.matrix import is_lazy_input, string_names
-from dfs.source.opening import is_location, open_dataset
-from dfs.source.options import Reading
-from dfs.source.stores.dimensioned import xarray_axis
-from dfs.source.tables.frames import frame_roles
+from dfs.io.dataset import check_matrix, check_same_features, distinct_names
+from dfs.io.formats import is_location, open_dataset
+from dfs.io.frames import frame_roles
+from dfs.io.matrix import is_lazy_input, string_names
+from dfs.io.options import ReadOptions
+from dfs.io.xarray import xarray_axis
 from dfs.types import Array, Block
 
 
@@ -91,7 +91,7 @@ def _array_and_names(X: Any) -> tuple[da.Array, Array | None]:
 def _features_of(selector: Any, frame: Any) -> Array:
     """The places of a frame's features. One that the fit used is one, whatever it is called."""
     fitted = set(getattr(selector, "feature_names_in_", ()))
-    reading = Reading(as_features=tuple(name for name in frame.columns if name in fitted))
+    reading = ReadOptions(as_features=tuple(name for name in frame.columns if name in fitted))
     features = frame_roles(frame, reading).features
     is_named = string_names(frame.columns[features]) is not None
     names = distinct_names(frame.columns)[features] if is_named else None

@@ -6,9 +6,9 @@ from typing import Any
 from dfs.estimators.on_samples import SampleGraphSelector
 from dfs.estimators.order import Method
 from dfs.graph.samples import SampleGraphOptions
+from dfs.io.matrix import Matrix
 from dfs.methods.udfs import UdfsOptions, check_narrow, udfs
 from dfs.plan.spectral import udfs_costs
-from dfs.source.matrix import Matrix
 
 
 class UDFSSelector(SampleGraphSelector):

@@ -12,9 +12,9 @@ from dfs.errors import InputError
 from dfs.estimators.base import Selector
 from dfs.evaluation.counts import checked_counts, counts_up_to
 from dfs.evaluation.subject import changed
+from dfs.io.dataset import check_same_features, distinct_names
 from dfs.result.result import Result
 from dfs.selection.eligibility import resolve_columns, resolve_count
-from dfs.source.checks import check_same_features, distinct_names
 from dfs.types import Array
 
 ALL = "all"

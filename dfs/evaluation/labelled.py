@@ -21,9 +21,9 @@ from dfs.evaluation.judges import (
 from dfs.evaluation.spread import Spread
 from dfs.evaluation.waves import has_room
 from dfs.kernels.block import sample_rows, standardise, take_columns
+from dfs.kernels.moments import is_labelled
 from dfs.plan.costs import SPARSE_VALUE_BYTES
 from dfs.preprocessing.data import PreparedData
-from dfs.source.target import is_labelled
 from dfs.types import Array
 
 LABELLED_MEASURES = (*CLUSTER_MEASURES, "accuracy")

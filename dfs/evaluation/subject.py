@@ -12,10 +12,10 @@ from dfs.errors import InputError
 from dfs.estimators.base import Selector
 from dfs.estimators.diagnostics import without_diagnostics
 from dfs.estimators.on_samples import SampleGraphSelector
-from dfs.source.dataset import Dataset, dataset_of, named
-from dfs.source.matrix import Matrix, as_matrix
-from dfs.source.opening import open_dataset, warn_of_reading
-from dfs.source.target import as_target
+from dfs.io.dataset import Dataset, dataset_of, named
+from dfs.io.formats import open_dataset, warn_of_reading
+from dfs.io.matrix import Matrix, as_matrix
+from dfs.io.target import as_target
 from dfs.types import Array
 
 

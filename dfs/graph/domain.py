@@ -11,9 +11,9 @@ from scipy.spatial import KDTree
 from dfs.blocks.resources import check_edges_fit
 from dfs.errors import InputError, SelectionWarning
 from dfs.graph.graph import Graph, checked_weights
+from dfs.io.arrays import is_pandas_frame
 from dfs.kernels.block import sample_rows
 from dfs.parameters import check_number, listed
-from dfs.source.kinds import is_pandas_frame
 from dfs.types import Array, Block
 
 UNKNOWN = -1

@@ -18,7 +18,7 @@ from dfs.selection.rules import FeatureScores
 from dfs.types import Array
 
 if TYPE_CHECKING:  # a worker can do without it
-    from dfs.source.target import Target
+    from dfs.io.target import Target
 
 
 def variance(data: PreparedData) -> MethodResult:

@@ -16,7 +16,7 @@ from dfs.selection.rules import SelectionRule
 from dfs.types import Array, Block
 
 if TYPE_CHECKING:
-    from dfs.source.target import Target
+    from dfs.io.target import Target
 
 MOST_ROWS = 100_000
 MOST_VALUES = 2**24

@@ -29,7 +29,7 @@ from dfs.solver.power import power_iteration
 from dfs.types import Array, Convergence
 
 if TYPE_CHECKING:
-    from dfs.source.target import Target
+    from dfs.io.target import Target
 
 
 @dataclass(frozen=True)

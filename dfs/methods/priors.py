@@ -18,7 +18,7 @@ from dfs.preprocessing.data import PreparedData
 from dfs.types import Array, Block
 
 if TYPE_CHECKING:
-    from dfs.source.target import Target
+    from dfs.io.target import Target
 
 ROUNDING = 1e-12
 

@@ -12,13 +12,13 @@ from dfs.blocks.resources import Resources, gather_limit
 from dfs.graph.graph import Adjacency
 from dfs.graph.samples import SampleGraphOptions, searched_width
 from dfs.graph.search import COMPONENTS, FOR_A_GRAPH, is_exact
+from dfs.io.arrays import ASSUMED_SPARSE_ROW_BYTES
+from dfs.io.matrix import Matrix
 from dfs.kernels.cells import CELL_SIZE
 from dfs.kernels.neighbors import TILE
 from dfs.preprocessing.data import WIDEST_HELD_GRAM, sample_row_count
 from dfs.preprocessing.gram import SKETCH_PASSES, SKETCH_SPARE, STRIPE_ROWS, gathered_tile_columns
 from dfs.selection.rules import LARGEST_FLOAT64_POOL, MOST_GREEDY_PICKS, POOL
-from dfs.source.dask_array import ASSUMED_SPARSE_ROW_BYTES
-from dfs.source.matrix import Matrix
 
 SPARSE_VALUE_BYTES = 12
 

@@ -16,10 +16,10 @@ from dfs.blocks.job import job
 from dfs.blocks.resources import MIB, current_resources, work_dir
 from dfs.blocks.tasks import await_first_worker
 from dfs.errors import InputError, TooLargeError, redacted
+from dfs.io.files import Origin
+from dfs.io.matrix import Matrix
 from dfs.plan.costs import Cost, Shape
 from dfs.preprocessing.steps import reads_files
-from dfs.source.matrix import Matrix
-from dfs.source.origin import Origin
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from dfs.errors import InputError
+from dfs.io.files import require
 from dfs.result.result import Result
-from dfs.source.extras import require
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -14,7 +14,7 @@ from dfs.kernels.moments import ClassMoments, blank_columns, block_class_moments
 from dfs.preprocessing.data import Survey
 
 if TYPE_CHECKING:
-    from dfs.source.target import Classes
+    from dfs.io.target import Classes
 
 TABLES_A_THREAD = 4
 

@@ -10,6 +10,7 @@ import numpy as np
 from dfs.blocks.checkpoint import resumable
 from dfs.blocks.rows import RowBlocks
 from dfs.errors import InputError
+from dfs.io.dataset import check_two_rows
 from dfs.kernels.block import (
     Scaling,
     reciprocal,
@@ -23,11 +24,10 @@ from dfs.kernels.block import (
 from dfs.kernels.moments import ColumnStats, blank_columns, block_stats, fill_bad_values
 from dfs.parameters import check_choice, listed
 from dfs.preprocessing.steps import matrix_fingerprint
-from dfs.source.checks import check_two_rows
 from dfs.types import Array
 
 if TYPE_CHECKING:
-    from dfs.source.matrix import Matrix
+    from dfs.io.matrix import Matrix
 
 WIDEST_HELD_GRAM = 4096
 SAMPLE_ROWS = 128

@@ -18,8 +18,8 @@ from dfs.blocks.tasks import ancestry
 from dfs.types import Array, Block
 
 if TYPE_CHECKING:
-    from dfs.source.matrix import Matrix
-    from dfs.source.origin import Origin
+    from dfs.io.files import Origin
+    from dfs.io.matrix import Matrix
 
 # What file systems call the marks that a rewrite changes. A copy can keep a local file's "mtime",
 # but not its "created".

@@ -12,12 +12,11 @@ from typing import Any
 
 from dfs.blocks.folder import Location
 from dfs.errors import SelectionWarning
+from dfs.io.files import File, MissingExtraError, explained
 from dfs.parameters import listed
 from dfs.report import sections
 from dfs.report.pictures import pictures_of
 from dfs.result.result import Result, result_of
-from dfs.source.extras import MissingExtraError
-from dfs.source.files import File, explained
 
 MARK = "<!doctype html>\n<!-- dfs-report -->\n"
 """How every report starts, by which an earlier one is told from other files."""

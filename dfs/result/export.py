@@ -6,7 +6,7 @@ import json
 from typing import TYPE_CHECKING, Any
 
 from dfs.blocks.folder import Location
-from dfs.source.files import File, explained
+from dfs.io.files import File, explained
 
 if TYPE_CHECKING:
     from dfs.result.result import Result

@@ -10,9 +10,9 @@ import numpy as np
 
 from dfs.blocks.folder import Folder, Location
 from dfs.errors import FormatError, InputError
+from dfs.io.dataset import check_same_features, distinct_names
 from dfs.result.export import as_csv, as_json, write_export
 from dfs.result.views import headline, notebook_view, picks_of
-from dfs.source.checks import check_same_features, distinct_names
 from dfs.types import Array
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ import dask
 import zarr
 from zarr.storage import LocalStore, WrapperStore
 
-from dfs.source.stores.chunks import METADATA
+from dfs.io.zarr import METADATA
 
 CHUNK_ROWS = 30
 # Each round is several trips to the cluster, and a loose tolerance needs few.

@@ -7,9 +7,9 @@ from numpy.testing import assert_allclose
 from sklearn.feature_selection import f_classif
 
 import dfs
+from dfs.io.matrix import as_matrix
+from dfs.io.target import as_target
 from dfs.preprocessing.classes import class_moments
-from dfs.source.matrix import as_matrix
-from dfs.source.target import as_target
 from tests import planted
 
 X, LABELS, _ = planted.clusters()

@@ -12,9 +12,9 @@ from scipy.sparse.csgraph import connected_components
 
 import dfs
 from dfs.estimators import diagnostics as recording
+from dfs.io.files import Origin
 from dfs.preprocessing import data as survey
 from dfs.result.views import findings
-from dfs.source.origin import Origin
 from tests import planted
 
 

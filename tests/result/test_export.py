@@ -8,7 +8,7 @@ import pytest
 
 import dfs
 from tests import planted
-from tests.source.formats import annotated, write_anndata
+from tests.io.formats import annotated, write_anndata
 
 NAMES = ["<b>x</b>", "=1+1", "温度", "same", "same", "@SUM(A1)", " -2", 'a,"b"\rc']
 X = planted.factors(30, 8)

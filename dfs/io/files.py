@@ -1,0 +1,227 @@
+"""Files and folders at a path or URL, and errors that name them without their credentials."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextvars import ContextVar, copy_context
+from dataclasses import dataclass, field, replace
+from importlib import import_module
+from pathlib import Path
+from typing import IO, Any, TypeVar
+from uuid import uuid4
+from zipfile import ZipFile
+
+import fsspec
+from fsspec.compression import compr
+from fsspec.implementations.local import LocalFileSystem
+
+from dfs.blocks import job as progress
+from dfs.blocks.folder import Location, absolute, check_bucket
+from dfs.blocks.resources import MIB
+from dfs.blocks.rows import RowBlocks
+from dfs.blocks.tasks import evaluate
+from dfs.errors import InputError, redacted
+from dfs.parameters import listed
+
+READ_AHEAD = 4 * MIB
+NOT_DATA_IN_ZIP = re.compile(r"/$|^__MACOSX/|(^|/)\.DS_Store$")
+
+T = TypeVar("T")
+
+MOST_KEPT_OPEN = 4
+
+_kept: ContextVar[dict[Hashable, tuple[Any, ExitStack]] | None] = ContextVar("kept", default=None)
+
+
+class MissingExtraError(InputError, ImportError):
+    """An optional library is not installed."""
+
+
+def require(module: str, extra: str, user: str = "This input") -> Any:
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise MissingExtraError(
+            f"{user} needs {module.partition('.')[0]}, which could not be imported ({error}). "
+            f"Install it from your clone of dfs with: pip install '.[{extra}]'"
+        ) from error
+
+
+@contextmanager
+def explained(action: str) -> Iterator[None]:
+    """Say what was being done. Each format, codec and file system has exceptions of its own."""
+    try:
+        yield
+    except (InputError, MemoryError, Warning):
+        raise
+    except Exception as error:
+        cause = str(error) or type(error).__name__
+        if isinstance(error, PermissionError):
+            cause = f"access was denied ({cause}). Check the credentials and the permissions."
+        message = f"Could not {action}: {cause}"
+        safe = redacted(message)
+        raise InputError(safe) from (error if safe == message else None)
+
+
+@dataclass(frozen=True)
+class File:
+    """A file or folder that any worker can open, or a `member` of a zip file."""
+
+    url: str
+    storage_options: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
+    compression: str | None = None
+    member: str | None = None
+
+    @classmethod
+    def at(cls, location: Location, storage_options: Mapping[str, Any] | None = None) -> File:
+        if location == "":  # as from an unset shell variable; it would mean the current folder
+            raise InputError("The path is empty. Name a file or a folder.")
+        url = absolute(location)
+        if url.startswith(("s3://", "s3a://")):
+            require("s3fs", "s3")
+        return cls(url.rstrip("/") or "/", dict(storage_options or {}))
+
+    def __str__(self) -> str:
+        return redacted(self.url)
+
+    def __repr__(self) -> str:
+        return f"File({str(self)!r})"
+
+    def __truediv__(self, name: str) -> File:
+        return replace(self, url=f"{self.url}/{name}") if name else self
+
+    @property
+    def name(self) -> str:
+        return str(self).rpartition("/")[2]
+
+    @property
+    def parent(self) -> File:
+        return replace(self, url=self.url.rpartition("/")[0] or "/")
+
+    @property
+    def is_local(self) -> bool:
+        return isinstance(self.system()[0], LocalFileSystem)
+
+    def system(self) -> tuple[Any, str]:
+        """The file system, and the path on it."""
+        if "://" not in self.url:  # as a URL, a path would be cut short at any "::"
+            return LocalFileSystem(), self.url
+        return fsspec.url_to_fs(self.url, **self.storage_options)
+
+    def kind(self) -> str | None:
+        """Either "file", "directory" or None. Unlike `exists`, it lets a refusal through."""
+        with explained(f"reach {self}"):
+            files, path = self.system()
+            files.invalidate_cache()
+            try:
+                return "directory" if files.info(path)["type"] == "directory" else "file"
+            except (FileNotFoundError, NotADirectoryError):
+                return None
+
+    def check_bucket(self) -> None:
+        with explained(f"reach {self}"):
+            check_bucket(self.url, self.storage_options)
+
+    def contents(self) -> list[str]:
+        """Every file below this folder, by its path from here."""
+        files, root = self.system()
+        files.invalidate_cache()
+        return [path.removeprefix(root).lstrip("/") for path in files.find(root)]
+
+    def check_replaceable(self, start: bytes, what: str, overwrite: bool) -> None:
+        """Refuse an existing file, unless told to `overwrite` and its `start` shows it is ours."""
+        self.check_bucket()
+        if (kind := self.kind()) is None:
+            return
+        with explained(f"read {self}"):
+            files, path = self.system()
+            if kind != "file" or files.cat_file(path, 0, len(start)) != start:
+                raise InputError(f"{self} exists, and is not {what} of dfs. Name a new file.")
+        if not overwrite:
+            raise InputError(
+                f"{self} exists. Name a new file, or say overwrite=True (--overwrite)."
+            )
+
+    def write(self, content: bytes) -> None:
+        """A bucket shows a file only once it is whole. On a disk, that takes a rename."""
+        files, path = self.system()
+        if not self.is_local:
+            files.pipe_file(path, content)
+            return
+        folder = os.path.dirname(path)
+        draft = f"{folder}/dfs-draft-{uuid4().hex}"
+        os.makedirs(folder, exist_ok=True)
+        try:
+            files.pipe_file(draft, content)
+            os.replace(draft, path)
+        finally:
+            Path(draft).unlink(missing_ok=True)
+
+    @contextmanager
+    def open(self) -> Iterator[IO[bytes]]:
+        files, path = self.system()
+        with ExitStack() as stack:
+            stream = stack.enter_context(files.open(path, "rb", block_size=READ_AHEAD))
+            if self.member is not None or self.compression == "zip":
+                archive = stack.enter_context(ZipFile(stream))
+                stream = stack.enter_context(archive.open(self.member or self._only_in(archive)))
+            elif self.compression is not None:
+                stream = stack.enter_context(compr[self.compression](stream, mode="rb"))
+            yield stream
+
+    def _only_in(self, archive: ZipFile) -> str:
+        """fsspec would take the first entry, and pass over the others without a word."""
+        names = [name for name in archive.namelist() if not NOT_DATA_IN_ZIP.search(name)]
+        if len(names) != 1:
+            raise InputError(
+                f"{self} holds {len(names)} files where one was expected: {listed(names)}. Unpack "
+                "it, and name the folder."
+            )
+        return names[0]
+
+
+@dataclass(frozen=True)
+class Origin:
+    urls: tuple[str, ...]
+    """Absolute paths or URLs of the files, or of the folders, that hold every value."""
+    reading: Mapping[str, Any] = field(default_factory=dict)
+    """The choices that decide which values those bytes give, as plain values."""
+    storage_options: Mapping[str, Any] = field(default_factory=dict, repr=False)
+
+
+def one_by_one(blocks: RowBlocks) -> Iterator[Any]:
+    """Blocks that read themselves, read by this process in their order.
+
+    A task that wants rows from the middle of a file such as gzip decodes all that comes before
+    them. Here the file stays open instead, and is decoded once.
+    """
+    kept: dict[Hashable, tuple[Any, ExitStack]] = {}
+    context = copy_context()
+    context.run(_kept.set, kept)
+    progress.expect(len(blocks.parts))
+    try:
+        for part in blocks.parts:
+            yield context.run(evaluate, part)
+            progress.advance()
+    finally:
+        for _, closing in kept.values():
+            closing.close()
+
+
+@contextmanager
+def cursor(key: Hashable, opener: Callable[[], AbstractContextManager[T]]) -> Iterator[T]:
+    """What `opener` opens: afresh, or within `one_by_one` as the last block left it."""
+    kept = _kept.get()
+    if kept is None:
+        with opener() as fresh:
+            yield fresh
+        return
+    if key not in kept:
+        if len(kept) == MOST_KEPT_OPEN:
+            kept.pop(next(iter(kept)))[1].close()
+        closing = ExitStack()
+        kept[key] = closing.enter_context(opener()), closing
+    yield kept[key][0]

@@ -1,0 +1,301 @@
+"""The table of formats, and `open_dataset`, which finds an input's reader in it."""
+
+import os
+import re
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from glob import has_magic
+from typing import Any
+
+import zarr
+from fsspec.utils import infer_compression
+
+from dfs.errors import InputError, SelectionWarning
+from dfs.io.anndata import anndata_dataset, open_h5ad
+from dfs.io.arrays import (
+    array_dataset,
+    is_anndata_object,
+    is_data_array,
+    is_frame,
+    is_xarray_dataset,
+)
+from dfs.io.csv import open_delimited
+from dfs.io.dataset import Dataset
+from dfs.io.files import File, Origin, explained
+from dfs.io.frames import frame_dataset
+from dfs.io.matlab import open_mat
+from dfs.io.numpy import open_idx, open_npy, open_npz
+from dfs.io.options import ReadOptions
+from dfs.io.parquet import open_parquet
+from dfs.io.tables import described
+from dfs.io.xarray import data_array_dataset, variables_dataset
+from dfs.io.zarr import is_zarr, open_node, open_zarr
+from dfs.parameters import check_choice, listed
+
+Names = str | Iterable[str]
+
+TABLE_LOG = re.compile(r"_delta_log/|\.hoodie/|metadata/.*\.metadata\.json$")
+
+
+@dataclass(frozen=True)
+class Format:
+    """How to tell that a path is of one format, and how to open it."""
+
+    read: Callable[..., Dataset]
+    """Takes a `File` and the `ReadOptions`. One that `joins` takes the files, the options, and
+    the place that the user named."""
+    ending: str
+    """A regular expression for the end of its files' names, in lower case."""
+    is_folder: Callable[[File], bool] | None = None
+    """For a format that is a folder: whether this is one."""
+    joins: bool = False
+    """Whether several files make one input."""
+    compressible: bool = False
+    """Whether a file may be packed as a whole, as in table.csv.gz."""
+
+
+FORMATS = {
+    "zarr": Format(open_zarr, r"\.(zarr|zip)", is_folder=is_zarr),
+    "h5ad": Format(open_h5ad, r"\.h5ad"),
+    "csv": Format(open_delimited, r"\.(csv|tsv|tab|txt|data)", joins=True, compressible=True),
+    "parquet": Format(open_parquet, r"\.(parquet|pq)", joins=True),
+    "npy": Format(open_npy, r"\.npy", compressible=True),
+    "npz": Format(open_npz, r"\.npz"),
+    "idx": Format(open_idx, r"(\.idx|idx\d-\w+)", compressible=True),
+    "mat": Format(open_mat, r"\.mat"),
+}
+
+
+def open_dataset(
+    path: Any,
+    *,
+    key: str | None = None,
+    sample_dim: int | str | None = None,
+    labels: Names = (),
+    as_features: Names = (),
+    missing_chunks: str = "warn",
+    format: str | None = None,
+    separator: str | None = None,
+    decimal: str | None = None,
+    thousands: str | None = None,
+    encoding: str | None = None,
+    skip_rows: int | None = None,
+    header: bool | None = None,
+    missing_values: Names = (),
+    storage_options: Mapping[str, Any] | None = None,
+) -> Dataset:
+    """Open a matrix with its feature names and labels, without loading it.
+
+    Parameters
+    ----------
+    path : str, path-like, list of them, or an object
+        A path or fsspec URL that every worker can reach: Zarr (plain, AnnData or xarray; a folder
+        or a zip file), .h5ad, Parquet, CSV, TSV, .npy, .npz, .mat or IDX. Tables may be many
+        files: a list, a folder or a pattern. Or any array, data frame, AnnData or xarray object.
+    key : str, optional
+        Which array to take where there are several. For AnnData: "X", "raw" or a layer's name.
+    sample_dim : int or str, optional
+        The dimension that holds the samples: 1 if the features come first. All other dimensions
+        are flattened to features.
+    labels : str or list of str
+        Columns of a table that are not features. `Dataset.labels` reads them.
+    as_features : str or list of str
+        Numeric columns that are features, though named like a label or an identifier.
+    missing_chunks : {"warn", "raise", "fill"}
+        What to do if a Zarr store lacks chunks, which read as its fill value. A store that dfs
+        wrote always raises.
+    format : {"zarr", "h5ad", "csv", "tsv", "parquet", "npy", "npz", "mat", "idx"}, optional
+        For a file whose name does not tell.
+    separator, decimal, thousands : str, optional
+        One character each. A separator of " " is any run of white space.
+    encoding : str, default "utf-8"
+    skip_rows : int, optional
+        The lines above the header.
+    header : bool, optional
+        Whether the first row holds names. Like `separator`, `decimal` and `skip_rows`, it is
+        taken from the file where that leaves no doubt.
+    missing_values : str or list of str
+        Cells that mean a missing value, besides the empty one, NA, NaN and their like.
+    storage_options : mapping, optional
+        For the URL's file system. They travel to the workers, so leave credentials to each
+        worker's environment.
+
+    Returns
+    -------
+    Dataset
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> data = open_dataset(pd.DataFrame({"id": [7, 8], "mass": [1.5, 2.0], "kind": ["a", "b"]}))
+    >>> data.feature_names.tolist(), data.label_names
+    (['mass'], ('id', 'kind'))
+    >>> data.labels("kind").compute().tolist()
+    ['a', 'b']
+    """
+    reading = ReadOptions(
+        key=key,
+        sample_dim=sample_dim,
+        labels=_texts(labels),
+        as_features=_texts(as_features),
+        missing_chunks=missing_chunks,
+        separator=separator,
+        decimal=decimal,
+        thousands=thousands,
+        encoding=encoding,
+        skip_rows=skip_rows,
+        header=header,
+        missing_values=_texts(missing_values),
+    )
+    if is_location(path):
+        places = path if isinstance(path, list | tuple) else [path]
+        dataset = open_files([File.at(place, storage_options) for place in places], format, reading)
+    else:
+        dataset = _of_object(path, reading)
+    for name in reading.labels:
+        dataset._check_label(name)
+    return dataset
+
+
+def is_location(data: Any) -> bool:
+    places = data if isinstance(data, list | tuple) and data else [data]
+    return all(isinstance(place, str | os.PathLike) for place in places)
+
+
+def reading_notes(dataset: Dataset) -> list[str]:
+    """What the user should know of how the input was read."""
+    if not dataset.set_aside:
+        return list(dataset._notes)
+    aside = (
+        f"Set aside as not features: {described(dataset.set_aside)}. Column numbers count only "
+        f"the {dataset.shape[1]:,} features. labels= and as_features= of open_dataset (--labels, "
+        "--as-features) decide for a column."
+    )
+    return [*dataset._notes, aside]
+
+
+def warn_of_reading(dataset: Dataset) -> None:
+    for note in reading_notes(dataset):
+        warnings.warn(note, SelectionWarning, stacklevel=3)
+
+
+def _texts(names: Names | None) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(map(str, () if names is None else names))
+
+
+def _of_object(data: Any, reading: ReadOptions) -> Dataset:
+    if isinstance(data, Dataset):
+        reading.allow("a dataset that is already open")
+        return data
+    if isinstance(data, zarr.Array | zarr.Group):
+        return open_node(data, reading)
+    if is_anndata_object(data):
+        if not data.isbacked:
+            return anndata_dataset(data, reading)
+        if data.is_view:
+            raise InputError("This is a view of an AnnData file. Take its to_memory() first.")
+        return anndata_dataset(data, reading, open_files([File.at(data.filename)], "h5ad", reading))
+    if is_data_array(data):
+        return data_array_dataset(data, reading)
+    if is_xarray_dataset(data):
+        return variables_dataset(data, reading)
+    if hasattr(data, "to_pandas") and hasattr(data, "schema"):  # a table of Arrow or Polars
+        data = data.to_pandas()
+    if is_frame(data):
+        return frame_dataset(data, reading)
+    reading.allow("an array", "sample_dim")
+    return array_dataset(data, reading.sample_dim)
+
+
+def open_files(places: Sequence[File], format: str | None, reading: ReadOptions) -> Dataset:
+    if format is not None:
+        check_choice("format", format, (*FORMATS, "tsv"))
+    place, format = places[0], "csv" if format == "tsv" else format
+    files = [file for one in places for file in _existing(one, format)]
+    with explained(f"open {place}"):
+        name = _only_format({format or _format_of(file) for file in files}, files)
+        kind = FORMATS[name]
+        if kind.compressible:
+            files = [replace(file, compression=infer_compression(file.name)) for file in files]
+        dataset = kind.read(files, reading, place) if kind.joins else kind.read(files[0], reading)
+    choices = {"format": name, **reading.given()}
+    origin = Origin(tuple(file.url for file in files), choices, place.storage_options)
+    return replace(dataset, _origin=origin)
+
+
+def _existing(place: File, format: str | None) -> list[File]:
+    with explained(f"list {place}"):
+        files = _expanded(place, format)
+    if not files:
+        raise FileNotFoundError(f"{place} was not found.")
+    return files
+
+
+def _expanded(place: File, format: str | None) -> list[File]:
+    kind = place.kind()
+    if kind == "file" or _by_contents(place):
+        return [place]
+    files, path = place.system()
+    if kind == "directory":
+        contents = place.contents()
+        if any(map(TABLE_LOG.match, contents)):
+            raise InputError(
+                f"{place} is a Delta, Hudi or Iceberg table, whose files may hold rows that were "
+                "since changed or deleted. Export it as plain Parquet."
+            )
+        # Spark and Arrow leave files such as _SUCCESS and .part-0.crc beside the parts.
+        names = [name for name in contents if not re.search(r"(^|/)[._]", name)]
+        parts = [place / name for name in names if format or _joins(_by_name(name))]
+        if not parts or format == "zarr":
+            raise InputError(f"{place} is not a Zarr store, and holds no CSV or Parquet files.")
+    else:
+        prefix = place.url.removesuffix(path)
+        matches = files.glob(path) if has_magic(str(place)) else []
+        parts = [replace(place, url=f"{prefix}{match}") for match in matches]
+    return sorted(parts, key=_natural_order)
+
+
+def _natural_order(file: File) -> list[Any]:
+    """part-2 comes before part-10."""
+    runs = re.split(r"([0-9]+)", file.url)
+    return [int(run) if index % 2 else run for index, run in enumerate(runs)]
+
+
+def _by_name(name: str) -> str | None:
+    unpacked = name.rpartition(".")[0] if infer_compression(name) else None
+    attempts = [(key, unpacked) for key, kind in FORMATS.items() if unpacked and kind.compressible]
+    attempts += [(key, name) for key in FORMATS]
+    return next(
+        (key for key, text in attempts if re.search(f"{FORMATS[key].ending}$", text.lower())), None
+    )
+
+
+def _by_contents(folder: File) -> str | None:
+    return next(
+        (key for key, kind in FORMATS.items() if kind.is_folder and kind.is_folder(folder)), None
+    )
+
+
+def _joins(name: str | None) -> bool:
+    return name is not None and FORMATS[name].joins
+
+
+def _format_of(file: File) -> str:
+    kind = _by_name(file.name) or _by_contents(file)
+    if kind is None:
+        raise InputError(
+            f"{file} is not a Zarr store, and its name tells no other format. Name one with "
+            f"format= (--format): {', '.join(FORMATS)}. Save a spreadsheet as CSV first."
+        )
+    return kind
+
+
+def _only_format(kinds: set[str], files: Sequence[File]) -> str:
+    kind = min(kinds)
+    if len(kinds) > 1 or (len(files) > 1 and not _joins(kind)):
+        raise InputError(
+            "Several files must be all CSV or all Parquet, and these are "
+            f"{' and '.join(sorted(kinds))}: {listed([file.name for file in files])}."
+        )
+    return kind

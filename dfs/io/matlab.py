@@ -1,0 +1,76 @@
+"""MATLAB files. Those of version 7.3 are HDF5, and read in blocks; older ones are loaded whole."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.io import loadmat, whosmat
+from scipy.io.matlab import matfile_version
+
+from dfs.io.arrays import StoredCsr, array_dataset, compressed_dataset, dense_dataset
+from dfs.io.dataset import Dataset, Labels
+from dfs.io.files import File
+from dfs.io.hdf5 import Hdf5Array, open_hdf5
+from dfs.io.options import (
+    OF_ARRAYS,
+    ReadOptions,
+    check_fits_in_memory,
+    choose_variable,
+    sample_axis,
+    vectors_among,
+)
+
+HDF5_VERSION = 2
+SPARSE_ROWS = "MATLAB_sparse"
+NOT_NUMBERS = ("char", "cell", "struct", "object", "function", "opaque", "unknown")
+
+
+def open_mat(file: File, reading: ReadOptions) -> Dataset:
+    reading.allow("a .mat file", *OF_ARRAYS)
+    with file.open() as stream:
+        if matfile_version(stream)[0] != HDF5_VERSION:
+            return _loaded(stream, reading, file)
+    with open_hdf5(file) as root:
+        return _in_blocks(root, reading, file)
+
+
+def _loaded(stream: Any, reading: ReadOptions, file: File) -> Dataset:
+    variables = {name: (shape, kind) for name, shape, kind in whosmat(stream)}
+    shapes = {name: shape for name, (shape, kind) in variables.items() if kind not in NOT_NUMBERS}
+    key = choose_variable(shapes, reading.key, file)
+    is_sparse = variables[key][1] == "sparse"
+    size = 4 * stream.seek(0, 2) if is_sparse else 8 * math.prod(shapes[key])
+    check_fits_in_memory(size, file, "Save it with -v7.3, which is read in blocks.")
+    n_rows = shapes[key][sample_axis(shapes[key], reading.sample_dim)]
+    vectors = [
+        name for name in vectors_among(shapes, key, n_rows) if variables[name][1] != "sparse"
+    ]
+    loaded = loadmat(stream, variable_names=[key, *vectors], spmatrix=False)
+    labels = Labels.of({name: loaded[name].ravel() for name in vectors})
+    return replace(array_dataset(loaded[key], reading.sample_dim), _labels=labels)
+
+
+def _in_blocks(root: Any, reading: ReadOptions, file: File) -> Dataset:
+    """MATLAB stores columns first, so HDF5 shows each array transposed."""
+    shapes = {name: shape for name, node in root.items() if (shape := _shape(node))}
+    key = choose_variable(shapes, reading.key, file)
+    node, shape = root[key], shapes[key]
+    axis = len(shape) - 1 - sample_axis(shape, reading.sample_dim)
+    if SPARSE_ROWS in node.attrs:
+        data, indices, indptr = (Hdf5Array.of(file, node[name]) for name in ("data", "ir", "jc"))
+        matrix = StoredCsr(data, indices, indptr, (shape[1], shape[0]))
+        dataset = compressed_dataset(matrix, axis, file)
+    else:
+        dataset = dense_dataset(Hdf5Array.of(file, node), axis, file)
+    vectors = vectors_among(shapes, key, dataset.shape[0])
+    labels = {name: np.ravel(root[name]) for name in vectors if hasattr(root[name], "dtype")}
+    return replace(dataset, _labels=Labels.of(labels))
+
+
+def _shape(node: Any) -> tuple[int, ...]:
+    """Empty for a variable that is not numbers."""
+    if SPARSE_ROWS in node.attrs:
+        return int(node.attrs[SPARSE_ROWS]), len(node["jc"]) - 1
+    is_numbers = hasattr(node, "dtype") and node.dtype.kind in "biuf"
+    return node.shape[::-1] if is_numbers and node.attrs.get("MATLAB_class") != b"char" else ()

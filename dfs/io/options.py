@@ -1,0 +1,122 @@
+"""The user's choices about how input is read: the options, which array, and which dimension."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, fields
+from numbers import Integral
+from typing import Any
+
+from dask.utils import format_bytes
+
+from dfs.blocks.resources import free_memory
+from dfs.errors import InputError, TooLargeError
+from dfs.parameters import check_choice, check_count, listed
+
+MISSING_CHUNKS = ("warn", "raise", "fill")
+OF_ARRAYS = ("key", "sample_dim")
+OF_TABLES = ("as_features",)
+OF_TEXT = ("separator", "decimal", "thousands", "encoding", "skip_rows", "header", "missing_values")
+
+USUAL_NAMES = ("X", "x", "data", "fea")
+COPIES_WHILE_LOADING = 4
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """The parameters of `open_dataset`. What was left out is None, or empty."""
+
+    key: str | None = None
+    sample_dim: int | str | None = None
+    labels: tuple[str, ...] = ()
+    as_features: tuple[str, ...] = ()
+    missing_chunks: str = "warn"
+    separator: str | None = None
+    decimal: str | None = None
+    thousands: str | None = None
+    encoding: str | None = None
+    skip_rows: int | None = None
+    header: bool | None = None
+    missing_values: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        check_choice("missing_chunks", self.missing_chunks, MISSING_CHUNKS)
+        if self.skip_rows is not None:
+            check_count("skip_rows", self.skip_rows, least=0)
+        if self.header is not None and not isinstance(self.header, bool):
+            raise InputError(f"header must be True or False; got {self.header!r}.")
+        for name in ("separator", "decimal", "thousands"):
+            mark = getattr(self, name)
+            if mark is not None and not (isinstance(mark, str) and len(mark) == 1):
+                raise InputError(f"{name} must be one character; got {mark!r}.")
+        if self.separator is not None and not self.separator.isascii():
+            raise InputError(f"separator must be an ASCII character; got {self.separator!r}.")
+
+    def given(self) -> dict[str, Any]:
+        values = {option: getattr(self, option.name) for option in fields(self)}
+        return {option.name: value for option, value in values.items() if value != option.default}
+
+    def allow(self, kind: str, *names: str) -> None:
+        """Refuse an option that this kind of input would ignore."""
+        for name in self.given().keys() - {"labels", "missing_chunks", *names}:
+            flag = name.replace("_", "-")
+            raise InputError(f"{name}= (--{flag}) does not apply to {kind}. Leave it out.")
+
+
+def choose_key(names: Collection[str], likely: Sequence[str], key: str | None, place: Any) -> str:
+    """`key` if it is among the names; without one, the only `likely` name."""
+    if key is None and len(likely) == 1:
+        return likely[0]
+    if key is not None and key.strip("/") in names:
+        return key.strip("/")
+    if not names:
+        raise InputError(f"{place} has no arrays.")
+    problem = "has several arrays" if key is None else f"has no array {key!r}"
+    raise InputError(
+        f"{place} {problem}. Choose one with key= (--key on the command line): "
+        f"{listed(sorted(names), most=30)}."
+    )
+
+
+def sample_axis(
+    shape: tuple[int, ...], sample_dim: int | str | None, dims: Sequence[Any] = ()
+) -> int:
+    """The axis that `sample_dim` names or numbers. For a matrix the default is the first."""
+    described = f"shape {shape}" + (f" and dimensions {listed(dims)}" if dims else "")
+    if len(shape) < 2 or (sample_dim is None and len(shape) > 2):
+        raise InputError(
+            f"Expected a 2D array of samples by features, got {described}. Reshape your data so "
+            "that each row is a sample"
+            + (
+                ", or give open_dataset the sample_dim= (--sample-dim) that holds the samples: "
+                "the other dimensions then become features."
+                if len(shape) > 2
+                else "."
+            )
+        )
+    if sample_dim is None:
+        return 0
+    if sample_dim in dims:
+        return list(dims).index(sample_dim)
+    if isinstance(sample_dim, Integral) and -len(shape) <= int(sample_dim) < len(shape):
+        return int(sample_dim) % len(shape)
+    raise InputError(f"sample_dim={sample_dim!r} is no dimension of an array with {described}.")
+
+
+def choose_variable(shapes: Mapping[str, tuple[int, ...]], key: str | None, place: Any) -> str:
+    """The matrix, in a file of several named arrays."""
+    matrices = [name for name, shape in shapes.items() if sum(size > 1 for size in shape) > 1]
+    usual = [name for name in matrices if name in USUAL_NAMES]
+    return choose_key(shapes, usual or matrices or list(shapes), key, place)
+
+
+def vectors_among(shapes: Mapping[str, tuple[int, ...]], matrix: str, length: int) -> list[str]:
+    fitting = (length,), (length, 1), (1, length)
+    return [name for name, shape in shapes.items() if shape in fitting and name != matrix]
+
+
+def check_fits_in_memory(size: int, place: Any, remedy: str) -> None:
+    if size * COPIES_WHILE_LOADING > free_memory():
+        raise TooLargeError(
+            f"{place} can only be loaded whole, which takes up to "
+            f"{format_bytes(size * COPIES_WHILE_LOADING)}, and {format_bytes(free_memory())} are "
+            f"free. {remedy}"
+        )

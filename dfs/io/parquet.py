@@ -1,0 +1,209 @@
+"""Parquet files, and the folders of them that Dask, Spark and Arrow write."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import pairwise
+from typing import Any
+from urllib.parse import unquote
+
+import numpy as np
+
+from dfs.blocks.resources import block_bytes, even_bounds
+from dfs.blocks.rows import RowBlocks
+from dfs.blocks.tasks import Recipe
+from dfs.errors import InputError
+from dfs.io.dataset import TEXT, Columns, Dataset, check_matrix, label_values
+from dfs.io.files import File, cursor, explained, require
+from dfs.io.options import OF_TABLES, ReadOptions
+from dfs.io.tables import ROW_INDEX, assign_roles, check_same_columns, check_width, joined
+from dfs.kernels.block import working_dtype
+from dfs.types import Array
+
+BATCHES_A_BLOCK = 4
+LABELS_A_BATCH = 2**16
+
+BUFFER_BYTES = 2**15
+
+
+@dataclass(frozen=True)
+class Part:
+    """One file of the table. `constants` are the columns that its folders name, as in year=2020."""
+
+    file: File
+    schema: Any
+    bounds: Array
+    constants: dict[str, str]
+
+
+def open_parquet(files: Sequence[File], reading: ReadOptions, place: File) -> Dataset:
+    reading.allow("Parquet", *OF_TABLES)
+    folders = [os.path.dirname(file.system()[1].partition("*")[0]) for file in (place, *files)]
+    root = os.path.commonpath(folders)
+    parts = [_part(file, root) for file in files]
+    check_same_columns(files, [[*part.schema.names, *part.constants] for part in parts])
+    stored, first = parts[0].schema.names, parts[0]
+    if len(set(stored)) < len(stored):
+        raise InputError(f"{place} has columns of one name, which Parquet cannot tell apart.")
+    roles = assign_roles([*stored, *first.constants], _unusable(parts), reading, place)
+    columns = tuple(stored[column] for column in roles.features)
+    kinds = {_number_dtype(part.schema.field(name).type) for part in parts for name in columns}
+    dtype = working_dtype(np.result_type(*(kinds - {None})))
+    check_matrix((sum(int(part.bounds[-1]) for part in parts), len(columns)), dtype)
+    row_bytes = len(columns) * dtype.itemsize
+    most_rows = max(1, block_bytes() // row_bytes)
+    spans = [(part, *span) for part in parts for span in _spans(part.bounds, most_rows)]
+    size = max(1, most_rows // BATCHES_A_BLOCK)
+    pieces = [Recipe(_values, (part.file, columns, dtype, size, *span)) for part, *span in spans]
+    blocks = joined(pieces, [stop - start for _, start, stop in spans], row_bytes)
+    dataset = roles.dataset(blocks, dtype, partial(_label_columns, parts))
+    tallest = max(int(np.diff(part.bounds).max(initial=0)) for part in parts)
+    return replace(dataset, _sequential_bytes=tallest * row_bytes if tallest > most_rows else 0)
+
+
+def _part(file: File, root: str) -> Part:
+    with explained(f"open {file}"), open_parquet_file(file) as reader:
+        schema, bounds = reader.schema_arrow, group_bounds(reader)
+    check_width(len(schema), file)
+    below = file.system()[1].removeprefix(root)
+    pairs = (folder.partition("=") for folder in below.split("/")[:-1] if "=" in folder)
+    constants = {name: unquote(value) for name, _, value in pairs if name not in schema.names}
+    return Part(file, schema, bounds, constants)
+
+
+def _number_dtype(kind: Any) -> np.dtype[Any] | None:
+    types = require("pyarrow", "parquet").types
+    if types.is_integer(kind) or types.is_floating(kind) or types.is_boolean(kind):
+        return np.dtype(kind.to_pandas_dtype())
+    return np.dtype(np.float64) if types.is_decimal(kind) else None
+
+
+def _unusable(parts: Sequence[Part]) -> dict[int, str]:
+    first = parts[0].schema
+    unusable = {len(first) + at: "named by folders" for at in range(len(parts[0].constants))}
+    index = (first.pandas_metadata or {}).get("index_columns", [])
+    for column, kinds in enumerate(zip(*(part.schema.types for part in parts), strict=True)):
+        # A file in which a column has no values may give it the type null.
+        others = [kind for kind in set(kinds) if _number_dtype(kind) is None and kind != "null"]
+        if first.field(column).name in index:
+            unusable[column] = ROW_INDEX
+        elif others or all(kind == "null" for kind in kinds):
+            unusable[column] = f"of type {(others or kinds)[0]}"
+    return unusable
+
+
+def _spans(groups: Array, most_rows: int) -> list[tuple[int, int]]:
+    """Runs of whole row groups, or parts of a large one."""
+    bounds = [0]
+    for start, stop in pairwise(np.unique(groups).tolist()):
+        if stop - bounds[-1] > most_rows:
+            bounds.extend((start + even_bounds(stop - start, most_rows)[:-1]).tolist())
+    return list(pairwise(sorted({*bounds, int(groups[-1])})))
+
+
+def _values(
+    file: File, columns: tuple[str, ...], dtype: np.dtype[Any], size: int, start: int, stop: int
+) -> Array:
+    arrow = require("pyarrow", "parquet")
+    schema = arrow.schema([(name, arrow.from_numpy_dtype(dtype)) for name in columns])
+    values, row = np.empty((stop - start, len(columns)), dtype), 0
+    with explained(f"read rows {start} to {stop - 1} of {file}"):
+        for batch in batches(file, columns, size, start, stop):
+            floats = batch.select(list(columns)).cast(schema, safe=False)
+            values[row : row + len(batch)] = floats.to_tensor(null_to_nan=True).to_numpy()
+            row += len(batch)
+    return values
+
+
+def _label_columns(parts: Sequence[Part], names: Sequence[str]) -> Columns:
+    kinds = {name: _label_dtype(parts, name) for name in names}
+    spans = [(part, *span) for part in parts for span in _spans(part.bounds, LABELS_A_BATCH)]
+    recipes = [Recipe(_labels, (part.file, part.constants, kinds, *span)) for part, *span in spans]
+    bounds = np.cumsum([0, *(stop - start for _, start, stop in spans)])
+    return RowBlocks(list(recipes), bounds), list(kinds.values())
+
+
+def _label_dtype(parts: Sequence[Part], name: str) -> np.dtype[Any]:
+    """Whole numbers stay whole unless one may be missing: a float would round a long one."""
+    if name in parts[0].constants:
+        return TEXT
+    kinds = [_number_dtype(part.schema.field(name).type) for part in parts]
+    if any(kind is None for kind in kinds):
+        return TEXT
+    common = np.result_type(*kinds)
+    if common.kind == "f" or not any(_may_lack(part.file, name) for part in parts):
+        return common
+    return np.dtype(np.float64)
+
+
+def _may_lack(file: File, name: str) -> bool:
+    with open_parquet_file(file) as reader:
+        column = [leaf.path for leaf in reader.schema].index(name)
+        groups = map(reader.metadata.row_group, range(reader.num_row_groups))
+        statistics = [group.column(column).statistics for group in groups]
+        return any(found is None or found.null_count != 0 for found in statistics)
+
+
+def _labels(
+    file: File, constants: dict[str, str], kinds: dict[str, Any], start: int, stop: int
+) -> tuple[Array, ...]:
+    found = {name: np.full(stop - start, value, TEXT) for name, value in constants.items()}
+    if stored := tuple(name for name in kinds if name not in constants):
+        with explained(f"read rows {start} to {stop - 1} of {file}"):
+            read = list(batches(file, stored, LABELS_A_BATCH, start, stop))
+        for name in stored:
+            columns = (batch[name].to_pandas() for batch in read)
+            found[name] = np.concatenate([label_values(part, kinds[name]) for part in columns])
+    return tuple(found[name] for name in kinds)
+
+
+@contextmanager
+def open_parquet_file(file: File) -> Iterator[Any]:
+    parquet = require("pyarrow.parquet", "parquet")
+    # Unbuffered, or with pre-buffering, Arrow would load a whole row group.
+    with file.open() as stream:
+        yield parquet.ParquetFile(stream, buffer_size=BUFFER_BYTES, pre_buffer=False)
+
+
+def group_bounds(reader: Any) -> Any:
+    groups = map(reader.metadata.row_group, range(reader.num_row_groups))
+    return np.cumsum([0, *(group.num_rows for group in groups)])
+
+
+def batches(
+    file: File, columns: tuple[str, ...], size: int, start: int, stop: int
+) -> Iterator[Any]:
+    """The rows from `start` up to `stop`, as record batches of at most `size`."""
+    with cursor((file, columns), partial(_opened, file, columns, size)) as position:
+        yield from position.between(start, stop)
+
+
+class _Position:
+    """`batch` starts at `row`, and `rest` follows it to the end of the row group."""
+
+    def __init__(self, reader: Any, columns: tuple[str, ...], size: int) -> None:
+        self.bounds = group_bounds(reader)
+        self.read = partial(reader.iter_batches, size, columns=list(columns), use_threads=False)
+        self.group, self.row = -1, 0
+        self.batch: Any = ()
+        self.rest: Iterator[Any] = iter(())
+
+    def between(self, start: int, stop: int) -> Iterator[Any]:
+        while start < stop:
+            group = int(np.searchsorted(self.bounds, start, side="right")) - 1
+            if group != self.group or start < self.row:
+                self.group, self.row, self.batch = group, int(self.bounds[group]), ()
+                self.rest = self.read(row_groups=[group])
+            while start >= self.row + len(self.batch):
+                self.row, self.batch = self.row + len(self.batch), next(self.rest)
+            wanted = self.batch.slice(start - self.row, stop - start)
+            start += len(wanted)
+            yield wanted
+
+
+@contextmanager
+def _opened(file: File, columns: tuple[str, ...], size: int) -> Iterator[_Position]:
+    with open_parquet_file(file) as reader:
+        yield _Position(reader, columns, size)

@@ -1,0 +1,147 @@
+"""The y of `fit(X, y)`: one label a row, of which any may be missing."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from numbers import Real
+from typing import Any
+
+import dask.array as da
+import numpy as np
+import zarr
+
+from dfs.blocks.rows import RowBlocks
+from dfs.blocks.tasks import chunks_of, lazy
+from dfs.errors import InputError
+from dfs.io.arrays import with_known_chunks
+from dfs.kernels.moments import UNLABELLED, is_labelled
+from dfs.types import Array
+
+MOST_CLASSES = 10_000
+
+
+@dataclass(frozen=True, eq=False)
+class Classes:
+    names: Array
+    """The distinct labels, ascending."""
+    codes: RowBlocks
+    """Each row's place among `names`, or `UNLABELLED`."""
+
+    @property
+    def count(self) -> int:
+        return len(self.names)
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """Labels that are not yet read: floats with NaN for a missing one, or text with ""."""
+
+    blocks: RowBlocks
+    is_numeric: bool
+
+    @cached_property
+    def values(self) -> RowBlocks:
+        """The labels, read once and held."""
+        return self.blocks.persist()
+
+    @cached_property
+    def n_labelled(self) -> int:
+        return int(self.values.map(is_labelled).reduce(np.count_nonzero))
+
+    @cached_property
+    def classes(self) -> Classes:
+        names = np.unique(np.concatenate(self.values.map(_distinct).collect()))
+        if len(names) < 2:
+            raise InputError(
+                f"y has {len(names)} class{'es' * (len(names) != 1)} among its "
+                f"{self.n_labelled:,} labelled rows, and at least 2 are needed."
+            )
+        if len(names) > MOST_CLASSES or 2 < len(names) == self.n_labelled:
+            raise InputError(
+                f"y has {len(names):,} different values in {self.n_labelled:,} labelled rows, so "
+                f"it does not hold classes, of which there may be {MOST_CLASSES:,}. Bin it, or "
+                "for a quantity use MarkovSelector's prior='correlation'."
+            )
+        return Classes(names, self.values.map(_codes, names))
+
+    def beside(self, rows: RowBlocks) -> Target:
+        """Labels from this process are cut like lazy blocks, so that a task gets only its own."""
+        blocks = self.blocks
+        if rows.is_lazy and not blocks.is_lazy:
+            labels = blocks.gather()
+            blocks = rows.with_parts([lazy(labels[start:stop]) for start, stop in rows.spans])
+        return Target(blocks, self.is_numeric)
+
+    def subset(self, rows: Array) -> Target:
+        return Target(self.blocks.subset(rows), self.is_numeric)
+
+
+def as_target(y: Any, n_rows: int, marker: Any = None) -> Target:
+    """From an array or a series, of NumPy, pandas, Dask or Zarr. `marker` also means missing."""
+    if marker is not None and not isinstance(marker, str | Real):
+        raise InputError(f"missing_label must be a number or a text; got {marker!r}.")
+    labels = _as_array(y)
+    if labels.ndim == 2 and labels.shape[1] == 1:
+        labels = labels[:, 0]
+    if labels.shape != (n_rows,):
+        raise InputError(
+            f"y must have one label for each of the {n_rows} rows of X; got shape {labels.shape}."
+        )
+    if isinstance(labels, da.Array):
+        bounds = np.cumsum([0, *labels.chunks[0]])
+        filled = [stop > start for start, stop in pairwise(bounds)]
+        blocks = RowBlocks(list(chunks_of(labels)[filled]), np.unique(bounds))
+        is_numeric = labels.dtype.kind in "biuf"
+    else:
+        blocks, is_numeric = RowBlocks.of(labels), _holds_numbers(labels)
+    return Target(blocks.map(_as_numbers if is_numeric else _as_text, marker), is_numeric)
+
+
+def _as_array(y: Any) -> Any:
+    if hasattr(y, "to_dask_array"):
+        if y.ndim == 1 and not isinstance(y.dtype, np.dtype):
+            y = y.astype(float if y.dtype.kind in "biuf" else object)
+        y = y.to_dask_array()
+    if isinstance(y, zarr.Array):
+        y = da.from_zarr(y)
+    if isinstance(y, da.Array):
+        return with_known_chunks(y)
+    # Among texts, NumPy would turn a NaN into "nan".
+    return np.asarray(y, object if isinstance(y, list | tuple) or hasattr(y, "cat") else None)
+
+
+def _is_missing(labels: Array) -> Array:
+    import pandas as pd  # for None, NaN, NaT and its own NA
+
+    return pd.isna(labels)
+
+
+def _holds_numbers(labels: Array) -> bool:
+    if labels.dtype != object:
+        return labels.dtype.kind in "biuf"
+    return all(isinstance(label, Real | np.bool_) for label in labels[~_is_missing(labels)])
+
+
+def _as_numbers(labels: Array, marker: Any) -> Array:
+    if labels.dtype == object:
+        labels = np.where(_is_missing(labels), np.nan, labels)
+    numbers = labels.astype(np.float64)
+    if np.isinf(numbers).any():
+        raise InputError("y has infinity. Mark a missing label with NaN.")
+    return np.where(labels == marker, np.nan, numbers) if isinstance(marker, Real) else numbers
+
+
+def _as_text(labels: Array, marker: Any) -> Array:
+    texts = np.array([str(label) for label in labels], object)
+    texts[_is_missing(labels)] = ""
+    return texts if marker is None else np.where(texts == str(marker), "", texts)
+
+
+def _distinct(labels: Array) -> Array:
+    return np.unique(labels[is_labelled(labels)])[: MOST_CLASSES + 1]
+
+
+def _codes(labels: Array, names: Array) -> Array:
+    return np.where(is_labelled(labels), np.searchsorted(names, labels), UNLABELLED)

@@ -1,0 +1,88 @@
+"""xarray: one dimension holds the samples, and the others are flattened to features."""
+
+from dataclasses import replace
+from itertools import product
+from typing import Any
+from uuid import uuid4
+
+from dfs.blocks.resources import rows_per_block
+from dfs.io.arrays import array_dataset, dense_dataset
+from dfs.io.dataset import TEXT, Dataset, Labels, label_values, named
+from dfs.io.files import require
+from dfs.io.options import OF_ARRAYS, ReadOptions, choose_key, sample_axis
+
+SCALING = ("scale_factor", "add_offset")
+PACKING = (*SCALING, "missing_value")
+SAMPLE_DIMS = {"sample", "samples", "obs", "observation", "observations", "cell", "cells", "time"}
+FEATURE_DIMS = {"feature", "features", "var", "variable", "variables", "gene", "genes"}
+
+
+def zarr_xarray(group: Any, name: str, reading: ReadOptions, place: Any) -> Dataset:
+    xarray, stored = require("xarray", "xarray"), group[name]
+    raw = xarray.open_zarr(
+        group.store,
+        group=group.path or None,
+        chunks=None,
+        decode_cf=False,
+        consolidated=group.metadata.consolidated_metadata is not None,
+        zarr_format=group.metadata.zarr_format,
+        create_default_indexes=False,  # the one of the samples would be loaded whole
+    )
+    if group.metadata.zarr_format == 2:
+        # There the fill value doubles as the mark of missing values, and 0 is only its default.
+        # Whoever packs values chooses that mark on purpose.
+        for variable in raw.variables.values():
+            if variable.attrs.get("_FillValue") == 0 and variable.attrs.keys().isdisjoint(SCALING):
+                del variable.attrs["_FillValue"]
+    decoded = xarray.decode_cf(raw, decode_timedelta=False)
+    array = decoded[name]
+    axis = xarray_axis(array, reading.sample_dim)
+    dataset = dense_dataset(array.variable, axis, place, stored)
+    return _described(dataset, array, axis, decoded.variables)
+
+
+def variables_dataset(variables: Any, reading: ReadOptions) -> Dataset:
+    """One variable of an `xarray.Dataset`."""
+    arrays = {str(name): array for name, array in variables.data_vars.items()}
+    likely = [name for name, array in arrays.items() if array.ndim > 1]
+    array = arrays[choose_key(arrays, likely, reading.key, "This xarray.Dataset")]
+    columns = [name for name, column in variables.data_vars.items() if column.ndim == 1]
+    array = variables.set_coords(columns)[array.name]
+    return data_array_dataset(array, replace(reading, key=None))
+
+
+def data_array_dataset(array: Any, reading: ReadOptions) -> Dataset:
+    reading.allow("a DataArray", *OF_ARRAYS[1:])
+    axis = xarray_axis(array, reading.sample_dim)
+    variable = array.variable
+    if variable.chunks is None:  # its values may still be in a file, which `.data` would load
+        n_rows = max(array.shape[axis], 1)
+        rows = rows_per_block(n_rows, array.nbytes / n_rows)
+        variable = variable.chunk({array.dims[axis]: rows}, name=f"xarray-{uuid4().hex}")
+    return _described(array_dataset(variable.data, axis), array, axis, array.coords.variables)
+
+
+def xarray_axis(array: Any, sample_dim: Any) -> int:
+    if sample_dim is None and array.ndim == 2:
+        first, second = (str(dim).lower() for dim in array.dims)
+        if first not in SAMPLE_DIMS and (first in FEATURE_DIMS or second in SAMPLE_DIMS):
+            return 1
+    return sample_axis(array.shape, sample_dim, array.dims)
+
+
+def _described(dataset: Dataset, array: Any, axis: int, variables: Any) -> Dataset:
+    samples = array.dims[axis]
+    labels = {str(name): column for name, column in variables.items() if column.dims == (samples,)}
+    names = _feature_names(array, [dim for dim in array.dims if dim != samples])
+    return replace(named(dataset, names), _labels=Labels.of(labels))
+
+
+def _feature_names(array: Any, dims: list[Any]) -> list[str] | None:
+    if len(dims) == 1:
+        return _ticks(array, dims[0]) if dims[0] in array.coords else None
+    ticks = ([f"{dim}={tick}" for tick in _ticks(array, dim)] for dim in dims)
+    return [",".join(parts) for parts in product(*ticks)]
+
+
+def _ticks(array: Any, dim: Any) -> list[str]:
+    return label_values(array[dim].values, TEXT).tolist()

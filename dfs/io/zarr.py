@@ -1,0 +1,330 @@
+"""Reading Zarr stores: finding the matrix in one, whoever wrote it, and its missing chunks."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import math
+import re
+import warnings
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import zarr
+from fsspec.implementations.asyn_wrapper import AsyncFileSystemWrapper
+from fsspec.implementations.zip import ZipFileSystem
+from zarr.core.sync import sync
+from zarr.errors import NodeNotFoundError
+from zarr.storage import FsspecStore, LocalStore, WrapperStore, ZipStore
+
+from dfs.errors import FormatError, InputError, SelectionWarning, redacted
+from dfs.io.anndata import stored_anndata
+from dfs.io.arrays import ENCODING, arrays_of, element_dataset, is_matrix_element
+from dfs.io.dataset import Dataset, Labels, named
+from dfs.io.files import File, Origin, explained
+from dfs.io.options import OF_ARRAYS, ReadOptions, choose_key
+from dfs.io.xarray import PACKING, zarr_xarray
+
+ATTRIBUTE = "dfs"
+FORMAT = "dfs-store"
+FORMAT_VERSION = 1
+
+MATRIX, NAMES, LABELS = "X", "feature_names", "labels"
+
+METADATA = ("zarr.json", ".zarray", ".zgroup", ".zattrs", ".zmetadata")
+CHUNK_KEY = re.compile(r"(c[./])?\d+([./]\d+)*")
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """The attribute by which a store tells that dfs wrote it, and whether it is finished."""
+
+    finished: bool = False
+    members: list[str] = field(default_factory=list)
+    """What dfs put at the top of the store, and so may remove."""
+    shape: list[int] = field(default_factory=list)
+    dtype: str = ""
+    labels: list[str] = field(default_factory=list)
+    """The names of the arrays labels/0, labels/1, …: a name need not be a valid path."""
+
+    @classmethod
+    def read(cls, attributes: Mapping[str, Any], place: Any) -> Manifest | None:
+        """None for a store that dfs did not write."""
+        found = attributes.get(ATTRIBUTE)
+        if not isinstance(found, dict) or found.get("format") != FORMAT:
+            return None
+        if found.get("version") not in range(1, FORMAT_VERSION + 1):
+            raise FormatError(
+                f"{place} has format version {found.get('version')!r}, and this release reads up "
+                f"to {FORMAT_VERSION}. Upgrade dfs."
+            )
+        if found.get("sha256") != _digest(found.get("content")):
+            raise FormatError(f"{place}/zarr.json is damaged: its checksum does not match.")
+        return cls(**found["content"])
+
+    def attributes(self) -> dict[str, Any]:
+        content = asdict(self)
+        manifest = {"format": FORMAT, "version": FORMAT_VERSION, "content": content}
+        return {ATTRIBUTE: {**manifest, "sha256": _digest(content)}}
+
+
+def _digest(content: Any) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+
+
+def store_at(folder: File, read_only: bool = True) -> Any:
+    files, path = folder.system()
+    if folder.is_local:
+        return LocalStore(path, read_only=read_only)
+    files.invalidate_cache()  # it may have listed this store before a rewrite
+    # Zarr's own asynchronous file system would open sessions for each thread, and close none.
+    return FsspecStore(AsyncFileSystemWrapper(files, asynchronous=True), read_only, path)
+
+
+def is_zarr(folder: File) -> bool:
+    return any((folder / name).kind() == "file" for name in ("zarr.json", ".zgroup", ".zarray"))
+
+
+def open_zarr(file: File, reading: ReadOptions) -> Dataset:
+    store, path = _zipped(file) if file.name.lower().endswith(".zip") else (store_at(file), "")
+    if reading.missing_chunks == "raise" and not can_list(store):
+        store = StrictStore(store)
+    try:
+        node = zarr.open(store, path=path, mode="r")
+    except (FileNotFoundError, NodeNotFoundError) as error:
+        raise InputError(
+            f"{file} is not a Zarr store. If it is in another format, name that with format= "
+            "(--format)."
+        ) from error
+    is_part = has_dimensions(node) or (file.name == MATRIX and reading.sample_dim is None)
+    if reading.key is None and is_part and is_zarr(file.parent):
+        # Its names, labels or coordinates lie beside it.
+        return open_zarr(file.parent, replace(reading, key=file.name))
+    return _node_dataset(node, reading, file)
+
+
+def _node_dataset(node: Any, reading: ReadOptions, place: Any) -> Dataset:
+    reading.allow("a Zarr store", *OF_ARRAYS)
+    if is_matrix_element(node):
+        if reading.key is not None:
+            raise InputError(
+                f"{place} is a single array, so key={reading.key!r} names nothing. Leave it out."
+            )
+        return _element(node, reading, place)
+    if (manifest := Manifest.read(node.attrs, place)) is not None:
+        return _own_store(node, manifest, reading, place)
+    if _is_anndata(node):
+        return _anndata(node, reading, place)
+    return _in_group(node, reading, place)
+
+
+def open_node(node: zarr.Array | zarr.Group, reading: ReadOptions) -> Dataset:
+    """An array or a group that the user has opened."""
+    origin = origin_of(node)
+    place = redacted(str(node.store_path) if origin is None else origin.urls[0])
+    origin = origin and replace(origin, reading={**origin.reading, **reading.given()})
+    return replace(_node_dataset(node, reading, place), _origin=origin)
+
+
+def origin_of(node: Any) -> Origin | None:
+    """Where an open array or group lies. None for a store in memory."""
+    store = node.store
+    while isinstance(store, WrapperStore):
+        store = store._store
+    if isinstance(store, ZipStore):
+        return Origin((File.at(store.path).url,), {"key": node.path})
+    if isinstance(store, LocalStore):
+        return Origin(((File.at(store.root) / node.path).url,))
+    if not isinstance(store, FsspecStore):
+        return None
+    files = getattr(store.fs, "sync_fs", store.fs)
+    if isinstance(files, ZipFileSystem):
+        return Origin((File.at(files.of.full_name).url,), {"key": node.path})
+    options = {
+        name: value for name, value in files.storage_options.items() if name != "asynchronous"
+    }
+    url = (File(files.unstrip_protocol(store.path)) / node.path).url
+    return Origin((url,), storage_options=options)
+
+
+def _zipped(file: File) -> tuple[Any, str]:
+    """The store, and the folder in it: zip programs put one around what they are given."""
+    archive = ZipFileSystem(file.url, target_options=dict(file.storage_options))
+    documents = (name.rpartition("/") for name in archive.zip.namelist())
+    root = min((folder for folder, _, name in documents if name in METADATA), key=len, default="")
+    if file.is_local:
+        archive.close()
+        return ZipStore(file.system()[1], mode="r"), root
+    files = AsyncFileSystemWrapper(archive, asynchronous=True)
+    return FsspecStore(files, read_only=True, path=""), root
+
+
+def has_dimensions(node: Any) -> bool:
+    dims = getattr(node.metadata, "dimension_names", None) or node.attrs.get("_ARRAY_DIMENSIONS")
+    return bool(dims) and all(dims)
+
+
+def is_xarray(group: Any, name: str) -> bool:
+    """xarray opens only groups in which every array names its dimensions."""
+    others = (array for array in group.array_values() if array.ndim)
+    return has_dimensions(group[name]) and all(map(has_dimensions, others))
+
+
+def _in_group(group: zarr.Group, reading: ReadOptions, place: Any) -> Dataset:
+    key = reading.key.strip("/") if reading.key else None
+    node: Any = group.get(key) if key else None
+    if node is None:
+        found = _matrices(group)
+        likely = [name for name, member in found.items() if len(getattr(member, "shape", "2D")) > 1]
+        key = choose_key(found, likely or list(found), key, place)
+        node = found[key]
+    assert key is not None
+    if not is_matrix_element(node):
+        return _node_dataset(node, replace(reading, key=None), f"{place}/{key}")
+    folder, _, name = key.rpartition("/")
+    parent: Any = group[folder] if folder else group
+    if is_xarray(parent, name):
+        dataset = zarr_xarray(parent, name, reading, f"{place}/{key}")
+        return _with_chunks_checked(dataset, [node], reading.missing_chunks, f"{place}/{key}")
+    if _is_anndata(parent):
+        return _anndata(parent, replace(reading, key=name), f"{place}/{folder}")
+    return _element(node, reading, f"{place}/{key}")
+
+
+def _matrices(group: zarr.Group) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for name, member in group.members():
+        if isinstance(member, zarr.Group) and not is_matrix_element(member):
+            found |= {f"{name}/{inner}": node for inner, node in _matrices(member).items()}
+        else:
+            found[name] = member
+    return found
+
+
+def _is_anndata(group: Any) -> bool:
+    return group.attrs.get(ENCODING) == "anndata"
+
+
+def _anndata(group: Any, reading: ReadOptions, place: Any) -> Dataset:
+    open_matrix = partial(_matrix, reading=reading, place=place)
+    return stored_anndata(group, reading, place, open_matrix, partial(nullcontext, group))
+
+
+def _matrix(node: Any, reading: ReadOptions, place: Any) -> Dataset:
+    dataset = element_dataset(node, arrays_of(node), reading.sample_dim, place)
+    return _with_chunks_checked(dataset, arrays_of(node), reading.missing_chunks, place)
+
+
+def _element(node: Any, reading: ReadOptions, place: Any) -> Dataset:
+    if packing := [name for name in PACKING if name in node.attrs]:
+        raise InputError(
+            f"{place} has the attribute {packing[0]}, so xarray must decode its values. Give "
+            "the path of the group that xarray wrote, and name this array with key= (--key)."
+        )
+    names = node.attrs.get(NAMES)
+    if names is not None and not isinstance(names, list | tuple):
+        raise InputError(f"The {NAMES} attribute of {place} must list one name for each column.")
+    return named(_matrix(node, reading, place), names)
+
+
+def _own_store(group: zarr.Group, manifest: Manifest, reading: ReadOptions, place: Any) -> Dataset:
+    """A store that dfs wrote is read strictly."""
+    if not manifest.finished:
+        raise FormatError(f"{place} is unfinished: its writing was interrupted. Write it again.")
+    store = StrictStore(group.store)
+    group = zarr.open_group(store, path=group.path, mode="r", use_consolidated=False)
+    try:
+        if _is_anndata(group):
+            dataset = _anndata(group, reading, place)
+        else:
+            dataset = _plain(group, manifest, reading, place)
+    except KeyError as error:
+        raise FormatError(f"{place} is damaged: it lacks {error}.") from error
+    found = [list(dataset.shape), str(dataset.X.dtype)]
+    if reading.key in (None, MATRIX) and found != [manifest.shape, manifest.dtype]:
+        raise FormatError(
+            f"{place} is damaged: it was written as {manifest.shape} {manifest.dtype}, and now "
+            f"claims to be {found[0]} {found[1]}."
+        )
+    return dataset
+
+
+def _plain(group: zarr.Group, manifest: Manifest, reading: ReadOptions, place: Any) -> Dataset:
+    reading.allow("a store that dfs wrote", "key")
+    dataset = _matrix(group[choose_key([MATRIX], [MATRIX], reading.key, place)], reading, place)
+    if NAMES in manifest.members:
+        names: Any = group[NAMES]
+        with explained(f"read the feature names of {place}"):
+            dataset = named(dataset, names[:])
+    labels: dict[str, Any] = {
+        name: group[f"{LABELS}/{i}"] for i, name in enumerate(manifest.labels)
+    }
+    if any(array.shape != dataset.shape[:1] for array in labels.values()):
+        raise FormatError(f"{place} is damaged: its labels and its rows differ in number.")
+    return replace(dataset, _labels=Labels.of(labels, str(place)))
+
+
+class StrictStore(WrapperStore[Any]):
+    """A store in which every chunk was written, so that an absent one is a lost one."""
+
+    async def get(self, key: str, prototype: Any, byte_range: Any = None) -> Any:
+        return _required(key, await self._store.get(key, prototype, byte_range))
+
+    def get_sync(self, key: str, **options: Any) -> Any:
+        """Newer releases of Zarr may read a local store this way, and never call `get`."""
+        return _required(key, self._store.get_sync(key, **options))
+
+
+def _required(key: str, content: Any) -> Any:
+    if content is None and not key.endswith(METADATA):
+        raise FileNotFoundError(f"its chunk {key} is missing.")
+    return content
+
+
+def _with_chunks_checked(
+    dataset: Dataset, arrays: Sequence[zarr.Array], policy: str, place: Any
+) -> Dataset:
+    """Warn of the chunks that the arrays lack, or refuse them, as `missing_chunks` says."""
+    counts = [count_chunks(array) for array in arrays]
+    missing, expected = (sum(column) for column in zip(*counts, strict=True))
+    if not missing:
+        return dataset
+    if isinstance(arrays[0].store, StrictStore):  # reading one will raise, and name its rows
+        lost = f"{missing:,} of the {expected:,} chunks of {place} are missing. Write it again."
+        return replace(dataset, _problems=(lost, *dataset._problems))
+    problem = (
+        f"{missing:,} of the {expected:,} chunks of {place} are missing, and read as the fill "
+        f"value {arrays[0].fill_value}. If they hold nothing else, say missing_chunks='fill' "
+        "(--missing-chunks fill); if not, restore the store."
+    )
+    if policy == "raise":
+        raise InputError(problem)
+    if policy == "warn":
+        warnings.warn(problem, SelectionWarning, stacklevel=2)
+    return replace(dataset, _problems=(problem, *dataset._problems))
+
+
+def count_chunks(array: zarr.Array) -> tuple[int, int]:
+    """How many chunks, or shards, are missing; and how many there should be."""
+    sides = zip(array.shape, array.shards or array.chunks, strict=True)
+    expected = math.prod(math.ceil(size / max(side, 1)) for size, side in sides)
+    if not can_list(array.store):
+        return 0, expected
+    prefix = f"{array.path}/" if array.path else ""
+    keys = [key.removeprefix(prefix) for key in sync(_keys(array.store, prefix))]
+    return max(0, expected - sum(bool(CHUNK_KEY.fullmatch(key)) for key in keys)), expected
+
+
+def can_list(store: Any) -> bool:
+    """Zarr says so of a web server too, which may refuse, or answer with any page at all."""
+    if isinstance(store, WrapperStore):
+        return can_list(store._store)
+    is_web = isinstance(store, FsspecStore) and store.path.startswith(("http://", "https://"))
+    return store.supports_listing and not is_web
+
+
+async def _keys(store: Any, prefix: str) -> list[str]:
+    return [key.lstrip("/") async for key in store.list_prefix(prefix)]

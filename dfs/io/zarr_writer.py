@@ -1,0 +1,329 @@
+"""Writing a data set as a checksummed Zarr store.
+
+Everything is first written to a draft folder inside the store. It is then moved into place, and the
+manifest goes last. So an interrupted write never looks finished, and one that fails before the move
+leaves an earlier store whole.
+"""
+
+import json
+import re
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from operator import getitem
+from typing import Any
+from uuid import uuid4
+
+import numpy as np
+import zarr
+from scipy import sparse
+from zarr.codecs import BloscCodec, Crc32cCodec
+from zarr.errors import UnstableSpecificationWarning
+
+from dfs.blocks.job import stage
+from dfs.blocks.resources import MIB, rows_per_block
+from dfs.blocks.rows import RowBlocks
+from dfs.blocks.tasks import Part, call, persist
+from dfs.errors import InputError
+from dfs.io.arrays import ENCODING
+from dfs.io.dataset import Dataset
+from dfs.io.files import File, explained, one_by_one
+from dfs.io.zarr import LABELS, MATRIX, NAMES, Manifest, count_chunks, store_at
+from dfs.kernels.block import take_columns
+from dfs.parameters import listed
+from dfs.types import Array, Block
+
+OTHER_FORMATS = (".csv", ".tsv", ".gz", ".parquet", ".h5ad", ".npy", ".npz", ".mat", ".zip")
+ANNDATA = {ENCODING: "anndata", "encoding-version": "0.1.0"}
+
+CHUNK_BYTES = 4 * MIB
+ASSUMED_TEXT_BYTES = 64
+
+Output = tuple[zarr.Array, Array]
+"""An array, and the bounds between the blocks' shares of it."""
+
+ROOT = "zarr.json"
+DRAFT = re.compile(r"dfs-draft-[0-9a-f]{32}")
+ZARR_FILE = re.compile(r"(.*/)?(zarr\.json|c(/\d+)*)")
+REQUESTS_AT_ONCE = 16
+
+
+def check_output(store: File, overwrite: bool) -> None:
+    """What can be refused before the input is opened, which for a text file takes a pass."""
+    if store.name.lower().endswith(OTHER_FORMATS):
+        raise InputError(f"The output is a Zarr folder, so {store} would mislead. End it in .zarr.")
+    with explained(f"write {store}"):
+        check_writable(store, overwrite)
+
+
+def write_store(dataset: Dataset, store: File, columns: Array | None, dtype: Any = None) -> None:
+    """To a place that passed `check_output` and `check_apart`. `columns` ascend; None is all."""
+    chosen: Any = slice(None) if columns is None else columns
+    blocks = dataset._blocks if columns is None else dataset._blocks.map(take_columns, columns)
+    names, dtype = dataset.feature_names[chosen], np.dtype(dtype or dataset.X.dtype)
+    is_csr = sparse.issparse(dataset.X._meta)
+    # Files that are decoded from their start are best read by one process, in order.
+    sequential = bool(dataset._sequential_bytes)
+    with stage("writing"), explained(f"write {store}"), drafting(store) as draft:
+        group = zarr.create_group(store_at(draft, read_only=False), zarr_format=3)
+        (write_csr if is_csr else write_dense)(group, blocks, len(names), dtype, sequential)
+        if dataset._annotations is not None:
+            annotations, labels = dataset._annotations(), []
+            _write_annotations(group, {**annotations, "var": annotations["var"].iloc[chosen]})
+        else:
+            labels = _write_labels(group, dataset, sequential)
+            if dataset._named:
+                new_array(group, NAMES, names.shape, names.dtype)[:] = names
+        manifest = Manifest(shape=[blocks.n_rows, len(names)], dtype=str(dtype), labels=labels)
+        publish(store, draft, manifest, {} if dataset._annotations is None else ANNDATA)
+
+
+def _write_labels(group: zarr.Group, dataset: Dataset, sequential: bool) -> list[str]:
+    if names := list(dataset.label_names):
+        blocks, dtypes = dataset._labels.read(names)
+        outputs = [
+            (new_array(group, f"{LABELS}/{index}", (blocks.n_rows,), dtype), blocks.bounds)
+            for index, dtype in enumerate(dtypes)
+        ]
+        fill(outputs, blocks, sequential and blocks.streamed)
+    return names
+
+
+def _write_annotations(group: zarr.Group, annotations: Mapping[str, Any]) -> None:
+    import anndata
+
+    with (
+        anndata.settings.override(allow_write_nullable_strings=True),
+        # anndata reopens each array to fill it, and so loses the array's own setting.
+        zarr.config.set({"array.write_empty_chunks": True}),
+        warnings.catch_warnings(),
+    ):
+        # Sharded or not, the arrays are checksummed; anndata warns that its default changes.
+        warnings.filterwarnings("ignore", ".*shard")
+        # scanpy leaves record arrays in `uns`, which format 3 does not yet specify.
+        warnings.simplefilter("ignore", UnstableSpecificationWarning)
+        for name, element in annotations.items():
+            anndata.io.write_elem(group, name, element, dataset_kwargs=array_options())
+
+
+def write_dense(
+    group: zarr.Group, blocks: RowBlocks, width: int, dtype: np.dtype[Any], sequential: bool
+) -> None:
+    array = new_array(group, MATRIX, (blocks.n_rows, width), dtype)
+    array.attrs.update({ENCODING: "array", "encoding-version": "0.2.0"})
+    fill([(array, blocks.bounds)], blocks.map(_dense_share, dtype), sequential)
+
+
+def write_csr(
+    group: zarr.Group, blocks: RowBlocks, width: int, dtype: np.dtype[Any], sequential: bool
+) -> None:
+    """In two passes: a block's place in `data` depends on the entries of all before it."""
+    counts = blocks.map(_entry_count)
+    offsets = np.cumsum([0, *(one_by_one(counts) if sequential else counts.collect())])
+    attributes = {ENCODING: "csr_matrix", "encoding-version": "0.1.0"}
+    matrix = group.create_group(MATRIX, attributes={**attributes, "shape": [blocks.n_rows, width]})
+    entries, pointer_bounds = (int(offsets[-1]),), np.append(0, blocks.bounds[1:] + 1)
+    outputs = [
+        (new_array(matrix, "data", entries, dtype), offsets),
+        (new_array(matrix, "indices", entries, np.dtype(np.int32)), offsets),
+        (new_array(matrix, "indptr", (blocks.n_rows + 1,), np.dtype(np.int64)), pointer_bounds),
+    ]
+    places = [(index == 0, *offsets[index : index + 2]) for index in range(len(blocks.parts))]
+    fill(outputs, blocks.map(_csr_shares, blocks.with_parts(places), dtype), sequential)
+
+
+def _dense_share(block: Array, dtype: np.dtype[Any]) -> tuple[Array]:
+    return (_cast(block, dtype),)
+
+
+def _entry_count(block: Block) -> int:
+    return int(block.nnz)
+
+
+def _csr_shares(
+    block: Block, place: tuple[bool, int, int], dtype: np.dtype[Any]
+) -> tuple[Array, Array, Array]:
+    is_first, start, stop = place
+    if block.nnz != stop - start:
+        raise InputError("The input changed between two readings, so it was not written.")
+    rows = sparse.csr_array(block if block.has_sorted_indices else block.sorted_indices())
+    pointers = rows.indptr[0 if is_first else 1 :].astype(np.int64) + start
+    return _cast(rows.data[: rows.nnz], dtype), rows.indices[: rows.nnz], pointers
+
+
+def _cast(values: Array, dtype: np.dtype[Any]) -> Array:
+    try:
+        with np.errstate(over="raise", invalid="raise"):
+            return values.astype(dtype, copy=False)
+    except FloatingPointError as error:
+        raise InputError(f"Some values do not fit in {dtype}. Choose dtype='float64'.") from error
+
+
+def array_options() -> dict[str, Any]:
+    """LZ4 decodes fastest. With every chunk written, a missing one is known to be lost."""
+    compressors = BloscCodec(cname="lz4", clevel=5, shuffle="shuffle"), Crc32cCodec()
+    return {"compressors": compressors, "config": {"write_empty_chunks": True}}
+
+
+def new_array(group: zarr.Group, name: str, shape: tuple[int, ...], dtype: Any) -> zarr.Array:
+    """Its chunks are runs of whole rows."""
+    is_text = np.dtype(dtype) == object
+    row_bytes = int(np.prod(shape[1:])) * (ASSUMED_TEXT_BYTES if is_text else dtype.itemsize)
+    rows = max(1, min(CHUNK_BYTES // row_bytes, rows_per_block(shape[0], row_bytes)))
+    return group.create_array(
+        name,
+        shape=shape,
+        chunks=(rows, *shape[1:]),
+        dtype=str if is_text else dtype,
+        **array_options(),
+    )
+
+
+def fill(outputs: Sequence[Output], blocks: RowBlocks, sequential: bool) -> None:
+    """Each block is a tuple with its share of each target, and is computed once."""
+    if sequential:
+        for index, shares in enumerate(one_by_one(blocks)):
+            for (array, bounds), share in zip(outputs, shares, strict=True):
+                _write(array, int(bounds[index]), share)
+        return
+    shared = blocks.as_tasks()
+    persist(
+        [
+            writer
+            for item, (array, bounds) in enumerate(outputs)
+            for writer in _writers(array, shared.map(getitem, item).parts, bounds)
+        ]
+    )
+    if any(count_chunks(array)[0] for array, _ in outputs):
+        raise OSError(
+            "what the workers wrote did not arrive there. Name a folder that they share with "
+            "this machine, or a bucket."
+        )
+
+
+def _writers(array: zarr.Array, parts: list[Part], bounds: Array) -> list[Part]:
+    """Two tasks that wrote to one chunk would lose each other's values."""
+    filled = [part for part, size in zip(parts, np.diff(bounds), strict=True) if size]
+    if not filled:
+        return []
+    step = array.chunks[0]
+    aligned = np.unique(np.append(bounds[:-1] // step * step, bounds[-1]))
+    runs = RowBlocks(filled, np.unique(bounds)).reblock(aligned)
+    starts = aligned.tolist()
+    return [call(_write, array, start, run) for start, run in zip(starts, runs.parts, strict=False)]
+
+
+def _write(array: zarr.Array, start: int, values: Array) -> None:
+    if len(values):
+        array[start : start + len(values)] = values
+
+
+def check_writable(store: File, overwrite: bool) -> None:
+    """Refuse a place that holds anything but a store of dfs, or a finished one unless told."""
+    store.check_bucket()
+    if store.kind() == "file":
+        raise InputError(f"{store} is a file. Name a new or empty folder.")
+    manifest = _manifest_of(store)
+    if foreign := [name for name in _top(store) if not _is_ours(name, manifest)] or [
+        path for path in store.contents() if not (DRAFT.match(path) or ZARR_FILE.fullmatch(path))
+    ]:
+        raise InputError(
+            f"{store} holds files that are no part of a store that dfs wrote: {listed(foreign)}. "
+            "Name a new or empty folder."
+        )
+    if manifest is not None and manifest.finished and not overwrite:
+        raise InputError(
+            f"{store} already holds a store. Name another folder, or replace it with "
+            "overwrite=True (--overwrite on the command line)."
+        )
+
+
+@contextmanager
+def drafting(store: File) -> Iterator[File]:
+    """A fresh folder to write in, which is removed in the end."""
+    is_new, was_absent = _manifest_of(store) is None, store.kind() is None
+    if is_new:
+        _write_root(store, Manifest().attributes())
+    draft = store / f"dfs-draft-{uuid4().hex}"
+    try:
+        yield draft
+    except BaseException:
+        with suppress(OSError):  # the first error is the one to report
+            _remove(draft)
+            if is_new and _top(store) == [ROOT]:
+                _remove(store if was_absent else store / ROOT)
+        raise
+    _remove(draft)
+
+
+def publish(store: File, draft: File, manifest: Manifest, attributes: Mapping[str, Any]) -> None:
+    """Put what the draft holds in place of what the store held."""
+    earlier, members = (
+        _manifest_of(store) or Manifest(),
+        [name for name in _top(draft) if name != ROOT],
+    )
+    _write_root(store, Manifest(members=sorted({*earlier.members, *members})).attributes())
+    for name in _top(store):
+        if name not in (ROOT, draft.name) and _is_ours(name, earlier):
+            _remove(store / name)
+    for name in members:
+        _move(draft / name, store / name)
+    _write_root(
+        store, {**attributes, **replace(manifest, finished=True, members=members).attributes()}
+    )
+
+
+def _is_ours(name: str, manifest: Manifest | None) -> bool:
+    return manifest is not None and (
+        name in (ROOT, *manifest.members) or bool(DRAFT.fullmatch(name))
+    )
+
+
+def _top(folder: File) -> list[str]:
+    files, root = folder.system()
+    paths = files.ls(root, detail=False) if folder.kind() == "directory" else []
+    return sorted({path.removeprefix(root).strip("/") for path in paths} - {""})
+
+
+def _manifest_of(store: File) -> Manifest | None:
+    if (store / ROOT).kind() != "file":
+        return None
+    files, root = store.system()
+    try:
+        attributes = dict(json.loads(files.cat_file(f"{root}/{ROOT}"))["attributes"])
+    except (ValueError, LookupError, TypeError):
+        return None
+    return Manifest.read(attributes, store)
+
+
+def _write_root(store: File, attributes: Mapping[str, Any]) -> None:
+    document = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
+    (store / ROOT).write(json.dumps(document, indent=1).encode())
+
+
+# In a bucket these two go file by file: fsspec's own `rm` and `mv` expand any * or [ in a name.
+def _remove(place: File) -> None:
+    files, root = place.system()
+    if not place.is_local:
+        _for_each(files.rm_file, (f"{root}/{path}".rstrip("/") for path in place.contents()))
+    elif place.kind() is not None:
+        files.rm(root, recursive=True)
+
+
+def _move(folder: File, target: File) -> None:
+    (files, old), (_, new) = folder.system(), target.system()
+    if folder.is_local:
+        files.mv(old, new)
+        return
+    paths = folder.contents()
+    # Without its metadata, a half-copied array is no array to any reader.
+    for is_metadata in (False, True):
+        some = (path for path in paths if path.endswith(ROOT) == is_metadata)
+        _for_each(lambda path: files.cp_file(f"{old}/{path}", f"{new}/{path}"), some)
+
+
+def _for_each(action: Any, paths: Iterable[str]) -> None:
+    with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
+        list(pool.map(action, paths))

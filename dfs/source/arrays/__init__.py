@@ -1,1 +1,0 @@
-"""Dense and compressed sparse arrays, and the files that hold little else."""

@@ -1,1 +1,0 @@
-"""Zarr stores, and the layouts that dfs, AnnData and xarray give them."""

@@ -1,1 +1,0 @@
-"""Tables, whose columns are features or are set aside."""
