@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from dfs.compat import register_moved_modules
 from dfs.errors import ClusterError, FormatError, InputError, SelectionWarning, TooLargeError
 from dfs.version import __version__
 
@@ -108,6 +109,8 @@ _MODULES = {
     "write_report": "report.page",
 }
 _SUBPACKAGES = ("evaluation", "plot")
+
+register_moved_modules()
 
 
 def __getattr__(name: str) -> Any:
