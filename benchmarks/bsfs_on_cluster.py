@@ -7,7 +7,7 @@ from benchmarks.data import add_fashion_argument, load_fashion, temporary_store
 from benchmarks.peers import faiss_neighbors
 from benchmarks.tables import Target
 from benchmarks.timing import fastest, print_speedup, speed_parser, start_table
-from dfs.cli.local import local_cluster
+from dfs.cli.cluster import local_cluster
 from dfs.cli.terminal import format_stage_times
 
 

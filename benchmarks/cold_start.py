@@ -20,7 +20,7 @@ PROGRAMS = {
         "import dask.array, distributed, numba, sklearn.feature_selection, zarr"
     ),
     "start and stop two workers": (
-        "from dfs.cli.local import local_cluster\nwith local_cluster(workers=2): pass"
+        "from dfs.cli.cluster import local_cluster\nwith local_cluster(workers=2): pass"
     ),
     "KMeans on wine": WINE + "from sklearn.cluster import KMeans; KMeans(3, n_init=10).fit(X)",
     "BSFS on wine, kernels cached": FIT,

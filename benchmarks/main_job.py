@@ -16,7 +16,7 @@ from distributed import Client
 from sklearn.preprocessing import scale
 
 from benchmarks.data import FASHION_ROWS, add_fashion_argument, load_fashion, temporary_store
-from benchmarks.judging import median_nmi
+from benchmarks.scoring import median_nmi
 from benchmarks.tables import print_header, print_row
 
 PICKS, RANDOM_DRAWS = 50, 10

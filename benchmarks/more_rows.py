@@ -6,7 +6,7 @@ from pathlib import Path
 from benchmarks.data import GROUPS, generated_store
 from benchmarks.tables import Target
 from benchmarks.timing import fastest, print_cost, speed_parser, start_table
-from dfs.cli.local import local_cluster
+from dfs.cli.cluster import local_cluster
 from dfs.cli.methods import make_selector
 from dfs.cli.terminal import format_stage_times
 

@@ -13,7 +13,7 @@ import dfs
 from benchmarks.data import add_fashion_argument, load_fashion, temporary_store
 from benchmarks.tables import Target, print_header, print_row
 from benchmarks.timing import Timed, fastest, speed_parser
-from dfs.cli.local import local_cluster
+from dfs.cli.cluster import local_cluster
 
 TARGET = Target("at least", 0.85)
 PRODUCTS, SIDE = 16, 2_000

@@ -3,21 +3,29 @@
 import warnings
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterable
-from typing import TypeAlias
+from functools import partial
+from typing import Any, TypeAlias
 
 import numpy as np
 from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.feature_selection import VarianceThreshold
 from threadpoolctl import threadpool_limits
 
-from benchmarks.contenders import BASELINES, SCIKIT_FEATURE, SELECTORS, Contender
 from benchmarks.data import add_fashion_argument, existing_folder, load_fashion, load_mat
-from benchmarks.judging import judge_dense, judge_text
+from benchmarks.peers import skfeature_laplacian, skfeature_mcfs
+from benchmarks.scoring import score_dense, score_text
 from benchmarks.tables import print_header, print_row
+from dfs.cli.methods import make_selector
 from dfs.errors import InputError, SelectionWarning
 from dfs.types import Array, Block
 
+Method: TypeAlias = Callable[[Block, int, int], Array]
+"""From (X, count, n_clusters) to column indices, or to several rows of them to average over."""
+
+RANDOM_DRAWS = 10
+
 Sets: TypeAlias = dict[str, tuple[Block, Array]]
-Judge: TypeAlias = Callable[[Block, Array], tuple[float, ...]]
+Scorer: TypeAlias = Callable[[Block, Array], tuple[float, ...]]
 
 DENSE_SETS = ("COIL20", "ORL", "Yale", "Isolet", "lymphoma", "Fashion")
 TEXT_SETS = ("BASEHOCK", "PCMAC")
@@ -33,37 +41,74 @@ DENSE_TARGETS = {
 TEXT_FLOOR = 88.0
 
 
-def measure(contender: Contender, sets: Sets, count: int, judge: Judge) -> Array:
+def all_columns(X: Block, count: int, n_clusters: int) -> Array:
+    return np.arange(X.shape[1])
+
+
+def random_columns(X: Block, count: int, n_clusters: int) -> Array:
+    random = np.random.default_rng(0)
+    return np.array([random.choice(X.shape[1], count, replace=False) for _ in range(RANDOM_DRAWS)])
+
+
+def highest_variance(X: Block, count: int, n_clusters: int) -> Array:
+    return np.argsort(-VarianceThreshold().fit(X).variances_, kind="stable")[:count]
+
+
+def selected_by(method: str, X: Block, count: int, n_clusters: int, **options: Any) -> Array:
+    parameters = {"n_features_to_select": count, "n_clusters": n_clusters, **options}
+    return make_selector(method, **parameters).fit(X).selected_
+
+
+BASELINES: dict[str, Method] = {
+    "all columns": all_columns,
+    "random": random_columns,
+    "variance": highest_variance,
+}
+SCIKIT_FEATURE: dict[str, Method] = {
+    "scikit-feature Laplacian": skfeature_laplacian,
+    "scikit-feature MCFS": skfeature_mcfs,
+}
+SELECTORS: dict[str, Method] = {
+    **{method: partial(selected_by, method) for method in ("spec", "mcfs", "udfs", "ndfs")},
+    **{
+        f"{method}, {selection}": partial(selected_by, method, selection=selection)
+        for method in ("markov", "laplacian", "bsfs")
+        for selection in ("top", "plain_cover", "cover")
+    },
+}
+
+
+def measure(method: Method, sets: Sets, count: int, scorer: Scorer) -> Array:
     """A row of figures for each set."""
     figures = []
     for X, labels in sets.values():
         try:
-            draws = np.atleast_2d(contender(X, count, len(np.unique(labels))))
+            draws = np.atleast_2d(method(X, count, len(np.unique(labels))))
         except InputError:  # UDFS refuses the widest set
             figures.append(np.full(1, np.nan))
             continue
         with threadpool_limits(1):  # on data this small, threads cost more than they give
-            figures.append(np.mean([judge(X[:, columns], labels) for columns in draws], axis=0))
+            figures.append(np.mean([scorer(X[:, columns], labels) for columns in draws], axis=0))
     return np.array(np.broadcast_arrays(*figures))
 
 
-def print_dense_table(contenders: dict[str, Contender], sets: Sets) -> None:
+def print_dense_table(methods: dict[str, Method], sets: Sets) -> None:
     title = f"{DENSE_PICKS} columns: NMI / accuracy, in percent"
     print_header(title, ("", *sets, "mean", "floor", "goal"))
-    for name, contender in contenders.items():
-        figures = measure(contender, sets, DENSE_PICKS, judge_dense)
+    for name, method in methods.items():
+        figures = measure(method, sets, DENSE_PICKS, score_dense)
         mean, verdicts = figures.mean(axis=0), ["", ""]
         if name in DENSE_TARGETS and len(sets) == len(DENSE_SETS):
             verdicts = [_verdict(_cell(bound), mean >= bound) for bound in DENSE_TARGETS[name]]
         print_row(name, *map(_cell, figures), _cell(mean), *verdicts)
 
 
-def print_text_table(contenders: dict[str, Contender], sets: Sets) -> None:
+def print_text_table(methods: dict[str, Method], sets: Sets) -> None:
     title = f"{TEXT_PICKS} columns of sparse TF-IDF: accuracy, in percent"
     print_header(title, ("", *sets, "mean", "floor", "goal"))
-    variance = measure(BASELINES["variance"], sets, TEXT_PICKS, judge_text)
-    for name, contender in contenders.items():
-        figures = measure(contender, sets, TEXT_PICKS, judge_text)
+    variance = measure(BASELINES["variance"], sets, TEXT_PICKS, score_text)
+    for name, method in methods.items():
+        figures = measure(method, sets, TEXT_PICKS, score_text)
         mean, verdicts = figures.mean(axis=0), ["", ""]
         if name in DENSE_TARGETS and len(sets) == len(TEXT_SETS):
             verdicts = [

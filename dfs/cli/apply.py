@@ -4,8 +4,14 @@ from argparse import ArgumentParser, Namespace
 
 import dfs
 from dfs.cli.cluster import add_cluster_arguments, running_as_asked
-from dfs.cli.inputs import add_input_arguments, open_input
-from dfs.cli.outputs import add_store_arguments, check_destination, check_store, tell_written
+from dfs.cli.files import (
+    add_input_arguments,
+    add_store_arguments,
+    check_destination,
+    check_store,
+    open_input,
+    tell_written,
+)
 
 
 def add_arguments(parser: ArgumentParser) -> None:

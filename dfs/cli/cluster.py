@@ -1,13 +1,33 @@
 """Where a command runs: on threads, on a local cluster, or on a scheduler's workers."""
 
+from __future__ import annotations
+
+import asyncio
+import json
+import logging
+import signal
+import sys
+import time
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import Any
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from multiprocessing import resource_tracker
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from dfs.errors import InputError
+from dfs.cli.terminal import tell
+from dfs.errors import ClusterError, InputError
+from dfs.parameters import check_count
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 LOCAL_OPTIONS = ("workers", "threads_per_worker", "memory_limit")
+
+LOOPBACK = "127.0.0.1"
+LEAST_MEMORY = "300MB"  # a worker's libraries alone take about this much
+
+TIMEOUT_SECONDS = 5
 
 
 def add_cluster_arguments(parser: ArgumentParser) -> None:
@@ -45,9 +65,6 @@ def running_as_asked(arguments: Namespace) -> Iterator[None]:
 
 
 def _chosen_cluster(arguments: Namespace) -> AbstractContextManager[Any]:
-    from dfs.cli.local import local_cluster
-    from dfs.cli.scheduler import address_in, connect
-
     given = vars(arguments)
     local = {name: given[name] for name in LOCAL_OPTIONS if given[name] is not None}
     if arguments.scheduler is None and arguments.scheduler_file is None:
@@ -60,3 +77,115 @@ def _chosen_cluster(arguments: Namespace) -> AbstractContextManager[Any]:
     if arguments.scheduler_file is not None:
         return connect(address_in(arguments.scheduler_file))
     return connect(arguments.scheduler)
+
+
+@contextmanager
+def local_cluster(
+    workers: int | None = None, threads_per_worker: int = 1, memory_limit: str | None = None
+) -> Iterator[Client]:
+    """Worker processes that only this machine can reach; by default, enough to fill its cores."""
+    import dask
+    from dask.system import CPU_COUNT
+    from distributed import Client, KilledWorker, LocalCluster
+
+    check_count("--threads-per-worker", threads_per_worker)
+    count = max(1, CPU_COUNT // threads_per_worker) if workers is None else workers
+    check_count("--workers", count)
+    limits = {} if memory_limit is None else {"memory_limit": _size(memory_limit)}
+    with ExitStack() as stack:
+        # A worker that pauses for memory which it cannot spill would stay paused for ever.
+        stack.enter_context(dask.config.set({"distributed.worker.memory.pause": False}))
+        with _sigint_blocked():
+            cluster = LocalCluster(
+                n_workers=count,
+                threads_per_worker=threads_per_worker,
+                host=LOOPBACK,
+                # Even without a dashboard, the scheduler serves HTTP at this address.
+                dashboard_address=f"{LOOPBACK}:0",
+                scheduler_kwargs={"dashboard": False},
+                silence_logs=logging.CRITICAL,  # a failure reaches the user as an exception
+                **limits,
+            )
+            stack.enter_context(cluster)
+        try:
+            yield stack.enter_context(Client(cluster))
+        except KilledWorker as error:
+            raise ClusterError(
+                "Workers kept dying on one task, most likely for lack of memory. Raise "
+                "--memory-limit, or start fewer --workers."
+            ) from error
+
+
+@contextmanager
+def _sigint_blocked() -> Iterator[None]:
+    """A terminal interrupts the workers too, and each would print a traceback.
+
+    Threads that start in here inherit the blocked signal, and so do the processes that they start.
+    """
+    if sys.platform == "win32":
+        yield
+        return
+    resource_tracker.ensure_running()  # if it started later, it would unblock the signal
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def _size(text: str) -> int:
+    from dask.utils import parse_bytes
+
+    with suppress(ValueError):
+        if (size := parse_bytes(text)) >= parse_bytes(LEAST_MEMORY):
+            return size
+    raise InputError(
+        f"--memory-limit must be a size such as 2GB, and at least {LEAST_MEMORY}; got {text!r}."
+    )
+
+
+def connect(address: str) -> Client:
+    """Reach a running scheduler, or say within seconds that there is none."""
+    from distributed import Client, Security
+
+    credentials = Security().get_connection_args("client")
+    if address.startswith("tls://") and credentials["ssl_context"] is None:
+        raise InputError(
+            f"{address} needs a certificate. Set DASK_CONFIG to the cluster's dask.yaml, which "
+            "names it under distributed.comm.tls."
+        )
+    try:
+        identity = asyncio.run(_identify(address, credentials))
+    except ValueError as error:
+        raise InputError(
+            f"{address!r} is not a scheduler's address, such as tcp://host:8786: {error}"
+        ) from error
+    except OSError as error:
+        raise InputError(
+            f"No Dask scheduler answered at {address} within {TIMEOUT_SECONDS} seconds. "
+            "Check the address, that the scheduler is running and, with TLS, the certificate."
+        ) from error
+    if "workers" not in identity:
+        raise InputError(f"{address} is a Dask {identity['type']}. Give its scheduler's address.")
+    if not identity["workers"]:
+        tell(f"The scheduler at {address} has no workers yet. The work starts when one joins.")
+    return Client(address)
+
+
+def address_in(scheduler_file: str) -> str:
+    """Dask would wait for the file for ever. A scheduler that is starting gets a few seconds."""
+    file, deadline = Path(scheduler_file).expanduser(), time.monotonic() + TIMEOUT_SECONDS
+    while time.monotonic() < deadline:
+        with suppress(FileNotFoundError, ValueError, LookupError, TypeError):
+            return str(json.loads(file.read_bytes())["address"])
+        time.sleep(0.1)
+    problem = "holds no scheduler's address" if file.exists() else "was not found"
+    raise InputError(f"{file} {problem}. `dask scheduler --scheduler-file FILE` writes one.")
+
+
+async def _identify(address: str, credentials: dict[str, Any]) -> dict[str, Any]:
+    """A client's own timeout does not cover a port that accepts and then stays silent."""
+    from distributed import rpc
+
+    async with rpc(address, connection_args=credentials) as server:
+        return await asyncio.wait_for(server.identity(), TIMEOUT_SECONDS)

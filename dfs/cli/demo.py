@@ -56,7 +56,7 @@ def _digits_among_decoys() -> tuple[Array, Array, Array]:
 def _select_on_cluster(X: Array) -> dict[str, Array]:
     import zarr
 
-    from dfs.cli.local import local_cluster
+    from dfs.cli.cluster import local_cluster
 
     picks = {}
     tell("Starting two workers. The first run also compiles the kernels, which takes a while.")
@@ -96,7 +96,7 @@ def _print_comparison(X: Array, digits: Array, origins: Array, picks: dict[str, 
     rows = []
     for name, selections in draws.items():
         decoys = np.mean([(origins[columns] >= PIXELS).sum() for columns in selections])
-        nmi, accuracy = np.mean([_judge(X[:, columns], digits) for columns in selections], axis=0)
+        nmi, accuracy = np.mean([_score(X[:, columns], digits) for columns in selections], axis=0)
         rows.append((name, len(selections[0]), f"{decoys:.0f}", f"{nmi:.0%}", f"{accuracy:.0%}"))
     print()
     print_table(("", "columns", "decoys", "NMI", "accuracy"), rows, align="<>>>>")
@@ -107,7 +107,7 @@ def _print_comparison(X: Array, digits: Array, origins: Array, picks: dict[str, 
     )
 
 
-def _judge(columns: Array, digits: Array) -> tuple[float, float]:
+def _score(columns: Array, digits: Array) -> tuple[float, float]:
     from sklearn.cluster import KMeans
     from sklearn.metrics import normalized_mutual_info_score
     from sklearn.model_selection import cross_val_score

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import json
 from argparse import ArgumentParser, Namespace
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import dfs
 from dfs.cli.cluster import add_cluster_arguments, running_as_asked
-from dfs.cli.frames import print_frames
-from dfs.cli.inputs import add_input_arguments, open_input
+from dfs.cli.files import add_input_arguments, check_destination, open_input
 from dfs.cli.methods import (
     ALWAYS_ACCEPTED,
     METHODS,
@@ -18,8 +19,7 @@ from dfs.cli.methods import (
     parameters_of,
 )
 from dfs.cli.options import OPTIONS, number_or_word
-from dfs.cli.outputs import check_destination
-from dfs.cli.terminal import tell
+from dfs.cli.terminal import print_table, tell
 from dfs.errors import InputError, redacted
 from dfs.parameters import check_choice
 
@@ -30,8 +30,11 @@ if TYPE_CHECKING:
     from dfs.io.dataset import Dataset
     from dfs.result.result import Result
 
-USUAL_METHODS = ["bsfs", "markov", "laplacian"]
-FOR_THE_MEASURES_TOO = ("scale", "nan_policy", "max_samples", "missing_label", "random_state")
+DEFAULT_METHODS = ["bsfs", "markov", "laplacian"]
+MEASURE_OPTIONS = ("scale", "nan_policy", "max_samples", "missing_label", "random_state")
+
+TEXT_COLUMNS = ("method", "parameter", "selected")
+PICKS_SHOWN = 10
 
 
 def with_commas(text: str) -> list[Any]:
@@ -52,7 +55,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_method_arguments(parser)
 
     several: dict[str, Any] = {"type": with_commas, "action": "extend"}
-    methods = f"of {', '.join(METHODS)} (default: {','.join(USUAL_METHODS)})"
+    methods = f"of {', '.join(METHODS)} (default: {','.join(DEFAULT_METHODS)})"
     group.add_argument("--method", metavar="A,B", help=methods, **several)
     group.add_argument(
         "--run", action="append", metavar="RUN", help="a saved result, measured as it is"
@@ -87,12 +90,12 @@ def run(arguments: Namespace) -> None:
         else:
             from dfs.evaluation import compare, suggest_m
 
-            options = {name: given[name] for name in FOR_THE_MEASURES_TOO if name in given}
+            options = {name: given[name] for name in MEASURE_OPTIONS if name in given}
             options |= {"m": arguments.m, "measures": arguments.measures}
             frames = {"curves": compare(data, {**selectors, **results}, labels, **options)}
             if "explained_variance" in frames["curves"]:
                 frames["suggested"] = suggest_m(frames["curves"])
-    print_frames(frames, as_json=arguments.json, as_csv=arguments.csv)
+    _print_frames(frames, as_json=arguments.json, as_csv=arguments.csv)
 
 
 def _check_options(arguments: Namespace) -> None:
@@ -113,8 +116,8 @@ def _methods(arguments: Namespace) -> list[str]:
         return list(dict.fromkeys(methods))
     if arguments.run:
         return []
-    owners = [method for method in USUAL_METHODS if arguments.sweep in parameters_of(method)]
-    return owners or USUAL_METHODS
+    owners = [method for method in DEFAULT_METHODS if arguments.sweep in parameters_of(method)]
+    return owners or DEFAULT_METHODS
 
 
 def _saved(runs: list[str]) -> dict[str, Result]:
@@ -125,7 +128,7 @@ def _saved(runs: list[str]) -> dict[str, Result]:
 
 def _selectors(methods: list[str], given: dict[str, Any]) -> dict[str, Selector]:
     """An option goes to each method that has it, and is refused if none has."""
-    for name in given.keys() - {*ALWAYS_ACCEPTED, *FOR_THE_MEASURES_TOO}:
+    for name in given.keys() - {*ALWAYS_ACCEPTED, *MEASURE_OPTIONS}:
         if not any(name in parameters_of(method) for method in methods):
             raise InputError(
                 f"{OPTIONS[name].flags[0]} is not an option of "
@@ -146,14 +149,46 @@ def _overlaps(
 
     from dfs.evaluation import stability, sweep
 
-    def overlap(selector: Selector) -> pd.DataFrame:
+    for method in selectors if arguments.sweep else ():
+        check_choice(f"--sweep, for {method},", arguments.sweep, parameters_of(method))
+    frames, seed = {}, arguments.random_state or 0
+    for method, selector in selectors.items():
         if arguments.stability:
-            return stability(data, selector, labels, m=arguments.m, random_state=seed)
-        return sweep(data, selector, parameter, values, labels=labels)
-
-    seed, parameter, values = arguments.random_state or 0, arguments.sweep, arguments.values
-    for method in selectors if parameter else ():
-        check_choice(f"--sweep, for {method},", parameter, parameters_of(method))
-    frames = {method: overlap(selector) for method, selector in selectors.items()}
+            frames[method] = stability(data, selector, labels, m=arguments.m, random_state=seed)
+        else:
+            frames[method] = sweep(data, selector, arguments.sweep, arguments.values, labels=labels)
     joined = pd.concat(frames, names=["method"]).reset_index("method")
     return {"stability" if arguments.stability else "sweep": joined}
+
+
+def _print_frames(frames: Mapping[str, pd.DataFrame], *, as_json: bool, as_csv: bool) -> None:
+    """CSV has room for the first frame only."""
+    first, *others = frames
+    if as_json:
+        content = {name: _records(frame) for name, frame in frames.items()}
+        print(json.dumps({"format": "dfs-evaluation", "version": 1, **content}, allow_nan=False))
+    elif as_csv:
+        print(frames[first].to_csv(index=False, lineterminator="\r\n"), end="")
+    else:
+        _print_frame(frames[first])
+        for name in others:
+            print(f"\n{name}:")
+            _print_frame(frames[name])
+
+
+def _records(frame: pd.DataFrame) -> list[dict[str, Any]]:
+    return frame.astype(object).where(frame.notna(), None).to_dict("records")
+
+
+def _print_frame(frame: pd.DataFrame) -> None:
+    rows = ([_cell(*item) for item in record.items()] for record in _records(frame))
+    align = "".join("<" if name in TEXT_COLUMNS else ">" for name in frame)
+    print_table(list(frame), rows, align)
+
+
+def _cell(column: str, value: Any) -> str:
+    if column == "selected":
+        return " ".join(map(str, value[:PICKS_SHOWN])) + " ..." * (len(value) > PICKS_SHOWN)
+    if value is None:
+        return ""
+    return f"{value:.3f}" if isinstance(value, float) and column != "value" else str(value)

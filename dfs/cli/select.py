@@ -6,9 +6,8 @@ from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
 from dfs.cli.cluster import add_cluster_arguments, running_as_asked
-from dfs.cli.inputs import add_input_arguments, open_input
+from dfs.cli.files import add_input_arguments, check_destination, open_input
 from dfs.cli.methods import add_method_arguments, given_parameters, make_selector
-from dfs.cli.outputs import check_destination
 from dfs.cli.terminal import print_table, tell, tell_stage_times
 
 if TYPE_CHECKING:

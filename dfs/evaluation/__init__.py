@@ -4,8 +4,7 @@
 its curves. `stability` and `sweep` tell whether the picks survive other rows and other parameters.
 """
 
-from dfs.evaluation.curves import compare
-from dfs.evaluation.knee import suggest_m
+from dfs.evaluation.curves import compare, suggest_m
 from dfs.evaluation.overlap import stability, sweep
 
 __all__ = ["compare", "stability", "suggest_m", "sweep"]

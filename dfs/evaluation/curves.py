@@ -1,9 +1,10 @@
-"""Quality against the number of columns, beside baselines."""
+"""Quality against the number of columns, beside baselines, and the count that it suggests."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -12,23 +13,41 @@ from dfs.blocks.job import job, reusing, stage
 from dfs.errors import InputError
 from dfs.estimators.base import Selector
 from dfs.estimators.baselines import VarianceSelector
-from dfs.evaluation.contenders import (
-    ALL,
-    Contender,
-    as_contender,
-    by_name,
-    counts_for,
+from dfs.evaluation.fitting import (
+    EvaluationData,
+    checked_counts,
+    counts_up_to,
     excluded_by_all,
-    random_orders,
+    reads_labels,
     settings_of,
-    sized,
+    with_count,
 )
-from dfs.evaluation.labelled import LABELLED_MEASURES, Exam
-from dfs.evaluation.measuring import Entry, checked_measures, costs, measure
-from dfs.evaluation.subject import Subject, reads_labels
+from dfs.evaluation.measures import (
+    LABELLED_MEASURES,
+    EvaluationSet,
+    Selection,
+    checked_measures,
+    costs,
+    measure,
+)
+from dfs.io.dataset import check_same_features, distinct_names
 from dfs.parameters import check_count
 from dfs.plan.plan import check_job
 from dfs.preprocessing.data import prepare_data
+from dfs.result.result import Result
+from dfs.selection.eligibility import resolve_columns, resolve_count
+from dfs.types import Array
+
+ALL = "all"
+DEFAULT_LARGEST_COUNT = 200
+DEFAULT_FRACTION = 0.3
+"""The default of `n_features_to_select`."""
+
+Candidate: TypeAlias = Selector | Array
+"""A selector to fit, or columns in the order picked."""
+
+KNEE_COLUMNS = ["method", "m", "explained_variance"]
+LEAST_BEND = 0.1
 
 
 @job()
@@ -107,65 +126,148 @@ def compare(
     check_count("random_state", random_state, least=0)
     if max_samples is not None:
         check_count("max_samples", max_samples, least=2)
-    given, wanted = by_name(selectors), checked_measures(measures, labels is not None)
+    given, requested = _by_name(selectors), checked_measures(measures, labels is not None)
     markers = [missing_label, *settings_of(given.values(), "missing_label")]
-    subject = Subject.open(X, labels, next((it for it in markers if it is not None), None))
-    exam = None
-    if subject.labels is not None and set(wanted) & set(LABELLED_MEASURES):
-        exam = Exam.of(subject.labels, max_samples, random_state)
+    source = EvaluationData.open(X, labels, next((it for it in markers if it is not None), None))
+    labelled = None
+    if source.labels is not None and set(requested) & set(LABELLED_MEASURES):
+        labelled = EvaluationSet.of(source.labels, max_samples, random_state)
 
-    names = subject.matrix.feature_names
+    names = source.matrix.feature_names
     excluded = excluded_by_all(given.values(), names)
     if nan_policy is None:
         nan_policy = "mean" if "mean" in settings_of(given.values(), "nan_policy") else "raise"
-    contenders = {name: as_contender(name, item, names) for name, item in given.items()}
-    counts = counts_for(m, contenders.values(), excluded)
-    contenders.setdefault("variance", VarianceSelector(exclude=excluded, nan_policy=nan_policy))
-    _check_ready(subject, contenders, counts[-1])
-    check_job(subject.matrix, partial(costs, n_orders=len(contenders) + n_random, count=counts[-1]))
+    candidates = {name: _as_candidate(name, item, names) for name, item in given.items()}
+    counts = _counts_for(m, candidates.values(), excluded)
+    candidates.setdefault("variance", VarianceSelector(exclude=excluded, nan_policy=nan_policy))
+    for candidate in candidates.values():
+        if isinstance(candidate, Selector):
+            source.check(with_count(candidate, counts[-1], names))
+    check_job(source.matrix, partial(costs, n_orders=len(candidates) + n_random, count=counts[-1]))
 
     with stage("moments"):
         data = prepare_data(
-            subject.matrix, scale, excluded=excluded, nan_policy=nan_policy, seed=random_state
+            source.matrix, scale, excluded=excluded, nan_policy=nan_policy, seed=random_state
         )
     varying = np.flatnonzero(data.survey.active)
     if not len(varying):
         raise InputError("Every column is constant or excluded, so there is nothing to compare.")
     counts = sorted({min(count, len(varying)) for count in counts})
-    entries = _entries(subject, contenders, counts, exam if "accuracy" in wanted else None)
-    if "random" not in contenders:
-        draws = random_orders(varying, counts[-1], n_random, random_state)
-        entries += [Entry("random", draw, counts) for draw in draws]
-    everything = Entry(ALL, np.flatnonzero(~excluded), [int((~excluded).sum())])
-    rows = measure(data, entries, everything, exam, wanted, random_state)
-    return pd.DataFrame(rows).groupby(["method", "m"], sort=False)[wanted].mean().reset_index()
+    folds = labelled if "accuracy" in requested else None
+    selections = _fit_candidates(source, candidates, counts, folds)
+    if "random" not in candidates:
+        random = np.random.default_rng(random_state)
+        draws = [random.permutation(varying)[: counts[-1]] for _ in range(n_random)]
+        selections += [Selection("random", draw, counts) for draw in draws]
+    everything = Selection(ALL, np.flatnonzero(~excluded), [int((~excluded).sum())])
+    rows = measure(data, selections, everything, labelled, requested, random_state)
+    return pd.DataFrame(rows).groupby(["method", "m"], sort=False)[requested].mean().reset_index()
 
 
-def _check_ready(subject: Subject, contenders: dict[str, Contender], count: int) -> None:
-    for contender in contenders.values():
-        if isinstance(contender, Selector):
-            subject.check(sized(contender, count, subject.matrix.feature_names))
+def suggest_m(curves: pd.DataFrame) -> pd.DataFrame:
+    """For each method, the m after which more columns explain little more variance.
+
+    That is the knee of the curve: the point farthest above the straight line from the origin to
+    the curve's end. It is one of the m that were measured, and moves with their range. A curve
+    that hardly bends has no knee in that range, and gets its largest m.
+
+    Parameters
+    ----------
+    curves : DataFrame
+        From `compare`.
+
+    Returns
+    -------
+    DataFrame
+        A row for each `method`, with `m` and the `explained_variance` there.
+
+    Examples
+    --------
+    >>> curve = {"m": [1, 2, 3, 5, 10], "explained_variance": [0.4, 0.7, 0.9, 0.92, 0.95]}
+    >>> suggest_m(pd.DataFrame(curve).assign(method="a"))
+      method  m  explained_variance
+    0      a  3                 0.9
+    """
+    if not isinstance(curves, pd.DataFrame) or not set(KNEE_COLUMNS) <= set(curves.columns):
+        raise InputError(f"suggest_m takes a frame from compare, with {', '.join(KNEE_COLUMNS)}.")
+    points = curves.loc[curves["method"] != ALL, KNEE_COLUMNS].reset_index(drop=True)
+    knees = [_knee(curve) for _, curve in points.groupby("method", sort=False)]
+    return points.loc[knees].reset_index(drop=True)
 
 
-def _entries(
-    subject: Subject, contenders: dict[str, Contender], counts: list[int], exam: Exam | None
-) -> list[Entry]:
-    """Fit the selectors, and again in each of the exam's folds those that read labels."""
-    names, n_rows = subject.matrix.feature_names, subject.matrix.n_rows
-    resized = {
-        name: sized(item, counts[-1], names) if isinstance(item, Selector) else item[: counts[-1]]
-        for name, item in contenders.items()
+def _fit_candidates(
+    source: EvaluationData,
+    candidates: dict[str, Candidate],
+    counts: list[int],
+    labelled: EvaluationSet | None,
+) -> list[Selection]:
+    """Fit the selectors, and again in each fold those that read labels."""
+    names, n_rows = source.matrix.feature_names, source.matrix.n_rows
+    selectors = {
+        name: with_count(item, counts[-1], names)
+        for name, item in candidates.items()
+        if isinstance(item, Selector)
     }
     with reusing():
-        orders = {
-            name: subject.picks(item) if isinstance(item, Selector) else item
-            for name, item in resized.items()
-        }
-    entries = []
-    for name, item in resized.items():
-        in_folds = None
-        if exam and isinstance(item, Selector) and reads_labels(item):
-            in_folds = [subject.subset(rows).picks(item) for rows in exam.training_rows(n_rows)]
-        reached = sorted({min(count, len(orders[name])) for count in counts})
-        entries.append(Entry(name, orders[name], reached, in_folds))
-    return entries
+        fitted = {name: source.picks(selector) for name, selector in selectors.items()}
+    selections = []
+    for name, item in candidates.items():
+        order, in_folds = fitted[name] if isinstance(item, Selector) else item[: counts[-1]], None
+        if labelled and isinstance(item, Selector) and reads_labels(item):
+            folds = map(source.subset, labelled.training_rows(n_rows))
+            in_folds = [fold.picks(selectors[name]) for fold in folds]
+        reached = sorted({min(count, len(order)) for count in counts})
+        selections.append(Selection(name, order, reached, in_folds))
+    return selections
+
+
+def _by_name(selectors: Any) -> dict[str, Any]:
+    """From one, a list or a mapping. A second "bsfs" becomes "bsfs.1"."""
+    if isinstance(selectors, Mapping):
+        if ALL in selectors:
+            raise InputError(f"The name {ALL!r} stands for all columns. Choose another.")
+        return dict(zip(distinct_names(selectors), selectors.values(), strict=True))
+    given = list(selectors) if isinstance(selectors, list | tuple) else [selectors]
+    if not all(isinstance(item, Selector | Result) for item in given):
+        raise InputError(
+            "selectors must be selectors or results of dfs. Give any other selection by name, as "
+            "its columns from best to worst: {'mine': [7, 2, 5]}."
+        )
+    methods = (item.method if isinstance(item, Result) else item._method for item in given)
+    return dict(zip(distinct_names(methods), given, strict=True))
+
+
+def _as_candidate(name: str, item: Any, names: Array) -> Candidate:
+    if isinstance(item, Selector):
+        return item
+    if isinstance(item, Result):
+        check_same_features(names, item.feature_names)
+        return item.selected
+    if hasattr(item, "fit") or not len(columns := resolve_columns(repr(name), item, names)):
+        raise InputError(
+            f"{name!r} must be a selector or a result of dfs, or a list of columns from best to "
+            f"worst; got {item!r:.80}."
+        )
+    return columns
+
+
+def _counts_for(m: Any, candidates: Iterable[Candidate], excluded: Array) -> list[int]:
+    """The user's m, or round numbers up to the largest count that a candidate states."""
+    available = int((~excluded).sum())
+    if m is not None:
+        return checked_counts(m, available)
+    sizes = (
+        item.n_features_to_select if isinstance(item, Selector) else len(item)
+        for item in candidates
+    )
+    nothing = np.empty(0, np.int64)
+    stated = {resolve_count(size, nothing, excluded) for size in sizes if size != DEFAULT_FRACTION}
+    if not stated:
+        return counts_up_to(min(DEFAULT_LARGEST_COUNT, available))
+    return sorted({*stated, *counts_up_to(max(stated))})
+
+
+def _knee(curve: pd.DataFrame) -> int:
+    m, explained = curve["m"], curve["explained_variance"]
+    bend = explained / explained.max() - m / m.max()
+    return bend.idxmax() if bend.max() >= LEAST_BEND else m.idxmax()

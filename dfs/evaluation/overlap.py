@@ -9,15 +9,22 @@ import pandas as pd
 from dfs.blocks.job import job, reusing
 from dfs.errors import InputError
 from dfs.estimators.base import Selector
-from dfs.evaluation.contenders import excluded_by_all, sized
-from dfs.evaluation.counts import checked_counts, counts_up_to
-from dfs.evaluation.subject import Subject, changed, check_selector, check_takes_any_rows
+from dfs.evaluation.fitting import (
+    EvaluationData,
+    check_selector,
+    check_takes_any_rows,
+    checked_counts,
+    counts_up_to,
+    excluded_by_all,
+    with_count,
+    with_parameters,
+)
 from dfs.kernels.block import sample_rows
 from dfs.parameters import check_choice, check_count, check_number
 from dfs.selection.eligibility import resolve_columns, resolve_count
 from dfs.types import Array
 
-USUAL_VALUES = {
+DEFAULT_VALUES = {
     "bandwidth_scale": (0.2, 0.3, 0.5, 0.7, 1.0, 1.5, 2.0, 3.0),
     "threshold": (0.3, 0.4, 0.5, 0.6, 0.7, 0.8),
 }
@@ -69,18 +76,18 @@ def stability(
     check_count("n_draws", n_draws, least=2)
     check_number("fraction", fraction, "(0, 1)")
     check_count("random_state", random_state, least=0)
-    subject = Subject.open(X, labels)
-    names, n_rows = subject.matrix.feature_names, subject.matrix.n_rows
+    source = EvaluationData.open(X, labels)
+    names, n_rows = source.matrix.feature_names, source.matrix.n_rows
     excluded = excluded_by_all([selector], names)
     if m is None:
         keep = resolve_columns("keep", selector.keep, names)
         m = counts_up_to(resolve_count(selector.n_features_to_select, keep, excluded))
     available = int((~excluded).sum())
     counts = checked_counts(m, available)
-    resized = sized(selector, counts[-1], names)
-    subject.check(resized)
+    resized = with_count(selector, counts[-1], names)
+    source.check(resized)
     size, seeds = max(2, int(fraction * n_rows)), range(random_state, random_state + n_draws)
-    picks = [subject.subset(sample_rows(n_rows, size, seed)).picks(resized) for seed in seeds]
+    picks = [source.subset(sample_rows(n_rows, size, seed)).picks(resized) for seed in seeds]
     overlaps = np.array(
         [[_overlap(a[:count], b[:count]) for count in counts] for a, b in combinations(picks, 2)]
     )
@@ -132,16 +139,16 @@ def sweep(
     check_selector(selector)
     check_choice("parameter", parameter, selector.get_params())
     values = _checked_values(parameter, values)
-    subject = Subject.open(X, labels)
-    variants = [changed(selector, **{parameter: value}) for value in values]
+    source = EvaluationData.open(X, labels)
+    variants = [with_parameters(selector, **{parameter: value}) for value in values]
     for variant in variants:
-        subject.check(variant)
-    turns = list(range(len(values)))
+        source.check(variant)
+    order = list(range(len(values)))
     if parameter == "threshold":  # the graph above the lowest holds all the others
-        turns.sort(key=lambda turn: 1 if values[turn] is None else values[turn])
+        order.sort(key=lambda index: 1 if values[index] is None else values[index])
     with reusing():
-        found = {turn: subject.picks(variants[turn]) for turn in turns}
-    picks = [found[turn] for turn in range(len(values))]
+        found = {index: source.picks(variants[index]) for index in order}
+    picks = [found[index] for index in range(len(values))]
     is_uniform = len(set(map(type, values))) == 1  # else None would become NaN, and 5 become 5.0
     return pd.DataFrame(
         {
@@ -154,7 +161,7 @@ def sweep(
 
 
 def _checked_values(parameter: str, values: Any) -> list[Any]:
-    values = USUAL_VALUES.get(parameter) if values is None else values
+    values = DEFAULT_VALUES.get(parameter) if values is None else values
     listed = list(values) if np.iterable(values) and not isinstance(values, str) else []
     if len(listed) < 2:
         raise InputError(

@@ -4,10 +4,9 @@ Each function draws on `ax`, or on a new figure if there is none, and returns th
 takes a `result`, a fitted selector will do. None of them reads the data.
 """
 
-from dfs.plot.columns import image, scores
+from dfs.plot.columns import feature_graph, image, redundancy, scores, similarities
 from dfs.plot.curves import quality, stability
-from dfs.plot.likeness import feature_graph, redundancy, similarities
-from dfs.plot.solving import convergence, embedding, spectrum, stage_times
+from dfs.plot.fitting import convergence, embedding, spectrum, stage_times
 
 __all__ = [
     "convergence",

@@ -1,16 +1,31 @@
-"""Where the picks lie among the columns."""
+"""Pictures of the columns: their scores, their places in an image, and their correlations."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from itertools import combinations
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from dfs.errors import InputError
-from dfs.plot.canvas import AS_TYPED, INK, OTHER, PICKED, axes, label, legend, matplotlib
+from dfs.plot.canvas import (
+    AS_TYPED,
+    INK,
+    LINE,
+    OTHER,
+    PICKED,
+    axes,
+    diagnostic,
+    label,
+    legend,
+    matplotlib,
+    whole_ticks,
+)
 from dfs.result.result import Result, result_of
+from dfs.result.views import joins_columns, mean_redundancy, picks_of
+from dfs.types import Array
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -18,6 +33,11 @@ if TYPE_CHECKING:
 MOST_BARS = 25
 NAMED_PICKS = 8
 MOST_VECTOR_MARKS = 2000
+
+PICKS_IN_GRAPH = 12
+MEMBERS_IN_GRAPH = 36
+FEWEST_SLOTS = 2
+INNER, FORK, OUTER = 0.26, 1.02, 1.14
 
 
 def scores(result: Any, *, ax: Axes | None = None) -> Axes:
@@ -113,3 +133,105 @@ def image(
     ax.plot(columns, rows, "o", color=PICKED, **style)
     ax.set_axis_off()
     return ax
+
+
+def similarities(result: Any, *, ax: Axes | None = None) -> Axes:
+    """The histogram of the similarities between columns, from a sample of the pairs.
+
+    If the method has a graph of columns, its threshold is shown too, or else the edges it kept.
+    """
+    result = result_of(result)
+    graph = result.diagnostics.get("graph", {}) if joins_columns(result) else {}
+    measure = graph.get("similarity", "pearson") if "similarities" in graph else "pearson"
+    pairs = graph.get("similarities") or diagnostic(result, "correlation_histogram", "similarities")
+    name = "absolute correlation" if measure == "pearson" else f"similarity ({measure})"
+    ax = axes(ax, title="Similarity between columns", xlabel=name, ylabel="share")
+    _histogram(ax, pairs, fill=True, color=OTHER, label="all pairs")
+    if "threshold" in graph:
+        threshold = graph["threshold"]
+        ax.axvline(threshold, color=PICKED, ls="--", label=f"threshold, {threshold:.2f}")
+    elif "weight_histogram" in graph:
+        _histogram(ax, graph["weight_histogram"], color=LINE, lw=1.5, label="edges of the graph")
+    ax.set_xlim(0, 1)
+    ax.yaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
+    legend(ax)
+    return ax
+
+
+def _histogram(ax: Axes, counts: list[int], **style: Any) -> None:
+    ax.stairs(np.divide(counts, sum(counts) or 1), np.linspace(0, 1, len(counts) + 1), **style)
+
+
+def redundancy(result: Any, *, ax: Axes | None = None) -> Axes:
+    """Absolute correlations before and after selection, for up to 40 columns of each kind.
+
+    Above the diagonal are the columns with the top scores, and below it the picks.
+    """
+    found = diagnostic(result_of(result), "redundancy", "correlations among its picks")
+    before, after = found["among_top_scored"], found["among_picks"]
+    count = len(after)
+    ax = axes(ax, (5.4, 4.8), xlabel="rank", ylabel="rank")
+    ax.set_title(
+        f"Redundancy: mean {mean_redundancy(before):.2f} among the top scores (above),\n"
+        f"{mean_redundancy(after):.2f} among the picks (below)",
+        fontsize="medium",
+    )
+    # Fewer columns may have a score than were picked.
+    upper = np.pad(np.triu(before, 1), (0, count - len(before)))
+    both = np.ma.masked_array(np.abs(upper + np.tril(after, -1)), np.eye(count, dtype=bool))
+    extent = (0.5, count + 0.5, count + 0.5, 0.5)
+    shown = ax.imshow(both, cmap="Blues", vmin=0, vmax=1, extent=extent, interpolation="nearest")
+    ax.plot(extent[:2], extent[:2], color=INK, lw=1)
+    bar = ax.inset_axes((1.04, 0, 0.04, 1))
+    ax.figure.colorbar(shown, cax=bar, label="absolute correlation")
+    whole_ticks(ax.xaxis)
+    whole_ticks(ax.yaxis)
+    return ax
+
+
+def feature_graph(result: Any, *, ax: Axes | None = None) -> Axes:
+    """The first twelve picks in a ring, each joined to the closest columns that it stands for.
+
+    A stronger correlation has a thicker line. One inside the ring joins two picks that are alike.
+    """
+    result = result_of(result)
+    least = diagnostic(result, "stands_for", "correlations with its picks")["least_correlation"]
+    picks = picks_of(result, PICKS_IN_GRAPH)
+    groups = [pick.members[: MEMBERS_IN_GRAPH // len(picks)] for pick in picks]
+    slots = np.array([max(len(group), FEWEST_SLOTS) + 0.6 for group in groups])
+    step = 2 * np.pi / slots.sum()
+    angles = np.pi / 2 - step * (np.cumsum(slots) - slots / 2)
+    ax = axes(ax, (6.4, 6.4), title="The first picks, and columns that they stand for")
+    among = np.abs(result.diagnostics["redundancy"]["among_picks"])
+    for i, j in combinations(range(len(picks)), 2):
+        if among[i, j] >= least:
+            _edge(ax, _at(INNER, angles[i]), _at(INNER, angles[j]), among[i, j], PICKED)
+    for pick, group, angle in zip(picks, groups, angles, strict=True):
+        for place, member in enumerate(group):
+            turned = angle - min(step, 0.2) * (place - (len(group) - 1) / 2)
+            _edge(ax, _at(FORK, angle), _at(OUTER, turned), member.correlation, OTHER)
+            ax.plot(*_at(OUTER, turned), "o", color=LINE, ms=3.5)
+            _spoke(ax, label(member.name, 21), OUTER + 0.04, turned, color=INK)
+        _edge(ax, _at(INNER, angle), _at(FORK, angle), 0.5 * bool(group), OTHER)
+        ax.plot(*_at(INNER, angle), "o", color=PICKED, ms=7)
+        cover = {"facecolor": ax.figure.get_facecolor(), "edgecolor": "none", "pad": 1}
+        _spoke(ax, label(pick.name, 21), INNER + 0.06, angle, color=PICKED, bbox=cover)
+    ax.set(xlim=(-1.85, 1.85), ylim=(-1.85, 1.85), aspect="equal")
+    ax.set_axis_off()
+    return ax
+
+
+def _at(radius: float, angle: float) -> Array:
+    return radius * np.array([np.cos(angle), np.sin(angle)])
+
+
+def _edge(ax: Axes, start: Array, end: Array, correlation: float, colour: str) -> None:
+    ax.plot(*np.transpose([start, end]), color=colour, lw=2.5 * correlation**2, zorder=1)
+
+
+def _spoke(ax: Axes, text: str, radius: float, angle: float, **style: Any) -> None:
+    """Text that runs outward from a point, and is never upside down."""
+    x, y = _at(radius, angle)
+    turn = {"rotation": np.degrees(angle) + 180 * (x < 0), "rotation_mode": "anchor"}
+    side = "right" if x < 0 else "left"
+    ax.text(x, y, text, ha=side, va="center", fontsize=7, **turn, **style, **AS_TYPED)

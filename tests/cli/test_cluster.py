@@ -12,9 +12,7 @@ import pytest
 from distributed import Client
 
 import dfs
-from dfs.cli import scheduler
-from dfs.cli.cluster import running_as_asked
-from dfs.cli.local import local_cluster
+from dfs.cli.cluster import local_cluster, running_as_asked
 from dfs.cli.program import build_parser
 from tests.cluster.watching import on_threads
 
@@ -30,7 +28,7 @@ def process(*arguments, **options):
 
 @pytest.fixture
 def impatient(monkeypatch):
-    monkeypatch.setattr(scheduler, "PATIENCE_SECONDS", 0.3)
+    monkeypatch.setattr("dfs.cli.cluster.TIMEOUT_SECONDS", 0.3)
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ import pytest
 import zarr
 
 import dfs
-from dfs.cli.inputs import OF_ANY, OF_TEXT
+from dfs.cli.files import INPUT_OPTIONS, TEXT_OPTIONS
 
 pytestmark = pytest.mark.filterwarnings("always::dfs.SelectionWarning")
 
@@ -30,7 +30,7 @@ def table(frame, tmp_path):
 
 def test_every_reading_option_has_a_flag():
     parameters = set(inspect.signature(dfs.open_dataset).parameters)
-    assert parameters - {"path", "storage_options"} == set(OF_ANY | OF_TEXT)
+    assert parameters - {"path", "storage_options"} == set(INPUT_OPTIONS | TEXT_OPTIONS)
 
 
 def test_convert_select_and_apply(run, table, values, tmp_path):

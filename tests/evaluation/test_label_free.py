@@ -10,7 +10,7 @@ from sklearn.preprocessing import normalize
 
 import dfs
 from dfs.evaluation import compare, suggest_m
-from dfs.evaluation.subject import Subject
+from dfs.evaluation.fitting import EvaluationData
 from tests import planted
 from tests.oracles import evaluation as oracle
 
@@ -77,8 +77,10 @@ def test_empty_documents_have_no_neighbours_to_lose():
 
 
 def test_a_selector_without_labels_is_fitted_once(monkeypatch):
-    fitted, picks = [], Subject.picks
-    monkeypatch.setattr(Subject, "picks", lambda *call: fitted.append(call[1]) or picks(*call))
+    fitted, picks = [], EvaluationData.picks
+    monkeypatch.setattr(
+        EvaluationData, "picks", lambda *call: fitted.append(call[1]) or picks(*call)
+    )
     compare(X, dfs.MarkovSelector(), np.arange(60) % 2, m=[1, 4], measures="accuracy", n_random=1)
     assert [(it._method, it.n_features_to_select) for it in fitted] == [
         ("markov", 4),

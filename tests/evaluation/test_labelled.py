@@ -14,9 +14,8 @@ from sklearn.svm import LinearSVC
 import dfs
 from dfs.blocks.rows import RowBlocks
 from dfs.evaluation import compare
-from dfs.evaluation.judges import Gathered, Truth, accuracy, cluster_measures
-from dfs.evaluation.spread import Spread
-from dfs.evaluation.waves import Waves
+from dfs.evaluation.incremental import IncrementalScorer, Minibatches
+from dfs.evaluation.scorers import ClassLabels, InMemoryScorer, accuracy, cluster_measures
 from tests import planted
 from tests.oracles import evaluation as oracle
 
@@ -64,35 +63,35 @@ def test_a_selector_that_reads_labels_learns_nothing_from_the_tested_rows():
 @pytest.fixture
 def few_passes(monkeypatch):
     """As many as a large table gets."""
-    monkeypatch.setattr("dfs.evaluation.spread.ENOUGH_STEPS", 0)
+    monkeypatch.setattr("dfs.evaluation.incremental.ENOUGH_STEPS", 0)
 
 
 def overlapping_classes(n_rows):
-    """Sorted by class, and too close together for any judge to be always right."""
+    """Sorted by class, and too close together for any scorer to be always right."""
     random, labels = np.random.default_rng(0), np.arange(n_rows) * 3 // n_rows
     return random.standard_normal((n_rows, 6)) + 2.5 * np.eye(3, 6)[labels], labels
 
 
 @pytest.mark.parametrize("room", [True, False])
 @pytest.mark.parametrize("n_classes", [2, 24])
-def test_waves_mix_the_classes_and_lose_no_row(room, n_classes, monkeypatch):
-    monkeypatch.setattr("dfs.evaluation.waves.has_room", lambda size: room)
+def test_minibatches_mix_the_classes_and_lose_no_row(room, n_classes, monkeypatch):
+    monkeypatch.setattr("dfs.evaluation.incremental.has_room", lambda size: room)
     rows = np.arange(960)
     classes = rows * n_classes // 960
-    waves = Waves(RowBlocks.spread(rows, np.arange(0, 961, 40)), classes, row_bytes=8)
-    first, second = list(waves), list(waves)
-    assert sorted(row for wave in first for row in wave.rows) == rows.tolist()
+    minibatches = Minibatches(RowBlocks.spread(rows, np.arange(0, 961, 40)), classes, row_bytes=8)
+    first, second = list(minibatches), list(minibatches)
+    assert sorted(row for minibatch in first for row in minibatch.rows) == rows.tolist()
     assert len(second) == 3
-    for wave in second:
-        assert wave.blocks.gather().tolist() == wave.rows.tolist()
-        assert {len(set(classes[block])) for block in wave.blocks.collect()} == {n_classes}
+    for minibatch in second:
+        assert minibatch.blocks.gather().tolist() == minibatch.rows.tolist()
+        assert {len(set(classes[block])) for block in minibatch.blocks.collect()} == {n_classes}
 
 
-def test_dask_ml_agrees_with_the_gathered_judge(stored, few_passes):
+def test_dask_ml_agrees_with_the_gathered_scorer(stored, few_passes):
     values, labels = overlapping_classes(3000)
-    table, truth = stored(values), Truth.of(labels)
-    spread = Spread(RowBlocks.spread(table, np.array([0, 1000, 3000])), truth, 48)
-    gathered = Gathered(table, truth)
+    table, truth = stored(values), ClassLabels.of(labels)
+    spread = IncrementalScorer(RowBlocks.spread(table, np.array([0, 1000, 3000])), truth, 48)
+    gathered = InMemoryScorer(table, truth)
     assert 0.8 < accuracy(gathered) < 0.97
     assert accuracy(spread) == pytest.approx(accuracy(gathered), abs=0.01)
     assert cluster_measures(spread) == pytest.approx(cluster_measures(gathered), abs=0.01)
@@ -101,21 +100,23 @@ def test_dask_ml_agrees_with_the_gathered_judge(stored, few_passes):
 def test_many_columns_of_noise_do_not_collapse_the_clusters():
     values, labels = overlapping_classes(3000)
     table = np.hstack([values, np.random.default_rng(1).standard_normal((3000, 58))])
-    spread = Spread(RowBlocks.spread(table, np.array([0, 3000])), Truth.of(labels), 512)
+    spread = IncrementalScorer(
+        RowBlocks.spread(table, np.array([0, 3000])), ClassLabels.of(labels), 512
+    )
     assert cluster_measures(spread)["clustering_accuracy"] > 0.9
 
 
 @pytest.mark.slow
-def test_workers_judge_what_is_too_large_to_gather(client, few_passes, monkeypatch):
+def test_workers_score_what_is_too_large_to_gather(client, few_passes, monkeypatch):
     values, labels = overlapping_classes(1500)
     options = {"m": 2, "n_random": 1, "scale": "center"}
     expected = compare(sparse.csr_array(values), {"mine": [0, 1]}, labels, **options)
 
     def gathered(table, truth):
         assert table.shape[1] < 6
-        return Gathered(table, truth)
+        return InMemoryScorer(table, truth)
 
-    monkeypatch.setattr("dfs.evaluation.labelled.Gathered", gathered)
+    monkeypatch.setattr("dfs.evaluation.measures.InMemoryScorer", gathered)
     lazy = da.from_array(values, chunks=(400, -1))
     with dask.config.set({"dfs.gather-limit": 2 * values.nbytes}):
         curves = compare(lazy, {"mine": [0, 1]}, da.from_array(labels, chunks=700), **options)

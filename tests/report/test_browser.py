@@ -50,7 +50,7 @@ def shown(page):
 
 def test_names_are_shown_as_typed(page):
     assert shown(page) == NAMES
-    assert "<u>flat</u>" in page.inner_text(".cautions")
+    assert "<u>flat</u>" in page.inner_text(".warnings")
     assert page.locator("table b, table img, i, u").count() == 0
 
 

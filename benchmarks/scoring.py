@@ -26,10 +26,10 @@ def accuracy(X: Block, labels: Array) -> float:
     return 100 * float(cross_val_score(LinearSVC(dual=False), X, labels, cv=folds).mean())
 
 
-def judge_dense(X: Array, labels: Array) -> tuple[float, ...]:
+def score_dense(X: Array, labels: Array) -> tuple[float, ...]:
     Z = StandardScaler().fit_transform(X)
     return median_nmi(Z, labels), accuracy(Z, labels) if Z.shape[1] <= WIDEST_CLASSIFIED else np.nan
 
 
-def judge_text(X: Block, labels: Array) -> tuple[float, ...]:
+def score_text(X: Block, labels: Array) -> tuple[float, ...]:
     return (accuracy(X, labels),)

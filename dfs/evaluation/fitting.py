@@ -1,10 +1,13 @@
-"""The data under evaluation: opened once, and fitted many times."""
+"""Data that is opened once and fitted many times, by copies of a selector at several sizes."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
+import numpy as np
 from sklearn.base import clone
 from sklearn.utils import get_tags
 
@@ -16,18 +19,25 @@ from dfs.io.dataset import Dataset, dataset_of, named
 from dfs.io.formats import open_dataset, warn_of_reading
 from dfs.io.matrix import Matrix, as_matrix
 from dfs.io.target import as_target
+from dfs.parameters import check_count
+from dfs.result.result import Result
+from dfs.selection.eligibility import resolve_columns
 from dfs.types import Array
+
+ROUND_COUNTS = [1, 2, 3, 5, *(digit * 10**power for power in range(1, 8) for digit in (1, 2, 3, 5))]
 
 
 @dataclass(frozen=True, eq=False)
-class Subject:
+class EvaluationData:
+    """X and its labels."""
+
     dataset: Dataset
     matrix: Matrix
     labels: Array | None
     """One for each row: floats with NaN for a missing one, or text with ""."""
 
     @classmethod
-    def open(cls, X: Any, labels: Any, missing_label: Any = None) -> Subject:
+    def open(cls, X: Any, labels: Any, missing_label: Any = None) -> EvaluationData:
         """`labels` is None, an array, or the name of a column."""
         set_aside = isinstance(labels, str) and not isinstance(X, Dataset)
         dataset = open_dataset(X, labels=labels if set_aside else ())
@@ -39,14 +49,16 @@ class Subject:
             labels = as_target(labels, dataset.shape[0], missing_label).values.gather()
         return cls(dataset, as_matrix(dataset), labels)
 
-    def subset(self, rows: Array) -> Subject:
+    def subset(self, rows: Array) -> EvaluationData:
         """Only these rows, which must ascend. They stay as lazy as the whole."""
         whole, matrix = self.dataset, self.matrix
         blocks = whole._blocks.subset(rows)
         part = dataset_of(blocks, matrix.n_features, whole.X.dtype, matrix.is_sparse)
         nnz = matrix.nnz and matrix.nnz * len(rows) // matrix.n_rows
         part = replace(named(part, matrix.names), _nnz=nnz)
-        return Subject(part, as_matrix(part), None if self.labels is None else self.labels[rows])
+        return EvaluationData(
+            part, as_matrix(part), None if self.labels is None else self.labels[rows]
+        )
 
     def check(self, selector: Selector) -> None:
         """Refuse now what its fit would refuse, so that no other fit is wasted."""
@@ -63,7 +75,7 @@ class Subject:
             return clone(selector).fit(self.dataset, labels).selected_
 
 
-def changed(selector: Selector, **parameters: Any) -> Selector:
+def with_parameters(selector: Selector, **parameters: Any) -> Selector:
     return clone(selector).set_params(**parameters)
 
 
@@ -84,3 +96,48 @@ def check_takes_any_rows(selector: Selector) -> None:
             "A given graph joins all the rows, so it cannot serve a sample of them. Leave out "
             "graph= (--graph)."
         )
+
+
+def settings_of(given: Iterable[Any], parameter: str) -> list[Any]:
+    """What each selector, or the one behind each result, has for this parameter."""
+    return [
+        item.parameters.get(parameter) if isinstance(item, Result) else getattr(item, parameter)
+        for item in given
+        if isinstance(item, Selector | Result)
+    ]
+
+
+def excluded_by_all(given: Iterable[Any], names: Array) -> Array:
+    """The mask of the columns that no selector may pick, which the baselines may not either."""
+    excluded = np.zeros(len(names), bool)
+    if each := [resolve_columns("exclude", it, names) for it in settings_of(given, "exclude")]:
+        excluded[reduce(np.intersect1d, each)] = True
+    return excluded
+
+
+def with_count(selector: Selector, count: int, names: Array) -> Selector:
+    """One fit for `count` columns serves every m, since any prefix is a selection too."""
+    kept = len(resolve_columns("keep", selector.keep, names))
+    allowed = len(names) - len(resolve_columns("exclude", selector.exclude, names))
+    return with_parameters(selector, n_features_to_select=max(kept, min(count, allowed)))
+
+
+def counts_up_to(largest: int) -> list[int]:
+    """Round numbers, and then the largest.
+
+    >>> counts_up_to(40)
+    [1, 2, 3, 5, 10, 20, 30, 40]
+    """
+    return [*(count for count in ROUND_COUNTS if count < largest), largest]
+
+
+def checked_counts(m: Any, available: int) -> list[int]:
+    """The user's one count or several, distinct and ascending."""
+    counts = list(m) if np.iterable(m) and not isinstance(m, str) else [m]
+    if not counts:
+        raise InputError("m is empty. Give at least one number of columns.")
+    for count in counts:
+        check_count("Each m", count)
+    if max(counts) > available:
+        raise InputError(f"m={max(counts)} is more than the {available} columns to choose from.")
+    return sorted(set(map(int, counts)))

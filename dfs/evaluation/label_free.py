@@ -1,17 +1,26 @@
-"""Two measures that follow from G = ZᵀZ, for every prefix of an order of columns."""
+"""The measures that need no labels: explained variance, redundancy and preserved neighbours."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 
-from dfs.blocks.resources import block_bytes, even_bounds
+from dfs.blocks.resources import MIB, block_bytes, even_bounds
+from dfs.graph.samples import points_of
 from dfs.kernels.block import cross, gram_tile, reciprocal, sample_rows, take_columns
+from dfs.kernels.neighbors import NO_NEIGHBOR, Nearest, Points, SearchSpec, search_among
 from dfs.preprocessing.data import PreparedData
 from dfs.preprocessing.gram import correlation_among, gram_among
 from dfs.types import Array, Block
 
 SAMPLED_COLUMNS = 2048
+
+NEIGHBORS = 10
+SEARCHED_ROWS = 5000
+"""Among millions of rows no selection keeps the ten nearest, and the measure would tell nothing."""
+FEWEST_QUERIES, MOST_QUERIES = 16, 500
+QUERY_BYTES = 16 * MIB
 
 
 def grams_of(data: PreparedData, orders: list[Array]) -> list[Array]:
@@ -76,3 +85,31 @@ def _gram_rows(data: PreparedData, columns: Array) -> Iterator[Array]:
 
 def _products(block: Block, run: slice, columns: Array) -> Array:
     return cross(block[:, run], take_columns(block, columns))
+
+
+def neighbors_preserved(data: PreparedData, selections: list[Array], seed: int) -> list[float]:
+    """For each selection, the share of true neighbours that it finds. One pass serves all."""
+    points = points_of(data).subset(sample_rows(data.n_rows, SEARCHED_ROWS, seed))
+    fitting = int(QUERY_BYTES / (data.cell_bytes * data.n_features))
+    n_queries = min(max(fitting, FEWEST_QUERIES), MOST_QUERIES)
+    queries = points.take(sample_rows(points.n_rows, n_queries, seed))
+    k = min(NEIGHBORS, points.n_rows // 2)
+    exact, *found = points.reduce(_search_each, queries, data.factor, tuple(selections), k)
+    return [_share_found(exact.indices, nearest.indices) for nearest in found]
+
+
+def _search_each(
+    targets: Points, queries: Points, factor: Array, selections: tuple[Array, ...], k: int
+) -> tuple[Nearest, ...]:
+    """In all columns, and then in each selection."""
+    found = [search_among(targets, queries, SearchSpec(factor, k))]
+    for columns in selections:
+        among = replace(targets, rows=take_columns(targets.rows, columns))
+        of = replace(queries, rows=take_columns(queries.rows, columns))
+        found.append(search_among(among, of, SearchSpec(factor[columns], k)))
+    return tuple(found)
+
+
+def _share_found(exact: Array, found: Array) -> float:
+    hits, real = (exact[:, :, None] == found[:, None, :]).any(axis=2), exact != NO_NEIGHBOR
+    return float(hits[real].mean()) if real.any() else np.nan

@@ -1,4 +1,4 @@
-"""How the fit went: what the graph's eigenvectors showed, its rounds, and its time."""
+"""Pictures of how the fit went: the graph's eigenvectors, the rounds, and the time."""
 
 from __future__ import annotations
 

@@ -26,7 +26,7 @@ KMEANS_RUNS = 20
 
 
 @dataclass(frozen=True, eq=False)
-class Truth:
+class ClassLabels:
     """Each row's class, numbered from 0, and the fold in which the row is tested."""
 
     classes: Array
@@ -34,7 +34,7 @@ class Truth:
     seed: int
 
     @classmethod
-    def of(cls, labels: Array, seed: int = 0) -> Truth:
+    def of(cls, labels: Array, seed: int = 0) -> ClassLabels:
         _, classes, sizes = np.unique(labels, return_inverse=True, return_counts=True)
         if (sizes >= FOLDS).sum() < 2 or len(sizes) > len(labels) / 2:
             raise InputError(
@@ -55,10 +55,10 @@ class Truth:
         return int(self.classes.max()) + 1
 
 
-class Judge(Protocol):
+class Scorer(Protocol):
     """Some scaled columns of the labelled rows, and the models that are fitted to them."""
 
-    truth: Truth
+    labels: ClassLabels
 
     def clusterings(self) -> list[Array]:
         """Each row's cluster, in each of several seeded runs of k-means."""
@@ -68,44 +68,44 @@ class Judge(Protocol):
 
 
 @dataclass(eq=False)
-class Gathered:
-    """The judge of a table that is in this process."""
+class InMemoryScorer:
+    """The scorer of a table that is in this process."""
 
     table: Block
-    truth: Truth
+    labels: ClassLabels
 
     def clusterings(self) -> list[Array]:
-        return [run.labels_ for run in kmeans_runs(self.table, self.truth, KMEANS_RUNS)]
+        return [run.labels_ for run in kmeans_runs(self.table, self.labels, KMEANS_RUNS)]
 
     def predictions(self, folds: Sequence[int]) -> list[Array]:
-        table, classes = with_short_indices(self.table), self.truth.classes
+        table, classes = with_short_indices(self.table), self.labels.classes
         # The dual is taken for more columns than rows, where the primal can need minutes.
-        svm = LinearSVC(dual="auto", random_state=self.truth.seed)
+        svm = LinearSVC(dual="auto", random_state=self.labels.seed)
         with warnings.catch_warnings():  # the limit of 1,000 rounds is part of the measure
             warnings.filterwarnings("ignore", "Liblinear failed to converge")
             return [
                 svm.fit(table[~tested], classes[~tested]).predict(table[tested])
-                for tested in (self.truth.folds == fold for fold in folds)
+                for tested in (self.labels.folds == fold for fold in folds)
             ]
 
 
-def kmeans_runs(table: Block, truth: Truth, count: int) -> list[KMeans]:
-    table, seeds = with_short_indices(table), range(truth.seed, truth.seed + count)
+def kmeans_runs(table: Block, labels: ClassLabels, count: int) -> list[KMeans]:
+    table, seeds = with_short_indices(table), range(labels.seed, labels.seed + count)
     with warnings.catch_warnings():  # that is a finding, which the entropy reports
         warnings.filterwarnings("ignore", "Number of distinct clusters")
-        return [KMeans(truth.n_classes, n_init=1, random_state=seed).fit(table) for seed in seeds]
+        return [KMeans(labels.n_classes, n_init=1, random_state=seed).fit(table) for seed in seeds]
 
 
-def cluster_measures(judge: Judge) -> dict[str, float]:
+def cluster_measures(scorer: Scorer) -> dict[str, float]:
     """The median of each measure over the runs of k-means."""
-    runs = [_agreement(judge.truth, clusters) for clusters in judge.clusterings()]
+    runs = [_agreement(scorer.labels, clusters) for clusters in scorer.clusterings()]
     return dict(zip(CLUSTER_MEASURES, np.median(runs, axis=0).tolist(), strict=True))
 
 
-def accuracy(judge: Judge, folds: Sequence[int] = range(FOLDS)) -> float:
+def accuracy(scorer: Scorer, folds: Sequence[int] = range(FOLDS)) -> float:
     """The mean over the folds."""
-    truth, predicted = judge.truth, zip(folds, judge.predictions(folds), strict=True)
-    hits = [np.mean(classes == truth.classes[truth.folds == fold]) for fold, classes in predicted]
+    labels, predicted = scorer.labels, zip(folds, scorer.predictions(folds), strict=True)
+    hits = [np.mean(classes == labels.classes[labels.folds == fold]) for fold, classes in predicted]
     return float(np.mean(hits))
 
 
@@ -113,15 +113,15 @@ def with_short_indices(block: Block) -> Block:
     """scikit-learn's solvers take no 64-bit indices."""
     if not sparse.issparse(block):
         return block
-    entries = block.data, *sparse.safely_cast_index_arrays(block)
-    return sparse.csr_array(entries, shape=block.shape)
+    arrays = block.data, *sparse.safely_cast_index_arrays(block)
+    return sparse.csr_array(arrays, shape=block.shape)
 
 
-def _agreement(truth: Truth, clusters: Array) -> tuple[float, float, float]:
-    counts = contingency_matrix(truth.classes, clusters)
+def _agreement(labels: ClassLabels, clusters: Array) -> tuple[float, float, float]:
+    counts = contingency_matrix(labels.classes, clusters)
     matched = counts[linear_sum_assignment(counts, maximize=True)].sum()
     return (
-        normalized_mutual_info_score(truth.classes, clusters),
+        normalized_mutual_info_score(labels.classes, clusters),
         matched / len(clusters),
-        min(entropy(counts.sum(axis=0), base=truth.n_classes), 1.0),
+        min(entropy(counts.sum(axis=0), base=labels.n_classes), 1.0),
     )

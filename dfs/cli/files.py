@@ -1,0 +1,126 @@
+"""What a command reads and writes: the flags, and the checks that come before any work."""
+
+from __future__ import annotations
+
+import os
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace
+from collections.abc import Mapping, Sequence
+from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING, Any
+
+import dfs
+from dfs.cli.options import number_or_word
+from dfs.cli.terminal import tell
+from dfs.errors import InputError
+from dfs.parameters import listed
+
+if TYPE_CHECKING:
+    from dfs.io.dataset import Dataset
+
+SPELT_OUT = {"tab": "\t", "\\t": "\t", "space": " "}
+
+
+def character(text: str) -> str:
+    return SPELT_OUT.get(text.lower(), text)
+
+
+def _repeated(metavar: str, help: str) -> dict[str, Any]:
+    return {"action": "append", "metavar": metavar, "help": f"{help}; repeat it for several"}
+
+
+# The parameters of `open_dataset`, which checks them and supplies the defaults.
+INPUT_OPTIONS: dict[str, dict[str, Any]] = {
+    "format": {"metavar": "NAME", "help": "where the file's name does not tell"},
+    "key": {"metavar": "NAME", "help": "which array to take; of AnnData: X, raw or a layer"},
+    "sample_dim": {
+        "type": number_or_word,
+        "metavar": "DIM",
+        "help": "the name or number of the samples' dimension: 1 if features come first",
+    },
+    "labels": _repeated("NAME", "a column that is not a feature"),
+    "as_features": _repeated("NAME", "a feature that is named like a label or an identifier"),
+    "missing_chunks": {"metavar": "HOW", "help": "warn, raise or fill (default: warn)"},
+}
+TEXT_OPTIONS: dict[str, dict[str, Any]] = {
+    "separator": {"type": character, "metavar": "C", "help": "a character, tab or space"},
+    "decimal": {"metavar": "C", "help": "the decimal mark"},
+    "thousands": {"type": character, "metavar": "C", "help": "the mark between thousands"},
+    "encoding": {"metavar": "NAME", "help": "such as cp1252 or utf-16 (default: utf-8)"},
+    "skip_rows": {"type": int, "metavar": "N", "help": "the lines above the header"},
+    "header": {"action": BooleanOptionalAction, "help": "whether the first row holds names"},
+    "missing_values": _repeated("TEXT", "a cell that means a missing value"),
+}
+
+
+def add_input_arguments(parser: ArgumentParser) -> None:
+    general = parser.add_argument_group("input")
+    general.add_argument(
+        "input",
+        nargs="+",
+        metavar="INPUT",
+        help="a path or URL: Zarr, .h5ad, Parquet, CSV, TSV, .npy, .npz, .mat or IDX. "
+        "A table may be several files, or a folder of them",
+    )
+    text = parser.add_argument_group("CSV and TSV", "Taken from the file where it leaves no doubt.")
+    for group, options in ((general, INPUT_OPTIONS), (text, TEXT_OPTIONS)):
+        for name, settings in options.items():
+            group.add_argument(f"--{name.replace('_', '-')}", **settings)
+
+
+def open_input(arguments: Namespace) -> Dataset:
+    given = {name: getattr(arguments, name) for name in INPUT_OPTIONS | TEXT_OPTIONS}
+    options = {name: value for name, value in given.items() if value is not None}
+    return dfs.open_dataset(arguments.input, **options)
+
+
+def add_store_arguments(parser: ArgumentParser) -> Any:
+    output = parser.add_argument_group("output")
+    output.add_argument("out", metavar="OUT.zarr", help="a new or empty folder, or a URL")
+    output.add_argument("--overwrite", action="store_true", help="replace an earlier store of dfs")
+    return output
+
+
+def check_store(arguments: Namespace) -> None:
+    from dfs.io.files import File
+    from dfs.io.zarr_writer import check_output
+
+    check_destination("The output", arguments.out, outside={"the input": arguments.input})
+    check_output(File.at(arguments.out), arguments.overwrite)
+
+
+def tell_written(store: Dataset, place: str) -> None:
+    labels = f", with the labels {listed(store.label_names)}," if store.label_names else ""
+    tell(f"Wrote {store.shape[0]:,} rows and {store.shape[1]:,} columns{labels} to {place}")
+
+
+def check_destination(
+    flag: str, place: str | None, *, outside: Mapping[str, Sequence[str | None]]
+) -> None:
+    """Refuse a place that cannot be written, or that lies in one of the named others."""
+    if place is None:
+        return
+    if not place:
+        raise InputError(f"{flag} is empty. Name a folder.")
+    for name, others in outside.items():
+        if any(other and _canonical(place).is_relative_to(_canonical(other)) for other in others):
+            raise InputError(f"{flag} {place} is {name}, or inside it. Name another folder.")
+    if isinstance(path := _canonical(place), Path):
+        nearest = next(folder for folder in (path, *path.parents) if folder.exists())
+        if not nearest.is_dir():
+            raise InputError(f"{flag} {place} cannot be a folder, since {nearest} is a file.")
+        if not os.access(nearest, os.W_OK | os.X_OK):
+            raise InputError(f"{flag} {place} cannot be written, since {nearest} is read-only.")
+    else:
+        from dfs.io.files import File
+
+        File.at(place).check_bucket()
+
+
+def _canonical(place: str) -> Path | PurePosixPath:
+    """One spelling for each place: a `Path` without links, or a URL's parts."""
+    from fsspec.core import split_protocol
+
+    protocol, path = split_protocol(place)
+    if protocol in (None, "file", "local"):
+        return Path(path).expanduser().resolve()
+    return PurePosixPath(f"{protocol}:", path.lstrip("/"))
