@@ -54,15 +54,15 @@ def measure(step: Callable[[], Any]) -> tuple[int, int, float]:
     raise RuntimeError("The step gave Dask nothing to do.")
 
 
-def as_if_surveyed(matrix: Matrix) -> PreparedData:
+def as_if_prepared(matrix: Matrix) -> PreparedData:
     """The matrix, with the moments of some generated rows."""
     rows = np.random.default_rng(0).standard_normal((256, matrix.n_features), np.float32)
     data = prepare_data(as_matrix(rows), "zscore")
-    return replace(data, survey=replace(data.survey, matrix=matrix, blocks=matrix.blocks))
+    return replace(data, matrix=matrix, unscaled=matrix.blocks)
 
 
 def steps(matrix: Matrix) -> dict[str, Callable[[], Any]]:
-    data, bounds = as_if_surveyed(matrix), block_bounds(matrix.n_rows, 4 * COMPONENTS)
+    data, bounds = as_if_prepared(matrix), block_bounds(matrix.n_rows, 4 * COMPONENTS)
     count = len(bounds) - 1
 
     def held() -> RowBlocks:

@@ -5,24 +5,24 @@ from typing import TYPE_CHECKING, Any
 
 from dfs.compat import register_moved_modules
 from dfs.errors import ClusterError, FormatError, InputError, SelectionWarning, TooLargeError
+from dfs.registry import SELECTORS, selector_class
 from dfs.version import __version__
 
 if TYPE_CHECKING:
     from dfs import evaluation, plot
     from dfs.applying import apply
-    from dfs.estimators.baselines import (
-        ChiSquaredSelector,
-        FisherSelector,
-        RandomSelector,
-        VarianceSelector,
-    )
-    from dfs.estimators.bsfs import BalancedSpectralSelector
-    from dfs.estimators.laplacian import LaplacianSelector
-    from dfs.estimators.markov import MarkovSelector
-    from dfs.estimators.mcfs import MCFSSelector
-    from dfs.estimators.ndfs import NDFSSelector
-    from dfs.estimators.spec import SPECSelector
-    from dfs.estimators.udfs import UDFSSelector
+    from dfs.estimators.base import Selector
+    from dfs.estimators.baselines import ChiSquaredSelector as ChiSquaredSelector
+    from dfs.estimators.baselines import FisherSelector as FisherSelector
+    from dfs.estimators.baselines import RandomSelector as RandomSelector
+    from dfs.estimators.baselines import VarianceSelector as VarianceSelector
+    from dfs.estimators.bsfs import BalancedSpectralSelector as BalancedSpectralSelector
+    from dfs.estimators.laplacian import LaplacianSelector as LaplacianSelector
+    from dfs.estimators.markov import MarkovSelector as MarkovSelector
+    from dfs.estimators.mcfs import MCFSSelector as MCFSSelector
+    from dfs.estimators.ndfs import NDFSSelector as NDFSSelector
+    from dfs.estimators.spec import SPECSelector as SPECSelector
+    from dfs.estimators.udfs import UDFSSelector as UDFSSelector
     from dfs.functions import (
         correlation,
         feature_graph,
@@ -41,26 +41,16 @@ if TYPE_CHECKING:
     from dfs.result.result import Result, load_result
 
 __all__ = [
-    "BalancedSpectralSelector",
-    "ChiSquaredSelector",
     "ClusterError",
     "Dataset",
-    "FisherSelector",
     "FormatError",
     "Graph",
     "InputError",
-    "LaplacianSelector",
-    "MCFSSelector",
-    "MarkovSelector",
-    "NDFSSelector",
     "Plan",
-    "RandomSelector",
     "Result",
-    "SPECSelector",
     "SelectionWarning",
+    "Selector",
     "TooLargeError",
-    "UDFSSelector",
-    "VarianceSelector",
     "__version__",
     "apply",
     "convert",
@@ -80,21 +70,11 @@ __all__ = [
 
 # Imported on first use, so that `dfs --help` is quick and a worker loads only the kernels.
 _MODULES = {
-    "BalancedSpectralSelector": "estimators.bsfs",
-    "ChiSquaredSelector": "estimators.baselines",
     "Dataset": "io.dataset",
-    "FisherSelector": "estimators.baselines",
     "Graph": "graph.graph",
-    "LaplacianSelector": "estimators.laplacian",
-    "MCFSSelector": "estimators.mcfs",
-    "MarkovSelector": "estimators.markov",
-    "NDFSSelector": "estimators.ndfs",
     "Plan": "plan.plan",
-    "RandomSelector": "estimators.baselines",
     "Result": "result.result",
-    "SPECSelector": "estimators.spec",
-    "UDFSSelector": "estimators.udfs",
-    "VarianceSelector": "estimators.baselines",
+    "Selector": "estimators.base",
     "apply": "applying",
     "convert": "io.writing",
     "correlation": "functions",
@@ -108,6 +88,8 @@ _MODULES = {
     "stationary_distribution": "functions",
     "write_report": "report.page",
 }
+_SELECTORS = {path.partition(":")[2]: method for method, path in SELECTORS.items()}
+__all__ += list(_SELECTORS)
 _SUBPACKAGES = ("evaluation", "plot")
 
 register_moved_modules()
@@ -116,6 +98,8 @@ register_moved_modules()
 def __getattr__(name: str) -> Any:
     if name in _SUBPACKAGES:
         return import_module(f"dfs.{name}")
+    if name in _SELECTORS:
+        return selector_class(_SELECTORS[name])
     if name not in _MODULES:
         raise AttributeError(f"module 'dfs' has no attribute {name!r}")
     return getattr(import_module(f"dfs.{_MODULES[name]}"), name)

@@ -11,11 +11,10 @@ from pathlib import Path
 from typing import Any
 
 import dfs
-from dfs.cli.methods import METHODS
 from dfs.cli.program import build_parser
-from dfs.estimators.base import Selector
 from dfs.estimators.transform import LazyTransforms
 from dfs.graph.graph import GraphOperator
+from dfs.registry import SELECTORS, selector_class
 
 INTRODUCTION = """\
 # Reference
@@ -26,7 +25,7 @@ configuration are under [clusters](clusters.md#settings).
 
 `python docs/write_reference.py` writes this page from the code. To change it, edit a docstring."""
 
-SELECTOR_METHODS = ("fit", "plan", *vars(LazyTransforms))
+SELECTOR_METHODS = ("fit", "plan", *vars(LazyTransforms), "score_features")
 TOPICS = {
     "Data": ("open_dataset", "Dataset", "convert", "apply"),
     "Results and plans": ("Result", "load_result", "write_report", "Plan"),
@@ -40,7 +39,8 @@ Blocks = Iterator[str]
 
 def reference() -> str:
     public = {name: getattr(dfs, name) for name in dfs.__all__ if name != "__version__"}
-    selectors = {method: public.pop(name) for method, name in METHODS.items()}
+    selectors = {method: public.pop(selector_class(method).__name__) for method in SELECTORS}
+    del public["Selector"]
     errors = [public.pop(name) for name in list(public) if is_error(public[name])]
     sections = {"Selectors": selector_entries(selectors)}
     for title, names in TOPICS.items():
@@ -62,10 +62,11 @@ def reference() -> str:
 def selector_entries(selectors: dict[str, type]) -> Blocks:
     rows = ((link(f"`dfs.{it.__name__}`"), f"`{name}`") for name, it in selectors.items())
     yield table(("class", "`--method`"), rows)
-    yield "### `Selector`"
+    yield "### `dfs.Selector`"
+    yield summary(dfs.Selector)
     yield "Every selector has these, and scikit-learn's own, such as `get_support`."
-    yield from fields(Selector)
-    yield from members(Selector, SELECTOR_METHODS)
+    yield from fields(dfs.Selector)
+    yield from members(dfs.Selector, SELECTOR_METHODS)
     for selector in selectors.values():
         yield f"### `dfs.{selector.__name__}`"
         yield from described(selector, selector.__name__)
@@ -78,9 +79,15 @@ def entries(package: Any, names: Iterable[str]) -> Blocks:
         if inspect.isclass(item):  # functions make these, so their constructors are private
             yield summary(item)
             yield from fields(item)
-            yield from members(item, vars(item))
+            yield from members(item, own_names(item))
         else:
             yield from described(item, name)
+
+
+def own_names(kind: type) -> list[str]:
+    """With those that it inherits from other classes of dfs."""
+    ours = (base for base in reversed(kind.__mro__) if base.__module__.startswith("dfs."))
+    return list(dict.fromkeys(name for base in ours for name in vars(base)))
 
 
 def operator_entry() -> Blocks:

@@ -12,7 +12,6 @@ from dfs.cli.cluster import add_cluster_arguments, running_as_asked
 from dfs.cli.files import add_input_arguments, check_destination, open_input
 from dfs.cli.methods import (
     ALWAYS_ACCEPTED,
-    METHODS,
     add_method_arguments,
     given_parameters,
     make_selector,
@@ -22,6 +21,7 @@ from dfs.cli.options import OPTIONS, number_or_word
 from dfs.cli.terminal import print_table, tell
 from dfs.errors import InputError, redacted
 from dfs.parameters import check_choice
+from dfs.registry import SELECTORS
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -55,7 +55,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_method_arguments(parser)
 
     several: dict[str, Any] = {"type": with_commas, "action": "extend"}
-    methods = f"of {', '.join(METHODS)} (default: {','.join(DEFAULT_METHODS)})"
+    methods = f"of {', '.join(SELECTORS)} (default: {','.join(DEFAULT_METHODS)})"
     group.add_argument("--method", metavar="A,B", help=methods, **several)
     group.add_argument(
         "--run", action="append", metavar="RUN", help="a saved result, measured as it is"
@@ -112,7 +112,7 @@ def _methods(arguments: Namespace) -> list[str]:
     if arguments.method:
         methods = [str(name).lower() for name in arguments.method]
         for name in methods:
-            check_choice("--method", name, METHODS)
+            check_choice("--method", name, SELECTORS)
         return list(dict.fromkeys(methods))
     if arguments.run:
         return []

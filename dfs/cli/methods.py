@@ -12,23 +12,10 @@ import dfs
 from dfs.cli.options import GROUPS, OPTIONS
 from dfs.cli.values import columns, domain_graph, model, prior
 from dfs.errors import InputError
+from dfs.registry import SELECTORS, selector_class
 
 if TYPE_CHECKING:
     from dfs.estimators.base import Selector
-
-METHODS = {
-    "bsfs": "BalancedSpectralSelector",
-    "markov": "MarkovSelector",
-    "laplacian": "LaplacianSelector",
-    "spec": "SPECSelector",
-    "mcfs": "MCFSSelector",
-    "udfs": "UDFSSelector",
-    "ndfs": "NDFSSelector",
-    "variance": "VarianceSelector",
-    "fisher": "FisherSelector",
-    "chi2": "ChiSquaredSelector",
-    "random": "RandomSelector",
-}
 
 # The number of clusters describes the data, so one command line can serve every method.
 ALWAYS_ACCEPTED = {"n_clusters"}
@@ -36,7 +23,7 @@ ALWAYS_ACCEPTED = {"n_clusters"}
 
 def add_method_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "--method", type=str.lower, choices=METHODS, default="bsfs", help="(default: bsfs)"
+        "--method", type=str.lower, choices=SELECTORS, default="bsfs", help="(default: bsfs)"
     )
     for title, options in GROUPS.items():
         group = parser.add_argument_group(title)
@@ -52,7 +39,7 @@ def add_method_arguments(parser: ArgumentParser) -> None:
 
 
 def parameters_of(method: str) -> Collection[str]:
-    return signature(getattr(dfs, METHODS[method])).parameters
+    return signature(selector_class(method)).parameters
 
 
 def make_selector(method: str, **parameters: Any) -> Selector:
@@ -60,12 +47,12 @@ def make_selector(method: str, **parameters: Any) -> Selector:
     known = parameters_of(method)
     for name in parameters:
         if name not in known and name not in ALWAYS_ACCEPTED:
-            owners = " or ".join(other for other in METHODS if name in parameters_of(other))
+            owners = " or ".join(other for other in SELECTORS if name in parameters_of(other))
             raise InputError(
                 f"{OPTIONS[name].flags[0]} is not an option of {method}. "
                 f"Leave it out, or use --method {owners}."
             )
-    selector = getattr(dfs, METHODS[method])
+    selector = selector_class(method)
     return selector(**{name: value for name, value in parameters.items() if name in known})
 
 

@@ -1,44 +1,56 @@
-"""What all selectors share: take in X, let a method score the columns, and select."""
+"""What all selectors share: open X, prepare it, let a method score the columns, and select."""
 
 from __future__ import annotations
 
-from abc import abstractmethod
+import warnings
 from copy import copy
-from dataclasses import fields
-from typing import Any, ClassVar, Self, TypeVar
+from dataclasses import KW_ONLY, dataclass, fields
+from functools import partial
+from typing import Any, Self, TypeVar
 
+import dask.array as da
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.feature_selection import SelectorMixin
-from sklearn.utils import Tags
+from sklearn.utils import Tags, check_random_state, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from dfs.blocks.job import job, stage, timed_stages
+from dfs.blocks.job import job, reused, stage, timed_stages
 from dfs.blocks.resources import assuming, resources_like
-from dfs.errors import InputError
-from dfs.estimators.diagnostics import diagnose, listening, plain, versions
-from dfs.estimators.intake import Intake
-from dfs.estimators.order import Method, Order
+from dfs.errors import InputError, SelectionWarning
+from dfs.estimators.diagnostics import (
+    collecting_warnings,
+    diagnose,
+    diagnostics_cost,
+    plain,
+    versions,
+)
 from dfs.estimators.transform import LazyTransforms
 from dfs.graph.graph import Graph, adjacency_of
 from dfs.io.arrays import plain_block
+from dfs.io.dataset import check_two_rows
 from dfs.io.formats import open_dataset
 from dfs.io.matrix import IN_MEMORY_CHECKS, Matrix, as_matrix, in_memory_matrix, is_lazy_input
 from dfs.io.target import Target, as_target
-from dfs.methods.base import MethodResult
-from dfs.plan.costs import Shape
+from dfs.kernels.block import sample_rows
+from dfs.methods.base import Algorithm, FitContext, MethodResult
+from dfs.methods.custom import CustomScore
+from dfs.parameters import check_choice, check_count
+from dfs.plan.costs import Cost, Shape, moments_cost, selection_cost, stats_bytes
 from dfs.plan.plan import Plan, check_job, make_plan
-from dfs.preprocessing.data import PreparedData
+from dfs.preprocessing.data import SCALES, PreparedData, prepare_data
+from dfs.registry import method_name
 from dfs.result.result import Result
-from dfs.selection.eligibility import resolve_columns, resolve_count
+from dfs.selection.eligibility import Eligibility
 from dfs.selection.rules import SelectionRule, order_columns
 from dfs.types import Array
 
 Options = TypeVar("Options")
 
 
+@dataclass(eq=False, repr=False)
 class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
-    """The parameters and attributes that every selector has.
+    """The base class of every selector. To write your own, override `score_features`.
 
     Parameters
     ----------
@@ -76,27 +88,17 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
     result_ : Result
     """
 
-    _method: ClassVar[str]
-
-    n_features_to_select: int | float
-    selection: str
-    max_redundancy: float
-    scale: str
-    keep: Any
-    exclude: Any
-    max_samples: int | None
-    nan_policy: str
-    graph: Any
-    random_state: Any
-    missing_label: Any = None
-
-    @property
-    def _reads_labels(self) -> bool:
-        return False
-
-    @abstractmethod
-    def _prepare(self, matrix: Matrix, seed: int) -> Method:
-        """Check the method's parameters, before any data is read, and return the method."""
+    # As class attributes, the defaults also serve a pickle from before a parameter existed.
+    n_features_to_select: int | float = 0.3
+    _: KW_ONLY
+    selection: str = "cover"
+    max_redundancy: float = 0.5
+    scale: str = "auto"
+    keep: Any = None
+    exclude: Any = None
+    max_samples: int | None = None
+    nan_policy: str = "raise"
+    random_state: Any = 0
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Score the columns of X, and select.
@@ -110,23 +112,25 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
             Ignored unless the method reads labels. NaN, None, "" and the selector's
             `missing_label` mark a row that has none.
         """
-        if y is None and self._reads_labels:
+        reads_labels = get_tags(self).target_tags.required
+        if y is None and reads_labels:
             raise InputError(
                 f"This {type(self).__name__} requires y to be passed, but the target y is None. "
                 "Give the labels, or the name of their column (--labels NAME)."
             )
         self.__dict__.pop("result_", None)  # a refit that fails must not look fitted
-        with job() as running, timed_stages() as seconds, listening():
-            order = self._order(X, y if self._reads_labels else None)
-            check_job(order.matrix, order.costs)
-            data, count = order.scaled(id(X)), order.request.count
-            outcome = order.score(data)
+        with job() as running, timed_stages() as seconds, collecting_warnings():
+            context = self._context(X, y if reads_labels else None)
+            algorithm = self._algorithm(context)
+            algorithm.check(context)
+            check_job(context.matrix, partial(_fit_costs, algorithm, context))
+            data = self._prepare(algorithm, context, id(X))
+            found = algorithm.fit(data, context)
             with stage("selection"):
-                columns = order_columns(data, outcome.features, order.request)
-            graph = outcome.graph and Graph(outcome.graph)
-            diagnostics = diagnose(order, data, outcome, columns[:count], y, running.resumed)
-        self.graph_ = graph
-        self._record(data, outcome, columns, count, diagnostics, seconds)
+                columns = order_columns(data, found.features, context.rule)
+            picks = columns[: context.rule.count]
+            diagnostics = diagnose(data, context, found, picks, y, running.resumed)
+        self._record(data, found, columns, picks, diagnostics, seconds)
         return self
 
     def plan(
@@ -154,26 +158,56 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
         """
         resources = resources_like(workers, threads_per_worker, memory_limit)
         with assuming(resources):
-            order = copy(self)._order(X)
-            return make_plan(self._method, Shape.of(order.matrix, resources), order.costs)
+            selector = copy(self)  # opening X sets attributes
+            context = selector._context(X)
+            algorithm = selector._algorithm(context)
+            algorithm.check(context)
+            shape = Shape.of(context.matrix, resources)
+            return make_plan(method_name(self), shape, partial(_fit_costs, algorithm, context))
 
-    def _order(self, X: Any, y: Any = None) -> Order:
-        intake = self._options(Intake)
-        matrix, target = intake.sampled(*self._take_in(X, y))
-        request, excluded = self._request(matrix)
-        return Order(matrix, excluded, self._prepare(matrix, intake.seed), request, intake, target)
+    def score_features(self, X: da.Array, y: da.Array | None) -> Any:
+        """For your own subclass to override: a score for each column, where higher is better.
 
-    def _request(self, matrix: Matrix) -> tuple[SelectionRule, Array]:
-        """What to select, and the mask of the excluded columns."""
-        excluded = np.zeros(matrix.n_features, bool)
-        names = matrix.feature_names
-        out_already = matrix.set_aside.keys() - set(names)  # such as a table's identifier
-        excluded[resolve_columns("exclude", self.exclude, names, out_already)] = True
-        keep = resolve_columns("keep", self.keep, names)
-        count = resolve_count(self.n_features_to_select, keep, excluded)
-        return SelectionRule(count, self.selection, keep, self.max_redundancy), excluded
+        Parameters
+        ----------
+        X : Dask array of shape (n_samples, n_features)
+            Dense, in chunks of whole rows, centred and scaled. A constant or excluded column is 0,
+            and its score is ignored.
+        y : Dask array of shape (n_samples,), or None
+            Given if the selector's scikit-learn tags require it. NaN or "" marks a missing label.
+        """
+        raise NotImplementedError(f"{type(self).__name__} does not define score_features.")
 
-    def _take_in(self, X: Any, y: Any) -> tuple[Matrix, Target | None]:
+    @property
+    def _requires_labels(self) -> bool:
+        return False
+
+    def _algorithm(self, context: FitContext) -> Algorithm:
+        """The method, with this selector's parameters as its options."""
+        return CustomScore(self.score_features)
+
+    def _options(self, kind: type[Options], **given: Any) -> Options:
+        """A dataclass whose fields, unless `given`, are the parameters of the same names."""
+        names = (field.name for field in fields(kind) if field.name not in given)  # type: ignore[arg-type]
+        return kind(**{name: getattr(self, name) for name in names}, **given)
+
+    def _context(self, X: Any, y: Any = None) -> FitContext:
+        """Open X and y, and check the shared parameters. No value of X is read."""
+        check_choice("nan_policy", self.nan_policy, ("raise", "mean"))
+        check_choice("scale", self.scale, SCALES)
+        seed = _seed(self.random_state)
+        matrix, target = self._open(X, y)
+        if (size := self.max_samples) is not None:
+            check_count("max_samples", size, least=2)
+            target = target and target.subset(sample_rows(matrix.n_rows, size, seed))
+            matrix = matrix.sampled(size, seed)
+        check_two_rows(matrix.n_rows)
+        eligible = Eligibility.of(self.keep, self.exclude, matrix.feature_names, matrix.set_aside)
+        count = eligible.count(self.n_features_to_select)
+        rule = SelectionRule(count, self.selection, self.max_redundancy, eligible)
+        return FitContext(matrix, target and target.beside(matrix.blocks), rule, self.scale, seed)
+
+    def _open(self, X: Any, y: Any) -> tuple[Matrix, Target | None]:
         if is_lazy_input(X):
             X = open_dataset(X)
             matrix = as_matrix(X)
@@ -188,29 +222,44 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
         if y is None:
             return matrix, None
         labels = open_dataset(X).labels(y) if isinstance(y, str) else y
-        return matrix, as_target(labels, matrix.n_rows, self.missing_label)
+        return matrix, as_target(labels, matrix.n_rows, getattr(self, "missing_label", None))
 
-    def _options(self, kind: type[Options]) -> Options:
-        """A record of those parameters that are its fields."""
-        return kind(**{field.name: getattr(self, field.name) for field in fields(kind)})  # type: ignore[arg-type]
+    def _prepare(self, algorithm: Algorithm, context: FitContext, source: int) -> PreparedData:
+        """The first pass. A series of fits shares it while their `source` is the same."""
+        rule, excluded = context.rule, context.rule.eligibility.excluded
+        options: dict[str, Any] = {
+            "scale": self.scale if rule.compares_columns or algorithm.needs_scale else "center",
+            "with_gram": rule.compares_columns or algorithm.needs_gram,
+            "nan_policy": self.nan_policy,
+            "seed": context.seed,
+        }
+        with stage("moments"):
+            data = reused(
+                "moments",
+                (source, excluded.tobytes(), self.max_samples, options),
+                lambda: prepare_data(context.matrix, excluded=excluded, **options),
+            )
+        _check_enough_vary(data, rule.count)
+        return data
 
     def _record(
         self,
         data: PreparedData,
-        outcome: MethodResult,
+        found: MethodResult,
         columns: Array,
-        count: int,
+        picks: Array,
         diagnostics: dict[str, Any],
         seconds: dict[str, float],
     ) -> None:
-        picks, ranking = columns[:count], np.argsort(columns) + 1
-        self.scores_, self.selected_, self.ranking_ = outcome.features.scores, picks, ranking
-        self.history_ = np.array(outcome.convergence.history)
-        self.n_iter_, self.converged_ = len(self.history_), outcome.convergence.converged
-        self.__dict__.update(outcome.attributes)
+        ranking = np.argsort(columns) + 1
+        self.graph_ = found.graph and Graph(found.graph)
+        self.scores_, self.selected_, self.ranking_ = found.features.scores, picks, ranking
+        self.history_ = np.array(found.convergence.history)
+        self.n_iter_, self.converged_ = len(self.history_), found.convergence.converged
+        self.__dict__.update(found.attributes)
         self.result_ = Result(
-            method=self._method,
-            feature_names=data.survey.matrix.feature_names,
+            method=method_name(self),
+            feature_names=data.matrix.feature_names,
             scores=self.scores_,
             selected=picks,
             ranking=ranking,
@@ -233,7 +282,7 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
-        tags.target_tags.required = self._reads_labels
+        tags.target_tags.required = self._requires_labels
         tags.input_tags.allow_nan = self.nan_policy == "mean" or self.exclude is not None
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
@@ -244,11 +293,38 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
         return {
             name: value
             for name, value in state.items()
-            if not (name.endswith("_") and _stays_behind(value))
+            if not (name.endswith("_") and _is_on_cluster(value))
         }
 
 
-def _stays_behind(value: Any) -> bool:
+def _fit_costs(algorithm: Algorithm, context: FitContext, shape: Shape) -> list[Cost]:
+    rule = context.rule
+    selection = selection_cost(shape, rule.selection, rule.count)
+    diagnostics = diagnostics_cost(shape, rule.count, rule.compares_columns or algorithm.needs_gram)
+    later = [*algorithm.costs(shape, context, selection), diagnostics]
+    return [moments_cost(shape), *(cost.beside(client=stats_bytes(shape)) for cost in later)]
+
+
+def _seed(random_state: Any) -> int:
+    """Drawn once for the whole fit."""
+    if isinstance(random_state, np.random.Generator):
+        return int(random_state.integers(2**31))
+    if isinstance(random_state, np.random.RandomState | None):
+        return int(check_random_state(random_state).randint(2**31 - 1))
+    check_count("random_state, unless a generator or None,", random_state, least=0)
+    return int(random_state)
+
+
+def _check_enough_vary(data: PreparedData, count: int) -> None:
+    varying = int(data.active.sum())
+    if not varying:
+        raise InputError("Every column is constant or excluded, so there is nothing to choose.")
+    if varying < count:
+        message = f"Only {varying} columns vary, so the {count} selected include constant ones."
+        warnings.warn(message, SelectionWarning, stacklevel=4)
+
+
+def _is_on_cluster(value: Any) -> bool:
     return is_lazy_input(value) or (
         isinstance(value, Graph) and adjacency_of(value).weights.blocks.on_cluster
     )

@@ -1,79 +1,26 @@
 """The selectors that score each column alone: the baselines that the others have to beat."""
 
-from collections.abc import Callable
-from functools import partial
+from dataclasses import dataclass
 from typing import Any
 
 from sklearn.utils import Tags
 
 from dfs.estimators.base import Selector
-from dfs.estimators.order import Method
-from dfs.io.matrix import Matrix
-from dfs.methods.base import MethodResult
-from dfs.methods.baselines import chi_squared, fisher, random, variance
-from dfs.plan.baselines import class_costs, variance_costs
-from dfs.plan.costs import Cost, Shape
+from dfs.methods.base import Algorithm, FitContext
+from dfs.methods.baselines import ChiSquared, Fisher, Random, Variance
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class Baseline(Selector):
-    def __init__(
-        self,
-        n_features_to_select: int | float = 0.3,
-        *,
-        selection: str = "top",
-        max_redundancy: float = 0.5,
-        scale: str = "auto",
-        keep: Any = None,
-        exclude: Any = None,
-        max_samples: int | None = None,
-        nan_policy: str = "raise",
-        random_state: Any = 0,
-    ) -> None:
-        self.n_features_to_select = n_features_to_select
-        self.selection = selection
-        self.max_redundancy = max_redundancy
-        self.scale = scale
-        self.keep = keep
-        self.exclude = exclude
-        self.max_samples = max_samples
-        self.nan_policy = nan_policy
-        self.random_state = random_state
-
-    @staticmethod
-    def _by_column(
-        score: Callable[..., MethodResult], costs: Callable[[Shape], list[Cost]]
-    ) -> Method:
-        return Method.without_graph(score, costs, needs_gram=False, needs_scale=False)
+    selection: str = "top"
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class LabelledBaseline(Baseline):
-    def __init__(
-        self,
-        n_features_to_select: int | float = 0.3,
-        *,
-        missing_label: Any = None,
-        selection: str = "top",
-        max_redundancy: float = 0.5,
-        scale: str = "auto",
-        keep: Any = None,
-        exclude: Any = None,
-        max_samples: int | None = None,
-        nan_policy: str = "raise",
-        random_state: Any = 0,
-    ) -> None:
-        self.n_features_to_select = n_features_to_select
-        self.missing_label = missing_label
-        self.selection = selection
-        self.max_redundancy = max_redundancy
-        self.scale = scale
-        self.keep = keep
-        self.exclude = exclude
-        self.max_samples = max_samples
-        self.nan_policy = nan_policy
-        self.random_state = random_state
+    missing_label: Any = None
 
     @property
-    def _reads_labels(self) -> bool:
+    def _requires_labels(self) -> bool:
         return True
 
 
@@ -96,12 +43,8 @@ class VarianceSelector(Baseline):
     array([1.5 , 0.75])
     """
 
-    _method = "variance"
-
-    def _prepare(self, matrix: Matrix, seed: int) -> Method:
-        unit_rows = self.scale == "l2" or (self.scale == "auto" and matrix.is_sparse)
-        rereads = unit_rows and self.selection != "top"
-        return self._by_column(variance, partial(variance_costs, rereads=rereads))
+    def _algorithm(self, context: FitContext) -> Algorithm:
+        return Variance()
 
 
 class RandomSelector(Baseline):
@@ -124,10 +67,8 @@ class RandomSelector(Baseline):
     (178, 4)
     """
 
-    _method = "random"
-
-    def _prepare(self, matrix: Matrix, seed: int) -> Method:
-        return self._by_column(partial(random, seed=seed), lambda shape: [])
+    def _algorithm(self, context: FitContext) -> Algorithm:
+        return Random()
 
 
 class FisherSelector(LabelledBaseline):
@@ -153,10 +94,8 @@ class FisherSelector(LabelledBaseline):
     array([2, 3])
     """
 
-    _method = "fisher"
-
-    def _prepare(self, matrix: Matrix, seed: int) -> Method:
-        return self._by_column(fisher, class_costs)
+    def _algorithm(self, context: FitContext) -> Algorithm:
+        return Fisher()
 
 
 class ChiSquaredSelector(LabelledBaseline):
@@ -182,10 +121,8 @@ class ChiSquaredSelector(LabelledBaseline):
     array([10.,  0.])
     """
 
-    _method = "chi2"
-
-    def _prepare(self, matrix: Matrix, seed: int) -> Method:
-        return self._by_column(chi_squared, class_costs)
+    def _algorithm(self, context: FitContext) -> Algorithm:
+        return ChiSquared()
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -1,20 +1,14 @@
 """The balanced spectral selector."""
 
-from functools import partial
-from typing import Any
+from dataclasses import dataclass
 
-from dfs.errors import InputError
 from dfs.estimators.on_samples import SampleGraphSelector
-from dfs.estimators.order import Method
-from dfs.graph.graph import Adjacency
 from dfs.graph.samples import SampleGraphOptions
-from dfs.io.matrix import Matrix
-from dfs.methods.base import MethodResult
-from dfs.methods.bsfs import BalancedOptions, bsfs, caution_on_count, caution_on_data
-from dfs.plan.methods import bsfs_costs
-from dfs.preprocessing.data import PreparedData
+from dfs.methods.base import Algorithm, FitContext
+from dfs.methods.bsfs import Bsfs
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class BalancedSpectralSelector(SampleGraphSelector):
     """Select the columns that best predict a spectral embedding with balanced clusters.
 
@@ -81,85 +75,19 @@ class BalancedSpectralSelector(SampleGraphSelector):
     (178, 4)
     """
 
-    _method = "bsfs"
+    n_clusters: int | str = 10
+    alpha: float = 10.0
+    beta: float = 0.3
+    gamma: float = 5.0
+    balance: float = 5.0
+    ridge: float = 1e-4
+    init: str = "embedding"
+    graph_updates: int = 0
+    subspace: bool | str = "auto"
+    tol: float = 1e-4
+    max_iter: int = 30
 
-    def __init__(
-        self,
-        n_features_to_select: int | float = 0.3,
-        *,
-        n_clusters: int | str = 10,
-        alpha: float = 10.0,
-        beta: float = 0.3,
-        gamma: float = 5.0,
-        balance: float = 5.0,
-        ridge: float = 1e-4,
-        init: str = "embedding",
-        graph_updates: int = 0,
-        subspace: bool | str = "auto",
-        tol: float = 1e-4,
-        max_iter: int = 30,
-        n_neighbors: int | str = "auto",
-        radius: float | None = None,
-        metric: str = "euclidean",
-        neighbors: str = "auto",
-        bandwidth: float | str = "local",
-        bandwidth_scale: float = 1.0,
-        selection: str = "cover",
-        max_redundancy: float = 0.5,
-        scale: str = "auto",
-        keep: Any = None,
-        exclude: Any = None,
-        max_samples: int | None = None,
-        nan_policy: str = "raise",
-        graph: Any = None,
-        random_state: Any = 0,
-    ) -> None:
-        self.n_features_to_select = n_features_to_select
-        self.n_clusters = n_clusters
-        self.alpha = alpha
-        self.beta = beta
-        self.gamma = gamma
-        self.balance = balance
-        self.ridge = ridge
-        self.init = init
-        self.graph_updates = graph_updates
-        self.subspace = subspace
-        self.tol = tol
-        self.max_iter = max_iter
-        self.n_neighbors = n_neighbors
-        self.radius = radius
-        self.metric = metric
-        self.neighbors = neighbors
-        self.bandwidth = bandwidth
-        self.bandwidth_scale = bandwidth_scale
-        self.selection = selection
-        self.max_redundancy = max_redundancy
-        self.scale = scale
-        self.keep = keep
-        self.exclude = exclude
-        self.max_samples = max_samples
-        self.nan_policy = nan_policy
-        self.graph = graph
-        self.random_state = random_state
-
-    def _prepare(self, matrix: Matrix, seed: int) -> Method:
-        options = self._options(BalancedOptions)
-        options.cluster_count(matrix.n_rows)
-        edges = self._options(SampleGraphOptions)
-        if options.graph_updates:
-            edges.neighbor_count(matrix.n_rows, matrix.is_sparse)
-            if edges.radius is not None or not isinstance(edges.bandwidth, str):
-                raise InputError(
-                    "graph_updates measures distances in ZW, where a radius or a numeric bandwidth "
-                    "has no meaning. Use n_neighbors, and bandwidth='local' or 'median'."
-                )
-
-        def score(data: PreparedData, graph: Adjacency) -> MethodResult:
-            if self.graph is None:
-                caution_on_data(data)
-            outcome = bsfs(data, graph, options, edges, seed)
-            n_picks = self._request(matrix)[0].count
-            caution_on_count(data, n_picks, len(outcome.attributes["eigenvalues_"]))
-            return outcome
-
-        return self._on_graph(matrix, seed, score, partial(bsfs_costs, options=options))
+    def _algorithm(self, context: FitContext) -> Algorithm:
+        return self._options(
+            Bsfs, graph=self._graph(context), updated_graph=self._options(SampleGraphOptions)
+        )

@@ -19,7 +19,6 @@ from dfs.blocks.checkpoint import Bundle, resumable
 from dfs.blocks.exchange import LocalRows
 from dfs.blocks.job import stage
 from dfs.errors import heard_warnings, redacted
-from dfs.estimators.order import Order
 from dfs.graph.components import component_labels
 from dfs.graph.graph import Adjacency
 from dfs.io.files import Origin
@@ -33,8 +32,13 @@ from dfs.kernels.block import (
     self_cross,
     take_columns,
 )
-from dfs.methods.base import MethodResult
-from dfs.plan.diagnostics import described_picks
+from dfs.methods.base import FitContext, MethodResult
+from dfs.plan.costs import (
+    Cost,
+    Shape,
+    holds_gram,
+    summing_pass,
+)
 from dfs.preprocessing.data import PreparedData
 from dfs.types import Array, Block
 from dfs.version import __version__
@@ -51,6 +55,10 @@ LISTED_FOR_A_PICK = 10
 LEAST_CORRELATION = 0.5
 FEW_DENSE_SHARE = 0.02
 FEW_SPARSE_ROWS = 5
+
+MOST_PRODUCTS = 2**23
+MOST_PICKS = 2000
+MOST_PICKS_IN_A_PASS = 256
 
 HISTOGRAM_BINS = 50
 SAMPLED_NODES = 100_000
@@ -70,7 +78,7 @@ def without_diagnostics() -> Iterator[None]:
 
 
 @contextmanager
-def listening() -> Iterator[None]:
+def collecting_warnings() -> Iterator[None]:
     """Keep the warnings that are given inside, for `diagnose`."""
     token = heard_warnings.set([])
     try:
@@ -80,9 +88,9 @@ def listening() -> Iterator[None]:
 
 
 def diagnose(
-    order: Order,
     data: PreparedData,
-    outcome: MethodResult,
+    context: FitContext,
+    result: MethodResult,
     picks: Array,
     y: Any,
     resumed: list[str],
@@ -92,19 +100,19 @@ def diagnose(
         return {}
     found = {
         "scale": data.scale,
-        "constant_columns": np.flatnonzero(data.survey.constant).tolist(),
-        "idle_columns": int((~data.survey.active).sum()),
-        "filled_values": data.survey.filled,
-        **outcome.diagnostics,
-        **review(data, outcome.features.scores, picks, order.seed),
+        "constant_columns": np.flatnonzero(data.constant).tolist(),
+        "idle_columns": int((~data.active).sum()),
+        "filled_values": data.filled,
+        **result.diagnostics,
+        **_column_diagnostics(data, result.features.scores, picks, context.seed),
     }
-    if outcome.graph is not None:
-        found["graph"] = profile_of(outcome.graph, order.seed)
-    if "embedding_" in outcome.attributes:
-        found["embedding"] = _embedded_sample(outcome.attributes, order.seed)
-    if (origin := data.survey.matrix.origin) is not None:
-        found["input"] = _whereabouts(origin)
-    if order.target is not None:
+    if result.graph is not None:
+        found["graph"] = _graph_diagnostics(result.graph, context.seed)
+    if "embedding_" in result.attributes:
+        found["embedding"] = _embedded_sample(result.attributes, context.seed)
+    if (origin := data.matrix.origin) is not None:
+        found["input"] = _input_record(origin)
+    if context.target is not None:
         found["labels"] = y if isinstance(y, str) else f"<{type(y).__name__}>"
     heard = dict.fromkeys(map(redacted, heard_warnings.get() or ()))
     return found | {"resumed": list(resumed), "warnings": list(heard)[:LISTED_WARNINGS]}
@@ -125,7 +133,7 @@ def _take(array: Any, rows: Array) -> Array:
     return as_matrix(array).blocks.take(rows) if isinstance(array, da.Array) else array[rows]
 
 
-def _whereabouts(origin: Origin) -> dict[str, Any]:
+def _input_record(origin: Origin) -> dict[str, Any]:
     """Where the input lay and how it was read, without `storage_options` or a URL's secrets."""
     return {
         "paths": [redacted(url) for url in origin.urls[:LISTED_FILES]],
@@ -154,9 +162,11 @@ def versions() -> dict[str, str]:
     return {"dfs": __version__, "python": platform.python_version(), **found}
 
 
-def review(data: PreparedData, scores: Array, picks: Array, seed: int) -> dict[str, Any]:
+def _column_diagnostics(
+    data: PreparedData, scores: Array, picks: Array, seed: int
+) -> dict[str, Any]:
     """Plain values, of a size that is bounded whatever the shape of X."""
-    active = np.flatnonzero(data.survey.active)
+    active = np.flatnonzero(data.active)
     first = picks[:COMPARED]
     top = active[np.argsort(-scores[active], kind="stable")[: len(first)]]
     sampled = active[sample_rows(len(active), SAMPLED_COLUMNS, seed)]
@@ -210,10 +220,10 @@ def _reached_by_chance(n_pairs: int, n_rows: int) -> float:
 
 def _nearly_constant(data: PreparedData, picks: Array) -> Array:
     """Those in which only a few rows differ from the rest, or all differ only by rounding."""
-    picks, stats = picks[data.survey.active[picks]], data.survey.stats
+    picks, stats = picks[data.active[picks]], data.stats
     span = np.subtract(stats.moments.high, stats.moments.low, dtype=np.float64)[picks]
     few = FEW_DENSE_SHARE * data.n_rows
-    if data.survey.matrix.is_sparse:  # where most columns are zero in most rows
+    if data.matrix.is_sparse:  # where most columns are zero in most rows
         few = min(few, FEW_SPARSE_ROWS)
     # scatter / span² counts the ones of a rare flag. A long tail makes it small as well, so the
     # rows that the first pass kept must agree.
@@ -232,6 +242,20 @@ class Correlations:
     among_others: Array
 
 
+def described_picks(count: int, n_features: int, holds_gram: bool) -> int:
+    """How many of the picks are compared with every column."""
+    most = MOST_PICKS if holds_gram else MOST_PICKS_IN_A_PASS
+    return min(count, most, max(1, MOST_PRODUCTS // n_features))
+
+
+def diagnostics_cost(shape: Shape, count: int, with_gram: bool) -> Cost:
+    held = with_gram and holds_gram(shape)
+    products = shape.d * described_picks(count, shape.d, held)
+    if held:
+        return Cost("diagnostics", client=16 * products)
+    return summing_pass(shape, "diagnostics", shape.itemsize * products).beside(client=8 * products)
+
+
 def pick_correlations(data: PreparedData, picks: Array, others: Array) -> Correlations:
     picks = picks[: described_picks(len(picks), data.n_features, data.gram is not None)]
     if data.gram is not None:
@@ -240,7 +264,7 @@ def pick_correlations(data: PreparedData, picks: Array, others: Array) -> Correl
         with stage("diagnostics"):
             found = resumable(
                 "diagnostics",
-                lambda: [data.identity, picks, others],
+                lambda: [data.fingerprint, picks, others],
                 lambda: _in_one_pass(data, picks, others),
             )
         with_picks, among = found["with_picks"], found["among"]
@@ -275,7 +299,7 @@ def histogram(similarities: Array) -> Array:
     return np.bincount(np.minimum(bins, HISTOGRAM_BINS - 1), minlength=HISTOGRAM_BINS)
 
 
-def profile_of(graph: Adjacency, seed: int) -> dict[str, Any]:
+def _graph_diagnostics(graph: Adjacency, seed: int) -> dict[str, Any]:
     degrees = graph.degrees.take(sample_rows(graph.n_nodes, SAMPLED_NODES, seed))
     profile = graph.summary() | {
         "degree_deciles": np.quantile(degrees, np.arange(11) / 10).tolist(),

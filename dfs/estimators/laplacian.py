@@ -1,12 +1,8 @@
 """The Laplacian Score selector."""
 
-from typing import Any
-
 from dfs.estimators.on_samples import SampleGraphSelector
-from dfs.estimators.order import Method
-from dfs.io.matrix import Matrix
-from dfs.methods.laplacian import laplacian
-from dfs.plan.methods import laplacian_costs
+from dfs.methods.base import Algorithm, FitContext
+from dfs.methods.laplacian import LaplacianScore
 
 
 class LaplacianSelector(SampleGraphSelector):
@@ -39,44 +35,5 @@ class LaplacianSelector(SampleGraphSelector):
     (178, 4)
     """
 
-    _method = "laplacian"
-
-    def __init__(
-        self,
-        n_features_to_select: int | float = 0.3,
-        *,
-        n_neighbors: int | str = "auto",
-        radius: float | None = None,
-        metric: str = "euclidean",
-        neighbors: str = "auto",
-        bandwidth: float | str = "local",
-        bandwidth_scale: float = 1.0,
-        selection: str = "cover",
-        max_redundancy: float = 0.5,
-        scale: str = "auto",
-        keep: Any = None,
-        exclude: Any = None,
-        max_samples: int | None = None,
-        nan_policy: str = "raise",
-        graph: Any = None,
-        random_state: Any = 0,
-    ) -> None:
-        self.n_features_to_select = n_features_to_select
-        self.n_neighbors = n_neighbors
-        self.radius = radius
-        self.metric = metric
-        self.neighbors = neighbors
-        self.bandwidth = bandwidth
-        self.bandwidth_scale = bandwidth_scale
-        self.selection = selection
-        self.max_redundancy = max_redundancy
-        self.scale = scale
-        self.keep = keep
-        self.exclude = exclude
-        self.max_samples = max_samples
-        self.nan_policy = nan_policy
-        self.graph = graph
-        self.random_state = random_state
-
-    def _prepare(self, matrix: Matrix, seed: int) -> Method:
-        return self._on_graph(matrix, seed, laplacian, laplacian_costs)
+    def _algorithm(self, context: FitContext) -> Algorithm:
+        return self._options(LaplacianScore, graph=self._graph(context))

@@ -1,15 +1,13 @@
 """The MCFS selector."""
 
-from functools import partial
-from typing import Any
+from dataclasses import dataclass
 
 from dfs.estimators.on_samples import SampleGraphSelector
-from dfs.estimators.order import Method
-from dfs.io.matrix import Matrix
-from dfs.methods.mcfs import McfsOptions, mcfs
-from dfs.plan.spectral import mcfs_costs
+from dfs.methods.base import Algorithm, FitContext
+from dfs.methods.mcfs import Mcfs
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class MCFSSelector(SampleGraphSelector):
     """Select the columns that a lasso needs to predict each eigenvector of the sample graph.
 
@@ -44,49 +42,8 @@ class MCFSSelector(SampleGraphSelector):
     (178, 4)
     """
 
-    _method = "mcfs"
+    n_clusters: int = 10
+    selection: str = "top"
 
-    def __init__(
-        self,
-        n_features_to_select: int | float = 0.3,
-        *,
-        n_clusters: int = 10,
-        n_neighbors: int | str = "auto",
-        radius: float | None = None,
-        metric: str = "euclidean",
-        neighbors: str = "auto",
-        bandwidth: float | str = "local",
-        bandwidth_scale: float = 1.0,
-        selection: str = "top",
-        max_redundancy: float = 0.5,
-        scale: str = "auto",
-        keep: Any = None,
-        exclude: Any = None,
-        max_samples: int | None = None,
-        nan_policy: str = "raise",
-        graph: Any = None,
-        random_state: Any = 0,
-    ) -> None:
-        self.n_features_to_select = n_features_to_select
-        self.n_clusters = n_clusters
-        self.n_neighbors = n_neighbors
-        self.radius = radius
-        self.metric = metric
-        self.neighbors = neighbors
-        self.bandwidth = bandwidth
-        self.bandwidth_scale = bandwidth_scale
-        self.selection = selection
-        self.max_redundancy = max_redundancy
-        self.scale = scale
-        self.keep = keep
-        self.exclude = exclude
-        self.max_samples = max_samples
-        self.nan_policy = nan_policy
-        self.graph = graph
-        self.random_state = random_state
-
-    def _prepare(self, matrix: Matrix, seed: int) -> Method:
-        options = McfsOptions(self.n_clusters, self._request(matrix)[0].count)
-        options.cluster_count(matrix.n_rows)
-        score = partial(mcfs, options=options, seed=seed)
-        return self._on_graph(matrix, seed, score, partial(mcfs_costs, options=options))
+    def _algorithm(self, context: FitContext) -> Algorithm:
+        return self._options(Mcfs, graph=self._graph(context), n_nonzero=context.rule.count)

@@ -1,16 +1,14 @@
 """The UDFS selector."""
 
-from functools import partial
-from typing import Any
+from dataclasses import dataclass
 
 from dfs.estimators.on_samples import SampleGraphSelector
-from dfs.estimators.order import Method
 from dfs.graph.samples import SampleGraphOptions
-from dfs.io.matrix import Matrix
-from dfs.methods.udfs import UdfsOptions, check_narrow, udfs
-from dfs.plan.spectral import udfs_costs
+from dfs.methods.base import Algorithm, FitContext
+from dfs.methods.udfs import Udfs
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class UDFSSelector(SampleGraphSelector):
     """Select the columns that span the directions in which neighbourhoods scatter least.
 
@@ -59,61 +57,15 @@ class UDFSSelector(SampleGraphSelector):
     (178, 4)
     """
 
-    _method = "udfs"
+    n_clusters: int = 10
+    gamma: float = 0.1
+    ridge: float = 0.1
+    max_neighborhoods: int | None = 20_000
+    tol: float = 1e-4
+    max_iter: int = 300
+    selection: str = "top"
 
-    def __init__(
-        self,
-        n_features_to_select: int | float = 0.3,
-        *,
-        n_clusters: int = 10,
-        gamma: float = 0.1,
-        ridge: float = 0.1,
-        max_neighborhoods: int | None = 20_000,
-        tol: float = 1e-4,
-        max_iter: int = 300,
-        n_neighbors: int | str = "auto",
-        radius: float | None = None,
-        metric: str = "euclidean",
-        neighbors: str = "auto",
-        bandwidth: float | str = "local",
-        bandwidth_scale: float = 1.0,
-        selection: str = "top",
-        max_redundancy: float = 0.5,
-        scale: str = "auto",
-        keep: Any = None,
-        exclude: Any = None,
-        max_samples: int | None = None,
-        nan_policy: str = "raise",
-        graph: Any = None,
-        random_state: Any = 0,
-    ) -> None:
-        self.n_features_to_select = n_features_to_select
-        self.n_clusters = n_clusters
-        self.gamma = gamma
-        self.ridge = ridge
-        self.max_neighborhoods = max_neighborhoods
-        self.tol = tol
-        self.max_iter = max_iter
-        self.n_neighbors = n_neighbors
-        self.radius = radius
-        self.metric = metric
-        self.neighbors = neighbors
-        self.bandwidth = bandwidth
-        self.bandwidth_scale = bandwidth_scale
-        self.selection = selection
-        self.max_redundancy = max_redundancy
-        self.scale = scale
-        self.keep = keep
-        self.exclude = exclude
-        self.max_samples = max_samples
-        self.nan_policy = nan_policy
-        self.graph = graph
-        self.random_state = random_state
-
-    def _prepare(self, matrix: Matrix, seed: int) -> Method:
-        check_narrow(matrix.n_features)
-        options = self._options(UdfsOptions)
-        options.cluster_count(matrix.n_rows)
-        k = SampleGraphOptions(self.n_neighbors).neighbor_count(matrix.n_rows, matrix.is_sparse)
-        score = partial(udfs, options=options, k=k, seed=seed)
-        return self._on_graph(matrix, seed, score, partial(udfs_costs, options=options))
+    def _algorithm(self, context: FitContext) -> Algorithm:
+        return self._options(
+            Udfs, graph=self._graph(context), neighborhood=SampleGraphOptions(self.n_neighbors)
+        )

@@ -34,8 +34,9 @@ from dfs.io.dataset import check_same_features, distinct_names
 from dfs.parameters import check_count
 from dfs.plan.plan import check_job
 from dfs.preprocessing.data import prepare_data
+from dfs.registry import method_name
 from dfs.result.result import Result
-from dfs.selection.eligibility import resolve_columns, resolve_count
+from dfs.selection.eligibility import Eligibility, resolve_columns
 from dfs.types import Array
 
 ALL = "all"
@@ -149,7 +150,7 @@ def compare(
         data = prepare_data(
             source.matrix, scale, excluded=excluded, nan_policy=nan_policy, seed=random_state
         )
-    varying = np.flatnonzero(data.survey.active)
+    varying = np.flatnonzero(data.active)
     if not len(varying):
         raise InputError("Every column is constant or excluded, so there is nothing to compare.")
     counts = sorted({min(count, len(varying)) for count in counts})
@@ -233,7 +234,7 @@ def _by_name(selectors: Any) -> dict[str, Any]:
             "selectors must be selectors or results of dfs. Give any other selection by name, as "
             "its columns from best to worst: {'mine': [7, 2, 5]}."
         )
-    methods = (item.method if isinstance(item, Result) else item._method for item in given)
+    methods = (item.method if isinstance(item, Result) else method_name(item) for item in given)
     return dict(zip(distinct_names(methods), given, strict=True))
 
 
@@ -260,8 +261,8 @@ def _counts_for(m: Any, candidates: Iterable[Candidate], excluded: Array) -> lis
         item.n_features_to_select if isinstance(item, Selector) else len(item)
         for item in candidates
     )
-    nothing = np.empty(0, np.int64)
-    stated = {resolve_count(size, nothing, excluded) for size in sizes if size != DEFAULT_FRACTION}
+    eligible = Eligibility(np.empty(0, np.int64), excluded)
+    stated = {eligible.count(size) for size in sizes if size != DEFAULT_FRACTION}
     if not stated:
         return counts_up_to(min(DEFAULT_LARGEST_COUNT, available))
     return sorted({*stated, *counts_up_to(max(stated))})

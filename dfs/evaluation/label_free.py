@@ -54,7 +54,7 @@ def redundancy(gram: Array) -> Array:
 
 def redundancy_of_all(data: PreparedData, seed: int) -> float:
     """Among a sample of the columns, where G is too large to hold."""
-    columns = np.flatnonzero(data.survey.active)
+    columns = np.flatnonzero(data.active)
     if data.gram is None:
         columns = columns[sample_rows(len(columns), SAMPLED_COLUMNS, seed)]
     return float(redundancy(correlation_among(data, columns))[-1])

@@ -105,8 +105,8 @@ class EvaluationSet:
 
     def _scorers(self, data: PreparedData, order: Array, counts: list[int]) -> Iterator[Scorer]:
         # The columns get a mean variance of 1, unless the rows have unit length.
-        factor = data.factor * (1 if data.survey.unit else data.gain * np.sqrt(data.n_rows))
-        table = data.survey.blocks.subset(self.rows).map(take_columns, order)
+        factor = data.factor * (1 if data.unit else data.gain * np.sqrt(data.n_rows))
+        table = data.unscaled.subset(self.rows).map(take_columns, order)
         table = table.map(standardise, data.scaling.mean[order], factor[order])
         if has_room(table.n_rows * _row_bytes(data, len(order))):
             table = table.persist()
@@ -196,5 +196,5 @@ def _with_labels(
 
 def _row_bytes(data: PreparedData, width: int) -> float:
     """At most: the picks of a sparse matrix may be its fullest columns."""
-    value_bytes = SPARSE_VALUE_BYTES if data.survey.matrix.is_sparse else data.itemsize
+    value_bytes = SPARSE_VALUE_BYTES if data.matrix.is_sparse else data.itemsize
     return min(width * value_bytes, data.cell_bytes * data.n_features)

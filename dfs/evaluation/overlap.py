@@ -21,7 +21,7 @@ from dfs.evaluation.fitting import (
 )
 from dfs.kernels.block import sample_rows
 from dfs.parameters import check_choice, check_count, check_number
-from dfs.selection.eligibility import resolve_columns, resolve_count
+from dfs.selection.eligibility import Eligibility, resolve_columns
 from dfs.types import Array
 
 DEFAULT_VALUES = {
@@ -81,7 +81,7 @@ def stability(
     excluded = excluded_by_all([selector], names)
     if m is None:
         keep = resolve_columns("keep", selector.keep, names)
-        m = counts_up_to(resolve_count(selector.n_features_to_select, keep, excluded))
+        m = counts_up_to(Eligibility(keep, excluded).count(selector.n_features_to_select))
     available = int((~excluded).sum())
     counts = checked_counts(m, available)
     resized = with_count(selector, counts[-1], names)

@@ -113,7 +113,7 @@ def build_feature_graph(
 
     def build() -> Adjacency:
         return resumable_graph(
-            lambda: ["features", data.identity, options, seed, layer_of, as_given],
+            lambda: ["features", data.fingerprint, options, seed, layer_of, as_given],
             lambda: _build(data, options, seed, layer_of, as_given),
         )
 
@@ -137,8 +137,8 @@ def _build(
     # A similarity that ties with the threshold is not above it.
     threshold = max(threshold * (1 + data.tolerance), measure.rounding)
     rule = EdgeRule(k, threshold, data.tolerance, int(layers.max()) + 1)
-    is_sparse = data.survey.matrix.is_sparse
-    if options.is_exact(data.n_features, is_sparse) or data.survey.active.sum() < 2:
+    is_sparse = data.matrix.is_sparse
+    if options.is_exact(data.n_features, is_sparse) or data.active.sum() < 2:
         directed, search = _exact_edges(data, measure, side, rule, layers, seed)
     else:
         strongest, search = strongest_correlations(data, k, threshold, seed)
@@ -168,7 +168,7 @@ def _threshold(data: PreparedData, options: FeatureGraphOptions, similarities: A
     else:
         threshold = float(np.quantile(similarities, options.quantile))
         cause = f"quantile={options.quantile}"
-    edges = (similarities > threshold).mean() * float(data.survey.active.sum()) ** 2
+    edges = (similarities > threshold).mean() * float(data.active.sum()) ** 2
     check_edges_fit(edges, cause, "Raise it, or use n_neighbors.")
     return threshold
 
@@ -183,7 +183,7 @@ def _sampled(data: PreparedData, measure: Measure, side: int, seed: int) -> Arra
 
 
 def _some_columns(data: PreparedData, count: int, seed: int) -> Array:
-    active = np.flatnonzero(data.survey.active)
+    active = np.flatnonzero(data.active)
     return active[sample_rows(len(active), count, seed)]
 
 
@@ -210,7 +210,7 @@ def strongest_correlations(
     data: PreparedData, k: int, threshold: float, seed: int
 ) -> tuple[Nearest, dict[str, Any]]:
     """Up to k edges above `threshold` for each column, whose costs are −|r|, and their recall."""
-    data, active = data.with_unit_columns(), np.flatnonzero(data.survey.active)
+    data, active = data.with_unit_columns(), np.flatnonzero(data.active)
     candidates = _candidates(data, active, min(k + SPARE_CANDIDATES, len(active) - 1), seed)
     candidates.sort(axis=1)
     rows, others = np.broadcast_to(active[:, None], candidates.shape), candidates

@@ -51,7 +51,7 @@ class Adjacency:
         return self.n_nodes - int(self.degrees.reduce(np.count_nonzero))
 
     @cached_property
-    def identity(self) -> list[str]:
+    def fingerprint(self) -> list[str]:
         """What a checkpoint that depends on this graph is keyed on."""
         return [digest_of_blocks(self.weights.in_full()), digest_of_blocks(self.layout.rows)]
 

@@ -104,7 +104,7 @@ def build_sample_graph(
 ) -> Adjacency:
     """The graph between the rows of Z or, given a `basis`, between those of Z · basis."""
     return resumable_graph(
-        lambda: ["samples", data.identity, options, seed, basis],
+        lambda: ["samples", data.fingerprint, options, seed, basis],
         lambda: _build(data, options, seed, basis),
     )
 
@@ -131,16 +131,16 @@ def _distances(
     cosine = options.metric == "cosine"
     if basis is None and data.scale == "whiten":
         basis = whitening(data, seed)
-    if basis is None and cosine and not data.survey.unit:
+    if basis is None and cosine and not data.unit:
         data = _on_unit_rows(data, options, seed)
     projection = None if basis is None else Projection(data, basis, cosine)
-    n_present = data.n_rows - data.survey.stats.empty_rows
+    n_present = data.n_rows - data.stats.empty_rows
     if n_present < 2:
         raise InputError(
             f"Only {n_present} of the {data.n_rows} rows have a value that is not zero."
         )
     if options.radius is None:
-        k = options.neighbor_count(n_present, data.survey.matrix.is_sparse)
+        k = options.neighbor_count(n_present, data.matrix.is_sparse)
         search = projection.neighbors if projection else partial(find_graph_neighbors, data)
         found = search(k, options.neighbors, seed)
         facts: dict[str, Any] = {"n_neighbors": k}
@@ -154,8 +154,8 @@ def _distances(
 def _on_unit_rows(data: PreparedData, options: SampleGraphOptions, seed: int) -> PreparedData:
     """Cosine reads the values as they are, whatever the columns' scaling."""
     matrix, excluded, with_gram = (
-        data.survey.matrix,
-        data.survey.excluded,
+        data.matrix,
+        data.excluded,
         options.needs_gram(data.n_rows),
     )
     return prepare_data(
@@ -171,7 +171,7 @@ def _within_radius(
         (projection or data).factor, radius=math.sqrt(2 * radius) if cosine else radius
     )
     points = projection.points().persist() if projection else points_of(data)
-    sample = (projection or data.survey.stats).sample
+    sample = (projection or data.stats).sample
     edges = points.reduce(count_within, sample, wanted) * data.n_rows / len(sample)
     check_edges_fit(edges, f"radius={radius}", "Use a smaller radius, or n_neighbors.")
     return exact_search(data, points, wanted)
@@ -208,8 +208,8 @@ def _weighted(rows: LocalRows, sigma: Array) -> LocalRows:
 
 def points_of(data: PreparedData) -> RowBlocks:
     _check_distances_fit(data)
-    blocks = data.survey.blocks
-    return blocks.map(as_points, blocks.row_numbers(), data.survey.unit)
+    blocks = data.unscaled
+    return blocks.map(as_points, blocks.row_numbers(), data.unit)
 
 
 def find_neighbors(data: PreparedData, k: int, search: str, seed: int) -> Neighbors:
@@ -226,7 +226,7 @@ def find_graph_neighbors(data: PreparedData, k: int, search: str, seed: int) -> 
     """Like `find_neighbors`, but an approximate search is on the leading principal components."""
     if is_exact(search, data.n_rows):
         return find_neighbors(data, k, search, seed)
-    basis, sample = _basis(data, seed), data.survey.stats.sample
+    basis, sample = _basis(data, seed), data.stats.sample
     width = basis.shape[1]
     projected, truths = (
         points_of(data)
@@ -247,7 +247,7 @@ def searched_width(n_features: int) -> int:
 
 def _check_distances_fit(data: PreparedData) -> None:
     """Tiles of products are in the data's precision, and one that overflows loses neighbours."""
-    moments = data.survey.stats.moments
+    moments = data.stats.moments
     spans = np.subtract(moments.high, moments.low, dtype=np.float64) * data.factor
     if data.itemsize == 4 and 4 * spans @ spans > np.finfo(np.float32).max:
         raise InputError(
@@ -297,7 +297,7 @@ class Projection:
 
     @property
     def sample(self) -> Points:
-        return _projected(self.data.survey.stats.sample, *self._recipe())
+        return _projected(self.data.stats.sample, *self._recipe())
 
     def points(self) -> RowBlocks:
         return points_of(self.data).map(_projected, *self._recipe())

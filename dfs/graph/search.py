@@ -101,7 +101,7 @@ def exact_search(data: PreparedData, points: RowBlocks, wanted: SearchSpec) -> N
     """Read X once if the workers have room for it, and else a few blocks at a time."""
     resources = current_resources()
     # Every worker ends up with a copy of most blocks.
-    fits = data.survey.stats.nbytes_read <= resources.room / resources.workers
+    fits = data.stats.nbytes_read <= resources.room / resources.workers
     blocks = (points.persist() if fits else points.as_tasks()).parts
     request = shared(wanted) if points.is_lazy else wanted
 

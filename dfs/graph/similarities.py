@@ -33,7 +33,6 @@ from dfs.kernels.similarity import (
     thin_rows,
     thin_tile,
 )
-from dfs.preprocessing.classes import unscaled_blocks
 from dfs.preprocessing.data import PreparedData
 from dfs.preprocessing.gram import TILE_COLUMNS
 from dfs.types import Array, Block
@@ -75,14 +74,14 @@ def _pearson(data: PreparedData, as_given: bool) -> Measure:
 
 
 def _cosine(data: PreparedData, as_given: bool) -> Measure:
-    blocks, zeros = unscaled_blocks(data.survey), np.zeros(data.n_features)
+    blocks, zeros = data.in_own_units, np.zeros(data.n_features)
     blocks = blocks.map(standardise, zeros, reciprocal(np.sqrt(blocks.reduce(_sums_of_squares))))
     steps = similarity.products, similarity.absolute_cosines
     return Measure(blocks, *steps, np.column_stack([zeros, zeros + 1]), None, data.tolerance / 10)
 
 
 def _jaccard(data: PreparedData, as_given: bool) -> Measure:
-    blocks = unscaled_blocks(data.survey).map(_pattern)
+    blocks = data.in_own_units.map(_pattern)
     counts = blocks.reduce(_sums_of_squares)
     return Measure(blocks, similarity.products, similarity.jaccard, counts[:, None])
 
@@ -113,8 +112,8 @@ def _mutual_info(data: PreparedData, as_given: bool) -> Measure:
 
 
 def binned_blocks(data: PreparedData) -> RowBlocks:
-    ranges = similarity.bin_ranges(data.survey.stats.moments)
-    return data.survey.blocks.map(similarity.binned, ranges)
+    ranges = similarity.bin_ranges(data.stats.moments)
+    return data.unscaled.map(similarity.binned, ranges)
 
 
 def _uncentred(data: PreparedData) -> Array:
@@ -156,7 +155,7 @@ class SimilarityTiles:
     """Tile (i, j) is that of `panels[i]` by `panels[j]`. Together they take one pass at most."""
 
     def __init__(self, data: PreparedData, measure: Measure, columns: Array, side: int) -> None:
-        self._measure, self._active = measure, data.survey.active
+        self._measure, self._active = measure, data.active
         self.bounds = even_bounds(len(columns), side)
         self.panels = [columns[start:stop] for start, stop in pairwise(self.bounds)]
         if measure.held is None:
@@ -212,8 +211,8 @@ def fits_each_worker(nbytes: float, resources: Resources) -> bool:
 
 
 def suits_stripes(data: PreparedData, measure: Measure) -> bool:
-    sparse_products = data.survey.matrix.is_sparse and measure.sums is products
-    small = fits_each_worker(data.survey.stats.nbytes_read, current_resources())
+    sparse_products = data.matrix.is_sparse and measure.sums is products
+    small = fits_each_worker(data.stats.nbytes_read, current_resources())
     return sparse_products and measure.held is None and small
 
 
@@ -222,7 +221,7 @@ def edges_by_stripes(
 ) -> tuple[RowBlocks, RowBlocks]:
     """The edges that the rule keeps, and histograms to add up. It takes one pass."""
     whole = measure.blocks.as_tasks().reblock(np.array([0, data.n_rows])).persist()
-    columns = [measure.traits, ~data.survey.active, every]
+    columns = [measure.traits, ~data.active, every]
     columns = [shared(value) for value in columns] if whole.is_lazy else columns
     bounds = even_bounds(data.n_features, TILE_COLUMNS)
     parts = [

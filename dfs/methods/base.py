@@ -1,15 +1,41 @@
-"""What a method hands back."""
+"""What a method is given, what it hands back, and the class that each one extends."""
+
+from __future__ import annotations
 
 import warnings
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from dfs.blocks.resources import gather_limit
 from dfs.blocks.rows import RowBlocks
 from dfs.errors import note_warning
 from dfs.graph.graph import Adjacency
-from dfs.selection.rules import FeatureScores
+from dfs.plan.costs import NUMBERS_A_COLUMN, Cost, Shape, summing_pass
+from dfs.preprocessing.data import PreparedData
+from dfs.selection.rules import FeatureScores, SelectionRule
 from dfs.types import Convergence
+
+if TYPE_CHECKING:  # a worker can do without them
+    from dfs.io.matrix import Matrix
+    from dfs.io.target import Target
+
+
+@dataclass(frozen=True, eq=False)
+class FitContext:
+    """What is known of a fit before any value is read."""
+
+    matrix: Matrix
+    target: Target | None
+    rule: SelectionRule
+    scale: str
+    seed: int
+
+    @property
+    def labels(self) -> Target:
+        """For a method that requires them, which `fit` has checked."""
+        assert self.target is not None
+        return self.target
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +46,24 @@ class MethodResult:
     diagnostics: dict[str, Any] = field(default_factory=dict)
     attributes: dict[str, Any] = field(default_factory=dict)
     """The fitted attributes that only this method has."""
+
+
+class Algorithm(ABC):
+    """A way to score the columns: a frozen dataclass whose fields are its options."""
+
+    needs_gram: ClassVar[bool] = True
+    needs_scale: ClassVar[bool] = True
+    """A method that reads X in its own units spares the first pass its unit rows."""
+
+    def check(self, context: FitContext) -> None:  # noqa: B027
+        """Refuse options that do not suit the shape of X."""
+
+    @abstractmethod
+    def fit(self, data: PreparedData, context: FitContext) -> MethodResult: ...
+
+    def costs(self, shape: Shape, context: FitContext, selection: Cost) -> list[Cost]:
+        """Of its own stages, by default one pass; then of the selection, beside what it holds."""
+        return [summing_pass(shape, "scores", 8 * NUMBERS_A_COLUMN * shape.d), selection]
 
 
 def warn_unless_converged(convergence: Convergence, solver: str, remedy: str) -> None:

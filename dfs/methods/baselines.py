@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,53 +10,80 @@ from dfs.blocks.job import stage
 from dfs.errors import InputError
 from dfs.kernels.block import reciprocal
 from dfs.kernels.moments import ClassMoments, block_moments
-from dfs.methods.base import MethodResult
+from dfs.methods.base import Algorithm, FitContext, MethodResult
 from dfs.parameters import listed
-from dfs.preprocessing.classes import class_moments, unscaled_blocks
-from dfs.preprocessing.data import PreparedData
+from dfs.plan.costs import (
+    Cost,
+    Shape,
+    summing_pass,
+)
+from dfs.preprocessing.classes import class_moments
+from dfs.preprocessing.data import PreparedData, resolve_scale
 from dfs.selection.rules import FeatureScores
 from dfs.types import Array
 
-if TYPE_CHECKING:  # a worker can do without it
-    from dfs.io.target import Target
+ASSUMED_CLASSES = 32
+"""A plan reads no labels. A table of classes that does not fit is refused once they are read."""
 
 
-def variance(data: PreparedData) -> MethodResult:
-    moments = data.survey.stats.moments
-    if data.survey.unit:  # those are the moments of rescaled rows
+@dataclass(frozen=True)
+class ByColumn(Algorithm):
+    needs_gram = needs_scale = False
+
+
+class Variance(ByColumn):
+    def fit(self, data: PreparedData, context: FitContext) -> MethodResult:
+        moments = data.stats.moments
+        if data.unit:  # those are the moments of rescaled rows
+            with stage("scores"):
+                moments = data.in_own_units.reduce(block_moments)
+        return _result(data, moments.scatter / moments.count)
+
+    def costs(self, shape: Shape, context: FitContext, selection: Cost) -> list[Cost]:
+        """The first pass gives the variances, unless it rescales the rows."""
+        unit = resolve_scale(context.scale, shape.is_sparse) == "l2"
+        rereads = unit and context.rule.compares_columns
+        return super().costs(shape, context, selection) if rereads else [selection]
+
+
+class Random(ByColumn):
+    def fit(self, data: PreparedData, context: FitContext) -> MethodResult:
+        return _result(data, 1 - np.random.default_rng(context.seed).random(data.n_features))
+
+    def costs(self, shape: Shape, context: FitContext, selection: Cost) -> list[Cost]:
+        return [selection]
+
+
+class ByClass(ByColumn):
+    def moments(self, data: PreparedData, context: FitContext) -> ClassMoments:
         with stage("scores"):
-            moments = unscaled_blocks(data.survey).reduce(block_moments)
-    return _outcome(data, moments.scatter / moments.count)
+            return class_moments(data.in_own_units, context.labels.classes, data.n_features)
+
+    def costs(self, shape: Shape, context: FitContext, selection: Cost) -> list[Cost]:
+        return [summing_pass(shape, "scores", 8 * ASSUMED_CLASSES * shape.d), selection]
 
 
-def random(data: PreparedData, seed: int) -> MethodResult:
-    return _outcome(data, 1 - np.random.default_rng(seed).random(data.n_features))
+class Fisher(ByClass):
+    def fit(self, data: PreparedData, context: FitContext) -> MethodResult:
+        """Σ_k n_k·(μ_k − μ)² / Σ_k n_k·σ_k²."""
+        return _result(data, self.moments(data, context).separation)
 
 
-def fisher(data: PreparedData, target: Target) -> MethodResult:
-    """Σ_k n_k·(μ_k − μ)² / Σ_k n_k·σ_k²."""
-    return _outcome(data, _by_class(data, target).separation)
+class ChiSquared(ByClass):
+    def fit(self, data: PreparedData, context: FitContext) -> MethodResult:
+        """Σ_k (O_k − E_k)² / E_k, for class sums O_k = n_k·μ_k that chance puts at E_k = n_k·μ."""
+        negative = data.active & (data.stats.low < 0)
+        if negative.any():
+            raise InputError(
+                "Negative values in data: chi-squared is for counts and frequencies, and these "
+                f"columns go below 0: {listed(data.matrix.feature_names[negative])}. Exclude "
+                "them, or use FisherSelector (--method fisher)."
+            )
+        classes = self.moments(data, context)
+        mean = classes.sums.sum(axis=0) / classes.counts.sum()
+        return _result(data, classes.between * reciprocal(mean))
 
 
-def chi_squared(data: PreparedData, target: Target) -> MethodResult:
-    """Σ_k (O_k − E_k)² / E_k, for class sums O_k = n_k·μ_k and their expectations E_k = n_k·μ."""
-    negative = data.survey.active & (data.survey.stats.low < 0)
-    if negative.any():
-        raise InputError(
-            "Negative values in data: chi-squared is for counts and frequencies, and these columns "
-            f"go below 0: {listed(data.survey.matrix.feature_names[negative])}. Exclude them, or "
-            "use FisherSelector (--method fisher)."
-        )
-    classes = _by_class(data, target)
-    mean = classes.sums.sum(axis=0) / classes.counts.sum()
-    return _outcome(data, classes.between * reciprocal(mean))
-
-
-def _by_class(data: PreparedData, target: Target) -> ClassMoments:
-    with stage("scores"):
-        return class_moments(unscaled_blocks(data.survey), target.classes, data.n_features)
-
-
-def _outcome(data: PreparedData, scores: Array) -> MethodResult:
-    scores = scores * data.survey.active
+def _result(data: PreparedData, scores: Array) -> MethodResult:
+    scores = scores * data.active
     return MethodResult(FeatureScores(scores, weights=scores / (scores.max() or 1)))

@@ -34,11 +34,15 @@ from dfs.kernels.block import (
     unit_rows,
 )
 from dfs.kernels.kmeans import cluster_totals, nearest_centre
-from dfs.methods.base import MethodResult, per_row_array, warn_unless_converged
-from dfs.methods.laplacian import laplacian
+from dfs.methods.base import (
+    FitContext,
+    MethodResult,
+    per_row_array,
+    warn_unless_converged,
+)
+from dfs.methods.laplacian import laplacian, laplacian_cost
 from dfs.methods.spectral import (
-    USUAL_CLUSTERS,
-    ClusterOptions,
+    ClusteringAlgorithm,
     Spectrum,
     embed,
     most_components,
@@ -46,11 +50,21 @@ from dfs.methods.spectral import (
     with_spares,
 )
 from dfs.parameters import check_choice, check_count, check_number, is_auto
+from dfs.plan.costs import (
+    Cost,
+    GraphSize,
+    Shape,
+    gram_among_cost,
+    holds_gram,
+    iterating_cost,
+    sample_graph_size,
+    summing_pass,
+)
 from dfs.preprocessing.data import PreparedData
 from dfs.preprocessing.gram import gram_among
 from dfs.selection.rules import FeatureScores
 from dfs.solver.eigen import inner, polar
-from dfs.solver.irls import Design, SparseRegression, row_norms
+from dfs.solver.irls import WORKING_SET, Design, SparseRegression, row_norms
 from dfs.types import Array, Convergence
 
 COLUMNS_BESIDE_EMBEDDING = 1.0
@@ -66,103 +80,96 @@ Y_STEPS = 3
 MOST_COLUMNS_A_ROW = 10
 
 
-def bsfs(
-    data: PreparedData,
-    graph: Adjacency,
-    options: BalancedOptions,
-    edges: SampleGraphOptions,
-    seed: int,
-) -> MethodResult:
-    """Each graph update starts the objective afresh, so the outcome is that of the last graph."""
-    estimate = {}
-    if is_auto(options.n_clusters):
-        lowest = np.append(0, Spectrum.of(graph, MOST_ESTIMATED_CLUSTERS, seed).values)
-        options = replace(options, n_clusters=max(int(np.diff(lowest).argmax()) + 1, 2))
-        estimate = {"n_clusters_estimated_from": lowest.tolist()}
-    outcome = _on_one_graph(data, graph, options, seed)
-    for _ in range(options.graph_updates):
-        with stage("graph"):
-            graph = build_sample_graph(data, edges, seed, outcome.attributes["weights_"]).placed()
-        outcome = _on_one_graph(data, graph, options, seed)
-    return replace(outcome, diagnostics=outcome.diagnostics | estimate)
+@dataclass(frozen=True, eq=False)
+class Bsfs(ClusteringAlgorithm):
+    """`n_clusters` may also be "auto"."""
 
+    alpha: float
+    beta: float
+    gamma: float
+    balance: float
+    ridge: float
+    init: str
+    graph_updates: int
+    subspace: bool | str
+    tol: float
+    max_iter: int
+    updated_graph: SampleGraphOptions
+    """How each update builds its graph, also after one that the user gave."""
 
-def _on_one_graph(
-    data: PreparedData, graph: Adjacency, options: BalancedOptions, seed: int
-) -> MethodResult:
-    lengths = laplacian(data, graph).features.weights if options.init == "laplacian" else None
-    with stage("embedding"):
-        most = most_components(graph)
-        count, width = options.embedding_widths(data.n_rows, most)
-        in_subspace = options.in_subspace(data.n_rows)
-        dtype = graph.weights.dtype
-        tol = 1e-3 if dtype == np.float32 else 1e-5
-        solving = placed_for(graph, width, dtype)
-        pairs = embed(solving, count, width, tol, dtype, seed)
+    def fit(self, data: PreparedData, context: FitContext) -> MethodResult:
+        """Each graph update starts the objective afresh, so the result is the last graph's."""
+        graph, seed = self.sample_graph(data, context.seed), context.seed
+        if graph is not self.graph:
+            _warn_of_unreliable_graph(data)
+        method, estimate = self, {}
+        if is_auto(self.n_clusters):
+            lowest = np.append(0, Spectrum.of(graph, MOST_ESTIMATED_CLUSTERS, seed).values)
+            method = replace(self, n_clusters=max(int(np.diff(lowest).argmax()) + 1, 2))
+            estimate = {"n_clusters_estimated_from": lowest.tolist()}
+        result = method.fit_on(data, graph, seed)
+        for _ in range(self.graph_updates):
+            with stage("graph"):
+                weights = result.attributes["weights_"]
+                graph = build_sample_graph(data, self.updated_graph, seed, weights).placed()
+            result = method.fit_on(data, graph, seed)
+        _warn_of_few_picks(data, context.rule.count, len(result.attributes["eigenvalues_"]))
+        return replace(result, diagnostics=result.diagnostics | estimate)
 
-    def minimise() -> Bundle:
-        space = (Subspace if in_subspace else FullSpace)(data, solving, pairs.vectors, count)
-        state = Alternation(data, space, options, lengths, seed)
+    def fit_on(self, data: PreparedData, graph: Adjacency, seed: int) -> MethodResult:
+        lengths = laplacian(data, graph).features.weights if self.init == "laplacian" else None
+        with stage("embedding"):
+            count, width = self.embedding_widths(data.n_rows, most_components(graph))
+            dtype = graph.weights.dtype
+            placed = placed_for(graph, width, dtype)
+            pairs = embed(placed, count, width, 1e-3 if dtype == np.float32 else 1e-5, dtype, seed)
+        with stage("alternation"):
+            found = resumable(
+                "alternation",
+                lambda: [data.fingerprint, placed.fingerprint, self.fingerprint, seed],
+                lambda: self._minimise(data, placed, pairs.vectors, count, lengths, seed),
+            )
+            eigenvalues = np.maximum(1 - pairs.values[:count], 0)
+            attributes = {
+                "n_clusters_": len(found["cluster_sizes"]),
+                "eigenvalues_": eigenvalues,
+                "weights_": found["weights"],
+                "embedding_": per_row_array(found["embedding"], (count,), dtype),
+                "labels_": per_row_array(found["labels"], (), np.int32),
+            }
+        convergence = Convergence.among(found)
+        warn_unless_converged(convergence, "BSFS", "Raise max_iter.")
+        diagnostics = {
+            "n_clusters": attributes["n_clusters_"],
+            "eigenvalues": eigenvalues.tolist(),
+            "eigensolver_products": pairs.products,
+            "cluster_sizes": found["cluster_sizes"],
+            "subspace": self.in_subspace(data.n_rows),
+        }
+        features = _feature_scores(data, found["weights"], found["target"], found["nearness"])
+        return MethodResult(features, graph, convergence, diagnostics, attributes)
+
+    def _minimise(
+        self,
+        data: PreparedData,
+        graph: Adjacency,
+        vectors: RowBlocks,
+        count: int,
+        lengths: Array | None,
+        seed: int,
+    ) -> Bundle:
+        kind = Subspace if self.in_subspace(data.n_rows) else FullSpace
+        space = kind(data, graph, vectors, count)
+        state = Alternation(data, space, self, lengths, seed)
         return {
-            **vars(alternate(state, options)),
+            **vars(alternate(state, self)),
             "target": state.target,
             "nearness": state.nearness(),
             "weights": state.regression.weights,
-            "embedding": solving.layout.restore(space.rows(state.embedding)),
-            "labels": solving.layout.restore(state.clusters.labels),
+            "embedding": graph.layout.restore(space.rows(state.embedding)),
+            "labels": graph.layout.restore(state.clusters.labels),
             "cluster_sizes": state.clusters.sizes.tolist(),
         }
-
-    with stage("alternation"):
-        found = resumable(
-            "alternation", lambda: [data.identity, solving.identity, options, seed], minimise
-        )
-        eigenvalues = np.maximum(1 - pairs.values[:count], 0)
-        attributes = {
-            "n_clusters_": len(found["cluster_sizes"]),
-            "eigenvalues_": eigenvalues,
-            "weights_": found["weights"],
-            "embedding_": per_row_array(found["embedding"], (count,), dtype),
-            "labels_": per_row_array(found["labels"], (), np.int32),
-        }
-    convergence = Convergence.among(found)
-    warn_unless_converged(convergence, "BSFS", "Raise max_iter.")
-    diagnostics = {
-        "n_clusters": attributes["n_clusters_"],
-        "eigenvalues": eigenvalues.tolist(),
-        "eigensolver_products": pairs.products,
-        "cluster_sizes": found["cluster_sizes"],
-        "subspace": in_subspace,
-    }
-    features = _merits(data, found["weights"], found["target"], found["nearness"])
-    return MethodResult(features, graph, convergence, diagnostics, attributes)
-
-
-def _merits(data: PreparedData, weights: Array, target: Array, nearness: Array) -> FeatureScores:
-    """A few eigenvectors miss what tells similar groups apart, so `cover` explains columns too.
-
-    Half of their worth goes by the share of a column that lies in Y, and half is spread evenly.
-    """
-    active, lengths = data.survey.active, data.squared_lengths
-    signal = row_norms(target) ** 2 * reciprocal(lengths)
-    worth = (signal + signal[active].mean()) * active
-    worth *= COLUMNS_BESIDE_EMBEDDING * target.shape[1] / (worth @ lengths or 1)
-    return FeatureScores(row_norms(weights), worth, target, nearness, noise=1 - signal)
-
-
-@dataclass(frozen=True)
-class BalancedOptions:
-    n_clusters: int | str = USUAL_CLUSTERS
-    alpha: float = 10.0
-    beta: float = 0.3
-    gamma: float = 5.0
-    balance: float = 5.0
-    ridge: float = 1e-4
-    init: str = "embedding"
-    graph_updates: int = 0
-    subspace: bool | str = "auto"
-    tol: float = USUAL_TOL
-    max_iter: int = 30
 
     def __post_init__(self) -> None:
         if not is_auto(self.n_clusters):
@@ -177,11 +184,22 @@ class BalancedOptions:
         if not is_auto(self.subspace) and not isinstance(self.subspace, bool | np.bool_):
             raise InputError(f"subspace must be 'auto', True or False; got {self.subspace!r}.")
 
+    def check(self, context: FitContext) -> None:
+        super().check(context)
+        if self.graph_updates:
+            edges = self.updated_graph
+            edges.neighbor_count(context.matrix.n_rows, context.matrix.is_sparse)
+            if edges.radius is not None or not isinstance(edges.bandwidth, str):
+                raise InputError(
+                    "graph_updates measures distances in ZW, where a radius or a numeric bandwidth "
+                    "has no meaning. Use n_neighbors, and bandwidth='local' or 'median'."
+                )
+
     def cluster_count(self, n_rows: int) -> int:
         """K or, while that is still to be estimated, the most that it can be."""
-        if isinstance(self.n_clusters, str):
+        if is_auto(self.n_clusters):
             return min(MOST_ESTIMATED_CLUSTERS, n_rows)
-        return ClusterOptions(self.n_clusters).cluster_count(n_rows)
+        return super().cluster_count(n_rows)
 
     def embedding_widths(self, n_rows: int, most: int) -> tuple[int, int]:
         """The columns of Y, and those of the block that the eigensolver works on."""
@@ -190,6 +208,47 @@ class BalancedOptions:
 
     def in_subspace(self, n_rows: int) -> bool:
         return n_rows > MOST_ROWS_IN_FULL_SPACE if is_auto(self.subspace) else bool(self.subspace)
+
+    def costs_on(self, shape: Shape, graph: GraphSize) -> list[Cost]:
+        count, width = self.embedding_widths(shape.n, max(shape.n - 1, 1))
+        embedding = iterating_cost(shape, graph, "embedding", width * graph.itemsize)
+        working = min(shape.d, WORKING_SET)
+        regression = gram_among_cost(shape, "alternation", working, 8).beside(
+            client=16 * working**2
+        )
+        products = summing_pass(shape, "alternation", 8 * shape.d * width, passes=0)
+        cost = regression.then(products).then(embedding)
+        # A round takes Zᵀ·Y and Z·W unless it is in the subspace, and G's parts unless G is held.
+        each_round = 2 * (not self.in_subspace(shape.n)) + (2 + cost.passes) * (
+            not holds_gram(shape)
+        )
+        cost = cost.beside(client=40 * shape.d * count)
+        stages = [embedding, replace(cost, passes=each_round or 1, each_round=each_round > 0)]
+        if self.init == "laplacian":
+            stages = [laplacian_cost(shape, graph), *stages]
+        # An update's search is on the few columns of ZW, which one pass gives.
+        narrow = replace(shape, d=count, row_bytes=float(count * shape.itemsize))
+        search, *later = sample_graph_size(narrow, SampleGraphOptions()).with_later(*stages)
+        update = replace(search.then(summing_pass(shape, "graph", 0)), passes=1)
+        updates = range(1, self.graph_updates + 1)
+        again = [
+            replace(c, stage=f"{c.stage}, update {i}") for i in updates for c in (update, *later)
+        ]
+        return stages + again
+
+
+def _feature_scores(
+    data: PreparedData, weights: Array, target: Array, nearness: Array
+) -> FeatureScores:
+    """A few eigenvectors miss what tells similar groups apart, so `cover` explains columns too.
+
+    Half of their worth goes by the share of a column that lies in Y, and half is spread evenly.
+    """
+    active, lengths = data.active, data.squared_lengths
+    signal = row_norms(target) ** 2 * reciprocal(lengths)
+    worth = (signal + signal[active].mean()) * active
+    worth *= COLUMNS_BESIDE_EMBEDDING * target.shape[1] / (worth @ lengths or 1)
+    return FeatureScores(row_norms(weights), worth, target, nearness, noise=1 - signal)
 
 
 @dataclass(frozen=True, eq=False)
@@ -206,13 +265,13 @@ class Alternation:
         self,
         data: PreparedData,
         space: Space,
-        options: BalancedOptions,
+        options: Bsfs,
         lengths: Array | None,
         seed: int,
     ) -> None:
         """W starts along ZᵀY₀ or at random, with rows of these `lengths` if they are given."""
         self._space, self._options, self._n_rows = space, options, data.n_rows
-        self._n_active = int(data.survey.active.sum())
+        self._n_active = int(data.active.sum())
         self._n_clusters = options.cluster_count(data.n_rows)
         self._sample = sample_rows(data.n_rows, max(SAMPLED_ROWS, 20 * self._n_clusters), seed)
         self._move_to(space.start)
@@ -225,9 +284,7 @@ class Alternation:
         start = None if lengths is None else scale_rows(unit_rows(self.target), lengths)
         if options.init == "random":
             columns, count = np.arange(data.n_features), self.target.shape[1]
-            start = scale_rows(
-                row_noise(columns, count, seed, self.target.dtype), data.survey.active
-            )
+            start = scale_rows(row_noise(columns, count, seed, self.target.dtype), data.active)
         self.regression = SparseRegression(design, self.target, penalty, options.ridge, start)
         self.regression.improve(self.target, options.tol)
 
@@ -287,7 +344,7 @@ class Alternation:
         return kmeans.cluster_cost(sums, clusters.sizes, self._options.balance)
 
 
-def alternate(state: Alternation, options: BalancedOptions) -> Convergence:
+def alternate(state: Alternation, options: Bsfs) -> Convergence:
     """Stop when the objective settles or, at the usual tolerance, the leading columns do."""
     objective, leaders = state.objective(), state.leaders()
     history, steady_rounds = [], 0
@@ -395,9 +452,8 @@ def _one_hot(labels: Array, n_clusters: int) -> Array:
     return (labels[:, None] == np.arange(n_clusters)).astype(np.float64)
 
 
-def caution_on_data(data: PreparedData) -> None:
-    """For a graph that is built from this data."""
-    n, d = data.n_rows, int(data.survey.active.sum())
+def _warn_of_unreliable_graph(data: PreparedData) -> None:
+    n, d = data.n_rows, int(data.active.sum())
     if d > MOST_COLUMNS_A_ROW * n:
         _warn(
             f"BSFS has only {n} rows for {d} columns, so the graph between rows is unreliable. "
@@ -411,8 +467,8 @@ def caution_on_data(data: PreparedData) -> None:
         )
 
 
-def caution_on_count(data: PreparedData, n_picks: int, n_components: int) -> None:
-    if n_picks < min(n_components, data.survey.active.sum()):
+def _warn_of_few_picks(data: PreparedData, n_picks: int, n_components: int) -> None:
+    if n_picks < min(n_components, data.active.sum()):
         _warn(
             f"BSFS selects {n_picks} columns for an embedding of {n_components} dimensions, which "
             "so few cannot span: some groups may merge. Select more, or expect fewer clusters."
@@ -421,7 +477,7 @@ def caution_on_count(data: PreparedData, n_picks: int, n_components: int) -> Non
 
 def _share_of_flags(data: PreparedData) -> float:
     """Of Z's variance, so that the words that occur once in a corpus count for little."""
-    stats = data.survey.stats
+    stats = data.stats
     moments, lengths = stats.moments, data.squared_lengths
     # The variance reaches this bound only if every value is the lowest or the highest.
     bound = moments.count * (moments.mean - moments.low) * (moments.high - moments.mean)

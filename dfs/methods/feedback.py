@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,8 +11,12 @@ from dfs.errors import InputError
 from dfs.kernels.block import as_dense, reciprocal, row_noise, take_columns, take_rows
 from dfs.kernels.moments import is_labelled
 from dfs.parameters import check_count, check_number
+from dfs.plan.costs import (
+    Cost,
+    Shape,
+    summing_pass,
+)
 from dfs.preprocessing.data import PreparedData
-from dfs.selection.rules import SelectionRule
 from dfs.types import Array, Block
 
 if TYPE_CHECKING:
@@ -27,7 +31,6 @@ class Feedback:
     model: Any
     weight: float
     most_rounds: int
-    request: SelectionRule
     seed: int
 
     def __post_init__(self) -> None:
@@ -65,10 +68,10 @@ class Feedback:
 
         if not target.n_labelled:
             raise InputError("y has no labelled rows for the feedback model to learn from.")
-        blocks, share = data.survey.blocks, model_rows(len(picks)) / target.n_labelled
+        blocks, share = data.unscaled, model_rows(len(picks)) / target.n_labelled
         parts = blocks.map(_sample, target.values, blocks.row_numbers(), picks, share, self.seed)
         values, labels = map(np.concatenate, zip(*parts.collect(), strict=True))
-        moments = data.survey.stats.moments
+        moments = data.stats.moments
         spread = np.sqrt(moments.scatter[picks] / moments.count)
         model = clone(self.model)
         unseeded = [
@@ -84,6 +87,13 @@ class Feedback:
                 f"The feedback model, {type(model).__name__}, cannot be fitted. Classes need a "
                 f"classifier, and a quantity needs a regressor. It says: {error}"
             ) from error
+
+
+def feedback_cost(shape: Shape, walk: Cost, selection: Cost, count: int) -> Cost:
+    """A round selects, fetches the picks for the model, and walks."""
+    sample = 8 * count * min(shape.n, model_rows(count))
+    fetch = summing_pass(shape, "feedback", 0).beside(held=8 * shape.n, client=3 * sample)
+    return replace(fetch.then(selection).then(walk), each_round=True)
 
 
 def model_rows(n_picks: int) -> int:

@@ -4,6 +4,7 @@ With f̃ = f − (fᵀD1 / 1ᵀD1)·1, it is f̃ᵀ(D − A)f̃ / f̃ᵀDf̃, an
 """
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -15,13 +16,29 @@ from dfs.blocks.resources import Resources, blocks_at_once, current_resources
 from dfs.graph.graph import Adjacency
 from dfs.kernels.block import weighted_sums
 from dfs.kernels.similarity import roughness
-from dfs.methods.base import MethodResult
+from dfs.methods.base import FitContext, MethodResult
+from dfs.methods.spectral import SampleGraphAlgorithm
+from dfs.plan.costs import (
+    Cost,
+    GraphSize,
+    Shape,
+    panels_cost,
+)
 from dfs.preprocessing.data import PreparedData
 from dfs.selection.rules import FeatureScores
 from dfs.types import Array, Block
 
 WORST = 2.0
 LEAST_WEIGHT = 1e-6
+
+
+@dataclass(frozen=True, eq=False)
+class LaplacianScore(SampleGraphAlgorithm):
+    def fit(self, data: PreparedData, context: FitContext) -> MethodResult:
+        return laplacian(data, self.sample_graph(data, context.seed))
+
+    def costs_on(self, shape: Shape, graph: GraphSize) -> list[Cost]:
+        return [laplacian_cost(shape, graph)]
 
 
 def laplacian(data: PreparedData, graph: Adjacency) -> MethodResult:
@@ -31,7 +48,9 @@ def laplacian(data: PreparedData, graph: Adjacency) -> MethodResult:
         return {"scores": laplacian_scores(data, graph.spread() if data.blocks.is_lazy else graph)}
 
     with stage("scores"):
-        textbook = resumable("laplacian", lambda: [data.identity, graph.identity], score)["scores"]
+        textbook = resumable("laplacian", lambda: [data.fingerprint, graph.fingerprint], score)[
+            "scores"
+        ]
     scores = 1 - textbook
     features = FeatureScores(scores, weights=np.maximum(scores, LEAST_WEIGHT), noise=textbook)
     return MethodResult(features, graph, attributes={"laplacian_scores_": textbook})
@@ -57,6 +76,13 @@ def laplacian_scores(data: PreparedData, graph: Adjacency) -> Array:
         varies = spread > 1e-12 * squares  # on the rows that have edges
         scores[columns[varies]] = rough[varies] / 2 / spread[varies]
     return np.minimum(scores, WORST)
+
+
+def laplacian_cost(shape: Shape, graph: GraphSize) -> Cost:
+    count = panel_count(shape.resources, shape.n, int(shape.touched_rows), shape.row_bytes)
+    task = 3 * shape.touched_rows * shape.row_bytes / count
+    panel = Cost("scores", task=task, held=2 * shape.nbytes / count)
+    return panels_cost(shape, "scores").then(panel).beside(held=graph.nbytes)
 
 
 def panel_count(resources: Resources, n_rows: int, most_touched: int, row_bytes: float) -> int:

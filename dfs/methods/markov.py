@@ -6,30 +6,36 @@ idea is from Mudiyanselage and Zhang, "Feature Selection with Graph Mining Techn
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from dfs.blocks.checkpoint import Bundle, resumable
 from dfs.blocks.job import report_round, stage
+from dfs.blocks.resources import gather_limit
 from dfs.blocks.rows import RowBlocks
 from dfs.errors import InputError
+from dfs.graph.features import FeatureGraphOptions, build_feature_graph
 from dfs.graph.graph import Adjacency
 from dfs.graph.steering import Steering
 from dfs.kernels.block import reciprocal
-from dfs.methods.base import MethodResult, warn_unless_converged
-from dfs.methods.feedback import Feedback
-from dfs.methods.priors import prior_from_labels
+from dfs.methods.base import Algorithm, FitContext, MethodResult, warn_unless_converged
+from dfs.methods.feedback import Feedback, feedback_cost
+from dfs.methods.priors import prior_cost, prior_from_labels
 from dfs.parameters import check_count, check_number
+from dfs.plan.costs import (
+    COPIES_WHILE_MIRRORED,
+    Cost,
+    GraphSize,
+    Shape,
+    iterating_cost,
+)
+from dfs.plan.features import feature_graph_size
 from dfs.preprocessing.data import PreparedData
-from dfs.selection.rules import FeatureScores, order_columns
+from dfs.selection.rules import FeatureScores, SelectionRule, order_columns
 from dfs.solver.power import power_iteration
-from dfs.types import Array, Convergence
-
-if TYPE_CHECKING:
-    from dfs.io.target import Target
+from dfs.types import Array, Convergence, size_of
 
 
 @dataclass(frozen=True)
@@ -44,83 +50,107 @@ class WalkOptions:
         check_count("max_iter", self.max_iter)
 
 
-def markov(
-    data: PreparedData,
-    target: Target | None = None,
-    *,
-    graph_of: Callable[[PreparedData], Adjacency],
-    prior: Array | str,
-    steering: Steering,
-    feedback: Feedback | None,
-    options: WalkOptions,
-) -> MethodResult:
-    weights = _prior_weights(prior, data, target)  # first, since bad labels are found sooner
-    graph = graph_of(data)
+@dataclass(frozen=True, eq=False)
+class Markov(Algorithm):
+    graph: Adjacency | FeatureGraphOptions
+    """The user's graph, or how to build one."""
+    prior: Array | str
+    steering: Steering
+    feedback: Feedback | None
+    options: WalkOptions
 
-    def walked(weights: Array) -> MethodResult:
-        steps, restart = steering.steer(graph, weights)
-        scores, convergence = walk(steps, restart, options)
-        attributes = {"prior_": restart / restart.sum()}
-        return MethodResult(
-            FeatureScores(scores, weights=scores), graph, convergence, attributes=attributes
-        )
+    def fit(self, data: PreparedData, context: FitContext) -> MethodResult:
+        prior = self._prior_weights(data, context)  # first, since bad labels are found sooner
+        graph = self.graph
+        if isinstance(graph, FeatureGraphOptions):
+            with stage("graph"):
+                graph = build_feature_graph(data, graph, context.seed, self.steering.layers)
+                graph = graph.placed()
+        with stage("walk"):
+            result = self._walk_on(graph, prior)
+        if self.feedback is None:
+            return result
+        with stage("feedback"):
+            return self._with_feedback(self.feedback, result, prior, data, context)
 
-    with stage("walk"):
-        outcome = walked(weights)
-    if feedback is None or target is None:
-        return outcome
-    shares: list[Array] = []
+    def _prior_weights(self, data: PreparedData, context: FitContext) -> Array:
+        prior = self.prior
+        if isinstance(prior, str):
+            with stage("prior"):
+                prior = prior_from_labels(prior, data, context.labels)
+        # No step leads to a node whose prior is 0, which takes it out of any graph.
+        weights = prior * data.active
+        if not weights.any():
+            raise InputError(
+                "The prior is 0 on every column that is neither constant nor excluded."
+            )
+        return weights
 
-    def again(picks: Array) -> MethodResult:
-        shares.append(feedback.shares(picks, data, target))
-        return walked(feedback.blended(weights, shares))
+    def _walk_on(self, graph: Adjacency, prior: Array) -> MethodResult:
+        steps, restart = self.steering.steer(graph, prior)
+        scores, convergence = walk(steps, restart, self.options)
+        features, attributes = FeatureScores(scores, scores), {"prior_": restart / restart.sum()}
+        return MethodResult(features, graph, convergence, attributes=attributes)
 
-    with stage("feedback"):
-        return _fed_back(outcome, feedback, data, again)
+    def _with_feedback(
+        self,
+        feedback: Feedback,
+        result: MethodResult,
+        prior: Array,
+        data: PreparedData,
+        context: FitContext,
+    ) -> MethodResult:
+        """Walk again until a selection recurs, since the model has nothing new to say of it."""
+        graph = result.graph
+        assert graph is not None
+        seen, recurs = [_picks(data, result, context.rule)], False
+        shares: list[Array] = []
+        changes: list[int] = []
+        while not recurs and len(changes) < feedback.most_rounds:
+            shares.append(feedback.shares(np.array(seen[-1]), data, context.labels))
+            result = self._walk_on(graph, feedback.blended(prior, shares))
+            picks = _picks(data, result, context.rule)
+            changes.append(len(set(picks) - set(seen[-1])))
+            recurs = picks in seen
+            seen.append(picks)
+        remedy = "Raise feedback_rounds, or lower feedback_weight."
+        warn_unless_converged(Convergence(recurs, tuple(changes)), "Model feedback", remedy)
+        facts = {"changed_picks": changes, "settled": changes[-1] == 0}
+        return replace(result, diagnostics={"feedback": facts})
+
+    def costs(self, shape: Shape, context: FitContext, selection: Cost) -> list[Cost]:
+        if isinstance(self.graph, Adjacency):
+            graph = GraphSize.of(self.graph)
+        else:
+            layers = self.steering.layers
+            n_layers = 1 if layers is None else int(layers.max()) + 1
+            graph = feature_graph_size(shape, self.graph, n_layers)
+        later = [_walk_cost(shape, graph, self.steering)]
+        if self.feedback is not None:
+            later.append(feedback_cost(shape, later[0], selection, context.rule.count))
+        earlier = [prior_cost(shape, self.prior)] if isinstance(self.prior, str) else []
+        return [*earlier, *graph.with_later(*later, selection)]
 
 
-def _prior_weights(prior: Array | str, data: PreparedData, target: Target | None) -> Array:
-    if isinstance(prior, str):
-        assert target is not None
-        with stage("prior"):
-            prior = prior_from_labels(prior, data, target)
-    # No step leads to a node whose prior is 0, which takes it out of any graph.
-    weights = prior * data.survey.active
-    if not weights.any():
-        raise InputError("The prior is 0 on every column that is neither constant nor excluded.")
-    return weights
+def _picks(data: PreparedData, result: MethodResult, rule: SelectionRule) -> list[int]:
+    return sorted(order_columns(data, result.features, rule)[: rule.count].tolist())
 
 
-def _fed_back(
-    outcome: MethodResult,
-    feedback: Feedback,
-    data: PreparedData,
-    again: Callable[[Array], MethodResult],
-) -> MethodResult:
-    """Walk again until a selection recurs, since the model has nothing new to say of it."""
-
-    def selected(outcome: MethodResult) -> list[int]:
-        columns = order_columns(data, outcome.features, feedback.request)
-        return sorted(columns[: feedback.request.count].tolist())
-
-    seen, recurs = [selected(outcome)], False
-    changes: list[int] = []
-    while not recurs and len(changes) < feedback.most_rounds:
-        outcome = again(np.array(seen[-1]))
-        picks = selected(outcome)
-        changes.append(len(set(picks) - set(seen[-1])))
-        recurs = picks in seen
-        seen.append(picks)
-    remedy = "Raise feedback_rounds, or lower feedback_weight."
-    warn_unless_converged(Convergence(recurs, tuple(changes)), "Model feedback", remedy)
-    facts = {"changed_picks": changes, "settled": changes[-1] == 0}
-    return replace(outcome, diagnostics={"feedback": facts})
+def _walk_cost(shape: Shape, graph: GraphSize, steering: Steering) -> Cost:
+    """A steered walk has a directed graph of its own, and its transpose."""
+    cost = iterating_cost(shape, graph, "walk", 16)
+    if steering.is_plain:
+        return cost
+    domain = size_of(steering.domain)
+    copies = COPIES_WHILE_MIRRORED * (graph.nbytes + domain)
+    place = {"client": copies} if graph.nbytes < gather_limit() else {"held": copies}
+    return cost.beside(client=domain).beside(**place)
 
 
 def walk(graph: Adjacency, prior: Array, options: WalkOptions) -> tuple[Array, Convergence]:
     """π, and how its iteration ended."""
     found = resumable(
-        "walk", lambda: [graph.identity, prior, options], lambda: _walk(graph, prior, options)
+        "walk", lambda: [graph.fingerprint, prior, options], lambda: _walk(graph, prior, options)
     )
     convergence = Convergence.among(found)
     warn_unless_converged(convergence, "The random walk", "Raise max_iter, or lower damping.")

@@ -6,16 +6,23 @@ coefficients. A column's score is its largest absolute coefficient.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from dfs.blocks.checkpoint import Bundle, resumable
 from dfs.blocks.job import report_round, stage
-from dfs.graph.graph import Adjacency
 from dfs.kernels.block import reciprocal, scale_rows
-from dfs.methods.base import MethodResult, warn_unless_converged
-from dfs.methods.spectral import ClusterOptions, Spectrum
+from dfs.methods.base import FitContext, MethodResult, warn_unless_converged
+from dfs.methods.spectral import ClusteringAlgorithm, Spectrum, embedding_cost
+from dfs.plan.costs import (
+    Cost,
+    GraphSize,
+    Shape,
+    cross_cost,
+    gram_among_cost,
+    holds_gram,
+)
 from dfs.preprocessing.data import PreparedData
 from dfs.preprocessing.gram import gram_among
 from dfs.selection.rules import FeatureScores
@@ -28,8 +35,8 @@ EQUAL_EIGENVALUES = 1e-6
 NO_SIGNAL = 1e-5
 
 
-@dataclass(frozen=True)
-class McfsOptions(ClusterOptions):
+@dataclass(frozen=True, eq=False)
+class Mcfs(ClusteringAlgorithm):
     n_nonzero: int
 
     def cardinality(self, n_rows: int, n_columns: int) -> int:
@@ -37,29 +44,43 @@ class McfsOptions(ClusterOptions):
         share = max(1, WORKING_SET // 2 // self.cluster_count(n_rows))
         return min(self.n_nonzero, n_rows - 1, n_columns if n_columns <= WORKING_SET else share)
 
+    def fit(self, data: PreparedData, context: FitContext) -> MethodResult:
+        graph = self.sample_graph(data, context.seed)
+        spectrum = Spectrum.of(graph, self.cluster_count(data.n_rows), context.seed)
+        with stage("regression"):
+            found = resumable(
+                "mcfs",
+                lambda: [data.fingerprint, graph.fingerprint, self.fingerprint, context.seed],
+                lambda: self._regress(data, spectrum),
+            )
+        convergence, weights = Convergence.among(found), found["weights"]
+        warn_unless_converged(convergence, "MCFS", "Select fewer columns, or exclude some.")
+        features = FeatureScores(
+            np.abs(weights).max(axis=1), target=found["target"], tiebreak=found["nearness"]
+        )
+        diagnostics = {"eigenvalues": spectrum.values.tolist()}
+        attributes = {"weights_": weights, "eigenvalues_": spectrum.values}
+        return MethodResult(features, graph, convergence, diagnostics, attributes)
 
-def mcfs(data: PreparedData, graph: Adjacency, options: McfsOptions, seed: int) -> MethodResult:
-    spectrum = Spectrum.of(graph, options.cluster_count(data.n_rows), seed)
-
-    def regress() -> Bundle:
+    def _regress(self, data: PreparedData, spectrum: Spectrum) -> Bundle:
         solutions = spectrum.vectors.map(scale_rows, spectrum.graph.inverse_root_degrees())
         target = data.cross(spectrum.graph.layout.restore(solutions))
         target = _on_principal_axes(target, spectrum.values)
         # Of a y that no column goes with, only rounding is left, which a lasso would chase.
         target *= np.abs(target).max(axis=0) > NO_SIGNAL * np.abs(target).max()
-        count = options.cardinality(data.n_rows, int(data.survey.active.sum()))
+        count = self.cardinality(data.n_rows, int(data.active.sum()))
         return {"target": target, **_lassos(data, target, count)}
 
-    with stage("regression"):
-        found = resumable("mcfs", lambda: [data.identity, graph.identity, options, seed], regress)
-    convergence, weights = Convergence.among(found), found["weights"]
-    warn_unless_converged(convergence, "MCFS", "Select fewer columns, or exclude some.")
-    features = FeatureScores(
-        np.abs(weights).max(axis=1), target=found["target"], tiebreak=found["nearness"]
-    )
-    diagnostics = {"eigenvalues": spectrum.values.tolist()}
-    attributes = {"weights_": weights, "eigenvalues_": spectrum.values}
-    return MethodResult(features, graph, convergence, diagnostics, attributes)
+    def costs_on(self, shape: Shape, graph: GraphSize) -> list[Cost]:
+        count, working = self.cluster_count(shape.n), min(shape.d, WORKING_SET)
+        paths = 32 * working * self.cardinality(shape.n, shape.d)
+        lassos = gram_among_cost(shape, "regression", working, 8).beside(client=paths)
+        cost = lassos.then(cross_cost(shape, "regression", count)).beside(
+            client=40 * shape.d * count
+        )
+        if not holds_gram(shape):  # a round takes G among its columns, and then G·W
+            cost = replace(cost, passes=cost.passes + 1, each_round=True)
+        return [embedding_cost(shape, graph, count), cost]
 
 
 def _on_principal_axes(target: Array, eigenvalues: Array) -> Array:
@@ -74,7 +95,7 @@ def _lassos(data: PreparedData, target: Array, count: int) -> Bundle:
 
     The history is the number of such columns.
     """
-    active, history = np.flatnonzero(data.survey.active), []
+    active, history = np.flatnonzero(data.active), []
     weights, nearness = np.zeros_like(target), _nearness(target, np.abs(target).max(axis=0))
     claims, rounding = np.zeros(len(target)), 10 * data.tolerance * np.abs(target).max(axis=0)
     for _ in range(MOST_ROUNDS):

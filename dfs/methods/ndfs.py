@@ -7,7 +7,7 @@ Over cluster indicators F ≥ 0 and weights W it minimises, by turns,
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -18,14 +18,28 @@ from dfs.blocks.rows import RowBlocks
 from dfs.graph.graph import Adjacency
 from dfs.kernels.block import sample_rows
 from dfs.kernels.kmeans import first_centres, first_labels
-from dfs.methods.base import MethodResult, per_row_array, warn_unless_converged
-from dfs.methods.spectral import ClusterOptions, Spectrum
+from dfs.methods.base import (
+    FitContext,
+    MethodResult,
+    per_row_array,
+    warn_unless_converged,
+)
+from dfs.methods.spectral import ClusteringAlgorithm, Spectrum, embedding_cost
 from dfs.parameters import check_count, check_number
+from dfs.plan.costs import (
+    Cost,
+    GraphSize,
+    Shape,
+    cross_cost,
+    gram_among_cost,
+    holds_gram,
+    iterating_cost,
+)
 from dfs.preprocessing.data import PreparedData
 from dfs.preprocessing.gram import gram_among
 from dfs.selection.rules import FeatureScores
 from dfs.solver.eigen import inner
-from dfs.solver.irls import Design, SparseRegression, row_norms
+from dfs.solver.irls import WORKING_SET, Design, SparseRegression, row_norms
 from dfs.types import Array, Convergence
 
 SAMPLED_ROWS = 10_000
@@ -34,8 +48,8 @@ LIFT = 0.1
 """The length of the constant that is added to each indicator, since a zero could never grow."""
 
 
-@dataclass(frozen=True)
-class NdfsOptions(ClusterOptions):
+@dataclass(frozen=True, eq=False)
+class Ndfs(ClusteringAlgorithm):
     alpha: float
     beta: float
     gamma: float
@@ -49,6 +63,54 @@ class NdfsOptions(ClusterOptions):
         check_number("tol", self.tol, "[0, inf)")
         check_count("max_iter", self.max_iter)
 
+    def fit(self, data: PreparedData, context: FitContext) -> MethodResult:
+        graph, seed = self.sample_graph(data, context.seed), context.seed
+        count = max(self.cluster_count(data.n_rows), 2)  # no column predicts a single cluster
+        spectrum = Spectrum.of(graph, count - 1, seed)
+        with stage("alternation"):
+            found = resumable(
+                "ndfs",
+                lambda: [data.fingerprint, spectrum.graph.fingerprint, self.fingerprint, seed],
+                lambda: self._minimise(data, spectrum, count, seed),
+            )
+            weights, labels = found["weights"], found["indicators"].map(np.argmax, 1)
+            sizes = labels.reduce(np.bincount, None, weights.shape[1])
+            attributes = {
+                "weights_": weights,
+                "embedding_": per_row_array(found["indicators"], weights.shape[1:], np.float64),
+                "labels_": per_row_array(labels, (), np.intp),
+            }
+        convergence = Convergence.among(found)
+        warn_unless_converged(convergence, "NDFS", "Raise max_iter.")
+        features = FeatureScores(
+            row_norms(weights), target=found["target"], tiebreak=found["nearness"]
+        )
+        diagnostics = {"eigenvalues": spectrum.values.tolist(), "cluster_sizes": sizes.tolist()}
+        return MethodResult(features, graph, convergence, diagnostics, attributes)
+
+    def _minimise(self, data: PreparedData, spectrum: Spectrum, count: int, seed: int) -> Bundle:
+        start = _first_indicators(spectrum.vectors, count, seed)
+        state = Alternation(data, spectrum.graph, start, self)
+        return {
+            **vars(_alternate(state, self)),
+            "weights": state.regression.weights,
+            "target": state.target,
+            "nearness": row_norms(state.regression.gradient(state.target)),
+            "indicators": spectrum.graph.layout.restore(state.indicators),
+        }
+
+    def costs_on(self, shape: Shape, graph: GraphSize) -> list[Cost]:
+        count, working = self.cluster_count(shape.n), min(shape.d, WORKING_SET)
+        regression = gram_among_cost(shape, "alternation", working, 8).beside(
+            client=16 * working**2
+        )
+        indicators = iterating_cost(shape, graph, "alternation", 12 * count)
+        cost = regression.then(cross_cost(shape, "alternation", count)).then(indicators)
+        # A round takes Z·W and Zᵀ·F; and G·W and G's parts, unless G is held.
+        passes = 2 + (1 + regression.passes) * (not holds_gram(shape))
+        cost = replace(cost.beside(client=40 * shape.d * count), passes=passes, each_round=True)
+        return [embedding_cost(shape, graph, count), cost]
+
 
 class Alternation:
     """The state (F, W), with one method to improve each."""
@@ -58,7 +120,7 @@ class Alternation:
     _overlaps: Array
 
     def __init__(
-        self, data: PreparedData, graph: Adjacency, start: RowBlocks, options: NdfsOptions
+        self, data: PreparedData, graph: Adjacency, start: RowBlocks, options: Ndfs
     ) -> None:
         self._data, self._layout, self._options = data, graph.layout, options
         self._normalised = graph.normalised(8 * options.n_clusters)
@@ -80,9 +142,10 @@ class Alternation:
 
     def improve_indicators(self) -> None:
         predicted = self._layout.arrange(self._data.times(self.regression.weights))
+        weights = self._options.alpha, self._options.gamma
         for _ in range(F_STEPS):
             pulls = self._smoothed, predicted, self._overlaps
-            self._move_to(self.indicators.map(_updated, *pulls, self._options))
+            self._move_to(self.indicators.map(_updated, *pulls, *weights))
         self.indicators = saved_to_scratch(self.indicators)
         self.target = self._data.cross(self._layout.restore(self.indicators))
 
@@ -94,39 +157,6 @@ class Alternation:
         self.indicators = indicators.persist()
         self._smoothed = self._normalised.apply(self.indicators).persist()
         self._overlaps = self.indicators.reduce(inner, self.indicators)
-
-
-def ndfs(data: PreparedData, graph: Adjacency, options: NdfsOptions, seed: int) -> MethodResult:
-    count = max(options.cluster_count(data.n_rows), 2)  # no column predicts a single cluster
-    spectrum = Spectrum.of(graph, count - 1, seed)
-
-    def minimise() -> Bundle:
-        start = _first_indicators(spectrum.vectors, count, seed)
-        state = Alternation(data, spectrum.graph, start, options)
-        return {
-            **vars(_alternate(state, options)),
-            "weights": state.regression.weights,
-            "target": state.target,
-            "nearness": row_norms(state.regression.gradient(state.target)),
-            "indicators": spectrum.graph.layout.restore(state.indicators),
-        }
-
-    with stage("alternation"):
-        found = resumable(
-            "ndfs", lambda: [data.identity, spectrum.graph.identity, options, seed], minimise
-        )
-        weights, labels = found["weights"], found["indicators"].map(np.argmax, 1)
-        sizes = labels.reduce(np.bincount, None, weights.shape[1])
-        attributes = {
-            "weights_": weights,
-            "embedding_": per_row_array(found["indicators"], weights.shape[1:], np.float64),
-            "labels_": per_row_array(labels, (), np.intp),
-        }
-    convergence = Convergence.among(found)
-    warn_unless_converged(convergence, "NDFS", "Raise max_iter.")
-    features = FeatureScores(row_norms(weights), target=found["target"], tiebreak=found["nearness"])
-    diagnostics = {"eigenvalues": spectrum.values.tolist(), "cluster_sizes": sizes.tolist()}
-    return MethodResult(features, graph, convergence, diagnostics, attributes)
 
 
 def _first_indicators(embedding: RowBlocks, count: int, seed: int) -> RowBlocks:
@@ -143,7 +173,7 @@ def _lifted(labels: Array, sizes: Array) -> Array:
     return (labels[:, None] == present) / np.sqrt(sizes[present]) + LIFT / np.sqrt(sizes.sum())
 
 
-def _alternate(state: Alternation, options: NdfsOptions) -> Convergence:
+def _alternate(state: Alternation, options: Ndfs) -> Convergence:
     objective, history = state.objective(), []
     for _ in range(options.max_iter):
         state.improve_indicators()
@@ -157,13 +187,17 @@ def _alternate(state: Alternation, options: NdfsOptions) -> Convergence:
 
 
 def _updated(
-    indicators: Array, smoothed: Array, predicted: Array, overlaps: Array, options: NdfsOptions
+    indicators: Array,
+    smoothed: Array,
+    predicted: Array,
+    overlaps: Array,
+    alpha: float,
+    gamma: float,
 ) -> Array:
     """Multiply F by the root of the gradient's negative part over its positive part.
 
     The paper's rule has the same fixed points, but its divisor can turn negative unless γ is huge.
     """
-    alpha, gamma = options.alpha, options.gamma
     up = smoothed + alpha * np.maximum(predicted, 0) + gamma * indicators
     down = (1 + alpha) * indicators - alpha * np.minimum(predicted, 0)
     down += gamma * indicators @ overlaps

@@ -13,6 +13,11 @@ from dfs.graph.similarities import binned_blocks
 from dfs.kernels.block import reciprocal, take_rows, weighted_sums
 from dfs.kernels.moments import UNLABELLED, Moments, block_moments
 from dfs.kernels.similarity import BINS, class_bin_counts, class_information
+from dfs.plan.costs import (
+    Cost,
+    Shape,
+    summing_pass,
+)
 from dfs.preprocessing.classes import check_table_fits, class_moments
 from dfs.preprocessing.data import PreparedData
 from dfs.types import Array, Block
@@ -21,11 +26,13 @@ if TYPE_CHECKING:
     from dfs.io.target import Target
 
 ROUNDING = 1e-12
+ASSUMED_CLASSES = 10
+"""A plan sees no labels. The true number is checked before the pass."""
 
 
 def f_statistic(data: PreparedData, target: Target) -> Array:
     """Up to a factor that all columns share."""
-    return class_moments(data.survey.blocks, target.classes, data.n_features).separation
+    return class_moments(data.unscaled, target.classes, data.n_features).separation
 
 
 def mutual_information(data: PreparedData, target: Target) -> Array:
@@ -58,9 +65,14 @@ PRIORS = {
 def prior_from_labels(name: str, data: PreparedData, target: Target) -> Array:
     def inputs() -> list[object]:
         labels = target.values if target.is_numeric else target.classes.codes
-        return [data.identity, name, digest_of_blocks(labels)]
+        return [data.fingerprint, name, digest_of_blocks(labels)]
 
     return resumable("prior", inputs, lambda: {"prior": PRIORS[name](data, target)})["prior"]
+
+
+def prior_cost(shape: Shape, name: str) -> Cost:
+    numbers = {"correlation": 3, "f_stat": ASSUMED_CLASSES, "mutual_info": ASSUMED_CLASSES * BINS}
+    return summing_pass(shape, "prior", 8 * shape.d * numbers[name]).beside(held=8 * shape.n)
 
 
 def _quantity(target: Target) -> RowBlocks:

@@ -17,47 +17,62 @@ from dfs.blocks.job import stage
 from dfs.blocks.rows import RowBlocks
 from dfs.graph.graph import Adjacency
 from dfs.kernels.block import Scaling, reciprocal, scale_rows, scaled_cross, weighted_sums
-from dfs.methods.base import MethodResult
-from dfs.methods.laplacian import LEAST_WEIGHT, WORST, laplacian
-from dfs.methods.spectral import ClusterOptions, Spectrum
+from dfs.methods.base import FitContext, MethodResult
+from dfs.methods.laplacian import LEAST_WEIGHT, WORST, laplacian, laplacian_cost
+from dfs.methods.spectral import ClusteringAlgorithm, Spectrum, embedding_cost
 from dfs.parameters import check_choice
+from dfs.plan.costs import (
+    Cost,
+    GraphSize,
+    Shape,
+    cross_cost,
+)
 from dfs.preprocessing.data import PreparedData
 from dfs.selection.rules import FeatureScores
 from dfs.types import Array, Block
 
 
-@dataclass(frozen=True)
-class SpecOptions(ClusterOptions):
+@dataclass(frozen=True, eq=False)
+class Spec(ClusteringAlgorithm):
     criterion: str
 
     def __post_init__(self) -> None:
         check_choice("criterion", self.criterion, ("phi1", "phi2", "phi3"))
 
+    def fit(self, data: PreparedData, context: FitContext) -> MethodResult:
+        graph = self.sample_graph(data, context.seed)
+        diagnostics = {}
+        if self.criterion == "phi3":
+            spectrum = Spectrum.of(graph, self.cluster_count(data.n_rows) - 1, context.seed)
+            with stage("scores"):
+                cosines = _squared_cosines(data, spectrum.graph, spectrum.vectors)
+            scores = phi = cosines @ (2 - spectrum.values)
+            diagnostics["eigenvalues"] = spectrum.values.tolist()
+        else:
+            phi = laplacian(data, graph).attributes["laplacian_scores_"]
+            if self.criterion == "phi1":
+                with stage("trivial vector"):
+                    trivial = graph.degrees.map(_trivial, graph.degrees.reduce(np.sum))
+                    rest = 1 - _squared_cosines(data, graph, trivial)[:, 0]
+                phi = np.where(rest > data.tolerance, phi * rest, WORST)
+            scores = 1 - phi
+        features = FeatureScores(scores, weights=np.maximum(scores, LEAST_WEIGHT))
+        return MethodResult(
+            features, graph, diagnostics=diagnostics, attributes={"spec_scores_": phi}
+        )
 
-def spec(data: PreparedData, graph: Adjacency, options: SpecOptions, seed: int) -> MethodResult:
-    diagnostics = {}
-    if options.criterion == "phi3":
-        spectrum = Spectrum.of(graph, options.cluster_count(data.n_rows) - 1, seed)
-        with stage("scores"):
-            cosines = _squared_cosines(data, spectrum.graph, spectrum.vectors)
-        scores = phi = cosines @ (2 - spectrum.values)
-        diagnostics["eigenvalues"] = spectrum.values.tolist()
-    else:
-        phi = laplacian(data, graph).attributes["laplacian_scores_"]
-        if options.criterion == "phi1":
-            with stage("trivial vector"):
-                trivial = graph.degrees.map(_trivial, graph.degrees.reduce(np.sum))
-                rest = 1 - _squared_cosines(data, graph, trivial)[:, 0]
-            phi = np.where(rest > data.tolerance, phi * rest, WORST)
-        scores = 1 - phi
-    features = FeatureScores(scores, weights=np.maximum(scores, LEAST_WEIGHT))
-    return MethodResult(features, graph, diagnostics=diagnostics, attributes={"spec_scores_": phi})
+    def costs_on(self, shape: Shape, graph: GraphSize) -> list[Cost]:
+        if self.criterion == "phi3":
+            count = self.cluster_count(shape.n)
+            return [embedding_cost(shape, graph, count), cross_cost(shape, "scores", count)]
+        trivial = [cross_cost(shape, "trivial vector", 2)] if self.criterion == "phi1" else []
+        return [laplacian_cost(shape, graph), *trivial]
 
 
 def _squared_cosines(data: PreparedData, graph: Adjacency, vectors: RowBlocks) -> Array:
     """α² between each column and each of some unit vectors, in one pass."""
     pulled = vectors.map(scale_rows, graph.degrees.map(np.sqrt))
-    products, squares = data.survey.blocks.reduce(
+    products, squares = data.unscaled.reduce(
         _sums, data.scaling, graph.layout.restore(pulled), graph.layout.restore(graph.degrees)
     )
     return products**2 * reciprocal(squares)[:, None]

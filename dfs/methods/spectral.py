@@ -1,8 +1,12 @@
-"""The spectral embedding: the lowest eigenvectors of L = I − S, after the trivial D^½·1."""
+"""What the methods on the graph between rows share: that graph, and its spectral embedding.
+
+The embedding is the lowest eigenvectors of L = I − S, after the trivial D^½·1.
+"""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from abc import abstractmethod
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,15 +16,80 @@ from dfs.blocks.job import report_round, stage
 from dfs.blocks.rows import RowBlocks
 from dfs.errors import InputError
 from dfs.graph.graph import Adjacency
+from dfs.graph.samples import SampleGraphOptions, build_sample_graph
 from dfs.kernels.block import row_noise, take_columns
-from dfs.methods.base import warn_unless_converged
+from dfs.methods.base import Algorithm, FitContext, warn_unless_converged
 from dfs.parameters import check_count
+from dfs.plan.costs import (
+    LIVE_ITERATES,
+    Cost,
+    GraphSize,
+    Shape,
+    components_cost,
+    iterating_cost,
+    sample_graph_size,
+)
+from dfs.preprocessing.data import PreparedData
 from dfs.solver.eigen import Eigenpairs, leading_eigenpairs
 from dfs.types import Array, Convergence
 
-LIVE_ITERATES = 4
-
 USUAL_CLUSTERS = 10
+
+
+@dataclass(frozen=True, eq=False)
+class SampleGraphAlgorithm(Algorithm):
+    graph: Adjacency | SampleGraphOptions
+    """The user's graph, or how to build one."""
+
+    @property
+    def fingerprint(self) -> dict[str, Any]:
+        """The options, for a checkpoint's key. A graph has a fingerprint of its own."""
+        return {
+            name: value
+            for name, value in vars(self).items()
+            if not isinstance(value, Adjacency | SampleGraphOptions)
+        }
+
+    def check(self, context: FitContext) -> None:
+        if isinstance(self.graph, SampleGraphOptions):
+            self.graph.neighbor_count(context.matrix.n_rows, context.matrix.is_sparse)
+
+    def sample_graph(self, data: PreparedData, seed: int) -> Adjacency:
+        if isinstance(self.graph, Adjacency):
+            return self.graph
+        with stage("graph"):
+            return build_sample_graph(data, self.graph, seed).placed()
+
+    def costs(self, shape: Shape, context: FitContext, selection: Cost) -> list[Cost]:
+        if isinstance(self.graph, Adjacency):
+            graph = GraphSize.of(self.graph)
+        else:
+            graph = sample_graph_size(shape, self.graph)
+            if context.scale == "whiten" and graph.cost and not self.graph.needs_gram(shape.n):
+                graph = replace(graph, cost=components_cost(shape, "graph").then(graph.cost))
+        return graph.with_later(*self.costs_on(shape, graph), selection)
+
+    @abstractmethod
+    def costs_on(self, shape: Shape, graph: GraphSize) -> list[Cost]:
+        """Of the method's own stages, once it has its graph."""
+
+
+@dataclass(frozen=True, eq=False)
+class ClusteringAlgorithm(SampleGraphAlgorithm):
+    """For a method that expects so many groups of rows."""
+
+    n_clusters: int
+
+    def check(self, context: FitContext) -> None:
+        self.cluster_count(context.matrix.n_rows)
+        super().check(context)
+
+    def cluster_count(self, n_rows: int) -> int:
+        """The default gives way to small data."""
+        check_count("n_clusters", self.n_clusters)
+        if self.n_clusters > n_rows and self.n_clusters != USUAL_CLUSTERS:
+            raise InputError(f"n_clusters={self.n_clusters} is more than n_samples={n_rows}.")
+        return min(self.n_clusters, n_rows)
 
 
 def most_components(graph: Adjacency) -> int:
@@ -58,7 +127,7 @@ def embed(
         return found | vars(pairs.convergence)
 
     settings = [graph.weights.blocks.is_lazy, wanted, width, tol, eps, seed]
-    found = resumable("embedding", lambda: [graph.identity, settings], solve)
+    found = resumable("embedding", lambda: [graph.fingerprint, settings], solve)
     convergence = Convergence.among(found)
     warn_unless_converged(convergence, "The eigensolver", "Try more neighbours.")
     return Eigenpairs(found["values"], found["vectors"], convergence, found["products"])
@@ -66,18 +135,6 @@ def embed(
 
 def _start(rows: Array, degrees: Array, width: int, seed: int, dtype: Any) -> Array:
     return row_noise(rows, width, seed, dtype) * (degrees > 0)[:, None]
-
-
-@dataclass(frozen=True)
-class ClusterOptions:
-    n_clusters: int
-
-    def cluster_count(self, n_rows: int) -> int:
-        """The default gives way to small data."""
-        check_count("n_clusters", self.n_clusters)
-        if self.n_clusters > n_rows and self.n_clusters != USUAL_CLUSTERS:
-            raise InputError(f"n_clusters={self.n_clusters} is more than n_samples={n_rows}.")
-        return min(self.n_clusters, n_rows)
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,3 +156,7 @@ class Spectrum:
             pairs = embed(placed, count, width, 1e-3 if dtype == np.float32 else 1e-6, dtype, seed)
             vectors = pairs.vectors.map(take_columns, np.arange(count)).persist()
         return cls(placed, np.maximum(1 - pairs.values[:count], 0), vectors)
+
+
+def embedding_cost(shape: Shape, graph: GraphSize, count: int) -> Cost:
+    return iterating_cost(shape, graph, "embedding", with_spares(count) * graph.itemsize)

@@ -19,12 +19,19 @@ from dfs.blocks.rows import RowBlocks, add_up
 from dfs.blocks.tasks import Part, compute, task
 from dfs.errors import TooLargeError
 from dfs.graph.graph import Adjacency
+from dfs.graph.samples import SampleGraphOptions
 from dfs.kernels.block import cross, entry_rows, sample_rows, stack_rows
 from dfs.kernels.neighbors import pair_distances
-from dfs.methods.base import MethodResult, warn_unless_converged
+from dfs.methods.base import FitContext, MethodResult, warn_unless_converged
 from dfs.methods.laplacian import LEAST_WEIGHT
-from dfs.methods.spectral import ClusterOptions
+from dfs.methods.spectral import ClusteringAlgorithm
 from dfs.parameters import check_count, check_number
+from dfs.plan.costs import (
+    COPIES_OF_A_BLOCK,
+    Cost,
+    GraphSize,
+    Shape,
+)
 from dfs.preprocessing.data import PreparedData
 from dfs.selection.rules import FeatureScores
 from dfs.solver.irls import row_norms
@@ -38,13 +45,15 @@ FADING = 0.03
 GROUPS_AT_ONCE = 2048
 
 
-@dataclass(frozen=True)
-class UdfsOptions(ClusterOptions):
+@dataclass(frozen=True, eq=False)
+class Udfs(ClusteringAlgorithm):
     gamma: float
     ridge: float
     max_neighborhoods: int | None
     tol: float
     max_iter: int
+    neighborhood: SampleGraphOptions
+    """Gives the size of a neighbourhood, also on a graph that the user gave."""
 
     def __post_init__(self) -> None:
         check_number("gamma", self.gamma, "(0, inf)")
@@ -56,6 +65,72 @@ class UdfsOptions(ClusterOptions):
 
     def neighborhood_count(self, n_rows: int) -> int:
         return min(self.max_neighborhoods or n_rows, n_rows)
+
+    def check(self, context: FitContext) -> None:
+        n_features = context.matrix.n_features
+        if n_features > MOST_COLUMNS:
+            raise TooLargeError(
+                f"UDFS solves a dense eigenproblem among all columns, so it takes at most "
+                f"{MOST_COLUMNS:,}, and X has {n_features:,}. Narrow X with another selector "
+                "first, or use NDFSSelector (--method ndfs)."
+            )
+        super().check(context)
+        self.neighborhood.neighbor_count(context.matrix.n_rows, context.matrix.is_sparse)
+
+    def fit(self, data: PreparedData, context: FitContext) -> MethodResult:
+        graph, seed = self.sample_graph(data, context.seed), context.seed
+        graph.check_has_edges()
+        k = self.neighborhood.neighbor_count(data.n_rows, data.matrix.is_sparse)
+        centres = sample_rows(data.n_rows, self.neighborhood_count(data.n_rows), seed)
+        found = resumable(
+            "udfs",
+            lambda: [data.fingerprint, graph.fingerprint, self.fingerprint, k, seed],
+            lambda: self._minimise(data, graph, centres, k),
+        )
+        convergence, scores = Convergence.among(found), found["scores"]
+        warn_unless_converged(convergence, "UDFS", "Raise max_iter.")
+        diagnostics, attributes = {"neighborhoods": len(centres)}, {"weights_": found["weights"]}
+        features = FeatureScores(
+            scores, weights=np.maximum(scores, LEAST_WEIGHT), tiebreak=found["calm"]
+        )
+        return MethodResult(features, graph, convergence, diagnostics, attributes)
+
+    def _minimise(self, data: PreparedData, graph: Adjacency, centres: Array, k: int) -> Bundle:
+        active = np.flatnonzero(data.active)
+        count = min(self.cluster_count(data.n_rows), max(len(active) - 1, 1))
+        with stage("neighbourhoods"):
+            # Z has columns of length 1, which is a variance of 1/n.
+            scatter = _scatter(data, graph, centres, k, self.ridge / data.n_rows)
+            scatter = scatter[np.ix_(active, active)]
+            scatter /= scatter.diagonal().mean() or 1
+        with stage("reweighting"):
+            weights = np.zeros((data.n_features, count))
+            weights[active], convergence = _reweight(scatter, count, self)
+        scores, calm = np.zeros((2, data.n_features))
+        scores[active] = _lasting_norms(scatter, weights[active], self.gamma)
+        calm[active] = 1 / (1 + scatter.diagonal())
+        return {"weights": weights, "scores": scores, "calm": calm, **vars(convergence)}
+
+    def costs_on(self, shape: Shape, graph: GraphSize) -> list[Cost]:
+        degree, matrix = graph.nbytes / graph.n_nodes / (graph.itemsize + 4), 8 * shape.d**2
+        fetched = self.neighborhood_count(shape.n) * (1 + degree)
+        batching = Batching.of(
+            shape.resources, shape.n, shape.row_bytes, fetched, not shape.in_process
+        )
+        batch = batching.rows * shape.row_bytes
+        # Ω joins all members of a neighbourhood, so a sparse row of Ω·Z has the entries of many.
+        joined = min(degree**2 / 4, batching.rows)
+        in_float64 = batch * 8 / shape.itemsize
+        product = min(8 * batching.rows * shape.d, joined * in_float64)
+        summing = 2 * batch + in_float64 + 36 * batching.rows * joined + product + 3 * matrix
+        neighborhoods = Cost(
+            "neighbourhoods",
+            math.ceil(batching.count / batching.a_pass),
+            task=max(summing, COPIES_OF_A_BLOCK * shape.block_bytes),
+            held=batching.a_pass * (batch + matrix),
+            client=2 * matrix + 48 * fetched * batching.a_pass / batching.count,
+        )
+        return [neighborhoods, Cost("reweighting", client=3 * matrix)]
 
 
 @dataclass(frozen=True)
@@ -77,51 +152,10 @@ class Batching:
         return cls(count, min(a_pass, count), min(n_rows, fetched / count))
 
 
-def check_narrow(n_features: int) -> None:
-    if n_features > MOST_COLUMNS:
-        raise TooLargeError(
-            f"UDFS solves a dense eigenproblem among all columns, so it takes at most "
-            f"{MOST_COLUMNS:,}, and X has {n_features:,}. Narrow X with another selector first, "
-            "or use NDFSSelector (--method ndfs)."
-        )
-
-
-def udfs(
-    data: PreparedData, graph: Adjacency, options: UdfsOptions, k: int, seed: int
-) -> MethodResult:
-    graph.check_has_edges()
-    active = np.flatnonzero(data.survey.active)
-    count = min(options.cluster_count(data.n_rows), max(len(active) - 1, 1))
-    centres = sample_rows(data.n_rows, options.neighborhood_count(data.n_rows), seed)
-
-    def minimise() -> Bundle:
-        with stage("neighbourhoods"):
-            # Z has columns of length 1, which is a variance of 1/n.
-            scatter = _scatter(data, graph, centres, k, options.ridge / data.n_rows)
-            scatter = scatter[np.ix_(active, active)]
-            scatter /= scatter.diagonal().mean() or 1
-        with stage("reweighting"):
-            weights = np.zeros((data.n_features, count))
-            weights[active], convergence = _reweight(scatter, count, options)
-        scores, calm = np.zeros((2, data.n_features))
-        scores[active] = _lasting_norms(scatter, weights[active], options.gamma)
-        calm[active] = 1 / (1 + scatter.diagonal())
-        return {"weights": weights, "scores": scores, "calm": calm, **vars(convergence)}
-
-    found = resumable("udfs", lambda: [data.identity, graph.identity, options, k, seed], minimise)
-    convergence, scores = Convergence.among(found), found["scores"]
-    warn_unless_converged(convergence, "UDFS", "Raise max_iter.")
-    diagnostics, attributes = {"neighborhoods": len(centres)}, {"weights_": found["weights"]}
-    features = FeatureScores(
-        scores, weights=np.maximum(scores, LEAST_WEIGHT), tiebreak=found["calm"]
-    )
-    return MethodResult(features, graph, convergence, diagnostics, attributes)
-
-
 def _scatter(data: PreparedData, graph: Adjacency, centres: Array, k: int, ridge: float) -> Array:
     """M, over the neighbourhoods of the rows `centres`."""
     fetched = len(centres) * (1 + graph.weights.nnz / graph.n_nodes)
-    row_bytes, lazy = data.cell_bytes * data.n_features, data.survey.blocks.is_lazy
+    row_bytes, lazy = data.cell_bytes * data.n_features, data.unscaled.is_lazy
     batching = Batching.of(current_resources(), data.n_rows, row_bytes, fetched, lazy)
     positions = graph.layout.positions_of(centres) if graph.layout.shuffled else centres
     batches = np.array_split(np.sort(positions), min(batching.count, len(centres)))
@@ -153,7 +187,7 @@ def _batch_scatter(
     return task(local_scatter, pieces, centres, links, k, ridge)
 
 
-def _reweight(scatter: Array, count: int, options: UdfsOptions) -> tuple[Array, Convergence]:
+def _reweight(scatter: Array, count: int, options: Udfs) -> tuple[Array, Convergence]:
     """W ← the lowest eigenvectors of M + γ·diag(1 / 2‖W_j‖), which never raises the objective."""
     # Where M is singular, a start from the identity would leave the first W to rounding.
     # This one leans toward columns of little scatter, and among equals toward the first.

@@ -26,6 +26,11 @@ COPIES_OF_A_BLOCK = 4
 """The stored chunks, the decoded block, its scaled copy, and a piece cut from that."""
 NUMBERS_A_COLUMN = 24
 
+TOUCHED_BLOCKS = 4
+"""A block's edges are taken to touch as many rows as so many blocks have."""
+
+LIVE_ITERATES = 4
+
 COPIES_WHILE_MIRRORED = 3
 """The directed edges, their transpose and the union of both, against the finished graph."""
 
@@ -65,6 +70,11 @@ class Shape:
     @property
     def n_blocks(self) -> int:
         return -(-self.n // self.block_rows)
+
+    @property
+    def touched_rows(self) -> float:
+        """The rows that the edges of one block of a graph lead to."""
+        return min(self.n, TOUCHED_BLOCKS * self.rows_in_block_of(256))
 
     def rows_in_block_of(self, row_bytes: float) -> float:
         """For an array that the job makes, with so many bytes in a row."""
@@ -127,6 +137,11 @@ def summing_pass(shape: Shape, stage: str, result: float, passes: int = 1) -> Co
 
 def moments_cost(shape: Shape) -> Cost:
     return summing_pass(shape, "moments", stats_bytes(shape))
+
+
+def cross_cost(shape: Shape, stage: str, count: int) -> Cost:
+    """The product of Zᵀ with so many vectors, which stay in memory meanwhile."""
+    return summing_pass(shape, stage, 8 * shape.d * count).beside(held=16 * shape.n * count)
 
 
 def components_cost(shape: Shape, stage: str) -> Cost:
@@ -196,6 +211,15 @@ def sample_graph_size(shape: Shape, options: SampleGraphOptions) -> GraphSize:
     return GraphSize.of_neighbors(shape.n, k, 4, projection.then(search))
 
 
+def iterating_cost(shape: Shape, graph: GraphSize, stage: str, row_bytes: float) -> Cost:
+    """Repeated products of the graph with a matrix that has so many bytes in a row."""
+    iterate = graph.n_nodes * row_bytes
+    if graph.nbytes + LIVE_ITERATES * iterate < gather_limit():
+        return Cost(stage, client=2 * LIVE_ITERATES * iterate)
+    touched = min(graph.n_nodes, shape.touched_rows) * row_bytes
+    return Cost(stage, task=2 * touched, held=LIVE_ITERATES * iterate)
+
+
 def neighbors_cost(shape: Shape, k: int, search: str) -> Cost:
     """An approximate search in the space of X itself keeps whole rows in its cells."""
     if is_exact(search, shape.n):
@@ -216,18 +240,18 @@ def _exact_search(shape: Shape, k: int) -> Cost:
     workers = shape.resources.workers
     fits = shape.nbytes <= shape.resources.room / workers
     alive = shape.nbytes if fits else min(shape.nbytes, 2 * SQUARE * shape.block_bytes)
-    task = COPIES_OF_A_BLOCK * shape.block_bytes + 2 * _sieve_bytes(shape.block_rows, k)
+    task = COPIES_OF_A_BLOCK * shape.block_bytes + 2 * _top_k_bytes(shape.block_rows, k)
     passes = 1 if fits else math.ceil(shape.n_blocks / SQUARE)
     return Cost("graph", passes, task, held=min(workers, SQUARE) * alive)
 
 
 def cell_search_cost(shape: Shape, n: int, width: float, k: int, shard_rows: float) -> Cost:
-    """The points are there twice while they are sorted into cells, and again while they visit."""
+    """The points are there twice while they are sorted into cells, and again as queries."""
     point = 4 * width + 17
     held = n * (2 * point + 4 * FOR_A_GRAPH.most_probes + 8 * k)
-    task = 4 * shard_rows * point + _sieve_bytes(shard_rows, k)
+    task = 4 * shard_rows * point + _top_k_bytes(shard_rows, k)
     return Cost("graph", task=task, held=held, client=3 * point * n / CELL_SIZE)
 
 
-def _sieve_bytes(rows: float, k: int) -> float:
+def _top_k_bytes(rows: float, k: int) -> float:
     return 24 * min(rows**2, TILE**2) + 40 * k * rows

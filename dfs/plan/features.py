@@ -1,19 +1,15 @@
-"""The cost of the graph between columns, and of the walk on it."""
+"""The cost of the graph between columns."""
 
 from __future__ import annotations
 
 from dataclasses import replace
 
 from dfs.blocks.exchange import SQUARE
-from dfs.blocks.resources import gather_limit
 from dfs.graph.features import SAMPLED_COLUMNS, SPARE_CANDIDATES, FeatureGraphOptions
 from dfs.graph.search import COMPONENTS
 from dfs.graph.similarities import FROM_GRAM, STRIPE_VALUES, fits_each_worker, tile_side
-from dfs.graph.steering import Steering
 from dfs.kernels.similarity import BINS
-from dfs.methods.feedback import model_rows
 from dfs.plan.costs import (
-    COPIES_WHILE_MIRRORED,
     Cost,
     GraphSize,
     Shape,
@@ -23,11 +19,7 @@ from dfs.plan.costs import (
     panels_cost,
     summing_pass,
 )
-from dfs.plan.methods import iterating_cost
-from dfs.types import size_of
 
-ASSUMED_CLASSES = 10
-"""A plan sees no labels. The true number is checked before the pass."""
 NOT_PRODUCTS = ("manhattan", "mutual_info")
 WORKING_TILES = {"pearson": 2, "cosine": 2}
 """The other similarities are not finished in place, and take 4."""
@@ -38,29 +30,6 @@ def feature_graph_size(shape: Shape, options: FeatureGraphOptions, n_layers: int
     exact = options.is_exact(shape.d, shape.is_sparse)
     search = _tiles_cost(shape, options) if exact else _approximate_cost(shape, k)
     return GraphSize.of_neighbors(shape.d, min(n_layers * k, shape.d), 8, search)
-
-
-def walk_cost(shape: Shape, graph: GraphSize, steering: Steering) -> Cost:
-    """A steered walk has a directed graph of its own, and its transpose."""
-    cost = iterating_cost(shape, graph, "walk", 16)
-    if steering.is_plain:
-        return cost
-    domain = size_of(steering.domain)
-    copies = COPIES_WHILE_MIRRORED * (graph.nbytes + domain)
-    place = {"client": copies} if graph.nbytes < gather_limit() else {"held": copies}
-    return cost.beside(client=domain).beside(**place)
-
-
-def prior_cost(shape: Shape, name: str) -> Cost:
-    numbers = {"correlation": 3, "f_stat": ASSUMED_CLASSES, "mutual_info": ASSUMED_CLASSES * BINS}
-    return summing_pass(shape, "prior", 8 * shape.d * numbers[name]).beside(held=8 * shape.n)
-
-
-def feedback_cost(shape: Shape, walk: Cost, selection: Cost, count: int) -> Cost:
-    """A round selects, fetches the picks for the model, and walks."""
-    sample = 8 * count * min(shape.n, model_rows(count))
-    fetch = summing_pass(shape, "feedback", 0).beside(held=8 * shape.n, client=3 * sample)
-    return replace(fetch.then(selection).then(walk), each_round=True)
 
 
 def _approximate_cost(shape: Shape, k: int) -> Cost:

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-import numpy as np
 from dask.utils import format_bytes
 
 from dfs.blocks.resources import current_resources
 from dfs.blocks.rows import RowBlocks
 from dfs.errors import TooLargeError
-from dfs.kernels.moments import ClassMoments, blank_columns, block_class_moments, fill_bad_values
-from dfs.preprocessing.data import Survey
+from dfs.kernels.moments import ClassMoments, block_class_moments
 
 if TYPE_CHECKING:
     from dfs.io.target import Classes
@@ -32,11 +30,3 @@ def check_table_fits(n_classes: int, class_bytes: int) -> None:
             f"The statistics of {n_classes:,} classes take {format_bytes(size)}, and a task has "
             f"room for {format_bytes(most)}. Merge rare classes, or give the workers more memory."
         )
-
-
-def unscaled_blocks(found: Survey) -> RowBlocks:
-    """X as it was given, but with missing values filled, and zeros in columns that take no part."""
-    blocks = found.matrix.blocks
-    if found.filled:
-        blocks = blocks.map(fill_bad_values, found.stats.total / blocks.n_rows)
-    return blocks if np.all(found.active) else blocks.map(blank_columns, ~found.active)

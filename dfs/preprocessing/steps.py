@@ -1,9 +1,11 @@
-"""Telling whether a matrix is the one that a checkpoint was made from."""
+"""The steps that prepare each block as it is read, and the fingerprint of their result."""
 
 from __future__ import annotations
 
 import hashlib
+from abc import ABC, abstractmethod
 from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
@@ -14,16 +16,97 @@ from scipy import sparse
 
 from dfs.blocks.checkpoint import digest
 from dfs.blocks.resources import work_dir
+from dfs.blocks.rows import RowBlocks
 from dfs.blocks.tasks import ancestry
+from dfs.kernels.block import Scaling, scaled, unit_rows
+from dfs.kernels.moments import blank_columns, fill_bad_values
 from dfs.types import Array, Block
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # a worker can do without them
     from dfs.io.files import Origin
     from dfs.io.matrix import Matrix
 
 # What file systems call the marks that a rewrite changes. A copy can keep a local file's "mtime",
 # but not its "created".
 STAMPS = ("ETag", "etag", "generation", "LastModified", "last_modified", "mtime", "created")
+
+
+class Step(ABC):
+    """A frozen dataclass that changes blocks. Its name and fields enter every checkpoint key."""
+
+    @abstractmethod
+    def apply(self, blocks: RowBlocks) -> RowBlocks: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Exclude(Step):
+    """Set the excluded columns to zero, whatever they hold."""
+
+    mask: Array
+
+    def apply(self, blocks: RowBlocks) -> RowBlocks:
+        return blocks.map(blank_columns, self.mask) if self.mask.any() else blocks
+
+
+class BlankConstant(Exclude):
+    """Set the constant columns to zero, so that they do not count in a row's length."""
+
+
+@dataclass(frozen=True, eq=False)
+class FillMissing(Step):
+    means: Array
+
+    def apply(self, blocks: RowBlocks) -> RowBlocks:
+        return blocks.map(fill_bad_values, self.means)
+
+
+@dataclass(frozen=True, eq=False)
+class UnitRows(Step):
+    def apply(self, blocks: RowBlocks) -> RowBlocks:
+        return blocks.map(unit_rows)
+
+
+@dataclass(frozen=True, eq=False)
+class Standardise(Step):
+    """Centre and scale the columns. CSR blocks are only scaled, so that they stay sparse."""
+
+    scaling: Scaling
+
+    def apply(self, blocks: RowBlocks) -> RowBlocks:
+        return blocks.map(scaled, self.scaling)
+
+
+# A key has the settings from which these steps follow, as stored checkpoints need it to.
+KEYED_BY_SETTINGS = (Exclude, BlankConstant, FillMissing, UnitRows, Standardise)
+
+
+@dataclass(frozen=True, eq=False)
+class Preparation:
+    """The steps in their order, from the matrix whose fingerprint is `source`."""
+
+    source: str | None
+    settings: tuple[Any, ...]
+    steps: tuple[Step, ...] = ()
+
+    @property
+    def fingerprint(self) -> list[Any]:
+        """What a checkpoint that depends on the prepared blocks is keyed on."""
+        others = (step for step in self.steps if type(step) not in KEYED_BY_SETTINGS)
+        return [self.source, *self.settings, *([type(step).__name__, step] for step in others)]
+
+    def has(self, kind: type[Step]) -> bool:
+        return any(type(step) is kind for step in self.steps)
+
+    def then(self, step: Step) -> Preparation:
+        return replace(self, steps=(*self.steps, step))
+
+    def without(self, *kinds: type[Step]) -> Preparation:
+        return replace(self, steps=tuple(step for step in self.steps if type(step) not in kinds))
+
+    def apply(self, blocks: RowBlocks) -> RowBlocks:
+        for step in self.steps:
+            blocks = step.apply(blocks)
+        return blocks
 
 
 def matrix_fingerprint(matrix: Matrix) -> str | None:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from inspect import signature
 from typing import Any
 
-import dfs
+from dfs.registry import SELECTORS, selector_class
 from dfs.result.result import Result
 from dfs.selection.eligibility import resolve_columns
 
@@ -20,7 +20,9 @@ def command(result: Result) -> str | None:
     paths, parameters = _paths(result), _chosen_parameters(result)
     target = list(_target(result).values())
     flat = target + [value for name, value in parameters.items() if name not in COLUMN_LISTS]
-    if paths is None or any(isinstance(value, list) or not _is_literal(value) for value in flat):
+    if paths is None or result.method not in SELECTORS:
+        return None
+    if any(isinstance(value, list) or not _is_literal(value) for value in flat):
         return None
     reading = _reading(result)
     # The command takes the first of its --labels for y.
@@ -61,8 +63,8 @@ def _target(result: Result) -> dict[str, Any]:
 
 
 def _selector_class(result: Result) -> Any:
-    selectors = (getattr(dfs, name) for name in dfs.__all__ if name.endswith("Selector"))
-    return next((kind for kind in selectors if getattr(kind, "_method", "") == result.method), None)
+    """None for a user's own selector."""
+    return selector_class(result.method) if result.method in SELECTORS else None
 
 
 def _chosen_parameters(result: Result) -> dict[str, Any]:

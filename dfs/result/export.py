@@ -3,27 +3,25 @@
 from __future__ import annotations
 
 import json
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from dfs.blocks.folder import Location
 from dfs.io.files import File, explained
-
-if TYPE_CHECKING:
-    from dfs.result.result import Result
+from dfs.result.record import Record
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 RECOGNISED_BY = 24
 """An earlier export is known by so many first bytes: its header, or its name of the format."""
 
 
-def as_csv(result: Result) -> str:
+def as_csv(result: Record) -> str:
     frame = result.to_frame()
     frame["name"] = [_inert(name) for name in frame["name"]]
     # With a bare \n for the line end, a lone \r in a name would go unquoted.
     return frame.to_csv(lineterminator="\r\n")
 
 
-def as_json(result: Result) -> str:
+def as_json(result: Record) -> str:
     content: dict[str, Any] = {
         "format": "dfs-selection",
         "version": 1,

@@ -12,14 +12,13 @@ from dfs.blocks.folder import Folder, Location
 from dfs.errors import FormatError, InputError
 from dfs.io.dataset import check_same_features, distinct_names
 from dfs.result.export import as_csv, as_json, write_export
+from dfs.result.record import ARRAYS, Record
 from dfs.result.views import headline, notebook_view, picks_of
-from dfs.types import Array
 
 if TYPE_CHECKING:
     import pandas as pd
 
 FORMAT_VERSION = 1
-ARRAYS = ("scores", "selected", "ranking", "history")
 PLAIN = (
     "method",
     "n_samples",
@@ -36,7 +35,7 @@ def result_folder(path: Location) -> Folder:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Result:
+class Result(Record):
     """A selection, and how it came about. It is small, and refers to neither data nor cluster.
 
     Attributes
@@ -57,47 +56,6 @@ class Result:
     parameters, diagnostics, stage_seconds, versions : dict
         Plain values, which `json` can write.
     """
-
-    method: str
-    feature_names: Array
-    scores: Array
-    selected: Array
-    ranking: Array
-    n_samples: int
-    history: Array
-    converged: bool
-    parameters: dict[str, Any]
-    diagnostics: dict[str, Any]
-    stage_seconds: dict[str, float]
-    versions: dict[str, str]
-
-    def __post_init__(self) -> None:
-        for name in ("feature_names", *ARRAYS):
-            frozen = np.array(getattr(self, name))
-            frozen.flags.writeable = False
-            object.__setattr__(self, name, frozen)
-        object.__setattr__(self, "converged", bool(self.converged))  # JSON knows no numpy.bool
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self.__post_init__()  # arrays come out of a pickle writeable
-
-    @property
-    def names(self) -> list[str]:
-        """The names of the selected columns, in the order picked."""
-        return self.feature_names[self.selected].tolist()
-
-    def to_frame(self) -> pd.DataFrame:
-        """One row for each column of X, indexed by its number, and best first."""
-        import pandas as pd
-
-        columns = {
-            "name": self.feature_names,
-            "score": self.scores,
-            "rank": self.ranking,
-            "selected": self.ranking <= len(self.selected),
-        }
-        return pd.DataFrame(columns).rename_axis("column").sort_values("rank")
 
     def stands_for(self) -> pd.DataFrame:
         """The columns that each pick stands for: up to ten of them, closest first.

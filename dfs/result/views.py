@@ -5,14 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from html import escape
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from dfs.parameters import listed
-
-if TYPE_CHECKING:
-    from dfs.result.result import Result
+from dfs.result.record import Record
 
 ROWS_SHOWN = 20
 NAMES_SHOWN = 3
@@ -42,7 +39,7 @@ class Pick:
     """The closest few, closest first."""
 
 
-def picks_of(result: Result, most: int | None = None) -> list[Pick]:
+def picks_of(result: Record, most: int | None = None) -> list[Pick]:
     names, found = result.feature_names, result.diagnostics.get("stands_for")
     picks = []
     for place, column in enumerate(result.selected[:most].tolist()):
@@ -56,14 +53,14 @@ def picks_of(result: Result, most: int | None = None) -> list[Pick]:
     return picks
 
 
-def headline(result: Result) -> str:
+def headline(result: Record) -> str:
     return (
         f"{len(result.selected):,} of {len(result.scores):,} columns by {result.method}, "
         f"from {result.n_samples:,} rows in {sum(result.stage_seconds.values()):.1f} s"
     )
 
 
-def notebook_view(result: Result) -> str:
+def notebook_view(result: Record) -> str:
     picks = picks_of(result, ROWS_SHOWN)
     header = "".join(f"<th>{word}</th>" for word in ("rank", "name", "score", "stands for"))
     rest = len(result.selected) - len(picks)
@@ -86,7 +83,7 @@ def _row(pick: Pick) -> str:
     return f"<tr>{''.join(f'<td>{escape(cell)}</td>' for cell in cells)}</tr>"
 
 
-def findings(result: Result) -> list[str]:
+def findings(result: Record) -> list[str]:
     """The warnings that the fit gave, and then what its diagnostics show."""
     given = result.diagnostics.get("warnings", [])
     return [*given, *_of_columns(result), *_of_graph(result), *_of_solution(result)]
@@ -98,7 +95,7 @@ def mean_redundancy(correlations: list[list[float]]) -> float:
     return float(pairs.mean()) if pairs.size else 0.0
 
 
-def _of_columns(result: Result) -> Iterator[str]:
+def _of_columns(result: Record) -> Iterator[str]:
     found, names = result.diagnostics, result.feature_names
     if constant := found.get("constant_columns"):
         yield f"Columns with one value in every row tell nothing: {listed(names[constant])}."
@@ -118,7 +115,7 @@ def _of_columns(result: Result) -> Iterator[str]:
             )
 
 
-def _of_graph(result: Result) -> Iterator[str]:
+def _of_graph(result: Record) -> Iterator[str]:
     graph = result.diagnostics.get("graph")
     if graph is None:
         return
@@ -143,7 +140,7 @@ def _of_graph(result: Result) -> Iterator[str]:
         )
 
 
-def _of_solution(result: Result) -> Iterator[str]:
+def _of_solution(result: Record) -> Iterator[str]:
     if not result.converged:
         yield "The scores had not settled when the method stopped, so the picks may still change."
     sizes = result.diagnostics.get("cluster_sizes", [])
@@ -154,6 +151,6 @@ def _of_solution(result: Result) -> Iterator[str]:
         )
 
 
-def joins_columns(result: Result) -> bool:
+def joins_columns(result: Record) -> bool:
     """Whether the nodes of the result's graph are columns, and not rows."""
     return result.method == "markov"

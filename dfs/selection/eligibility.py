@@ -1,7 +1,10 @@
-"""How many columns to select, and which ones the user has named."""
+"""Which columns may be picked, which must be, and how many."""
+
+from __future__ import annotations
 
 import math
-from collections.abc import Container
+from collections.abc import Container, Iterable
+from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
 
@@ -10,6 +13,52 @@ import numpy as np
 from dfs.errors import InputError
 from dfs.parameters import listed
 from dfs.types import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Eligibility:
+    keep: Array
+    """The columns that must be picked, in this order."""
+    excluded: Array
+    """The mask of the columns that take no part."""
+
+    @classmethod
+    def of(
+        cls, keep: Any, exclude: Any, names: Array, set_aside: Iterable[str] = ()
+    ) -> Eligibility:
+        """To exclude a column that is `set_aside` already, such as an identifier, is no error."""
+        excluded = np.zeros(len(names), bool)
+        excluded[resolve_columns("exclude", exclude, names, set(set_aside) - set(names))] = True
+        return cls(resolve_columns("keep", keep, names), excluded)
+
+    def __post_init__(self) -> None:
+        if len(both := self.keep[self.excluded[self.keep]]):
+            raise InputError(f"keep and exclude both have columns {listed(both)}.")
+        if self.excluded.all():
+            raise InputError(f"exclude leaves none of the {len(self.excluded)} columns.")
+
+    def count(self, requested: Any) -> int:
+        """m, from a count or a fraction. A fraction gives way to `keep` and `exclude`."""
+        width, available = len(self.excluded), int((~self.excluded).sum())
+        if isinstance(requested, Real) and 0 < float(requested) < 1:
+            # The nudge makes 0.29 of 100 columns 29, in float32 too.
+            share = math.floor(float(requested) * width * (1 + 1e-7))
+            return min(max(1, share, len(self.keep)), available)
+        if (
+            isinstance(requested, bool)
+            or not isinstance(requested, Integral)
+            or not 1 <= int(requested) <= available
+        ):
+            less = f" less {width - available} excluded" if available < width else ""
+            raise InputError(
+                f"n_features_to_select must be a count from 1 to {available} "
+                f"(n_features={width}{less}) or a fraction in (0, 1); got {requested!r}."
+            )
+        if len(self.keep) > int(requested):
+            raise InputError(
+                f"keep has {len(self.keep)} columns, more than n_features_to_select={requested}."
+            )
+        return int(requested)
 
 
 def resolve_columns(
@@ -64,31 +113,3 @@ def _is_collection(columns: Any) -> bool:
 
 def _is_key(item: Any) -> bool:
     return isinstance(item, str | Integral) and not isinstance(item, bool)
-
-
-def resolve_count(requested: Any, keep: Array, excluded: Array) -> int:
-    """m, from a count or a fraction. A fraction gives way to `keep` and `exclude`."""
-    width, available = len(excluded), int((~excluded).sum())
-    if excluded[keep].any():
-        raise InputError(f"keep and exclude both have columns {listed(keep[excluded[keep]])}.")
-    if not available:
-        raise InputError(f"exclude leaves none of the {width} columns.")
-    if isinstance(requested, Real) and 0 < float(requested) < 1:
-        # The nudge makes 0.29 of 100 columns 29, in float32 too.
-        share = math.floor(float(requested) * width * (1 + 1e-7))
-        return min(max(1, share, len(keep)), available)
-    if (
-        isinstance(requested, bool)
-        or not isinstance(requested, Integral)
-        or not 1 <= int(requested) <= available
-    ):
-        less = f" less {width - available} excluded" if available < width else ""
-        raise InputError(
-            f"n_features_to_select must be a count from 1 to {available} "
-            f"(n_features={width}{less}) or a fraction in (0, 1); got {requested!r}."
-        )
-    if len(keep) > int(requested):
-        raise InputError(
-            f"keep has {len(keep)} columns, more than n_features_to_select={requested}."
-        )
-    return int(requested)

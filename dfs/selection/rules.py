@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from dfs.kernels.block import reciprocal
 from dfs.parameters import check_choice, check_number
 from dfs.preprocessing.data import PreparedData
 from dfs.preprocessing.gram import correlation_among, gram_among
+from dfs.selection.eligibility import Eligibility
 from dfs.types import Array
 
 RULES = ("cover", "plain_cover", "top", "threshold")
@@ -49,39 +50,48 @@ class FeatureScores:
 class SelectionRule:
     count: int
     selection: str
-    keep: Array
     max_redundancy: float
+    eligibility: Eligibility
 
     def __post_init__(self) -> None:
         check_choice("selection", self.selection, RULES)
         check_number("max_redundancy", self.max_redundancy, "[0, 1]")
 
+    @property
+    def compares_columns(self) -> bool:
+        return self.selection != "top"
 
-def order_columns(data: PreparedData, features: FeatureScores, request: SelectionRule) -> Array:
+    @property
+    def fingerprint(self) -> dict[str, Any]:
+        """The exclusions are in the data's fingerprint."""
+        fields = vars(self) | {"keep": self.eligibility.keep}
+        return {name: value for name, value in fields.items() if name != "eligibility"}
+
+
+def order_columns(data: PreparedData, features: FeatureScores, rule: SelectionRule) -> Array:
     """All columns: the picks in their order, and then the others by score."""
     ranked = _by_score(data, features)
-    picks = request.keep
-    if request.selection != "top" and len(picks) < request.count:
+    picks = rule.eligibility.keep
+    if rule.compares_columns and len(picks) < rule.count:
         picks = resumable(
             "selection",
-            lambda: [data.identity, features, request],
-            lambda: {"picks": _pick_from_pool(data, features, request, ranked)},
+            lambda: [data.fingerprint, features, rule.fingerprint],
+            lambda: {"picks": _pick_from_pool(data, features, rule, ranked)},
         )["picks"]
-        if request.selection == "threshold" and len(picks) < request.count:
+        if rule.selection == "threshold" and len(picks) < rule.count:
             warnings.warn(
-                f"Only {len(picks)} columns meet max_redundancy={request.max_redundancy}, so the "
-                f"other {request.count - len(picks)} were filled in by rank.",
+                f"Only {len(picks)} columns meet max_redundancy={rule.max_redundancy}, so the "
+                f"other {rule.count - len(picks)} were filled in by rank.",
                 SelectionWarning,
                 stacklevel=2,
             )
-    found = data.survey
-    everything = [picks, ranked, np.flatnonzero(found.constant), np.flatnonzero(found.excluded)]
+    everything = [picks, ranked, np.flatnonzero(data.constant), np.flatnonzero(data.excluded)]
     columns, first_places = np.unique(np.concatenate(everything), return_index=True)
     return columns[np.argsort(first_places)]
 
 
 def _by_score(data: PreparedData, features: FeatureScores) -> Array:
-    active = np.flatnonzero(data.survey.active)
+    active = np.flatnonzero(data.active)
     ranked = active[rank_order(features.scores[active], data.tolerance)]
     if features.tiebreak is not None:
         at_zero = features.scores[ranked] == 0
@@ -91,20 +101,20 @@ def _by_score(data: PreparedData, features: FeatureScores) -> Array:
 
 
 def _pick_from_pool(
-    data: PreparedData, features: FeatureScores, request: SelectionRule, ranked: Array
+    data: PreparedData, features: FeatureScores, rule: SelectionRule, ranked: Array
 ) -> Array:
-    pool = np.union1d(ranked[:POOL], request.keep)
-    kept = np.searchsorted(pool, request.keep).tolist()
-    count = min(request.count, len(pool))
+    pool = np.union1d(ranked[:POOL], rule.eligibility.keep)
+    kept = np.searchsorted(pool, rule.eligibility.keep).tolist()
+    count = min(rule.count, len(pool))
     dtype = np.float64 if len(pool) <= LARGEST_FLOAT64_POOL else np.float32
-    if request.selection == "threshold":
+    if rule.selection == "threshold":
         correlation, order = (
             correlation_among(data, pool, dtype),
             np.searchsorted(pool, ranked[:POOL]),
         )
-        return pool[below_redundancy(correlation, order, count, kept, request.max_redundancy)]
+        return pool[below_redundancy(correlation, order, count, kept, rule.max_redundancy)]
     gram = gram_among(data, pool, dtype)
-    plain = request.selection == "plain_cover"
+    plain = rule.selection == "plain_cover"
     ridges = np.full(len(pool), PLAIN_RIDGE)
     if features.noise is not None and not plain:
         ridges = np.clip(features.noise[pool], LEAST_RIDGE, PLAIN_RIDGE)

@@ -7,7 +7,8 @@ from numpy.testing import assert_allclose
 from sklearn.linear_model import LogisticRegression
 
 import dfs
-from dfs.cli.methods import METHODS, make_selector
+from dfs.cli.methods import make_selector
+from dfs.registry import SELECTORS, selector_class
 from tests import planted
 
 X, LABELS, _ = planted.clusters(60, 8)
@@ -37,7 +38,9 @@ def test_other_methods(scores, method):
 
 
 def test_every_selector_is_a_method():
-    assert set(METHODS.values()) == {name for name in dfs.__all__ if name.endswith("Selector")}
+    assert {*(selector_class(m).__name__ for m in SELECTORS), "Selector"} == {
+        name for name in dfs.__all__ if name.endswith("Selector")
+    }
 
 
 @pytest.mark.parametrize(

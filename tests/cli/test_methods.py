@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import dfs
-from dfs.cli.methods import METHODS
 from dfs.cli.options import OPTIONS
+from dfs.registry import SELECTORS, selector_class
 
 
 @pytest.fixture
@@ -20,7 +20,7 @@ def selected(run):
     return report
 
 
-@pytest.mark.parametrize("selector", METHODS.values())
+@pytest.mark.parametrize("selector", [selector_class(m).__name__ for m in SELECTORS])
 def test_each_parameter_has_a_flag_whose_help_gives_the_true_default(selector):
     for name, parameter in signature(getattr(dfs, selector)).parameters.items():
         stated = re.search(r"\(default: (.*)\)", OPTIONS[name].help)

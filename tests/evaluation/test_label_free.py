@@ -11,6 +11,7 @@ from sklearn.preprocessing import normalize
 import dfs
 from dfs.evaluation import compare, suggest_m
 from dfs.evaluation.fitting import EvaluationData
+from dfs.registry import method_name
 from tests import planted
 from tests.oracles import evaluation as oracle
 
@@ -82,7 +83,7 @@ def test_a_selector_without_labels_is_fitted_once(monkeypatch):
         EvaluationData, "picks", lambda *call: fitted.append(call[1]) or picks(*call)
     )
     compare(X, dfs.MarkovSelector(), np.arange(60) % 2, m=[1, 4], measures="accuracy", n_random=1)
-    assert [(it._method, it.n_features_to_select) for it in fitted] == [
+    assert [(method_name(it), it.n_features_to_select) for it in fitted] == [
         ("markov", 4),
         ("variance", 4),
     ]

@@ -124,7 +124,7 @@ def test_the_input_is_recorded_without_credentials():
 
 
 def test_a_long_selection_has_only_its_first_picks_compared(either_way, monkeypatch):
-    monkeypatch.setattr("dfs.plan.diagnostics.MOST_PRODUCTS", 600)
+    monkeypatch.setattr("dfs.estimators.diagnostics.MOST_PRODUCTS", 600)
     result = dfs.MarkovSelector(50).fit(planted.factors(80, 60)).result_
     assert len(result.diagnostics["stands_for"]["counts"]) == 10
     assert np.shape(result.diagnostics["redundancy"]["among_picks"]) == (40, 40)
