@@ -54,11 +54,12 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
 
     Parameters
     ----------
-    selection : {"cover", "plain_cover", "top", "threshold"}, default "cover"
+    selection : {"cover", "plain_cover", "top", "threshold"}
         "cover" picks, in turn, the column that explains most of what earlier picks left. "top"
         takes the highest scores. "threshold" goes down the ranking, and skips a column whose mean
         absolute correlation with the picks is above `max_redundancy`. "plain_cover" is "cover"
-        with one ridge for all columns, and no further goals.
+        with one ridge for all columns, and no further goals. The default is "cover" for BSFS,
+        Markov and Laplacian, and else "top".
     max_redundancy : float, default 0.5
     scale : {"auto", "zscore", "center", "none", "l2", "whiten"}, default "auto"
         "auto" is "zscore" for dense input, and "l2" (unit rows) for sparse. "none" is "center".
@@ -91,7 +92,7 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
     # As class attributes, the defaults also serve a pickle from before a parameter existed.
     n_features_to_select: int | float = 0.3
     _: KW_ONLY
-    selection: str = "cover"
+    selection: str = "top"
     max_redundancy: float = 0.5
     scale: str = "auto"
     keep: Any = None

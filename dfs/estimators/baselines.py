@@ -11,12 +11,7 @@ from dfs.methods.baselines import ChiSquared, Fisher, Random, Variance
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class Baseline(Selector):
-    selection: str = "top"
-
-
-@dataclass(kw_only=True, eq=False, repr=False)
-class LabelledBaseline(Baseline):
+class LabelledBaseline(Selector):
     missing_label: Any = None
 
     @property
@@ -24,7 +19,7 @@ class LabelledBaseline(Baseline):
         return True
 
 
-class VarianceSelector(Baseline):
+class VarianceSelector(Selector):
     """Select the columns with the largest variance, in the units that they were given in.
 
     `scores_` is the variance, divided by n.
@@ -34,8 +29,8 @@ class VarianceSelector(Baseline):
     n_features_to_select : int or float, default 0.3
         A count, or a fraction of the columns.
     selection, max_redundancy, scale, keep, exclude, max_samples, nan_policy, random_state
-        Common to all selectors: see `Selector`. The default `selection` is "top", and `scale`
-        acts on the other two alone.
+        Common to all selectors: see `Selector`. `scale` matters only to a `selection` other than
+        "top".
 
     Examples
     --------
@@ -47,7 +42,7 @@ class VarianceSelector(Baseline):
         return Variance()
 
 
-class RandomSelector(Baseline):
+class RandomSelector(Selector):
     """Select columns at random, from those that vary.
 
     `scores_` is uniform in (0, 1], and depends on `random_state` alone.
@@ -57,8 +52,8 @@ class RandomSelector(Baseline):
     n_features_to_select : int or float, default 0.3
         A count, or a fraction of the columns.
     selection, max_redundancy, scale, keep, exclude, max_samples, nan_policy, random_state
-        Common to all selectors: see `Selector`. The default `selection` is "top", and `scale`
-        acts on the other two alone.
+        Common to all selectors: see `Selector`. `scale` matters only to a `selection` other than
+        "top".
 
     Examples
     --------
@@ -84,8 +79,8 @@ class FisherSelector(LabelledBaseline):
     missing_label : number or str, optional
         Marks a row without a label, as NaN, None and "" do. Such rows are left out.
     selection, max_redundancy, scale, keep, exclude, max_samples, nan_policy, random_state
-        Common to all selectors: see `Selector`. The default `selection` is "top", and `scale`
-        acts on the other two alone.
+        Common to all selectors: see `Selector`. `scale` matters only to a `selection` other than
+        "top".
 
     Examples
     --------
@@ -111,8 +106,8 @@ class ChiSquaredSelector(LabelledBaseline):
     missing_label : number or str, optional
         Marks a row without a label, as NaN, None and "" do. Such rows are left out.
     selection, max_redundancy, scale, keep, exclude, max_samples, nan_policy, random_state
-        Common to all selectors: see `Selector`. The default `selection` is "top", and `scale`
-        acts on the other two alone.
+        Common to all selectors: see `Selector`. `scale` matters only to a `selection` other than
+        "top".
 
     Examples
     --------

@@ -86,6 +86,7 @@ class BalancedSpectralSelector(SampleGraphSelector):
     subspace: bool | str = "auto"
     tol: float = 1e-4
     max_iter: int = 30
+    selection: str = "cover"
 
     def _algorithm(self, context: FitContext) -> Algorithm:
         return self._options(

@@ -1,10 +1,13 @@
 """The Laplacian Score selector."""
 
+from dataclasses import dataclass
+
 from dfs.estimators.on_samples import SampleGraphSelector
 from dfs.methods.base import Algorithm, FitContext
 from dfs.methods.laplacian import LaplacianScore
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class LaplacianSelector(SampleGraphSelector):
     """Select the columns that vary least between neighbouring rows.
 
@@ -34,6 +37,8 @@ class LaplacianSelector(SampleGraphSelector):
     >>> LaplacianSelector(4).fit_transform(X).shape
     (178, 4)
     """
+
+    selection: str = "cover"
 
     def _algorithm(self, context: FitContext) -> Algorithm:
         return self._options(LaplacianScore, graph=self._graph(context))

@@ -100,6 +100,7 @@ class MarkovSelector(JoinsModalities, Selector):
     tol: float = 1e-8
     max_iter: int = 1000
     graph: Any = None
+    selection: str = "cover"
 
     @property
     def _requires_labels(self) -> bool:

@@ -24,7 +24,7 @@ class MCFSSelector(SampleGraphSelector):
     n_neighbors, radius, metric, neighbors, bandwidth, bandwidth_scale
         How the graph between rows is built: see `dfs.sample_graph`.
     selection, max_redundancy, scale, keep, exclude, max_samples, nan_policy, graph, random_state
-        Common to all selectors: see `Selector`. The default `selection` is "top".
+        Common to all selectors: see `Selector`.
 
     Attributes
     ----------
@@ -43,7 +43,6 @@ class MCFSSelector(SampleGraphSelector):
     """
 
     n_clusters: int = 10
-    selection: str = "top"
 
     def _algorithm(self, context: FitContext) -> Algorithm:
         return self._options(Mcfs, graph=self._graph(context), n_nonzero=context.rule.count)

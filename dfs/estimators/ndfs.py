@@ -35,7 +35,7 @@ class NDFSSelector(SampleGraphSelector):
     n_neighbors, radius, metric, neighbors, bandwidth, bandwidth_scale
         How the graph between rows is built: see `dfs.sample_graph`.
     selection, max_redundancy, scale, keep, exclude, max_samples, nan_policy, graph, random_state
-        Common to all selectors: see `Selector`. The default `selection` is "top".
+        Common to all selectors: see `Selector`.
 
     Attributes
     ----------
@@ -61,7 +61,6 @@ class NDFSSelector(SampleGraphSelector):
     gamma: float = 1e8
     tol: float = 1e-4
     max_iter: int = 100
-    selection: str = "top"
 
     def _algorithm(self, context: FitContext) -> Algorithm:
         return self._options(Ndfs, graph=self._graph(context))

@@ -27,7 +27,7 @@ class SPECSelector(SampleGraphSelector):
     n_neighbors, radius, metric, neighbors, bandwidth, bandwidth_scale
         How the graph between rows is built: see `dfs.sample_graph`.
     selection, max_redundancy, scale, keep, exclude, max_samples, nan_policy, graph, random_state
-        Common to all selectors: see `Selector`. The default `selection` is "top".
+        Common to all selectors: see `Selector`.
 
     Attributes
     ----------
@@ -46,7 +46,6 @@ class SPECSelector(SampleGraphSelector):
 
     criterion: str = "phi2"
     n_clusters: int = 10
-    selection: str = "top"
 
     def _algorithm(self, context: FitContext) -> Algorithm:
         return self._options(Spec, graph=self._graph(context))

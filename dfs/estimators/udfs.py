@@ -39,7 +39,7 @@ class UDFSSelector(SampleGraphSelector):
         How the graph between rows is built: see `dfs.sample_graph`. A neighbourhood has the
         `n_neighbors` nearest of the rows that the graph links to, whatever the edges' weights.
     selection, max_redundancy, scale, keep, exclude, max_samples, nan_policy, graph, random_state
-        Common to all selectors: see `Selector`. The default `selection` is "top".
+        Common to all selectors: see `Selector`.
 
     Attributes
     ----------
@@ -63,7 +63,6 @@ class UDFSSelector(SampleGraphSelector):
     max_neighborhoods: int | None = 20_000
     tol: float = 1e-4
     max_iter: int = 300
-    selection: str = "top"
 
     def _algorithm(self, context: FitContext) -> Algorithm:
         return self._options(
