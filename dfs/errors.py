@@ -1,6 +1,8 @@
 """What `dfs` raises and warns of, and keeping credentials out of those messages."""
 
 import re
+import sys
+import warnings
 from contextvars import ContextVar
 
 heard_warnings: ContextVar[list[str] | None] = ContextVar("heard_warnings", default=None)
@@ -9,6 +11,9 @@ heard_warnings: ContextVar[list[str] | None] = ContextVar("heard_warnings", defa
 SECRETS_IN_URL = re.compile(
     r"(?<=://)([^/\s]*|\w+:(?!\d+/|/)\S*)@|\?[^\s'\"=]*=[^\s'\"]*[^\s'\".,:]"
 )
+
+# What stands between the user's line and a warning: dfs, and the wrappers that call its estimators.
+INNER_PACKAGES = {"dfs", "sklearn", "joblib", "contextlib"}
 
 
 def note_warning(message: str) -> None:
@@ -39,6 +44,15 @@ class SelectionWarning(UserWarning):
     def __init__(self, *message: object) -> None:
         super().__init__(*message)
         note_warning(str(self))
+
+
+def warn(message: str, category: type[Warning] = SelectionWarning) -> None:
+    """Warn at the line of the user's code that made the call, and note it for the fit's result."""
+    note_warning(message)
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").split(".")[0] in INNER_PACKAGES:
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
 
 
 def redacted(text: str) -> str:

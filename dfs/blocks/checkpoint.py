@@ -11,7 +11,6 @@ import hashlib
 import io
 import json
 import traceback
-import warnings
 from collections.abc import Callable
 from dataclasses import asdict, is_dataclass
 from datetime import date
@@ -30,7 +29,7 @@ from dfs.blocks.lease import JOB_NAME, names_in, remove_folder, scratch_url
 from dfs.blocks.resources import work_dir
 from dfs.blocks.rows import RowBlocks
 from dfs.blocks.tasks import Recipe, evaluate
-from dfs.errors import FormatError, SelectionWarning
+from dfs.errors import FormatError, warn
 from dfs.kernels.block import from_arrays, to_arrays
 from dfs.types import Array, Block
 
@@ -60,7 +59,7 @@ def resumable(stage: str, inputs: Callable[[], Any], compute: Callable[[], Bundl
                 bundle = _load(attempt)
             except (FormatError, FileNotFoundError) as error:
                 traceback.clear_frames(error.__traceback__)  # they hold blocks, in a cycle
-                warnings.warn(f"A checkpoint was passed over: {error}", SelectionWarning, 2)
+                warn(f"A checkpoint was passed over: {error}")
             else:
                 running.resumed.append(stage)
                 return bundle

@@ -1,30 +1,36 @@
-"""Talking to the scheduler without ever hanging, and checking that its workers can do the job."""
+"""Running task graphs on a cluster: its workers are checked first, and no wait on it can hang."""
 
 import asyncio
+import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import CancelledError, Future, wait
+from concurrent import futures as threads
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, Self
+from weakref import WeakSet
 
 import dask
 import fsspec
 from dask.base import get_scheduler
+from dask.typing import Key
 from dask.utils import parse_timedelta
-from distributed import Client, Scheduler, Worker, WorkerPlugin, get_worker
-from distributed.metrics import time as scheduler_time
-from distributed.protocol.pickle import dumps
+from distributed import Client, Future, KilledWorker, Worker, WorkerPlugin, get_worker
 
 from dfs.errors import ClusterError
 from dfs.version import __version__
 
 TICK_SECONDS = 0.1
 PING_SECONDS = 2.0
-
+PATIENCE = 2
+"""Times what Dask waits on a silent connection: a scheduler may be busy with a big graph."""
+PLUGIN = "dfs-version-check"
 # Asked through the standard library, since the other side may have no dfs to unpickle.
 VERSION = "dfs.version:__version__"
-ARRIVALS = "dfs-unfit-workers"
+
+_submitting = threading.Lock()
 
 
 def inside_task() -> bool:
@@ -41,68 +47,46 @@ def current_client() -> Client | None:
     return owner if isinstance(owner, Client) else None
 
 
-def answer(
-    client: Client, request: Callable[..., Any], *arguments: Any, tick: Callable[[], Any] = bool
-) -> Any:
-    """Await a request on the client's loop, for as long as the scheduler shows signs of life."""
-    pending, asked = _start(client, request, *arguments), time.monotonic()
-    ping: Future[Any] | None = None
-    try:
-        while not wait([pending], TICK_SECONDS).done:
-            tick()
-            waited = time.monotonic() - asked
-            if ping is None or ping.done():
-                if waited > PING_SECONDS:
-                    ping, asked = _start(client, client.nthreads), time.monotonic()
-            elif waited > patience_seconds():
-                raise lost(client)
-            if client.status != "running":
-                raise lost(client)
-        return _result(client, pending)
-    finally:
-        pending.cancel()
-        if ping is not None:
-            ping.cancel()
+def ask(client: Client, request: Callable[[], Any], tick: Callable[[], Any] = bool) -> Any:
+    """Make a blocking call of the client, and wait for as long as the scheduler answers pings."""
+    patience = PATIENCE * parse_timedelta(dask.config.get("distributed.comm.timeouts.tcp"))
+    reply, ping, asked = _in_background(request), None, time.monotonic()
+    while not threads.wait([reply], TICK_SECONDS).done:
+        tick()
+        waited = time.monotonic() - asked
+        if ping is None or ping.done():
+            if waited > min(PING_SECONDS, patience):
+                ping, asked = _in_background(client.nthreads), time.monotonic()
+        elif waited > patience:
+            raise _lost(client)
+        if client.status != "running":
+            raise _lost(client)
+    error = reply.exception()
+    if client.status != "running" or isinstance(error, OSError | threads.CancelledError):
+        raise _lost(client) from error
+    return reply.result()
 
 
-def patience_seconds() -> float:
-    """Longer than Dask waits on a silent connection: a scheduler may be busy with a big graph."""
-    return 2 * parse_timedelta(dask.config.get("distributed.comm.timeouts.tcp"))
+def _in_background(request: Callable[[], Any]) -> threads.Future[Any]:
+    """On a daemon thread, so that a call which never returns does not keep the process alive."""
+    reply: threads.Future[Any] = threads.Future()
+
+    def run() -> None:
+        try:
+            reply.set_result(request())
+        except BaseException as error:
+            reply.set_exception(error)
+
+    threading.Thread(target=run, name="dfs-request", daemon=True).start()
+    return reply
 
 
-def workers_of(client: Client) -> dict[str, dict[str, Any]]:
-    return answer(client, lambda: client.scheduler.identity(n_workers=-1))["workers"]
-
-
-def addresses_of(client: Client) -> set[str]:
-    return set(answer(client, client.nthreads))
-
-
-def lost(client: Client) -> ClusterError:
+def _lost(client: Client) -> ClusterError:
     address = getattr(client.scheduler, "address", None)
     return ClusterError(
         f"Lost the scheduler{f' at {address}' if address else ''}: it has stopped, or no longer "
         "answers. With dfs.work-dir (--work-dir) set, a rerun resumes from the finished stages."
     )
-
-
-def _start(client: Client, request: Callable[..., Any], *arguments: Any) -> Future[Any]:
-    async def awaited() -> Any:
-        if client.scheduler is None:  # it closed while this waited for its turn
-            raise lost(client)
-        return await request(*arguments)
-
-    if client.status != "running":
-        raise lost(client)
-    loop: Any = client.loop
-    return asyncio.run_coroutine_threadsafe(awaited(), loop.asyncio_loop)
-
-
-def _result(client: Client, reply: Future[Any]) -> Any:
-    try:
-        return reply.result()
-    except (OSError, CancelledError) as error:
-        raise lost(client) from error
 
 
 @dataclass(frozen=True)
@@ -113,102 +97,191 @@ class SharedPath:
     url: str = field(repr=False)
     storage_options: Mapping[str, Any] = field(default_factory=dict, repr=False)
 
-
-def check_scheduler(client: Client) -> None:
-    async def version() -> Any:
+    def is_reachable(self) -> bool:
         try:
-            return await client.run_on_scheduler(resolve_name, VERSION)
-        except ImportError as error:
-            return error
-
-    found = answer(client, version)
-    _check_version(f"The scheduler at {client.scheduler.address}", found)
-
-
-def watch_arrivals(client: Client) -> float:
-    """Have each worker that joins without this version say so. Returns the scheduler's time.
-
-    Such a worker cannot read the first task that it is sent, and closes before it can be asked.
-    """
-    return answer(client, client.run_on_scheduler, _greet_arrivals)
+            files, path = fsspec.url_to_fs(self.url, **self.storage_options)
+            files.invalidate_cache()
+            return bool(files.isfile(path) or files.ls(path))
+        except Exception:  # each file system has exceptions of its own
+            return False
 
 
-def check_arrivals(client: Client, since: float) -> None:
-    for moment, (worker, problem) in answer(client, client.get_events, ARRIVALS):
-        if moment > since:
-            raise _mismatch(f"The worker at {worker}", problem)
+class Connection:
+    """One job's use of a client. Its `paths` may grow, and then the workers are checked again."""
 
+    def __init__(self, client: Client, paths: Sequence[SharedPath]) -> None:
+        self.client, self.paths = client, paths
+        self._futures: WeakSet[Future] = WeakSet()
+        self._checked: dict[str, int] = {}
+        """For each worker that has passed, how many of the paths it was asked for."""
+        self._earlier: set[tuple[str, str]] | None = None
+        """The mismatched workers from before this job, once the plugin is registered."""
 
-def check_workers(client: Client, workers: Sequence[str], places: Sequence[SharedPath]) -> set[str]:
-    """The workers that passed. One that does not answer may be dying, and is asked again later."""
-    versions = _ask(client, workers, resolve_name, VERSION)
-    for worker, version in versions.items():
-        _check_version(f"The worker at {worker}", version)
-    if not versions or not places:
-        return set(versions)
-    # Zarr would read a store that a worker cannot see as its fill value, without a word.
-    unseen = _ask(client, list(versions), _unreachable, places)
-    for worker, reply in unseen.items():
-        if isinstance(reply, Exception):
-            raise ClusterError(f"The worker at {worker} cannot load dfs: {reply!r}.")
-        # What this process cannot list either, such as a web server's folder, proves nothing.
-        if missed := [place for place in reply if _is_reachable(place)]:
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_: Any) -> None:
+        # A traceback refers to all that the job held, and a notebook keeps the traceback.
+        for future in list(self._futures) if failure else ():
+            future.release()
+        if self._earlier is not None and self.client.status == "running":
+            # The scheduler drops the plugin at once, so a busy worker need not be waited for.
+            removal = _in_background(partial(self.client.unregister_worker_plugin, PLUGIN))
+            threads.wait([removal], PING_SECONDS)
+
+    def persist(
+        self, graph: dict[Any, Any], wanted: list[Key], watched: list[Key], advance: Callable
+    ) -> list[Future]:
+        """The finished futures of `wanted`. These and the `watched` keys `advance` the progress."""
+        self._check_cluster()
+        # Values travel inside the graph on purpose, so that the scheduler can send them again.
+        quiet = {"distributed.admin.large-graph-warning-threshold": "1PB"}
+        with _submitting, dask.config.set(quiet):
+            futures = self.client.get(graph, wanted + watched, sync=False)
+        self._futures.update(futures)
+        try:
+            self._wait(futures[: len(wanted)], set(futures[len(wanted) :]), advance)
+        except BaseException:  # the job may go on, as it does past a damaged checkpoint
+            for future in futures:
+                future.release()
+            raise
+        return futures[: len(wanted)]
+
+    def gather(self, futures: list[Future]) -> list[Any]:
+        """A value whose worker has just died is computed again, and that can fail."""
+        try:
+            values = ask(self.client, partial(self.client.gather, futures))
+        except Exception:
+            for future in futures:
+                self._raise_if_failed(future)
+            raise
+        self._check_cluster()
+        return values
+
+    def _wait(self, wanted: list[Future], watched: set[Future], advance: Callable) -> None:
+        unfinished, checked = {*wanted, *watched}, time.monotonic()
+
+        def tick() -> None:
+            nonlocal checked
+            for future in [future for future in unfinished if future.done()]:
+                self._raise_if_failed(future)
+                unfinished.remove(future)
+                if future in watched:
+                    future.release()
+                advance(1)
+            if time.monotonic() - checked > PING_SECONDS:
+                self._check_cluster(departed_too=True)
+                checked = time.monotonic()
+
+        # `distributed.wait` would go through the default client, which this need not be.
+        ask(self.client, lambda: [each.done() or each.exception() for each in wanted[::-1]], tick)
+        tick()
+        self._check_cluster()  # before anything that a new worker computed is trusted
+        advance(len(unfinished))
+
+    def _raise_if_failed(self, future: Future) -> None:
+        if future.status not in ("cancelled", "error"):
+            return
+        self._check_cluster(departed_too=True)  # which may find the cause
+        if future.status == "cancelled":
+            raise ClusterError("The cluster dropped the work: it was restarted, or told to cancel.")
+        try:
+            future.result()
+        except KilledWorker as error:
             raise ClusterError(
-                f"The worker at {worker} cannot reach the {missed[0].label}. Use a shared file "
-                "system or an object store, and give each worker its credentials."
-            )
-    return set(unseen)
+                f"Several workers died on the task {error.task}, most likely for lack of memory. "
+                "Give them more, or fewer threads each, or lower dfs.block-size."
+            ) from error
+
+    def _check_cluster(self, departed_too: bool = False) -> None:
+        """Check the scheduler on first use, and each worker that has joined since the last call."""
+        client = self.client
+        if self._earlier is None:
+            _check_version("scheduler", *ask(client, partial(_scheduler_version, client)))
+            self._earlier = self._mismatched()
+            ask(client, partial(_register_version_check, client))
+        workers = ask(client, client.nthreads)
+        if new := [worker for worker in workers if self._checked.get(worker) != len(self.paths)]:
+            self._checked |= dict.fromkeys(self._check_workers(new), len(self.paths))
+        if departed_too:
+            for worker, version in self._mismatched() - self._earlier:
+                _check_version("worker", worker, version)
+
+    def _check_workers(self, workers: list[str]) -> list[str]:
+        """Those that passed. One that does not answer may be dying, and is asked again later."""
+        replies = self._run(workers, resolve_name, VERSION)
+        for worker, version in replies.items():
+            _check_version("worker", worker, version)
+        if not replies or not self.paths:
+            return list(replies)
+        # Zarr would read a store that a worker cannot see as its fill value, without a word.
+        replies = self._run(list(replies), _unreachable, self.paths)
+        for worker, reply in replies.items():
+            if isinstance(reply, Exception):
+                raise ClusterError(f"The worker at {worker} cannot load dfs: {reply!r}.")
+            # What this process cannot list either, such as a web server's folder, proves nothing.
+            if missed := [path for path in reply if path.is_reachable()]:
+                raise ClusterError(
+                    f"The worker at {worker} cannot reach the {missed[0].label}. Use a shared file "
+                    "system or an object store, and give each worker its credentials."
+                )
+        return list(replies)
+
+    def _run(self, workers: list[str], *call: Any) -> dict[str, Any]:
+        """Each worker's answer or exception. One that has died meanwhile is left out."""
+        replies = ask(
+            self.client, partial(self.client.run, *call, workers=workers, on_error="return")
+        )
+        alive = ask(self.client, self.client.nthreads)
+        return {
+            worker: reply
+            for worker, reply in replies.items()
+            if worker in alive and not isinstance(reply, OSError)
+        }
+
+    def _mismatched(self) -> set[tuple[str, Any]]:
+        """The workers that the plugin has reported, with their versions."""
+        events = ask(self.client, partial(self.client.get_events, self.client.id))
+        return {tuple(event[PLUGIN]) for _, event in events if PLUGIN in event}
 
 
-def _ask(client: Client, workers: Sequence[str], *call: Any) -> dict[str, Any]:
-    """Each worker's answer or exception. One that has died meanwhile is left out."""
-    answers = answer(client, lambda: client.run(*call, workers=list(workers), on_error="return"))
-    alive = addresses_of(client)
-    return {
-        worker: reply
-        for worker, reply in answers.items()
-        if worker in alive and not isinstance(reply, OSError)
-    }
-
-
-def _check_version(who: str, version: Any) -> None:
-    if version != __version__:
-        has = f"has dfs {version}" if isinstance(version, str) else f"cannot import dfs ({version})"
-        raise _mismatch(who, has)
-
-
-def _mismatch(who: str, has: str) -> ClusterError:
-    return ClusterError(
-        f"{who} {has}, and this process has version {__version__}. Install the same version on the "
-        "scheduler and on every worker."
-    )
-
-
-def _greet_arrivals(dask_scheduler: Scheduler) -> float:
-    class Greeting(WorkerPlugin):  # a local class is pickled whole, and so needs no dfs
-        async def setup(self, worker: Worker) -> None:
-            try:
-                version = resolve_name(VERSION)
-                problem = version != __version__ and f"has dfs {version}"
-            except ImportError as error:
-                problem = f"cannot import dfs ({error})"
-            if problem:
-                await worker.scheduler.log_event(topic=ARRIVALS, msg=[worker.address, problem])
-
-    # `Client.register_plugin` would also call on the present workers, and fail if one is dying.
-    if ARRIVALS not in dask_scheduler.worker_plugins:
-        dask_scheduler.worker_plugins[ARRIVALS] = dumps(Greeting())
-    return scheduler_time()
-
-
-def _unreachable(places: Sequence[SharedPath]) -> list[SharedPath]:
-    return [place for place in places if not _is_reachable(place)]
-
-
-def _is_reachable(place: SharedPath) -> bool:
+def _scheduler_version(client: Client) -> tuple[str, Any]:
     try:
-        files, path = fsspec.url_to_fs(place.url, **place.storage_options)
-        files.invalidate_cache()
-        return bool(files.isfile(path) or files.ls(path))
-    except Exception:  # each file system has exceptions of its own
-        return False
+        return client.scheduler.address, client.run_on_scheduler(resolve_name, VERSION)
+    except ImportError as error:
+        return client.scheduler.address, error
+
+
+def _register_version_check(client: Client) -> None:
+    """A worker without this version closes on its first task, before it can be asked.
+
+    So it tells as it joins, in the event log that Dask keeps for this client anyway. The plugin
+    has one name for all jobs, so the next job removes that of a killed one.
+    """
+    topic = client.id
+
+    class VersionCheck(WorkerPlugin):  # a local class is pickled whole, and so needs no dfs
+        async def setup(self, worker: Worker) -> None:
+            version = None
+            with suppress(ImportError):
+                version = resolve_name(VERSION)
+            if version != __version__:
+                worker.log_event(topic, {PLUGIN: [worker.address, version]})
+                await asyncio.sleep(TICK_SECONDS)  # events leave in batches
+
+    with suppress(OSError):  # a present worker is dying, and later ones still get the plugin
+        client.register_plugin(VersionCheck(), name=PLUGIN)
+
+
+def _check_version(role: str, address: str, version: Any) -> None:
+    if version != __version__:
+        has = f"has dfs {version}" if isinstance(version, str) else "cannot import dfs"
+        cause = f" ({version})" if isinstance(version, Exception) else ""
+        raise ClusterError(
+            f"The {role} at {address} {has}{cause}, and this process has version {__version__}. "
+            "Install the same version on the scheduler and on every worker."
+        )
+
+
+def _unreachable(paths: Sequence[SharedPath]) -> list[SharedPath]:
+    return [path for path in paths if not path.is_reachable()]

@@ -7,24 +7,15 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import Any, TypeVar
-from weakref import WeakSet
 
 import dask
 from distributed import Client
 from tqdm import tqdm
 
-from dfs.blocks.cluster import (
-    SharedPath,
-    addresses_of,
-    check_arrivals,
-    check_scheduler,
-    check_workers,
-    current_client,
-    watch_arrivals,
-)
+from dfs.blocks.cluster import Connection, SharedPath, current_client
 from dfs.blocks.folder import absolute
 from dfs.blocks.lease import Lease
 from dfs.blocks.resources import work_dir
@@ -33,30 +24,35 @@ from dfs.errors import InputError, redacted
 QUIET_SECONDS = 0.5
 BAR = "{desc}: {n_fmt}/{total_fmt} steps |{bar:20}| {elapsed}{postfix}"
 
-_log = logging.getLogger("dfs")
-_seconds: ContextVar[dict[str, float] | None] = ContextVar("seconds", default=None)
-_bar: ContextVar[Any] = ContextVar("bar", default=None)
-
 T = TypeVar("T")
 
+_log = logging.getLogger("dfs")
+_job: ContextVar[Job | None] = ContextVar("job", default=None)
+_seconds: ContextVar[dict[str, float] | None] = ContextVar("seconds", default=None)
+_bar: ContextVar[Any] = ContextVar("bar", default=None)
 _kept: ContextVar[dict[str, tuple[Any, Any]] | None] = ContextVar("kept", default=None)
 
 
 class Job:
-    def __init__(self) -> None:
-        self.held: WeakSet[Any] = WeakSet()
+    """A job's scratch folder and its connection to a cluster, each made on first use."""
+
+    def __init__(self, cleanup: ExitStack) -> None:
         self.resumed: list[str] = []
         """The stages that were read from the work directory."""
-        self.client: Client | None = None
-        """The one last used. Dask forgets a client that has lost its scheduler."""
-        self._places: list[SharedPath] = []
+        self._cleanup = cleanup
+        self._paths: list[SharedPath] = []
         self._lease: Lease | None = None
-        self._checked: set[str] = set()
-        self._since = 0.0
+        self._connection: Connection | None = None
 
-    def needs(self, places: Sequence[SharedPath]) -> None:
-        self._places.extend(places)
-        self._checked.clear()
+    def needs(self, paths: Sequence[SharedPath]) -> None:
+        """Have every worker checked for these."""
+        self._paths.extend(paths)
+
+    def connect(self, client: Client | None) -> Connection | None:
+        """Without a client, the one last used: Dask forgets one that has lost its scheduler."""
+        if client is not None and (self._connection is None or self._connection.client != client):
+            self._connection = self._cleanup.enter_context(Connection(client, self._paths))
+        return self._connection
 
     def lease(self) -> Lease:
         """The job's own folder in the work directory or, without one, in the temporary one."""
@@ -70,6 +66,7 @@ class Job:
                     redacted(f"Cannot write to {parent}: {error}. Name another work directory ")
                     + "with dfs.work-dir (--work-dir)."
                 ) from error
+            self._cleanup.callback(self._lease.end)
             self.needs([SharedPath(redacted(f"work directory {parent}"), self._lease.url)])
         return self._lease
 
@@ -77,76 +74,43 @@ class Job:
         """A folder that all tasks reach, until the job ends. A cluster needs a work directory."""
         return self.lease().url if work_dir() or current_client() is None else None
 
-    def check_cluster(self, client: Client) -> None:
-        """Check the scheduler on first use, and each worker that has joined since the last call."""
-        if client is not self.client:
-            check_scheduler(client)
-            self._since = watch_arrivals(client)
-            self.client, self._checked = client, set()
-        if new := addresses_of(client) - self._checked:
-            self._checked |= check_workers(client, sorted(new), self._places)
-
-    def check_arrivals_too(self, client: Client) -> None:
-        """When tasks fail or keep the job waiting: also check the workers that came and went."""
-        self.check_cluster(client)
-        check_arrivals(client, self._since)
-
-    def release(self) -> None:
-        """A traceback refers to all that the job held, and a notebook keeps the traceback."""
-        for node in list(self.held):
-            node.future.release()
-
-    def end(self) -> None:
-        if self._lease is not None:
-            self._lease.end()
-
-
-_current: ContextVar[Job | None] = ContextVar("job", default=None)
-
 
 @contextmanager
 def job() -> Iterator[Job]:
     """Start a job, or go on with the one that is running. It also serves as a decorator."""
-    if (running := _current.get()) is not None:
+    if (running := _job.get()) is not None:
         yield running
         return
-    token = _current.set(started := Job())
-    try:
+    with ExitStack() as cleanup, _setting(_job, Job(cleanup)) as started:
         yield started
-    except BaseException:
-        started.release()
-        raise
-    finally:
-        _current.reset(token)
-        started.end()
 
 
 @contextmanager
-def timed_stages() -> Iterator[dict[str, float]]:
-    """Collect the seconds of each stage that runs inside."""
-    seconds: dict[str, float] = {}
-    token = _seconds.set(seconds)
+def _setting(variable: ContextVar[Any], value: T) -> Iterator[T]:
+    token = variable.set(value)
     try:
-        yield seconds
+        yield value
     finally:
-        _seconds.reset(token)
+        variable.reset(token)
+
+
+def timed_stages() -> AbstractContextManager[dict[str, float]]:
+    """Collect the seconds of each stage that runs inside."""
+    return _setting(_seconds, {})
 
 
 @contextmanager
 def stage(name: str) -> Iterator[None]:
     """Time a stage, and show its progress on standard error once it proves long."""
-    bar = None
+    _log.debug("The %s stage starts.", name, extra={"stage": name})
+    shown: Any = nullcontext()
     if _progress_wanted():
-        bar = tqdm(desc=name, total=0, delay=QUIET_SECONDS, bar_format=BAR, miniters=0)
-    token, started = _bar.set(bar), time.perf_counter()
-    try:
+        shown = tqdm(desc=name, total=0, delay=QUIET_SECONDS, bar_format=BAR, miniters=0)
+    started = time.perf_counter()
+    with shown as bar, _setting(_bar, bar):
         yield
         if bar is not None:
             bar.n = bar.total  # a step whose value was at hand never reported back
-    finally:
-        _bar.reset(token)
-        if bar is not None:
-            bar.close()
     elapsed = time.perf_counter() - started
     _log.info("The %s stage took %.1f s.", name, elapsed, extra={"stage": name})
     if (seconds := _seconds.get()) is not None:
@@ -181,12 +145,8 @@ def _progress_wanted() -> bool:
 @contextmanager
 def reusing() -> Iterator[None]:
     """Let the fits inside share stages. They form one job, so that its scratch files last."""
-    token = _kept.set({})
-    try:
-        with job():
-            yield
-    finally:
-        _kept.reset(token)
+    with _setting(_kept, {}), job():
+        yield
 
 
 def reused(stage: str, inputs: tuple[Any, ...], compute: Callable[[], T]) -> T:

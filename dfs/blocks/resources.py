@@ -16,7 +16,7 @@ from dask.system import CPU_COUNT
 from dask.utils import format_bytes, parse_bytes
 from distributed.system import MEMORY_LIMIT
 
-from dfs.blocks.cluster import current_client, workers_of
+from dfs.blocks.cluster import ask, current_client
 from dfs.errors import InputError, TooLargeError
 from dfs.parameters import check_count
 from dfs.types import Array
@@ -83,12 +83,13 @@ def current_resources() -> Resources:
     if client is None:
         threads = dask.config.get("num_workers", None) or CPU_COUNT
         return Resources(1, threads, MEMORY_LIMIT, is_cluster=False)
-    workers = list(workers_of(client).values())
+    cluster = ask(client, lambda: client.scheduler_info(n_workers=-1))
+    workers = list(cluster.get("workers", {}).values())
     # A job queue may not yet have started all the workers that were asked of it.
     expected = dask.config.get("dfs.expected-workers", 1)
     check_count("dfs.expected-workers", expected)
     return Resources(
-        max(expected, len(workers), len(getattr(client.cluster, "plan", ()))),
+        max(expected, cluster.get("n_workers", 0), len(getattr(client.cluster, "plan", ()))),
         max((worker["nthreads"] for worker in workers), default=1),
         min(
             (worker["memory_limit"] for worker in workers if worker["memory_limit"]),

@@ -7,9 +7,7 @@ multiplied without leaving its thread.
 
 from __future__ import annotations
 
-import asyncio
 import threading
-import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
@@ -24,21 +22,16 @@ import numpy as np
 from dask.base import get_scheduler
 from dask.task_spec import DataNode, List, Task, TaskRef
 from dask.typing import Key
-from distributed import Client, Future, KilledWorker
+from distributed import Client
 from threadpoolctl import ThreadpoolController
 
-from dfs.blocks import job as progress
-from dfs.blocks.cluster import PING_SECONDS, addresses_of, answer, current_client, inside_task
-from dfs.blocks.job import Job, job
+from dfs.blocks.cluster import ask, current_client, inside_task
+from dfs.blocks.job import advance, expect, job, stage
 from dfs.blocks.resources import MIB
 from dfs.errors import ClusterError
 from dfs.types import Array, size_of
 
 Part: TypeAlias = Any
-
-_submitting = threading.Lock()
-
-_lock, _limit, _users = threading.Lock(), ExitStack(), 0
 
 
 @dataclass(frozen=True)
@@ -174,12 +167,14 @@ def persist(parts: Sequence[Part], watch: Sequence[Part] = (), at_once: int = 0)
     if not nodes:
         return tasks
     watched = [node for node in {*filter(is_lazy, watch)} - {*nodes} if node.future is None]
-    progress.expect(len(nodes) + len(watched))
+    expect(len(nodes) + len(watched))
+    keys, watched_keys = [node.key for node in nodes], [node.key for node in watched]
     with job() as running:
-        client = _owner(nodes) or current_client() or running.client
-        done = (
-            _on_cluster(client, running, nodes, watched) if client else _on_threads(nodes, watched)
-        )
+        if cluster := running.connect(_owner(nodes) or current_client()):
+            futures = cluster.persist(task_graph(nodes), keys, watched_keys, advance)
+            done = [Node(future.key, future=future) for future in futures]
+        else:
+            done = list(map(lazy, _on_threads(task_graph(nodes), keys, watched_keys)))
     held = dict(zip(nodes, done, strict=True))
     return [held.get(part, part) if is_lazy(part) else part for part in tasks]
 
@@ -189,8 +184,8 @@ def compute(parts: Sequence[Part], watch: Sequence[Part] = ()) -> list[Any]:
     with job() as running:
         held = persist(parts, watch)
         remote = [part for part in held if is_lazy(part) and part.future is not None]
-        client, futures = _owner(remote), [node.future for node in remote]
-        fetched = iter(_gather(client, running, futures) if client else [])
+        cluster = running.connect(_owner(remote)) if remote else None
+        fetched = iter(cluster.gather([node.future for node in remote]) if cluster else [])
     return [
         part if not is_lazy(part) else part.spec.value if part.future is None else next(fetched)
         for part in held
@@ -199,8 +194,8 @@ def compute(parts: Sequence[Part], watch: Sequence[Part] = ()) -> list[Any]:
 
 def await_first_worker() -> None:
     """Only a worker can tell its limits, and only a task makes an adaptive cluster start one."""
-    if (client := current_client()) is not None and not addresses_of(client):
-        with progress.stage("waiting for a worker"):
+    if (client := current_client()) is not None and not ask(client, client.nthreads):
+        with stage("waiting for a worker"):
             persist([Recipe(int, ())])
 
 
@@ -217,110 +212,33 @@ def _owner(nodes: list[Node]) -> Client | None:
     return None
 
 
-def _on_cluster(client: Client, running: Job, nodes: list[Node], watched: list[Node]) -> list[Node]:
-    graph, keys = task_graph(nodes), [node.key for node in nodes + watched]
-    running.check_cluster(client)
-    # Values travel inside the graph on purpose, so that the scheduler can send them again.
-    quiet = {"distributed.admin.large-graph-warning-threshold": "1PB"}
-    with _submitting, dask.config.set(quiet):
-        futures = client.get(graph, keys, sync=False)
-    held = [Node(future.key, future=future) for future in futures]
-    running.held.update(held)
-    try:
-        _await(client, running, futures[: len(nodes)], futures[len(nodes) :])
-    except BaseException:  # the job may go on, as it does past a damaged checkpoint
-        for future in futures:
-            future.release()
-        raise
-    return held[: len(nodes)]
+def _on_threads(graph: dict[Any, Any], keys: list[Key], watched: list[Key]) -> list[Any]:
+    counted = {*keys, *watched}
 
-
-def _await(client: Client, running: Job, wanted: list[Future], watched: list[Future]) -> None:
-    unfinished, passing, looked = {*wanted, *watched}, set(watched), time.monotonic()
-
-    def tick() -> None:
-        nonlocal looked
-        for future in [future for future in unfinished if future.done()]:
-            _check(client, running, future)
-            unfinished.remove(future)
-            if future in passing:
-                future.release()
-            progress.advance()
-        if time.monotonic() - looked > PING_SECONDS:
-            running.check_arrivals_too(client)
-            looked = time.monotonic()
-
-    async def finished() -> None:
-        await asyncio.gather(*(future.exception() for future in wanted))
-
-    answer(client, finished, tick=tick)
-    tick()
-    running.check_cluster(client)  # before anything that a new worker computed is trusted
-    progress.advance(len(unfinished))
-
-
-def _gather(client: Client, running: Job, futures: list[Future]) -> list[Any]:
-    """A value whose worker has just died is computed again, and that can fail."""
-    try:
-        values = answer(client, client.gather, futures)
-    except Exception:
-        for future in futures:
-            _check(client, running, future)
-        raise
-    running.check_cluster(client)
-    return values
-
-
-def _check(client: Client, running: Job, future: Future) -> None:
-    if future.status in ("cancelled", "error"):
-        running.check_arrivals_too(
-            client
-        )  # a lost scheduler or an unfit worker is the likelier cause
-    if future.status == "cancelled":
-        raise ClusterError("The cluster dropped the work: it was restarted, or told to cancel.")
-    if future.status == "error":
-        try:
-            future.result()
-        except KilledWorker as error:
-            raise ClusterError(
-                f"Several workers died on the task {error.task}, most likely for lack of memory. "
-                "Give them more, or fewer threads each, or lower dfs.block-size."
-            ) from error
-
-
-def _on_threads(nodes: list[Node], watched: list[Node]) -> list[Node]:
-    counted = {node.key for node in nodes + watched}
-
-    def after_task(key: Any, *_: Any) -> None:
-        progress.advance(key in counted)
+    def after_task(key: Key, *_: Any) -> None:
+        advance(key in counted)
 
     get = dask.get if inside_task() else get_scheduler() or dask.threaded.get
-    with one_blas_thread() if len(counted) > 1 else nullcontext():
-        values = get(
-            task_graph(nodes),
-            [node.key for node in nodes],
-            callbacks=[(None, None, None, after_task, None)],
-        )
-    return [lazy(value) for value in values]
+    with _one_blas_thread() if len(counted) > 1 else nullcontext():
+        return get(graph, keys, callbacks=[(None, None, None, after_task, None)])
+
+
+_blas_lock, _blas_limit, _blas_users = threading.Lock(), ExitStack(), 0
+_thread_pools = cache(ThreadpoolController)
 
 
 @contextmanager
-def one_blas_thread() -> Iterator[None]:
+def _one_blas_thread() -> Iterator[None]:
     """The limit is the whole process's, so of jobs that overlap only the last may lift it."""
-    global _users
-    with _lock:
-        if not _users:
-            _limit.enter_context(_thread_pools().limit(limits=1, user_api="blas"))
-        _users += 1
+    global _blas_users
+    with _blas_lock:
+        if not _blas_users:
+            _blas_limit.enter_context(_thread_pools().limit(limits=1, user_api="blas"))
+        _blas_users += 1
     try:
         yield
     finally:
-        with _lock:
-            _users -= 1
-            if not _users:
-                _limit.close()
-
-
-@cache
-def _thread_pools() -> ThreadpoolController:
-    return ThreadpoolController()
+        with _blas_lock:
+            _blas_users -= 1
+            if not _blas_users:
+                _blas_limit.close()

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from dask.array.utils import meta_from_array
 from scipy import sparse
 
 from dfs.errors import InputError
@@ -81,8 +82,8 @@ def side_by_side(arrays: dict[str, Any]) -> tuple[Dataset, Array]:
         check_divisible(dataset)
         warn_of_reading(dataset)
     widths = [dataset.shape[1] for dataset in datasets]
-    stored = [d._nnz if sparse.issparse(d.X._meta) else d.X.size for d in datasets]
-    is_csr = any(sparse.issparse(dataset.X._meta) for dataset in datasets)
+    stored = [d._nnz if sparse.issparse(meta_from_array(d.X)) else d.X.size for d in datasets]
+    is_csr = any(sparse.issparse(meta_from_array(dataset.X)) for dataset in datasets)
     dtype = np.result_type(*(working_dtype(dataset.X.dtype) for dataset in datasets))
     finest = max((dataset._blocks for dataset in datasets), key=lambda blocks: len(blocks.parts))
     first, *others = (dataset._blocks.reblock(finest.bounds) for dataset in datasets)

@@ -4,6 +4,7 @@ from typing import Any
 
 import dask.array as da
 import numpy as np
+from dask.array.utils import meta_from_array
 from scipy import sparse
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_is_fitted
@@ -125,7 +126,9 @@ def _check_width(selector: Any, width: int, expected: int) -> None:
 def _by_rows(array: da.Array, width: int, function: Any, argument: Array) -> da.Array:
     whole_rows = array if array.numblocks[1] == 1 else array.rechunk({1: -1})
     chunks = whole_rows.chunks[0], (width,)
-    return whole_rows.map_blocks(function, columns=argument, chunks=chunks, meta=array._meta)
+    return whole_rows.map_blocks(
+        function, columns=argument, chunks=chunks, meta=meta_from_array(array)
+    )
 
 
 def _narrowed(block: Block, columns: Array) -> Block:

@@ -8,6 +8,7 @@ from typing import Any
 
 import dask.array as da
 import numpy as np
+from dask.array.utils import meta_from_array
 from dask.utils import format_bytes
 from scipy import sparse
 
@@ -82,7 +83,9 @@ def is_xarray_dataset(data: Any) -> bool:
 def array_dataset(array: Any, sample_dim: Any = None) -> Dataset:
     if isinstance(array, da.Array):
         array = _samples_first(with_known_chunks(array), sample_dim)
-        return dataset_of(dask_blocks(array), array.shape[1], array.dtype, is_sparse(array._meta))
+        return dataset_of(
+            dask_blocks(array), array.shape[1], array.dtype, is_sparse(meta_from_array(array))
+        )
     values = plain_block(array, is_sparse(array))
     values = plain_block(_samples_first(values, sample_dim), is_sparse(array))
     dataset = dataset_of(blocks_of(values), values.shape[1], values.dtype, sparse.issparse(values))
@@ -119,7 +122,7 @@ def with_known_chunks(array: da.Array) -> da.Array:
 
 
 def dask_blocks(array: da.Array) -> RowBlocks:
-    chunks, is_csr = chunks_of(array), is_sparse(array._meta)
+    chunks, is_csr = chunks_of(array), is_sparse(meta_from_array(array))
     heights = np.array(array.chunks[0])
     chunk_bounds = np.cumsum([0, *heights[heights > 0]])
     row_bytes = array.shape[1] * working_dtype(array.dtype).itemsize

@@ -12,6 +12,7 @@ from typing import Any
 
 import dask.array as da
 import numpy as np
+from dask.array.utils import meta_from_array
 from dask.utils import format_bytes
 from scipy import sparse
 
@@ -156,7 +157,7 @@ class Dataset:
             )
 
     def __repr__(self) -> str:
-        kind = "sparse" if sparse.issparse(self.X._meta) else "dense"
+        kind = "sparse" if sparse.issparse(meta_from_array(self.X)) else "dense"
         labels = f"; labels: {listed(self.label_names)}" if self.label_names else ""
         return f"<dfs.Dataset: {self.shape[0]:,} × {self.shape[1]:,} {kind} {self.X.dtype}{labels}>"
 
@@ -220,7 +221,7 @@ def _as_html(data: Dataset) -> str:
 
 
 def _density(data: Dataset) -> str:
-    if not sparse.issparse(data.X._meta):
+    if not sparse.issparse(meta_from_array(data.X)):
         return f"dense, {format_bytes(int(data.X.nbytes))}"
     if data._nnz is None:
         return "sparse"

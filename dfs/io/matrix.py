@@ -9,6 +9,7 @@ from typing import Any
 import dask.array as da
 import numpy as np
 import zarr
+from dask.array.utils import meta_from_array
 from dask.utils import format_bytes
 from scipy import sparse
 from sklearn.utils import check_array
@@ -96,7 +97,7 @@ def as_matrix(data: Any) -> Matrix:
     check_divisible(dataset)
     warn_of_reading(dataset)
     names = dataset.feature_names if dataset._named else None
-    matrix = _matrix(dataset._blocks, dataset.X, sparse.issparse(dataset.X._meta), names)
+    matrix = _matrix(dataset._blocks, dataset.X, sparse.issparse(meta_from_array(dataset.X)), names)
     return replace(matrix, origin=dataset._origin, nnz=dataset._nnz, set_aside=dataset.set_aside)
 
 

@@ -18,6 +18,7 @@ from uuid import uuid4
 
 import numpy as np
 import zarr
+from dask.array.utils import meta_from_array
 from scipy import sparse
 from zarr.codecs import BloscCodec, Crc32cCodec
 from zarr.errors import UnstableSpecificationWarning
@@ -63,7 +64,7 @@ def write_store(dataset: Dataset, store: File, columns: Array | None, dtype: Any
     chosen: Any = slice(None) if columns is None else columns
     blocks = dataset._blocks if columns is None else dataset._blocks.map(take_columns, columns)
     names, dtype = dataset.feature_names[chosen], np.dtype(dtype or dataset.X.dtype)
-    is_csr = sparse.issparse(dataset.X._meta)
+    is_csr = sparse.issparse(meta_from_array(dataset.X))
     # Files that are decoded from their start are best read by one process, in order.
     sequential = bool(dataset._sequential_bytes)
     with stage("writing"), explained(f"write {store}"), drafting(store) as draft:

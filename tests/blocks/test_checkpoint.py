@@ -14,7 +14,6 @@ from sklearn.base import clone
 
 import dfs
 from dfs.blocks import checkpoint
-from dfs.errors import SelectionWarning
 from tests import planted
 from tests.cluster.watching import on_threads, resumed, take_reads, tallied, write_store
 
@@ -123,7 +122,7 @@ def cut_short(file):
 def test_a_damaged_checkpoint_is_passed_over_once(work_dir, placement, name, damage):
     dfs.LaplacianSelector(4).fit(X)
     damage(min(work_dir.glob(f"graph-*/*/{name}")))
-    with pytest.warns(SelectionWarning, match="checkpoint was passed over.*graph-"):
+    with pytest.warns(dfs.SelectionWarning, match="checkpoint was passed over.*graph-"):
         again = dfs.LaplacianSelector(4).fit(X)
     assert "graph" not in resumed(again)
     assert_as_if_fresh(again, X)

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_equal
 
 import dfs
-from dfs.blocks.folder import Folder
+from tests.cluster.faults import plant
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 LOADERS = {"result": dfs.load_result, "graph": dfs.Graph.load}
@@ -134,14 +134,11 @@ def test_other_files_are_never_replaced(kind, folder, target):
     assert files_in(folder) == before
 
 
-def test_an_interrupted_save_leaves_the_earlier_one_whole(kind, folder, monkeypatch):
-    def interrupt(*arguments):
-        raise InterruptedError
-
+def test_an_interrupted_save_leaves_the_earlier_one_whole(kind, folder):
     expected = contents(kind, folder)
-    monkeypatch.setattr(Folder, "commit", interrupt)
-    with pytest.raises(InterruptedError):
-        LOADERS[kind](folder).save(folder, overwrite=True)
+    plant("full", folder, "*.json")
+    with pytest.raises(OSError, match="No space left"):
+        LOADERS[kind](folder).save(f"faulty://{folder}", overwrite=True)
     assert_equal(contents(kind, folder), expected)
 
 

@@ -7,13 +7,18 @@ from pathlib import Path
 import dask
 import pytest
 
-from dfs.blocks import lease
+import dfs
 from dfs.blocks.job import job
-from dfs.blocks.lease import Lease
+from tests import planted
+from tests.cluster.faults import at_stage
 from tests.cluster.processes import eventually
 
 ANOTHER_MACHINE, NO_PROCESS = "0" * 12, 999_999_999
 HOUR = 3600
+
+
+def fit():
+    dfs.VarianceSelector(2).fit(planted.factors())
 
 
 def age(file, seconds):
@@ -29,34 +34,41 @@ def age(file, seconds):
         pytest.param(ANOTHER_MACHINE, NO_PROCESS, 25, False, id="lapsed elsewhere"),
     ],
 )
-def test_another_jobs_folder(tmp_path, machine, pid, hours, stays):
-    folder = tmp_path / f"dfs-scratch-{machine or lease._machine()}-{pid}-{'a' * 16}"
+def test_another_jobs_folder(work_dir, machine, pid, hours, stays):
+    fit()
+    this_machine = min(work_dir.glob("moments-*/*")).name.partition("-")[0]
+    folder = work_dir / f"dfs-scratch-{machine or this_machine}-{pid}-{'a' * 16}"
     folder.mkdir()
     for name in ("lease", "block"):
         (folder / name).touch()
         age(folder / name, hours * HOUR)
-    Lease(str(tmp_path)).end()
-    assert list(tmp_path.iterdir()) == [folder] * stays
+    fit()
+    assert list(work_dir.glob("dfs-scratch-*")) == [folder] * stays
 
 
-def test_the_users_own_files_stay(tmp_path):
-    notes = [tmp_path / name / "notes.txt" for name in ("dfs-scratch-mine", "results")]
+def test_the_users_own_files_stay(work_dir):
+    notes = [work_dir / name / "notes.txt" for name in ("dfs-scratch-mine", "results")]
     for file in notes:
-        file.parent.mkdir()
+        file.parent.mkdir(parents=True)
         file.touch()
         age(file, 1000 * HOUR)
-    Lease(str(tmp_path)).end()
+    fit()
     assert all(file.exists() for file in notes)
 
 
-def test_a_running_job_renews_its_lease(tmp_path, monkeypatch):
-    monkeypatch.setattr(lease, "RENEWAL_SECONDS", 0.01)
-    held = Lease(str(tmp_path))
-    file = Path(held.url, "lease")
-    age(file, 25 * HOUR)
-    eventually(lambda: file.stat().st_mtime > time.time() - HOUR)
-    held.end()
-    assert not file.parent.exists()
+def test_a_running_job_renews_its_lease(work_dir, monkeypatch):
+    monkeypatch.setattr("dfs.blocks.lease.RENEWAL_SECONDS", 0.01)
+    renewed = []
+
+    def await_renewal():
+        (file,) = work_dir.glob("dfs-scratch-*/lease")
+        age(file, 25 * HOUR)
+        eventually(lambda: file.stat().st_mtime > time.time() - HOUR)
+        renewed.append(file)
+
+    with at_stage("selection", await_renewal):
+        fit()
+    assert not renewed[0].parent.exists()
 
 
 def test_without_a_work_directory_the_folder_is_temporary_and_private(tmp_path):

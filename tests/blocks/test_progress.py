@@ -8,7 +8,6 @@ import dask.array as da
 import pytest
 
 import dfs
-from dfs.blocks import job as progress
 from tests import planted
 
 X = da.from_array(planted.factors(), chunks=(15, -1))
@@ -21,7 +20,7 @@ class Terminal(io.StringIO):
 
 @pytest.fixture(autouse=True)
 def every_stage_is_long(monkeypatch):
-    monkeypatch.setattr(progress, "QUIET_SECONDS", 0)
+    monkeypatch.setattr("dfs.blocks.job.QUIET_SECONDS", 0)
     monkeypatch.delitem(sys.modules, "ipykernel", raising=False)
 
 
@@ -58,7 +57,7 @@ def test_a_log_file_gets_no_bars():
 
 
 def test_short_stages_stay_silent(monkeypatch):
-    monkeypatch.setattr(progress, "QUIET_SECONDS", 3600)
+    monkeypatch.setattr("dfs.blocks.job.QUIET_SECONDS", 3600)
     assert not shown_on(Terminal())
 
 

@@ -7,6 +7,8 @@ import time
 import dask
 from distributed import Client, Scheduler, Worker
 
+from tests.cluster.faults import signal_after
+
 # A fresh interpreter takes seconds to import the libraries, and the tests start dozens.
 FORKS = multiprocessing.get_context("forkserver")
 FORKS.set_forkserver_preload(["tests.cluster.warm"])
@@ -72,12 +74,22 @@ class Site:
         self.workers.append(self.processes.worker(self.scheduler, **options))
         return self.workers[-1]
 
-    def replace_fullest_worker(self):
-        held = self.client.has_what()
-        victim = max(self.workers, key=lambda worker: len(held[worker.address]))
-        self.workers.remove(victim)
-        kill(victim)
+    def living(self):
+        return [worker for worker in self.workers if worker.is_alive()]
+
+    def replace_fullest_worker(self, after_tasks=0):
         self.add_worker()
+        signal_after(self.client, after_tasks)
+
+    def leftovers(self):
+        """The plugins, datasets and event topics on the scheduler, and the workers' plugins."""
+
+        def on_scheduler(dask_scheduler):
+            kept = dask_scheduler.plugins, dask_scheduler.worker_plugins
+            return [set(each) for each in (*kept, dask_scheduler.get_events())]
+
+        on_workers = self.client.run(lambda dask_worker: set(dask_worker.plugins))
+        return self.client.run_on_scheduler(on_scheduler), self.client.list_datasets(), on_workers
 
     def tasks(self):
         """How many the scheduler knows of."""

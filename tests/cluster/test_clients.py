@@ -4,7 +4,6 @@ import os
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from unittest import mock
 from uuid import uuid4
 
 import dask
@@ -15,10 +14,10 @@ from distributed import Client
 from numpy.testing import assert_allclose, assert_array_equal
 
 import dfs
-from dfs.blocks.folder import Folder
 from tests import planted
+from tests.cluster.faults import at_each_stage, at_stage, plant, signal_after
 from tests.cluster.processes import eventually
-from tests.cluster.watching import QUICK, at_each_step, at_step, on_threads, resumed, write_store
+from tests.cluster.watching import QUICK, on_threads, resumed, write_store
 
 pytestmark = pytest.mark.slow
 
@@ -31,24 +30,17 @@ def laplacian():
     return dfs.LaplacianSelector(4)
 
 
-def die():
-    os.kill(os.getpid(), signal.SIGKILL)
+def within_the_alternation(client, work_dir):
+    return at_stage("alternation", lambda: signal_after(client, 10, os.getpid()))
 
 
-def within_the_alternation():
-    return at_step("alternation", 3, die)
-
-
-def while_saving_the_graph():
-    commit = Folder.commit
-    return mock.patch.object(
-        Folder, "commit", lambda at, *saved: die() if "/graph-" in at.url else commit(at, *saved)
-    )
+def while_saving_the_graph(client, work_dir):
+    return at_stage("graph", lambda: plant("kill", work_dir, "*.json"))
 
 
 def fit_until_killed(sender, address, selector, store, work_dir, killing):
-    settings = {"dfs.work-dir": work_dir, "dfs.gather-limit": 0}
-    with Client(address), dask.config.set(settings), killing():
+    settings = {"dfs.work-dir": f"faulty://{work_dir}", "dfs.gather-limit": 0}
+    with Client(address) as client, dask.config.set(settings), killing(client, work_dir):
         selector.fit(store)
 
 
@@ -62,6 +54,8 @@ def fit_until_killed(sender, address, selector, store, work_dir, killing):
 def test_a_rerun_resumes_where_a_client_was_killed(
     site, store, work_dir, make, killing, finished, half_written
 ):
+    before = site.leftovers()[2]
+
     def unfinished():
         attempts = (path for path in work_dir.glob("*/*") if path.is_dir())
         return [attempt for attempt in attempts if not (attempt / "dfs.json").exists()]
@@ -82,6 +76,7 @@ def test_a_rerun_resumes_where_a_client_was_killed(
     assert_allclose(selector.scores_, undisturbed.scores_, atol=1e-5)
     assert not list(work_dir.glob("dfs-scratch-*"))
     assert not unfinished()
+    assert site.leftovers()[2] == before
 
 
 def wait_at_the_gate(block, folder):
@@ -119,7 +114,12 @@ def test_ctrl_c_cancels_the_clusters_work(site, X, tmp_path, interruptible, with
 
 
 def test_a_finished_fit_leaves_only_what_the_selector_holds(site, store, make_selector, without_gc):
+    before = site.leftovers()
     selector = make_selector(4, **QUICK.get(make_selector.func.__name__, {})).fit(store)
+    assert site.leftovers()[1:] == before[1:]
+    plugins, worker_plugins, topics = site.leftovers()[0]
+    assert [plugins, worker_plugins] == before[0][:2]
+    assert topics - before[0][2] <= {"scheduler", "stealing"}  # Dask's own
     assert site.stored()
     for name in ("graph_", "embedding_", "labels_"):
         vars(selector).pop(name, None)
@@ -127,16 +127,18 @@ def test_a_finished_fit_leaves_only_what_the_selector_holds(site, store, make_se
 
 
 @pytest.mark.parametrize(
-    ("make", "stage", "step"),
-    [(laplacian, "graph", 2), (balanced, "embedding", 20), (laplacian, "selection", 0)],
+    ("make", "stage"), [(laplacian, "graph"), (balanced, "embedding"), (laplacian, "selection")]
 )
-def test_a_failed_fit_leaves_nothing(site, store, work_dir, make, stage, step, without_gc):
-    def fail():
-        raise OSError("The disk is full.")
-
-    with at_step(stage, step, fail), pytest.raises(OSError, match="disk is full") as kept:
+def test_a_failed_fit_leaves_nothing(site, store, work_dir, make, stage, without_gc):
+    before = site.leftovers()
+    with (
+        dask.config.set({"dfs.work-dir": f"faulty://{work_dir}"}),
+        at_stage(stage, lambda: plant("full", work_dir)),
+        pytest.raises(OSError, match="No space left") as kept,
+    ):
         make().fit(store)
     eventually(site.is_idle)
+    assert site.leftovers()[1:] == before[1:]
     assert not list(work_dir.glob("dfs-scratch-*"))
     assert kept.tb is not None
 
@@ -147,7 +149,7 @@ def test_two_fits_share_a_cluster_and_a_work_directory(site, store, work_dir, tm
     stores = store, other
     abreast = threading.Barrier(2, timeout=120)
     with (
-        at_each_step(lambda stage, step: step or abreast.wait()),
+        at_each_stage(lambda stage: abreast.wait()),
         ThreadPoolExecutor() as pool,
     ):
         fitted = list(pool.map(lambda path: laplacian().fit(path), stores))

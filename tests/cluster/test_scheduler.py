@@ -1,68 +1,73 @@
 """A lost scheduler gives an error, never a hang."""
 
-import asyncio
 import os
 import signal
-from contextlib import ExitStack
-from unittest import mock
+import time
 
 import dask
+import dask.array as da
 import pytest
 
 import dfs
-from dfs.blocks import cluster
-from dfs.errors import ClusterError
-from tests.cluster.processes import eventually, kill
-from tests.cluster.watching import at_step
+from tests.cluster.faults import at_stage, signal_after
+from tests.cluster.processes import eventually
 
 pytestmark = pytest.mark.slow
 
-STEPS = pytest.mark.parametrize("step", [0, 2], ids=["between stages", "within a stage"])
+MOMENTS = pytest.mark.parametrize("tasks", [0, 3], ids=["between stages", "within a stage"])
 
 
 @pytest.fixture
 def impatient(monkeypatch):
-    monkeypatch.setattr(cluster, "PING_SECONDS", 0.1)
-    return lambda seconds: mock.patch.object(cluster, "patience_seconds", return_value=seconds)
+    """Give up on a silent scheduler after so many seconds, and not after a minute."""
+    return lambda seconds: monkeypatch.setattr("dfs.blocks.cluster.PATIENCE", seconds / 30)
 
 
-@STEPS
-def test_a_killed_scheduler(site, store, step):
-    killing = at_step("graph", step, lambda: kill(site.scheduler))
-    with killing, pytest.raises(ClusterError, match=r"Lost the scheduler.*--work-dir"):
+def signal_the_scheduler(site, tasks, sent):
+    if tasks:
+        signal_after(site.client, tasks, site.scheduler.pid, sent)
+    else:
+        os.kill(site.scheduler.pid, sent)
+
+
+@MOMENTS
+def test_a_killed_scheduler(site, store, tasks):
+    killing = at_stage("graph", lambda: signal_the_scheduler(site, tasks, signal.SIGKILL))
+    with killing, pytest.raises(dfs.ClusterError, match=r"Lost the scheduler.*--work-dir"):
         dfs.LaplacianSelector(4).fit(store)
 
 
-@STEPS
-def test_a_frozen_scheduler(site, store, step, impatient):
-    with ExitStack() as later:
+@MOMENTS
+def test_a_frozen_scheduler(site, store, tasks, impatient):
+    def freeze():
+        signal_the_scheduler(site, tasks, signal.SIGSTOP)
+        impatient(1.5)
 
-        def freeze():
-            later.enter_context(impatient(0.5))
-            os.kill(site.scheduler.pid, signal.SIGSTOP)
-            later.callback(os.kill, site.scheduler.pid, signal.SIGCONT)
-
-        with at_step("graph", step, freeze), pytest.raises(ClusterError, match="Lost the sched"):
+    try:
+        with at_stage("graph", freeze), pytest.raises(dfs.ClusterError, match="Lost the sched"):
             dfs.LaplacianSelector(4).fit(store)
+    finally:
+        os.kill(site.scheduler.pid, signal.SIGCONT)
     eventually(site.is_idle)
 
 
 def test_the_work_does_not_move_into_a_client_that_has_closed(site, store):
     with (
         dask.config.set({"dfs.gather-limit": "256MiB"}),
-        at_step("graph", 0, site.client.close),
-        pytest.raises(ClusterError, match="Lost the scheduler"),
+        at_stage("graph", site.client.close),
+        pytest.raises(dfs.ClusterError, match="Lost the scheduler"),
     ):
         dfs.LaplacianSelector(4).fit(store)
 
 
-def test_a_long_wait_on_a_scheduler_that_answers_is_no_loss(bare_site, impatient):
-    with impatient(3):
-        assert cluster.answer(bare_site.client, asyncio.sleep, 4, "done") == "done"
+def test_a_long_wait_on_a_scheduler_that_answers_is_no_loss(site, X, impatient):
+    impatient(2)
+    slow = da.from_array(X, -1).map_blocks(lambda block: time.sleep(4.5) or block, meta=X[:0])
+    assert len(dfs.VarianceSelector(4).fit(slow).selected_) == 4
 
 
 def test_a_graph_whose_cluster_has_closed_says_so(site, store):
     graph = dfs.sample_graph(store)
     site.client.close()
-    with pytest.raises(ClusterError, match=r"its cluster has closed.*Graph\.load"):
+    with pytest.raises(dfs.ClusterError, match=r"its cluster has closed.*Graph\.load"):
         graph.to_scipy()

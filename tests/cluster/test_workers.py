@@ -10,13 +10,13 @@ from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 
 import dfs
-from dfs.errors import ClusterError
+from tests.cluster.faults import at_each_stage, at_stage
 from tests.cluster.processes import eventually
-from tests.cluster.watching import QUICK, at_each_step, at_step, on_threads
+from tests.cluster.watching import QUICK, on_threads
 
 pytestmark = pytest.mark.slow
 
-STEP_OF_DEATH = {"moments": 1, "embedding": 40, "selection": 0}
+TASKS_BEFORE_DEATH = {"moments": 1, "embedding": 20, "selection": 0}
 
 
 @pytest.mark.parametrize(
@@ -30,17 +30,18 @@ def test_a_death_in_each_stage_changes_nothing(
     undisturbed = on_threads(make_selector(4, **options), store)
     if saving:
         request.getfixturevalue("work_dir")
-    struck = set()
+    struck = []
 
-    def strike(stage, step):
-        if step == STEP_OF_DEATH.get(stage, 3):
-            site.replace_fullest_worker()
-            struck.add(stage)
+    def strike(stage):
+        eventually(lambda: len(site.living()) == 2)  # the last stage has had its death
+        site.replace_fullest_worker(TASKS_BEFORE_DEATH.get(stage, 3))
+        struck.append(stage)
 
-    with at_each_step(strike):
+    with at_each_stage(strike):
         selector = make_selector(4, **options).fit(store)
 
-    assert struck == set(selector.result_.stage_seconds)
+    eventually(lambda: len(site.living()) == 2)
+    assert set(struck) == set(selector.result_.stage_seconds)
     assert_array_equal(selector.selected_, undisturbed.selected_)
     assert_allclose(selector.scores_, undisturbed.scores_, atol=1e-5)
     site.replace_fullest_worker()
@@ -55,14 +56,14 @@ def test_values_from_memory_outlive_all_the_workers(site, X):
             worker.kill()
         site.add_worker()
 
-    with at_step("scores", 1, replace_all):
+    with at_stage("scores", replace_all):
         selector = dfs.LaplacianSelector(4).fit(X)
     assert_allclose(selector.scores_, on_threads(dfs.LaplacianSelector(4), X).scores_)
 
 
 def test_a_worker_that_joins_late_shares_the_work(bare_site, store):
     bare_site.add_worker()
-    with at_step("graph", 0, bare_site.add_worker):
+    with at_stage("graph", bare_site.add_worker):
         selector = dfs.LaplacianSelector(4).fit(store)
     done = bare_site.client.run(lambda dask_worker: dask_worker.state.executed_count)
     assert done[bare_site.workers[1].address] > 0
@@ -97,5 +98,5 @@ def test_a_task_that_kills_every_worker_ends_the_fit(site):
     for _ in range(3):
         site.add_worker()
     fatal = da.ones((8, 3), chunks=-1).map_blocks(lambda block: os._exit(1), meta=np.empty((0, 0)))
-    with pytest.raises(ClusterError, match=r"Several workers died.*dfs\.block-size"):
+    with pytest.raises(dfs.ClusterError, match=r"Several workers died.*dfs\.block-size"):
         dfs.MarkovSelector(1).fit(fatal)

@@ -9,7 +9,7 @@ from distributed.versions import get_versions
 
 import dfs
 from tests import planted
-from tests.cluster import processes, watching  # noqa: F401
+from tests.cluster import faults, processes, watching  # noqa: F401
 
 for server in ("scheduler", "worker"):
     for routes in dask.config.get(f"distributed.{server}.http.routes"):

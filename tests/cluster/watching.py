@@ -1,40 +1,14 @@
-"""Ways to see what a fit does, and to step in at a chosen point."""
+"""Ways to see what a fit does."""
 
-from contextlib import contextmanager
 from pathlib import Path
-from unittest import mock
 
 import dask
 import zarr
 from zarr.storage import LocalStore, WrapperStore
 
-from dfs.io.zarr import METADATA
-
 CHUNK_ROWS = 30
 # Each round is several trips to the cluster, and a loose tolerance needs few.
 QUICK = {"MarkovSelector": {"damping": 0.3, "tol": 1e-3}, "BalancedSpectralSelector": {"tol": 0.1}}
-
-
-@contextmanager
-def at_each_step(action):
-    """Call `action(stage, step)` on entry to a stage (step 0), and whenever its work advances."""
-
-    class Bar(mock.Mock):
-        def update(self, steps):
-            if steps:
-                self.steps += 1
-                action(self.stage, self.steps)
-
-    def enter(desc, **options):
-        action(desc, 0)
-        return Bar(stage=desc, steps=0, total=0, n=0)
-
-    with mock.patch("dfs.blocks.job.tqdm", enter), dask.config.set({"dfs.progress": True}):
-        yield
-
-
-def at_step(stage, step, action):
-    return at_each_step(lambda *now: now == (stage, step) and action())
 
 
 def on_threads(selector, X):
@@ -51,7 +25,7 @@ class Tallied(WrapperStore):
     """Writes down each chunk that any process reads, in a file beside the store."""
 
     async def get(self, key, prototype, byte_range=None):
-        if not key.endswith(METADATA):
+        if key.startswith("c/"):
             with open(f"{self._store.root}.reads", "a") as log:
                 log.write(f"{key}\n")
         return await self._store.get(key, prototype, byte_range)

@@ -2,16 +2,17 @@
 
 import os
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import partial
 
 import dask
 import pytest
-from distributed import Client
 
 import dfs
-from dfs.errors import ClusterError, InputError
-from tests.cluster.processes import Site, kill
-from tests.cluster.watching import at_step
+from dfs import ClusterError, InputError
+from tests.cluster.faults import at_stage, signal_after
+from tests.cluster.processes import Site
 
 pytestmark = pytest.mark.slow
 
@@ -47,24 +48,30 @@ def test_a_scheduler_without_this_version(processes, store, flaw, complaint):
 @FLAWS
 @JOINING
 def test_a_worker_without_this_version(site, store, flaw, complaint, stage):
-    joining = at_step(stage, 0, partial(site.add_worker, setup=flaw))
+    joining = at_stage(stage, partial(site.add_worker, setup=flaw))
     with joining, pytest.raises(ClusterError, match=complaint) as raised:
         dfs.LaplacianSelector(4).fit(store)
     assert f"The worker at {site.workers[-1].address}" in str(raised.value)
 
 
+@contextmanager
+def replaced_while_tasks_wait(site, start_another):
+    """The only worker dies on its first task, and only then does another start."""
+    (only,) = site.workers
+    signal_after(site.client, 1)
+    with ThreadPoolExecutor() as pool:
+        replacing = pool.submit(lambda: only.join(60) or start_another())
+        yield
+        replacing.result()
+
+
 @FLAWS
-def test_such_a_worker_that_joins_while_tasks_wait(bare_site, store, flaw, complaint, monkeypatch):
-    first, submit = bare_site.add_worker(), Client.get
-
-    def submit_and_swap(*arguments, **options):
-        kill(first)
-        futures = submit(*arguments, **options)
-        bare_site.add_worker(setup=flaw)
-        return futures
-
-    monkeypatch.setattr(Client, "get", submit_and_swap)
-    with pytest.raises(ClusterError, match=complaint):
+def test_such_a_worker_that_joins_while_tasks_wait(bare_site, store, flaw, complaint):
+    bare_site.add_worker()
+    with (
+        replaced_while_tasks_wait(bare_site, partial(bare_site.add_worker, setup=flaw)),
+        pytest.raises(ClusterError, match=complaint),
+    ):
         dfs.LaplacianSelector(4).fit(store)
 
 
@@ -81,23 +88,18 @@ def elsewhere(bare_site, tmp_path, monkeypatch):
 @JOINING
 def test_a_worker_that_cannot_reach_the_input(elsewhere, store, stage):
     complaint = f"cannot reach the input {HERE}/{store.name}"
-    with at_step(stage, 0, elsewhere), pytest.raises(ClusterError, match=complaint):
+    with at_stage(stage, elsewhere), pytest.raises(ClusterError, match=complaint):
         dfs.LaplacianSelector(4).fit(f"{HERE}/{store.name}")
 
 
 @needs_proc
 def test_what_such_a_worker_read_is_neither_saved_nor_blamed_on_the_data(
-    bare_site, elsewhere, store, work_dir, monkeypatch
+    bare_site, elsewhere, store, work_dir
 ):
-    submit = Client.get
-
-    def swap_and_submit(*arguments, **options):
-        kill(bare_site.workers[0])
-        elsewhere()
-        return submit(*arguments, **options)
-
-    monkeypatch.setattr(Client, "get", swap_and_submit)
-    with pytest.raises(ClusterError, match="cannot reach the input"):
+    with (
+        replaced_while_tasks_wait(bare_site, elsewhere),
+        pytest.raises(ClusterError, match="cannot reach the input"),
+    ):
         dfs.LaplacianSelector(4).fit(f"{HERE}/{store.name}")
     assert not list(work_dir.rglob("dfs.json"))
 
@@ -107,7 +109,7 @@ def test_what_such_a_worker_read_is_neither_saved_nor_blamed_on_the_data(
 def test_a_worker_that_cannot_reach_the_work_directory(elsewhere, store, stage):
     with (
         dask.config.set({"dfs.work-dir": f"{HERE}/work"}),
-        at_step(stage, 0, elsewhere),
+        at_stage(stage, elsewhere),
         pytest.raises(ClusterError, match=f"cannot reach the work directory {HERE}/work"),
     ):
         dfs.LaplacianSelector(4).fit(store)
