@@ -9,7 +9,7 @@ from dfs.estimators.modalities import JoinsModalities, resolve_layers, several_a
 from dfs.graph.domain import domain_matrix
 from dfs.graph.features import FeatureGraphOptions
 from dfs.graph.graph import Adjacency, adjacency_of
-from dfs.graph.steering import Steering
+from dfs.graph.transitions import TransitionRules
 from dfs.io.matrix import Matrix
 from dfs.io.target import Target
 from dfs.methods.base import Algorithm, FitContext
@@ -131,17 +131,19 @@ class MarkovSelector(JoinsModalities, Selector):
             feedback = Feedback(
                 self.feedback, self.feedback_weight, self.feedback_rounds, context.seed
             )
-        steering = self._options(Steering, domain=domain, layers=self._layers)
-        graph = self._graph(matrix.n_features, steering)
-        return Markov(graph, prior, steering, feedback, self._options(WalkOptions))
+        transitions = self._options(TransitionRules, domain=domain, layers=self._layers)
+        graph = self._graph(matrix.n_features, transitions)
+        return Markov(graph, prior, transitions, feedback, self._options(WalkOptions))
 
-    def _graph(self, n_features: int, steering: Steering) -> Adjacency | FeatureGraphOptions:
-        alone = steering.domain is not None and steering.domain_weight == 1
+    def _graph(
+        self, n_features: int, transitions: TransitionRules
+    ) -> Adjacency | FeatureGraphOptions:
+        alone = transitions.domain is not None and transitions.domain_weight == 1
         if alone or self.graph is not None:
-            return adjacency_of(steering.domain if alone else self.graph, n_features, "columns")
+            return adjacency_of(transitions.domain if alone else self.graph, n_features, "columns")
         edges = self._options(FeatureGraphOptions)
         edges.neighbor_count(n_features)
-        if steering.layers is None:
+        if transitions.layers is None:
             return edges
         if edges.neighbors == "approximate":
             raise InputError("Modalities are always searched exactly. Leave neighbors at 'auto'.")

@@ -1,4 +1,4 @@
-"""The graph between columns: their similarities, thinned tile by tile."""
+"""The graph between columns: exact, from tiles of similarities, or by an approximate search."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from dfs.blocks.resources import block_bounds, check_edges_fit
 from dfs.blocks.rows import RowBlocks
 from dfs.errors import InputError
 from dfs.graph.graph import Adjacency, resumable_graph, union
-from dfs.graph.search import COMPONENTS, FOR_A_GRAPH, SEARCHES, approximate_search
+from dfs.graph.search import COMPONENTS, GRAPH_EFFORT, SEARCHES, approximate_search
 from dfs.graph.similarities import (
     MEASURES,
     Measure,
@@ -33,7 +33,7 @@ from dfs.preprocessing.data import PreparedData
 from dfs.preprocessing.gram import principal_components
 from dfs.types import Array, Block
 
-USUAL_NEIGHBORS = 32
+DEFAULT_NEIGHBORS = 32
 SAMPLED_COLUMNS = 2048
 COLUMNS_IN_HISTOGRAM = 512
 MOST_DENSE_COLUMNS_FOR_EXACT = 50_000
@@ -88,7 +88,7 @@ class FeatureGraphOptions:
 
     def neighbor_count(self, n_features: int) -> int:
         if is_auto(self.n_neighbors):
-            return min(USUAL_NEIGHBORS, max(n_features - 1, 1))
+            return min(DEFAULT_NEIGHBORS, max(n_features - 1, 1))
         if int(self.n_neighbors) >= n_features:
             raise InputError(
                 f"n_neighbors={self.n_neighbors} needs more columns than n_features={n_features}. "
@@ -209,13 +209,17 @@ def _above(block: Block, threshold: float) -> Block:
 def strongest_correlations(
     data: PreparedData, k: int, threshold: float, seed: int
 ) -> tuple[Nearest, dict[str, Any]]:
-    """Up to k edges above `threshold` for each column, whose costs are −|r|, and their recall."""
+    """Up to k edges above `threshold` for each column, whose costs are −|r|, and their recall.
+
+    To avoid d² products, columns are points on the leading principal components. The cell search
+    finds candidates there, and one pass over X gives their exact correlations.
+    """
     data, active = data.with_unit_columns(), np.flatnonzero(data.active)
     candidates = _candidates(data, active, min(k + SPARE_CANDIDATES, len(active) - 1), seed)
     candidates.sort(axis=1)
     rows, others = np.broadcast_to(active[:, None], candidates.shape), candidates
     similarity = _similarities(data, active, candidates)
-    # A column and its mirror image may both have been found.
+    # A column and its negation may both have been found.
     real = (np.diff(candidates, prepend=-1) > 0) & (others != rows) & (similarity > threshold)
     strongest = Nearest.empty(data.n_features, k, data.tolerance)
     strongest.offer(rows[real], others[real], -similarity[real])
@@ -224,7 +228,7 @@ def strongest_correlations(
 
 
 def _candidates(data: PreparedData, active: Array, count: int, seed: int) -> Array:
-    """The sign of r does not matter, so each column stands at its mirror image too."""
+    """The sign of r does not matter, so each column is also entered negated."""
     directions, variances = principal_components(data, min(COMPONENTS, data.n_features), seed)
     points = unit_rows((directions[active] * np.sqrt(variances)).astype(np.float32))
     points = np.concatenate([points, -points])
@@ -235,8 +239,8 @@ def _candidates(data: PreparedData, active: Array, count: int, seed: int) -> Arr
         row_bytes += 24 * count
         blocks = RowBlocks.spread(points, block_bounds(len(points), row_bytes))
     blocks = blocks.map(as_points, blocks.row_numbers(), False)
-    wanted = SearchSpec(np.ones(points.shape[1]), count)
-    found = approximate_search(blocks, row_bytes, wanted, np.asarray, FOR_A_GRAPH, seed)
+    spec = SearchSpec(np.ones(points.shape[1]), count)
+    found = approximate_search(blocks, row_bytes, spec, np.asarray, GRAPH_EFFORT, seed)
     indices = found.in_row_order()[1].take(np.arange(len(active)))
     return active.astype(np.int32)[indices % len(active)]
 
@@ -251,9 +255,9 @@ def _similarities(data: PreparedData, columns: Array, candidates: Array) -> Arra
 
 def _recall(data: PreparedData, columns: Array, found: Nearest) -> dict[str, float]:
     """The share of some columns' true edges that were found, by number and by weight."""
-    marks = np.zeros((data.n_features, len(columns)), np.float32)
-    marks[columns, np.arange(len(columns))] = 1
-    similarities = np.abs(data.gram_times(marks)).T
+    indicators = np.zeros((data.n_features, len(columns)), np.float32)
+    indicators[columns, np.arange(len(columns))] = 1
+    similarities = np.abs(data.gram_times(indicators)).T
     similarities[np.arange(len(columns)), columns] = 0
     k = found.costs.shape[1]
     true, weights = np.partition(similarities, -k)[:, -k:], np.maximum(-found.costs, 0)

@@ -122,6 +122,11 @@ def resumable_graph(inputs: Callable[[], Any], build: Callable[[], Adjacency]) -
     return Adjacency(SparseRows.of(saved["weights"]), layout, True, saved["facts"])
 
 
+def union(block: Block, mirrored: Block) -> Block:
+    """The maximum of a block and the same rows of the transpose."""
+    return block.maximum(mirrored)
+
+
 def _row_sums(rows: LocalRows) -> Array:
     return rows.matrix @ np.ones(rows.matrix.shape[1])
 
@@ -150,7 +155,7 @@ class GraphOperator:
         return self._left.n_rows, self._left.n_rows
 
     def apply(self, vectors: RowBlocks) -> RowBlocks:
-        """The product with held vectors that are in the graph's own order and blocks."""
+        """The product with persisted vectors that are in the graph's own order and blocks."""
         extended = self._weights.with_halo(vectors)
         product = self._weights.blocks.map(_product, extended, self._left, self._right, self._shift)
         return product.persist(self._at_once) if 0 < self._at_once < len(product.parts) else product
@@ -191,6 +196,28 @@ class GraphOperator:
 def _product(rows: LocalRows, extended: Array, left: Array, right: Array, shift: float) -> Array:
     product = scaled_product(rows.matrix, extended, left, right)
     return product + shift * extended[: len(product)] if shift else product
+
+
+def scaled_product(matrix: Block, vectors: Array, left: Array, right: Array) -> Array:
+    """diag(left) · matrix · diag(right) · vectors, in the precision of `vectors`."""
+    columns = np.ascontiguousarray(vectors).reshape(len(vectors), -1)
+    out = np.zeros((matrix.shape[0], columns.shape[1]), vectors.dtype)
+    _accumulate(matrix.indptr, matrix.indices, matrix.data, left, right, columns, out)
+    return out.reshape(-1, *vectors.shape[1:])
+
+
+@summing_kernel
+def _accumulate(
+    indptr: Array, indices: Array, weights: Array, left: Array, right: Array, x: Array, out: Array
+) -> None:
+    for i in range(len(out)):
+        total = out[i]
+        for entry in range(indptr[i], indptr[i + 1]):
+            other = indices[entry]
+            weight = out.dtype.type(left[i] * weights[entry] * right[other])
+            row = x[other]
+            for j in range(len(total)):
+                total[j] += weight * row[j]
 
 
 def _transposed_product(block: Block, vectors: Array) -> Array:
@@ -356,30 +383,3 @@ def _read_block(folder: Folder, archive: Archive, n: int) -> tuple[Block, Array]
     block = sparse.csr_array(entries, shape=(len(arrays["rows"]), n))
     block.check_format()
     return block, arrays["rows"]
-
-
-def scaled_product(matrix: Block, vectors: Array, left: Array, right: Array) -> Array:
-    """diag(left) · matrix · diag(right) · vectors, in the precision of `vectors`."""
-    columns = np.ascontiguousarray(vectors).reshape(len(vectors), -1)
-    out = np.zeros((matrix.shape[0], columns.shape[1]), vectors.dtype)
-    _accumulate(matrix.indptr, matrix.indices, matrix.data, left, right, columns, out)
-    return out.reshape(-1, *vectors.shape[1:])
-
-
-@summing_kernel
-def _accumulate(
-    indptr: Array, indices: Array, weights: Array, left: Array, right: Array, x: Array, out: Array
-) -> None:
-    for i in range(len(out)):
-        total = out[i]
-        for entry in range(indptr[i], indptr[i + 1]):
-            other = indices[entry]
-            weight = out.dtype.type(left[i] * weights[entry] * right[other])
-            row = x[other]
-            for j in range(len(total)):
-                total[j] += weight * row[j]
-
-
-def union(block: Block, mirrored: Block) -> Block:
-    """The maximum of a block and the same rows of the transpose."""
-    return block.maximum(mirrored)

@@ -1,4 +1,7 @@
-"""The graph between rows: neighbours, made symmetric, with distances turned into weights."""
+"""The graph between rows: neighbours, made symmetric, with distances turned into weights.
+
+Neighbours are sought among the scaled rows, or among their coordinates on a basis (`Projection`).
+"""
 
 from __future__ import annotations
 
@@ -17,8 +20,8 @@ from dfs.errors import InputError
 from dfs.graph.graph import Adjacency, resumable_graph, union
 from dfs.graph.search import (
     COMPONENTS,
-    FOR_A_GRAPH,
-    FOR_AN_ANSWER,
+    GRAPH_EFFORT,
+    NEIGHBORS_EFFORT,
     SEARCHES,
     Neighbors,
     approximate_search,
@@ -46,7 +49,7 @@ ROWS_FOR_MEDIAN = 100_000
 SPARSE_NEIGHBORS = 15
 WIDEST_UNPROJECTED = 128
 
-ROWS_A_COMPONENT = 3
+ROWS_PER_COMPONENT = 3
 """In as many whitened components as there are rows, all rows are equally far apart."""
 
 LARGEST_EXPONENT = 10.0
@@ -85,8 +88,10 @@ class SampleGraphOptions:
 
     def neighbor_count(self, n_rows: int, is_sparse: bool) -> int:
         if is_auto(self.n_neighbors):
-            usual = SPARSE_NEIGHBORS if is_sparse else min(max(round(math.log(n_rows)) - 2, 5), 15)
-            return min(usual, n_rows - 1)
+            default = (
+                SPARSE_NEIGHBORS if is_sparse else min(max(round(math.log(n_rows)) - 2, 5), 15)
+            )
+            return min(default, n_rows - 1)
         check_enough_rows(int(self.n_neighbors), n_rows)
         return int(self.n_neighbors)
 
@@ -167,14 +172,14 @@ def _within_radius(
     data: PreparedData, projection: Projection | None, radius: float, cosine: bool
 ) -> Neighbors:
     # Between unit rows, the squared distance is twice the cosine distance.
-    wanted = SearchSpec(
+    spec = SearchSpec(
         (projection or data).factor, radius=math.sqrt(2 * radius) if cosine else radius
     )
     points = projection.points().persist() if projection else points_of(data)
     sample = (projection or data.stats).sample
-    edges = points.reduce(count_within, sample, wanted) * data.n_rows / len(sample)
+    edges = points.reduce(count_within, sample, spec) * data.n_rows / len(sample)
     check_edges_fit(edges, f"radius={radius}", "Use a smaller radius, or n_neighbors.")
-    return exact_search(data, points, wanted)
+    return exact_search(data, points, spec)
 
 
 def _distance_blocks(found: Neighbors) -> tuple[RowBlocks, Layout]:
@@ -214,12 +219,12 @@ def points_of(data: PreparedData) -> RowBlocks:
 
 def find_neighbors(data: PreparedData, k: int, search: str, seed: int) -> Neighbors:
     """Neighbours by their distance in the space of `data` itself."""
-    wanted = SearchSpec(data.factor, k)
+    spec = SearchSpec(data.factor, k)
     if is_exact(search, data.n_rows):
-        return exact_search(data, points_of(data), wanted)
+        return exact_search(data, points_of(data), spec)
     locate = partial(project, scaling=_distance_scaling(data), basis=_basis(data, seed))
     row_bytes = data.cell_bytes * data.n_features
-    return approximate_search(points_of(data), row_bytes, wanted, locate, FOR_AN_ANSWER, seed)
+    return approximate_search(points_of(data), row_bytes, spec, locate, NEIGHBORS_EFFORT, seed)
 
 
 def find_graph_neighbors(data: PreparedData, k: int, search: str, seed: int) -> Neighbors:
@@ -228,16 +233,18 @@ def find_graph_neighbors(data: PreparedData, k: int, search: str, seed: int) -> 
         return find_neighbors(data, k, search, seed)
     basis, sample = _basis(data, seed), data.stats.sample
     width = basis.shape[1]
-    projected, truths = (
+    projected, exact_by_block = (
         points_of(data)
         .map(_project_and_check, _distance_scaling(data), basis, sample, k)
         .as_tasks()
     ).unzip(2)
-    points, truth = projected.reblock(block_bounds(data.n_rows, 4 * width)).persist_with_sum(truths)
-    found = approximate_search(
-        points, 4 * width, SearchSpec(np.ones(width), k), np.asarray, FOR_A_GRAPH, seed
+    points, exact = projected.reblock(block_bounds(data.n_rows, 4 * width)).persist_with_sum(
+        exact_by_block
     )
-    recall = found.recall_of(sample.ids, truth)
+    found = approximate_search(
+        points, 4 * width, SearchSpec(np.ones(width), k), np.asarray, GRAPH_EFFORT, seed
+    )
+    recall = found.recall_of(sample.ids, exact)
     return replace(found, facts={**found.facts, "components": width, "recall_original": recall})
 
 
@@ -268,7 +275,7 @@ def _distance_scaling(data: PreparedData) -> Scaling:
 def _project_and_check(
     points: Points, scaling: Scaling, basis: Array, sample: Points, k: int
 ) -> tuple[Points, Nearest]:
-    """While a block is at hand, also seek the sample rows' true neighbours in it."""
+    """While a block is in memory, also seek the sample rows' true neighbours in it."""
     coordinates: Block = project(points.rows, scaling, basis)
     return replace(points, rows=coordinates), search_among(
         points, sample, SearchSpec(scaling.factor, k)
@@ -277,7 +284,7 @@ def _project_and_check(
 
 def whitening(data: PreparedData, seed: int) -> Array:
     """The basis that turns Z into its leading principal components, each of variance 1."""
-    count = min(searched_width(data.n_features), max(data.n_rows // ROWS_A_COMPONENT, 1))
+    count = min(searched_width(data.n_features), max(data.n_rows // ROWS_PER_COMPONENT, 1))
     vectors, values = principal_components(data, count, seed)
     real = values > max(data.tolerance, 1e-8) * values.max()  # rounding must not be blown up
     return vectors[:, real] * np.sqrt(data.n_rows / values[real])
@@ -303,13 +310,13 @@ class Projection:
         return points_of(self.data).map(_projected, *self._recipe())
 
     def neighbors(self, k: int, search: str, seed: int) -> Neighbors:
-        wanted, row_bytes = SearchSpec(self.factor, k), self.data.itemsize * len(self.factor)
+        spec, row_bytes = SearchSpec(self.factor, k), self.data.itemsize * len(self.factor)
         if is_exact(search, self.data.n_rows):
-            found = exact_search(self.data, self.points().persist(), wanted)
+            found = exact_search(self.data, self.points().persist(), spec)
         else:
             bounds = block_bounds(self.data.n_rows, row_bytes)
             points = self.points().as_tasks().reblock(bounds).persist()
-            found = approximate_search(points, row_bytes, wanted, np.asarray, FOR_A_GRAPH, seed)
+            found = approximate_search(points, row_bytes, spec, np.asarray, GRAPH_EFFORT, seed)
         return replace(found, facts={**found.facts, "components": len(self.factor)})
 
     def _recipe(self) -> tuple[Scaling, Array, bool]:

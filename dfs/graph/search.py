@@ -46,17 +46,16 @@ from dfs.kernels.neighbors import (
 from dfs.preprocessing.data import PreparedData
 from dfs.types import Array
 
-LARGEST_REGION = 4
-"""Times the mean size. A larger region is dealt out into several."""
-
 SEARCHES = ("auto", "exact", "approximate")
 MOST_ROWS_FOR_EXACT = 20_000
 COMPONENTS = 64
+LARGEST_REGION = 4
+"""Times the mean size. A larger region is split into several."""
 
 
 @dataclass(frozen=True, eq=False)
 class Neighbors:
-    """Held blocks of `Nearest` or `Within`: squared distances, between positions in `layout`."""
+    """Persisted `Nearest` or `Within` blocks: squared distances between positions in `layout`."""
 
     edges: RowBlocks
     layout: Layout
@@ -71,14 +70,14 @@ class Neighbors:
         nearest = self.layout.restore(nearest)
         return nearest.map(_distances), nearest.map(_indices)
 
-    def recall_of(self, rows: Array, truth: Nearest) -> float:
+    def recall_of(self, rows: Array, exact: Nearest) -> float:
         """The share of the true neighbours of a few rows that this search found."""
-        positions = self.layout.positions_of(np.concatenate([rows, truth.indices.ravel()]))
-        asked, true = positions[: len(rows)], positions[len(rows) :].reshape(truth.indices.shape)
-        order = np.argsort(asked)
-        found = self.edges.take(asked[order]).indices
+        positions = self.layout.positions_of(np.concatenate([rows, exact.indices.ravel()]))
+        queried, true = positions[: len(rows)], positions[len(rows) :].reshape(exact.indices.shape)
+        order = np.argsort(queried)
+        found = self.edges.take(queried[order]).indices
         hits = (true[order][:, :, None] == found[:, None, :]).any(axis=2)
-        real = truth.indices[order] != NO_NEIGHBOR
+        real = exact.indices[order] != NO_NEIGHBOR
         return float(hits[real].mean()) if real.any() else 1.0
 
 
@@ -97,18 +96,22 @@ def _indices(nearest: Nearest) -> Array:
     return nearest.indices.astype(np.int64)
 
 
-def exact_search(data: PreparedData, points: RowBlocks, wanted: SearchSpec) -> Neighbors:
+def is_exact(search: str, n_rows: int) -> bool:
+    return search == "exact" or (search == "auto" and n_rows <= MOST_ROWS_FOR_EXACT)
+
+
+def exact_search(data: PreparedData, points: RowBlocks, spec: SearchSpec) -> Neighbors:
     """Read X once if the workers have room for it, and else a few blocks at a time."""
     resources = current_resources()
     # Every worker ends up with a copy of most blocks.
     fits = data.stats.nbytes_read <= resources.room / resources.workers
     blocks = (points.persist() if fits else points.as_tasks()).parts
-    request = shared(wanted) if points.is_lazy else wanted
+    shared_spec = shared(spec) if points.is_lazy else spec
 
-    def visit(i: int, j: int) -> Part:
-        return call(search_pair, request, *(blocks[index] for index in sorted({i, j})))
+    def search(i: int, j: int) -> Part:
+        return call(search_pair, shared_spec, *(blocks[index] for index in sorted({i, j})))
 
-    edges = points.with_parts(visit_pairs(len(blocks), visit))
+    edges = points.with_parts(visit_pairs(len(blocks), search))
     return Neighbors(edges, Layout.natural(edges), {"search": "exact"})
 
 
@@ -123,90 +126,82 @@ class SearchEffort:
 
 
 # A graph's spectrum hardly notices a few missed edges; a caller who asks for neighbours does.
-FOR_A_GRAPH = SearchEffort(recall=0.9, most_probes=16)
-# Products of whole rows are dear, and smaller cells reach the same recall with fewer of them.
-FOR_AN_ANSWER = SearchEffort(recall=0.97, most_probes=144, cell_size=128, measured_rows=256)
+GRAPH_EFFORT = SearchEffort(recall=0.9, most_probes=16)
+# Products of whole rows are costly, and smaller cells reach the same recall with fewer of them.
+NEIGHBORS_EFFORT = SearchEffort(recall=0.97, most_probes=144, cell_size=128, measured_rows=256)
 
 
 def approximate_search(
     points: RowBlocks,
     row_bytes: float,
-    wanted: SearchSpec,
+    spec: SearchSpec,
     locate: Locator,
     effort: SearchEffort,
     seed: int,
 ) -> Neighbors:
-    shards = partition(points, row_bytes, locate, max(effort.cell_size, 4 * wanted.k), seed)
+    shards = partition(points, row_bytes, locate, max(effort.cell_size, 4 * spec.k), seed)
     del points
     by_shard = shards.map(attrgetter("cells")).collect()
     cells, cell_bounds = Cells.stack(by_shard), np.cumsum([0, *(len(c.sizes) for c in by_shard)])
     members = shards.map(attrgetter("points"))
 
-    # One half of the sample sets the probes, so that the other half can judge the result fairly.
+    # One half of the sample sets the probes, so that the other half measures the recall fairly.
     positions = sample_rows(shards.n_rows, 2 * effort.measured_rows, seed)
     sample: Points = members.take(positions)
-    truth: Nearest = members.reduce(search_among, sample, wanted)
-    n_probes = _probes_needed(sample[::2], truth[::2], locate, cells, effort)
+    exact: Nearest = members.reduce(search_among, sample, spec)
+    n_probes = _probes_needed(sample[::2], exact[::2], locate, cells, effort)
 
-    probes = members.map(choose_probes, locate, cells, n_probes, wanted.k).persist()
-    edges = _search(shards, probes, cell_bounds, wanted, sample.rows.dtype)
-    recall = _recall(edges.take(positions[1::2]), truth[1::2])
+    probes = members.map(choose_probes, locate, cells, n_probes, spec.k).persist()
+    edges = _search(shards, probes, cell_bounds, spec, sample.rows.dtype)
+    recall = _recall(edges.take(positions[1::2]), exact[1::2])
     layout = Layout(shards.map(attrgetter("row_numbers")).persist(), shuffled=True)
     facts = {"search": "approximate", "cells": len(cells.sizes), "probes": n_probes}
     return Neighbors(edges, layout, {**facts, "recall": recall})
 
 
 def _probes_needed(
-    sample: Points, truth: Nearest, locate: Locator, cells: Cells, effort: SearchEffort
+    sample: Points, exact: Nearest, locate: Locator, cells: Cells, effort: SearchEffort
 ) -> int:
     most = min(effort.most_probes, len(cells.sizes))
-    probes = choose_probes(sample, locate, cells, most, truth.costs.shape[1])
-    reached = (cells.home_of(truth.indices)[:, :, None] == probes[:, None, :]).cumsum(axis=2) > 0
-    real = truth.indices != NO_NEIGHBOR
+    probes = choose_probes(sample, locate, cells, most, exact.costs.shape[1])
+    reached = (cells.cell_of(exact.indices)[:, :, None] == probes[:, None, :]).cumsum(axis=2) > 0
+    real = exact.indices != NO_NEIGHBOR
     enough = reached[real].sum(axis=0) >= effort.recall * real.sum()
     return min(most, max(2, int(enough.argmax()) + 1)) if enough.any() else most
 
 
 def _search(
-    shards: RowBlocks, probes: RowBlocks, cell_bounds: Array, wanted: SearchSpec, dtype: np.dtype
+    shards: RowBlocks, probes: RowBlocks, cell_bounds: Array, spec: SearchSpec, dtype: np.dtype
 ) -> RowBlocks:
-    """Rows visit the shards that hold their probed cells, a few parties at a time."""
-    traffic = np.array(probes.map(_visitor_counts, cell_bounds).collect())
+    """Send queries to the shards that hold their probed cells, a few batches at a time."""
+    traffic = np.array(probes.map(_queries_by_shard, cell_bounds).collect())
     spans = list(pairwise(cell_bounds.tolist()))
-    request = shared(wanted) if shards.is_lazy else wanted
+    shared_spec = shared(spec) if shards.is_lazy else spec
     queries = shards.map(_queries, probes).parts
     batches = _batches(traffic, most_rows=np.diff(shards.bounds).max())
-    at_once = 4 * current_resources().slots
+    at_once, n = 4 * current_resources().slots, shards.n_rows
     totals: list[Part] = [None] * len(spans)
     for start in range(0, len(batches), at_once):
-        replies: dict[int, list[Part]] = {}
+        matches: dict[int, list[Part]] = {}
         searches = []
         for target, sources in batches[start : start + at_once]:
-            visits = [task(_going_to, queries[source], spans[target]) for source in sources]
+            sent = [task(_for_cells, queries[source], spans[target]) for source in sources]
             searches.append(
-                task(search_cells, shards.parts[target], spans[target][0], visits, request)
+                task(search_cells, shards.parts[target], spans[target][0], sent, shared_spec)
             )
-            for turn, source in enumerate(sources):
-                replies.setdefault(source, []).append(task(getitem, searches[-1], turn))
+            for index, source in enumerate(sources):
+                matches.setdefault(source, []).append(task(getitem, searches[-1], index))
         merged = [
-            call(
-                _merged,
-                totals[source],
-                answers,
-                shards.spans[source],
-                wanted.k,
-                shards.n_rows,
-                dtype,
-            )
-            for source, answers in replies.items()
+            call(_merged, totals[source], found, shards.spans[source], spec.k, n, dtype)
+            for source, found in matches.items()
         ]
-        for source, total in zip(replies, persist(merged), strict=True):
+        for source, total in zip(matches, persist(merged), strict=True):
             totals[source] = total
     return shards.with_parts(totals)
 
 
 def _batches(traffic: Array, most_rows: int) -> list[tuple[int, list[int]]]:
-    """Each host with some shards that send it rows: no more in all than a task has memory for."""
+    """Target shards, each with source shards whose queries together fit in a task's memory."""
     batches = []
     for target, arriving in enumerate(traffic.T):
         sources, rows = [target], arriving[target]
@@ -222,7 +217,7 @@ def _batches(traffic: Array, most_rows: int) -> list[tuple[int, list[int]]]:
     return batches
 
 
-def _visitor_counts(probes: Array, cell_bounds: Array) -> Array:
+def _queries_by_shard(probes: Array, cell_bounds: Array) -> Array:
     targets = np.sort(np.searchsorted(cell_bounds, probes, side="right") - 1, axis=1)
     return np.bincount(targets[np.diff(targets, prepend=-1) > 0], minlength=len(cell_bounds) - 1)
 
@@ -231,35 +226,35 @@ def _queries(shard: Shard, probes: Array) -> Queries:
     return Queries(shard.points, probes)
 
 
-def _going_to(queries: Queries, span: tuple[int, int]) -> Queries:
+def _for_cells(queries: Queries, span: tuple[int, int]) -> Queries:
     return queries.to_cells(*span)
 
 
 def _merged(
     total: Nearest | None,
-    replies: list[Matches],
+    matches: list[Matches],
     span: tuple[int, int],
     k: int,
     n: int,
     dtype: np.dtype,
 ) -> Nearest:
     merged = Nearest.empty(span[1] - span[0], k, TIE) if total is None else total.widened()
-    for reply in replies:
-        merged.absorb(reply.positions - span[0], reply.found)
+    for match in matches:
+        merged.absorb(match.positions - span[0], match.found)
     return merged.astype(dtype, index_dtype(n))
 
 
-def _recall(found: Nearest, truth: Nearest) -> float:
+def _recall(found: Nearest, exact: Nearest) -> float:
     """By distance, so that any one of several equally near rows counts."""
-    real = truth.indices != NO_NEIGHBOR
-    reach = np.where(real, truth.costs, 0).max(axis=1, keepdims=True) * (1 + 1e-6)
+    real = exact.indices != NO_NEIGHBOR
+    reach = np.where(real, exact.costs, 0).max(axis=1, keepdims=True) * (1 + 1e-6)
     return float((found.costs <= reach)[real].mean()) if real.any() else 1.0
 
 
 def partition(
     points: RowBlocks, row_bytes: float, locate: Locator, cell_size: int, seed: int
 ) -> RowBlocks:
-    """Held `Shard` blocks. Regions are fitted here on a sample, and cells where their rows are."""
+    """Persisted shards. Regions are fitted here on a sample, and cells where their rows are."""
     n = points.n_rows
     count = max(1, math.isqrt(n // cell_size))
     sample: Points = points.take(sample_rows(n, count * ROWS_PER_CENTRE, seed))
@@ -278,10 +273,10 @@ def partition(
     cuts = np.searchsorted(region_bounds, bounds)
     spans = list(pairwise(cuts))
     traffic = np.stack([counts[:, low:high].any(axis=1) for low, high in spans], axis=1)
-    inboxes = exchange(points.map(_with_regions, regions), _in_regions, spans, traffic)
+    received = exchange(points.map(_with_regions, regions), _in_regions, spans, traffic)
     shards = [
         call(build_shard, pieces, first, locate, cell_size, seed)
-        for pieces, first in zip(inboxes, bounds.tolist(), strict=False)
+        for pieces, first in zip(received, bounds.tolist(), strict=False)
     ]
     return RowBlocks(shards, bounds).persist()
 
@@ -305,9 +300,5 @@ def _with_regions(points: Points, regions: Array) -> tuple[Points, Array]:
 
 def _in_regions(labelled: tuple[Points, Array], span: tuple[int, int]) -> tuple[Points, Array]:
     points, regions = labelled
-    going = np.flatnonzero((regions >= span[0]) & (regions < span[1]))
-    return points[going], regions[going]
-
-
-def is_exact(search: str, n_rows: int) -> bool:
-    return search == "exact" or (search == "auto" and n_rows <= MOST_ROWS_FOR_EXACT)
+    inside = np.flatnonzero((regions >= span[0]) & (regions < span[1]))
+    return points[inside], regions[inside]

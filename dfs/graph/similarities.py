@@ -1,4 +1,8 @@
-"""The seven similarities between columns, each as sums over the rows and a last step."""
+"""The seven similarities between columns, and the two ways to compute them for all pairs.
+
+Each `Measure` is sums over the rows and a last step. `SimilarityTiles` takes them in square tiles,
+and `edges_by_stripes` in whole rows.
+"""
 
 from __future__ import annotations
 
@@ -46,12 +50,12 @@ STRIPE_VALUES = 2**20
 
 @dataclass(frozen=True, eq=False)
 class Measure:
-    """See `dfs.kernels.similarity` for the two steps and their traits."""
+    """See `dfs.kernels.similarity` for the two steps and the columns' `stats`."""
 
     blocks: RowBlocks
     sums: Callable[[Block, Block, Array, Array], Array]
     finish: Callable[[Array, Array, Array], Array]
-    traits: Array
+    stats: Array
     held: Array | None = None
     """The sums of all pairs, where the first pass gave them."""
     rounding: float = 0.0
@@ -68,9 +72,9 @@ def measure_of(name: str, data: PreparedData, as_given: bool) -> Measure:
 
 
 def _pearson(data: PreparedData, as_given: bool) -> Measure:
-    traits = np.column_stack([_uncentred(data), reciprocal(np.sqrt(data.squared_lengths))])
+    stats = np.column_stack([_uncentred(data), reciprocal(np.sqrt(data.squared_lengths))])
     steps = similarity.products, similarity.absolute_cosines
-    return Measure(data.blocks, *steps, traits, data.gram, data.tolerance / 10)
+    return Measure(data.blocks, *steps, stats, data.gram, data.tolerance / 10)
 
 
 def _cosine(data: PreparedData, as_given: bool) -> Measure:
@@ -88,8 +92,8 @@ def _jaccard(data: PreparedData, as_given: bool) -> Measure:
 
 def _gaussian(data: PreparedData, as_given: bool) -> Measure:
     levels = math.sqrt(data.n_rows) * _levels(data, as_given)
-    traits = np.column_stack([_uncentred(data), data.squared_lengths, levels])
-    return Measure(data.blocks, similarity.products, similarity.gaussian, traits, data.gram)
+    stats = np.column_stack([_uncentred(data), data.squared_lengths, levels])
+    return Measure(data.blocks, similarity.products, similarity.gaussian, stats, data.gram)
 
 
 def _euclidean(data: PreparedData, as_given: bool) -> Measure:
@@ -104,10 +108,8 @@ def _manhattan(data: PreparedData, as_given: bool) -> Measure:
 
 
 def _mutual_info(data: PreparedData, as_given: bool) -> Measure:
-    bins, steps = (
-        binned_blocks(data),
-        (similarity.joint_counts, similarity.normalised_information),
-    )
+    bins = binned_blocks(data)
+    steps = similarity.joint_counts, similarity.normalised_information
     return Measure(bins, *steps, bins.reduce(similarity.bin_counts), rounding=1e-11)
 
 
@@ -167,18 +169,18 @@ class SimilarityTiles:
     def tile(self, i: int, j: int) -> Part:
         """A fresh array, with 0 for a column that takes no part."""
         left, right = self.panels[i], self.panels[j]
-        traits = self._measure.traits[left], self._measure.traits[right]
-        idle = ~self._active[left], ~self._active[right]
-        return call(finished, self._sums(i, j, traits), self._measure.finish, traits, idle)
+        stats = self._measure.stats[left], self._measure.stats[right]
+        inactive = ~self._active[left], ~self._active[right]
+        return call(finished, self._sums(i, j, stats), self._measure.finish, stats, inactive)
 
     def edges(self, every: TileSide, rule: EdgeRule) -> tuple[RowBlocks, RowBlocks]:
         """Of the tiles of all columns: the edges that the rule keeps, and histograms to add up."""
         sides = [every[start:stop] for start, stop in pairwise(self.bounds.tolist())]
 
-        def visit(i: int, j: int) -> Part:
+        def thinned(i: int, j: int) -> Part:
             return call(thin_tile, self.tile(i, j), sides[i], sides[j], rule)
 
-        found, histograms = RowBlocks(visit_pairs(len(sides), visit), self.bounds).unzip(2)
+        found, histograms = RowBlocks(visit_pairs(len(sides), thinned), self.bounds).unzip(2)
         return found.map(as_similarities, len(every.layers), rule.n_layers), histograms
 
     def all_pairs(self) -> Array:
@@ -186,20 +188,20 @@ class SimilarityTiles:
         pairs = combinations_with_replacement(range(len(self.panels)), 2)
         return np.concatenate(compute([call(_pairs, self.tile(i, j), i == j) for i, j in pairs]))
 
-    def _sums(self, i: int, j: int, traits: tuple[Array, Array]) -> Part:
+    def _sums(self, i: int, j: int, stats: tuple[Array, Array]) -> Part:
         measure = self._measure
         if measure.held is not None:
             return measure.held[np.ix_(self.panels[i], self.panels[j])]
         if i == j:
-            sums = self._blocks[i].map(_with_itself, measure.sums, traits)
+            sums = self._blocks[i].map(_with_itself, measure.sums, stats)
         else:
-            sums = self._blocks[i].map(measure.sums, self._blocks[j], *traits)
+            sums = self._blocks[i].map(measure.sums, self._blocks[j], *stats)
         # The last step overwrites its input, which must not be what another task keeps.
         return sums.parts[0] if len(sums.parts) == 1 else call(np.copy, add_up(sums.partial_sums()))
 
 
-def _with_itself(block: Block, sums: Callable[..., Array], traits: tuple[Array, Array]) -> Array:
-    return sums(block, block, *traits)
+def _with_itself(block: Block, sums: Callable[..., Array], stats: tuple[Array, Array]) -> Array:
+    return sums(block, block, *stats)
 
 
 def _pairs(tile: Array, diagonal: bool) -> Array:
@@ -219,9 +221,13 @@ def suits_stripes(data: PreparedData, measure: Measure) -> bool:
 def edges_by_stripes(
     data: PreparedData, measure: Measure, every: TileSide, rule: EdgeRule
 ) -> tuple[RowBlocks, RowBlocks]:
-    """The edges that the rule keeps, and histograms to add up. It takes one pass."""
+    """The edges that the rule keeps, and histograms to add up, in one pass over a small sparse X.
+
+    A square tile of sparse columns has few products in it, so its cost lies in finding each
+    column's best edges again, tile after tile. Whole rows are thinned once, while in the cache.
+    """
     whole = measure.blocks.as_tasks().reblock(np.array([0, data.n_rows])).persist()
-    columns = [measure.traits, ~data.active, every]
+    columns = [measure.stats, ~data.active, every]
     columns = [shared(value) for value in columns] if whole.is_lazy else columns
     bounds = even_bounds(data.n_features, TILE_COLUMNS)
     parts = [
@@ -236,15 +242,15 @@ def _thin_panel(
     whole: Block,
     run: slice,
     finish: Callable[..., Array],
-    traits: Array,
-    idle: Array,
+    stats: Array,
+    inactive: Array,
     every: TileSide,
     rule: EdgeRule,
 ) -> tuple[Block, Array]:
-    panel, width, traits = whole[:, run].tocsc(), whole.shape[1], np.asfortranarray(traits)
+    panel, width, stats = whole[:, run].tocsc(), whole.shape[1], np.asfortranarray(stats)
     blocks, histograms = [], []
     for stripe in strips(panel.shape[1], STRIPE_VALUES // width + 1):
-        sides = (traits[run][stripe], traits), (idle[run][stripe], idle)
+        sides = (stats[run][stripe], stats), (inactive[run][stripe], inactive)
         tile = finished(products(panel[:, stripe], whole), finish, *sides)
         edges, counts = thin_rows(tile, every[run][stripe], every, rule)
         blocks.append(as_similarities(edges, width, rule.n_layers))

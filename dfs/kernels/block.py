@@ -18,6 +18,8 @@ from scipy import sparse
 from dfs.types import Array, ArrayRecord, Block
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+Entries = tuple[Array, Array, Array]
+"""A CSR block as a compiled kernel takes it."""
 
 kernel: Decorator = njit(nogil=True, cache=True, error_model="numpy")
 
@@ -62,6 +64,10 @@ def from_arrays(arrays: dict[str, Array]) -> Block:
         return arrays["values"]
     entries = arrays["data"], arrays["indices"], arrays["indptr"]
     return sparse.csr_array(entries, shape=tuple(arrays["shape"]))
+
+
+def entries(block: Block) -> Entries:
+    return block.indptr, block.indices, block.data
 
 
 def with_values(block: Block, values: Array) -> Block:
@@ -184,7 +190,10 @@ def row_noise(rows: Array, width: int, seed: int, dtype: np.dtype) -> Array:
 
 @dataclass(frozen=True)
 class Scaling(ArrayRecord):
-    """Z = (block − mean) · factor."""
+    """Z = (block − mean) · factor.
+
+    A CSR block cannot be centred, so its mean enters each product as a rank-one correction.
+    """
 
     mean: Array
     factor: Array

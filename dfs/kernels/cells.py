@@ -40,10 +40,10 @@ class Cells(ArrayRecord):
     def stack(cls, parts: Sequence[Cells]) -> Cells:
         return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
 
-    def home_of(self, positions: Array) -> Array:
+    def cell_of(self, positions: Array) -> Array:
         return np.searchsorted(self.starts, positions, side="right") - 1
 
-    def shortlists(self, homes: Array) -> Iterator[Array]:
+    def shortlists(self, own_cells: Array) -> Iterator[Array]:
         """For each of some ascending cells, the nearest ones, itself first.
 
         They are sought in the nearest regions only, so that the cost stays linear in n.
@@ -51,8 +51,8 @@ class Cells(ArrayRecord):
         members = _groups(self.regions)
         middles = np.array([self.centres[cells].mean(axis=0) for cells in members])
         sizes = np.array([len(cells) for cells in members])
-        for group in _groups(self.regions[homes]):
-            own = homes[group]
+        for group in _groups(self.regions[own_cells]):
+            own = own_cells[group]
             region = np.searchsorted([cells[0] for cells in members], own[0], side="right") - 1
             apart = squared_norms(middles - middles[region])
             apart[region] = -1
@@ -82,13 +82,13 @@ class Queries(ArrayRecord):
     probes: Array
 
     def to_cells(self, first: int, last: int) -> Queries:
-        going = np.flatnonzero(((self.probes >= first) & (self.probes < last)).any(axis=1))
-        return Queries(self.points[going], self.probes[going])
+        probing = np.flatnonzero(((self.probes >= first) & (self.probes < last)).any(axis=1))
+        return Queries(self.points[probing], self.probes[probing])
 
 
 @dataclass(frozen=True)
 class Matches(ArrayRecord):
-    """What the visitors at some positions found."""
+    """The neighbours found for the queries at some positions."""
 
     positions: Array
     found: Nearest
@@ -140,29 +140,30 @@ def choose_probes(points: Points, locate: Locator, cells: Cells, count: int, k: 
     coordinates = locate(points.rows)
     probes = np.full((len(points), count), -1, np.int32)
     present = np.flatnonzero(points.present)
-    homes = cells.home_of(points.ids[present])
-    for group, shortlist in zip(_groups(homes), cells.shortlists(np.unique(homes)), strict=True):
+    own_cells = cells.cell_of(points.ids[present])
+    shortlists = cells.shortlists(np.unique(own_cells))
+    for group, shortlist in zip(_groups(own_cells), shortlists, strict=True):
         rows, centres = present[group], cells.centres[shortlist]
         costs = centre_costs(coordinates[rows] - centres[0], centres - centres[0])
         costs[:, 0] = -np.inf
         chosen = shortlist[_least(costs, count)]
         # An outlier among tiny cells must still meet k others.
-        starved = cells.sizes[chosen].sum(axis=1) <= k
-        if starved.any():
+        too_few = cells.sizes[chosen].sum(axis=1) <= k
+        if too_few.any():
             apart = squared_norms(cells.centres - centres[0])
-            chosen[starved, -1] = np.where(cells.sizes > k, apart, np.inf).argmin()
+            chosen[too_few, -1] = np.where(cells.sizes > k, apart, np.inf).argmin()
         probes[rows] = chosen
     return probes
 
 
 def search_cells(
-    shard: Shard, first_cell: int, visits: Sequence[Queries], wanted: SearchSpec
+    shard: Shard, first_cell: int, batches: Sequence[Queries], spec: SearchSpec
 ) -> list[Matches]:
-    """For each visit, its points' neighbours in those of the shard's cells that they probe."""
-    probes = np.concatenate([visit.probes for visit in visits]) - first_cell
-    members, visitors = prepare(wanted, shard.points, Points.stack([v.points for v in visits]))
-    top_k = TopK(visitors, members, wanted)
-    # Columns first: a visitor that starts in its nearest cell has a tight limit for the others.
+    """For each batch of queries, their neighbours in those of the shard's cells that they probe."""
+    probes = np.concatenate([batch.probes for batch in batches]) - first_cell
+    targets, queries = prepare(spec, shard.points, Points.stack([it.points for it in batches]))
+    top_k = TopK(queries, targets, spec)
+    # Columns first: a query that starts in its nearest cell has a tight limit for the others.
     ranks, rows = np.nonzero(((probes >= 0) & (probes < len(shard.cells.sizes))).T)
     cells = probes[rows, ranks]
     for group in _groups(cells + len(shard.cells.sizes) * (ranks > 0)):
@@ -170,9 +171,9 @@ def search_cells(
         start = shard.cells.starts[cell] - shard.points.ids[0]
         top_k.search(rows[group], start, start + shard.cells.sizes[cell])
     found = top_k.result().astype(shard.points.rows.dtype, np.int64)
-    spans = pairwise(np.cumsum([0, *(len(visit.points) for visit in visits)]))
+    spans = pairwise(np.cumsum([0, *(len(batch.points) for batch in batches)]))
     return [
-        Matches(v.points.ids, found[slice(*span)]) for v, span in zip(visits, spans, strict=True)
+        Matches(it.points.ids, found[slice(*span)]) for it, span in zip(batches, spans, strict=True)
     ]
 
 

@@ -1,7 +1,7 @@
 """Neighbour search between two blocks of points: BLAS tiles, and a compiled top-k.
 
 A tile gives ‖a‖² + ‖b‖² − 2a·b quickly, but only to within rounding. So it serves as a filter: a
-pair is noted when the least that its distance can be is within the most that the k-th best can be.
+pair is kept when the least that its distance can be is within the most that the k-th best can be.
 The few pairs left at the end are measured from their differences in float64. The answer is
 therefore exact, ties included, and does not depend on the tiling.
 """
@@ -16,7 +16,9 @@ import numpy as np
 from scipy import sparse
 
 from dfs.kernels.block import (
+    Entries,
     as_dense,
+    entries,
     kernel,
     squared_norms,
     stack_rows,
@@ -31,9 +33,6 @@ NO_NEIGHBOR = -1
 TILE = 1008  # not a power of two, so that a tile's columns do not collide in the cache
 TIE = 1e-12
 RUN = 32
-
-Entries = tuple[Array, Array, Array]
-"""A CSR block as a compiled kernel takes it."""
 
 
 def index_dtype(n: int) -> type[np.signedinteger[Any]]:
@@ -176,7 +175,7 @@ class SearchSpec:
     radius: float = np.inf
 
 
-class Prepared:
+class ScaledPoints:
     """Points that are centred and scaled for the matrix product."""
 
     def __init__(self, points: Points, centre: Array, factor: Array) -> None:
@@ -190,24 +189,24 @@ class Prepared:
 class TopK:
     """Collects, tile by tile, the neighbours that `queries` have among `targets`."""
 
-    def __init__(self, queries: Prepared, targets: Prepared, wanted: SearchSpec) -> None:
-        self._queries, self._targets, self._wanted = queries, targets, wanted
+    def __init__(self, queries: ScaledPoints, targets: ScaledPoints, spec: SearchSpec) -> None:
+        self._queries, self._targets, self._spec = queries, targets, spec
         n = len(queries.points)
-        self._limits = np.full(n, wanted.radius**2)
-        self._most = np.full((n, wanted.k), np.inf)
+        self._limits = np.full(n, spec.radius**2)
+        self._most = np.full((n, spec.k), np.inf)
         capacity = min(2 * TILE * TILE, n * len(targets.points))
         self._rows, self._others = np.empty((2, capacity), np.int64)
         self._least = np.empty(capacity)
-        self._noted = 0
+        self._n_candidates = 0
         self._found: Any = (
-            Nearest.empty(n, wanted.k, TIE) if wanted.k else Within(n, *np.empty((3, 0), np.int64))
+            Nearest.empty(n, spec.k, TIE) if spec.k else Within(n, *np.empty((3, 0), np.int64))
         )
 
     def update(self, products: Array, rows: Array, first: int) -> None:
         """Take in the products of the queries `rows` with the targets from `first` on."""
-        if self._noted + products.size > len(self._rows):
+        if self._n_candidates + products.size > len(self._rows):
             self._measure()
-        self._noted = _note_candidates(
+        self._n_candidates = _collect_candidates(
             products,
             rows,
             first,
@@ -217,7 +216,7 @@ class TopK:
             self._limits,
             self._most,
             (self._rows, self._others, self._least),
-            self._noted,
+            self._n_candidates,
         )
 
     def search(self, rows: Array, start: int, stop: int) -> None:
@@ -234,44 +233,44 @@ class TopK:
         return self._found
 
     def _measure(self) -> None:
-        rows, others = self._rows[: self._noted], self._others[: self._noted]
-        alive = self._least[: self._noted] <= self._limits[rows]
-        rows, others, self._noted = rows[alive], others[alive], 0
-        queries, targets, wanted = self._queries.points, self._targets.points, self._wanted
-        costs = pair_distances(queries.rows, targets.rows, rows, others, wanted.factor)
-        if wanted.k:
+        rows, others = self._rows[: self._n_candidates], self._others[: self._n_candidates]
+        kept = self._least[: self._n_candidates] <= self._limits[rows]
+        rows, others, self._n_candidates = rows[kept], others[kept], 0
+        queries, targets, spec = self._queries.points, self._targets.points, self._spec
+        costs = pair_distances(queries.rows, targets.rows, rows, others, spec.factor)
+        if spec.k:
             self._found.offer(rows, targets.ids[others], costs)
         else:
-            near = costs <= wanted.radius**2 * (1 + TIE)
+            near = costs <= spec.radius**2 * (1 + TIE)
             self._found += Within(len(queries), rows[near], targets.ids[others[near]], costs[near])
 
 
-def prepare(wanted: SearchSpec, *sets: Points) -> list[Prepared]:
-    """Centre all sets on one point near the first, since the sieve's rounding grows with norms."""
+def prepare(spec: SearchSpec, *sets: Points) -> list[ScaledPoints]:
+    """Centre all sets on one point near the first, since the filter's rounding grows with norms."""
     rows = sets[0].rows
     centre = np.zeros(rows.shape[1])
     if not sparse.issparse(rows):
         centre = rows[:: 1 + len(rows) // 256].mean(axis=0, dtype=np.float64)
-    return [Prepared(points, centre, wanted.factor) for points in sets]
+    return [ScaledPoints(points, centre, spec.factor) for points in sets]
 
 
-def search_among(targets: Points, queries: Points, wanted: SearchSpec) -> Any:
+def search_among(targets: Points, queries: Points, spec: SearchSpec) -> Any:
     """The neighbours of `queries` among `targets`."""
-    among, asking = prepare(wanted, targets, queries)
-    top_k = TopK(asking, among, wanted)
+    scaled_targets, scaled_queries = prepare(spec, targets, queries)
+    top_k = TopK(scaled_queries, scaled_targets, spec)
     top_k.search(np.arange(len(queries)), 0, len(targets))
     return top_k.result()
 
 
-def count_within(targets: Points, queries: Points, wanted: SearchSpec) -> int:
-    return len(search_among(targets, queries, wanted).rows)
+def count_within(targets: Points, queries: Points, spec: SearchSpec) -> int:
+    return len(search_among(targets, queries, spec).rows)
 
 
-def search_pair(wanted: SearchSpec, *blocks: Points) -> tuple[Any, ...]:
+def search_pair(spec: SearchSpec, *blocks: Points) -> tuple[Any, ...]:
     """The neighbours of two blocks in each other, or of one in itself, from one set of products."""
-    prepared = prepare(wanted, *blocks)
+    prepared = prepare(spec, *blocks)
     left, right = prepared[0], prepared[-1]
-    top_ks = [TopK(*sides, wanted) for sides in [(left, right), (right, left)][: len(blocks)]]
+    top_ks = [TopK(*sides, spec) for sides in [(left, right), (right, left)][: len(blocks)]]
     for i in range(0, len(left.points), TILE):
         for j in range(i if left is right else 0, len(right.points), TILE):
             products = as_dense(left.rows[i : i + TILE] @ right.rows[j : j + TILE].T)
@@ -282,7 +281,7 @@ def search_pair(wanted: SearchSpec, *blocks: Points) -> tuple[Any, ...]:
 
 
 @kernel
-def _note_candidates(
+def _collect_candidates(
     products: Array,
     rows: Array,
     first: int,
@@ -291,8 +290,8 @@ def _note_candidates(
     slack: float,
     limits: Array,
     most: Array,
-    notes: tuple[Array, Array, Array],
-    noted: int,
+    candidates: tuple[Array, Array, Array],
+    count: int,
 ) -> int:
     width, k = products.shape[1], most.shape[1]
     norms = least_norms[1][first : first + width]
@@ -313,8 +312,12 @@ def _note_candidates(
             for j in range(start, start + len(run)):
                 if not least[j] <= limit or ids[0][row] == ids[1][first + j]:
                     continue
-                notes[0][noted], notes[1][noted], notes[2][noted] = row, first + j, least[j]
-                noted += 1
+                candidates[0][count], candidates[1][count], candidates[2][count] = (
+                    row,
+                    first + j,
+                    least[j],
+                )
+                count += 1
                 bound = least[j] + 2 * slack * (own + norms[j])
                 if k > 0 and bound < limit:
                     place = k - 1
@@ -324,7 +327,7 @@ def _note_candidates(
                     most[row, place] = bound
                     limit = most[row, k - 1]
         limits[row] = limit
-    return noted
+    return count
 
 
 def pair_distances(left: Block, right: Block, rows: Array, others: Array, factor: Array) -> Array:
@@ -336,13 +339,9 @@ def pair_distances(left: Block, right: Block, rows: Array, others: Array, factor
 
 def column_distances(block: Block, columns: Array, others: Array) -> Array:
     """The squared distance from each of `columns` to the columns in its row of `others`."""
-    turned = block.T.tocsr() if sparse.issparse(block) else np.ascontiguousarray(block.T)
+    transposed = block.T.tocsr() if sparse.issparse(block) else np.ascontiguousarray(block.T)
     rows, ones = np.repeat(columns.astype(others.dtype), others.shape[1]), np.ones(block.shape[0])
-    return pair_distances(turned, turned, rows, others.ravel(), ones).reshape(others.shape)
-
-
-def entries(block: Block) -> Entries:
-    return block.indptr, block.indices, block.data
+    return pair_distances(transposed, transposed, rows, others.ravel(), ones).reshape(others.shape)
 
 
 @summing_kernel

@@ -1,8 +1,8 @@
-"""Similarities between two panels of columns, in two steps.
+"""Similarities between two panels of columns, and the edges that a tile of them gives.
 
-The first gives a tile of sums over the rows of a block, which add up over the blocks. The second
-turns the total into similarities, and may overwrite it. Both get each panel's `traits`: a few
-numbers for each column, whose meaning the function tells.
+A similarity has two steps. The first gives a tile of sums over the rows of a block, which add up
+over the blocks. The second turns the total into similarities, and may overwrite it. Both get each
+panel's `stats`: a few numbers for each column, whose meaning the function tells.
 """
 
 from __future__ import annotations
@@ -15,9 +15,18 @@ import numpy as np
 from scipy import sparse
 from scipy.special import entr
 
-from dfs.kernels.block import as_dense, cross, kernel, reciprocal, summing_kernel, with_values
+from dfs.kernels.block import (
+    Entries,
+    as_dense,
+    cross,
+    entries,
+    kernel,
+    reciprocal,
+    summing_kernel,
+    with_values,
+)
 from dfs.kernels.moments import UNLABELLED, Moments
-from dfs.kernels.neighbors import Entries, Nearest, Within, entries
+from dfs.kernels.neighbors import Nearest, Within
 from dfs.types import Array, ArrayRecord, Block
 
 ROWS_IN_CACHE = 256
@@ -30,12 +39,12 @@ DEVIATIONS = 3
 ROWS_EXPANDED = 1024
 
 HISTOGRAM_BINS = 50
-GROUPS_A_NEIGHBOR = 4
+GROUPS_PER_NEIGHBOR = 4
 LARGEST_GROUP = 64
 STRIP = 256
 
 
-def products(left: Block, right: Block, *traits: Array) -> Array:
+def products(left: Block, right: Block, *stats: Array) -> Array:
     if not sparse.issparse(left):
         return cross(left, right)
     # SciPy would build a sparse product, only to expand it.
@@ -44,7 +53,7 @@ def products(left: Block, right: Block, *traits: Array) -> Array:
 
 
 def absolute_differences(left: Block, right: Block, ours: Array, theirs: Array) -> Array:
-    """The trait is what is still to be subtracted from the column."""
+    """The statistic is what is still to be subtracted from the column."""
     total = np.zeros((left.shape[1], right.shape[1]))
     for rows in strips(left.shape[0], ROWS_IN_CACHE):
         _add_differences(_columns(left[rows], ours), _columns(right[rows], theirs), total)
@@ -55,21 +64,21 @@ def strips(count: int, height: int) -> Iterator[slice]:
     return (slice(start, start + height) for start in range(0, count, height))
 
 
-def finished(sums: Array, finish: Callable[..., Array], traits: Sides, idle: Sides) -> Array:
+def finished(sums: Array, finish: Callable[..., Array], stats: Sides, inactive: Sides) -> Array:
     """The second step, with 0 for the columns that take no part."""
-    tile = finish(sums, *traits)
-    tile[idle[0]] = tile[:, idle[1]] = 0
+    tile = finish(sums, *stats)
+    tile[inactive[0]] = tile[:, inactive[1]] = 0
     return tile
 
 
 def absolute_cosines(tile: Array, ours: Array, theirs: Array) -> Array:
-    """From products. The traits are √n times the mean that is to be removed, and 1 / length."""
+    """From products. The stats are √n times the mean that is to be removed, and 1 / length."""
     _normalise(tile, *np.ascontiguousarray(ours.T), *np.ascontiguousarray(theirs.T))
     return tile
 
 
 def jaccard(shared: Array, ours: Array, theirs: Array) -> Array:
-    """From products of zeros and ones. The trait is the count of ones."""
+    """From products of zeros and ones. The statistic is the count of ones."""
     return shared * reciprocal(ours + theirs.T - shared)
 
 
@@ -86,7 +95,7 @@ def manhattan(tile: Array, ours: Array, theirs: Array, unit: float) -> Array:
 
 
 def _squared_distances(tile: Array, ours: Array, theirs: Array) -> Array:
-    """From products. The traits are the mean to remove, the squared length without it, and the
+    """From products. The stats are the mean to remove, the squared length without it, and the
     mean to put back; both means times √n. Far from the origin, this order keeps the digits."""
     squares = ours[:, 1, None] + theirs[:, 1] - 2 * (tile - np.outer(ours[:, 0], theirs[:, 0]))
     return np.maximum(squares, 0) + (ours[:, 2, None] - theirs[:, 2]) ** 2
@@ -139,6 +148,10 @@ def bin_ranges(moments: Moments) -> Array:
 
 
 def binned(block: Block, ranges: Array) -> Block:
+    """Bins are numbered from the one that holds 0, so that a sparse block stays sparse.
+
+    Bin 0 is never counted: it is what the other bins leave of the total.
+    """
     of_zero = _bin(np.zeros(block.shape[1]), *ranges)
     if not sparse.issparse(block):
         bins = np.empty(block.shape, np.uint8)
@@ -162,7 +175,7 @@ def class_bin_counts(bins: Block, codes: Array, n_classes: int) -> Array:
     return counts
 
 
-def joint_counts(left: Block, right: Block, *traits: Array) -> Array:
+def joint_counts(left: Block, right: Block, *stats: Array) -> Array:
     """The rows in each pair of counted bins, for each pair of columns."""
     total = np.zeros((left.shape[1] * len(COUNTED), right.shape[1] * len(COUNTED)))
     height = left.shape[0] if sparse.issparse(left) else ROWS_EXPANDED
@@ -173,7 +186,7 @@ def joint_counts(left: Block, right: Block, *traits: Array) -> Array:
 
 
 def normalised_information(tile: Array, ours: Array, theirs: Array) -> Array:
-    """From joint counts, over the mean of the two entropies. The traits are the bin counts."""
+    """From joint counts, over the mean of the two entropies. The stats are the bin counts."""
     n = ours[0].sum()
     joint = tile.reshape(len(ours), len(COUNTED), len(theirs), len(COUNTED))
     only_ours = ours[:, 1:, None] - joint.sum(axis=3)
@@ -284,50 +297,9 @@ def _floors(tile: Array, rule: EdgeRule) -> Array:
 
     The maxima of k groups of columns are k of the row's values, so the k-th best is not below them.
     """
-    groups = max(GROUPS_A_NEIGHBOR * rule.k, tile.shape[1] // LARGEST_GROUP)
+    groups = max(GROUPS_PER_NEIGHBOR * rule.k, tile.shape[1] // LARGEST_GROUP)
     floors = np.zeros(len(tile), tile.dtype)
     if size := tile.shape[1] // groups:
         maxima = tile[:, : size * groups].reshape(len(tile), size, groups).max(axis=1)
         floors = np.partition(np.ascontiguousarray(maxima), -rule.k)[:, -rule.k]
     return np.maximum(floors * (1 - 4 * rule.tolerance), rule.threshold)
-
-
-def roughness(weights: Block, values: Block) -> Array:
-    """Σ_ij weights_ij · (values_i − values_j)² for each column of `values`."""
-    if sparse.issparse(values):
-        return np.maximum(_sparse_roughness(entries(weights), entries(values), values.shape[1]), 0)
-    return _dense_roughness(entries(weights), values)
-
-
-@kernel
-def _dense_roughness(graph: Entries, values: Array) -> Array:
-    indptr, indices, weights = graph
-    total = np.zeros(values.shape[1])
-    for i in range(len(indptr) - 1):
-        own = values[i]
-        for edge in range(indptr[i], indptr[i + 1]):
-            other, weight = values[indices[edge]], np.float64(weights[edge])
-            for j in range(len(total)):
-                total[j] += weight * np.float64(own[j] - other[j]) ** 2
-    return total
-
-
-@kernel
-def _sparse_roughness(graph: Entries, values: Entries, width: int) -> Array:
-    """(a − b)² = a² + b·(b − 2a), so each term needs only the entries of one row."""
-    indptr, indices, weights = graph
-    starts, columns, stored = values
-    total, own = np.zeros(width), np.zeros(width)
-    for i in range(len(indptr) - 1):
-        degree = 0.0
-        for at in range(starts[i], starts[i + 1]):
-            own[columns[at]] = stored[at]
-        for edge in range(indptr[i], indptr[i + 1]):
-            degree += weights[edge]
-            for at in range(starts[indices[edge]], starts[indices[edge] + 1]):
-                j = columns[at]
-                total[j] += weights[edge] * stored[at] * (stored[at] - 2 * own[j])
-        for at in range(starts[i], starts[i + 1]):
-            total[columns[at]] += degree * stored[at] ** 2
-            own[columns[at]] = 0
-    return total

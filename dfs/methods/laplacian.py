@@ -7,6 +7,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
 from dfs.blocks.checkpoint import Bundle, resumable
 from dfs.blocks.exchange import LocalRows, Lookup
@@ -14,8 +15,7 @@ from dfs.blocks.job import stage
 from dfs.blocks.panels import column_panels
 from dfs.blocks.resources import Resources, blocks_at_once, current_resources
 from dfs.graph.graph import Adjacency
-from dfs.kernels.block import weighted_sums
-from dfs.kernels.similarity import roughness
+from dfs.kernels.block import Entries, entries, kernel, weighted_sums
 from dfs.methods.base import FitContext, MethodResult
 from dfs.methods.spectral import SampleGraphAlgorithm
 from dfs.plan.costs import (
@@ -93,3 +93,44 @@ def panel_count(resources: Resources, n_rows: int, most_touched: int, row_bytes:
 
 def _sums(rows: LocalRows, values: Block, degrees: Array) -> tuple[Array, Array, Array]:
     return roughness(rows.matrix, values), *weighted_sums(values[: len(degrees)], degrees)
+
+
+def roughness(weights: Block, values: Block) -> Array:
+    """Σ_ij weights_ij · (values_i − values_j)² for each column of `values`."""
+    if sparse.issparse(values):
+        return np.maximum(_sparse_roughness(entries(weights), entries(values), values.shape[1]), 0)
+    return _dense_roughness(entries(weights), values)
+
+
+@kernel
+def _dense_roughness(graph: Entries, values: Array) -> Array:
+    indptr, indices, weights = graph
+    total = np.zeros(values.shape[1])
+    for i in range(len(indptr) - 1):
+        own = values[i]
+        for edge in range(indptr[i], indptr[i + 1]):
+            other, weight = values[indices[edge]], np.float64(weights[edge])
+            for j in range(len(total)):
+                total[j] += weight * np.float64(own[j] - other[j]) ** 2
+    return total
+
+
+@kernel
+def _sparse_roughness(graph: Entries, values: Entries, width: int) -> Array:
+    """(a − b)² = a² + b·(b − 2a), so each term needs only the entries of one row."""
+    indptr, indices, weights = graph
+    starts, columns, stored = values
+    total, own = np.zeros(width), np.zeros(width)
+    for i in range(len(indptr) - 1):
+        degree = 0.0
+        for at in range(starts[i], starts[i + 1]):
+            own[columns[at]] = stored[at]
+        for edge in range(indptr[i], indptr[i + 1]):
+            degree += weights[edge]
+            for at in range(starts[indices[edge]], starts[indices[edge] + 1]):
+                j = columns[at]
+                total[j] += weights[edge] * stored[at] * (stored[at] - 2 * own[j])
+        for at in range(starts[i], starts[i + 1]):
+            total[columns[at]] += degree * stored[at] ** 2
+            own[columns[at]] = 0
+    return total

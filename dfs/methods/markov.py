@@ -18,7 +18,7 @@ from dfs.blocks.rows import RowBlocks
 from dfs.errors import InputError
 from dfs.graph.features import FeatureGraphOptions, build_feature_graph
 from dfs.graph.graph import Adjacency
-from dfs.graph.steering import Steering
+from dfs.graph.transitions import TransitionRules
 from dfs.kernels.block import reciprocal
 from dfs.methods.base import Algorithm, FitContext, MethodResult, warn_unless_converged
 from dfs.methods.feedback import Feedback, feedback_cost
@@ -55,7 +55,7 @@ class Markov(Algorithm):
     graph: Adjacency | FeatureGraphOptions
     """The user's graph, or how to build one."""
     prior: Array | str
-    steering: Steering
+    transitions: TransitionRules
     feedback: Feedback | None
     options: WalkOptions
 
@@ -64,7 +64,7 @@ class Markov(Algorithm):
         graph = self.graph
         if isinstance(graph, FeatureGraphOptions):
             with stage("graph"):
-                graph = build_feature_graph(data, graph, context.seed, self.steering.layers)
+                graph = build_feature_graph(data, graph, context.seed, self.transitions.layers)
                 graph = graph.placed()
         with stage("walk"):
             result = self._walk_on(graph, prior)
@@ -87,7 +87,7 @@ class Markov(Algorithm):
         return weights
 
     def _walk_on(self, graph: Adjacency, prior: Array) -> MethodResult:
-        steps, restart = self.steering.steer(graph, prior)
+        steps, restart = self.transitions.apply(graph, prior)
         scores, convergence = walk(steps, restart, self.options)
         features, attributes = FeatureScores(scores, scores), {"prior_": restart / restart.sum()}
         return MethodResult(features, graph, convergence, attributes=attributes)
@@ -122,10 +122,10 @@ class Markov(Algorithm):
         if isinstance(self.graph, Adjacency):
             graph = GraphSize.of(self.graph)
         else:
-            layers = self.steering.layers
+            layers = self.transitions.layers
             n_layers = 1 if layers is None else int(layers.max()) + 1
             graph = feature_graph_size(shape, self.graph, n_layers)
-        later = [_walk_cost(shape, graph, self.steering)]
+        later = [_walk_cost(shape, graph, self.transitions)]
         if self.feedback is not None:
             later.append(feedback_cost(shape, later[0], selection, context.rule.count))
         earlier = [prior_cost(shape, self.prior)] if isinstance(self.prior, str) else []
@@ -136,12 +136,12 @@ def _picks(data: PreparedData, result: MethodResult, rule: SelectionRule) -> lis
     return sorted(order_columns(data, result.features, rule)[: rule.count].tolist())
 
 
-def _walk_cost(shape: Shape, graph: GraphSize, steering: Steering) -> Cost:
-    """A steered walk has a directed graph of its own, and its transpose."""
+def _walk_cost(shape: Shape, graph: GraphSize, transitions: TransitionRules) -> Cost:
+    """A walk that is not plain has a directed graph of its own, and its transpose."""
     cost = iterating_cost(shape, graph, "walk", 16)
-    if steering.is_plain:
+    if transitions.is_plain:
         return cost
-    domain = size_of(steering.domain)
+    domain = size_of(transitions.domain)
     copies = COPIES_WHILE_MIRRORED * (graph.nbytes + domain)
     place = {"client": copies} if graph.nbytes < gather_limit() else {"held": copies}
     return cost.beside(client=domain).beside(**place)

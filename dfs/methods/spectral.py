@@ -121,7 +121,7 @@ def embed(
             tol=max(tol, 100 * eps),
             eps=eps,
             observe=report_round,
-            anchor=saved_to_scratch,
+            checkpoint=saved_to_scratch,
         )
         found = {"values": pairs.values, "vectors": pairs.vectors, "products": pairs.products}
         return found | vars(pairs.convergence)

@@ -11,7 +11,7 @@ from dfs.blocks.exchange import SQUARE
 from dfs.blocks.resources import Resources, gather_limit
 from dfs.graph.graph import Adjacency
 from dfs.graph.samples import SampleGraphOptions, searched_width
-from dfs.graph.search import COMPONENTS, FOR_A_GRAPH, is_exact
+from dfs.graph.search import COMPONENTS, GRAPH_EFFORT, is_exact
 from dfs.io.arrays import ASSUMED_SPARSE_ROW_BYTES
 from dfs.io.matrix import Matrix
 from dfs.kernels.cells import CELL_SIZE
@@ -248,7 +248,7 @@ def _exact_search(shape: Shape, k: int) -> Cost:
 def cell_search_cost(shape: Shape, n: int, width: float, k: int, shard_rows: float) -> Cost:
     """The points are there twice while they are sorted into cells, and again as queries."""
     point = 4 * width + 17
-    held = n * (2 * point + 4 * FOR_A_GRAPH.most_probes + 8 * k)
+    held = n * (2 * point + 4 * GRAPH_EFFORT.most_probes + 8 * k)
     task = 4 * shard_rows * point + _top_k_bytes(shard_rows, k)
     return Cost("graph", task=task, held=held, client=3 * point * n / CELL_SIZE)
 

@@ -1,1 +1,1 @@
-"""Iterative solvers. They see operators and tall matrices, and never where those are."""
+"""Iterative solvers. They see operators and row-partitioned matrices, and never where those are."""

@@ -2,7 +2,7 @@
 
 Each product with S may be a round trip to the cluster, so the solver works on a block of vectors,
 and between two orthogonalisations applies the polynomial that best damps the unwanted spectrum.
-The method is that of Zhou, Saad, Tiago and Chelikowsky (2006).
+The method is that of Zhou, Saad, Tiago and Chelikowsky (2006). `polar` does the orthogonalising.
 """
 
 from __future__ import annotations
@@ -42,13 +42,13 @@ def leading_eigenpairs(
     tol: float,
     eps: float,
     observe: Observer = ignore,
-    anchor: Callable[[T], T] = lambda vectors: vectors,
+    checkpoint: Callable[[T], T] = lambda vectors: vectors,
 ) -> Eigenpairs[T]:
     """Iterate until ‖Sv − θv‖ ≤ `tol` for the first `wanted` columns of the block `start`.
 
     S is symmetric with its spectrum in [−1, 1], and its eigenvector `trivial` is deflated. The
-    spare columns speed up the wanted ones. `eps` is the precision of the block, and `anchor` is
-    given the block between rounds, to keep it safe.
+    spare columns speed up the wanted ones. `eps` is the precision of the block, and `checkpoint`
+    may save the block between rounds.
     """
     vectors, products, widened = start.persist(), 0, False
     history: list[float] = []
@@ -74,7 +74,7 @@ def leading_eigenpairs(
             )
         vectors, products = images, products + degree - 1
         del images
-        vectors = anchor(vectors)
+        vectors = checkpoint(vectors)
 
 
 def _rayleigh_ritz(vectors: T, images: T) -> tuple[Array, T, T]:
@@ -84,7 +84,7 @@ def _rayleigh_ritz(vectors: T, images: T) -> tuple[Array, T, T]:
 
 
 def _degree(cut: float, last_wanted: float, excess: float, eps: float) -> int:
-    """Enough to finish, but not so high that the first vector drowns the last in rounding."""
+    """Enough to finish, but not so high that the last vector is lost to rounding."""
 
     def growth(value: float) -> float:
         return math.acosh(max((2 * value + 1 - cut) / (1 + cut), 1 + 1e-12))

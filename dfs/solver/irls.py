@@ -15,7 +15,7 @@ from scipy import linalg
 from dfs.types import Array
 
 WORKING_SET = 4096
-HOPEFUL = 0.5
+SCREENING_SHARE = 0.5
 """A row starts in the working set if, at W = 0, its 2‖g‖ is above this share of the penalty."""
 STEPS = 12
 DROP_BELOW = (0.3, 0.03, 1e-3, 1e-6)
@@ -50,7 +50,7 @@ class SparseRegression:
         """W starts as B unless it is given, since IRLS could not leave a start at zero."""
         self._design, self._penalty, self._ridge = design, penalty, ridge
         if start is None:
-            start = target * (2 * row_norms(target) > HOPEFUL * penalty)[:, None]
+            start = target * (2 * row_norms(target) > SCREENING_SHARE * penalty)[:, None]
         norms = row_norms(start)
         self._support = np.sort(_largest(norms, np.flatnonzero(norms), WORKING_SET))
         self._rows = start[self._support]
@@ -126,9 +126,9 @@ class SparseRegression:
     def _drop(self, target: Array, cost: float) -> float:
         norms = row_norms(self._rows)
         without = target - self._gram @ self._rows + np.diag(self._gram)[:, None] * self._rows
-        idle = 2 * row_norms(without) <= self._penalty
+        inactive = 2 * row_norms(without) <= self._penalty
         for share in DROP_BELOW:
-            kept = ~(idle & (norms <= share * norms.max()))
+            kept = ~(inactive & (norms <= share * norms.max()))
             if kept.all():
                 break
             if (lower := self._cost(self._rows * kept[:, None], target)) <= cost:

@@ -11,10 +11,10 @@ from scipy import linalg
 
 from dfs.types import Array
 
-STEPS_A_COLUMN = 20
+STEPS_PER_COLUMN = 20
 
 
-class Active:
+class ActiveSet:
     """The columns in use, their rows of G, and the Cholesky factor of G among them."""
 
     def __init__(self, gram: Array, most: int) -> None:
@@ -58,11 +58,12 @@ def lasso_with(gram: Array, target: Array, count: int, tolerance: float) -> tupl
     stays out, so of equal columns only the first is used.
     """
     weights, correlations = np.zeros(len(gram)), target.copy()
-    level, active = float(np.abs(target).max()), Active(gram, count)
-    floor, waiting = tolerance * level, gram.diagonal() > 0
+    level, active = float(np.abs(target).max()), ActiveSet(gram, count)
+    floor, eligible = tolerance * level, gram.diagonal() > 0
     growth, slopes = np.empty(0), np.zeros(len(gram))
-    for _ in range(STEPS_A_COLUMN * count + len(gram)):
-        entries = np.where(waiting, _steps_to_enter(level, correlations, slopes, tolerance), np.inf)
+    for _ in range(STEPS_PER_COLUMN * count + len(gram)):
+        steps = _steps_to_enter(level, correlations, slopes, tolerance)
+        entries = np.where(eligible, steps, np.inf)
         used = weights[active.columns]
         exits = _quotients(np.abs(used), -growth * np.sign(used), 0)
         step = min(entries.min(), exits.min(initial=level))
@@ -74,11 +75,11 @@ def lasso_with(gram: Array, target: Array, count: int, tolerance: float) -> tupl
         if step < entries.min():
             weights[active.columns[exits.argmin()]] = 0
             active.remove(int(exits.argmin()))
-            waiting = gram.diagonal() > 0
-            waiting[active.columns] = False
+            eligible = gram.diagonal() > 0
+            eligible[active.columns] = False
         else:
             column = int(np.argmax(entries <= step + tolerance * level))
-            waiting[column] = False
+            eligible[column] = False
             if active.new_share(column) <= tolerance:
                 continue
             if len(active.columns) == count:

@@ -8,7 +8,7 @@ from dfs.types import Array, Convergence, Observer, Operator, T, ignore
 def power_iteration(
     step: Operator[T],
     restart: T,
-    dead_ends: T,
+    dangling: T,
     *,
     damping: float,
     tol: float,
@@ -17,16 +17,16 @@ def power_iteration(
 ) -> tuple[T, Convergence]:
     """Iterate π ← damping · Pᵀπ + (1 − damping) · restart, until the L1 change is under `tol`.
 
-    `step` is Pᵀ, and `dead_ends` marks the nodes that hand their mass to `restart`. Without
+    `step` is Pᵀ, and `dangling` marks the nodes that hand their mass to `restart`. Without
     damping the walk is made lazy, (I + P) / 2, or it would oscillate on a bipartite graph.
     """
     stay = 0.5 if damping == 1 else 0.0
     mass, history = restart, []
-    _, stranded = mass.reduce(_change_and_stranded, mass, dead_ends)
+    _, dangling_mass = mass.reduce(_change_and_dangling_mass, mass, dangling)
     for _ in range(max_iter):
-        restarting = 1 - damping + damping * stranded
+        restarting = 1 - damping + damping * dangling_mass
         moved = step.apply(mass).map(_mix, mass, restart, damping, restarting, stay).persist()
-        change, stranded = moved.reduce(_change_and_stranded, mass, dead_ends)
+        change, dangling_mass = moved.reduce(_change_and_dangling_mass, mass, dangling)
         mass = moved
         history.append(change)
         observe(f"change {change:.1e}")
@@ -41,5 +41,5 @@ def _mix(
     return (1 - stay) * (damping * walked + restarting * restart) + stay * mass
 
 
-def _change_and_stranded(mass: Array, earlier: Array, dead_ends: Array) -> tuple[float, float]:
-    return float(np.abs(mass - earlier).sum()), float(mass[dead_ends].sum())
+def _change_and_dangling_mass(mass: Array, earlier: Array, dangling: Array) -> tuple[float, float]:
+    return float(np.abs(mass - earlier).sum()), float(mass[dangling].sum())

@@ -43,9 +43,13 @@ def test_the_plan_counts_the_passes(tmp_path, options):
 
 @pytest.mark.filterwarnings("ignore:Model feedback did not converge")
 def test_all_options_together_on_workers(request):
-    steering = {"modalities": [range(3)], "domain_graph": planted.path(10), "components": "largest"}
+    transitions = {
+        "modalities": [range(3)],
+        "domain_graph": planted.path(10),
+        "components": "largest",
+    }
     learning = {"prior": "f_stat", "feedback": Ridge(), "feedback_rounds": 1}
-    selector = dfs.MarkovSelector(3, similarity="cosine", tol=0.5, **steering, **learning)
+    selector = dfs.MarkovSelector(3, similarity="cosine", tol=0.5, **transitions, **learning)
     expected = selector.fit(sparse.csr_array(X), LABELS).scores_
     request.getfixturevalue("client")
     with dask.config.set({"dfs.gather-limit": 0}):

@@ -1,4 +1,4 @@
-"""What steers the walk besides the data's graph: a domain graph, modalities and components.
+"""What shapes the walk's steps besides the data's graph: a domain graph, modalities and components.
 
 The walk steps from i to j in proportion to w_ij·r_j. Dividing some of i's edges by their Σ w_ij·r_j
 therefore gives them a fixed chance together, whatever their unit, their number and the prior r.
@@ -20,7 +20,7 @@ from dfs.types import Array, Block
 
 
 @dataclass(frozen=True, eq=False)
-class Steering:
+class TransitionRules:
     components: str = "teleport"
     domain: Block | None = None
     domain_weight: float = 0.5
@@ -42,7 +42,7 @@ class Steering:
     def is_plain(self) -> bool:
         return not self.blends and self.layers is None and self.components == "teleport"
 
-    def steer(self, graph: Adjacency, prior: Array) -> tuple[Adjacency, Array]:
+    def apply(self, graph: Adjacency, prior: Array) -> tuple[Adjacency, Array]:
         """The graph and the prior on which a plain walk takes these steps."""
         if self.is_plain:
             return graph, prior
@@ -81,9 +81,9 @@ def _layered(block: Block, rows: Array, layers: Array, prior: Array, coupling: f
     groups = entry_rows(block).astype(np.int64) * n_layers + layers[block.indices]
     sums = np.bincount(groups, block.data * prior[block.indices], len(rows) * n_layers)
     flows = sums.astype(np.float64).reshape(-1, n_layers)
-    at_home = layers[rows, None] == np.arange(n_layers)
-    others = ((flows > 0) & ~at_home).sum(axis=1, keepdims=True)
-    chances = np.where(at_home, 1 - coupling, coupling / np.maximum(others, 1))
+    own_layer = layers[rows, None] == np.arange(n_layers)
+    others = ((flows > 0) & ~own_layer).sum(axis=1, keepdims=True)
+    chances = np.where(own_layer, 1 - coupling, coupling / np.maximum(others, 1))
     return with_values(block, block.data * (chances * reciprocal(flows)).ravel()[groups])
 
 
