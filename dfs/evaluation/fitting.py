@@ -99,9 +99,11 @@ def check_takes_any_rows(selector: Selector) -> None:
 
 
 def settings_of(given: Iterable[Any], parameter: str) -> list[Any]:
-    """What each selector, or the one behind each result, has for this parameter."""
+    """What each selector, or the one behind each result, has for this parameter, or else None."""
     return [
-        item.parameters.get(parameter) if isinstance(item, Result) else getattr(item, parameter)
+        item.parameters.get(parameter)
+        if isinstance(item, Result)
+        else getattr(item, parameter, None)
         for item in given
         if isinstance(item, Selector | Result)
     ]

@@ -12,6 +12,7 @@ import pytest
 
 import dfs
 from dfs.cli import main
+from dfs.registry import SELECTORS
 from dfs.report import repeat
 from tests import planted
 
@@ -84,7 +85,7 @@ def test_a_run_with_labels_is_repeated_with_them(tmp_path, capsys):
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-@pytest.mark.parametrize("name", [name for name in dfs.__all__ if name.endswith("Selector")])
+@pytest.mark.parametrize("name", [path.partition(":")[2] for path in SELECTORS.values()])
 def test_every_method_is_reported_and_named(name, tmp_path):
     X, labels, _ = planted.clusters(60, 8)
     result = getattr(dfs, name)(1).fit(np.abs(X), labels).result_
