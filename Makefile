@@ -2,6 +2,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 PYTEST_ARGS ?=
+# How many processes share the tests. With 0, pytest runs them itself, as a debugger needs.
+JOBS ?= auto
 CONSTRAINTS ?= constraints.txt
 # With UV=uv, that installs in place of pip, and much faster.
 UV ?=
@@ -17,7 +19,7 @@ demo: $(VENV)/.has-dfs
 	$(BIN)/dfs demo
 
 test: $(VENV)/.has-test
-	$(BIN)/python -m pytest $(PYTEST_ARGS)
+	$(BIN)/python -m pytest --numprocesses $(JOBS) --maxprocesses 8 --dist worksteal $(PYTEST_ARGS)
 
 lint: $(VENV)/.has-lint
 	$(BIN)/ruff check .

@@ -1,6 +1,9 @@
 """Fixtures that say where the work runs, and on what."""
 
+import gc
+import os
 import signal
+import sys
 from functools import partial
 
 import dask
@@ -11,6 +14,10 @@ from hypothesis import HealthCheck, settings
 from scipy import sparse
 
 import dfs
+from tests.quiet import QUIET_DASK
+
+os.environ.update(QUIET_DASK)
+dask.config.refresh()
 
 settings.register_profile(
     "repeatable",
@@ -23,6 +30,18 @@ settings.register_profile(
 settings.load_profile("repeatable")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        parameters = getattr(getattr(item, "callspec", None), "params", {})
+        if (
+            "cluster" in getattr(item, "fixturenames", ())
+            or parameters.get("everywhere") == "workers"
+        ):
+            item.add_marker("workers")
+    gc.freeze()  # else each full collection would go through all the libraries again
+
+
 @pytest.fixture(autouse=True)
 def _default_scheduler():
     """Clients that close out of order, as after a lost scheduler, leave Dask's setting behind."""
@@ -32,18 +51,24 @@ def _default_scheduler():
         dask.config.config.pop("scheduler", None)
 
 
-@pytest.fixture(scope="session")
-def cluster():
+def local_cluster(memory_limit):
     """Two real worker processes on the loopback interface. It is nobody's default."""
-    with LocalCluster(
+    return LocalCluster(
         n_workers=2,
         threads_per_worker=1,
-        memory_limit="2GiB",
+        memory_limit=memory_limit,
         host="127.0.0.1",
         # Even without a dashboard the scheduler serves HTTP, by default on one fixed port.
         dashboard_address="127.0.0.1:0",
         scheduler_kwargs={"dashboard": False},
-    ) as running:
+    )
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    with dask.config.set({"distributed.worker.memory.monitor-interval": "1s"}):
+        running = local_cluster(memory_limit="2GiB")
+    with running:
         yield running
 
 
@@ -58,6 +83,23 @@ def client(cluster):
 def work_dir(tmp_path):
     with dask.config.set({"dfs.work-dir": str(tmp_path / "work")}):
         yield tmp_path / "work"
+
+
+@pytest.fixture
+def shrink(monkeypatch):
+    """Lower a limit, in whichever module it is, that real input would take too long to reach."""
+
+    def set_limits(**limits):
+        for name in dfs.__all__:
+            getattr(dfs, name)
+        modules = [module for name, module in sys.modules.items() if name.startswith("dfs.")]
+        for name, value in limits.items():
+            owners = [module for module in modules if name in vars(module)]
+            assert owners, f"dfs has no {name}"
+            for module in owners:
+                monkeypatch.setattr(module, name, value)
+
+    return set_limits
 
 
 @pytest.fixture

@@ -10,6 +10,8 @@ from pathlib import Path
 import psutil
 import pytest
 
+from tests.quiet import QUIET_DASK
+
 DEPLOY = Path(__file__).parents[2] / "deploy"
 PATIENCE_SECONDS = 240
 
@@ -60,6 +62,7 @@ class Sandbox:
             if not name.upper().startswith(("AWS_", "DASK_")) and "PROXY" not in name.upper()
         }
         self.environment = inherited | {
+            **QUIET_DASK,
             "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
             "HOME": str(folder),
             "AWS_EC2_METADATA_DISABLED": "true",
