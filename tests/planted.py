@@ -50,6 +50,11 @@ def with_zeros(X, *, seed=0):
     return X * (np.random.default_rng(seed).random(X.shape) < 0.6)
 
 
+def widened(X):
+    """X and then columns of zeros: more than those for which a fit keeps all products, G."""
+    return np.pad(X, ((0, 0), (0, 4100 - X.shape[1])))
+
+
 def weights(n_nodes=40, *, density=0.2, directed=False, seed=0):
     """A dense adjacency matrix with random weights, which a ring keeps connected."""
     random = np.random.default_rng(seed)

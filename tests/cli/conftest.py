@@ -1,3 +1,4 @@
+import re
 from types import SimpleNamespace
 
 import numpy as np
@@ -45,6 +46,16 @@ def run(capsys):
         return SimpleNamespace(status=status, out=out, err=err)
 
     return run_command
+
+
+@pytest.fixture
+def help_of(run, monkeypatch):
+    """What `dfs select --help` says of each flag."""
+    monkeypatch.setenv("COLUMNS", "1000")  # or the help would break lines at a flag's hyphen
+    entries = re.findall(
+        r"^  (-.*?)(?:(?:\n {4,}| {2,})(\S.*)|$)", run("select", "--help").out, re.MULTILINE
+    )
+    return {flag: text for usage, text in entries for flag in re.findall(r"--[\w-]+", usage)}
 
 
 @pytest.fixture

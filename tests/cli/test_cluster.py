@@ -12,8 +12,6 @@ import pytest
 from distributed import Client
 
 import dfs
-from dfs.cli.cluster import local_cluster, running_as_asked
-from dfs.cli.program import build_parser
 from tests.cluster.watching import on_threads
 
 
@@ -96,29 +94,40 @@ def test_impossible_clusters(refusal, store, flags, cause):
 
 
 @pytest.mark.slow
-def test_a_local_cluster_is_as_asked_and_listens_on_loopback_only(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    flags = "select x --workers 1 --memory-limit 1GB --work-dir work --progress"
-    with running_as_asked(build_parser().parse_args(flags.split())):
+def test_a_local_cluster_is_as_asked_and_listens_on_loopback_only(
+    run, store, tmp_path, monkeypatch
+):
+    pids = [os.getpid()]
+
+    def look_around(*_, **__):
         assert dask.config.get("dfs.work-dir") == str(tmp_path / "work")
         assert dask.config.get("dfs.progress") is True
         client = Client.current()
         workers = client.scheduler_info()["workers"].values()
         assert [(each["nthreads"], each["memory_limit"]) for each in workers] == [(1, 10**9)]
-        pids = [os.getpid(), *client.run(os.getpid).values()]
+        pids.extend(client.run(os.getpid).values())
         sockets = [found for pid in pids for found in psutil.Process(pid).net_connections()]
         assert {found.laddr.ip for found in sockets if found.status == "LISTEN"} == {"127.0.0.1"}
+        raise dfs.InputError("all as asked")
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(dfs.Selector, "fit", look_around)
+    flags = "--workers 1 --memory-limit 1GB --work-dir work --progress --traceback"
+    outcome = run("select", store, *flags.split())
+    assert outcome.err.endswith("error: all as asked\n"), outcome.err
     assert not any(map(psutil.pid_exists, pids[1:]))
 
 
 @pytest.mark.slow
-def test_dying_workers_point_to_the_memory_limit():
-    with (
-        dask.config.set({"distributed.scheduler.allowed-failures": 0}),
-        pytest.raises(dfs.ClusterError, match="--memory-limit"),
-        local_cluster(workers=1) as client,
-    ):
-        client.submit(os._exit, 1).result()
+def test_dying_workers_point_to_the_memory_limit(run, store, monkeypatch):
+    def fatal(*_, **__):
+        Client.current().submit(os._exit, 1).result()
+
+    monkeypatch.setattr(dfs.Selector, "fit", fatal)
+    with dask.config.set({"distributed.scheduler.allowed-failures": 0}):
+        outcome = run("select", store, "--workers", 1)
+    assert outcome.status == 1
+    assert "--memory-limit" in outcome.err.splitlines()[-1]
 
 
 @pytest.mark.slow

@@ -11,7 +11,6 @@ import pytest
 import zarr
 
 import dfs
-from dfs.cli.files import INPUT_OPTIONS, TEXT_OPTIONS
 
 pytestmark = pytest.mark.filterwarnings("always::dfs.SelectionWarning")
 
@@ -28,9 +27,9 @@ def table(frame, tmp_path):
     return tmp_path / "table.csv"
 
 
-def test_every_reading_option_has_a_flag():
-    parameters = set(inspect.signature(dfs.open_dataset).parameters)
-    assert parameters - {"path", "storage_options"} == set(INPUT_OPTIONS | TEXT_OPTIONS)
+def test_every_reading_option_has_a_flag(help_of):
+    parameters = inspect.signature(dfs.open_dataset).parameters.keys() - {"path", "storage_options"}
+    assert {f"--{name.replace('_', '-')}" for name in parameters} <= help_of.keys()
 
 
 def test_convert_select_and_apply(run, table, values, tmp_path):

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from dfs.cli.demo import PICKS, SHOWN
+PICKS, SHOWN = 16, ("bsfs", "markov", "laplacian")
 
 
 @pytest.mark.slow

@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -7,9 +8,8 @@ from numpy.testing import assert_allclose
 from sklearn.linear_model import LogisticRegression
 
 import dfs
-from dfs.cli.methods import make_selector
-from dfs.registry import SELECTORS, selector_class
 from tests import planted
+from tests.public import SELECTORS
 
 X, LABELS, _ = planted.clusters(60, 8)
 FRAME = pd.DataFrame(X, columns=list("abcdefgh"))
@@ -32,15 +32,16 @@ def scores(run, table):
     return of
 
 
-@pytest.mark.parametrize("method", ["spec", "variance", "fisher", "random"])
-def test_other_methods(scores, method):
-    assert_allclose(scores(method), make_selector(method).fit(X, KINDS).scores_)
+@pytest.mark.parametrize("name", ["SPEC", "Variance", "Fisher", "Random"])
+def test_other_methods(scores, name):
+    assert_allclose(scores(name.lower()), SELECTORS[f"{name}Selector"]().fit(X, KINDS).scores_)
 
 
-def test_every_selector_is_a_method():
-    assert {*(selector_class(m).__name__ for m in SELECTORS), "Selector"} == {
-        name for name in dfs.__all__ if name.endswith("Selector")
-    }
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_every_selector_is_a_method(run):
+    offered = re.search(r"--method \{(.*?)\}", run("select", "--help").out)[1].split(",")
+    fitted = (selector(1).fit(np.abs(X), LABELS) for selector in SELECTORS.values())
+    assert sorted(offered) == sorted(selector.result_.method for selector in fitted)
 
 
 @pytest.mark.parametrize(

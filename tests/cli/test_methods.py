@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 
 import dfs
-from dfs.cli.options import OPTIONS
-from dfs.registry import SELECTORS, selector_class
+from tests.public import SELECTORS
 
 
 @pytest.fixture
@@ -20,10 +19,10 @@ def selected(run):
     return report
 
 
-@pytest.mark.parametrize("selector", [selector_class(m).__name__ for m in SELECTORS])
-def test_each_parameter_has_a_flag_whose_help_gives_the_true_default(selector):
-    for name, parameter in signature(getattr(dfs, selector)).parameters.items():
-        stated = re.search(r"\(default: (.*)\)", OPTIONS[name].help)
+@pytest.mark.parametrize("selector", SELECTORS)
+def test_each_parameter_has_a_flag_whose_help_gives_the_true_default(help_of, selector):
+    for name, parameter in signature(SELECTORS[selector]).parameters.items():
+        stated = re.search(r"\(default: (.*)\)", help_of[f"--{name.replace('_', '-')}"])
         assert stated is None or stated[1] == str(parameter.default)
 
 

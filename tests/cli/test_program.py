@@ -1,12 +1,11 @@
 import os
+import re
 import subprocess
 import sys
 
 import pytest
 
 import dfs
-from dfs.cli import select
-from dfs.cli.program import COMMANDS
 
 
 @pytest.mark.slow
@@ -18,12 +17,13 @@ def test_help_imports_nothing_heavy():
     assert not imported & {"dask", "fsspec", "numba", "numpy", "pandas", "sklearn", "zarr"}
 
 
-@pytest.mark.parametrize("command", COMMANDS)
-def test_each_command_has_help(run, command):
-    assert command in run("--help").out
-    outcome = run(command, "--help")
-    assert outcome.status == 0
-    assert outcome.out.startswith(f"usage: dfs {command}")
+def test_each_command_has_help(run):
+    commands = re.findall(r"^    (\w+)", run("--help").out, re.MULTILINE)
+    assert {"demo", "inspect", "convert", "select", "apply", "evaluate", "report"} <= {*commands}
+    for command in commands:
+        outcome = run(command, "--help")
+        assert outcome.status == 0
+        assert outcome.out.startswith(f"usage: dfs {command}")
 
 
 def test_version(run):
@@ -44,11 +44,11 @@ def test_a_command_is_required(refusal):
     ],
 )
 def test_a_failure_is_one_line_and_a_status(run, monkeypatch, error, status, message):
-    def fail(arguments):
+    def fail(*_, **__):
         raise error
 
-    monkeypatch.setattr(select, "run", fail)
-    outcome = run("select", "x")
+    monkeypatch.setattr(dfs, "load_result", fail)
+    outcome = run("report", "run")
     assert (outcome.status, outcome.out, outcome.err) == (status, "", message)
 
 

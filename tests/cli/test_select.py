@@ -5,18 +5,17 @@ import pytest
 import zarr
 
 import dfs
-from dfs.cli.methods import make_selector
 
 
 def contents(folder):
     return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
 
 
-@pytest.mark.parametrize("method", ["bsfs", "markov", "laplacian"])
-def test_json_and_the_saved_run_agree_with_the_library(run, store, values, tmp_path, method):
+def test_json_and_the_saved_run_agree_with_the_library(run, store, values, tmp_path, make_selector):
+    expected = make_selector(4).fit(values)
+    method = expected.result_.method
     flags = ["-k", 4, "--clusters", 3, "--method", method, "--out", tmp_path / "run", "--json"]
     outcome = run("select", store, *flags)
-    expected = make_selector(method, n_features_to_select=4, n_clusters=3).fit(values)
 
     report = json.loads(outcome.out)
     assert outcome.status == 0

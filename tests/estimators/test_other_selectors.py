@@ -58,18 +58,20 @@ def test_equal_columns_tie_and_the_first_win(name):
 
 
 @pytest.mark.parametrize("name", ON_A_GRAPH)
-def test_one_graph_serves_without_being_built_again(monkeypatch, name):
+def test_one_graph_serves_without_being_built_again(name):
     graph, alone = dfs.LaplacianSelector(4).fit(X).graph_, SELECTORS[name](4).fit(X)
-    monkeypatch.setattr("dfs.estimators.on_samples.build_sample_graph", None)
-    assert_allclose(SELECTORS[name](4, graph=graph).fit(X).scores_, alone.scores_)
+    given = SELECTORS[name](4, graph=graph).fit(X)
+    assert_allclose(given.scores_, alone.scores_)
+    assert alone.result_.stage_seconds.keys() - given.result_.stage_seconds.keys() == {"graph"}
 
 
 @pytest.mark.parametrize("name", ON_A_GRAPH)
 def test_workers_give_the_same_answer_and_resume_it(client, tmp_path, name):
-    expected = SELECTORS[name](4).fit(X)
+    make = partial(SELECTORS[name], 4, **({"tol": 0.01} if name == "ndfs" else {}))
+    expected = make().fit(X)
     with dask.config.set({"dfs.gather-limit": 0, "dfs.work-dir": str(tmp_path)}):
         for _ in range(2):
-            fitted = SELECTORS[name](4).fit(da.from_array(X, chunks=(25, -1)))
+            fitted = make().fit(da.from_array(X, chunks=(35, -1)))
             assert_allclose(fitted.scores_, expected.scores_, atol=1e-4)
             assert_array_equal(fitted.selected_, expected.selected_)
     assert name == "spec" or name in fitted.result_.diagnostics["resumed"]

@@ -10,8 +10,6 @@ from sklearn.preprocessing import normalize
 
 import dfs
 from dfs.evaluation import compare, suggest_m
-from dfs.evaluation.fitting import EvaluationData
-from dfs.registry import method_name
 from tests import planted
 from tests.oracles import evaluation as oracle
 
@@ -48,9 +46,9 @@ def test_random_is_the_mean_of_its_draws():
 
 
 @pytest.mark.parametrize("wide", [False, True])
-def test_blocks_and_sparse_rows_match_the_oracles(stored, wide, monkeypatch):
+def test_blocks_and_sparse_rows_match_the_oracles(stored, wide, shrink):
     if wide:
-        monkeypatch.setattr("dfs.preprocessing.data.WIDEST_HELD_GRAM", 4)
+        shrink(WIDEST_HELD_GRAM=4)
     lazy = da.from_array(X, chunks=(17, -1)).map_blocks(stored, meta=stored(np.empty((0, 0))))
     with dask.config.set({"dfs.block-size": 200}):
         curves = compare(lazy, {"mine": MINE}, m=[2, 5], n_random=1)
@@ -78,12 +76,10 @@ def test_empty_documents_have_no_neighbours_to_lose():
 
 
 def test_a_selector_without_labels_is_fitted_once(monkeypatch):
-    fitted, picks = [], EvaluationData.picks
-    monkeypatch.setattr(
-        EvaluationData, "picks", lambda *call: fitted.append(call[1]) or picks(*call)
-    )
+    fitted, fit = [], dfs.Selector.fit
+    monkeypatch.setattr(dfs.Selector, "fit", lambda it, *data: fitted.append(it) or fit(it, *data))
     compare(X, dfs.MarkovSelector(), np.arange(60) % 2, m=[1, 4], measures="accuracy", n_random=1)
-    assert [(method_name(it), it.n_features_to_select) for it in fitted] == [
+    assert [(it.result_.method, it.n_features_to_select) for it in fitted] == [
         ("markov", 4),
         ("variance", 4),
     ]

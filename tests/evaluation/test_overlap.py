@@ -7,9 +7,9 @@ from numpy.testing import assert_allclose
 
 import dfs
 from dfs.evaluation import stability, sweep
-from dfs.kernels.block import sample_rows
 from tests import planted
 from tests.blocks.test_passes import Log, logged
+from tests.oracles.draws import sample_rows
 
 X = planted.factors(80, 14)
 
@@ -56,9 +56,9 @@ def test_a_sweep_picks_what_separate_fits_do(placement, kind, parameter, values)
 
 
 @pytest.mark.parametrize("wide", [False, True])
-def test_a_sweep_of_thresholds_reads_no_more_than_one_fit(tmp_path_factory, wide, monkeypatch):
+def test_a_sweep_of_thresholds_reads_no_more_than_one_fit(tmp_path_factory, wide, shrink):
     if wide:
-        monkeypatch.setattr("dfs.preprocessing.data.WIDEST_HELD_GRAM", 4)
+        shrink(WIDEST_HELD_GRAM=4)
     selector = dfs.MarkovSelector(4, threshold=0.3, selection="top" if wide else "cover")
     (once, one_fit), (often, swept) = (watched(tmp_path_factory.mktemp("log")) for _ in range(2))
     selector.fit(once)

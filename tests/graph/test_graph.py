@@ -52,7 +52,7 @@ def test_a_product_from_the_left_follows_a_shuffled_graph(placement):
     assert_allclose(mass @ walk, mass @ walk.to_scipy())
 
 
-def test_an_operator_is_made_dense_only_if_that_fits(monkeypatch):
-    monkeypatch.setattr("dfs.blocks.resources.free_memory", lambda: 100)
+def test_an_operator_is_made_dense_only_if_that_fits():
+    loops = dfs.Graph.from_scipy(sparse.eye_array(2_000_000))  # 32 TB if dense
     with pytest.raises(dfs.TooLargeError, match="to_scipy"):
-        np.asarray(dfs.Graph.from_scipy(planted.path(3)).laplacian())
+        np.asarray(loops.laplacian())

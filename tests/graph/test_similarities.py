@@ -8,13 +8,13 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import dfs
-from dfs.graph import similarities as measures
 from tests import planted
 from tests.oracles import similarities as oracle
 
 X = planted.with_zeros(planted.factors(70, 14))
 X[0, 0] = 40  # beyond the outer bins
-each_similarity = pytest.mark.parametrize("name", measures.MEASURES)
+SIMILARITIES = ("pearson", "cosine", "euclidean", "manhattan", "gaussian", "jaccard", "mutual_info")
+each_similarity = pytest.mark.parametrize("name", SIMILARITIES)
 
 
 @cache
@@ -27,11 +27,10 @@ def graph(values, name, **rule):
 
 
 @pytest.fixture
-def tiled(monkeypatch):
+def tiled(shrink):
     """As on wide data: G is not held, and there are several tiles, each of several blocks."""
-    monkeypatch.setattr("dfs.graph.similarities.fits_each_worker", lambda *_: False)
-    monkeypatch.setattr("dfs.preprocessing.data.WIDEST_HELD_GRAM", 0)
-    monkeypatch.setattr(measures, "SIDES", dict.fromkeys(measures.MEASURES, 5))
+    sides = dict.fromkeys(SIMILARITIES, 5)
+    shrink(WIDEST_HELD_GRAM=0, SIDES=sides, fits_each_worker=lambda *_: False)
     with dask.config.set({"dfs.block-size": 1200, "dfs.gather-limit": 0}):
         yield
 
@@ -55,10 +54,8 @@ def test_a_quantile_leaves_out_a_constant_column(tiled, name):
 
 
 @pytest.mark.parametrize("name", ["pearson", "cosine", "euclidean", "jaccard"])
-def test_sparse_stripes(placement, monkeypatch, name):
-    monkeypatch.setattr("dfs.preprocessing.data.WIDEST_HELD_GRAM", 0)
-    monkeypatch.setattr("dfs.graph.similarities.TILE_COLUMNS", 5)
-    monkeypatch.setattr("dfs.graph.similarities.STRIPE_VALUES", 20)
+def test_sparse_stripes(placement, shrink, name):
+    shrink(WIDEST_HELD_GRAM=0, TILE_COLUMNS=5, STRIPE_VALUES=20)
     values, wanted = sparse.csr_array(np.insert(X, 0, 0, axis=1)), np.pad(expected(name), (1, 0))
     found = dfs.feature_graph(values, 2, similarity=name)
     assert_allclose(found.to_scipy().toarray(), oracle.strongest(wanted, 2), atol=1e-10)

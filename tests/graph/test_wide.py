@@ -23,8 +23,8 @@ def recall(graph, X):
     return (found[exact > 0] > 0).mean()
 
 
-def test_it_finds_the_edges_of_both_signs_and_weighs_them_exactly(placement, stored, monkeypatch):
-    monkeypatch.setattr("dfs.preprocessing.data.WIDEST_HELD_GRAM", 0)
+def test_it_finds_the_edges_of_both_signs_and_weighs_them_exactly(placement, stored, shrink):
+    shrink(WIDEST_HELD_GRAM=0)
     X = planted.with_zeros(modules())
     graph = dfs.feature_graph(stored(X), 8, neighbors="approximate")
     assert recall(graph, X) > 0.9

@@ -7,7 +7,6 @@ from scipy import sparse
 from sklearn.metrics import adjusted_rand_score
 
 import dfs
-from dfs.solver import irls
 from tests import planted
 from tests.methods.test_bsfs import assert_reports_its_objective
 from tests.oracles import columns, graphs, spectra
@@ -45,8 +44,8 @@ def test_other_starts_take_another_way_to_the_same_weights(init):
     assert_allclose(other.scores_, usual.scores_, atol=2e-3)
 
 
-def test_a_random_start_repeats_and_reaches_columns_outside_its_working_set(monkeypatch):
-    monkeypatch.setattr(irls, "WORKING_SET", 12)
+def test_a_random_start_repeats_and_reaches_columns_outside_its_working_set(shrink):
+    shrink(WORKING_SET=12)
     data, _, informative = planted.clusters(200, 30, 10, 5)
     selector = dfs.BalancedSpectralSelector(10, n_clusters=5, init="random", selection="top")
     scores = selector.fit(data).scores_

@@ -14,9 +14,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.tree import ExtraTreeClassifier
 
 import dfs
-from dfs.kernels.block import sample_rows
 from tests import planted
 from tests.oracles import graphs, spectra
+from tests.oracles.draws import sample_rows
 from tests.oracles.similarities import bins
 
 X, LABELS, _ = planted.clusters()

@@ -94,8 +94,8 @@ def test_an_image_has_its_pixels_row_by_row():
     assert_allclose(scores(domain_graph=image, domain_weight=1), expected, atol=1e-8)
 
 
-def test_layers_are_normalised_alone_and_crossed_by_the_coupling(placement, monkeypatch):
-    monkeypatch.setattr("dfs.graph.similarities.SIDES", {"pearson": 5})
+def test_layers_are_normalised_alone_and_crossed_by_the_coupling(placement, shrink):
+    shrink(SIDES={"pearson": 5})
     A = similarities.strongest(similarities.similarities(X, "pearson"), 2, LAYERS)
     steps = sum(
         np.where(layer == LAYERS, 0.7, 0.15)[:, None]

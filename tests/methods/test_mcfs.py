@@ -19,9 +19,8 @@ def test_scores_are_the_largest_lasso_coefficients(placement, stored):
     assert_allclose(fitted.scores_, expected(X, 3, 4), atol=1e-5)
 
 
-def test_a_working_set_finds_the_same_lassos(monkeypatch, stored):
-    monkeypatch.setattr("dfs.methods.mcfs.WORKING_SET", 24)
-    monkeypatch.setattr("dfs.preprocessing.data.WIDEST_HELD_GRAM", 24)
+def test_a_working_set_finds_the_same_lassos(shrink, stored):
+    shrink(WORKING_SET=24, WIDEST_HELD_GRAM=24)
     X = planted.factors(40, 200)
     fitted = dfs.MCFSSelector(6, n_clusters=2, n_neighbors=5, scale="zscore").fit(stored(X))
     assert fitted.n_iter_ > 1

@@ -6,9 +6,9 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import dfs
-from dfs.kernels.block import sample_rows
 from tests import planted
 from tests.oracles import columns, spectral_selectors
+from tests.oracles.draws import sample_rows
 
 X = planted.with_zeros(planted.factors())
 Z = columns.scaled(X, "zscore")

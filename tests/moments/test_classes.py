@@ -4,16 +4,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from sklearn.feature_selection import f_classif
+from sklearn.feature_selection import chi2, f_classif
 
 import dfs
-from dfs.io.matrix import as_matrix
-from dfs.io.target import as_target
-from dfs.preprocessing.classes import class_moments
 from tests import planted
 
 X, LABELS, _ = planted.clusters()
-X = planted.with_zeros(X)
+X = planted.with_zeros(np.abs(X))
 KNOWN = np.arange(len(X)) % 3 > 0
 WORDS = np.array(["a", "b", "c"], object)[LABELS]
 
@@ -34,10 +31,11 @@ FORMS = {
 
 @pytest.mark.parametrize("form", FORMS)
 def test_class_moments_leave_out_missing_labels(placement, stored, form):
-    (y, marker), blocks = FORMS[form], as_matrix(stored(X)).blocks
-    found = class_moments(blocks, as_target(y, len(X), marker).beside(blocks).classes, X.shape[1])
-    assert_allclose(found.sums, [X[KNOWN & (k == LABELS)].sum(axis=0) for k in range(3)])
-    assert_allclose(found.separation * (KNOWN.sum() - 3) / 2, f_classif(X[KNOWN], LABELS[KNOWN])[0])
+    y, marker = FORMS[form]
+    counted = dfs.ChiSquaredSelector(missing_label=marker).fit(stored(X), y)
+    assert_allclose(counted.scores_, chi2(X[KNOWN], LABELS[KNOWN])[0])
+    ratios = dfs.FisherSelector(missing_label=marker, scale="center").fit(stored(X), y).scores_
+    assert_allclose(ratios * (KNOWN.sum() - 3) / 2, f_classif(X[KNOWN], LABELS[KNOWN])[0])
 
 
 @pytest.mark.parametrize(
@@ -52,4 +50,4 @@ def test_class_moments_leave_out_missing_labels(placement, stored, form):
 )
 def test_labels_that_cannot_be_classes(y, words):
     with pytest.raises(dfs.InputError, match=words):
-        _ = as_target(y, 120).classes
+        dfs.FisherSelector().fit(X, y)

@@ -9,7 +9,6 @@ import pytest
 from scipy import sparse
 
 import dfs
-from dfs.blocks.resources import assuming, resources_like
 
 
 def unreadable(shape, rows, meta=None):
@@ -37,12 +36,9 @@ def test_data_far_larger_than_two_small_workers_fits(make_selector, shape):
     assert "<table" in plan._repr_html_()
 
 
-def test_a_job_that_cannot_fit_is_refused_before_any_block_is_read():
+def test_a_job_that_cannot_fit_is_refused_before_any_block_is_read(client):
     X = unreadable((100_000_000, 256), 100_000)
-    with (
-        assuming(resources_like(2, 1, "1GB")),
-        pytest.raises(dfs.TooLargeError, match=r"graph stage needs .* It would fit"),
-    ):
+    with pytest.raises(dfs.TooLargeError, match=r"graph stage needs .* It would fit"):
         dfs.BalancedSpectralSelector(50).fit(X)
 
 

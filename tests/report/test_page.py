@@ -12,9 +12,8 @@ import pytest
 
 import dfs
 from dfs.cli import main
-from dfs.registry import SELECTORS
-from dfs.report import repeat
 from tests import planted
+from tests.public import SELECTORS
 
 OLD = Path(__file__).parents[1] / "fixtures" / "result-v1"
 NAMES = ["-a", "b, c", "$(touch x)", "it's", "<b>", "7", "g", "h"]
@@ -23,6 +22,16 @@ NAMES = ["-a", "b, c", "$(touch x)", "it's", "<b>", "7", "g", "h"]
 @pytest.fixture
 def run(tmp_path):
     return shutil.copytree(OLD, tmp_path / "run")
+
+
+def page_of(result, folder):
+    dfs.write_report(result, folder / "page.html", overwrite=True)
+    return (folder / "page.html").read_text("utf-8")
+
+
+def code_in(page):
+    """The command, if there is one, and the Python."""
+    return [html.unescape(code) for code in re.findall(r"<pre .*?>(.*?)</pre>", page, re.DOTALL)]
 
 
 def test_an_old_result_is_reported_beside_its_folder(run, capsys):
@@ -60,9 +69,7 @@ def test_the_command_and_the_python_repeat_the_run(tmp_path, capsys):
     data = dfs.open_dataset(path, separator=";", decimal=",", header=True, labels="batch")
     options = {"keep": [0, 1, 4, 5], "exclude": NAMES[2:4], "subspace": True, "beta": 0.2}
     result = dfs.BalancedSpectralSelector(5, n_clusters=3, **options).fit(data).result_
-    dfs.write_report(result, tmp_path / "page.html")
-    page = (tmp_path / "page.html").read_text("utf-8")
-    command, python = map(html.unescape, re.findall(r"<pre .*?>(.*?)</pre>", page, re.DOTALL))
+    command, python = code_in(page_of(result, tmp_path))
 
     assert "'$(touch x)'" in command
     assert main([*shlex.split(command)[1:], "--json"]) == 0
@@ -78,17 +85,17 @@ def test_a_run_with_labels_is_repeated_with_them(tmp_path, capsys):
     frame.to_csv(tmp_path / "a.csv", index=False)
     data = dfs.open_dataset(tmp_path / "a.csv", labels=["batch", "kind"])
     result = dfs.FisherSelector(2).fit(data, "kind").result_
-    assert repeat.python(result).endswith(".fit(data, y='kind')")
-    assert main([*shlex.split(repeat.command(result))[1:], "--json"]) == 0
+    command, python = code_in(page_of(result, tmp_path))
+    assert python.endswith(".fit(data, y='kind')")
+    assert main([*shlex.split(command)[1:], "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["names"] == result.names
-    assert repeat.command(dfs.FisherSelector(2).fit(data, labels).result_) is None
+    assert 'id="command"' not in page_of(dfs.FisherSelector(2).fit(data, labels), tmp_path)
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-@pytest.mark.parametrize("name", [path.partition(":")[2] for path in SELECTORS.values()])
+@pytest.mark.parametrize("name", SELECTORS)
 def test_every_method_is_reported_and_named(name, tmp_path):
     X, labels, _ = planted.clusters(60, 8)
-    result = getattr(dfs, name)(1).fit(np.abs(X), labels).result_
-    assert f"dfs.{name}(n_features_to_select=1)" in repeat.python(result)
-    dfs.write_report(result, tmp_path / "page.html")
-    assert (tmp_path / "page.html").read_text("utf-8").count("<img") >= 5
+    page = page_of(SELECTORS[name](1).fit(np.abs(X), labels).result_, tmp_path)
+    assert f"dfs.{name}(n_features_to_select=1)" in code_in(page)[-1]
+    assert page.count("<img") >= 5

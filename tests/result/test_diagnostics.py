@@ -1,5 +1,9 @@
+import gzip
 import json
 import warnings
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
 
 import dask
 import dask.array as da
@@ -11,23 +15,19 @@ from scipy import linalg, sparse
 from scipy.sparse.csgraph import connected_components
 
 import dfs
-from dfs.estimators import diagnostics as recording
-from dfs.io.files import Origin
-from dfs.preprocessing import data as survey
-from dfs.result.views import findings
 from tests import planted
+from tests.public import findings
 
 
 @pytest.fixture(params=["G held", "one more pass"])
-def either_way(request, monkeypatch):
-    if request.param != "G held":
-        monkeypatch.setattr(survey, "WIDEST_HELD_GRAM", 0)
+def widen(request):
+    return np.asarray if request.param == "G held" else planted.widened
 
 
-def test_correlations_are_numpys(either_way, stored):
+def test_correlations_are_numpys(widen, stored):
     X = planted.with_zeros(planted.factors(200, 12)) + planted.factors(200, 12)
-    chunked = da.from_array(X, chunks=(70, -1)).map_blocks(stored)
-    result = dfs.MarkovSelector(3, scale="center").fit(chunked).result_
+    chunked = da.from_array(widen(X), chunks=(70, -1)).map_blocks(stored)
+    result = dfs.VarianceSelector(3, selection="cover", scale="center").fit(chunked).result_
     r, picks, found = np.corrcoef(X.T), result.selected, result.diagnostics
     top = np.argsort(-result.scores)[:3]
     assert_allclose(found["redundancy"]["among_picks"], r[np.ix_(picks, picks)], atol=1e-3)
@@ -74,13 +74,13 @@ def test_the_graph_is_described_as_scipy_sees_it(everywhere):
     assert "2 groups" in " ".join(findings(result))
 
 
-def test_the_embedding_is_a_sample_of_the_fitted_one(everywhere, monkeypatch):
-    monkeypatch.setattr(recording, "EMBEDDED_ROWS", 25)
-    X = da.from_array(planted.clusters().X, chunks=(60, -1))
+def test_the_embedding_is_a_sample_of_the_fitted_one(everywhere, shrink):
+    shrink(EMBEDDED_ROWS=8)
+    X = da.from_array(planted.clusters(13).X, chunks=(7, -1))  # so few rows save many round trips
     fitted = dfs.BalancedSpectralSelector(3, n_clusters=3, subspace=True).fit(X)
     sample = fitted.result_.diagnostics["embedding"]
-    expected = np.asarray(fitted.embedding_)[sample["rows"], :2] * np.sqrt(120)
-    assert len(sample["rows"]) == 25
+    expected = np.asarray(fitted.embedding_)[sample["rows"], :2] * np.sqrt(13)
+    assert len(sample["rows"]) == 8
     assert_allclose(sample["points"], expected, atol=1e-3)
     assert_array_equal(sample["clusters"], np.asarray(fitted.labels_)[sample["rows"]])
 
@@ -115,20 +115,38 @@ def test_warnings_are_kept_even_when_they_are_filtered_out():
     assert dfs.MarkovSelector(3).fit(planted.factors()).result_.diagnostics["warnings"] == []
 
 
-def test_the_input_is_recorded_without_credentials():
-    urls = ("https://user:secret@host/a.csv?signature=secret",) * 300
-    found = recording._whereabouts(Origin(urls, {"labels": ("y",)}, {"token": "secret"}))
-    assert "secret" not in json.dumps(found)
-    assert found["paths"] == ["https://host/a.csv"] * 100
-    assert (found["files"], found["reading"]) == (300, {"labels": ["y"]})
+@pytest.fixture
+def web_server(tmp_path):
+    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        Thread(target=server.serve_forever, args=(0.01,)).start()
+        yield f"127.0.0.1:{server.server_port}"
+        server.shutdown()
 
 
-def test_a_long_selection_has_only_its_first_picks_compared(either_way, monkeypatch):
-    monkeypatch.setattr("dfs.estimators.diagnostics.MOST_PRODUCTS", 600)
-    result = dfs.MarkovSelector(50).fit(planted.factors(80, 60)).result_
-    assert len(result.diagnostics["stands_for"]["counts"]) == 10
+def test_the_input_is_recorded_without_credentials(tmp_path, web_server, shrink):
+    shrink(LISTED_FILES=2)
+    names = ["a.csv.gz", "b.csv.gz", "c.csv.gz"]
+    for name in names:
+        (tmp_path / name).write_bytes(gzip.compress(b"a,b,y\n1,2,0\n3,5,1\n"))
+    urls = [f"http://user:secret@{web_server}/{name}?signature=secret" for name in names]
+    data = dfs.open_dataset(urls, labels="y", storage_options={"headers": {"token": "secret"}})
+    diagnostics = dfs.VarianceSelector(1).fit(data).result_.diagnostics
+    assert "secret" not in json.dumps(diagnostics)
+    found = diagnostics["input"]
+    assert found["paths"] == [f"http://{web_server}/{name}" for name in names[:2]]
+    assert (found["files"], found["reading"]) == (3, {"format": "csv", "labels": ["y"]})
+
+
+@pytest.mark.parametrize(("n_columns", "compared"), [(2100, 2000), (4100, 256), (33_000, 254)])
+def test_a_long_selection_has_only_its_first_picks_compared(n_columns, compared):
+    X = planted.factors(30, n_columns)
+    result = (
+        dfs.VarianceSelector(compared + 20, selection="threshold", max_redundancy=1).fit(X).result_
+    )
+    assert len(result.diagnostics["stands_for"]["counts"]) == compared
     assert np.shape(result.diagnostics["redundancy"]["among_picks"]) == (40, 40)
-    assert not set(result.stands_for()["column"]) & set(result.selected)
+    assert set(result.selected).isdisjoint(result.stands_for()["column"])
 
 
 @pytest.mark.parametrize(("selection", "passes"), [("cover", 1), ("top", 2)])

@@ -4,7 +4,6 @@ import pytest
 from scipy import linalg
 
 import dfs
-from dfs.selection.rules import rank_order
 from tests import planted
 from tests.oracles import columns, selection
 
@@ -105,7 +104,10 @@ def test_cover_breaks_the_tie_between_uncorrelated_columns_by_index(rows, dtype)
     assert list(fitted.selected_) == list(range(6))
 
 
-def test_scores_within_rounding_tie():
-    scores = np.array([-1, 1, 1 + 1e-12, 0, 1 + 1e-6, -1 + 1e-12, 0])
-    assert list(rank_order(scores, 1e-10)) == [4, 1, 2, 3, 6, 0, 5]
-    assert list(rank_order(scores, 1e-5)) == [1, 2, 4, 3, 6, 0, 5]
+@pytest.mark.parametrize(
+    ("dtype", "order"), [(np.float64, [4, 1, 2, 3, 6, 0, 5]), (np.float32, [1, 2, 4, 3, 6, 0, 5])]
+)
+def test_scores_within_rounding_tie(dtype, order):
+    scores = 2 + np.array([-1, 1, 1 + 1e-12, 0, 1 + 1e-6, -1 + 1e-12, 0])
+    selector = dfs.MarkovSelector(7, prior=scores, damping=0, selection="top")
+    assert list(selector.fit(X[:, :7].astype(dtype)).selected_) == order
