@@ -16,12 +16,6 @@ SECRETS_IN_URL = re.compile(
 INNER_PACKAGES = {"dfs", "sklearn", "joblib", "contextlib"}
 
 
-def note_warning(message: str) -> None:
-    """Keep a warning for the result of the fit that is running, whatever the filters do to it."""
-    if (heard := heard_warnings.get()) is not None:
-        heard.append(message)
-
-
 class InputError(ValueError):
     """The data or a parameter is wrong. The message names the cause and the remedy."""
 
@@ -38,21 +32,25 @@ class ClusterError(RuntimeError):
     """The cluster cannot do the work: it is gone, or a worker lacks something."""
 
 
+class DiskFullError(OSError):
+    """A disk has no room for a job's files. The message names the folder and the remedy."""
+
+    def __str__(self) -> str:
+        return str(self.strerror)
+
+
 class SelectionWarning(UserWarning):
     """The job finished, but its answer deserves a second look."""
-
-    def __init__(self, *message: object) -> None:
-        super().__init__(*message)
-        note_warning(str(self))
 
 
 def warn(message: str, category: type[Warning] = SelectionWarning) -> None:
     """Warn at the line of the user's code that made the call, and note it for the fit's result."""
-    note_warning(message)
+    if (heard := heard_warnings.get()) is not None:  # whatever the filters then do to it
+        heard.append(message)
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_globals.get("__name__", "").split(".")[0] in INNER_PACKAGES:
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, category, stacklevel=level)
+    warnings.warn(message, category, stacklevel=level)  # noqa: TID251
 
 
 def redacted(text: str) -> str:

@@ -50,7 +50,7 @@ def resumable(stage: str, inputs: Callable[[], Any], compute: Callable[[], Bundl
     folder = work_dir()
     if folder is None:
         return compute()
-    with job() as running:
+    with job() as running, running.writing():
         parent, job_name = absolute(folder).rstrip("/"), running.lease().job_name
         url = f"{parent}/{stage}-{digest([FORMAT_VERSION, inputs()])[:32]}"
         _remove_unfinished(url, parent)
@@ -163,7 +163,8 @@ def spill(
     blocks: RowBlocks, folder: str, cut: Callable[[Block, Any], Block], pieces: list[Any]
 ) -> list[RowBlocks]:
     """For each piece, `cut(block, piece)` of every block. One pass writes a file for each block."""
-    files = blocks.map(_write_pieces, folder, cut, tuple(pieces)).collect()
+    with job() as running, running.writing():
+        files = blocks.map(_write_pieces, folder, cut, tuple(pieces)).collect()
     return [
         blocks.with_parts(
             [Recipe(_read_piece, (url, names, *ends[at : at + 2])) for url, names, ends in files]
@@ -188,7 +189,8 @@ def _write_pieces(
 ) -> tuple[str, tuple[str, ...], list[int]]:
     url, ends = f"{folder}/{uuid4().hex}", [0]
     # Were the folder made again here, a task that outlives its job would leave it behind.
-    with fsspec.open(url, "wb", auto_mkdir=False) as file:
+    files, path = fsspec.url_to_fs(url)
+    with files.open(path, "wb") as file:
         for piece in pieces:
             arrays = to_arrays(cut(block, piece))
             for array in arrays.values():

@@ -1,6 +1,8 @@
 """Running task graphs on a cluster: its workers are checked first, and no wait on it can hang."""
 
 import asyncio
+import logging
+import math
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -19,17 +21,19 @@ from dask.typing import Key
 from dask.utils import parse_timedelta
 from distributed import Client, Future, KilledWorker, Worker, WorkerPlugin, get_worker
 
-from dfs.errors import ClusterError
+from dfs.errors import ClusterError, InputError
 from dfs.version import __version__
 
 TICK_SECONDS = 0.1
 PING_SECONDS = 2.0
+NOTICE_SECONDS = 10.0
 PATIENCE = 2
 """Times what Dask waits on a silent connection: a scheduler may be busy with a big graph."""
 PLUGIN = "dfs-version-check"
 # Asked through the standard library, since the other side may have no dfs to unpickle.
 VERSION = "dfs.version:__version__"
 
+_log = logging.getLogger("dfs")
 _submitting = threading.Lock()
 
 
@@ -47,12 +51,20 @@ def current_client() -> Client | None:
     return owner if isinstance(owner, Client) else None
 
 
-def ask(client: Client, request: Callable[[], Any], tick: Callable[[], Any] = bool) -> Any:
-    """Make a blocking call of the client, and wait for as long as the scheduler answers pings."""
+def ask(client: Client, request: Callable[[], Any], tick: Callable[[], Any] | None = None) -> Any:
+    """Make a blocking call of the client, and wait for as long as the scheduler answers pings.
+
+    A long wait has a `tick`, which is called meanwhile. Any other says so if it is kept waiting.
+    """
     patience = PATIENCE * parse_timedelta(dask.config.get("distributed.comm.timeouts.tcp"))
     reply, ping, asked = _in_background(request), None, time.monotonic()
+    notice = math.inf if tick else asked + NOTICE_SECONDS
     while not threads.wait([reply], TICK_SECONDS).done:
-        tick()
+        if tick:
+            tick()
+        if time.monotonic() > notice:
+            _log.warning("Waiting for the cluster, which is slow to answer.")
+            notice = math.inf
         waited = time.monotonic() - asked
         if ping is None or ping.done():
             if waited > min(PING_SECONDS, patience):
@@ -65,6 +77,23 @@ def ask(client: Client, request: Callable[[], Any], tick: Callable[[], Any] = bo
     if client.status != "running" or isinstance(error, OSError | threads.CancelledError):
         raise _lost(client) from error
     return reply.result()
+
+
+def workers_of(client: Client) -> list[dict[str, Any]]:
+    """Old releases of Dask may answer with the few workers of their own periodic request."""
+    described = ask(client, partial(client.scheduler_info, n_workers=-1))
+    workers = list(described.get("workers", {}).values())
+    return workers if len(workers) == described.get("n_workers", 0) else workers_of(client)
+
+
+def _worker_timeout() -> float:
+    timeout = dask.config.get("dfs.worker-timeout", None)
+    try:
+        return math.inf if timeout is None else float(parse_timedelta(timeout))
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise InputError(
+            f"dfs.worker-timeout must be a time such as '10 minutes'; got {timeout!r}."
+        ) from error
 
 
 def _in_background(request: Callable[[], Any]) -> threads.Future[Any]:
@@ -116,6 +145,9 @@ class Connection:
         """For each worker that has passed, how many of the paths it was asked for."""
         self._earlier: set[tuple[str, str]] | None = None
         """The mismatched workers from before this job, once the plugin is registered."""
+        self._timeout = _worker_timeout()
+        self._last_look = self._last_working = time.monotonic()
+        self._said_waiting = False
 
     def __enter__(self) -> Self:
         return self
@@ -133,6 +165,7 @@ class Connection:
         self, graph: dict[Any, Any], wanted: list[Key], watched: list[Key], advance: Callable
     ) -> list[Future]:
         """The finished futures of `wanted`. These and the `watched` keys `advance` the progress."""
+        self._last_look = self._last_working = time.monotonic()
         self._check_cluster()
         # Values travel inside the graph on purpose, so that the scheduler can send them again.
         quiet = {"distributed.admin.large-graph-warning-threshold": "1PB"}
@@ -150,7 +183,7 @@ class Connection:
     def gather(self, futures: list[Future]) -> list[Any]:
         """A value whose worker has just died is computed again, and that can fail."""
         try:
-            values = ask(self.client, partial(self.client.gather, futures))
+            values = ask(self.client, partial(self.client.gather, futures), self._monitor)
         except Exception:
             for future in futures:
                 self._raise_if_failed(future)
@@ -159,25 +192,45 @@ class Connection:
         return values
 
     def _wait(self, wanted: list[Future], watched: set[Future], advance: Callable) -> None:
-        unfinished, checked = {*wanted, *watched}, time.monotonic()
+        unfinished = {*wanted, *watched}
 
         def tick() -> None:
-            nonlocal checked
-            for future in [future for future in unfinished if future.done()]:
+            finished = [future for future in unfinished if future.done()]
+            for future in finished:
                 self._raise_if_failed(future)
-                unfinished.remove(future)
                 if future in watched:
                     future.release()
-                advance(1)
-            if time.monotonic() - checked > PING_SECONDS:
-                self._check_cluster(departed_too=True)
-                checked = time.monotonic()
+            unfinished.difference_update(finished)
+            advance(len(finished))
+            self._monitor()
 
         # `distributed.wait` would go through the default client, which this need not be.
         ask(self.client, lambda: [each.done() or each.exception() for each in wanted[::-1]], tick)
         tick()
         self._check_cluster()  # before anything that a new worker computed is trusted
         advance(len(unfinished))
+
+    def _monitor(self) -> None:
+        """Now and then during a wait: check new workers, and tell if there is none to work."""
+        if (now := time.monotonic()) - self._last_look < PING_SECONDS:
+            return
+        self._check_cluster(departed_too=True)
+        workers = workers_of(self.client)
+        self._last_look, idle = time.monotonic(), now - self._last_working
+        if any(worker["status"] != "paused" for worker in workers):
+            self._last_working, self._said_waiting = now, False
+            return
+        lack = "only workers that have paused for lack of memory" if workers else "no workers"
+        state = f"The scheduler at {self.client.scheduler.address} has {lack}"
+        if idle > self._timeout:
+            raise ClusterError(
+                f"{state}, and dfs.worker-timeout ({self._timeout:g} s) has passed. Start more "
+                "workers, or raise the setting."
+            )
+        # A worker often pauses for a moment while it spills.
+        if not self._said_waiting and (not workers or idle > NOTICE_SECONDS):
+            _log.warning("%s. Waiting for a worker; dfs.worker-timeout sets a limit.", state)
+            self._said_waiting = True
 
     def _raise_if_failed(self, future: Future) -> None:
         if future.status not in ("cancelled", "error"):

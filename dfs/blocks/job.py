@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import errno
 import logging
 import sys
-import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
@@ -12,17 +12,20 @@ from contextvars import ContextVar
 from typing import Any, TypeVar
 
 import dask
+from dask.utils import format_bytes
 from distributed import Client
 from tqdm import tqdm
 
 from dfs.blocks.cluster import Connection, SharedPath, current_client
 from dfs.blocks.folder import absolute
+from dfs.blocks.interrupts import interruptible, raise_if_interrupted
 from dfs.blocks.lease import Lease
-from dfs.blocks.resources import work_dir
-from dfs.errors import InputError, redacted
+from dfs.blocks.resources import scratch_parent, work_dir
+from dfs.errors import DiskFullError, InputError, redacted
 
 QUIET_SECONDS = 0.5
 BAR = "{desc}: {n_fmt}/{total_fmt} steps |{bar:20}| {elapsed}{postfix}"
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 T = TypeVar("T")
 
@@ -39,6 +42,8 @@ class Job:
     def __init__(self, cleanup: ExitStack) -> None:
         self.resumed: list[str] = []
         """The stages that were read from the work directory."""
+        self.disk_bytes = 0
+        """What the plan expects the job to write."""
         self._cleanup = cleanup
         self._paths: list[SharedPath] = []
         self._lease: Lease | None = None
@@ -55,12 +60,11 @@ class Job:
         return self._connection
 
     def lease(self) -> Lease:
-        """The job's own folder in the work directory or, without one, in the temporary one."""
+        """The job's own scratch folder."""
         if self._lease is None:
-            folder = work_dir()
-            parent = folder or dask.config.get("temporary-directory", None) or tempfile.gettempdir()
+            parent = scratch_parent()
             try:
-                self._lease = Lease(absolute(parent).rstrip("/"), private=not folder)
+                self._lease = Lease(absolute(parent).rstrip("/"), private=not work_dir())
             except OSError as error:
                 raise InputError(
                     redacted(f"Cannot write to {parent}: {error}. Name another work directory ")
@@ -74,6 +78,23 @@ class Job:
         """A folder that all tasks reach, until the job ends. A cluster needs a work directory."""
         return self.lease().url if work_dir() or current_client() is None else None
 
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Explain a full disk, which a write inside may meet in this process or on a worker."""
+        try:
+            yield
+        except OSError as error:
+            if error.errno not in DISK_FULL or isinstance(error, DiskFullError):
+                raise
+            need = f"about {format_bytes(self.disk_bytes)}" if self.disk_bytes else "more space"
+            remedy = "Raise `ulimit -f`" if error.errno == errno.EFBIG else "Free some space"
+            raise DiskFullError(
+                error.errno,
+                redacted(f"Cannot write to {scratch_parent()}: {error.strerror}. The job needs ")
+                + f"{need} there. {remedy}, or name another work directory with dfs.work-dir "
+                "(--work-dir).",
+            ) from error
+
 
 @contextmanager
 def job() -> Iterator[Job]:
@@ -81,7 +102,7 @@ def job() -> Iterator[Job]:
     if (running := _job.get()) is not None:
         yield running
         return
-    with ExitStack() as cleanup, _setting(_job, Job(cleanup)) as started:
+    with interruptible(), ExitStack() as cleanup, _setting(_job, Job(cleanup)) as started:
         yield started
 
 
@@ -102,6 +123,7 @@ def timed_stages() -> AbstractContextManager[dict[str, float]]:
 @contextmanager
 def stage(name: str) -> Iterator[None]:
     """Time a stage, and show its progress on standard error once it proves long."""
+    raise_if_interrupted()
     _log.debug("The %s stage starts.", name, extra={"stage": name})
     shown: Any = nullcontext()
     if _progress_wanted():
@@ -123,6 +145,7 @@ def expect(steps: int) -> None:
 
 
 def advance(steps: int = 1) -> None:
+    raise_if_interrupted()
     if (bar := _bar.get()) is not None:
         bar.update(steps)
 

@@ -4,6 +4,7 @@ A folder's name tells which process made it, and that process renews a lease fil
 job removes the folder only if the process is known to be dead, or the lease has lapsed.
 """
 
+import glob
 import hashlib
 import os
 import re
@@ -15,6 +16,7 @@ from uuid import uuid4
 
 import fsspec
 import psutil
+from fsspec.implementations.local import LocalFileSystem
 
 from dfs.blocks.folder import check_bucket
 
@@ -88,7 +90,12 @@ def remove_folder(url: str) -> None:
     files, root = fsspec.url_to_fs(url)
     with suppress(OSError):
         files.invalidate_cache()
-        files.rm(root, recursive=True)
+        if isinstance(files, LocalFileSystem) or not glob.has_magic(root):
+            files.rm(root, recursive=True)
+        else:  # their `rm` would read "[1]" as a pattern
+            for path in files.find(root):
+                files.rm_file(path)
+            files.rmdir(root)
 
 
 def _is_dead(owner: re.Match[str]) -> bool:

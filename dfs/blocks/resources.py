@@ -2,11 +2,15 @@
 
 import math
 import os
+import sys
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import cache
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 import dask
@@ -16,7 +20,7 @@ from dask.system import CPU_COUNT
 from dask.utils import format_bytes, parse_bytes
 from distributed.system import MEMORY_LIMIT
 
-from dfs.blocks.cluster import ask, current_client
+from dfs.blocks.cluster import current_client, workers_of
 from dfs.errors import InputError, TooLargeError
 from dfs.parameters import check_count
 from dfs.types import Array
@@ -82,14 +86,13 @@ def current_resources() -> Resources:
     client = current_client()
     if client is None:
         threads = dask.config.get("num_workers", None) or CPU_COUNT
-        return Resources(1, threads, MEMORY_LIMIT, is_cluster=False)
-    cluster = ask(client, lambda: client.scheduler_info(n_workers=-1))
-    workers = list(cluster.get("workers", {}).values())
+        return Resources(1, threads, memory_limit(), is_cluster=False)
+    workers = workers_of(client)
     # A job queue may not yet have started all the workers that were asked of it.
     expected = dask.config.get("dfs.expected-workers", 1)
     check_count("dfs.expected-workers", expected)
     return Resources(
-        max(expected, cluster.get("n_workers", 0), len(getattr(client.cluster, "plan", ()))),
+        max(expected, len(workers), len(getattr(client.cluster, "plan", ()))),
         max((worker["nthreads"] for worker in workers), default=1),
         min(
             (worker["memory_limit"] for worker in workers if worker["memory_limit"]),
@@ -104,7 +107,7 @@ def resources_like(workers: int | None, threads: int | None, memory: int | str |
     if workers is None and threads is None and memory is None:
         return now
     if not now.is_cluster:
-        now = Resources(CPU_COUNT, 1, MEMORY_LIMIT // (workers or CPU_COUNT))
+        now = Resources(CPU_COUNT, 1, memory_limit() // (workers or CPU_COUNT))
     wanted = {
         "workers": now.workers if workers is None else workers,
         "threads_per_worker": now.threads if threads is None else threads,
@@ -132,9 +135,45 @@ def work_dir() -> str | None:
     return os.fspath(location) if location else None
 
 
+def scratch_parent() -> str:
+    """Where a job's scratch folder goes: the work directory or, without one, the temporary one."""
+    return work_dir() or dask.config.get("temporary-directory", None) or tempfile.gettempdir()
+
+
+def memory_limit() -> int:
+    """The most bytes that this process may use: by the machine, its container and `ulimit`."""
+    limits = [MEMORY_LIMIT, *_cgroup_limits()]
+    if sys.platform == "linux":
+        for kind, counted in ((psutil.RLIMIT_AS, "vms"), (psutil.RLIMIT_DATA, "data")):
+            if (limit := psutil.Process().rlimit(kind)[0]) != psutil.RLIM_INFINITY:
+                limits.append(limit - _reserved(counted))
+    return min(limits)
+
+
+@cache
+def _reserved(counted: str) -> int:
+    """What libraries and threads count against a `ulimit` without taking memory."""
+    sizes = psutil.Process().memory_info()
+    return max(0, getattr(sizes, counted) - sizes.rss)
+
+
+@cache
+def _cgroup_limits() -> list[int]:
+    """Dask reads only the root's, and a job of SLURM or systemd is in a group further down."""
+    limits, membership = [], Path("/proc/self/cgroup")
+    for line in membership.read_text().splitlines() if membership.exists() else ():
+        _, controllers, group = line.split(":", 2)
+        name = "memory.limit_in_bytes" if controllers else "memory.max"  # versions 1 and 2
+        for folder in (Path(group), *Path(group).parents):
+            with suppress(OSError, ValueError):  # it has no such file, or says "max"
+                limits.append(int(Path(f"/sys/fs/cgroup/{controllers}{folder}", name).read_text()))
+    return limits
+
+
 def free_memory() -> int:
-    """The bytes that this process can still take, under a container's limit too."""
-    return min(psutil.virtual_memory().available, MEMORY_LIMIT - psutil.Process().memory_info().rss)
+    """The bytes that this process can still take."""
+    taken = psutil.Process().memory_info().rss
+    return min(psutil.virtual_memory().available, memory_limit() - taken)
 
 
 def as_bytes(name: str, size: Any) -> int:

@@ -15,7 +15,6 @@ from multiprocessing import resource_tracker
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from dfs.cli.terminal import tell
 from dfs.errors import ClusterError, InputError
 from dfs.parameters import check_count
 
@@ -144,7 +143,8 @@ def _size(text: str) -> int:
     )
 
 
-def connect(address: str) -> Client:
+@contextmanager
+def connect(address: str) -> Iterator[Client]:
     """Reach a running scheduler, or say within seconds that there is none."""
     from distributed import Client, Security
 
@@ -167,9 +167,19 @@ def connect(address: str) -> Client:
         ) from error
     if "workers" not in identity:
         raise InputError(f"{address} is a Dask {identity['type']}. Give its scheduler's address.")
-    if not identity["workers"]:
-        tell(f"The scheduler at {address} has no workers yet. The work starts when one joins.")
-    return Client(address)
+    with _dask_silenced(), Client(address) as client:
+        yield client
+
+
+@contextmanager
+def _dask_silenced() -> Iterator[None]:
+    """A lost scheduler reaches the user as one error. Dask would first log its tracebacks."""
+    names = "distributed", "distributed.client", "tornado", "asyncio"
+    with ExitStack() as stack:
+        for log in map(logging.getLogger, names):
+            stack.callback(log.setLevel, log.level)
+            log.setLevel(logging.CRITICAL)
+        yield
 
 
 def address_in(scheduler_file: str) -> str:

@@ -7,9 +7,10 @@ import traceback
 import warnings
 from collections.abc import Sequence
 
+from dfs.blocks.interrupts import interruptible
 from dfs.cli import apply, convert, demo, evaluate, inspect, report, select
 from dfs.cli.terminal import escape_unencodable, show_warning, tell
-from dfs.errors import ClusterError, InputError
+from dfs.errors import ClusterError, DiskFullError, InputError
 from dfs.version import __version__
 
 # A command is a module with a docstring, `add_arguments(parser)` and `run(arguments)`.
@@ -31,7 +32,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     escape_unencodable()
     arguments = build_parser().parse_args(argv)
     try:
-        with warnings.catch_warnings():
+        with interruptible(), warnings.catch_warnings():
             warnings.showwarning = show_warning
             COMMANDS[arguments.command].run(arguments)
         sys.stdout.flush()
@@ -69,6 +70,6 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def _describe(error: Exception) -> str:
-    if isinstance(error, (*BAD_INPUT, ClusterError)):
+    if isinstance(error, (*BAD_INPUT, ClusterError, DiskFullError)):
         return str(error)
     return f"{type(error).__name__}: {error} (--traceback shows where)"

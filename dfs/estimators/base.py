@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from copy import copy
 from dataclasses import KW_ONLY, dataclass, fields
 from functools import partial
@@ -17,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from dfs.blocks.job import job, reused, stage, timed_stages
 from dfs.blocks.resources import assuming, resources_like
-from dfs.errors import InputError, SelectionWarning
+from dfs.errors import InputError, warn
 from dfs.estimators.diagnostics import (
     collecting_warnings,
     diagnose,
@@ -322,7 +321,7 @@ def _check_enough_vary(data: PreparedData, count: int) -> None:
         raise InputError("Every column is constant or excluded, so there is nothing to choose.")
     if varying < count:
         message = f"Only {varying} columns vary, so the {count} selected include constant ones."
-        warnings.warn(message, SelectionWarning, stacklevel=4)
+        warn(message)
 
 
 def _is_on_cluster(value: Any) -> bool:

@@ -19,6 +19,9 @@ class UDFSSelector(SampleGraphSelector):
     where Z_i holds row i and its nearest neighbours, less their mean. M is d×d, so X may have at
     most 4,096 columns.
 
+    It is here for comparison, and is not recommended: that objective favours nearly constant
+    columns and near-copies that cancel, and its picks score below random ones.
+
     Parameters
     ----------
     n_features_to_select : int or float, default 0.3

@@ -1,6 +1,5 @@
 """What the user knows of how the columns relate: a list of edges, a matrix, or their places."""
 
-import warnings
 from numbers import Integral
 from typing import Any
 
@@ -9,7 +8,7 @@ from scipy import sparse
 from scipy.spatial import KDTree
 
 from dfs.blocks.resources import check_edges_fit
-from dfs.errors import InputError, SelectionWarning
+from dfs.errors import InputError, warn
 from dfs.graph.graph import Graph, checked_weights
 from dfs.io.arrays import is_pandas_frame
 from dfs.kernels.block import sample_rows
@@ -81,7 +80,7 @@ def _places(nodes: list[Any], names: Array) -> Array:
         message = f"domain_graph has nodes that are not columns of X: {listed(unknown)}."
         if places.keys().isdisjoint(keys):
             raise InputError(f"{message} The columns are named {listed(names)}.")
-        warnings.warn(f"{message} Their edges are left out.", SelectionWarning, stacklevel=2)
+        warn(f"{message} Their edges are left out.")
     return np.array([places.get(key, UNKNOWN) for key in keys])
 
 

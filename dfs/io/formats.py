@@ -2,7 +2,6 @@
 
 import os
 import re
-import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from glob import has_magic
@@ -11,7 +10,7 @@ from typing import Any
 import zarr
 from fsspec.utils import infer_compression
 
-from dfs.errors import InputError, SelectionWarning
+from dfs.errors import InputError, warn
 from dfs.io.anndata import anndata_dataset, open_h5ad
 from dfs.io.arrays import (
     array_dataset,
@@ -177,7 +176,7 @@ def reading_notes(dataset: Dataset) -> list[str]:
 
 def warn_of_reading(dataset: Dataset) -> None:
     for note in reading_notes(dataset):
-        warnings.warn(note, SelectionWarning, stacklevel=3)
+        warn(note)
 
 
 def _texts(names: Names | None) -> tuple[str, ...]:

@@ -6,7 +6,6 @@ import hashlib
 import json
 import math
 import re
-import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass, field, replace
@@ -20,7 +19,7 @@ from zarr.core.sync import sync
 from zarr.errors import NodeNotFoundError
 from zarr.storage import FsspecStore, LocalStore, WrapperStore, ZipStore
 
-from dfs.errors import FormatError, InputError, SelectionWarning, redacted
+from dfs.errors import FormatError, InputError, redacted, warn
 from dfs.io.anndata import stored_anndata
 from dfs.io.arrays import ENCODING, arrays_of, element_dataset, is_matrix_element
 from dfs.io.dataset import Dataset, Labels, named
@@ -303,7 +302,7 @@ def _with_chunks_checked(
     if policy == "raise":
         raise InputError(problem)
     if policy == "warn":
-        warnings.warn(problem, SelectionWarning, stacklevel=2)
+        warn(problem)
     return replace(dataset, _problems=(problem, *dataset._problems))
 
 

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import warnings
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from dfs.blocks.resources import gather_limit
 from dfs.blocks.rows import RowBlocks
-from dfs.errors import note_warning
+from dfs.errors import warn
 from dfs.graph.graph import Adjacency
 from dfs.plan.costs import NUMBERS_A_COLUMN, Cost, Shape, summing_pass
 from dfs.preprocessing.data import PreparedData
@@ -71,8 +70,7 @@ def warn_unless_converged(convergence: Convergence, solver: str, remedy: str) ->
         from sklearn.exceptions import ConvergenceWarning  # workers import this module
 
         message = f"{solver} did not converge in {len(convergence.history)} rounds. {remedy}"
-        note_warning(message)
-        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        warn(message, ConvergenceWarning)
 
 
 def per_row_array(rows: RowBlocks, row_shape: tuple[int, ...], dtype: Any) -> Any:

@@ -10,7 +10,6 @@ use discrete labels, an ℓ2,0 constraint and ADMM. This is an ℓ2,1 relaxation
 
 from __future__ import annotations
 
-import warnings
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Protocol
@@ -20,7 +19,7 @@ import numpy as np
 from dfs.blocks.checkpoint import Bundle, resumable
 from dfs.blocks.job import report_round, stage
 from dfs.blocks.rows import RowBlocks
-from dfs.errors import InputError, SelectionWarning
+from dfs.errors import InputError, warn
 from dfs.graph.graph import Adjacency
 from dfs.graph.samples import SampleGraphOptions, build_sample_graph
 from dfs.kernels import kmeans
@@ -455,12 +454,12 @@ def _one_hot(labels: Array, n_clusters: int) -> Array:
 def _warn_of_unreliable_graph(data: PreparedData) -> None:
     n, d = data.n_rows, int(data.active.sum())
     if d > MOST_COLUMNS_A_ROW * n:
-        _warn(
+        warn(
             f"BSFS has only {n} rows for {d} columns, so the graph between rows is unreliable. "
             "Check how stable the selection is, or compare it with the Markov method's."
         )
     if _share_of_flags(data) > 0.5:
-        _warn(
+        warn(
             "The columns are mostly one-hot or other 0/1 flags. Many rows are then equally far "
             "apart, so the graph of BSFS is arbitrary. Try the Markov method with "
             "similarity='jaccard' or 'mutual_info'."
@@ -469,7 +468,7 @@ def _warn_of_unreliable_graph(data: PreparedData) -> None:
 
 def _warn_of_few_picks(data: PreparedData, n_picks: int, n_components: int) -> None:
     if n_picks < min(n_components, data.active.sum()):
-        _warn(
+        warn(
             f"BSFS selects {n_picks} columns for an embedding of {n_components} dimensions, which "
             "so few cannot span: some groups may merge. Select more, or expect fewer clusters."
         )
@@ -483,7 +482,3 @@ def _share_of_flags(data: PreparedData) -> float:
     bound = moments.count * (moments.mean - moments.low) * (moments.high - moments.mean)
     flags = (stats.low == 0) & (stats.high == 1) & np.isclose(moments.scatter, bound, 1e-4, 0)
     return float(lengths[flags].sum() / (lengths.sum() or 1))
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, SelectionWarning, stacklevel=3)

@@ -104,12 +104,14 @@ class Cost:
     scratch: float = 0
     """On disk."""
     each_round: bool = False
+    checkpoint: float = 0
+    """What the stage leaves in a work directory."""
 
     def then(self, other: Cost) -> Cost:
         """A stage with a second step."""
         peaks = {
             name: max(getattr(self, name), getattr(other, name))
-            for name in ("task", "held", "client", "scratch")
+            for name in ("task", "held", "client", "scratch", "checkpoint")
         }
         return Cost(self.stage, self.passes + other.passes, each_round=self.each_round, **peaks)
 
@@ -136,7 +138,8 @@ def summing_pass(shape: Shape, stage: str, result: float, passes: int = 1) -> Co
 
 
 def moments_cost(shape: Shape) -> Cost:
-    return summing_pass(shape, "moments", stats_bytes(shape))
+    size = stats_bytes(shape)
+    return replace(summing_pass(shape, "moments", size), checkpoint=size)
 
 
 def cross_cost(shape: Shape, stage: str, count: int) -> Cost:
@@ -188,7 +191,7 @@ class GraphSize:
         nbytes = n_nodes * (2 * k * (itemsize + 4) + 28)
         gathering = COPIES_WHILE_MIRRORED * nbytes * (nbytes < gather_limit())
         mirroring = Cost(search.stage, held=COPIES_WHILE_MIRRORED * nbytes, client=gathering)
-        return cls(n_nodes, nbytes, itemsize, search.then(mirroring))
+        return cls(n_nodes, nbytes, itemsize, replace(search.then(mirroring), checkpoint=nbytes))
 
     def with_later(self, *stages: Cost) -> list[Cost]:
         """The graph's own stage, and those during which it stays in memory."""
@@ -215,9 +218,9 @@ def iterating_cost(shape: Shape, graph: GraphSize, stage: str, row_bytes: float)
     """Repeated products of the graph with a matrix that has so many bytes in a row."""
     iterate = graph.n_nodes * row_bytes
     if graph.nbytes + LIVE_ITERATES * iterate < gather_limit():
-        return Cost(stage, client=2 * LIVE_ITERATES * iterate)
+        return Cost(stage, client=2 * LIVE_ITERATES * iterate, checkpoint=iterate)
     touched = min(graph.n_nodes, shape.touched_rows) * row_bytes
-    return Cost(stage, task=2 * touched, held=LIVE_ITERATES * iterate)
+    return Cost(stage, task=2 * touched, held=LIVE_ITERATES * iterate, checkpoint=iterate)
 
 
 def neighbors_cost(shape: Shape, k: int, search: str) -> Cost:

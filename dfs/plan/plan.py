@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from html import escape
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dask.utils import format_bytes
-from distributed.system import MEMORY_LIMIT
 
 from dfs.blocks.cluster import SharedPath
 from dfs.blocks.folder import absolute
 from dfs.blocks.job import job
-from dfs.blocks.resources import MIB, current_resources, work_dir
+from dfs.blocks.resources import MIB, current_resources, memory_limit, scratch_parent, work_dir
 from dfs.blocks.tasks import await_first_worker
 from dfs.errors import InputError, TooLargeError, redacted
 from dfs.io.files import Origin
@@ -124,7 +125,11 @@ class Plan:
         resources = self._shape.resources
         room = SPILLS * resources.workers * resources.memory
         spills = not is_local(self._shape) and any(cost.held > room for cost in self._costs)
-        return ["It fits, but the workers will spill to their disks." if spills else "It fits."]
+        disk = format_bytes(disk_bytes(self._costs, checkpoints=True))
+        return [
+            f"A work directory would need about {disk} of disk space.",
+            "It fits, but the workers will spill to their disks." if spills else "It fits.",
+        ]
 
 
 def make_plan(method: str, shape: Shape, costing: Costing) -> Plan:
@@ -151,9 +156,33 @@ def refusal_of(shape: Shape, costing: Costing) -> str | None:
     """Why the job cannot fit, and the settings under which it would."""
     problem = _problem(shape, costing)
     if problem is None:
-        return None
+        return _disk_problem(shape, costing(shape))
     remedies = list(filter(None, (find(shape, costing) for find in (_memory, _workers, _rows))))
     return f"{problem} It would fit {', or '.join(remedies or ['with fewer columns'])}."
+
+
+def disk_bytes(costs: Sequence[Cost], checkpoints: bool) -> int:
+    """Scratch files last until the job ends, so those of all stages add up."""
+    return int(sum(cost.scratch + cost.checkpoint * checkpoints for cost in costs))
+
+
+def _disk_problem(shape: Shape, costs: Sequence[Cost]) -> str | None:
+    """Only a disk tells its free space. A cluster without a work directory uses its own disks."""
+    needed = disk_bytes(costs, checkpoints=bool(work_dir()))
+    location = absolute(scratch_parent()).removeprefix("file://")
+    if not needed or "://" in location or not (work_dir() or is_local(shape)):
+        return None
+    folder = Path(location)
+    free = shutil.disk_usage(next(filter(Path.exists, (folder, *folder.parents)))).free
+    # The checkpoints that are there already may be this job's.
+    saved = (file.stat().st_size for file in folder.glob("*/*/dfs-*.npz"))
+    if needed <= free or needed <= free + sum(saved):
+        return None
+    return (
+        f"The job needs about {format_bytes(needed)} of disk space in {folder}, and there is "
+        f"{format_bytes(free)}. Free some, or name another work directory with dfs.work-dir "
+        "(--work-dir)."
+    )
 
 
 def _running(shape: Shape, cost: Cost) -> float:
@@ -165,7 +194,7 @@ def _problem(shape: Shape, costing: Costing) -> str | None:
     resources = shape.resources
     for cost in costing(shape):
         demands: list[tuple[float, float, str]] = [
-            (client_peak(shape, cost), MEMORY_LIMIT, "in this process")
+            (client_peak(shape, cost), memory_limit(), "in this process")
         ]
         if not is_local(shape):
             least = max(WORKER_BASE / PAUSES, (WORKER_BASE + _running(shape, cost)) / DIES)
@@ -223,10 +252,12 @@ def check_job(matrix: Matrix, costing: Costing) -> None:
                 running.needs(places)
     if matrix.blocks.is_lazy:
         await_first_worker()
-    if refusal := refusal_of(Shape.of(matrix, current_resources()), costing):
+    shape = Shape.of(matrix, current_resources())
+    if refusal := refusal_of(shape, costing):
         raise TooLargeError(refusal)
-    if work_dir():
-        with job() as running:
+    with job() as running:
+        running.disk_bytes = disk_bytes(costing(shape), checkpoints=bool(work_dir()))
+        if work_dir():
             running.lease()
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from base64 import b64encode
 from collections.abc import Iterable, Iterator, Sequence
 from hashlib import sha256
@@ -11,7 +10,7 @@ from importlib.resources import files
 from typing import Any
 
 from dfs.blocks.folder import Location
-from dfs.errors import SelectionWarning
+from dfs.errors import warn
 from dfs.io.files import File, MissingExtraError, explained
 from dfs.parameters import listed
 from dfs.report import repeat
@@ -111,7 +110,7 @@ def _pictures(result: Result, image_shape: Sequence[int] | None) -> str:
         return gallery(pictures_of(result, image_shape))
     except MissingExtraError as error:
         message = f"The report has no pictures. {error}"
-        warnings.warn(message, SelectionWarning, stacklevel=4)
+        warn(message)
         return f"<p>{escape(message)}</p>"
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -10,7 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from dfs.blocks.checkpoint import resumable
-from dfs.errors import SelectionWarning
+from dfs.errors import warn
 from dfs.kernels.block import reciprocal
 from dfs.parameters import check_choice, check_number
 from dfs.preprocessing.data import PreparedData
@@ -79,11 +78,9 @@ def order_columns(data: PreparedData, features: FeatureScores, rule: SelectionRu
             lambda: {"picks": _pick_from_pool(data, features, rule, ranked)},
         )["picks"]
         if rule.selection == "threshold" and len(picks) < rule.count:
-            warnings.warn(
+            warn(
                 f"Only {len(picks)} columns meet max_redundancy={rule.max_redundancy}, so the "
-                f"other {rule.count - len(picks)} were filled in by rank.",
-                SelectionWarning,
-                stacklevel=2,
+                f"other {rule.count - len(picks)} were filled in by rank."
             )
     everything = [picks, ranked, np.flatnonzero(data.constant), np.flatnonzero(data.excluded)]
     columns, first_places = np.unique(np.concatenate(everything), return_index=True)

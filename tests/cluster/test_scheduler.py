@@ -2,6 +2,8 @@
 
 import os
 import signal
+import subprocess
+import sys
 import time
 
 import dask
@@ -38,7 +40,9 @@ def test_a_killed_scheduler(site, store, tasks):
 
 
 @MOMENTS
-def test_a_frozen_scheduler(site, store, tasks, impatient):
+def test_a_frozen_scheduler(site, store, tasks, impatient, monkeypatch, caplog):
+    monkeypatch.setattr("dfs.blocks.cluster.NOTICE_SECONDS", 0.5)
+
     def freeze():
         signal_the_scheduler(site, tasks, signal.SIGSTOP)
         impatient(1.5)
@@ -48,7 +52,18 @@ def test_a_frozen_scheduler(site, store, tasks, impatient):
             dfs.LaplacianSelector(4).fit(store)
     finally:
         os.kill(site.scheduler.pid, signal.SIGCONT)
+    assert "Waiting for the cluster" in caplog.text
     eventually(site.is_idle)
+
+
+def test_the_command_line_tells_of_the_loss_in_one_line(site, store):
+    signal_after(site.client, 3, site.scheduler.pid)
+    command = [sys.executable, "-m", "dfs", "select", store, "--scheduler", site.scheduler.address]
+    outcome = subprocess.run(command, capture_output=True, text=True)
+    start, error = outcome.stderr.splitlines()
+    assert start.startswith("Selecting")
+    assert error.startswith("dfs: error: Lost the scheduler")
+    assert outcome.returncode == 1
 
 
 def test_the_work_does_not_move_into_a_client_that_has_closed(site, store):

@@ -3,6 +3,7 @@
 import os
 from concurrent.futures import ThreadPoolExecutor
 
+import dask
 import dask.array as da
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 
 import dfs
-from tests.cluster.faults import at_each_stage, at_stage
+from tests.cluster.faults import at_each_stage, at_stage, signal_after
 from tests.cluster.processes import eventually
 from tests.cluster.watching import QUICK, on_threads
 
@@ -70,9 +71,9 @@ def test_a_worker_that_joins_late_shares_the_work(bare_site, store):
     assert_allclose(selector.scores_, on_threads(dfs.LaplacianSelector(4), store).scores_)
 
 
-def test_a_fit_waits_for_the_first_worker(bare_site, store):
+def test_a_fit_waits_for_the_first_worker_and_says_so(bare_site, store, caplog):
     def start_once_asked():
-        eventually(bare_site.tasks)
+        eventually(lambda: "has no workers. Waiting for a worker" in caplog.text)
         bare_site.add_worker()
 
     with ThreadPoolExecutor() as pool:
@@ -81,6 +82,37 @@ def test_a_fit_waits_for_the_first_worker(bare_site, store):
         starting.result()
     assert "waiting for a worker" in selector.result_.stage_seconds
     assert_allclose(selector.scores_, on_threads(dfs.LaplacianSelector(4), store).scores_)
+
+
+@pytest.mark.parametrize("lost", [False, True], ids=["from the start", "within a stage"])
+def test_the_wait_for_a_worker_can_be_limited(bare_site, store, lost):
+    if lost:
+        bare_site.add_worker()
+        signal_after(bare_site.client, 2)
+    with (
+        dask.config.set({"dfs.worker-timeout": "1s"}),
+        pytest.raises(dfs.ClusterError, match=r"has no workers, and dfs\.worker-timeout \(1 s\)"),
+    ):
+        dfs.LaplacianSelector(4).fit(store)
+    eventually(bare_site.is_idle)
+
+
+def test_workers_that_have_all_paused_are_no_workers(bare_site, store):
+    bare_site.add_worker(memory_limit="10MB")
+    eventually(lambda: "paused" in str(dict(bare_site.client.scheduler_info())))
+    with (
+        dask.config.set({"dfs.worker-timeout": 1}),
+        pytest.raises(dfs.ClusterError, match="paused for lack of memory"),
+    ):
+        dfs.Graph.from_scipy(np.ones((8, 8)))
+
+
+def test_a_timeout_that_is_no_time(site, store):
+    with (
+        dask.config.set({"dfs.worker-timeout": "soon"}),
+        pytest.raises(dfs.InputError, match="worker-timeout must be a time"),
+    ):
+        dfs.LaplacianSelector(4).fit(store)
 
 
 def test_an_adaptive_cluster_scales_up_from_none(store):
