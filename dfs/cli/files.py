@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from argparse import ArgumentParser, BooleanOptionalAction, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
 from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any
@@ -24,6 +24,13 @@ def character(text: str) -> str:
     return SPELT_OUT.get(text.lower(), text)
 
 
+def condition(text: str) -> tuple[str, str]:
+    name, equals, values = text.partition("=")
+    if not equals:
+        raise ArgumentTypeError(f"must be LABEL=VALUES, as in tissue=lung; got {text!r}")
+    return name, values
+
+
 def _repeated(metavar: str, help: str) -> dict[str, Any]:
     return {"action": "append", "metavar": metavar, "help": f"{help}; repeat it for several"}
 
@@ -40,6 +47,11 @@ INPUT_OPTIONS: dict[str, dict[str, Any]] = {
     "labels": _repeated("NAME", "a column that is not a feature"),
     "as_features": _repeated("NAME", "a feature that is named like a label or an identifier"),
     "missing_chunks": {"metavar": "HOW", "help": "warn, raise or fill (default: warn)"},
+    "join": {
+        "metavar": "HOW",
+        "help": "of several AnnData or 10x inputs: inner keeps the features that all have, and "
+        "outer fills the others with zeros (default: inner)",
+    },
 }
 TEXT_OPTIONS: dict[str, dict[str, Any]] = {
     "separator": {"type": character, "metavar": "C", "help": "a character, tab or space"},
@@ -47,6 +59,7 @@ TEXT_OPTIONS: dict[str, dict[str, Any]] = {
     "thousands": {"type": character, "metavar": "C", "help": "the mark between thousands"},
     "encoding": {"metavar": "NAME", "help": "such as cp1252 or utf-16 (default: utf-8)"},
     "skip_rows": {"type": int, "metavar": "N", "help": "the lines above the header"},
+    "comment": {"metavar": "TEXT", "help": "skip the lines that start with this"},
     "header": {"action": BooleanOptionalAction, "help": "whether the first row holds names"},
     "missing_values": _repeated("TEXT", "a cell that means a missing value"),
 }
@@ -58,8 +71,13 @@ def add_input_arguments(parser: ArgumentParser) -> None:
         "input",
         nargs="+",
         metavar="INPUT",
-        help="a path or URL: Zarr, .h5ad, Parquet, CSV, TSV, .npy, .npz, .mat or IDX. "
-        "A table may be several files, or a folder of them",
+        help="a path or URL: Zarr, .h5ad, 10x, .mtx, NetCDF, Parquet, CSV, TSV, .npy, .npz, .mat "
+        "or IDX. Tables, NetCDF, AnnData and 10x may be several, or a folder of them",
+    )
+    general.add_argument(
+        "--where",
+        type=condition,
+        **_repeated("LABEL=VALUES", "only the rows with one of these values, with commas"),
     )
     text = parser.add_argument_group("CSV and TSV", "Taken from the file where it leaves no doubt.")
     for group, options in ((general, INPUT_OPTIONS), (text, TEXT_OPTIONS)):
@@ -70,7 +88,22 @@ def add_input_arguments(parser: ArgumentParser) -> None:
 def open_input(arguments: Namespace) -> Dataset:
     given = {name: getattr(arguments, name) for name in INPUT_OPTIONS | TEXT_OPTIONS}
     options = {name: value for name, value in given.items() if value is not None}
-    return dfs.open_dataset(arguments.input, **options)
+    conditions: dict[str, list[str]] = {name: [] for name, _ in arguments.where or ()}
+    if conditions:  # a table's column of numbers is a label only if named as one
+        options["labels"] = list(dict.fromkeys([*options.get("labels", ()), *conditions]))
+    data = dfs.open_dataset(arguments.input, **options)
+    for name, text in arguments.where or ():
+        conditions[name] += _values(text, data, name)
+    return data.where(**conditions)
+
+
+def _values(text: str, data: Dataset, name: str) -> list[str]:
+    """Commas part the values, unless a row has the whole text, as in "CD4-positive, naive"."""
+    if "," not in text:
+        return [text]
+    label = data.labels(name)
+    is_one = label.dtype == object and (label == text).any().compute()
+    return [text] if is_one else [value.strip() for value in text.split(",")]
 
 
 def add_store_arguments(parser: ArgumentParser) -> Any:

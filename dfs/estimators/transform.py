@@ -53,7 +53,7 @@ class LazyTransforms:
         array, names = _array_and_names(X)
         _check_columns(self, array.shape[1], names)
         if is_anndata_object(X):
-            return X[:, columns] if X.isbacked else X[:, columns].copy()
+            return X[:, columns] if getattr(X, "isbacked", True) else X[:, columns].copy()
         if is_data_array(X):
             return X.isel({X.dims[1 - xarray_axis(X, None)]: columns})
         return _by_rows(array, len(columns), _narrowed, columns)

@@ -6,14 +6,22 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
+from dfs.blocks.checkpoint import digest
+from dfs.blocks.resources import even_bounds
+from dfs.blocks.rows import RowBlocks
+from dfs.blocks.tasks import call
 from dfs.errors import InputError
-from dfs.io.arrays import ENCODING, array_dataset, arrays_of, element_dataset
-from dfs.io.dataset import Columns, Dataset, Labels, named
+from dfs.io.arrays import ENCODING, array_dataset, arrays_of, element_dataset, is_anndata_raw
+from dfs.io.dataset import Columns, Dataset, Labels, check_matrix, named, with_columns, with_rows
 from dfs.io.files import File, explained, require
 from dfs.io.hdf5 import Hdf5Array, open_hdf5
 from dfs.io.options import ReadOptions, choose_key
+from dfs.kernels.block import stack_rows, take_rows
+from dfs.types import Array
 
-ROW_NAMES = "obs_names"
+ROW_NAMES, RAW = "obs_names", "raw/X"
 KEPT = ("obs", "obsm", "uns")
 
 Opener = Callable[[], AbstractContextManager[Any]]
@@ -28,9 +36,9 @@ def stored_anndata(
 ) -> Dataset:
     """From the root of a Zarr store or an HDF5 file, which `reopen` gives again."""
     layers = [f"layers/{name}" for name in root["layers"]] if "layers" in root else []
-    raw = ["raw/X"] if "raw" in root and root["raw"].attrs.get(ENCODING) != "null" else []
+    raw = [RAW] if "raw" in root and root["raw"].attrs.get(ENCODING) != "null" else []
     path = _choose((["X"] if "X" in root else []) + layers + raw, reading, place)
-    dataset, var = open_matrix(root[path]), "raw/var" if path == "raw/X" else "var"
+    dataset, var = open_matrix(root[path]), "raw/var" if path == RAW else "var"
     with explained(f"read the feature names of {place}"):
         names = _read_element(root[var][root[var].attrs["_index"]])
     columns = *map(str, root["obs"].attrs["column-order"]), ROW_NAMES
@@ -59,18 +67,62 @@ def _hdf5_matrix(file: File, node: Any) -> Dataset:
     )
 
 
-def anndata_dataset(adata: Any, reading: ReadOptions, backing: Dataset | None = None) -> Dataset:
-    """`backing` is the opened file of a backed object, whose layers are in memory all the same."""
-    matrices = {f"layers/{name}": layer for name, layer in adata.layers.items() if name}
-    matrices |= {"X": adata.X, "raw/X": getattr(adata.raw, "X", None)}
-    present = [path for path, matrix in matrices.items() if matrix is not None]
-    path = _choose(present, reading, "This AnnData")
-    obs, var = _loaded(adata.obs), _loaded(adata.raw.var if path == "raw/X" else adata.var)
+def anndata_dataset(
+    adata: Any, reading: ReadOptions, open_files: Callable[..., Dataset]
+) -> Dataset:
+    """Of an object, or of its `raw`. The layers of a backed object are in memory all the same."""
+    if is_anndata_raw(adata):
+        reading.allow("the raw matrix of AnnData")
+        adata, raw, path = adata._adata, adata, RAW
+    else:
+        raw = adata.raw
+        paths = [f"layers/{name}" for name in adata.layers if name] + [RAW] * (raw is not None)
+        # Asking a backed view for its X would load it.
+        has_x = "X" in adata.file if adata.isbacked else adata.X is not None
+        path = _choose(paths + ["X"] * has_x, reading, "This AnnData")
+    if path.startswith("layers/"):
+        dataset = array_dataset(adata.layers[path.removeprefix("layers/")])
+    elif adata.isbacked:
+        key = None if path == "X" else path
+        dataset = open_files([File.at(adata.filename)], "h5ad", replace(reading, key=key))
+        dataset = _viewed(dataset, adata, by_columns=path != RAW) if adata.is_view else dataset
+    else:
+        dataset = array_dataset(raw.X if path == RAW else adata.X)
+    obs, var = _loaded(adata.obs), _loaded(raw.var if path == RAW else adata.var)
     obsm = {name: _loaded(element) for name, element in adata.obsm.items()}
-    kept = {"obs": obs, "obsm": obsm, "uns": dict(adata.uns), "var": var}
-    is_backed = backing is not None and not path.startswith("layers/")
-    dataset = named(backing if backing and is_backed else array_dataset(matrices[path]), var.index)
-    return replace(dataset, _labels=Labels.of(_columns_of(obs)), _annotations=kept.copy)
+    return annotated(dataset, {"obs": obs, "obsm": obsm, "uns": dict(adata.uns), "var": var})
+
+
+def annotated(dataset: Dataset, annotations: dict[str, Any]) -> Dataset:
+    """With the names of `var` and the labels of `obs`, both of which are in memory."""
+    return replace(
+        named(dataset, annotations["var"].index),
+        _labels=Labels.of(_columns_of(annotations["obs"])),
+        _annotations=annotations.copy,
+    )
+
+
+def _viewed(whole: Dataset, view: Any, by_columns: bool) -> Dataset:
+    """anndata has no public name for what a view takes of its file."""
+    rows = np.arange(whole.shape[0])[view._oidx]
+    check_matrix((len(rows), view.n_vars), whole.X.dtype)
+    part = with_rows(whole, partial(_rows_in_order, rows=rows), rows)
+    columns = np.arange(whole.shape[1])[view._vidx if by_columns else slice(None)]
+    if not np.array_equal(columns, np.arange(whole.shape[1])):
+        part = with_columns(part, columns)
+    assert whole._origin is not None
+    reading = {**whole._origin.reading, "view": digest([rows, columns])}
+    return replace(part, _origin=replace(whole._origin, reading=reading))
+
+
+def _rows_in_order(blocks: RowBlocks, rows: Array) -> RowBlocks:
+    """They may come in any order, and more than once."""
+    bounds = even_bounds(len(rows), blocks.n_rows // len(blocks.parts))
+    parts = []
+    for share in np.split(rows, bounds[1:-1]):
+        ascending, order = np.unique(share, return_inverse=True)
+        parts.append(call(take_rows, call(stack_rows, blocks.subset(ascending).parts), order))
+    return RowBlocks(parts, bounds)
 
 
 def _loaded(element: Any) -> Any:

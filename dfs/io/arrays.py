@@ -69,7 +69,11 @@ def is_frame(data: Any) -> bool:
 
 
 def is_anndata_object(data: Any) -> bool:
-    return _is_a(data, "anndata", "AnnData")
+    return _is_a(data, "anndata", "AnnData") or is_anndata_raw(data)
+
+
+def is_anndata_raw(data: Any) -> bool:
+    return _is_a(data, "anndata", "Raw")
 
 
 def is_data_array(data: Any) -> bool:

@@ -20,6 +20,7 @@ from dfs.blocks.tasks import Recipe, compute
 from dfs.errors import InputError
 from dfs.io.csv_layout import (
     ANY_NUMBER,
+    FEATURE_HEADING,
     MISSING,
     PLAIN_NUMBER,
     Layout,
@@ -58,12 +59,12 @@ ROUNDING = 1e-3
 
 
 def open_delimited(files: Sequence[File], reading: ReadOptions, place: File) -> Dataset:
-    reading.allow("delimited text", *OF_TABLES, *OF_TEXT)
+    reading.allow("delimited text", "sample_dim", *OF_TABLES, *OF_TEXT)
     scans = _scans(files, reading, place)
     headers = [scan.header or default_names(len(scan.counts.whole)).tolist() for scan in scans]
     check_same_columns([scan.pieces[0].file for scan in scans], headers)
     counts = reduce(add, (scan.counts for scan in scans))
-    roles = _roles(headers[0], counts, reading, place)
+    roles = roles_from_counts(headers[0], counts, reading, place, "column")
     pieces = [piece for scan in scans for piece in scan.pieces]
     row_bytes = len(roles.features) * CELL_BYTES
     parts = [Recipe(_values, (piece, np.array(roles.features))) for piece in pieces]
@@ -77,6 +78,11 @@ def open_delimited(files: Sequence[File], reading: ReadOptions, place: File) -> 
         notes += (
             f"The column {roles.names[0]!r} counts the rows, and is ranked as a feature. If it is "
             "none, set it aside with labels= (--labels).",
+        )
+    if reading.sample_dim is None and FEATURE_HEADING.fullmatch(roles.names[0]):
+        notes += (
+            f"The first column is headed {roles.names[0]!r}, but each row was read as a sample. If "
+            "the rows are the features, say sample_dim=1 (--sample-dim 1); if not, sample_dim=0.",
         )
     is_named = scans[0].header is not None
     return replace(dataset, _named=is_named, _sequential_bytes=tallest * row_bytes, _notes=notes)
@@ -100,7 +106,10 @@ def _scan_part(file: File, reading: ReadOptions, size: int) -> Scan | None:
         return None
 
 
-def _roles(header: list[str], counts: CellCounts, reading: ReadOptions, place: File) -> ColumnRoles:
+def roles_from_counts(
+    header: list[str], counts: CellCounts, reading: ReadOptions, place: File, along: str
+) -> ColumnRoles:
+    """`along` says what a feature is in the file: a "column" or a "row"."""
     names = [name or f"Unnamed: {column}" for column, name in enumerate(header)]
     empty = np.flatnonzero(counts.numbers + counts.texts == 0).tolist()
     unusable = {
@@ -113,11 +122,11 @@ def _roles(header: list[str], counts: CellCounts, reading: ReadOptions, place: F
         if column in counts.non_numbers:
             where, cell = counts.non_numbers[column]
             raise InputError(
-                f"{where} has {cell!r} in the column {roles.names[column]!r}, which otherwise "
+                f"{where} has {cell!r} in the {along} {roles.names[column]!r}, which otherwise "
                 "looks like numbers. Mend the cell; or say how to read it with decimal=, "
-                "thousands= or missing_values=; or skip lines above the header with skip_rows=; "
-                "or set the column aside with labels= (--decimal, --thousands, --missing-values, "
-                "--skip-rows, --labels)."
+                "thousands= or missing_values=; or skip lines with skip_rows= or comment=; "
+                f"or set the {along} aside with labels= (--decimal, --thousands, --missing-values, "
+                "--skip-rows, --comment, --labels)."
             )
     for column in empty:
         if not header[column]:  # a spreadsheet's blank margin
@@ -229,13 +238,17 @@ def scan_file(file: File, reading: ReadOptions, piece_bytes: int) -> Scan:
                 counts += _count(frame, taken, layout, file)
                 totals.add(frame, lines=[line for line, _ in taken])
                 position = text.tell()
-    totals.check(file)
+    if line := totals.find():
+        raise InputError(
+            f"Line {line} of {file} holds the totals of the other rows. Delete the line; or, if it "
+            "is a sample after all, move it in among them."
+        )
     return Scan(header, notes, pieces, counts)
 
 
 def checked_rows(lines: Iterable[str], layout: Layout, file: File) -> Iterator[tuple[int, str]]:
     """The line and the text of each row. pandas would pad a short one, and cut a cell at NUL."""
-    for line, record, width in records(lines, layout.separator, layout.first_line):
+    for line, record, width in records(lines, layout.separator, layout.first_line, layout.comment):
         if "\0" in record:
             raise InputError(
                 f"Line {line} of {file} holds a NUL character. Remove it, or see encoding= "
@@ -245,8 +258,8 @@ def checked_rows(lines: Iterable[str], layout: Layout, file: File) -> Iterator[t
         if not (row := row or fitted(record, width - layout.width, layout.separator)):
             raise InputError(
                 f"Line {line} of {file} has {width} cells where {layout.width} were expected, with "
-                f"the separator {layout.separator!r}. Mend or delete the line; or see separator= "
-                "and skip_rows= (--separator, --skip-rows)."
+                f"the separator {layout.separator!r}. Mend or delete the line; or see separator=, "
+                "skip_rows= and comment= (--separator, --skip-rows, --comment)."
             )
         yield line, row
 
@@ -303,6 +316,13 @@ def _plain(cells: pd.Series, layout: Layout) -> pd.Series:
     return cells.str.translate({ord(mark): new for mark, new in marks.items() if mark})
 
 
+def classify_cells(column: pd.Series, layout: Layout) -> tuple[pd.Series, pd.Series]:
+    """Whether each filled cell is text; and all cells that cannot be read, such as "5%" too."""
+    cells = _cells(column, layout)
+    is_readable = _plain(cells, layout).str.fullmatch(PLAIN_NUMBER).astype(bool)
+    return ~cells.str.fullmatch(ANY_NUMBER).astype(bool), cells[~is_readable]
+
+
 def _count(
     frame: pd.DataFrame, rows: list[tuple[int, str]], layout: Layout, file: File
 ) -> CellCounts:
@@ -311,10 +331,8 @@ def _count(
         frame.count().to_numpy(copy=True), np.zeros(len(kinds), np.int64), kinds == "i"
     )
     for column in _unparsed(frame):
-        cells = _cells(frame[column], layout)
-        counts.texts[column] = (~cells.str.fullmatch(ANY_NUMBER)).sum()
-        counts.numbers[column] = len(cells) - counts.texts[column]
-        non_numbers = cells[~_plain(cells, layout).str.fullmatch(PLAIN_NUMBER)]
+        is_text, non_numbers = classify_cells(frame[column], layout)
+        counts.texts[column], counts.numbers[column] = is_text.sum(), (~is_text).sum()
         if len(non_numbers):
             counts.non_numbers[column] = (
                 f"Line {rows[non_numbers.index[0]][0]} of {file}",
@@ -342,12 +360,11 @@ class Totals:
             self.ends = [self.ends[0] if self.ends else first, last]
 
     @np.errstate(all="ignore")
-    def check(self, file: File) -> None:
+    def find(self) -> int | None:
+        """The line of the first or the last row, if it is the sum of the others."""
         for line, row in self.ends:
             telling = np.isfinite(row) & (self.nonzeros > FEWEST_TERMS)
             agreeing = telling & (np.abs(self.sums / row - 2) < ROUNDING)
             if agreeing.sum() >= max(FEWEST_COLUMNS, telling.sum() / 2):
-                raise InputError(
-                    f"Line {line} of {file} holds the totals of the other rows. Delete the line; "
-                    "or, if it is a sample after all, move it in among them."
-                )
+                return line
+        return None

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain, dropwhile, islice, pairwise
+from itertools import chain, dropwhile, islice, pairwise, takewhile
 from typing import Any, TextIO
 
 from dfs.blocks.resources import MIB
@@ -25,6 +25,8 @@ MOST_HEAD_LINES, FEWEST_HEAD_LINES, HEAD_CHARACTERS = 200, 5, MIB
 LONGEST_LINE = 64 * MIB
 FEWEST_IN_A_SERIES, FEWEST_IN_A_COUNT = 4, 10
 SPACED_DECIMAL_COMMAS = re.compile(r"(^|\s)[-+]?\d+,\d+ +[-+]?\d+(,\d+)?(\s|$)")
+
+FEATURE_HEADING = re.compile(r"(?i)#?(gene|feature|probe)([\W_]?(set|id|name|symbol))*s?|id_ref")
 
 Row = list[str]
 
@@ -67,6 +69,7 @@ class Layout:
     decimal: str
     thousands: str | None
     missing_values: tuple[str, ...]
+    comment: str | None
     width: int
     first_line: int
     """The number of the first line of values, from 1."""
@@ -77,7 +80,7 @@ class Layout:
 def find_layout(file: File, reading: ReadOptions) -> tuple[Layout, Row | None, list[str]]:
     """The layout, the header if there is one, and notes on what was assumed."""
     encoding, skipped = reading.encoding or "utf-8", reading.skip_rows or 0
-    lines = _head(file, encoding, skipped)
+    lines = _head(file, encoding, skipped, reading.comment)
     separator = reading.separator or _separator(lines)
     found = list(records(lines, separator, skipped + 1))
     if not found:
@@ -86,11 +89,14 @@ def find_layout(file: File, reading: ReadOptions) -> tuple[Layout, Row | None, l
     numbers = [number for number, _, _ in found]
     rows = [cells_of(record, separator) for _, record, _ in found]
     width, notes, title = _width(rows), [], []
-    if reading.skip_rows is None and (titles := _count_titles(rows, width)):
+    has_header = reading.header
+    marked = _savetxt_header(rows, width) if separator == SPACES else None
+    if marked is not None and has_header is not False:
+        has_header, numbers, rows = True, numbers[marked:], [rows[marked][1:], *rows[marked + 1 :]]
+    elif reading.skip_rows is None and (titles := _count_titles(rows, width)):
         notes.append(f"The lines above line {numbers[titles]} were taken as a title, and skipped.")
         title, numbers, rows = _trimmed(rows[titles - 1]), numbers[titles:], rows[titles:]
     rows[0][0] = rows[0][0].removeprefix("# ")  # as numpy.savetxt marks its header
-    has_header = reading.header
     if has_header is None:
         known = [["NA" if cell in reading.missing_values else cell for cell in row] for row in rows]
         has_header = _has_header(known, width, numbers[0], file)
@@ -118,6 +124,7 @@ def find_layout(file: File, reading: ReadOptions) -> tuple[Layout, Row | None, l
         decimal_mark(rows, separator, reading, file),
         reading.thousands,
         reading.missing_values,
+        reading.comment,
         width if header is None else len(header),
         numbers[0 if header is None else 1],
         _count_up([row[0] for row in rows]),
@@ -129,18 +136,29 @@ def _too_few_names(file: File, count: int, width: int) -> InputError:
     return InputError(
         f"{file} has {count} names above rows of {width} cells. If commas mark decimals too, save "
         "it with semicolons between the cells. If that line is no header, skip it with skip_rows= "
-        "(--skip-rows)."
+        "or comment= (--skip-rows, --comment)."
     )
 
 
-def _head(file: File, encoding: str, skipped: int) -> list[str]:
+def _savetxt_header(rows: list[Row], width: int) -> int | None:
+    """The row of names, where spaces make a cell of the # that numpy.savetxt puts before them."""
+    last = sum(1 for _ in takewhile(lambda row: row[0] == "#", rows[:-1])) - 1
+    fits = last >= 0 and len(rows[last]) == width + 1
+    return last if fits and not _holds_names(rows[last + 1], rows[last + 2 :]) else None
+
+
+def _head(file: File, encoding: str, skipped: int, comment: str | None) -> list[str]:
+    """The first lines. Comments are blank among them, and however many, they do not count."""
     lines: list[str] = []
-    size = 0
+    size = count = 0
     with open_text(file, encoding) as stream:
         for line in islice(lines_of(stream, LONGEST_LINE), skipped, None):
+            if comment and line.startswith(comment):
+                lines.append("\n")
+                continue
             lines.append(line)
-            size += len(line)
-            if len(lines) >= (FEWEST_HEAD_LINES if size > HEAD_CHARACTERS else MOST_HEAD_LINES):
+            size, count = size + len(line), count + 1
+            if count >= (FEWEST_HEAD_LINES if size > HEAD_CHARACTERS else MOST_HEAD_LINES):
                 break
     return lines
 
@@ -207,7 +225,7 @@ def _has_header(rows: list[Row], width: int, line: int, file: File) -> bool:
         return True
     if not first[0] and all(row[0] for row in below) and is_number(first[-1]) and width > 1:
         columns = [column for column in columns if column]
-    elif any(reason_by_name(cell) for cell in first):
+    elif any(reason_by_name(cell) for cell in first) or FEATURE_HEADING.fullmatch(first[0]):
         return True
     cells = [first[column] for column in columns]
     if len(cells) > 1 and cells == [str(place) for place in range(len(cells))]:
@@ -306,10 +324,14 @@ def cells_of(record: str, separator: str) -> list[str]:
     return [cell.strip() for cell in cells]
 
 
-def records(lines: Iterable[str], separator: str, first: int = 1) -> Iterator[tuple[int, str, int]]:
-    """For each record that is not blank: the number of its line, its text and its width."""
+def records(
+    lines: Iterable[str], separator: str, first: int = 1, comment: str | None = None
+) -> Iterator[tuple[int, str, int]]:
+    """For each record but blanks and comments: the number of its line, its text and its width."""
     numbered, blank = enumerate(lines, first), f'{separator} \t\n"'
     for number, line in numbered:
+        if comment and line.startswith(comment):
+            continue
         if separator == SPACES:
             line = " ".join(line.split()) + "\n"
         if '"' in line:

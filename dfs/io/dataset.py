@@ -18,9 +18,11 @@ from scipy import sparse
 
 from dfs.blocks.resources import block_bytes, even_bounds
 from dfs.blocks.rows import RowBlocks
-from dfs.blocks.tasks import Recipe, lazy
+from dfs.blocks.tasks import Recipe, call, lazy
 from dfs.errors import InputError, TooLargeError, redacted
+from dfs.io.conditions import masked, matching_rows
 from dfs.io.files import Origin, explained
+from dfs.kernels.block import take_columns
 from dfs.parameters import listed
 from dfs.types import Array
 
@@ -128,6 +130,8 @@ class Dataset:
     """What was assumed in reading, which the user should hear of."""
     _problems: tuple[str, ...] = ()
     """What is wrong with the way the input is stored, each with its remedy."""
+    _is_nnz_exact: bool = True
+    """Of a part of the input, `_nnz` is only good enough for a plan."""
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -146,6 +150,21 @@ class Dataset:
         self._check_label(name)
         blocks, (dtype,) = self._labels.read([name])
         return blocks.map(getitem, 0).to_dask((), dtype)
+
+    def where(self, /, **conditions: Any) -> Dataset:
+        """The rows whose labels have these values, with their names and labels.
+
+        Each keyword is a label, and gives a value or a list of values; None is a missing one. A row
+        must meet every condition. Those labels are read now, and the matrix is not.
+        """
+        if not conditions:
+            return self
+        for name in conditions:
+            self._check_label(name)
+        labels, dtypes = self._labels.read(list(conditions))
+        mask, values = matching_rows(conditions, labels, dtypes, bool(self._sequential_bytes))
+        origin = self._origin and self._origin.narrowed(mask, values)
+        return replace(with_rows(self, partial(masked, mask=mask), mask), _origin=origin)
 
     def _check_label(self, name: str) -> None:
         if name not in self.label_names:
@@ -188,6 +207,53 @@ def named(dataset: Dataset, names: Iterable[Any] | None) -> Dataset:
     return replace(dataset, feature_names=texts, _named=True)
 
 
+def with_rows(dataset: Dataset, take: Callable[[RowBlocks], RowBlocks], rows: Array) -> Dataset:
+    """`take` gives those rows of the matrix or of the labels. `rows` is a mask, or numbers."""
+    blocks = take(dataset._blocks)
+    is_csr = sparse.issparse(meta_from_array(dataset.X))
+    annotations = dataset._annotations
+    return replace(
+        dataset,
+        X=dataset_of(blocks, dataset.shape[1], dataset.X.dtype, is_csr).X,
+        _blocks=blocks,
+        _nnz=dataset._nnz and dataset._nnz * blocks.n_rows // dataset.shape[0],
+        _is_nnz_exact=False,
+        _labels=Labels(dataset.label_names, partial(_labels_of_rows, dataset._labels, take)),
+        _annotations=annotations and partial(_annotations_of_rows, annotations, rows),
+    )
+
+
+def _labels_of_rows(
+    labels: Labels, take: Callable[[RowBlocks], RowBlocks], names: Sequence[str]
+) -> Columns:
+    blocks, dtypes = labels.read(names)
+    return take(blocks), dtypes
+
+
+def _annotations_of_rows(read: Callable[[], dict[str, Any]], rows: Array) -> dict[str, Any]:
+    def taken(element: Any) -> Any:
+        return getattr(element, "iloc", element)[rows]
+
+    whole = read()
+    obsm = {name: taken(element) for name, element in whole.get("obsm", {}).items()}
+    return {**whole, "obs": taken(whole["obs"]), "obsm": obsm}
+
+
+def with_columns(dataset: Dataset, columns: Array) -> Dataset:
+    """Only these columns. The caller gives it names and annotations afterwards."""
+    # `map` would make a task of so long an argument, and the blocks would not read themselves.
+    parts = [call(take_columns, part, columns) for part in dataset._blocks.parts]
+    is_csr = sparse.issparse(meta_from_array(dataset.X))
+    narrow = dataset_of(dataset._blocks.with_parts(parts), len(columns), dataset.X.dtype, is_csr)
+    return replace(
+        dataset,
+        X=narrow.X,
+        feature_names=narrow.feature_names,
+        _blocks=narrow._blocks,
+        _is_nnz_exact=False,
+    )
+
+
 def facts_of(data: Dataset) -> dict[str, str]:
     n_rows, width = data.shape
     facts = {
@@ -223,7 +289,7 @@ def _as_html(data: Dataset) -> str:
 def _density(data: Dataset) -> str:
     if not sparse.issparse(meta_from_array(data.X)):
         return f"dense, {format_bytes(int(data.X.nbytes))}"
-    if data._nnz is None:
+    if data._nnz is None or not data._is_nnz_exact:
         return "sparse"
     return f"sparse with {data._nnz:,} stored values ({100 * data._nnz / data.X.size:.2g}%)"
 

@@ -15,16 +15,19 @@ from uuid import uuid4
 from zipfile import ZipFile
 
 import fsspec
+import numpy as np
 from fsspec.compression import compr
 from fsspec.implementations.local import LocalFileSystem
 
 from dfs.blocks import job as progress
+from dfs.blocks.checkpoint import digest
 from dfs.blocks.folder import Location, absolute, check_bucket
 from dfs.blocks.resources import MIB
 from dfs.blocks.rows import RowBlocks
 from dfs.blocks.tasks import evaluate
 from dfs.errors import InputError, redacted
 from dfs.parameters import listed
+from dfs.types import Array
 
 READ_AHEAD = 4 * MIB
 NOT_DATA_IN_ZIP = re.compile(r"/$|^__MACOSX/|(^|/)\.DS_Store$")
@@ -190,6 +193,12 @@ class Origin:
     reading: Mapping[str, Any] = field(default_factory=dict)
     """The choices that decide which values those bytes give, as plain values."""
     storage_options: Mapping[str, Any] = field(default_factory=dict, repr=False)
+
+    def narrowed(self, mask: Array, conditions: Mapping[str, list[Any]]) -> Origin:
+        """Of the rows that `where` took. Their digest counts too, since labels can be changed."""
+        where = dict(self.reading.get("where", ())) | dict(conditions)
+        rows = digest([self.reading.get("rows"), np.packbits(mask)])
+        return replace(self, reading={**self.reading, "where": list(where.items()), "rows": rows})
 
 
 def one_by_one(blocks: RowBlocks) -> Iterator[Any]:

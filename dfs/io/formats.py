@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from glob import has_magic
 from typing import Any
 
@@ -20,20 +21,27 @@ from dfs.io.arrays import (
     is_xarray_dataset,
 )
 from dfs.io.csv import open_delimited
+from dfs.io.csv_transposed import open_transposed
 from dfs.io.dataset import Dataset
 from dfs.io.files import File, Origin, explained
 from dfs.io.frames import frame_dataset
+from dfs.io.joining import join_by_name, open_and_join
 from dfs.io.matlab import open_mat
+from dfs.io.matrix_market import open_matrix_market
+from dfs.io.netcdf import open_netcdf
 from dfs.io.numpy import open_idx, open_npy, open_npz
 from dfs.io.options import ReadOptions
 from dfs.io.parquet import open_parquet
 from dfs.io.tables import described
+from dfs.io.tenx import MATRIX_NAME, has_10x_tables, is_10x_folder, open_10x
 from dfs.io.xarray import data_array_dataset, variables_dataset
 from dfs.io.zarr import is_zarr, open_node, open_zarr
 from dfs.parameters import check_choice, listed
 
 Names = str | Iterable[str]
 
+TABLES = ("csv", "parquet")
+SPREADSHEET = re.compile(r"(?i)\.(xls[xmb]?|ods|numbers)$")
 TABLE_LOG = re.compile(r"_delta_log/|\.hoodie/|metadata/.*\.metadata\.json$")
 
 
@@ -50,14 +58,27 @@ class Format:
     """For a format that is a folder: whether this is one."""
     joins: bool = False
     """Whether several files make one input."""
+    by_name: bool = False
+    """Whether several, each read by itself, are joined by the names of their features."""
     compressible: bool = False
     """Whether a file may be packed as a whole, as in table.csv.gz."""
 
 
+def _open_text(files: Sequence[File], reading: ReadOptions, place: File) -> Dataset:
+    if reading.sample_dim in (1, -1):
+        return open_transposed(files, reading)
+    if reading.sample_dim not in (None, 0, -2):
+        raise InputError(f"For a table, sample_dim must be 0 or 1; got {reading.sample_dim!r}.")
+    return open_delimited(files, reading, place)
+
+
 FORMATS = {
-    "zarr": Format(open_zarr, r"\.(zarr|zip)", is_folder=is_zarr),
-    "h5ad": Format(open_h5ad, r"\.h5ad"),
-    "csv": Format(open_delimited, r"\.(csv|tsv|tab|txt|data)", joins=True, compressible=True),
+    "zarr": Format(open_zarr, r"\.(zarr|zip)", is_folder=is_zarr, by_name=True),
+    "h5ad": Format(open_h5ad, r"\.h5ad", by_name=True),
+    "10x": Format(open_10x, r"\.h5", is_folder=is_10x_folder, by_name=True),
+    "mtx": Format(open_matrix_market, r"\.mtx", compressible=True),
+    "netcdf": Format(open_netcdf, r"\.(nc[34]?|cdf|netcdf)", joins=True),
+    "csv": Format(_open_text, r"\.(csv|tsv|tab|txt|data)", joins=True, compressible=True),
     "parquet": Format(open_parquet, r"\.(parquet|pq)", joins=True),
     "npy": Format(open_npy, r"\.npy", compressible=True),
     "npz": Format(open_npz, r"\.npz"),
@@ -74,12 +95,14 @@ def open_dataset(
     labels: Names = (),
     as_features: Names = (),
     missing_chunks: str = "warn",
+    join: str = "inner",
     format: str | None = None,
     separator: str | None = None,
     decimal: str | None = None,
     thousands: str | None = None,
     encoding: str | None = None,
     skip_rows: int | None = None,
+    comment: str | None = None,
     header: bool | None = None,
     missing_values: Names = (),
     storage_options: Mapping[str, Any] | None = None,
@@ -90,13 +113,16 @@ def open_dataset(
     ----------
     path : str, path-like, list of them, or an object
         A path or fsspec URL that every worker can reach: Zarr (plain, AnnData or xarray; a folder
-        or a zip file), .h5ad, Parquet, CSV, TSV, .npy, .npz, .mat or IDX. Tables may be many
-        files: a list, a folder or a pattern. Or any array, data frame, AnnData or xarray object.
+        or a zip file), .h5ad, a 10x folder or .h5, .mtx, NetCDF, Parquet, CSV, TSV, .npy, .npz,
+        .mat or IDX. Or any array, data frame, AnnData or xarray object. Tables, NetCDF, AnnData
+        and 10x may be several: a list, a folder or a pattern.
     key : str, optional
         Which array to take where there are several. For AnnData: "X", "raw" or a layer's name.
+        For 10x: a feature type other than "Gene Expression".
     sample_dim : int or str, optional
-        The dimension that holds the samples: 1 if the features come first. All other dimensions
-        are flattened to features.
+        The dimension that holds the samples: 1 if the features come first, as in a text table
+        with a row for each gene. All other dimensions are flattened to features. For NetCDF the
+        default is time.
     labels : str or list of str
         Columns of a table that are not features. `Dataset.labels` reads them.
     as_features : str or list of str
@@ -104,13 +130,19 @@ def open_dataset(
     missing_chunks : {"warn", "raise", "fill"}
         What to do if a Zarr store lacks chunks, which read as its fill value. A store that dfs
         wrote always raises.
-    format : {"zarr", "h5ad", "csv", "tsv", "parquet", "npy", "npz", "mat", "idx"}, optional
-        For a file whose name does not tell.
+    join : {"inner", "outer"}
+        Several AnnData or 10x inputs are matched by feature name. "inner" keeps the features that
+        all have, and "outer" fills the others with zeros. The label "source" tells them apart.
+    format : str, optional
+        For a file whose name does not tell: "zarr", "h5ad", "10x", "mtx", "netcdf", "csv", "tsv",
+        "parquet", "npy", "npz", "mat" or "idx".
     separator, decimal, thousands : str, optional
         One character each. A separator of " " is any run of white space.
     encoding : str, default "utf-8"
     skip_rows : int, optional
         The lines above the header.
+    comment : str, optional
+        Lines that start with this are skipped, such as "!" in a GEO series matrix.
     header : bool, optional
         Whether the first row holds names. Like `separator`, `decimal` and `skip_rows`, it is
         taken from the file where that leaves no doubt.
@@ -139,17 +171,21 @@ def open_dataset(
         labels=_texts(labels),
         as_features=_texts(as_features),
         missing_chunks=missing_chunks,
+        join=join,
         separator=separator,
         decimal=decimal,
         thousands=thousands,
         encoding=encoding,
         skip_rows=skip_rows,
+        comment=comment,
         header=header,
         missing_values=_texts(missing_values),
     )
     if is_location(path):
         places = path if isinstance(path, list | tuple) else [path]
         dataset = open_files([File.at(place, storage_options) for place in places], format, reading)
+    elif is_list_of_inputs(path):
+        dataset = _of_several(path, format, reading, storage_options)
     else:
         dataset = _of_object(path, reading)
     for name in reading.labels:
@@ -160,6 +196,12 @@ def open_dataset(
 def is_location(data: Any) -> bool:
     places = data if isinstance(data, list | tuple) and data else [data]
     return all(isinstance(place, str | os.PathLike) for place in places)
+
+
+def is_list_of_inputs(data: Any) -> bool:
+    """Whether these are objects to join, and not the rows of a matrix."""
+    items = data if isinstance(data, list | tuple) else ()
+    return any(isinstance(item, Dataset) or is_anndata_object(item) for item in items)
 
 
 def reading_notes(dataset: Dataset) -> list[str]:
@@ -183,6 +225,23 @@ def _texts(names: Names | None) -> tuple[str, ...]:
     return (names,) if isinstance(names, str) else tuple(map(str, () if names is None else names))
 
 
+def _of_several(
+    items: Sequence[Any],
+    format: str | None,
+    reading: ReadOptions,
+    storage_options: Mapping[str, Any] | None,
+) -> Dataset:
+    """An object's place in the list is its `source`."""
+    each = replace(reading, join="inner")
+    datasets = [
+        open_files([File.at(item, storage_options)], format, each)
+        if is_location(item)
+        else _of_object(item, each)
+        for item in items
+    ]
+    return join_by_name(datasets, list(map(str, range(len(items)))), reading.join)
+
+
 def _of_object(data: Any, reading: ReadOptions) -> Dataset:
     if isinstance(data, Dataset):
         reading.allow("a dataset that is already open")
@@ -190,11 +249,7 @@ def _of_object(data: Any, reading: ReadOptions) -> Dataset:
     if isinstance(data, zarr.Array | zarr.Group):
         return open_node(data, reading)
     if is_anndata_object(data):
-        if not data.isbacked:
-            return anndata_dataset(data, reading)
-        if data.is_view:
-            raise InputError("This is a view of an AnnData file. Take its to_memory() first.")
-        return anndata_dataset(data, reading, open_files([File.at(data.filename)], "h5ad", reading))
+        return anndata_dataset(data, reading, open_files)
     if is_data_array(data):
         return data_array_dataset(data, reading)
     if is_xarray_dataset(data):
@@ -213,14 +268,24 @@ def open_files(places: Sequence[File], format: str | None, reading: ReadOptions)
     place, format = places[0], "csv" if format == "tsv" else format
     files = [file for one in places for file in _existing(one, format)]
     with explained(f"open {place}"):
-        name = _only_format({format or _format_of(file) for file in files}, files)
-        kind = FORMATS[name]
+        names = {format or _format_of(file) for file in files}
+        _check_joinable(names, files)
+        kind = FORMATS[min(names)]
         if kind.compressible:
             files = [replace(file, compression=infer_compression(file.name)) for file in files]
-        dataset = kind.read(files, reading, place) if kind.joins else kind.read(files[0], reading)
-    choices = {"format": name, **reading.given()}
+        if kind.by_name:
+            dataset = open_and_join(partial(_read_one, format), files, reading)
+        elif kind.joins:
+            dataset = kind.read(files, reading, place)
+        else:
+            dataset = kind.read(files[0], reading)
+    choices = ({"format": min(names)} if len(names) == 1 else {}) | reading.given()
     origin = Origin(tuple(file.url for file in files), choices, place.storage_options)
     return replace(dataset, _origin=origin)
+
+
+def _read_one(format: str | None, file: File, reading: ReadOptions) -> Dataset:
+    return FORMATS[format or _format_of(file)].read(file, reading)
 
 
 def _existing(place: File, format: str | None) -> list[File]:
@@ -245,14 +310,34 @@ def _expanded(place: File, format: str | None) -> list[File]:
             )
         # Spark and Arrow leave files such as _SUCCESS and .part-0.crc beside the parts.
         names = [name for name in contents if not re.search(r"(^|/)[._]", name)]
-        parts = [place / name for name in names if format or _joins(_by_name(name))]
-        if not parts or format == "zarr":
-            raise InputError(f"{place} is not a Zarr store, and holds no CSV or Parquet files.")
+        parts = [place / name for name in _inputs_among(names, format, place)]
     else:
         prefix = place.url.removesuffix(path)
         matches = files.glob(path) if has_magic(str(place)) else []
         parts = [replace(place, url=f"{prefix}{match}") for match in matches]
     return sorted(parts, key=_natural_order)
+
+
+def _inputs_among(names: list[str], format: str | None, folder: File) -> list[str]:
+    """Of the files below a folder: the parts of a table, or else the inputs right inside it."""
+    matrices = [name for name in names if MATRIX_NAME.fullmatch(name.rpartition("/")[2])]
+    inside = [name for name in names if "/" not in name]
+    if matrices and format in (None, "10x"):
+        # Cell Ranger's own folder has the same cells twice, so no guess would be safe.
+        if deeper := [name.rpartition("/")[0] for name in matrices if "/" in name]:
+            raise InputError(
+                f"{folder} holds 10x folders: {listed(deeper)}. Name one, or several as a list or "
+                "a pattern."
+            )
+        return matrices
+    found = [name for name in names if format or _by_name(name) in TABLES]
+    found = found or [name for name in inside if _by_name(name) in ("h5ad", "10x", "netcdf")]
+    if not found or format == "zarr":
+        raise InputError(
+            f"{folder} is not a Zarr store or a 10x folder, and holds no CSV, Parquet, .h5ad or "
+            "NetCDF files."
+        )
+    return found
 
 
 def _natural_order(file: File) -> list[Any]:
@@ -276,25 +361,21 @@ def _by_contents(folder: File) -> str | None:
     )
 
 
-def _joins(name: str | None) -> bool:
-    return name is not None and FORMATS[name].joins
-
-
 def _format_of(file: File) -> str:
-    kind = _by_name(file.name) or _by_contents(file)
+    kind = "10x" if has_10x_tables(file) else _by_name(file.name) or _by_contents(file)
     if kind is None:
+        advice = " Save a spreadsheet as CSV first." if SPREADSHEET.search(file.name) else ""
         raise InputError(
-            f"{file} is not a Zarr store, and its name tells no other format. Name one with "
-            f"format= (--format): {', '.join(FORMATS)}. Save a spreadsheet as CSV first."
+            f"The name of {file} tells no format that dfs reads. If it is in one of these, say so "
+            f"with format= (--format): {', '.join(FORMATS)}.{advice}"
         )
     return kind
 
 
-def _only_format(kinds: set[str], files: Sequence[File]) -> str:
-    kind = min(kinds)
-    if len(kinds) > 1 or (len(files) > 1 and not _joins(kind)):
+def _check_joinable(kinds: set[str], files: Sequence[File]) -> None:
+    are_parts = len(kinds) == 1 and FORMATS[min(kinds)].joins
+    if len(files) > 1 and not are_parts and not all(FORMATS[kind].by_name for kind in kinds):
         raise InputError(
-            "Several files must be all CSV or all Parquet, and these are "
-            f"{' and '.join(sorted(kinds))}: {listed([file.name for file in files])}."
+            "Several files must be all CSV, all Parquet, all NetCDF, or AnnData and 10x; and these "
+            f"are {' and '.join(sorted(kinds))}: {listed([file.name for file in files])}."
         )
-    return kind

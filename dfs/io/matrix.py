@@ -28,7 +28,7 @@ from dfs.io.arrays import (
 )
 from dfs.io.dataset import Dataset, check_matrix, default_names
 from dfs.io.files import Origin
-from dfs.io.formats import is_location, open_dataset, warn_of_reading
+from dfs.io.formats import is_list_of_inputs, is_location, open_dataset, warn_of_reading
 from dfs.io.frames import frame_roles
 from dfs.io.options import ReadOptions
 from dfs.kernels.block import as_float, sample_rows, working_dtype
@@ -81,6 +81,7 @@ def is_lazy_input(data: Any) -> bool:
     return (
         isinstance(data, Dataset | zarr.Array | zarr.Group | da.Array)
         or is_location(data)
+        or is_list_of_inputs(data)
         or is_dask_frame(data)
         or is_anndata_object(data)
         or is_data_array(data)

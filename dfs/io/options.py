@@ -12,9 +12,13 @@ from dfs.errors import InputError, TooLargeError
 from dfs.parameters import check_choice, check_count, listed
 
 MISSING_CHUNKS = ("warn", "raise", "fill")
+JOINS = ("inner", "outer")
 OF_ARRAYS = ("key", "sample_dim")
 OF_TABLES = ("as_features",)
-OF_TEXT = ("separator", "decimal", "thousands", "encoding", "skip_rows", "header", "missing_values")
+OF_TEXT = (
+    *("separator", "decimal", "thousands", "encoding"),
+    *("skip_rows", "comment", "header", "missing_values"),
+)
 
 USUAL_NAMES = ("X", "x", "data", "fea")
 COPIES_WHILE_LOADING = 4
@@ -29,16 +33,21 @@ class ReadOptions:
     labels: tuple[str, ...] = ()
     as_features: tuple[str, ...] = ()
     missing_chunks: str = "warn"
+    join: str = "inner"
     separator: str | None = None
     decimal: str | None = None
     thousands: str | None = None
     encoding: str | None = None
     skip_rows: int | None = None
+    comment: str | None = None
     header: bool | None = None
     missing_values: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         check_choice("missing_chunks", self.missing_chunks, MISSING_CHUNKS)
+        check_choice("join", self.join, JOINS)
+        if self.comment is not None and not (isinstance(self.comment, str) and self.comment):
+            raise InputError(f"comment must be the text that starts one; got {self.comment!r}.")
         if self.skip_rows is not None:
             check_count("skip_rows", self.skip_rows, least=0)
         if self.header is not None and not isinstance(self.header, bool):

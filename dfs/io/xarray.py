@@ -1,5 +1,7 @@
 """xarray: one dimension holds the samples, and the others are flattened to features."""
 
+import warnings
+from contextlib import suppress
 from dataclasses import replace
 from itertools import product
 from typing import Any
@@ -18,8 +20,7 @@ FEATURE_DIMS = {"feature", "features", "var", "variable", "variables", "gene", "
 
 
 def zarr_xarray(group: Any, name: str, reading: ReadOptions, place: Any) -> Dataset:
-    xarray, stored = require("xarray", "xarray"), group[name]
-    raw = xarray.open_zarr(
+    raw = require("xarray", "xarray").open_zarr(
         group.store,
         group=group.path or None,
         chunks=None,
@@ -34,11 +35,41 @@ def zarr_xarray(group: Any, name: str, reading: ReadOptions, place: Any) -> Data
         for variable in raw.variables.values():
             if variable.attrs.get("_FillValue") == 0 and variable.attrs.keys().isdisjoint(SCALING):
                 del variable.attrs["_FillValue"]
-    decoded = xarray.decode_cf(raw, decode_timedelta=False)
-    array = decoded[name]
+    variables = decoded(raw)
+    array = variables[name]
     axis = xarray_axis(array, reading.sample_dim)
-    dataset = dense_dataset(array.variable, axis, place, stored)
-    return _described(dataset, array, axis, decoded.variables)
+    dataset = dense_dataset(array.variable, axis, place, group[name])
+    return described_by_coordinates(dataset, array, axis, variables.variables)
+
+
+def decoded(raw: Any, times: bool = True) -> Any:
+    """Unpacked, and with NaN for fill values. Times that xarray cannot decode stay numbers."""
+    xarray = require("xarray", "xarray")
+    decodable = dict.fromkeys(raw.variables, False)
+    with warnings.catch_warnings():
+        # It warns when it masks two fill values, or takes cftime for distant dates.
+        warnings.simplefilter("ignore", xarray.SerializationWarning)
+        for name, variable in raw.variables.items():
+            if times and variable.ndim == 1 and " since " in str(variable.attrs.get("units")):
+                with suppress(ValueError, OverflowError):  # such as "months since"
+                    xarray.decode_cf(xarray.Dataset({"times": variable}), decode_timedelta=False)
+                    decodable[name] = True
+        return xarray.decode_cf(raw, decode_times=decodable, decode_timedelta=False)
+
+
+def likely_matrices(variables: Any) -> list[str]:
+    """The variables of most dimensions. A mask has fewer, and a coordinate's bounds are none."""
+    bounds = {
+        {**variable.encoding, **variable.attrs}.get(attribute)
+        for variable in variables.variables.values()
+        for attribute in ("bounds", "climatology")
+    }
+    ranks = {
+        str(name): array.ndim
+        for name, array in variables.data_vars.items()
+        if name not in bounds and array.dtype.kind in "biuf"
+    }
+    return [name for name, rank in ranks.items() if rank == max(2, *ranks.values())]
 
 
 def variables_dataset(variables: Any, reading: ReadOptions) -> Dataset:
@@ -59,7 +90,8 @@ def data_array_dataset(array: Any, reading: ReadOptions) -> Dataset:
         n_rows = max(array.shape[axis], 1)
         rows = rows_per_block(n_rows, array.nbytes / n_rows)
         variable = variable.chunk({array.dims[axis]: rows}, name=f"xarray-{uuid4().hex}")
-    return _described(array_dataset(variable.data, axis), array, axis, array.coords.variables)
+    dataset = array_dataset(variable.data, axis)
+    return described_by_coordinates(dataset, array, axis, array.coords.variables)
 
 
 def xarray_axis(array: Any, sample_dim: Any) -> int:
@@ -70,7 +102,7 @@ def xarray_axis(array: Any, sample_dim: Any) -> int:
     return sample_axis(array.shape, sample_dim, array.dims)
 
 
-def _described(dataset: Dataset, array: Any, axis: int, variables: Any) -> Dataset:
+def described_by_coordinates(dataset: Dataset, array: Any, axis: int, variables: Any) -> Dataset:
     samples = array.dims[axis]
     labels = {str(name): column for name, column in variables.items() if column.dims == (samples,)}
     names = _feature_names(array, [dim for dim in array.dims if dim != samples])

@@ -34,6 +34,7 @@ FORMAT_VERSION = 1
 MATRIX, NAMES, LABELS = "X", "feature_names", "labels"
 
 METADATA = ("zarr.json", ".zarray", ".zgroup", ".zattrs", ".zmetadata")
+ANNDATA_MATRIX = re.compile(r"(?P<root>.+)/(?P<key>layers/[^/]+|raw(/X)?)")
 CHUNK_KEY = re.compile(r"(c[./])?\d+([./]\d+)*")
 
 
@@ -98,11 +99,21 @@ def open_zarr(file: File, reading: ReadOptions) -> Dataset:
             f"{file} is not a Zarr store. If it is in another format, name that with format= "
             "(--format)."
         ) from error
+    if reading.key is None and reading.sample_dim is None and (inside := _in_anndata(file)):
+        return open_zarr(inside[0], replace(reading, key=inside[1]))
     is_part = has_dimensions(node) or (file.name == MATRIX and reading.sample_dim is None)
     if reading.key is None and is_part and is_zarr(file.parent):
         # Its names, labels or coordinates lie beside it.
         return open_zarr(file.parent, replace(reading, key=file.name))
     return _node_dataset(node, reading, file)
+
+
+def _in_anndata(file: File) -> tuple[File, str] | None:
+    """The store and the key, if this is a layer of AnnData or its raw matrix."""
+    found = ANNDATA_MATRIX.fullmatch(file.url)
+    if found is None or not is_zarr(root := replace(file, url=found["root"])):
+        return None
+    return (root, found["key"]) if _is_anndata(zarr.open(store_at(root), mode="r")) else None
 
 
 def _node_dataset(node: Any, reading: ReadOptions, place: Any) -> Dataset:

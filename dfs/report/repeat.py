@@ -5,6 +5,7 @@ from __future__ import annotations
 import shlex
 from collections.abc import Iterator
 from inspect import signature
+from keyword import iskeyword
 from typing import Any
 
 from dfs.registry import SELECTORS, selector_class
@@ -26,7 +27,12 @@ def command(result: Result) -> str | None:
         return None
     reading = _reading(result)
     # The command takes the first of its --labels for y.
-    reading["labels"] = list(dict.fromkeys(target + reading.get("labels", [])))
+    where = _where(result)
+    aside = [name for name in reading.get("labels", []) if name not in where]
+    reading["labels"] = list(dict.fromkeys(target + aside))
+    reading["where"] = [
+        f"{name}={'' if value is None else value}" for name in where for value in where[name]
+    ]
     count = parameters.pop("n_features_to_select", None)
     words = ["dfs", "select", *paths, "--method", result.method]
     words += [] if count is None else ["-k", str(count)]
@@ -42,6 +48,7 @@ def python(result: Result) -> str:
     if paths is not None:
         place = paths[0] if len(paths) == 1 else paths
         data = f"dfs.open_dataset({', '.join([repr(place), *_keywords(_reading(result))])})"
+        data += _where_call(_where(result))
     name = "..." if selector is None else f"dfs.{selector.__name__}"
     call = f"{name}({', '.join(_keywords(_chosen_parameters(result)))})"
     given = ", ".join(["data", *_keywords(_target(result))])
@@ -50,12 +57,30 @@ def python(result: Result) -> str:
 
 def _paths(result: Result) -> list[str] | None:
     found = result.diagnostics.get("input")
-    return found["paths"] if found and len(found["paths"]) == found["files"] else None
+    if not found or "view" in found["reading"]:  # no option takes a view's rows
+        return None
+    return found["paths"] if len(found["paths"]) == found["files"] else None
 
 
 def _reading(result: Result) -> dict[str, Any]:
     reading = result.diagnostics["input"]["reading"]
-    return {name: value for name, value in reading.items() if (name, value) != ("key", "")}
+    return {
+        name: value
+        for name, value in reading.items()
+        if name not in ("where", "rows") and (name, value) != ("key", "")
+    }
+
+
+def _where(result: Result) -> dict[str, list[Any]]:
+    return dict(result.diagnostics["input"]["reading"].get("where", ()))
+
+
+def _where_call(conditions: dict[str, list[Any]]) -> str:
+    if not conditions:
+        return ""
+    if all(name.isidentifier() and not iskeyword(name) for name in conditions):
+        return f".where({', '.join(f'{name}={values!r}' for name, values in conditions.items())})"
+    return f".where(**{conditions!r})"
 
 
 def _target(result: Result) -> dict[str, Any]:

@@ -11,6 +11,7 @@ import pytest
 import zarr
 
 import dfs
+from tests.io.formats import values_of, written
 
 pytestmark = pytest.mark.filterwarnings("always::dfs.SelectionWarning")
 
@@ -118,3 +119,27 @@ def test_inspect_reports_a_lost_chunk_and_what_was_set_aside(run, table, values,
     report = run("inspect", tmp_path / "a.zarr").out
     assert "1 of the 4 chunks" in report
     assert "rows 30 to 59" in report
+
+
+@pytest.mark.parametrize(
+    ("name", "flags"),
+    [
+        ("10x", []),
+        ("single-cell-parts", ["--join", "outer"]),
+        ("transposed.mtx.gz", ["--sample-dim", 1]),
+        ("netcdf-parts", []),
+        ("genes.tsv", ["--sample-dim", 1, "--comment", "!"]),
+    ],
+)
+def test_every_command_takes_the_formats_of_the_sciences(name, flags, values, run, tmp_path):
+    given = written(name, values, tmp_path)[0], *flags
+    assert "120 rows × 12 columns" in run("inspect", *given).out
+    assert run("convert", given[0], tmp_path / "all.zarr", *flags).status == 0
+    for source, out in ((given, "run"), ([tmp_path / "all.zarr"], "twin")):
+        selected = run("select", *source, "--method", "variance", "-k", 4, "--out", tmp_path / out)
+        assert selected.status == 0
+    picks, twins = (dfs.load_result(tmp_path / out).selected for out in ("run", "twin"))
+    np.testing.assert_array_equal(picks, twins)
+    assert run("apply", tmp_path / "run", given[0], tmp_path / "few.zarr", *flags).status == 0
+    few, whole = (values_of(dfs.open_dataset(tmp_path / out)) for out in ("few.zarr", "all.zarr"))
+    np.testing.assert_array_equal(few, whole[:, np.sort(picks)])

@@ -99,6 +99,80 @@ def write_idx(X, path, code=14):
         file.write(X.astype(X.dtype.newbyteorder(">")).tobytes())
 
 
+def barcodes_of(X):
+    return [f"ACGT{row}-1" for row in range(X.shape[0])]
+
+
+def write_mtx(X, path, layout="csc", **options):
+    """Its entries come in the order of the layout."""
+    with (gzip.open if path.suffix == ".gz" else open)(path, "wb") as file:
+        io.mmwrite(file, sparse.coo_array(X).asformat(layout).tocoo(), precision=17, **options)
+
+
+def write_10x(X, folder, names=None, types=None, prefix="", is_old=False):
+    """As Cell Ranger's documentation lays it out: from version 3 on, or before."""
+    folder.mkdir(exist_ok=True, parents=True)
+    ending, names = "" if is_old else ".gz", names or names_of(X)
+    features = pd.DataFrame({"id": [f"ENSG{at}" for at in range(len(names))], "name": names})
+    if not is_old:
+        features["type"] = types or "Gene Expression"
+    tables = {"genes" if is_old else "features": features, "barcodes": pd.Series(barcodes_of(X))}
+    for name, table in tables.items():
+        table.to_csv(folder / f"{prefix}{name}.tsv{ending}", sep="\t", header=False, index=False)
+    write_mtx(X.T, folder / f"{prefix}matrix.mtx{ending}", symmetry="general")
+    return folder
+
+
+def write_10x_h5(X, path, names=None, types=None, genome=None):
+    """With a `genome`, in the layout before version 3."""
+    matrix, names = sparse.csc_array(X.T), names or names_of(X)
+    ids = [f"ENSG{at}" for at in range(len(names))]
+    texts = {"genes": ids, "gene_names": names}
+    if genome is None:
+        texts = {"features/id": ids, "features/name": names, "features/genome": ["hg"] * len(ids)}
+        texts["features/feature_type"] = types or ["Gene Expression"] * len(ids)
+    with h5py.File(path, "a") as root:
+        group = root.create_group(genome or "matrix")
+        for name, values in {**texts, "barcodes": barcodes_of(X)}.items():
+            group[name] = np.strings.encode(values, "utf-8")
+        for name in ("data", "indices", "indptr"):
+            group.create_dataset(name, data=getattr(matrix, name), compression="gzip")
+        group["shape"] = np.array(matrix.shape, np.int32)
+    return path
+
+
+def field_of(X, first_day=0):
+    """On a grid of two latitudes."""
+    days = {"units": "days since 2000-01-01", "calendar": "noleap"}
+    coordinates = {
+        "time": ("time", first_day + np.arange(len(X), dtype=np.int32), days),
+        "lat": [-1.5, 1.5],
+        "lon": np.arange(X.shape[1] // 2) * 2.5,
+    }
+    return xr.Dataset({"sst": (("time", "lat", "lon"), X.reshape(len(X), 2, -1))}, coordinates)
+
+
+def _netcdf(**options):
+    return lambda X, path: field_of(X).to_netcdf(path, **options)
+
+
+def _netcdf_parts(X, path):
+    path.mkdir()
+    for index, rows in enumerate(np.array_split(np.arange(len(X)), 3)):
+        field_of(X[rows], rows[0]).to_netcdf(path / f"sst-{index}.nc", engine="scipy")
+
+
+def _single_cell_parts(X, path):
+    path.mkdir()
+    first, second = np.array_split(X, 2)
+    write_anndata(annotated(sparse.csr_matrix(first)), path / "a.h5ad")
+    write_10x_h5(second[:, ::-1], path / "b.h5", names_of(X)[::-1])
+
+
+def _transposed(**options):
+    return lambda X, path: frame_of(X).T.add_prefix("s").to_csv(path, **options)
+
+
 def _h5ad_or_zarr(convert):
     return lambda X, path: write_anndata(annotated(convert(X)), path)
 
@@ -129,6 +203,12 @@ DENSE = {
     "unnamed": (_table(), {"format": "csv"}),
     "savetxt.txt": (lambda X, path: np.savetxt(path, X), {"header": False}),
     "csv-parts": (_parts(pd.DataFrame.to_csv, "csv"), {}),
+    "genes.tsv": (_transposed(sep="\t", index_label="gene"), {"sample_dim": 1}),
+    "genes.csv.gz": (_transposed(), {"sample_dim": 1}),
+    "classic.nc": (_netcdf(engine="scipy", unlimited_dims=["time"]), {}),
+    "v4.nc": (_netcdf(engine="h5netcdf", encoding={"sst": {"chunksizes": (4, 1, 3)}}), {}),
+    "netcdf-parts": (_netcdf_parts, {}),
+    "dense.mtx": (lambda X, path: io.mmwrite(path, X, precision=17), {}),
     "table.parquet": (lambda X, path: frame_of(X).to_parquet(path), {}),
     "groups.parquet": (lambda X, path: frame_of(X).to_parquet(path, row_group_size=7), {}),
     "parquet-parts": (_parts(pd.DataFrame.to_parquet, "parquet"), {}),
@@ -145,6 +225,14 @@ SPARSE = {
     "csc.zarr": (_h5ad_or_zarr(sparse.csc_matrix), {}),
     "csr.h5ad": (_h5ad_or_zarr(sparse.csr_matrix), {}),
     "csc.h5ad": (_h5ad_or_zarr(sparse.csc_matrix), {}),
+    "10x": (write_10x, {}),
+    "10x-v2": (lambda X, path: write_10x(X, path, is_old=True), {}),
+    "10x.h5": (write_10x_h5, {}),
+    "10x-v2.h5": (lambda X, path: write_10x_h5(X, path, genome="mm10"), {}),
+    "single-cell-parts": (_single_cell_parts, {}),
+    "by-rows.mtx": (lambda X, path: write_mtx(X, path, "csr"), {}),
+    "by-columns.mtx": (write_mtx, {}),
+    "transposed.mtx.gz": (lambda X, path: write_mtx(X.T, path), {"sample_dim": 1}),
     "csr.npz": (_npz(sparse.csr_array), {}),
     "csc.npz": (_npz(sparse.csc_matrix), {}),
     "coo.npz": (_npz(sparse.coo_array), {}),

@@ -54,7 +54,7 @@ def test_every_format_is_read_by_workers(client, tmp_path, small_blocks):
         path, options = written(name, X, tmp_path)
         data = dfs.open_dataset(path, **options)
         np.testing.assert_array_equal(values_of(data), X, err_msg=name)
-        assert data._blocks.streamed or name in ("coo.npz", "v5.mat", "sparse-v5.mat")
+        assert data._blocks.streamed or name in ("coo.npz", "v5.mat", "sparse-v5.mat", "dense.mtx")
 
 
 @pytest.mark.slow
@@ -138,6 +138,9 @@ def test_more_dimensions_are_flattened_only_on_request(tmp_path):
         ("anndata.zarr", "anndata.io", "anndata"),
         ("xarray3.zarr", "xarray", "xarray"),
         ("v73.mat", "h5py", "hdf5"),
+        ("10x", "anndata", "anndata"),
+        ("classic.nc", "xarray", "netcdf"),
+        ("v4.nc", "h5netcdf", "netcdf"),
     ],
 )
 def test_a_missing_library_gives_its_install_command(name, module, extra, tmp_path, monkeypatch):
@@ -156,6 +159,9 @@ def test_an_unknown_ending_lists_the_formats(tmp_path):
     (tmp_path / "book.xlsx").write_bytes(b"PK")
     with pytest.raises(dfs.InputError, match=r"format=.*parquet.*as CSV"):
         dfs.open_dataset(tmp_path / "book.xlsx")
+    (tmp_path / "cells.rds").write_bytes(b"X")
+    with pytest.raises(dfs.InputError, match=r"format=.*10x, mtx, netcdf.*mat\.$"):
+        dfs.open_dataset(tmp_path / "cells.rds")
 
 
 def test_files_come_as_a_list_or_a_pattern(tmp_path):
@@ -174,13 +180,25 @@ def test_files_come_as_a_list_or_a_pattern(tmp_path):
         dfs.open_dataset(folder)
 
 
-@pytest.mark.parametrize("name", ["table.csv.gz", "table.parquet", "csc.h5ad", "dense.npz"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "table.csv.gz",
+        "table.parquet",
+        "csc.h5ad",
+        "dense.npz",
+        "10x",
+        "by-columns.mtx",
+        "genes.tsv",
+    ],
+)
 def test_a_large_file_that_cannot_be_divided_is_sent_to_convert(
     name, tmp_path, small_blocks, monkeypatch
 ):
     monkeypatch.setattr("dfs.io.matrix.MOST_SEQUENTIAL_BYTES", 1000)
     with dask.config.set({"dfs.block-size": 200}):
-        data = dfs.open_dataset(written(name, X, tmp_path)[0])
+        path, options = written(name, X, tmp_path)
+        data = dfs.open_dataset(path, **options)
     with pytest.raises(dfs.TooLargeError, match="dfs convert"):
         dfs.MarkovSelector(4).fit(data)
     assert dfs.MarkovSelector(4).fit(dfs.convert(data, tmp_path / "out.zarr")).n_features_in_ == 12

@@ -50,6 +50,9 @@ SAME = {
     "Excel's hint": "sep=;\n" + EUROPEAN,
     "comments": "# made by hand, on a Monday, in May, in haste\n" + CLEAN,
     "savetxt header": "# " + CLEAN,
+    "savetxt header with spaces": "# " + CLEAN.replace(",", " "),
+    "savetxt header of two lines": "# in May\n# " + CLEAN.replace(",", " "),
+    "a comment as wide as the header": "# made in May\n" + CLEAN.replace(",", " "),
     "empty rows": "\n" + CLEAN.replace("\n", "\n\n,,\n"),
     "trailing separators": each_line(lambda line: f"{line},,"),
     "trailing separators below the header": each_line(lambda line: line + "," * line[0].isdigit()),
@@ -68,6 +71,11 @@ ASKED = {
     "cp1252": (CLEAN.encode("cp1252"), "encoding=", {"encoding": "cp1252"}),
     "utf-16": (CLEAN.encode("utf-16"), "encoding=", {"encoding": "utf-16"}),
     "two header rows": ("A,B,C\n" + CLEAN, "Line 2 .* 'größe'.*skip_rows", {"skip_rows": 1}),
+    "comments among the rows": (
+        CLEAN.replace("\n0.5", '\n! a "stray quote\n0.5') + "!end\n",
+        "comment=",
+        {"comment": "!"},
+    ),
     "a preamble": ("By:,me,\n" + CLEAN, "skip_rows", {"skip_rows": 1}),
 }
 

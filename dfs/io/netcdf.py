@@ -1,0 +1,198 @@
+"""NetCDF 3 and 4, through xarray: one file, or several along the samples' dimension."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from dfs.errors import InputError
+from dfs.io.arrays import dense_dataset
+from dfs.io.dataset import Dataset, Labels
+from dfs.io.files import File, explained, require
+from dfs.io.joining import source_names, stacked
+from dfs.io.options import OF_ARRAYS, ReadOptions, check_fits_in_memory, choose_key
+from dfs.io.xarray import decoded, described_by_coordinates, likely_matrices, xarray_axis
+from dfs.types import Array
+
+CLASSIC, WITH_64_BIT_DATA = (b"CDF\x01", b"CDF\x02"), b"CDF\x05"
+DEFAULT_FILL = 9.969209968386869e36
+"""What a float that was never written holds, where its variable names no `_FillValue`."""
+
+
+@dataclass(frozen=True)
+class NetcdfGroup:
+    file: File
+    path: str | None
+    engine: str
+
+    @contextmanager
+    def open(self) -> Iterator[Any]:
+        """Its variables, not yet read."""
+        xarray = require("xarray", "netcdf")
+        options = {}
+        if self.engine == "h5netcdf":
+            require("h5netcdf", "netcdf")
+            options["phony_dims"] = "sort"
+        with (
+            nullcontext(self.file.system()[1])
+            if self.file.is_local
+            else self.file.open() as source,
+            xarray.open_dataset(
+                source,
+                engine=self.engine,
+                group=self.path,
+                cache=False,
+                decode_cf=False,
+                create_default_indexes=False,
+                **options,
+            ) as raw,
+        ):
+            yield raw
+
+    @property
+    def is_loaded_whole(self) -> bool:
+        """SciPy maps a file on a disk, but loads one at a URL."""
+        return self.engine == "scipy" and not self.file.is_local
+
+
+@dataclass(frozen=True)
+class NetcdfArray:
+    """A decoded variable that can travel to workers, which open handles cannot."""
+
+    group: NetcdfGroup
+    name: str
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    chunks: tuple[int, ...] | None
+
+    @classmethod
+    def of(cls, group: NetcdfGroup, name: str, variable: Any) -> NetcdfArray:
+        chunks = variable.shape if group.is_loaded_whole else variable.encoding.get("chunksizes")
+        return cls(group, name, variable.shape, variable.dtype, chunks)
+
+    def __getitem__(self, index: Any) -> Array:
+        with self.group.open() as raw:
+            # Its times are decoded only if it is a label.
+            values = decoded(raw[[self.name]], times=len(self.shape) == 1)[self.name][index].values
+        if values.dtype.kind == "f" and values.itemsize > 2:
+            return np.where(values == DEFAULT_FILL, np.nan, values)
+        return values
+
+
+@dataclass(frozen=True)
+class Part:
+    """What one file holds."""
+
+    dataset: Dataset
+    variable: str
+    units: str | None
+    grid: dict[str, Array]
+    """The coordinates along the dimensions that become features."""
+    start: Any
+    """Its first time, or None."""
+
+
+def open_netcdf(files: Sequence[File], reading: ReadOptions, place: File) -> Dataset:
+    reading.allow("NetCDF", *OF_ARRAYS)
+    first = _open_part(files[0], reading, None)
+    if len(files) == 1:
+        return first.dataset
+    parts = [first, *(_open_part(file, reading, first) for file in files[1:])]
+    for file, part in zip(files, parts, strict=True):
+        _check_alike(part, file, first, files[0])
+    order = list(range(len(parts)))
+    with suppress(TypeError):  # no times, or those of different calendars
+        order = sorted(order, key=lambda at: parts[at].start)
+    sources = source_names(files)
+    datasets = [parts[at].dataset for at in order]
+    return stacked(datasets, [sources[at] for at in order], first.dataset.feature_names)
+
+
+def _open_part(file: File, reading: ReadOptions, first: Part | None) -> Part:
+    path, _, key = (reading.key or "").strip("/").rpartition("/")
+    with explained(f"open {file}"):
+        group = NetcdfGroup(file, path or None, _engine(file))
+        if group.is_loaded_whole:
+            files, location = file.system()
+            check_fits_in_memory(files.size(location), file, "Copy it to a disk.")
+        with group.open() as raw:
+            return _part(group, decoded(raw), key or None, reading.sample_dim, first)
+
+
+def _engine(file: File) -> str:
+    with file.open() as stream:
+        signature = stream.read(4)
+    if signature == WITH_64_BIT_DATA:
+        raise InputError(
+            f"{file} is NetCDF's 64-bit data variant (CDF-5), which SciPy does not read. Copy it "
+            "with: nccopy -k nc4"
+        )
+    return "scipy" if signature in CLASSIC else "h5netcdf"
+
+
+def _part(
+    group: NetcdfGroup, variables: Any, key: str | None, sample_dim: Any, first: Part | None
+) -> Part:
+    if not variables.data_vars and group.engine == "h5netcdf":
+        raise InputError(
+            f"{group.file} has no variables in the group {group.path or '/'}. Name one in another "
+            "group with key= (--key), as in group/variable."
+        )
+    name = choose_key(list(variables.data_vars), likely_matrices(variables), key, group.file)
+    array = variables[name]
+    times = [dim for dim in array.dims if _is_time(array, dim)]
+    axis = xarray_axis(array, times[0] if sample_dim is None and len(times) == 1 else sample_dim)
+    samples = array.dims[axis]
+    dataset = dense_dataset(NetcdfArray.of(group, name, array), axis, group.file)
+    grid = {dim: array[dim].values for dim in array.dims if dim != samples}
+    if first is not None and _same_grid(grid, first.grid):  # naming a large grid takes a while
+        dataset = replace(
+            dataset, feature_names=first.dataset.feature_names, _named=first.dataset._named
+        )
+    else:
+        dataset = described_by_coordinates(dataset, array, axis, {})
+    labels = {
+        str(label): NetcdfArray.of(group, label, column)
+        for label, column in variables.variables.items()
+        if column.dims == (samples,)
+    }
+    dataset = replace(dataset, _labels=Labels.of(labels, str(group.file)))
+    start = _start(array[samples]) if samples in times and samples in array.coords else None
+    return Part(dataset, name, array.attrs.get("units"), grid, start)
+
+
+def _is_time(array: Any, dim: Any) -> bool:
+    return str(dim).lower() == "time" or " since " in _units(array[dim])
+
+
+def _units(coordinate: Any) -> str:
+    return str({**coordinate.encoding, **coordinate.attrs}.get("units", ""))
+
+
+def _start(times: Any) -> Any:
+    """Months that could not be decoded compare first by the date that they count from."""
+    first = times[0].values[()]
+    return (_units(times), first) if times.dtype.kind in "iuf" else first
+
+
+def _same_grid(one: dict[str, Array], other: dict[str, Array]) -> bool:
+    return list(one) == list(other) and all(np.array_equal(one[dim], other[dim]) for dim in one)
+
+
+def _check_alike(part: Part, file: File, first: Part, first_file: File) -> None:
+    if (part.variable, part.units) != (first.variable, first.units):
+        here, there = (f"{one.variable!r} in {one.units or 'no units'}" for one in (part, first))
+        raise InputError(
+            f"{file} has {here}, and {first_file} has {there}. Several files must hold one "
+            "variable, in the same units: name only those."
+        )
+    names, expected = part.dataset.feature_names, first.dataset.feature_names
+    if names is not expected and (differing := set(names) ^ set(expected)):
+        raise InputError(
+            f"{file} and {first_file} have different grids: only one has {min(differing)!r}. Put "
+            "them on one grid, as xarray's interp or reindex does."
+        )
