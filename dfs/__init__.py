@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from dfs.estimators.markov import MarkovSelector as MarkovSelector
     from dfs.estimators.mcfs import MCFSSelector as MCFSSelector
     from dfs.estimators.ndfs import NDFSSelector as NDFSSelector
+    from dfs.estimators.reconstruction import ReconstructionSelector as ReconstructionSelector
     from dfs.estimators.spec import SPECSelector as SPECSelector
     from dfs.estimators.udfs import UDFSSelector as UDFSSelector
     from dfs.functions import (

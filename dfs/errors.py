@@ -3,6 +3,8 @@
 import re
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 
 heard_warnings: ContextVar[list[str] | None] = ContextVar("heard_warnings", default=None)
@@ -14,6 +16,17 @@ SECRETS_IN_URL = re.compile(
 
 # What stands between the user's line and a warning: dfs, and the wrappers that call its estimators.
 INNER_PACKAGES = {"dfs", "sklearn", "joblib", "contextlib"}
+
+
+@contextmanager
+def collecting_warnings() -> Iterator[list[str]]:
+    """Keep the warnings that are given inside."""
+    heard: list[str] = []
+    token = heard_warnings.set(heard)
+    try:
+        yield heard
+    finally:
+        heard_warnings.reset(token)
 
 
 class InputError(ValueError):

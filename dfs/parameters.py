@@ -1,7 +1,7 @@
-"""Checks of single parameters, with errors that name the parameter and what it takes."""
+"""Checks of single parameters, with errors that say what each takes; and parameters as JSON."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from numbers import Integral, Real
 from typing import Any
 
@@ -36,3 +36,27 @@ def listed(items: Collection[Any], most: int = 10) -> str:
     """The first few items, for a message."""
     shown = ", ".join(str(item) for item, _ in zip(items, range(most), strict=False))
     return shown if len(items) <= most else f"{shown} and {len(items) - most} more"
+
+
+def plain(value: Any) -> Any:
+    """A parameter as JSON can hold it. A graph or a generator is only named."""
+    import numpy as np  # `dfs --help` does without it
+
+    if isinstance(value, np.generic):
+        return value.item()
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, list | tuple | set | range):
+        return [plain(item) for item in value]
+    if getattr(value, "ndim", 0) == 1:
+        return [plain(item) for item in np.asarray(value)]
+    return f"<{type(value).__name__}>"
+
+
+def plain_parameters(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        name: {str(key): plain(item) for key, item in value.items()}
+        if name in ("column_groups", "costs") and hasattr(value, "items")
+        else plain(value)
+        for name, value in parameters.items()
+    }

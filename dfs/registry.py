@@ -8,6 +8,7 @@ from typing import Any
 
 SELECTORS = {
     "bsfs": "dfs.estimators.bsfs:BalancedSpectralSelector",
+    "reconstruction": "dfs.estimators.reconstruction:ReconstructionSelector",
     "markov": "dfs.estimators.markov:MarkovSelector",
     "laplacian": "dfs.estimators.laplacian:LaplacianSelector",
     "spec": "dfs.estimators.spec:SPECSelector",

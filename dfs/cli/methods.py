@@ -9,8 +9,8 @@ from inspect import signature
 from typing import TYPE_CHECKING, Any
 
 import dfs
-from dfs.cli.options import GROUPS, OPTIONS
-from dfs.cli.values import columns, domain_graph, model, prior
+from dfs.cli.options import GROUPS, OPTIONS, Option
+from dfs.cli.values import column_groups, columns, costs, domain_graph, model, prior
 from dfs.errors import InputError
 from dfs.registry import SELECTORS, selector_class
 
@@ -26,16 +26,19 @@ def add_method_arguments(parser: ArgumentParser) -> None:
         "--method", type=str.lower, choices=SELECTORS, default="bsfs", help="(default: bsfs)"
     )
     for title, options in GROUPS.items():
-        group = parser.add_argument_group(title)
-        for option in options:
-            group.add_argument(
-                *option.flags,
-                dest=option.name,
-                action="append" if option.repeats else "store",
-                type=option.parse,
-                metavar=option.metavar,
-                help=option.help,
-            )
+        add_options(parser.add_argument_group(title), options)
+
+
+def add_options(group: Any, options: Iterable[Option]) -> None:
+    for option in options:
+        group.add_argument(
+            *option.flags,
+            dest=option.name,
+            action="append" if option.repeats else "store",
+            type=option.parse,
+            metavar=option.metavar,
+            help=option.help,
+        )
 
 
 def parameters_of(method: str) -> Collection[str]:
@@ -58,11 +61,13 @@ def make_selector(method: str, **parameters: Any) -> Selector:
 
 def given_parameters(arguments: Namespace, feature_names: Iterable[str]) -> dict[str, Any]:
     """The parameters that the user gave, with columns told apart and files read."""
-    given = {name: value for name in OPTIONS if (value := getattr(arguments, name)) is not None}
+    given = {name: value for name in OPTIONS if (value := vars(arguments).get(name)) is not None}
     names = set(feature_names)
     readers: dict[str, Callable[[Any], Any]] = {
         "keep": partial(columns, names=names),
         "exclude": partial(columns, names=names),
+        "column_groups": partial(column_groups, names=names),
+        "costs": partial(costs, names=names),
         "modalities": lambda groups: [columns([group], names) for group in groups],
         "graph": lambda folder: dfs.Graph.load(folder),
         "domain_graph": partial(domain_graph, names=names),

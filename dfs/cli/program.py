@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Sequence
 
 from dfs.blocks.interrupts import interruptible
-from dfs.cli import apply, convert, demo, evaluate, inspect, report, select
+from dfs.cli import apply, convert, demo, evaluate, inspect, report, reselect, select
 from dfs.cli.terminal import escape_unencodable, show_warning, tell
 from dfs.errors import ClusterError, DiskFullError, InputError
 from dfs.version import __version__
@@ -19,6 +19,7 @@ COMMANDS = {
     "inspect": inspect,
     "convert": convert,
     "select": select,
+    "reselect": reselect,
     "apply": apply,
     "evaluate": evaluate,
     "report": report,

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import csv
+import fnmatch
+import io
 import re
+from collections import Counter
+from itertools import dropwhile
 from pathlib import Path
 from typing import Any
 
 import dfs
 from dfs.cli.options import number_or_word
 from dfs.errors import InputError
-from dfs.parameters import check_choice
+from dfs.parameters import check_choice, listed
 
 
 def columns(texts: list[str], names: set[str]) -> list[Any]:
@@ -52,6 +56,47 @@ def domain_graph(path: str, names: set[str]) -> Any:
     edges = [[_name_or_number(cell, names) for cell in line[:2]] + line[2:] for line in lines]
     has_header = all(isinstance(end, str) and end not in names for end in edges[0][:2])
     return edges[1:] if has_header and len(edges) > 1 else edges
+
+
+def column_groups(path: str, names: set[str]) -> dict[str, list[Any]]:
+    """The side that names more columns holds them. A first line that names none is a header."""
+    pairs = _pairs("--column-groups", path, "a group and one of its columns")
+    left, right = (sum(_is_column(pair[side], names) for pair in pairs) for side in (0, 1))
+    pairs = [(second, first) for first, second in pairs] if left > right else pairs
+    has_header = not (_is_column(pairs[0][1], names) or pairs[0][1].isdecimal())
+    groups: dict[str, list[Any]] = {}
+    for group, column in pairs[has_header:] or pairs:
+        groups.setdefault(group, []).extend(_meant_by(column, names))
+    return groups
+
+
+def costs(path: str, names: set[str]) -> dict[Any, Any]:
+    """A first line with neither a column nor a number is a header."""
+    pairs = _pairs("--costs", path, "a column or group, and its cost")
+    found = [(_name_or_number(key, names), number_or_word(cost)) for key, cost in pairs]
+    found = found[len(found) > 1 and isinstance(found[0][1], str) and found[0][0] not in names :]
+    if twice := [key for key, times in Counter(key for key, _ in found).items() if times > 1]:
+        raise InputError(f"--costs {path} has more than one line for {listed(twice)}.")
+    return dict(found)
+
+
+def _pairs(flag: str, path: str, meaning: str) -> list[tuple[str, str]]:
+    """The lines of two cells, below any title."""
+    try:
+        text = Path(path).read_text("utf-8-sig")
+    except UnicodeError as error:
+        raise InputError(f"{flag} {path} must be CSV in UTF-8: {error}") from error
+    for separator in "\t;,":
+        lines = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+        filled = ([cell.strip() for cell in line if cell.strip()] for line in lines)
+        rows = list(dropwhile(lambda row: len(row) < 2, filter(None, filled)))
+        if {len(row) for row in rows} == {2}:
+            return [(first, second) for first, second in rows]
+    raise InputError(f"Each line of {flag} {path} must have two cells: {meaning}.")
+
+
+def _is_column(cell: str, names: set[str]) -> bool:
+    return cell in names or bool({*cell} & {*"*?["} and fnmatch.filter(names, cell))
 
 
 def model(name: str) -> Any:

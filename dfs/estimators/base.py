@@ -5,7 +5,7 @@ from __future__ import annotations
 from copy import copy
 from dataclasses import KW_ONLY, dataclass, fields
 from functools import partial
-from typing import Any, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 import dask.array as da
 import numpy as np
@@ -16,14 +16,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from dfs.blocks.job import job, reused, stage, timed_stages
 from dfs.blocks.resources import assuming, resources_like
-from dfs.errors import InputError, warn
-from dfs.estimators.diagnostics import (
-    collecting_warnings,
-    diagnose,
-    diagnostics_cost,
-    plain,
-    versions,
-)
+from dfs.errors import InputError, collecting_warnings, warn
+from dfs.estimators.diagnostics import diagnose, summarize, versions
 from dfs.estimators.transform import LazyTransforms
 from dfs.graph.graph import Graph, adjacency_of
 from dfs.io.arrays import plain_block
@@ -34,17 +28,22 @@ from dfs.io.target import Target, as_target
 from dfs.kernels.block import sample_rows
 from dfs.methods.base import Algorithm, FitContext, MethodResult
 from dfs.methods.custom import CustomScore
-from dfs.parameters import check_choice, check_count
-from dfs.plan.costs import Cost, Shape, moments_cost, selection_cost, stats_bytes
+from dfs.parameters import check_choice, check_count, plain_parameters
+from dfs.plan.costs import Cost, Shape, diagnostics_cost, moments_cost, selection_cost, stats_bytes
 from dfs.plan.plan import Plan, check_job, make_plan
 from dfs.preprocessing.data import SCALES, PreparedData, prepare_data
 from dfs.registry import method_name
 from dfs.result.result import Result
 from dfs.selection.eligibility import Eligibility
-from dfs.selection.rules import SelectionRule, order_columns
+from dfs.selection.greedy import Picks
+from dfs.selection.rules import SelectionRule
+from dfs.selection.summarize import pick_by_rule, score_order, with_tiers
+from dfs.selection.summary import Summary, completed, ranked
 from dfs.types import Array
 
 Options = TypeVar("Options")
+
+USUAL_COUNT = 50
 
 
 @dataclass(eq=False, repr=False)
@@ -63,8 +62,15 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
     scale : {"auto", "zscore", "center", "none", "l2", "whiten"}, default "auto"
         "auto" is "zscore" for dense input, and "l2" (unit rows) for sparse. "none" is "center".
         "whiten" is "zscore", with the graph between rows built on whitened principal components.
-    keep, exclude : indices, names or a mask, optional
-        Columns that must be selected, and columns that take no part.
+    keep, exclude : indices, names, patterns or a mask, optional
+        Columns that must be selected, and columns that take no part. In a pattern such as "MT-*"
+        or "RP[LS]*", letter case counts. A name that is a column's or a group's is no pattern.
+    column_groups : dict of name → columns, optional
+        A group is picked whole or not at all, by its joint gain, and counts as one pick.
+    costs : dict by column, pattern or group, or a number for each column, optional
+        Pick by gain per cost. What has no cost is warned of, and costs 1.
+    budget : float, optional
+        The most to spend. It sets the count.
     max_samples : int, optional
         Fit on a seeded sample of this many rows.
     nan_policy : {"raise", "mean"}, default "raise"
@@ -96,6 +102,9 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
     scale: str = "auto"
     keep: Any = None
     exclude: Any = None
+    column_groups: Any = None
+    costs: Any = None
+    budget: float | None = None
     max_samples: int | None = None
     nan_policy: str = "raise"
     random_state: Any = 0
@@ -127,10 +136,10 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
             data = self._prepare(algorithm, context, id(X))
             found = algorithm.fit(data, context)
             with stage("selection"):
-                columns = order_columns(data, found.features, context.rule)
-            picks = columns[: context.rule.count]
-            diagnostics = diagnose(data, context, found, picks, y, running.resumed)
-        self._record(data, found, columns, picks, diagnostics, seconds)
+                picks = _pick(data, context, found)
+            summary = summarize(data, context, found, picks.columns)
+            diagnostics = diagnose(data, context, found, summary, picks.columns, y, running.resumed)
+        self._record(data, context, found, picks, summary, diagnostics, seconds)
         return self
 
     def plan(
@@ -202,10 +211,22 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
             target = target and target.subset(sample_rows(matrix.n_rows, size, seed))
             matrix = matrix.sampled(size, seed)
         check_two_rows(matrix.n_rows)
-        eligible = Eligibility.of(self.keep, self.exclude, matrix.feature_names, matrix.set_aside)
-        count = eligible.count(self.n_features_to_select)
-        rule = SelectionRule(count, self.selection, self.max_redundancy, eligible)
+        rule = SelectionRule(self.selection, self.max_redundancy, self._eligibility(matrix))
         return FitContext(matrix, target and target.beside(matrix.blocks), rule, self.scale, seed)
+
+    def _eligibility(self, matrix: Matrix) -> Eligibility:
+        asked = Eligibility.of(
+            matrix.feature_names,
+            matrix.set_aside,
+            keep=self.keep,
+            exclude=self.exclude,
+            column_groups=self.column_groups,
+            costs=self.costs,
+        )
+        return asked.limited(self._count(asked), self.budget, getattr(self, "min_r2", None))
+
+    def _count(self, eligibility: Eligibility) -> Any:
+        return self.n_features_to_select
 
     def _open(self, X: Any, y: Any) -> tuple[Matrix, Target | None]:
         if is_lazy_input(X):
@@ -227,8 +248,9 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
     def _prepare(self, algorithm: Algorithm, context: FitContext, source: int) -> PreparedData:
         """The first pass. A series of fits shares it while their `source` is the same."""
         rule, excluded = context.rule, context.rule.eligibility.excluded
+        scale = algorithm.auto_scale if self.scale == "auto" else self.scale
         options: dict[str, Any] = {
-            "scale": self.scale if rule.compares_columns or algorithm.needs_scale else "center",
+            "scale": scale if rule.compares_columns or algorithm.needs_scale else "center",
             "with_gram": rule.compares_columns or algorithm.needs_gram,
             "nan_policy": self.nan_policy,
             "seed": context.seed,
@@ -239,21 +261,24 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
                 (source, excluded.tobytes(), self.max_samples, options),
                 lambda: prepare_data(context.matrix, excluded=excluded, **options),
             )
-        _check_enough_vary(data, rule.count)
+        _check_enough_vary(data, rule.eligibility)
         return data
 
     def _record(
         self,
         data: PreparedData,
+        context: FitContext,
         found: MethodResult,
-        columns: Array,
-        picks: Array,
+        picks: Picks,
+        summary: Summary | None,
         diagnostics: dict[str, Any],
         seconds: dict[str, float],
     ) -> None:
-        ranking = np.argsort(columns) + 1
+        by_score = score_order(data, found.features) if summary is None else summary.by_score
+        order = ranked(picks.columns, by_score, with_tiers(context.eligibility, data))
         self.graph_ = found.graph and Graph(found.graph)
-        self.scores_, self.selected_, self.ranking_ = found.features.scores, picks, ranking
+        self.scores_, self.selected_ = found.features.scores, picks.columns
+        self.ranking_ = np.argsort(order) + 1
         self.history_ = np.array(found.convergence.history)
         self.n_iter_, self.converged_ = len(self.history_), found.convergence.converged
         self.__dict__.update(found.attributes)
@@ -261,15 +286,17 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
             method=method_name(self),
             feature_names=data.matrix.feature_names,
             scores=self.scores_,
-            selected=picks,
-            ranking=ranking,
-            n_samples=data.n_rows,
+            selected=self.selected_,
+            ranking=self.ranking_,
+            n_samples=data.stats.moments.count,
             history=self.history_,
             converged=self.converged_,
-            parameters={name: plain(value) for name, value in self.get_params(deep=False).items()},
+            parameters=plain_parameters(self.get_params(deep=False)),
             diagnostics=diagnostics,
             stage_seconds=seconds,
             versions=dict(versions()),
+            _explanation=None if summary is None else summary.explanation(picks),
+            _summary=summary,
         )
 
     def _get_support_mask(self) -> Array:
@@ -297,6 +324,30 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
         }
 
 
+@dataclass(eq=False, repr=False)
+class ByObjective(Selector):
+    """A selector whose method has an objective of its own, and so takes no selection rule."""
+
+    n_features_to_select: int | float | None = None  # type: ignore[assignment]
+    selection: ClassVar[str] = "cover"  # type: ignore[misc]
+    max_redundancy: ClassVar[float] = 1.0  # type: ignore[misc]
+
+    def _count(self, eligibility: Eligibility) -> Any:
+        if self.n_features_to_select is not None:
+            return self.n_features_to_select
+        kept, available = map(eligibility.n_picks, (eligibility.keep, ~eligibility.barred))
+        return min(max(USUAL_COUNT, kept), available)
+
+
+def _pick(data: PreparedData, context: FitContext, found: MethodResult) -> Picks:
+    if found.criterion is None:
+        return pick_by_rule(data, found.features, context.rule)
+    assert found.covariance is not None
+    eligibility = with_tiers(context.eligibility, data)
+    picks = found.picks or found.criterion.pick(found.covariance, eligibility)
+    return completed(picks, found.criterion, score_order(data, found.features), eligibility)
+
+
 def _fit_costs(algorithm: Algorithm, context: FitContext, shape: Shape) -> list[Cost]:
     rule = context.rule
     selection = selection_cost(shape, rule.selection, rule.count)
@@ -315,8 +366,8 @@ def _seed(random_state: Any) -> int:
     return int(random_state)
 
 
-def _check_enough_vary(data: PreparedData, count: int) -> None:
-    varying = int(data.active.sum())
+def _check_enough_vary(data: PreparedData, eligibility: Eligibility) -> None:
+    varying, count = eligibility.n_picks(data.active), eligibility.count or 0
     if not varying:
         raise InputError("Every column is constant or excluded, so there is nothing to choose.")
     if varying < count:

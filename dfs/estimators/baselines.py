@@ -28,7 +28,7 @@ class VarianceSelector(Selector):
     ----------
     n_features_to_select : int or float, default 0.3
         A count, or a fraction of the columns.
-    selection, max_redundancy, scale, keep, exclude, max_samples, nan_policy, random_state
+    **shared
         Common to all selectors: see `Selector`. `scale` matters only to a `selection` other than
         "top".
 
@@ -51,7 +51,7 @@ class RandomSelector(Selector):
     ----------
     n_features_to_select : int or float, default 0.3
         A count, or a fraction of the columns.
-    selection, max_redundancy, scale, keep, exclude, max_samples, nan_policy, random_state
+    **shared
         Common to all selectors: see `Selector`. `scale` matters only to a `selection` other than
         "top".
 
@@ -78,7 +78,7 @@ class FisherSelector(LabelledBaseline):
         A count, or a fraction of the columns.
     missing_label : number or str, optional
         Marks a row without a label, as NaN, None and "" do. Such rows are left out.
-    selection, max_redundancy, scale, keep, exclude, max_samples, nan_policy, random_state
+    **shared
         Common to all selectors: see `Selector`. `scale` matters only to a `selection` other than
         "top".
 
@@ -105,7 +105,7 @@ class ChiSquaredSelector(LabelledBaseline):
         A count, or a fraction of the columns.
     missing_label : number or str, optional
         Marks a row without a label, as NaN, None and "" do. Such rows are left out.
-    selection, max_redundancy, scale, keep, exclude, max_samples, nan_policy, random_state
+    **shared
         Common to all selectors: see `Selector`. `scale` matters only to a `selection` other than
         "top".
 

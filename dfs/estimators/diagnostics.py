@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import math
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
 from typing import Any
@@ -15,9 +13,7 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from dfs.blocks.checkpoint import Bundle, resumable
 from dfs.blocks.exchange import LocalRows
-from dfs.blocks.job import stage
 from dfs.errors import heard_warnings, redacted
 from dfs.graph.components import component_labels
 from dfs.graph.graph import Adjacency
@@ -25,22 +21,16 @@ from dfs.io.files import Origin
 from dfs.io.matrix import as_matrix
 from dfs.kernels.block import (
     as_dense,
-    cross,
-    gram_tile,
-    reciprocal,
     sample_rows,
-    self_cross,
     take_columns,
 )
 from dfs.methods.base import FitContext, MethodResult
-from dfs.plan.costs import (
-    Cost,
-    Shape,
-    holds_gram,
-    summing_pass,
-)
+from dfs.parameters import plain
 from dfs.preprocessing.data import PreparedData
-from dfs.types import Array, Block
+from dfs.selection.review import histogram, review, rounded
+from dfs.selection.summarize import final_covariance, score_order, with_tiers
+from dfs.selection.summary import Summary
+from dfs.types import Array
 from dfs.version import __version__
 
 EMBEDDED_ROWS = 1000
@@ -49,18 +39,9 @@ LISTED_WARNINGS = 50
 
 _wanted: ContextVar[bool] = ContextVar("diagnostics", default=True)
 
-COMPARED = 40
-SAMPLED_COLUMNS = 256
-LISTED_FOR_A_PICK = 10
-LEAST_CORRELATION = 0.5
 FEW_DENSE_SHARE = 0.02
 FEW_SPARSE_ROWS = 5
 
-MOST_PRODUCTS = 2**23
-MOST_PICKS = 2000
-MOST_PICKS_IN_A_PASS = 256
-
-HISTOGRAM_BINS = 50
 SAMPLED_NODES = 100_000
 MOST_NODES_FOR_COMPONENTS = 2**22
 """Counting components takes a few numbers for every node, in each task and in the client."""
@@ -69,7 +50,7 @@ LISTED_COMPONENTS = 10
 
 @contextmanager
 def without_diagnostics() -> Iterator[None]:
-    """For fits of which only the picks are kept. Diagnostics can cost a pass."""
+    """For fits of which only the picks are kept. The summary can cost a pass."""
     token = _wanted.set(False)
     try:
         yield
@@ -77,26 +58,44 @@ def without_diagnostics() -> Iterator[None]:
         _wanted.reset(token)
 
 
-@contextmanager
-def collecting_warnings() -> Iterator[None]:
-    """Keep the warnings that are given inside, for `diagnose`."""
-    token = heard_warnings.set([])
-    try:
-        yield
-    finally:
-        heard_warnings.reset(token)
+def summarize(
+    data: PreparedData, context: FitContext, result: MethodResult, picks: Array
+) -> Summary | None:
+    if not _wanted.get():
+        return None
+    features, eligibility = result.features, with_tiers(context.eligibility, data)
+    by_score = score_order(data, features)
+    covariance = context.covariance or final_covariance(
+        data, result.covariance, eligibility, by_score, picks
+    )
+    return Summary(
+        steps=data.preparation.steps,
+        scale=data.scale,
+        moments=data.stats.moments,
+        factor=data.scaling.factor,
+        excluded=data.excluded,
+        flat=_nearly_constant(data, np.union1d(covariance.candidates, picks)),
+        covariance=covariance,
+        criterion=result.criterion or context.rule.applied_to(features),
+        scores=features.scores,
+        by_score=by_score,
+        eligibility=eligibility,
+        seed=context.seed,
+        method_state=result.state,
+    )
 
 
 def diagnose(
     data: PreparedData,
     context: FitContext,
     result: MethodResult,
+    summary: Summary | None,
     picks: Array,
     y: Any,
     resumed: list[str],
 ) -> dict[str, Any]:
     """A result's diagnostics. A key is left out where the fit has nothing of its kind."""
-    if not _wanted.get():
+    if summary is None:
         return {}
     found = {
         "scale": data.scale,
@@ -104,7 +103,7 @@ def diagnose(
         "idle_columns": int((~data.active).sum()),
         "filled_values": data.filled,
         **result.diagnostics,
-        **_column_diagnostics(data, result.features.scores, picks, context.seed),
+        **review(summary, picks),
     }
     if result.graph is not None:
         found["graph"] = _graph_diagnostics(result.graph, context.seed)
@@ -112,6 +111,8 @@ def diagnose(
         found["embedding"] = _embedded_sample(result.attributes, context.seed)
     if (origin := data.matrix.origin) is not None:
         found["input"] = _input_record(origin)
+    if data.matrix.set_aside:
+        found["set_aside"] = list(data.matrix.set_aside)
     if context.target is not None:
         found["labels"] = y if isinstance(y, str) else f"<{type(y).__name__}>"
     heard = dict.fromkeys(map(redacted, heard_warnings.get() or ()))
@@ -142,80 +143,11 @@ def _input_record(origin: Origin) -> dict[str, Any]:
     }
 
 
-def plain(value: Any) -> Any:
-    """A parameter as JSON can hold it. A graph or a generator is only named."""
-    if isinstance(value, np.generic):
-        return value.item()
-    if value is None or isinstance(value, str | int | float):
-        return value
-    if isinstance(value, list | tuple | set | range):
-        return [plain(item) for item in value]
-    if getattr(value, "ndim", 0) == 1:
-        return [plain(item) for item in np.asarray(value)]
-    return f"<{type(value).__name__}>"
-
-
 @cache
 def versions() -> dict[str, str]:
     libraries = ("dask", "numba", "numpy", "scikit-learn", "scipy", "zarr")
     found = {name: version(name) for name in libraries}
     return {"dfs": __version__, "python": platform.python_version(), **found}
-
-
-def _column_diagnostics(
-    data: PreparedData, scores: Array, picks: Array, seed: int
-) -> dict[str, Any]:
-    """Plain values, of a size that is bounded whatever the shape of X."""
-    active = np.flatnonzero(data.active)
-    first = picks[:COMPARED]
-    top = active[np.argsort(-scores[active], kind="stable")[: len(first)]]
-    sampled = active[sample_rows(len(active), SAMPLED_COLUMNS, seed)]
-    others = np.unique(np.concatenate([first, top, sampled]))
-    found = pick_correlations(data, picks, others)
-
-    def among(columns: Array) -> Array:
-        places = np.searchsorted(others, columns)
-        return found.among_others[np.ix_(places, places)]
-
-    pairs = np.abs(among(sampled)[~np.tri(len(sampled), dtype=bool)])
-    return {
-        "nearly_constant_picks": _nearly_constant(data, picks).tolist(),
-        "correlation_histogram": histogram(pairs).tolist(),
-        "redundancy": {
-            "among_picks": rounded(among(first)),
-            "top_scored": top.tolist(),
-            "among_top_scored": rounded(among(top)),
-        },
-        "stands_for": _stands_for(found.with_picks, picks, data.n_rows),
-    }
-
-
-def rounded(values: Array) -> list[Any]:
-    """Three decimals, which keep a result's file short."""
-    return values.astype(np.float64).round(3).tolist()
-
-
-def _stands_for(correlations: Array, picks: Array, n_rows: int) -> dict[str, Any]:
-    """A column that was not picked goes to the pick that it is most like, if it is like any."""
-    least = max(LEAST_CORRELATION, _reached_by_chance(correlations.size, n_rows))
-    nearest = np.abs(correlations).argmax(axis=1)
-    closest = correlations[np.arange(len(nearest)), nearest]
-    closest[picks] = 0
-    members = np.flatnonzero(np.abs(closest) >= least)
-    members = members[np.lexsort((-np.abs(closest[members]), nearest[members]))]
-    counts = np.bincount(nearest[members], minlength=correlations.shape[1])
-    groups = [group[:LISTED_FOR_A_PICK] for group in np.split(members, np.cumsum(counts)[:-1])]
-    return {
-        "least_correlation": least,
-        "counts": counts.tolist(),
-        "columns": [group.tolist() for group in groups],
-        "correlations": [rounded(closest[group]) for group in groups],
-    }
-
-
-def _reached_by_chance(n_pairs: int, n_rows: int) -> float:
-    """About the largest |r| in so many pairs of unrelated columns, by Fisher's z."""
-    return math.tanh(math.sqrt(2 * math.log(n_pairs) / max(n_rows - 3, 1)))
 
 
 def _nearly_constant(data: PreparedData, picks: Array) -> Array:
@@ -231,72 +163,6 @@ def _nearly_constant(data: PreparedData, picks: Array) -> Array:
     values = as_dense(take_columns(stats.sample.rows, suspects))
     flags = suspects[(values == np.median(values, axis=0)).mean(axis=0) >= 0.9]
     return np.union1d(flags, picks[span <= data.tolerance * np.abs(stats.moments.mean[picks])])
-
-
-@dataclass(frozen=True, eq=False)
-class Correlations:
-    """Pearson's r, which is 0 for a column that takes no part."""
-
-    with_picks: Array
-    """Of every column, down, with the first picks, across."""
-    among_others: Array
-
-
-def described_picks(count: int, n_features: int, holds_gram: bool) -> int:
-    """How many of the picks are compared with every column."""
-    most = MOST_PICKS if holds_gram else MOST_PICKS_IN_A_PASS
-    return min(count, most, max(1, MOST_PRODUCTS // n_features))
-
-
-def diagnostics_cost(shape: Shape, count: int, with_gram: bool) -> Cost:
-    held = with_gram and holds_gram(shape)
-    products = shape.d * described_picks(count, shape.d, held)
-    if held:
-        return Cost("diagnostics", client=16 * products)
-    return summing_pass(shape, "diagnostics", shape.itemsize * products).beside(client=8 * products)
-
-
-def pick_correlations(data: PreparedData, picks: Array, others: Array) -> Correlations:
-    picks = picks[: described_picks(len(picks), data.n_features, data.gram is not None)]
-    if data.gram is not None:
-        with_picks, among = data.gram[:, picks], data.gram[np.ix_(others, others)]
-    else:
-        with stage("diagnostics"):
-            found = resumable(
-                "diagnostics",
-                lambda: [data.fingerprint, picks, others],
-                lambda: _in_one_pass(data, picks, others),
-            )
-        with_picks, among = found["with_picks"], found["among"]
-    inverse = reciprocal(np.sqrt(data.squared_lengths))
-    return Correlations(
-        _correlation(with_picks, inverse, inverse[picks]),
-        _correlation(among, inverse[others], inverse[others]),
-    )
-
-
-def _in_one_pass(data: PreparedData, picks: Array, others: Array) -> Bundle:
-    (with_picks, among), offset = data.blocks.reduce(_products, picks, others), data.offset
-    return {
-        "with_picks": gram_tile(with_picks, offset, offset[picks], data.n_rows),
-        "among": gram_tile(among, offset[others], offset[others], data.n_rows),
-    }
-
-
-def _products(block: Block, picks: Array, others: Array) -> tuple[Array, Array]:
-    return cross(block, take_columns(block, picks)), self_cross(take_columns(block, others))
-
-
-def _correlation(products: Array, left: Array, right: Array) -> Array:
-    matrix = np.multiply(products, left[:, None], out=np.empty(products.shape, np.float32))
-    matrix *= right
-    return np.clip(matrix, -1, 1, out=matrix)
-
-
-def histogram(similarities: Array) -> Array:
-    """Counts in equal bins from 0 to 1. The last also has whatever is larger."""
-    bins = (np.minimum(similarities, 1) * HISTOGRAM_BINS).astype(np.uint8)
-    return np.bincount(np.minimum(bins, HISTOGRAM_BINS - 1), minlength=HISTOGRAM_BINS)
 
 
 def _graph_diagnostics(graph: Adjacency, seed: int) -> dict[str, Any]:

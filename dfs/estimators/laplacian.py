@@ -20,7 +20,7 @@ class LaplacianSelector(SampleGraphSelector):
         A count, or a fraction of the columns.
     n_neighbors, radius, metric, neighbors, bandwidth, bandwidth_scale
         How the graph between rows is built: see `dfs.sample_graph`.
-    selection, max_redundancy, scale, keep, exclude, max_samples, nan_policy, graph, random_state
+    **shared
         Common to all selectors: see `Selector`.
 
     Attributes

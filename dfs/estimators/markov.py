@@ -17,7 +17,7 @@ from dfs.methods.feedback import Feedback
 from dfs.methods.markov import Markov, WalkOptions, checked_prior
 from dfs.methods.priors import PRIORS
 from dfs.parameters import check_choice
-from dfs.selection.eligibility import in_column_order
+from dfs.selection.columns import in_column_order
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -63,7 +63,7 @@ class MarkovSelector(JoinsModalities, Selector):
     tol : float, default 1e-8
         Stop at this L1 change of π.
     max_iter : int, default 1000
-    selection, max_redundancy, scale, keep, exclude, max_samples, nan_policy, graph, random_state
+    **shared
         Common to all selectors: see `Selector`.
 
     Attributes

@@ -16,7 +16,7 @@ from dfs.io.formats import open_dataset, warn_of_reading
 from dfs.io.matrix import check_divisible, is_lazy_input
 from dfs.kernels.block import stack_columns, working_dtype
 from dfs.parameters import listed
-from dfs.selection.eligibility import in_column_order, resolve_columns
+from dfs.selection.columns import in_column_order, resolve_columns
 from dfs.types import Array, Block
 
 MOST_MODALITIES = 32

@@ -41,7 +41,7 @@ class UDFSSelector(SampleGraphSelector):
     n_neighbors, radius, metric, neighbors, bandwidth, bandwidth_scale
         How the graph between rows is built: see `dfs.sample_graph`. A neighbourhood has the
         `n_neighbors` nearest of the rows that the graph links to, whatever the edges' weights.
-    selection, max_redundancy, scale, keep, exclude, max_samples, nan_policy, graph, random_state
+    **shared
         Common to all selectors: see `Selector`.
 
     Attributes

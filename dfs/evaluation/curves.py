@@ -36,7 +36,8 @@ from dfs.plan.plan import check_job
 from dfs.preprocessing.data import prepare_data
 from dfs.registry import method_name
 from dfs.result.result import Result
-from dfs.selection.eligibility import Eligibility, resolve_columns
+from dfs.selection.columns import resolve_columns
+from dfs.selection.eligibility import Eligibility
 from dfs.types import Array
 
 ALL = "all"
@@ -261,8 +262,8 @@ def _counts_for(m: Any, candidates: Iterable[Candidate], excluded: Array) -> lis
         item.n_features_to_select if isinstance(item, Selector) else len(item)
         for item in candidates
     )
-    eligible = Eligibility(np.empty(0, np.int64), excluded)
-    stated = {eligible.count(size) for size in sizes if size != DEFAULT_FRACTION}
+    eligible = Eligibility.of(np.arange(len(excluded)), exclude=excluded)
+    stated = {eligible.count_of(size) for size in sizes if size not in (None, DEFAULT_FRACTION)}
     if not stated:
         return counts_up_to(min(DEFAULT_LARGEST_COUNT, available))
     return sorted({*stated, *counts_up_to(max(stated))})

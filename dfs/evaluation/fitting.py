@@ -21,7 +21,7 @@ from dfs.io.matrix import Matrix, as_matrix
 from dfs.io.target import as_target
 from dfs.parameters import check_count
 from dfs.result.result import Result
-from dfs.selection.eligibility import resolve_columns
+from dfs.selection.columns import resolve_columns
 from dfs.types import Array
 
 ROUND_COUNTS = [1, 2, 3, 5, *(digit * 10**power for power in range(1, 8) for digit in (1, 2, 3, 5))]

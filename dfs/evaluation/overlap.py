@@ -21,7 +21,7 @@ from dfs.evaluation.fitting import (
 )
 from dfs.kernels.block import sample_rows
 from dfs.parameters import check_choice, check_count, check_number
-from dfs.selection.eligibility import Eligibility, resolve_columns
+from dfs.selection.eligibility import Eligibility
 from dfs.types import Array
 
 DEFAULT_VALUES = {
@@ -80,8 +80,8 @@ def stability(
     names, n_rows = source.matrix.feature_names, source.matrix.n_rows
     excluded = excluded_by_all([selector], names)
     if m is None:
-        keep = resolve_columns("keep", selector.keep, names)
-        m = counts_up_to(Eligibility(keep, excluded).count(selector.n_features_to_select))
+        eligible = Eligibility.of(names, keep=selector.keep, exclude=excluded)
+        m = counts_up_to(eligible.count_of(selector._count(eligible)))
     available = int((~excluded).sum())
     counts = checked_counts(m, available)
     resized = with_count(selector, counts[-1], names)

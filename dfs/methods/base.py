@@ -12,7 +12,12 @@ from dfs.errors import warn
 from dfs.graph.graph import Adjacency
 from dfs.plan.costs import NUMBERS_A_COLUMN, Cost, Shape, summing_pass
 from dfs.preprocessing.data import PreparedData
+from dfs.selection.covariance import Covariance
+from dfs.selection.criterion import Criterion
+from dfs.selection.eligibility import Eligibility
+from dfs.selection.greedy import Picks
 from dfs.selection.rules import FeatureScores, SelectionRule
+from dfs.selection.summary import Summary
 from dfs.types import Convergence
 
 if TYPE_CHECKING:  # a worker can do without them
@@ -29,6 +34,12 @@ class FitContext:
     rule: SelectionRule
     scale: str
     seed: int
+    covariance: Covariance | None = None
+    """When rows are added to an earlier fit: that of all rows, once the new ones are read."""
+
+    @property
+    def eligibility(self) -> Eligibility:
+        return self.rule.eligibility
 
     @property
     def labels(self) -> Target:
@@ -45,6 +56,13 @@ class MethodResult:
     diagnostics: dict[str, Any] = field(default_factory=dict)
     attributes: dict[str, Any] = field(default_factory=dict)
     """The fitted attributes that only this method has."""
+    criterion: Criterion | None = None
+    """The method's own objective, in place of a selection rule. It comes with a `covariance`."""
+    covariance: Covariance | None = None
+    picks: Picks | None = None
+    """Where the method had to make them itself."""
+    state: Any = None
+    """A record of what else `update` needs, which the summary keeps."""
 
 
 class Algorithm(ABC):
@@ -53,12 +71,20 @@ class Algorithm(ABC):
     needs_gram: ClassVar[bool] = True
     needs_scale: ClassVar[bool] = True
     """A method that reads X in its own units spares the first pass its unit rows."""
+    auto_scale: ClassVar[str] = "auto"
 
     def check(self, context: FitContext) -> None:  # noqa: B027
         """Refuse options that do not suit the shape of X."""
 
     @abstractmethod
     def fit(self, data: PreparedData, context: FitContext) -> MethodResult: ...
+
+    def update(self, data: PreparedData, context: FitContext, earlier: Summary) -> MethodResult:
+        """As `fit` on all rows, where `data` has their statistics but only the new rows' blocks.
+
+        This serves a method that reads no blocks. Only selectors with `partial_fit` call it.
+        """
+        return self.fit(data, context)
 
     def costs(self, shape: Shape, context: FitContext, selection: Cost) -> list[Cost]:
         """Of its own stages, by default one pass; then of the selection, beside what it holds."""

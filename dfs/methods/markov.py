@@ -33,7 +33,8 @@ from dfs.plan.costs import (
 )
 from dfs.plan.features import feature_graph_size
 from dfs.preprocessing.data import PreparedData
-from dfs.selection.rules import FeatureScores, SelectionRule, order_columns
+from dfs.selection.rules import FeatureScores, SelectionRule
+from dfs.selection.summarize import pick_by_rule
 from dfs.solver.power import power_iteration
 from dfs.types import Array, Convergence, size_of
 
@@ -133,7 +134,7 @@ class Markov(Algorithm):
 
 
 def _picks(data: PreparedData, result: MethodResult, rule: SelectionRule) -> list[int]:
-    return sorted(order_columns(data, result.features, rule)[: rule.count].tolist())
+    return sorted(pick_by_rule(data, result.features, rule).columns.tolist())
 
 
 def _walk_cost(shape: Shape, graph: GraphSize, transitions: TransitionRules) -> Cost:

@@ -18,7 +18,9 @@ from dfs.kernels.cells import CELL_SIZE
 from dfs.kernels.neighbors import TILE
 from dfs.preprocessing.data import WIDEST_HELD_GRAM, sample_row_count
 from dfs.preprocessing.gram import SKETCH_PASSES, SKETCH_SPARE, STRIPE_ROWS, gathered_tile_columns
-from dfs.selection.rules import LARGEST_FLOAT64_POOL, MOST_GREEDY_PICKS, POOL
+from dfs.selection.cover import MOST_GREEDY_PICKS
+from dfs.selection.summarize import LARGEST_FLOAT64_POOL, POOL, candidate_count
+from dfs.selection.summary import anchor_count
 
 SPARSE_VALUE_BYTES = 12
 
@@ -172,6 +174,21 @@ def selection_cost(shape: Shape, selection: str, count: int) -> Cost:
     pool = min(shape.d, POOL)
     cost = gram_among_cost(shape, "selection", pool, 8 if pool <= LARGEST_FLOAT64_POOL else 4)
     return cost.beside(client=8 * pool * min(count, MOST_GREEDY_PICKS))
+
+
+def covariance_cost(shape: Shape, stage: str, candidates: int, anchors: int) -> Cost:
+    values = candidates**2 + shape.d * anchors * (candidates < shape.d)
+    return summing_pass(shape, stage, shape.itemsize * values).beside(client=8 * values)
+
+
+def diagnostics_cost(shape: Shape, count: int, with_gram: bool) -> Cost:
+    """Of the summary, which reads X only where G is not held, and of explaining the picks."""
+    candidates = candidate_count(shape.d, count)
+    explaining = 16 * candidates * min(count, candidates)
+    if with_gram and holds_gram(shape):
+        return Cost("diagnostics", client=explaining)
+    cost = covariance_cost(shape, "diagnostics", candidates, anchor_count(shape.d, count))
+    return cost.then(Cost("diagnostics", client=8 * candidates**2 + explaining))
 
 
 @dataclass(frozen=True)

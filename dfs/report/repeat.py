@@ -10,7 +10,7 @@ from typing import Any
 
 from dfs.registry import SELECTORS, selector_class
 from dfs.result.result import Result
-from dfs.selection.eligibility import resolve_columns
+from dfs.selection.columns import resolve_columns
 
 COLUMN_LISTS = ("keep", "exclude")
 LONGEST_LIST = 200
@@ -23,7 +23,7 @@ def command(result: Result) -> str | None:
     flat = target + [value for name, value in parameters.items() if name not in COLUMN_LISTS]
     if paths is None or result.method not in SELECTORS:
         return None
-    if any(isinstance(value, list) or not _is_literal(value) for value in flat):
+    if any(isinstance(value, list | dict) or not _is_literal(value) for value in flat):
         return None
     reading = _reading(result)
     # The command takes the first of its --labels for y.

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import json
+import math
 from typing import Any
 
 from dfs.blocks.folder import Location
 from dfs.io.files import File, explained
-from dfs.result.record import Record
+from dfs.result.record import Record, explanation_columns
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 RECOGNISED_BY = 24
@@ -16,7 +17,11 @@ RECOGNISED_BY = 24
 
 def as_csv(result: Record) -> str:
     frame = result.to_frame()
-    frame["name"] = [_inert(name) for name in frame["name"]]
+    if result._explanation is not None:
+        columns = explanation_columns(result)
+        frame = frame.assign(**{name: values[frame.index] for name, values in columns.items()})
+    for name in frame.columns.intersection(["name", "closest_pick", "marks"]):
+        frame[name] = [_inert(cell) if isinstance(cell, str) else cell for cell in frame[name]]
     # With a bare \n for the line end, a lone \r in a name would go unquoted.
     return frame.to_csv(lineterminator="\r\n")
 
@@ -38,6 +43,13 @@ def as_json(result: Record) -> str:
         "stage_seconds": result.stage_seconds,
         "versions": result.versions,
     }
+    if result._explanation is not None:
+        content["explanation"] = {
+            name: [
+                None if isinstance(it, float) and math.isnan(it) else it for it in values.tolist()
+            ]
+            for name, values in explanation_columns(result).items()
+        }
     return json.dumps(content) + "\n"
 
 

@@ -3,22 +3,26 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dfs.blocks.folder import Folder, Location
+from dfs.blocks.folder import Archive, Folder, Location
 from dfs.errors import FormatError, InputError
 from dfs.io.dataset import check_same_features, distinct_names
 from dfs.result.export import as_csv, as_json, write_export
-from dfs.result.record import ARRAYS, Record
+from dfs.result.record import ARRAYS, Record, summary_of
+from dfs.result.reselection import reselected
+from dfs.result.storage import outline_of, value_of
 from dfs.result.views import headline, notebook_view, picks_of
+from dfs.selection.summary import Summary
 
 if TYPE_CHECKING:
     import pandas as pd
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 PLAIN = (
     "method",
     "n_samples",
@@ -30,13 +34,21 @@ PLAIN = (
 )
 
 
+class _Inherited:
+    def __repr__(self) -> str:
+        return "inherited"
+
+
+INHERITED: Any = _Inherited()
+
+
 def result_folder(path: Location) -> Folder:
     return Folder.at(path, "result", FORMAT_VERSION)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result(Record):
-    """A selection, and how it came about. It is small, and refers to neither data nor cluster.
+    """A selection, why it was made, and a summary of X. It refers to neither data nor cluster.
 
     Attributes
     ----------
@@ -56,6 +68,68 @@ class Result(Record):
     parameters, diagnostics, stage_seconds, versions : dict
         Plain values, which `json` can write.
     """
+
+    def reselect(
+        self,
+        n_features_to_select: int | float | None = None,
+        *,
+        keep: Any = INHERITED,
+        exclude: Any = INHERITED,
+        column_groups: Any = INHERITED,
+        costs: Any = INHERITED,
+        budget: float | None = INHERITED,
+        min_r2: float | None = INHERITED,
+    ) -> Result:
+        """A new result from this one's summary alone, with no data and no cluster.
+
+        The options are those of the selectors. One that is omitted is inherited, and one that is
+        given, if only as None, replaces the earlier one. A count, `budget` and `min_r2` also
+        replace each other. An exclusion here bars the pick, and leaves the scores as they are.
+        Columns that the fit excluded cannot return.
+
+        Examples
+        --------
+        >>> import dfs, sklearn.datasets
+        >>> X = sklearn.datasets.load_wine(as_frame=True).data
+        >>> result = dfs.ReconstructionSelector(5).fit(X).result_
+        >>> result.reselect(2, keep="alcohol", exclude="*phenols").names
+        ['alcohol', 'flavanoids']
+        """
+        options = {
+            "n_features_to_select": INHERITED
+            if n_features_to_select is None
+            else n_features_to_select,
+            "keep": keep,
+            "exclude": exclude,
+            "column_groups": column_groups,
+            "costs": costs,
+            "budget": budget,
+            "min_r2": min_r2,
+        }
+        given = {name: value for name, value in options.items() if value is not INHERITED}
+        summary_of(self)
+        return replace(self, **reselected(self, given)) if given else replace(self)
+
+    def confusions(self) -> pd.DataFrame:
+        """How often the picks would confuse each pair of groups of rows, the worst pair first.
+
+        Returns
+        -------
+        DataFrame
+            With the columns `group_a`, `group_b`, `size_a`, `size_b` and `confusion`, which runs
+            from 0 for a pair that is told apart to 0.5 for one that is not at all.
+        """
+        import pandas as pd
+
+        summary = summary_of(self)
+        picks = self.selected[summary.covariance.is_candidate[self.selected]]
+        if (pairs := summary.criterion.confusions(summary.covariance, picks)) is None:
+            raise InputError(
+                f"A selection by {self.method} knows no groups of rows to confuse. Use "
+                "SeparationSelector (--method separation)."
+            )
+        frame = pd.DataFrame(pairs)
+        return frame.sort_values("confusion", ascending=False, kind="stable", ignore_index=True)
 
     def stands_for(self) -> pd.DataFrame:
         """The columns that each pick stands for: up to ten of them, closest first.
@@ -97,11 +171,15 @@ class Result(Record):
         folder.check_writable(overwrite)
         content = {name: getattr(self, name) for name in PLAIN}
         content |= {"selected_names": self.names, "feature_names": self.feature_names.tolist()}
-        archive = folder.write_arrays({name: getattr(self, name) for name in ARRAYS})
-        folder.commit(content, [archive])
+        parts: list[dict[str, Any]] = [{name: getattr(self, name) for name in ARRAYS}]
+        if self._summary is not None:
+            parts.append({})
+            content["explanation"] = outline_of(self._explanation, parts[0], "explanation")
+            content["summary"] = outline_of(summary_of(self), parts[1], "summary")
+        folder.commit(content, [folder.write_arrays(arrays) for arrays in parts])
 
     def to_csv(self, path: Location | None = None, *, overwrite: bool = False) -> str:
-        """`to_frame` as CSV text, which is also written to `path` if there is one.
+        """`to_frame` and then `explain` as CSV text, which is also written to any `path`.
 
         A name that a spreadsheet would run as a formula gets an apostrophe before it. `overwrite`
         replaces an earlier export, and nothing else.
@@ -158,10 +236,20 @@ def load_result(path: Location) -> Result:
     content, archives = folder.open()
     try:
         arrays: dict[str, Any] = folder.read_arrays(archives[0])
+        outline = content.get("summary")
         return Result(
             feature_names=np.array(content["feature_names"], dtype=object),
             **{name: content[name] for name in PLAIN},
             **{name: arrays[name] for name in ARRAYS},
+            _explanation=value_of(content.get("explanation"), arrays),
+            _summary=outline and partial(_read_summary, folder, archives[1], outline),
         )
     except LookupError as error:
         raise FormatError(f"{folder.url} is damaged: it lacks {error}.") from error
+
+
+def _read_summary(folder: Folder, archive: Archive, outline: dict[str, Any]) -> Summary:
+    try:
+        return value_of(outline, folder.read_arrays(archive))
+    except (LookupError, TypeError) as error:
+        raise FormatError(f"The summary in {folder} is damaged: {error!r}.") from error

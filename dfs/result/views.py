@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from html import escape
@@ -9,7 +10,9 @@ from html import escape
 import numpy as np
 
 from dfs.parameters import listed
-from dfs.result.record import Record
+from dfs.result.record import Record, explanation_of
+from dfs.selection.explanation import STATUSES
+from dfs.types import Array
 
 ROWS_SHOWN = 20
 NAMES_SHOWN = 3
@@ -37,6 +40,10 @@ class Pick:
     """None for a pick that was not compared with the other columns."""
     members: list[Member]
     """The closest few, closest first."""
+    gain: float
+    explained: float
+    """With the earlier picks. Like the gain, it is NaN where the result does not know."""
+    marks: str
 
 
 def picks_of(result: Record, most: int | None = None) -> list[Pick]:
@@ -49,7 +56,11 @@ def picks_of(result: Record, most: int | None = None) -> list[Pick]:
             count = found["counts"][place]
             members = [Member(other, str(names[other]), r) for other, r in closest]
         score = float(result.scores[column])
-        picks.append(Pick(place + 1, column, str(names[column]), score, count, members))
+        why: tuple[float, float, str] = math.nan, math.nan, ""
+        if (known := result._explanation) is not None:
+            marks = None if known.marks is None else known.marks[place]
+            why = known.gain[place], known.explained[place], "" if marks is None else str(marks)
+        picks.append(Pick(place + 1, column, str(names[column]), score, count, members, *why))
     return picks
 
 
@@ -62,25 +73,60 @@ def headline(result: Record) -> str:
 
 def notebook_view(result: Record) -> str:
     picks = picks_of(result, ROWS_SHOWN)
-    header = "".join(f"<th>{word}</th>" for word in ("rank", "name", "score", "stands for"))
+    rows = [_cells(pick, result) for pick in picks]
+    header = "".join(f"<th>{word}</th>" for word in rows[0])
+    body = "".join(
+        f"<tr>{''.join(f'<td>{escape(cell)}</td>' for cell in row.values())}</tr>" for row in rows
+    )
     rest = len(result.selected) - len(picks)
     notes = "".join(f"<li>{escape(note)}</li>" for note in findings(result))
     # These classes keep MathJax from typesetting a name with dollar signs.
     return (
         f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{escape(headline(result))}</b></p>'
-        f"<table><tr>{header}</tr>{''.join(map(_row, picks))}</table>"
+        f"<table><tr>{header}</tr>{body}</table>"
         + (f"<p>and {rest:,} more: see <code>to_frame()</code></p>" if rest else "")
+        + "".join(f"<p>{escape(line)}</p>" for line in left_out(result))
         + (f"<p><b>Worth a second look</b></p><ul>{notes}</ul>" if notes else "")
         + "</div>"
     )
 
 
-def _row(pick: Pick) -> str:
+def _cells(pick: Pick, result: Record) -> dict[str, str]:
     shown = [f"{member.name} ({member.correlation:.2f})" for member in pick.members[:NAMES_SHOWN]]
     rest = (pick.n_members or 0) - len(shown)
     members = ", ".join(shown) + (f" and {rest:,} more" if rest else "")
-    cells = (str(pick.rank), pick.name, f"{pick.score:#.4g}", members)
-    return f"<tr>{''.join(f'<td>{escape(cell)}</td>' for cell in cells)}</tr>"
+    known = {"score": f"{pick.score:#.4g}", "stands for": members}
+    return {"rank": str(pick.rank), "name": pick.name} | reasons(pick, result) | known
+
+
+def reasons(pick: Pick, result: Record) -> dict[str, str]:
+    """Why a column was picked, as the cells of a table."""
+    if result._explanation is None:
+        return {}
+    cells = {
+        "gain": "-" if math.isnan(pick.gain) else f"{pick.gain:#.4g}",
+        "explained": "-" if math.isnan(pick.explained) else f"{pick.explained:.1%}",
+    }
+    return cells if result._explanation.marks is None else cells | {"marks": pick.marks}
+
+
+def left_out(result: Record) -> Iterator[str]:
+    """What became of the other columns, in a sentence or two."""
+    if (found := result._explanation) is None or len(result.selected) == len(result.scores):
+        return
+    counts = {status: len(found.columns_that_are(status)) for status in STATUSES[1:]}
+    words = (f"{count:,} {status}" for status, count in counts.items() if count)
+    yield f"Left out: {', '.join(words)}."
+    if len(worst := unexplained(result)):
+        named = [f"{result.feature_names[column]} ({found.r2[column]:.2f})" for column in worst]
+        yield f"Unexplained, with the R² that the picks reach: {listed(named, 5)}."
+
+
+def unexplained(result: Record) -> Array:
+    """Those columns, from the lowest R² up."""
+    found = explanation_of(result)
+    columns = found.columns_that_are("unexplained")
+    return columns[np.argsort(found.r2[columns], kind="stable")]
 
 
 def findings(result: Record) -> list[str]:

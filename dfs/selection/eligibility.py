@@ -1,115 +1,242 @@
-"""Which columns may be picked, which must be, and how many."""
+"""Which columns may be picked, which must be, which go together, at what cost, and how many."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Container, Iterable
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+from enum import IntEnum
+from functools import cached_property
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
-from dfs.errors import InputError
-from dfs.parameters import listed
+from dfs.errors import InputError, warn
+from dfs.parameters import check_number, listed
+from dfs.selection.columns import ColumnFinder
 from dfs.types import Array
+
+ALONE = -1
+COST_ROUNDING = 1e-9
+
+
+class Tier(IntEnum):
+    """A column is picked only once those of the lower tiers have run out."""
+
+    ORDINARY = 0
+    BATCH = 1
+    NEARLY_CONSTANT = 2
+    CONSTANT = 3
+    BARRED = 4
 
 
 @dataclass(frozen=True, eq=False)
 class Eligibility:
+    """A pick is a column or a whole group. One of `count`, `budget` and `min_r2` ends them."""
+
     keep: Array
     """The columns that must be picked, in this order."""
     excluded: Array
-    """The mask of the columns that take no part."""
+    """A mask."""
+    group_of: Array
+    """Each column's place in `group_names`, or `ALONE`."""
+    group_names: tuple[str, ...] = ()
+    costs: Array | None = None
+    """Of each column. A group's is the sum of its columns'."""
+    count: int | None = None
+    budget: float | None = None
+    min_r2: float | None = None
+    data_tiers: Array | None = None
+    """Those that the values give, once they are read."""
+    watched: Array = field(default_factory=lambda: np.empty(0, np.int64))
+    """Columns that the summary must be able to judge as picks, whether or not they are picked."""
 
     @classmethod
     def of(
-        cls, keep: Any, exclude: Any, names: Array, set_aside: Iterable[str] = ()
+        cls,
+        names: Array,
+        set_aside: Collection[str] = (),
+        *,
+        keep: Any = None,
+        exclude: Any = None,
+        column_groups: Any = None,
+        costs: Any = None,
     ) -> Eligibility:
         """To exclude a column that is `set_aside` already, such as an identifier, is no error."""
-        excluded = np.zeros(len(names), bool)
-        excluded[resolve_columns("exclude", exclude, names, set(set_aside) - set(names))] = True
-        return cls(resolve_columns("keep", keep, names), excluded)
-
-    def __post_init__(self) -> None:
-        if len(both := self.keep[self.excluded[self.keep]]):
+        finder = ColumnFinder(names)
+        groups = _groups(column_groups, finder)
+        group_of, excluded = np.full(len(names), ALONE, np.int32), np.zeros(len(names), bool)
+        for number, members in enumerate(groups.values()):
+            group_of[members] = number
+        excluded[finder.find("exclude", exclude, groups, set_aside)] = True
+        kept = finder.find("keep", keep, groups)
+        found = cls(kept, excluded, group_of, tuple(groups), _costs(costs, finder, groups))
+        if len(both := kept[found.barred[kept]]):
             raise InputError(f"keep and exclude both have columns {listed(both)}.")
-        if self.excluded.all():
-            raise InputError(f"exclude leaves none of the {len(self.excluded)} columns.")
+        if found.barred.all():
+            raise InputError(f"exclude leaves none of the {len(names)} columns.")
+        if split := [name for name, members in groups.items() if len(set(excluded[members])) > 1]:
+            warn(
+                "A group is picked whole or not at all, so these, of which exclude has a part, "
+                f"cannot be picked: {listed(split)}."
+            )
+        return found
 
-    def count(self, requested: Any) -> int:
+    def limited(self, count: Any, budget: Any = None, min_r2: Any = None) -> Eligibility:
+        """With the end of the picks. `budget` and `min_r2` come before a count."""
+        if budget is not None and min_r2 is not None:
+            raise InputError("budget and min_r2 each set the number of picks. Give only one.")
+        if min_r2 is not None:
+            check_number("min_r2", min_r2, "(0, 1]")
+            return replace(self, count=None, budget=None, min_r2=float(min_r2))
+        if budget is not None:
+            check_number("budget", budget, "[0, inf)")
+            self._check_budget(budget)
+            return replace(self, count=None, budget=float(budget), min_r2=None)
+        return replace(self, count=self.count_of(count), budget=None, min_r2=None)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the picks are so many single columns, whatever they cost."""
+        return self.count is not None and self.costs is None and not self.group_names
+
+    @property
+    def groups(self) -> dict[str, Array]:
+        return {name: np.flatnonzero(self.group_of == i) for i, name in enumerate(self.group_names)}
+
+    @cached_property
+    def barred(self) -> Array:
+        """The mask of the excluded columns and the others of their groups."""
+        return self.with_groups(self.excluded)
+
+    @cached_property
+    def tiers(self) -> Array:
+        return np.where(self.barred, Tier.BARRED, 0 if self.data_tiers is None else self.data_tiers)
+
+    @cached_property
+    def leaders(self) -> Array:
+        """For each column, the first of its group, or itself."""
+        leaders, grouped = np.arange(len(self.group_of)), np.flatnonzero(self.group_of != ALONE)
+        _, firsts, groups = np.unique(self.group_of[grouped], True, True)
+        leaders[grouped] = grouped[firsts][groups]
+        return leaders
+
+    def with_groups(self, mask: Array) -> Array:
+        """A mask, widened to the whole of each group that it touches."""
+        return np.isin(self.leaders, self.leaders[mask]) if self.group_names else mask
+
+    def n_picks(self, columns: Array) -> int:
+        """How many picks some columns, or a mask of them, make up."""
+        return len(np.unique(self.leaders[columns]))
+
+    def first_picks(self, columns: Array, count: int) -> Array:
+        """The columns of the first `count` picks that these belong to, pick by pick."""
+        leaders, firsts = np.unique(self.leaders[columns], return_index=True)
+        turns = np.full(len(self.leaders), len(columns))
+        turns[leaders] = np.argsort(np.argsort(firsts))
+        turns = turns[self.leaders]
+        taken = np.flatnonzero(turns < min(count, len(leaders)))
+        return taken[np.argsort(turns[taken], kind="stable")]
+
+    @property
+    def most_picks(self) -> int:
+        """The count, or a bound on it that is known before any value is read."""
+        if self.count is not None:
+            return self.count
+        totals = np.cumsum(np.sort(self._prices(~self.barred)))
+        return int((totals <= self.spending_limit).sum())
+
+    @property
+    def spending_limit(self) -> float:
+        return math.inf if self.budget is None else self.budget * (1 + COST_ROUNDING)
+
+    def count_of(self, requested: Any) -> int:
         """m, from a count or a fraction. A fraction gives way to `keep` and `exclude`."""
-        width, available = len(self.excluded), int((~self.excluded).sum())
+        width, available = self.n_picks(self.leaders), self.n_picks(~self.barred)
+        kept = self.n_picks(self.keep)
         if isinstance(requested, Real) and 0 < float(requested) < 1:
             # The nudge makes 0.29 of 100 columns 29, in float32 too.
             share = math.floor(float(requested) * width * (1 + 1e-7))
-            return min(max(1, share, len(self.keep)), available)
+            return min(max(1, share, kept), available)
         if (
             isinstance(requested, bool)
             or not isinstance(requested, Integral)
             or not 1 <= int(requested) <= available
         ):
             less = f" less {width - available} excluded" if available < width else ""
+            less += ", where a group counts as one" if self.group_names else ""
             raise InputError(
                 f"n_features_to_select must be a count from 1 to {available} "
                 f"(n_features={width}{less}) or a fraction in (0, 1); got {requested!r}."
             )
-        if len(self.keep) > int(requested):
+        if kept > int(requested):
             raise InputError(
-                f"keep has {len(self.keep)} columns, more than n_features_to_select={requested}."
+                f"keep has {kept} columns, more than n_features_to_select={requested}."
             )
         return int(requested)
 
+    def _prices(self, columns: Array) -> Array:
+        """Of the picks that some columns belong to. Without costs, each is 1."""
+        leaders = np.unique(self.leaders[columns])
+        if self.costs is None:
+            return np.ones(len(leaders))
+        return np.bincount(self.leaders, self.costs)[leaders]
 
-def resolve_columns(
-    name: str, columns: Any, feature_names: Array, passed_over: Container[str] = ()
-) -> Array:
-    """Indices, names or a mask, as distinct indices in the order given; those of a set ascend."""
-    if columns is None:
-        return np.empty(0, np.int64)
-    items: list[Any] = list(columns) if _is_collection(columns) else [columns]
-    width = len(feature_names)
-    if items and all(isinstance(item, bool | np.bool_) for item in items):
-        if len(items) != width:
-            raise InputError(f"{name} is a mask of {len(items)} values, for {width} columns.")
-        ordered = in_column_order(name, columns, feature_names)
-        return np.flatnonzero(items if ordered is columns else ordered)
-    places: dict[Any, list[int]] = {}
-    for index, feature in enumerate(feature_names):
-        for key in (feature, index, index - width):
-            places.setdefault(key, []).append(index)
-    items = [item for item in items if not (isinstance(item, str) and item in passed_over)]
-    if unknown := [item for item in items if not _is_key(item) or item not in places]:
+    def _check_budget(self, budget: float) -> None:
+        limit = budget * (1 + COST_ROUNDING)
+        if (kept := self._prices(self.keep).sum()) > limit:
+            raise InputError(f"budget={budget:g} does not pay for keep, which costs {kept:g}.")
+        if (cheapest := self._prices(~self.barred).min()) > limit:
+            raise InputError(
+                f"budget={budget:g} is below the cheapest column or group, at {cheapest:g}."
+            )
+
+
+def _groups(given: Any, finder: ColumnFinder) -> dict[str, Array]:
+    if given is None:
+        return {}
+    if not hasattr(given, "items"):
         raise InputError(
-            f"{name} has columns that are not among the {width} of X: {listed(unknown)}."
+            "column_groups must be a dict from each group's name to its columns; got a "
+            f"{type(given).__name__}."
         )
-    if shared := [item for item in items if len(places[item]) > 1]:
+    groups = {
+        str(name): np.sort(finder.find(f"column_groups[{name!r}]", members))
+        for name, members in given.items()
+    }
+    times = np.bincount(np.concatenate([np.empty(0, np.int64), *groups.values()]))
+    if len(shared := np.flatnonzero(times > 1)):
+        owners = [name for name, members in groups.items() if (times[members] > 1).any()]
         raise InputError(
-            f"{name} has names that several columns share: {listed(shared)}. Use indices."
+            f"The column_groups {listed(owners)} overlap in {listed(finder.names[shared])}. "
+            "A column can be in only one group."
         )
-    indices = np.array(list(dict.fromkeys(places[item][0] for item in items)), np.int64)
-    # The order of a set of names changes from one process to the next.
-    return np.sort(indices) if isinstance(columns, set | frozenset) else indices
+    return {name: members for name, members in groups.items() if len(members)}
 
 
-def in_column_order(name: str, values: Any, feature_names: Array) -> Any:
-    """A value for each column. Those of a series that is indexed by the names go by name."""
-    index = getattr(values, "index", None)
-    labels = list(index) if np.iterable(index) else []
-    if labels == list(feature_names) or set(labels).isdisjoint(feature_names):
-        return values
-    if not len(set(labels) & set(feature_names)) == len(labels) == len(feature_names):
-        odd = sorted(map(str, set(labels) ^ set(feature_names)))
-        raise InputError(
-            f"{name} is a series, whose index must name each column of X once. "
-            + (f"These are in only one of the two: {listed(odd)}." if odd else "A name repeats.")
-        )
-    return values.loc[feature_names]
-
-
-def _is_collection(columns: Any) -> bool:
-    return np.iterable(columns) and not isinstance(columns, str)
-
-
-def _is_key(item: Any) -> bool:
-    return isinstance(item, str | Integral) and not isinstance(item, bool)
+def _costs(given: Any, finder: ColumnFinder, groups: dict[str, Array]) -> Array | None:
+    """A group's own cost is spread over its columns, and comes before theirs."""
+    if given is None:
+        return None
+    width = len(finder.names)
+    if not hasattr(given, "items"):
+        if np.shape(given) != (width,):
+            raise InputError(
+                f"costs must be a dict by column or group, or {width} numbers, one for each "
+                f"column; got shape {np.shape(given)}."
+            )
+        given = dict(enumerate(given))
+    costs, items = np.full(width, np.nan), dict(given.items())
+    for key, cost in items.items():
+        check_number(f"The cost of {key}", cost, "[0, inf)")
+    for key in sorted(items.keys() - groups.keys(), key=lambda key: (finder.has(key), str(key))):
+        costs[finder.find("costs", key)] = items[key]  # patterns first, so that a name wins
+    unpriced = []
+    for name, members in groups.items():
+        if name in items or np.isnan(costs[members]).all():
+            costs[members] = items.get(name, 1) / len(members)
+            unpriced += [name] * (name not in items)
+    if unpriced := [*unpriced, *finder.names[np.isnan(costs)]]:
+        warn(f"costs leaves out {listed(unpriced)}, so each of those costs 1.")
+    return np.nan_to_num(costs, nan=1.0)

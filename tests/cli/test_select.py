@@ -31,9 +31,9 @@ def test_the_default_is_a_table_by_bsfs_and_no_files(run, store, tmp_path, monke
     before = contents(tmp_path)
     outcome = run("select", store.name, "-k", 4, "--clusters", 3)
     header, *rows = (line.split() for line in outcome.out.splitlines())
-    assert header == ["rank", "column", "score", "name"]
+    assert header == ["rank", "column", "gain", "explained", "name"]
     assert [row[0] for row in rows] == ["1", "2", "3", "4"]
-    assert all(row[3] == f"c{row[1]}" for row in rows)
+    assert all(row[4] == f"c{row[1]}" for row in rows)
     assert "bsfs" in outcome.err
     assert contents(tmp_path) == before
 

@@ -18,7 +18,9 @@ FRAME = pd.DataFrame(planted.factors(40, 6), columns=NAMES)
 def test_a_saved_result_reads_back_equal(make_selector, placement, tmp_path):
     result = make_selector(3, keep=["温度"]).fit(FRAME).result_
     result.save(tmp_path / "new" / "run [1]")
-    assert_equal(vars(dfs.load_result(tmp_path / "new" / "run [1]")), vars(result))
+    loaded = dfs.load_result(tmp_path / "new" / "run [1]")
+    assert loaded.to_json() == result.to_json()
+    assert_array_equal(loaded.history, result.history)
 
 
 def test_it_tells_what_the_selector_found(make_selector):
@@ -71,3 +73,13 @@ def test_format_version_1_is_still_read():
     assert (result.method, result.n_samples, result.names) == ("laplacian", 4, ["step", "温度"])
     assert result.scores == pytest.approx([1 / 3, -1, 1 / 3])
     assert list(result.ranking) == [1, 3, 2]
+
+
+def test_format_version_1_has_no_summary_and_says_so(tmp_path):
+    dfs.load_result(Path(__file__).parents[1] / "fixtures" / "result-v1").save(tmp_path)
+    result = dfs.load_result(tmp_path)
+    assert result.to_csv().startswith("column,name,score,rank,selected\r\n")
+    assert "step" in result._repr_html_()
+    for call in (result.explain, result.reselect, result.confusions):
+        with pytest.raises(dfs.InputError, match="has no summary"):
+            call()

@@ -1,0 +1,187 @@
+"""The columns from which least squares best rebuilds all the others.
+
+Where G is held, the first pass is all it takes. On wider data the columns of highest variance make
+poor candidates, since on a grid they lie together. A sketch of G finds better ones.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from dfs.blocks.checkpoint import Bundle, resumable
+from dfs.blocks.job import stage
+from dfs.errors import warn
+from dfs.kernels.block import reciprocal
+from dfs.methods.base import Algorithm, FitContext, MethodResult
+from dfs.plan.costs import Cost, Shape, covariance_cost, holds_gram, summing_pass
+from dfs.preprocessing.data import PreparedData
+from dfs.preprocessing.gram import SKETCH_PASSES, SKETCH_SPARE, principal_components
+from dfs.selection.covariance import Covariance
+from dfs.selection.eligibility import ALONE, Eligibility, Tier
+from dfs.selection.explanation import rebuilt_by
+from dfs.selection.greedy import Offer, Picks, pick_greedily
+from dfs.selection.reconstruction import Rebuild, Reconstruction
+from dfs.selection.rules import FeatureScores
+from dfs.selection.summarize import (
+    MOST_CANDIDATES,
+    anchored,
+    candidate_count,
+    choose_candidates,
+    measure_covariance,
+    with_tiers,
+)
+from dfs.selection.summary import MOST_ANCHORS, MOST_PRODUCTS, Summary
+from dfs.types import Array
+
+LEAST_RANK = 64
+LARGEST_DECODER = 2**26
+"""In values. The picks past it are not compared with the columns that are no candidates."""
+
+
+@dataclass(frozen=True)
+class Reconstruct(Algorithm):
+    auto_scale = "zscore"
+
+    def fit(self, data: PreparedData, context: FitContext) -> MethodResult:
+        if data.gram is not None:
+            covariance = measure_covariance(data, np.arange(data.n_features))
+            return _result(Reconstruction(), covariance, np.zeros(data.n_features))
+        eligibility, rank = with_tiers(context.eligibility, data), _rank(data.n_features, context)
+        with stage("sketch"):
+            sketch = _Sketch(*_low_rank_factor(data, rank, context.seed), data, eligibility)
+            scores, criterion = sketch.gains(), Reconstruction(np.sort(sketch.shortlist(rank)))
+        with stage("covariance"):
+            nominal = replace(eligibility, count=eligibility.count or rank)
+            candidates = choose_candidates(data, nominal, sketch.promise, criterion.anchors)
+            covariance = measure_covariance(data, candidates, criterion.anchors)
+            covariance, picks = _pick(data, criterion, covariance, eligibility)
+            if eligibility.min_r2 is not None:
+                covariance, picks = _until_rebuilt(data, criterion, covariance, eligibility, picks)
+        return replace(_result(criterion, covariance, scores), picks=picks)
+
+    def update(self, data: PreparedData, context: FitContext, earlier: Summary) -> MethodResult:
+        assert isinstance(earlier.criterion, Reconstruction)
+        assert context.covariance is not None
+        return _result(earlier.criterion, context.covariance, earlier.scores)
+
+    def costs(self, shape: Shape, context: FitContext, selection: Cost) -> list[Cost]:
+        count, rank = context.rule.count, _rank(shape.d, context)
+        if not holds_gram(shape) and context.eligibility.min_r2 is not None:
+            count = MOST_CANDIDATES
+        width = candidate_count(shape.d, count)
+        picking = Cost("selection", client=8 * 8 * width * min(count, width))
+        if holds_gram(shape):
+            return [picking]
+        factor = 8 * shape.d * (rank + SKETCH_SPARE)
+        sketching = summing_pass(shape, "sketch", factor, SKETCH_PASSES).beside(client=6 * factor)
+        anchors = rank + min(count, LARGEST_DECODER // shape.d)
+        measuring = covariance_cost(shape, "covariance", width, anchors)
+        return [sketching, measuring.beside(client=picking.client + 3 * factor)]
+
+
+def _result(criterion: Reconstruction, covariance: Covariance, estimates: Array) -> MethodResult:
+    """A column's score is its gain as the first pick."""
+    scores = estimates.copy()
+    scores[covariance.candidates] = criterion.objective(covariance).gains()
+    return MethodResult(FeatureScores(scores), criterion=criterion, covariance=covariance)
+
+
+def _rank(n_features: int, context: FitContext) -> int:
+    count = context.eligibility.count or LEAST_RANK
+    return min(max(LEAST_RANK, 2 * count), MOST_ANCHORS, max(count, MOST_PRODUCTS // n_features))
+
+
+def _low_rank_factor(data: PreparedData, rank: int, seed: int) -> tuple[Array, Array]:
+    def sketched() -> Bundle:
+        vectors, values = principal_components(data, rank, seed)
+        return {"vectors": vectors, "values": values}
+
+    found = resumable("sketch", lambda: [data.fingerprint, rank, seed], sketched)
+    return found["vectors"].astype(np.float64), found["values"].astype(np.float64)
+
+
+class _LowRankPlusDiagonal:
+    """FFᵀ + D, as far as `Rebuild` asks of G."""
+
+    def __init__(self, factor: Array, diagonal: Array) -> None:
+        self._factor, self._own = factor, np.einsum("ij,ij->i", factor, factor)
+        self.rest = np.maximum(diagonal - self._own, 0)
+
+    def diagonal(self) -> Array:
+        return self._own + self.rest
+
+    def __getitem__(self, column: int) -> Array:
+        row = self._factor @ self._factor[column]
+        row[column] += self.rest[column]
+        return row
+
+
+class _Sketch(Rebuild):
+    """The objective among all columns, on G's leading eigenvectors and its diagonal."""
+
+    def __init__(
+        self, vectors: Array, values: Array, data: PreparedData, eligibility: Eligibility
+    ) -> None:
+        diagonal, self._columns = data.squared_lengths, np.arange(data.n_features)
+        gram: Any = _LowRankPlusDiagonal(vectors * np.sqrt(values), diagonal)
+        super().__init__(gram, vectors * values, diagonal.sum(), max(data.tolerance, 1e-5))
+        self._singly = replace(
+            eligibility, group_of=np.full(len(diagonal), ALONE), group_names=(), budget=None
+        )
+        self._rest, self._prices = gram.rest, Offer(self._columns, self._singly).prices
+        self.promise = np.zeros(data.n_features)
+        """How near each column came to being picked."""
+
+    def shortlist(self, count: int) -> Array:
+        asked = replace(self._singly, count=count, keep=self._singly.keep[:count])
+        return pick_greedily(self, self._columns, asked, self._tolerance).columns
+
+    def gains(self) -> Array:
+        return self._gains(self._lengths + self._rest**2, self._pivots)
+
+    def add(self, place: int) -> None:
+        worth = self.gains() / self._prices
+        np.maximum(self.promise, worth * reciprocal(worth.max(keepdims=True)), out=self.promise)
+        super().add(place)
+
+
+def _pick(
+    data: PreparedData, criterion: Reconstruction, covariance: Covariance, eligibility: Eligibility
+) -> tuple[Covariance, Picks]:
+    """Among the candidates; then one pass compares the picks with all columns."""
+    picks = criterion.pick(covariance, eligibility)
+    decoding = picks.columns[: LARGEST_DECODER // data.n_features]
+    return anchored(data, covariance, decoding, "covariance"), picks
+
+
+def _until_rebuilt(
+    data: PreparedData,
+    criterion: Reconstruction,
+    covariance: Covariance,
+    eligibility: Eligibility,
+    picks: Picks,
+) -> tuple[Covariance, Picks]:
+    """Go on among the columns that are rebuilt worst. Past the limit, keep them all."""
+    assert eligibility.min_r2 is not None
+    while True:
+        r2 = np.nan_to_num(rebuilt_by(covariance, picks.columns)[0])
+        is_short = (r2 < eligibility.min_r2 - data.tolerance) & ~covariance.is_candidate
+        short = np.flatnonzero(is_short & (eligibility.tiers == Tier.ORDINARY))
+        if not len(short):
+            return covariance, picks
+        further = replace(eligibility, keep=picks.columns)
+        candidates = choose_candidates(data, further, -r2, criterion.anchors)
+        if not covariance.knows_all_about(picks.columns) or not np.isin(short, candidates).any():
+            break
+        covariance = measure_covariance(data, candidates, criterion.anchors)
+        covariance, picks = _pick(data, criterion, covariance, further)
+    warn(
+        f"min_r2 needs more picks than can be compared. After {len(picks.columns):,}, all "
+        f"{len(short):,} columns that were not known to meet it were kept, so some may be needless."
+    )
+    short = eligibility.first_picks(short, len(short))
+    gains = np.append(picks.gains, np.full(len(short), np.nan))
+    return covariance, Picks(np.append(picks.columns, short), gains)

@@ -1,0 +1,103 @@
+"""Finding the columns that a user means by names, patterns, indices or a mask."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from fnmatch import fnmatchcase
+from functools import cached_property
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from dfs.errors import InputError, warn
+from dfs.parameters import listed
+from dfs.types import Array
+
+WILDCARDS = frozenset("*?[")
+
+
+class ColumnFinder:
+    def __init__(self, names: Array) -> None:
+        self.names = names
+
+    @cached_property
+    def _by_name(self) -> dict[Any, list[int]]:
+        places: dict[Any, list[int]] = {}
+        for index, name in enumerate(self.names):
+            places.setdefault(name, []).append(index)
+        return places
+
+    def has(self, name: Any) -> bool:
+        return name in self._by_name
+
+    def find(
+        self,
+        option: str,
+        columns: Any,
+        groups: Mapping[str, Array] | None = None,
+        set_aside: Collection[str] = (),
+    ) -> Array:
+        """Distinct indices in the order given; those of a set or a pattern ascend.
+
+        The name of one of the `groups` means its columns, and one that is `set_aside` means none.
+        """
+        if columns is None:
+            return np.empty(0, np.int64)
+        items: list[Any] = list(columns) if _is_collection(columns) else [columns]
+        width = len(self.names)
+        if items and all(isinstance(item, bool | np.bool_) for item in items):
+            if len(items) != width:
+                raise InputError(f"{option} is a mask of {len(items)} values, for {width} columns.")
+            ordered = in_column_order(option, columns, self.names)
+            return np.flatnonzero(items if ordered is columns else ordered)
+        found = [self._meant_by(option, item, groups or {}, set_aside) for item in items]
+        if unknown := [item for item, meant in zip(items, found, strict=True) if meant is None]:
+            raise InputError(
+                f"{option} has columns that are not among the {width} of X: {listed(unknown)}."
+            )
+        indices = np.array(list(dict.fromkeys(i for meant in found for i in meant)), np.int64)
+        # The order of a set of names changes from one process to the next.
+        return np.sort(indices) if isinstance(columns, set | frozenset) else indices
+
+    def _meant_by(
+        self, option: str, item: Any, groups: Mapping[str, Array], set_aside: Collection[str]
+    ) -> Any:
+        width = len(self.names)
+        if isinstance(item, Integral) and not isinstance(item, bool):
+            return [int(item) % width] if -width <= int(item) < width else None
+        if not isinstance(item, str):
+            return None
+        if len(places := self._by_name.get(item, [])) > 1:
+            raise InputError(f"{option} has names that several columns share: {item}. Use indices.")
+        if places or item in groups or item in set_aside:
+            return places or groups.get(item, [])
+        if WILDCARDS.isdisjoint(item):
+            return None
+        places = [index for index, name in enumerate(self.names) if fnmatchcase(name, item)]
+        if not places and not any(fnmatchcase(name, item) for name in set_aside):
+            warn(f"The pattern {item!r} in {option} matches no column. Letter case counts.")
+        return places
+
+
+def resolve_columns(option: str, columns: Any, feature_names: Array) -> Array:
+    return ColumnFinder(feature_names).find(option, columns)
+
+
+def in_column_order(name: str, values: Any, feature_names: Array) -> Any:
+    """A value for each column. Those of a series that is indexed by the names go by name."""
+    index = getattr(values, "index", None)
+    labels = list(index) if np.iterable(index) else []
+    if labels == list(feature_names) or set(labels).isdisjoint(feature_names):
+        return values
+    if not len(set(labels) & set(feature_names)) == len(labels) == len(feature_names):
+        odd = sorted(map(str, set(labels) ^ set(feature_names)))
+        raise InputError(
+            f"{name} is a series, whose index must name each column of X once. "
+            + (f"These are in only one of the two: {listed(odd)}." if odd else "A name repeats.")
+        )
+    return values.loc[feature_names]
+
+
+def _is_collection(columns: Any) -> bool:
+    return np.iterable(columns) and not isinstance(columns, str)

@@ -1,0 +1,171 @@
+"""Pick the columns from which least squares best rebuilds all: greedily, and then by swaps."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy.linalg.blas import dger
+
+from dfs.selection.covariance import Covariance
+from dfs.selection.criterion import Criterion
+from dfs.selection.eligibility import Eligibility, Tier
+from dfs.selection.greedy import Objective, Offer, Picks, first_best, pick_greedily
+from dfs.selection.residual import GrowingRows, orthonormaliser
+from dfs.types import Array
+
+MOST_SWAPPED = 300
+"""A turn of swaps costs the cube of the picks, and among more than these it gains little."""
+MOST_TURNS = 50
+LEAST_IMPROVEMENT = 1e-8
+STALE = 1e-6
+"""A sum that updates have brought below this share of its value is computed afresh."""
+
+
+@dataclass(frozen=True, eq=False)
+class Reconstruction(Criterion):
+    """Gains are shares of the variance of all columns."""
+
+    anchors: Array = field(default_factory=lambda: np.empty(0, np.int64))
+    """Those through which the columns that are no candidates are seen."""
+
+    def objective(self, covariance: Covariance) -> Rebuild:
+        targets = self._targets(covariance, covariance.candidates)
+        return Rebuild(covariance.among, targets, covariance.diagonal.sum(), covariance.tolerance)
+
+    def pick(self, covariance: Covariance, eligibility: Eligibility) -> Picks:
+        if eligibility.min_r2 is not None:
+            return super().pick(covariance, eligibility)
+        objective, candidates = self.objective(covariance), covariance.candidates
+        picks = pick_greedily(objective, candidates, eligibility, covariance.tolerance)
+        if len(picks.columns) > MOST_SWAPPED:
+            return picks
+        offer = Offer(candidates, eligibility)
+        places = objective.swapped(covariance.places(picks.columns), offer, eligibility.keep)
+        return self.in_order(candidates[places], covariance, eligibility)
+
+    def in_order(self, columns: Array, covariance: Covariance, eligibility: Eligibility) -> Picks:
+        columns, total = np.sort(columns), covariance.diagonal.sum()
+        gram, targets = covariance.block(columns, columns), self._targets(covariance, columns)
+        objective = Rebuild(gram, targets, total, covariance.tolerance)
+        return pick_greedily(objective, columns, eligibility, covariance.tolerance)
+
+    def _targets(self, covariance: Covariance, columns: Array) -> Array:
+        """The products of some candidates with what is to be rebuilt."""
+        whole = len(columns) == len(covariance.candidates)
+        direct = covariance.among if whole else covariance.among[covariance.places(columns)]
+        if covariance.is_complete:
+            return direct
+        others, overlaps = covariance.through_anchors(columns, self.anchors)
+        # Only lengths count, so the many other columns can be rotated into a few.
+        return np.hstack([direct, (np.linalg.qr(others, mode="r") @ overlaps).T])
+
+
+class Rebuild(Objective):
+    """Column j gains ‖B_j‖²/C_jj, where C and B are what is left of ZᵀZ and of ZᵀT, for targets T.
+
+    Neither is formed. For each orthonormal direction q in the span of the picks, one row holds
+    Zᵀq, Tᵀq and ZᵀT·Tᵀq side by side. Those rows are linear in q, so any direction can be taken
+    out again, which is what a swap needs.
+    """
+
+    def __init__(self, gram: Array, targets: Array, total: float, tolerance: float) -> None:
+        self._gram, self._total, self._tolerance = gram, total, tolerance
+        self._targets = targets.astype(np.float64, copy=False)
+        count, width = targets.shape
+        self._parts = slice(count), slice(count, count + width), slice(count + width, None)
+        self._directions = GrowingRows(2 * count + width)
+        self._spanning: list[int] = []
+        self._pivots = gram.diagonal().astype(np.float64)
+        self._least_pivots = tolerance * self._pivots
+        self._lengths = np.einsum("ij,ij->i", self._targets, self._targets)
+        self._least_lengths = STALE * self._lengths
+
+    def gains(self) -> Array:
+        return self._gains(self._lengths, self._pivots)
+
+    def joint_gain(self, places: Array) -> float:
+        factor = self._directions.rows[:, places]
+        among = self._gram[np.ix_(places, places)] - factor.T @ factor
+        basis = orthonormaliser(among, self._least_pivots[places])
+        return float(np.square(basis.T @ self._left_of_targets(places)).sum() / self._total)
+
+    def add(self, place: int) -> None:
+        if self._pivots[place] > self._least_pivots[place]:
+            self._directions.append(self._take(place))
+            self._spanning.append(place)
+            self._refresh()
+
+    def swapped(self, picks: Array, offer: Offer, keep: Array) -> Array:
+        """Replace each pick in turn by the best column given the rest, until none changes.
+
+        `keep` and groups stay, and a replacement costs no more than the pick did.
+        """
+        single = offer.tiers <= Tier.BATCH
+        single[[*offer.groups, *offer.firsts(keep)]] = False
+        spanning, picked = self._spanning, np.isin(np.arange(len(single)), picks)
+        slots = [slot for slot, place in enumerate(spanning) if single[place]]
+        unchanged, inverse = 0, None
+        for slot in slots * MOST_TURNS:
+            if inverse is None:
+                inverse = np.linalg.inv(self._directions.rows[:, spanning])
+            # The direction that is orthogonal to all other picks.
+            old, weights = spanning[slot], inverse[slot] / np.linalg.norm(inverse[slot])
+            rivals = single & ~picked & (offer.costs <= offer.costs[old])
+            new = self._swap(weights, rivals & (offer.tiers <= offer.tiers[old]))
+            if new is not None:
+                picked[old], picked[new], spanning[slot] = False, True, new
+                unchanged, inverse = 0, None
+            if (unchanged := unchanged + 1) == len(slots):
+                break
+        return np.flatnonzero(picked)
+
+    def _swap(self, weights: Array, rivals: Array) -> int | None:
+        """Put the best rival in the place of a direction, if it gains more."""
+        rows = self._directions.rows
+        dropped = weights @ rows
+        columns, targets, _ = (dropped[part] for part in self._parts)
+        lengths, pivots = self._lengths + self._change(dropped, 1), self._pivots + columns**2
+        gains = self._gains(lengths, pivots) * rivals
+        margin = 1 + max(self._tolerance, LEAST_IMPROVEMENT)
+        if gains.max() <= margin * (targets @ targets) / self._total:
+            return None
+        place, self._lengths, self._pivots = first_best(gains, self._tolerance), lengths, pivots
+        dger(-1.0, dropped, weights, a=rows.T, overwrite_a=True)
+        dger(1.0, self._take(place), weights, a=rows.T, overwrite_a=True)
+        self._refresh()
+        return place
+
+    def _gains(self, lengths: Array, pivots: Array) -> Array:
+        adds = (pivots > self._least_pivots) & (lengths > 0)
+        return np.divide(lengths, self._total * pivots, out=np.zeros(len(pivots)), where=adds)
+
+    def _take(self, place: int) -> Array:
+        """The row of the direction that a column adds, which is regressed out."""
+        rows, (of_columns, of_targets, _) = self._directions.rows, self._parts
+        row = np.concatenate([self._gram[place], self._targets[place]])
+        row -= rows[:, place] @ rows[:, : of_targets.stop]
+        row /= np.sqrt(self._pivots[place])
+        row = np.concatenate([row, self._targets @ row[of_targets]])
+        self._lengths += self._change(row, -1)
+        self._pivots -= row[of_columns] ** 2
+        return row
+
+    def _change(self, row: Array, sign: int) -> Array:
+        """Of each ‖B_j‖², when a direction is given back (+1) or regressed out (−1)."""
+        rows, (of_columns, of_targets, _) = self._directions.rows, self._parts
+        columns, targets, products = (row[part] for part in self._parts)
+        left = products - (rows[:, of_targets] @ targets) @ rows[:, of_columns]
+        return columns * (columns * (targets @ targets) + 2 * sign * left)
+
+    def _left_of_targets(self, places: Array) -> Array:
+        rows = self._directions.rows
+        return self._targets[places] - rows[:, places].T @ rows[:, self._parts[1]]
+
+    def _refresh(self) -> None:
+        """Else columns in large units would leave nothing but rounding for those in small ones."""
+        stale = (self._lengths < self._least_lengths) & (self._pivots > self._least_pivots)
+        if stale.any():
+            places = np.flatnonzero(stale)
+            self._lengths[places] = np.square(self._left_of_targets(places)).sum(axis=1)
+            self._least_lengths[places] = STALE * self._lengths[places]

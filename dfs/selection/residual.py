@@ -1,0 +1,87 @@
+"""What is left of some columns' products once earlier picks are regressed out."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from scipy import linalg
+
+from dfs.types import Array
+
+
+class GrowingRows:
+    """A matrix that gains one row at a time."""
+
+    def __init__(self, width: int) -> None:
+        self._buffer = np.empty((16, width))
+        self.rows = self._buffer[:0]
+
+    def append(self, row: Array) -> None:
+        count = len(self.rows)
+        if count == len(self._buffer):
+            self._buffer = np.empty((2 * count, len(row)))
+            self._buffer[:count] = self.rows
+        self._buffer[count] = row
+        self.rows = self._buffer[: count + 1]
+
+
+class Residual:
+    """C = G − FᵀF, for the Cholesky factor F of the picks, which grows by a row with each.
+
+    Without a ridge, a column that has less than `tolerance` of its variance left adds nothing.
+    """
+
+    def __init__(self, gram: Array, ridges: Any = 0.0, tolerance: float = 0.0) -> None:
+        self._gram, self._ridges, self._factor = gram, ridges, GrowingRows(len(gram))
+        self.diagonal = gram.diagonal().astype(np.float64)
+        self._least_pivots = tolerance * self.diagonal
+
+    @property
+    def pivots(self) -> Array:
+        return self.diagonal + self._ridges
+
+    def times(self, vector: Array) -> Array:
+        whole, factor = self._gram @ vector.astype(self._gram.dtype, copy=False), self._factor.rows
+        return whole - (factor @ vector) @ factor
+
+    def rows(self, places: Any) -> Array:
+        return self._gram[places] - self._factor.rows[:, places].T @ self._factor.rows
+
+    def among(self, places: Array) -> Array:
+        factor = self._factor.rows[:, places]
+        return self._gram[np.ix_(places, places)] - factor.T @ factor
+
+    def next_row(self, pick: int) -> Array:
+        pivot = self.pivots[pick]
+        if pivot <= self._least_pivots[pick]:
+            return np.zeros(len(self.diagonal))
+        return self.rows(pick) / np.sqrt(pivot)
+
+    def remove(self, row: Array) -> None:
+        self._factor.append(row)
+        self.diagonal -= row**2
+
+
+def orthonormaliser(gram: Array, least_pivots: Array) -> Array:
+    """Gram-Schmidt: a triangular B with BᵀGB = I, but for zeros where a column adds nothing.
+
+    A column adds nothing if the earlier ones leave it no more than its entry of `least_pivots`.
+    """
+    gram, identity = gram.astype(np.float64, copy=False), np.eye(len(gram))
+    with suppress(linalg.LinAlgError):
+        factor = np.linalg.cholesky(gram)
+        if (factor.diagonal() ** 2 > least_pivots).all():
+            return linalg.solve_triangular(factor.T, identity, check_finite=False)
+    residual, independent, rows = Residual(gram), [], []
+    for place, least in enumerate(least_pivots):
+        if residual.diagonal[place] > least:
+            independent.append(place)
+            rows.append(residual.next_row(place))
+            residual.remove(rows[-1])
+    basis = np.zeros_like(gram)
+    if independent:
+        block = np.ix_(independent, independent)
+        basis[block] = linalg.solve_triangular(np.array(rows)[:, independent], identity[block])
+    return basis

@@ -1,0 +1,134 @@
+import dask.array as da
+import numpy as np
+import pytest
+from scipy import linalg, sparse
+
+import dfs
+from tests import planted
+from tests.oracles import columns
+from tests.oracles import reconstruction as oracle
+
+X = planted.factors(90, 24, n_factors=6)
+
+
+def field(n_rows=150, side=66, seed=0):
+    """Smooth bumps on a grid of more than 4,096 cells, strongest in one corner."""
+    random = np.random.default_rng(seed)
+    cells = np.indices((side, side)).reshape(2, -1).T / side
+    centres = random.random((25, 2))
+    bumps = np.exp(-np.square(cells - centres[:, None]).sum(axis=2) / 0.02)
+    strengths = random.normal(size=(n_rows, 25)) * (2.2 - centres.sum(axis=1))
+    return strengths @ bumps + 0.02 * random.normal(size=(n_rows, side * side))
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(("scale", "keep"), [("zscore", []), ("center", [17, 2])])
+def test_the_picks_are_those_of_naive_least_squares(seed, scale, keep):
+    values = planted.factors(90, 24, n_factors=6, seed=seed)
+    fitted = dfs.ReconstructionSelector(7, scale=scale, keep=keep).fit(values)
+    Z = columns.design(values, scale)
+    assert list(fitted.selected_) == oracle.with_swaps(Z, 7, keep=keep)
+    np.testing.assert_allclose(fitted.scores_, [oracle.explained(Z, [j]) for j in range(24)])
+
+
+def test_swaps_undo_a_first_pick_that_only_looked_best():
+    a, b = np.random.default_rng(0).normal(size=(2, 300))
+    noise = np.random.default_rng(1).normal(size=(300, 6))
+    values = np.c_[a + b + 0.4 * noise[:, 0], a, b, np.c_[a, a, b, b] + 0.3 * noise[:, 2:]]
+    assert dfs.ReconstructionSelector(1).fit(values).selected_ == [0]
+    assert set(dfs.ReconstructionSelector(2).fit(values).selected_) == {1, 2}
+
+
+def test_a_gain_is_the_share_that_a_pick_adds():
+    fitted = dfs.ReconstructionSelector(6).fit(X)
+    picks = fitted.result_.explain().iloc[fitted.selected_]
+    np.testing.assert_allclose(picks["gain"].cumsum(), picks["explained"])
+
+
+def test_sparse_input_keeps_its_rows_as_they_are():
+    values = planted.with_zeros(X)
+    dense, csr = (
+        dfs.ReconstructionSelector(6).fit(it) for it in (values, sparse.csr_array(values))
+    )
+    assert list(csr.selected_) == list(dense.selected_)
+
+
+def test_it_takes_one_pass_on_workers(client):
+    lazy, selector = da.from_array(X, chunks=(20, -1)), dfs.ReconstructionSelector(6)
+    assert selector.plan(lazy).to_frame()["passes"].sum() == 1
+    assert list(selector.fit(lazy).selected_) == oracle.with_swaps(columns.design(X, "zscore"), 6)
+
+
+def test_the_count_is_50_or_all_columns():
+    assert len(dfs.ReconstructionSelector().fit(X).selected_) == 24
+    assert len(dfs.ReconstructionSelector().fit(planted.factors(80, 60)).selected_) == 50
+
+
+def test_columns_in_small_units_are_not_lost_in_the_rounding_of_large_ones():
+    values = X * np.where(np.arange(24) < 2, 1e5, 1)
+    fitted = dfs.ReconstructionSelector(6, scale="center").fit(values)
+    small = oracle.residuals(columns.design(values, "center"), [0, 1])[:, 2:]
+    assert set(fitted.selected_) == {0, 1, *np.add(oracle.with_swaps(small, 4), 2)}
+
+
+def test_more_picks_than_the_rank_of_the_data():
+    values = np.random.default_rng(0).normal(size=(6, 20))
+    result = dfs.ReconstructionSelector(10).fit(values).result_
+    assert len(set(result.selected)) == 10
+    np.testing.assert_allclose(result.explain()["r2"], 1)
+
+
+@pytest.mark.parametrize("min_r2", [0.5, 0.8, 0.95])
+@pytest.mark.parametrize("scale", ["zscore", "center"])
+def test_min_r2_is_met_by_every_column_and_needs_every_pick(min_r2, scale):
+    values = X * np.geomspace(0.01, 100, 24)
+    picks = list(dfs.ReconstructionSelector(min_r2=min_r2, scale=scale).fit(values).selected_)
+    Z = columns.design(values, "zscore")
+    assert oracle.r2(Z, picks).min() >= min_r2
+    assert all(oracle.r2(Z, set(picks) - {pick}).min() < min_r2 for pick in picks)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_min_r2_of_1_leaves_one_column_for_each_dimension(dtype):
+    random = np.random.default_rng(0)
+    values = (random.normal(size=(200, 5)) @ random.normal(size=(5, 30))).astype(dtype)
+    result = dfs.ReconstructionSelector(min_r2=1).fit(np.c_[values, np.ones(200, dtype)]).result_
+    counts = result.explain()["status"].value_counts().to_dict()
+    assert counts == {"picked": 5, "redundant": 25, "constant": 1}
+
+
+def test_pruning_keeps_a_rare_flag_that_nothing_explains():
+    random = np.random.default_rng(0)
+    values = np.c_[random.normal(size=(4000, 2)) @ random.normal(size=(2, 6)), np.arange(4000) < 2]
+    assert 6 in dfs.ReconstructionSelector(min_r2=0.95).fit(values).selected_
+
+
+def test_sensors_on_a_wide_grid_beat_pivoted_qr_and_rebuild_what_is_said():
+    values = field()
+    fitted = dfs.ReconstructionSelector(12, scale="center").fit(da.from_array(values, (50, -1)))
+    Z = columns.design(values, "center")
+    modes = np.linalg.svd(Z, full_matrices=False)[2][:12]
+    reached, explained = oracle.explained(Z, fitted.selected_), fitted.result_.explain()
+    assert reached > oracle.explained(Z, linalg.qr(modes, mode="r", pivoting=True)[1][:12])
+    assert explained["explained"].max() == pytest.approx(reached)
+    np.testing.assert_allclose(explained["r2"], oracle.r2(Z, fitted.selected_), atol=1e-8)
+    more = fitted.result_.reselect(16)
+    estimate = more.explain()["explained"].max()
+    assert estimate == pytest.approx(oracle.explained(Z, more.selected), abs=0.005)
+    assert estimate > reached
+
+
+def test_min_r2_on_wide_sparse_data_finds_every_unique_column():
+    random = np.random.default_rng(0)
+    sources = sparse.random_array((400, 90), density=0.05, rng=random).toarray()
+    copied = random.permutation(np.r_[np.arange(90), random.integers(5, size=4110)])
+    values = sparse.csr_array(sources[:, copied] * random.uniform(0.5, 2, 4200))
+    fitted = dfs.ReconstructionSelector(min_r2=0.99).fit(values)
+    assert sorted(copied[fitted.selected_]) == list(range(90))
+    assert set(fitted.result_.explain()["status"]) == {"picked", "redundant"}
+
+
+@pytest.mark.parametrize("min_r2", [0, 1.5, "high", np.nan])
+def test_a_bad_min_r2_is_refused(min_r2):
+    with pytest.raises(dfs.InputError, match=r"min_r2 must be a number in \(0, 1\]"):
+        dfs.ReconstructionSelector(min_r2=min_r2).fit(X)
