@@ -26,7 +26,8 @@ from dfs.graph.graph import GraphOperator
 from dfs.graph.samples import find_graph_neighbors
 from dfs.graph.search import COMPONENTS
 from dfs.io.matrix import Matrix, as_matrix
-from dfs.preprocessing.data import PreparedData, prepare_data
+from dfs.preprocessing.data import PreparedData
+from dfs.preprocessing.prepare import prepare_data
 from dfs.solver.eigen import inner
 
 CHUNK_ROWS = 4_000

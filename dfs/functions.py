@@ -26,8 +26,8 @@ from dfs.parameters import check_choice, check_count, check_number
 from dfs.plan.costs import gram_among_cost, moments_cost, neighbors_cost, sample_graph_size
 from dfs.plan.features import feature_graph_size
 from dfs.plan.plan import check_job
-from dfs.preprocessing.data import prepare_data
 from dfs.preprocessing.gram import correlation_among
+from dfs.preprocessing.prepare import prepare_data
 from dfs.types import Array
 
 

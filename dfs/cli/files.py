@@ -92,6 +92,10 @@ def open_input(arguments: Namespace) -> Dataset:
     if conditions:  # a table's column of numbers is a label only if named as one
         options["labels"] = list(dict.fromkeys([*options.get("labels", ()), *conditions]))
     data = dfs.open_dataset(arguments.input, **options)
+    batch = getattr(arguments, "batch", None)
+    if batch in data.feature_names.tolist() and batch not in data.label_names:
+        options["labels"] = [*options.get("labels", ()), batch]
+        data = dfs.open_dataset(arguments.input, **options)
     for name, text in arguments.where or ():
         conditions[name] += _values(text, data, name)
     return data.where(**conditions)

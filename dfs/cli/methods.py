@@ -25,6 +25,11 @@ def add_method_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--method", type=str.lower, choices=SELECTORS, default="bsfs", help="(default: bsfs)"
     )
+    parser.add_argument(
+        "--batch",
+        metavar="NAME",
+        help="a label column, such as the donor: centre within its groups",
+    )
     for title, options in GROUPS.items():
         add_options(parser.add_argument_group(title), options)
 
@@ -73,6 +78,7 @@ def given_parameters(arguments: Namespace, feature_names: Iterable[str]) -> dict
         "domain_graph": partial(domain_graph, names=names),
         "prior": prior,
         "feedback": model,
+        "normalize": lambda word: None if word.lower() == "none" else word,
     }
     return {
         name: readers[name](value) if name in readers else value for name, value in given.items()

@@ -29,6 +29,6 @@ def run(arguments: Namespace) -> None:
         labels = next(iter(arguments.labels or ()), None)  # any others are only set aside
         n_rows, n_features = data.shape
         tell(f"Selecting by {arguments.method} from {n_rows:,} rows and {n_features:,} columns")
-        result = selector.fit(data, labels).result_
+        result = selector.fit(data, labels, batch=arguments.batch).result_
     tell_stage_times(result.stage_seconds)
     save_and_print(result, arguments)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from copy import copy
-from dataclasses import KW_ONLY, dataclass, fields
+from dataclasses import KW_ONLY, dataclass, fields, replace
 from functools import partial
 from typing import Any, ClassVar, Self, TypeVar
 
@@ -17,9 +17,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from dfs.blocks.job import job, reused, stage, timed_stages
 from dfs.blocks.resources import assuming, resources_like
 from dfs.errors import InputError, collecting_warnings, warn
-from dfs.estimators.diagnostics import diagnose, summarize, versions
+from dfs.estimators.diagnostics import diagnose, preparation_record, summarize, versions
 from dfs.estimators.transform import LazyTransforms
 from dfs.graph.graph import Graph, adjacency_of
+from dfs.graph.subgraphs import with_dropped
 from dfs.io.arrays import plain_block
 from dfs.io.dataset import check_two_rows
 from dfs.io.formats import open_dataset
@@ -28,10 +29,19 @@ from dfs.io.target import Target, as_target
 from dfs.kernels.block import sample_rows
 from dfs.methods.base import Algorithm, FitContext, MethodResult
 from dfs.methods.custom import CustomScore
-from dfs.parameters import check_choice, check_count, plain_parameters
-from dfs.plan.costs import Cost, Shape, diagnostics_cost, moments_cost, selection_cost, stats_bytes
+from dfs.parameters import check_choice, check_count, check_number, plain_parameters
+from dfs.plan.costs import (
+    Cost,
+    Shape,
+    diagnostics_cost,
+    preparation_cost,
+    selection_cost,
+    stats_bytes,
+)
 from dfs.plan.plan import Plan, check_job, make_plan
-from dfs.preprocessing.data import SCALES, PreparedData, prepare_data
+from dfs.preprocessing.data import SCALES, PreparedData
+from dfs.preprocessing.prepare import NAN_POLICIES, NORMALIZATIONS, prepare_data
+from dfs.preprocessing.problems import describe, describe_batches
 from dfs.registry import method_name
 from dfs.result.result import Result
 from dfs.selection.eligibility import Eligibility
@@ -59,9 +69,15 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
         with one ridge for all columns, and no further goals. The default is "cover" for BSFS,
         Markov and Laplacian, and else "top".
     max_redundancy : float, default 0.5
-    scale : {"auto", "zscore", "center", "none", "l2", "whiten"}, default "auto"
+    scale : {"auto", "zscore", "center", "none", "l2", "whiten", "rank"}, default "auto"
         "auto" is "zscore" for dense input, and "l2" (unit rows) for sparse. "none" is "center".
         "whiten" is "zscore", with the graph between rows built on whitened principal components.
+        "rank" first replaces each value with the normal score of its rank, for heavy tails.
+    normalize : {None, "counts", "auto"}, default None
+        "counts" scales each row to a total of 10,000 over all columns, and takes log1p. "auto"
+        does so for AnnData or 10x input whose values are all whole numbers, none negative.
+    max_batch_variance : float, default 0.1
+        With a `batch`, pass over the columns of whose variance it explains more than this share.
     keep, exclude : indices, names, patterns or a mask, optional
         Columns that must be selected, and columns that take no part. In a pattern such as "MT-*"
         or "RP[LS]*", letter case counts. A name that is a column's or a group's is no pattern.
@@ -73,8 +89,9 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
         The most to spend. It sets the count.
     max_samples : int, optional
         Fit on a seeded sample of this many rows.
-    nan_policy : {"raise", "mean"}, default "raise"
-        "mean" fills with the column's mean while fitting. Infinity always raises.
+    nan_policy : {"raise", "mean", "drop_empty"}, default "raise"
+        "mean" fills with the column's mean while fitting. Under "drop_empty", columns with no
+        value at all take no part, and any other NaN raises. Infinity always raises.
     graph : Graph or sparse matrix, optional
         A graph to use as it is, in place of building one.
     random_state : int, generator or None, default 0
@@ -100,6 +117,8 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
     selection: str = "top"
     max_redundancy: float = 0.5
     scale: str = "auto"
+    normalize: str | None = None
+    max_batch_variance: float = 0.1
     keep: Any = None
     exclude: Any = None
     column_groups: Any = None
@@ -109,7 +128,7 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
     nan_policy: str = "raise"
     random_state: Any = 0
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, *, batch: Any = None) -> Self:
         """Score the columns of X, and select.
 
         Parameters
@@ -120,6 +139,8 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
         y : array or series of shape (n_samples,), or the name of one of X's label columns
             Ignored unless the method reads labels. NaN, None, "" and the selector's
             `missing_label` mark a row that has none.
+        batch : like y, optional
+            Each row's donor, protocol or day. Each column is centred within each batch.
         """
         reads_labels = get_tags(self).target_tags.required
         if y is None and reads_labels:
@@ -129,16 +150,17 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
             )
         self.__dict__.pop("result_", None)  # a refit that fails must not look fitted
         with job() as running, timed_stages() as seconds, collecting_warnings():
-            context = self._context(X, y if reads_labels else None)
+            context = self._context(X, y if reads_labels else None, batch)
             algorithm = self._algorithm(context)
             algorithm.check(context)
             check_job(context.matrix, partial(_fit_costs, algorithm, context))
             data = self._prepare(algorithm, context, id(X))
-            found = algorithm.fit(data, context)
+            found = _fit_kept_rows(algorithm, data, context)
             with stage("selection"):
                 picks = _pick(data, context, found)
             summary = summarize(data, context, found, picks.columns)
             diagnostics = diagnose(data, context, found, summary, picks.columns, y, running.resumed)
+            diagnostics |= preparation_record(data, context, batch)
         self._record(data, context, found, picks, summary, diagnostics, seconds)
         return self
 
@@ -146,6 +168,7 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
         self,
         X: Any,
         *,
+        batch: Any = None,
         workers: int | None = None,
         threads_per_worker: int | None = None,
         memory_limit: int | str | None = None,
@@ -154,7 +177,7 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
 
         Parameters
         ----------
-        X : as for `fit`
+        X, batch : as for `fit`
         workers, threads_per_worker, memory_limit : optional
             Plan for a cluster like this, which need not exist. The default is the current one.
 
@@ -168,7 +191,7 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
         resources = resources_like(workers, threads_per_worker, memory_limit)
         with assuming(resources):
             selector = copy(self)  # opening X sets attributes
-            context = selector._context(X)
+            context = selector._context(X, batch=batch)
             algorithm = selector._algorithm(context)
             algorithm.check(context)
             shape = Shape.of(context.matrix, resources)
@@ -200,19 +223,25 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
         names = (field.name for field in fields(kind) if field.name not in given)  # type: ignore[arg-type]
         return kind(**{name: getattr(self, name) for name in names}, **given)
 
-    def _context(self, X: Any, y: Any = None) -> FitContext:
+    def _context(self, X: Any, y: Any = None, batch: Any = None) -> FitContext:
         """Open X and y, and check the shared parameters. No value of X is read."""
-        check_choice("nan_policy", self.nan_policy, ("raise", "mean"))
+        check_choice("nan_policy", self.nan_policy, NAN_POLICIES)
+        if self.normalize is not None:
+            check_choice("normalize, unless None,", self.normalize, NORMALIZATIONS)
+        check_number("max_batch_variance", self.max_batch_variance, "[0, 1]")
         check_choice("scale", self.scale, SCALES)
         seed = _seed(self.random_state)
-        matrix, target = self._open(X, y)
+        matrix, labels = self._open(X, y, batch)
+        sampled = None
         if (size := self.max_samples) is not None:
             check_count("max_samples", size, least=2)
-            target = target and target.subset(sample_rows(matrix.n_rows, size, seed))
+            sampled = sample_rows(matrix.n_rows, size, seed)
+            labels = [column and column.subset(sampled) for column in labels]
             matrix = matrix.sampled(size, seed)
         check_two_rows(matrix.n_rows)
         rule = SelectionRule(self.selection, self.max_redundancy, self._eligibility(matrix))
-        return FitContext(matrix, target and target.beside(matrix.blocks), rule, self.scale, seed)
+        target, batches = (column and column.beside(matrix.blocks) for column in labels)
+        return FitContext(matrix, target, rule, self.scale, seed, batches, sampled)
 
     def _eligibility(self, matrix: Matrix) -> Eligibility:
         asked = Eligibility.of(
@@ -228,7 +257,7 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
     def _count(self, eligibility: Eligibility) -> Any:
         return self.n_features_to_select
 
-    def _open(self, X: Any, y: Any) -> tuple[Matrix, Target | None]:
+    def _open(self, X: Any, y: Any, batch: Any) -> tuple[Matrix, list[Target | None]]:
         if is_lazy_input(X):
             X = open_dataset(X)
             matrix = as_matrix(X)
@@ -240,27 +269,37 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
             X = plain_block(X, False) if np.ma.is_masked(X) else X  # validation drops a mask
             values = validate_data(self, X, **IN_MEMORY_CHECKS)
             matrix = in_memory_matrix(values, getattr(self, "feature_names_in_", None))
-        if y is None:
-            return matrix, None
-        labels = open_dataset(X).labels(y) if isinstance(y, str) else y
-        return matrix, as_target(labels, matrix.n_rows, getattr(self, "missing_label", None))
+        target = _label_column("y", y, X, matrix, getattr(self, "missing_label", None))
+        return matrix, [target, _label_column("batch", batch, X, matrix)]
 
-    def _prepare(self, algorithm: Algorithm, context: FitContext, source: int) -> PreparedData:
-        """The first pass. A series of fits shares it while their `source` is the same."""
-        rule, excluded = context.rule, context.rule.eligibility.excluded
+    def _preparation(self, algorithm: Algorithm, context: FitContext) -> dict[str, Any]:
+        """The options of `prepare_data` that are plain values."""
+        compares = context.rule.compares_columns
+        scaled = compares or algorithm.needs_scale or self.scale == "rank"
         scale = algorithm.auto_scale if self.scale == "auto" else self.scale
-        options: dict[str, Any] = {
-            "scale": scale if rule.compares_columns or algorithm.needs_scale else "center",
-            "with_gram": rule.compares_columns or algorithm.needs_gram,
+        return {
+            "scale": scale if scaled else "center",
+            "normalize": self.normalize,
+            "max_batch_variance": self.max_batch_variance,
+            "repairs": algorithm.repairs(context),
+            "with_gram": compares or algorithm.needs_gram,
             "nan_policy": self.nan_policy,
             "seed": context.seed,
         }
+
+    def _prepare(self, algorithm: Algorithm, context: FitContext, source: int) -> PreparedData:
+        """The first pass. A series of fits shares it while their `source` is the same."""
+        rule, excluded, batch = context.rule, context.rule.eligibility.excluded, context.batch
+        options = self._preparation(algorithm, context)
         with stage("moments"):
             data = reused(
                 "moments",
-                (source, excluded.tobytes(), self.max_samples, options),
-                lambda: prepare_data(context.matrix, excluded=excluded, **options),
+                (source, excluded.tobytes(), self.max_samples, batch, options),
+                lambda: prepare_data(context.matrix, batch=batch, excluded=excluded, **options),
             )
+        labels = context.on_rows_of(data).target
+        for message in (describe(data, context.sampled) | describe_batches(data, labels)).values():
+            warn(message)
         _check_enough_vary(data, rule.eligibility)
         return data
 
@@ -288,7 +327,7 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
             scores=self.scores_,
             selected=self.selected_,
             ranking=self.ranking_,
-            n_samples=data.stats.moments.count,
+            n_samples=data.stats.moments.count + len(data.findings.dropped or ()),
             history=self.history_,
             converged=self.converged_,
             parameters=plain_parameters(self.get_params(deep=False)),
@@ -310,7 +349,7 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         tags.target_tags.required = self._requires_labels
-        tags.input_tags.allow_nan = self.nan_policy == "mean" or self.exclude is not None
+        tags.input_tags.allow_nan = self.nan_policy != "raise" or self.exclude is not None
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
@@ -348,12 +387,38 @@ def _pick(data: PreparedData, context: FitContext, found: MethodResult) -> Picks
     return completed(picks, found.criterion, score_order(data, found.features), eligibility)
 
 
+def _label_column(
+    name: str, labels: Any, X: Any, matrix: Matrix, marker: Any = None
+) -> Target | None:
+    if labels is None:
+        return None
+    values = open_dataset(X).labels(labels) if isinstance(labels, str) else labels
+    return as_target(values, matrix.n_rows, marker, name)
+
+
+def _fit_kept_rows(algorithm: Algorithm, data: PreparedData, context: FitContext) -> MethodResult:
+    """A method sees only the rows that were not dropped. What it says of rows is given for all."""
+    if (dropped := data.findings.dropped) is None:
+        return algorithm.fit(data, context)
+    found = algorithm.without_rows(dropped).fit(data, context.on_rows_of(data))
+    per_row = {
+        name: dropped.restore(found.attributes[name], fill)
+        for name, fill in (("labels_", -1), ("embedding_", 0))
+        if name in found.attributes
+    }
+    graph = found.graph
+    if graph is not None and algorithm.has_sample_graph:
+        graph = with_dropped(graph, dropped)
+    return replace(found, graph=graph, attributes=found.attributes | per_row)
+
+
 def _fit_costs(algorithm: Algorithm, context: FitContext, shape: Shape) -> list[Cost]:
-    rule = context.rule
+    rule, shape = context.rule, replace(shape, n_batches=context.n_batches)
     selection = selection_cost(shape, rule.selection, rule.count)
     diagnostics = diagnostics_cost(shape, rule.count, rule.compares_columns or algorithm.needs_gram)
     later = [*algorithm.costs(shape, context, selection), diagnostics]
-    return [moments_cost(shape), *(cost.beside(client=stats_bytes(shape)) for cost in later)]
+    first = preparation_cost(shape, context.scale)
+    return [first, *(cost.beside(client=stats_bytes(shape)) for cost in later)]
 
 
 def _seed(random_state: Any) -> int:

@@ -35,6 +35,7 @@ from dfs.version import __version__
 
 EMBEDDED_ROWS = 1000
 LISTED_FILES = 100
+LISTED_ROWS = 1000
 LISTED_WARNINGS = 50
 
 _wanted: ContextVar[bool] = ContextVar("diagnostics", default=True)
@@ -117,6 +118,23 @@ def diagnose(
         found["labels"] = y if isinstance(y, str) else f"<{type(y).__name__}>"
     heard = dict.fromkeys(map(redacted, heard_warnings.get() or ()))
     return found | {"resumed": list(resumed), "warnings": list(heard)[:LISTED_WARNINGS]}
+
+
+def preparation_record(data: PreparedData, context: FitContext, batch: Any) -> dict[str, Any]:
+    """What was done to the data before the method saw it. Clean data has no entry."""
+    if not _wanted.get():
+        return {}
+    found: dict[str, Any] = {"normalize": data.normalize} if data.normalize else {}
+    if batch is not None:
+        found["batch"] = batch if isinstance(batch, str) else f"<{type(batch).__name__}>"
+        found["batch_columns"] = np.flatnonzero(data.batch_columns).tolist()
+    if data.nearly_constant.any():
+        found["nearly_constant_columns"] = np.flatnonzero(data.nearly_constant).tolist()
+    if (dropped := data.findings.dropped) is not None:
+        rows = dropped.outliers if context.sampled is None else context.sampled[dropped.outliers]
+        found["outlying_rows"] = rows[:LISTED_ROWS].tolist()
+        found["dropped_rows"] = {"outliers": len(rows), "duplicates": len(dropped.copies)}
+    return found
 
 
 def _embedded_sample(attributes: dict[str, Any], seed: int) -> dict[str, Any]:

@@ -107,13 +107,13 @@ class MarkovSelector(JoinsModalities, Selector):
         named = isinstance(self.prior, str) and self.prior in PRIORS
         return named or self.feedback is not None
 
-    def _open(self, X: Any, y: Any) -> tuple[Matrix, Target | None]:
+    def _open(self, X: Any, y: Any, batch: Any) -> tuple[Matrix, list[Target | None]]:
         modalities = self.modalities
         if (arrays := several_arrays(X)) is not None:
             if modalities is not None:
                 raise InputError("X is several arrays, which are the modalities. Give no others.")
             X, modalities = side_by_side(arrays)
-        matrix, target = super()._open(X, y)
+        matrix, target = super()._open(X, y, batch)
         self._layers = resolve_layers(modalities, matrix.feature_names)
         return matrix, target
 

@@ -33,7 +33,7 @@ from dfs.evaluation.measures import (
 from dfs.io.dataset import check_same_features, distinct_names
 from dfs.parameters import check_count
 from dfs.plan.plan import check_job
-from dfs.preprocessing.data import prepare_data
+from dfs.preprocessing.prepare import prepare_data
 from dfs.registry import method_name
 from dfs.result.result import Result
 from dfs.selection.columns import resolve_columns
@@ -138,7 +138,8 @@ def compare(
     names = source.matrix.feature_names
     excluded = excluded_by_all(given.values(), names)
     if nan_policy is None:
-        nan_policy = "mean" if "mean" in settings_of(given.values(), "nan_policy") else "raise"
+        policies = settings_of(given.values(), "nan_policy")
+        nan_policy = next((it for it in ("mean", "drop_empty") if it in policies), "raise")
     candidates = {name: _as_candidate(name, item, names) for name, item in given.items()}
     counts = _counts_for(m, candidates.values(), excluded)
     candidates.setdefault("variance", VarianceSelector(exclude=excluded, nan_policy=nan_policy))

@@ -6,6 +6,7 @@ Neighbours are sought among the scaled rows, or among their coordinates on a bas
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -40,14 +41,16 @@ from dfs.kernels.block import (
 from dfs.kernels.moments import as_points
 from dfs.kernels.neighbors import Nearest, Points, SearchSpec, count_within, search_among
 from dfs.parameters import check_choice, check_count, check_number, is_auto
-from dfs.preprocessing.data import PreparedData, prepare_data
-from dfs.preprocessing.gram import principal_components
+from dfs.preprocessing.data import PreparedData
+from dfs.preprocessing.gram import principal_components, signal_components
+from dfs.preprocessing.prepare import with_unit_rows
 from dfs.types import Array, Block
 
 SIGMA_FLOOR = 1e-3
 ROWS_FOR_MEDIAN = 100_000
 SPARSE_NEIGHBORS = 15
 WIDEST_UNPROJECTED = 128
+MOST_CENTRED_VALUES = 2**25
 
 ROWS_PER_COMPONENT = 3
 """In as many whitened components as there are rows, all rows are equally far apart."""
@@ -108,10 +111,23 @@ def build_sample_graph(
     data: PreparedData, options: SampleGraphOptions, seed: int, basis: Array | None = None
 ) -> Adjacency:
     """The graph between the rows of Z or, given a `basis`, between those of Z · basis."""
+    on_signal = basis is None and data.scale != "whiten" and _on_components(data, options)
+    space = "signal components" if on_signal else "samples"
     return resumable_graph(
-        lambda: ["samples", data.fingerprint, options, seed, basis],
+        lambda: [space, data.fingerprint, options, seed, basis],
         lambda: _build(data, options, seed, basis),
     )
+
+
+def searches_components(options: SampleGraphOptions, n: int, d: int, is_low_rank: bool) -> bool:
+    """Centred within batches, sparse rows are dense, and too dear to compare whole."""
+    if options.radius is not None or options.neighbors == "exact" or d <= WIDEST_UNPROJECTED:
+        return False
+    return options.needs_gram(n) or (is_low_rank and n * d > MOST_CENTRED_VALUES)
+
+
+def _on_components(data: PreparedData, options: SampleGraphOptions) -> bool:
+    return searches_components(options, data.n_rows, data.n_features, data.is_low_rank)
 
 
 def _build(
@@ -137,8 +153,10 @@ def _distances(
     if basis is None and data.scale == "whiten":
         basis = whitening(data, seed)
     if basis is None and cosine and not data.unit:
-        data = _on_unit_rows(data, options, seed)
+        data = with_unit_rows(data, options.needs_gram(data.n_rows), seed)
     projection = None if basis is None else Projection(data, basis, cosine)
+    if projection is None and data.is_low_rank and _on_components(data, options):
+        projection = Projection(data, signal_components(data, seed)[0] / data.gain, unit=False)
     n_present = data.n_rows - data.stats.empty_rows
     if n_present < 2:
         raise InputError(
@@ -154,18 +172,6 @@ def _distances(
         facts = {"radius": float(options.radius)}
     facts |= {**found.facts, "empty_rows": data.n_rows - n_present}
     return *_distance_blocks(found), facts
-
-
-def _on_unit_rows(data: PreparedData, options: SampleGraphOptions, seed: int) -> PreparedData:
-    """Cosine reads the values as they are, whatever the columns' scaling."""
-    matrix, excluded, with_gram = (
-        data.matrix,
-        data.excluded,
-        options.needs_gram(data.n_rows),
-    )
-    return prepare_data(
-        matrix, "l2", with_gram=with_gram, excluded=excluded, nan_policy="mean", seed=seed
-    )
 
 
 def _within_radius(
@@ -222,16 +228,17 @@ def find_neighbors(data: PreparedData, k: int, search: str, seed: int) -> Neighb
     spec = SearchSpec(data.factor, k)
     if is_exact(search, data.n_rows):
         return exact_search(data, points_of(data), spec)
-    locate = partial(project, scaling=_distance_scaling(data), basis=_basis(data, seed))
+    basis = _basis(data, partial(principal_components, data, COMPONENTS, seed))
+    locate = partial(project, scaling=_distance_scaling(data), basis=basis)
     row_bytes = data.cell_bytes * data.n_features
     return approximate_search(points_of(data), row_bytes, spec, locate, NEIGHBORS_EFFORT, seed)
 
 
 def find_graph_neighbors(data: PreparedData, k: int, search: str, seed: int) -> Neighbors:
-    """Like `find_neighbors`, but an approximate search is on the leading principal components."""
+    """Like `find_neighbors`, but an approximate search is on the signal components."""
     if is_exact(search, data.n_rows):
         return find_neighbors(data, k, search, seed)
-    basis, sample = _basis(data, seed), data.stats.sample
+    basis, sample = _basis(data, partial(signal_components, data, seed)), data.stats.sample
     width = basis.shape[1]
     projected, exact_by_block = (
         points_of(data)
@@ -263,9 +270,8 @@ def _check_distances_fit(data: PreparedData) -> None:
         )
 
 
-def _basis(data: PreparedData, seed: int) -> Array:
-    width = searched_width(data.n_features)
-    return principal_components(data, width, seed)[0] if width < data.n_features else np.eye(width)
+def _basis(data: PreparedData, components: Callable[[], tuple[Array, Array]]) -> Array:
+    return components()[0] if data.n_features > WIDEST_UNPROJECTED else np.eye(data.n_features)
 
 
 def _distance_scaling(data: PreparedData) -> Scaling:
@@ -307,7 +313,11 @@ class Projection:
         return _projected(self.data.stats.sample, *self._recipe())
 
     def points(self) -> RowBlocks:
-        return points_of(self.data).map(_projected, *self._recipe())
+        if not self.data.is_low_rank:
+            return points_of(self.data).map(_projected, *self._recipe())
+        rows = self.data.times(self.basis)
+        rows = rows.map(unit_rows) if self.unit else rows
+        return rows.map(as_points, rows.row_numbers(), False)
 
     def neighbors(self, k: int, search: str, seed: int) -> Neighbors:
         spec, row_bytes = SearchSpec(self.factor, k), self.data.itemsize * len(self.factor)

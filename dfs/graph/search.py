@@ -104,7 +104,7 @@ def exact_search(data: PreparedData, points: RowBlocks, spec: SearchSpec) -> Nei
     """Read X once if the workers have room for it, and else a few blocks at a time."""
     resources = current_resources()
     # Every worker ends up with a copy of most blocks.
-    fits = data.stats.nbytes_read <= resources.room / resources.workers
+    fits = data.cell_bytes * data.n_rows * data.n_features <= resources.room / resources.workers
     blocks = (points.persist() if fits else points.as_tasks()).parts
     shared_spec = shared(spec) if points.is_lazy else spec
 

@@ -61,6 +61,11 @@ class Measure:
     rounding: float = 0.0
     """A similarity below this is 0 but for rounding."""
 
+    @property
+    def stays_sparse(self) -> bool:
+        """Whether its blocks are CSR for sparse input, even if that has batches."""
+        return self.finish in (similarity.absolute_cosines, similarity.jaccard)
+
 
 def tile_side(name: str) -> int:
     return SIDES.get(name, TILE_COLUMNS)
@@ -72,7 +77,10 @@ def measure_of(name: str, data: PreparedData, as_given: bool) -> Measure:
 
 
 def _pearson(data: PreparedData, as_given: bool) -> Measure:
-    stats = np.column_stack([_uncentred(data), reciprocal(np.sqrt(data.squared_lengths))])
+    inverse, between = reciprocal(np.sqrt(data.squared_lengths)), []
+    if data.gram is None:
+        data, between = data.sparse_part, list(data.between())
+    stats = np.column_stack([_uncentred(data), inverse, *between])
     steps = similarity.products, similarity.absolute_cosines
     return Measure(data.blocks, *steps, stats, data.gram, data.tolerance / 10)
 
@@ -161,9 +169,10 @@ class SimilarityTiles:
         self.bounds = even_bounds(len(columns), side)
         self.panels = [columns[start:stop] for start, stop in pairwise(self.bounds)]
         if measure.held is None:
-            self._blocks = column_panels(measure.blocks, self.panels, data.cell_bytes)
+            cell_bytes = (data.sparse_part if measure.stays_sparse else data).cell_bytes
+            self._blocks = column_panels(measure.blocks, self.panels, cell_bytes)
             if len(self.panels) == 1:  # each block, however few rows it has, costs a whole tile
-                (only,), rows = self._blocks, block_bytes() / (len(columns) * data.cell_bytes)
+                (only,), rows = self._blocks, block_bytes() / (len(columns) * cell_bytes)
                 self._blocks = [only.reblock(merged_bounds(only.bounds, rows))]
 
     def tile(self, i: int, j: int) -> Part:
@@ -213,7 +222,8 @@ def fits_each_worker(nbytes: float, resources: Resources) -> bool:
 
 
 def suits_stripes(data: PreparedData, measure: Measure) -> bool:
-    sparse_products = data.matrix.is_sparse and measure.sums is products
+    is_sparse = data.matrix.is_sparse if measure.stays_sparse else data.is_sparse
+    sparse_products = is_sparse and measure.sums is products
     small = fits_each_worker(data.stats.nbytes_read, current_resources())
     return sparse_products and measure.held is None and small
 

@@ -55,6 +55,8 @@ class Matrix:
     """The stored values of a sparse matrix, where they can be counted without a pass."""
     set_aside: Mapping[str, str] = field(default_factory=dict)
     """The columns of a table that are not among the features, each with the reason."""
+    is_annotated: bool = False
+    """Whether it is AnnData or from 10x, where whole numbers are counts."""
 
     @property
     def n_rows(self) -> int:
@@ -99,6 +101,7 @@ def as_matrix(data: Any) -> Matrix:
     warn_of_reading(dataset)
     names = dataset.feature_names if dataset._named else None
     matrix = _matrix(dataset._blocks, dataset.X, sparse.issparse(meta_from_array(dataset.X)), names)
+    matrix = replace(matrix, is_annotated=dataset._annotations is not None)
     return replace(matrix, origin=dataset._origin, nnz=dataset._nnz, set_aside=dataset.set_aside)
 
 

@@ -78,7 +78,7 @@ class Target:
         return Target(self.blocks.subset(rows), self.is_numeric)
 
 
-def as_target(y: Any, n_rows: int, marker: Any = None) -> Target:
+def as_target(y: Any, n_rows: int, marker: Any = None, name: str = "y") -> Target:
     """From an array or a series, of NumPy, pandas, Dask or Zarr. `marker` also means missing."""
     if marker is not None and not isinstance(marker, str | Real):
         raise InputError(f"missing_label must be a number or a text; got {marker!r}.")
@@ -87,7 +87,8 @@ def as_target(y: Any, n_rows: int, marker: Any = None) -> Target:
         labels = labels[:, 0]
     if labels.shape != (n_rows,):
         raise InputError(
-            f"y must have one label for each of the {n_rows} rows of X; got shape {labels.shape}."
+            f"{name} must have one label for each of the {n_rows} rows of X; got shape "
+            f"{labels.shape}."
         )
     if isinstance(labels, da.Array):
         bounds = np.cumsum([0, *labels.chunks[0]])

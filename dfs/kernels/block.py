@@ -21,6 +21,8 @@ Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 Entries = tuple[Array, Array, Array]
 """A CSR block as a compiled kernel takes it."""
 
+DENSE_PIECE_ROWS = 1024
+
 kernel: Decorator = njit(nogil=True, cache=True, error_model="numpy")
 
 # Reordering a sum lets it use vector instructions. NaN and infinity keep their meaning.
@@ -206,10 +208,6 @@ class Scaling(ArrayRecord):
         return standardise(block, self.mean, self.factor)
 
 
-def scaled(block: Block, scaling: Scaling) -> Block:
-    return scaling.apply(block)
-
-
 def scaled_times(block: Block, scaling: Scaling, matrix: Array) -> Array:
     """Z · matrix."""
     return _times(scaling.apply(block), scaling.offset(block), matrix)
@@ -232,7 +230,18 @@ def project(block: Block, scaling: Scaling, basis: Array) -> Array:
 
 def self_cross(block: Block) -> Array:
     """blockᵀ · block, for which BLAS does half the work of a general product."""
-    return cross(block, block)
+    if not sparse.issparse(block) or not _is_crowded(block):
+        return cross(block, block)
+    total = np.zeros((block.shape[1], block.shape[1]))
+    for start in range(0, block.shape[0], DENSE_PIECE_ROWS):
+        total += self_cross(block[start : start + DENSE_PIECE_ROWS].toarray())
+    return total
+
+
+def _is_crowded(block: Block) -> bool:
+    """Whether dense products are quicker. BLAS takes a pair in a hundredth of SciPy's time."""
+    shares = np.diff(block.indptr) / max(block.shape[1], 1)
+    return bool(shares @ shares > len(shares) / 100)
 
 
 def panel_cross(block: Block, left: slice, right: slice) -> Array:

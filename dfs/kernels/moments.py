@@ -12,13 +12,17 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from dfs.kernels.batches import batch_sums
 from dfs.kernels.block import (
-    cross,
+    Entries,
+    entries,
     kernel,
     reciprocal,
+    self_cross,
     squared_norms,
     stack_rows,
     standardise,
+    take_columns,
     take_rows,
     unit_rows,
     with_values,
@@ -62,17 +66,18 @@ class Moments(ArrayRecord):
 
 def block_moments(block: Block) -> Moments:
     """The moments of a float block. A NaN or infinity leaves its column's mean not finite."""
-    summarise = _sparse_summary if sparse.issparse(block) else _dense_summary
-    return Moments(block.shape[0], *summarise(block))
+    if sparse.issparse(block):
+        return Moments(block.shape[0], *_sparse_summary(entries(block), *block.shape))
+    return Moments(block.shape[0], *_dense_summary(block))
 
 
 def block_comoment(block: Block, moments: Moments) -> Array:
     if sparse.issparse(block):
-        return cross(block, block) - moments.count * np.outer(moments.mean, moments.mean)
+        return self_cross(block) - moments.count * np.outer(moments.mean, moments.mean)
     # Columns of about unit length can neither overflow nor underflow in float32.
     length = np.sqrt(moments.scatter)
     centred = standardise(block, moments.mean, reciprocal(length))
-    return _rescaled(cross(centred, centred), length)
+    return _rescaled(self_cross(centred), length)
 
 
 def count_bad_values(block: Block) -> tuple[Array, Array]:
@@ -120,16 +125,21 @@ def _dense_summary(block: Array) -> tuple[Array, Array, Array, Array]:
     return low, high, origin + total / count, np.maximum(squares - total * total / count, 0)
 
 
-def _sparse_summary(block: Block) -> tuple[Array, Array, Array, Array]:
-    count, width = block.shape
-    zeros = count - np.bincount(block.indices, minlength=width)
-    low, high = np.where(zeros, 0, np.inf), np.where(zeros, 0, -np.inf)
-    with np.errstate(invalid="ignore"):
-        np.minimum.at(low, block.indices, block.data)
-        np.maximum.at(high, block.indices, block.data)
-        mean = np.bincount(block.indices, block.data, width) / count
-        stored = np.bincount(block.indices, (block.data - mean[block.indices]) ** 2, width)
-        return low, high, mean, stored + zeros * mean**2
+@kernel
+def _sparse_summary(block: Entries, count: int, width: int) -> tuple[Array, Array, Array, Array]:
+    _, columns, values = block
+    low, high = np.full(width, np.inf), np.full(width, -np.inf)
+    zeros, total, squares = np.full(width, count), np.zeros(width), np.zeros(width)
+    for entry, j in enumerate(columns):
+        low[j], high[j] = min(low[j], values[entry]), max(high[j], values[entry])
+        zeros[j] -= 1
+        total[j] += values[entry]
+    mean = total / count
+    for entry, j in enumerate(columns):
+        squares[j] += (values[entry] - mean[j]) ** 2
+    low = np.where(zeros > 0, np.minimum(low, 0), low)
+    high = np.where(zeros > 0, np.maximum(high, 0), high)
+    return low, high, mean, squares + zeros * mean**2
 
 
 @kernel
@@ -157,6 +167,7 @@ class ColumnStats(ArrayRecord):
     nbytes_read: int
     moments: Moments
     sample: Points
+    batch_sums: Block | None = None
 
     def __add__(self, other: ColumnStats) -> ColumnStats:
         return ColumnStats(
@@ -169,7 +180,21 @@ class ColumnStats(ArrayRecord):
             self.nbytes_read + other.nbytes_read,
             self.moments + other.moments,
             stack_rows([self.sample, other.sample]),
+            None if self.batch_sums is None else self.batch_sums + other.batch_sums,
         )
+
+    def of_columns(self, columns: Array) -> ColumnStats:
+        """The size of sparse columns is estimated from the sample."""
+        whole, rows = self.moments, take_columns(self.sample.rows, columns)
+        by_column = whole.low, whole.high, whole.mean, whole.scatter
+        moments = Moments(whole.count, *(values[columns] for values in by_column))
+        low, high, total, missing, infinite = (
+            values[columns]
+            for values in (self.low, self.high, self.total, self.missing, self.infinite)
+        )
+        nbytes = self.nbytes_read * size_of(rows) // size_of(self.sample.rows)
+        sample = as_points(rows, self.sample.ids, unit=False)
+        return ColumnStats(low, high, total, missing, infinite, 0, nbytes, moments, sample)
 
     def flattened(self) -> dict[str, Any]:
         """The fields by name, with those of the inner records as "moments.mean" and so on."""
@@ -195,8 +220,14 @@ def as_points(block: Block, rows: Array, unit: bool) -> Points:
 
 
 def block_stats(
-    block: Block, rows: Array, sample: Array, unit: bool, with_comoment: bool
+    block: Block,
+    rows: Array,
+    sample: Array,
+    unit: bool,
+    with_comoment: bool,
+    batches: tuple[Array, int] | None = None,
 ) -> ColumnStats:
+    """`batches` has each row's batch, and the number of batches."""
     width = block.shape[1]
     moments = block_moments(block)
     low, high = moments.low, moments.high
@@ -216,8 +247,9 @@ def block_stats(
     points = as_points(block, rows, unit)
     empty_rows = int((~points.present).sum())
     chosen = points[np.flatnonzero(np.isin(rows, sample))]
+    sums = None if batches is None else batch_sums(block, *batches)
     return ColumnStats(
-        low, high, total, missing, infinite, empty_rows, size_of(block), moments, chosen
+        low, high, total, missing, infinite, empty_rows, size_of(block), moments, chosen, sums
     )
 
 

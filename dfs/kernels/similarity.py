@@ -72,8 +72,13 @@ def finished(sums: Array, finish: Callable[..., Array], stats: Sides, inactive: 
 
 
 def absolute_cosines(tile: Array, ours: Array, theirs: Array) -> Array:
-    """From products. The stats are √n times the mean that is to be removed, and 1 / length."""
-    _normalise(tile, *np.ascontiguousarray(ours.T), *np.ascontiguousarray(theirs.T))
+    """From products. The stats are √n times the mean that is to be removed, and 1 / length.
+
+    Any further stats are the shifts of batches, whose products are removed too.
+    """
+    if ours.shape[1] > 2:
+        tile -= ours[:, 2:] @ theirs[:, 2:].T
+    _normalise(tile, *np.ascontiguousarray(ours.T[:2]), *np.ascontiguousarray(theirs.T[:2]))
     return tile
 
 

@@ -3,22 +3,26 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from dfs.blocks.resources import gather_limit
 from dfs.blocks.rows import RowBlocks
 from dfs.errors import warn
 from dfs.graph.graph import Adjacency
 from dfs.plan.costs import NUMBERS_A_COLUMN, Cost, Shape, summing_pass
+from dfs.preprocessing.batches import batch_names
 from dfs.preprocessing.data import PreparedData
+from dfs.preprocessing.dirty_rows import DroppedRows
+from dfs.preprocessing.repairs import Repairs
 from dfs.selection.covariance import Covariance
 from dfs.selection.criterion import Criterion
 from dfs.selection.eligibility import Eligibility
 from dfs.selection.greedy import Picks
 from dfs.selection.rules import FeatureScores, SelectionRule
 from dfs.selection.summary import Summary
-from dfs.types import Convergence
+from dfs.types import Array, Convergence
 
 if TYPE_CHECKING:  # a worker can do without them
     from dfs.io.matrix import Matrix
@@ -34,6 +38,9 @@ class FitContext:
     rule: SelectionRule
     scale: str
     seed: int
+    batch: Target | None = None
+    sampled: Array | None = None
+    """The numbers of the rows in `matrix`, if they are a sample of the input's."""
     covariance: Covariance | None = None
     """When rows are added to an earlier fit: that of all rows, once the new ones are read."""
 
@@ -46,6 +53,17 @@ class FitContext:
         """For a method that requires them, which `fit` has checked."""
         assert self.target is not None
         return self.target
+
+    @cached_property
+    def n_batches(self) -> int:
+        return 0 if self.batch is None else len(batch_names(self.batch))
+
+    def on_rows_of(self, data: PreparedData) -> FitContext:
+        """Without the rows that preparing the data dropped."""
+        if (dropped := data.findings.dropped) is None:
+            return self
+        target, batch = (it and dropped.drop_labels(it) for it in (self.target, self.batch))
+        return replace(self, matrix=data.matrix, target=target, batch=batch)
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,9 +90,19 @@ class Algorithm(ABC):
     needs_scale: ClassVar[bool] = True
     """A method that reads X in its own units spares the first pass its unit rows."""
     auto_scale: ClassVar[str] = "auto"
+    has_sample_graph: ClassVar[bool] = False
+    """Whether the graph in its result is between rows."""
 
     def check(self, context: FitContext) -> None:  # noqa: B027
         """Refuse options that do not suit the shape of X."""
+
+    def repairs(self, context: FitContext) -> Repairs:
+        """Labels can agree with a column that no other column agrees with."""
+        return Repairs(nearly_constant=context.target is None)
+
+    def without_rows(self, dropped: DroppedRows) -> Self:
+        """For a method that has an option with an entry for each row."""
+        return self
 
     @abstractmethod
     def fit(self, data: PreparedData, context: FitContext) -> MethodResult: ...

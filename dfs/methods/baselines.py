@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dfs.blocks.job import stage
+from dfs.blocks.rows import RowBlocks
 from dfs.errors import InputError
 from dfs.kernels.block import reciprocal
 from dfs.kernels.moments import ClassMoments, block_moments
@@ -19,6 +20,7 @@ from dfs.plan.costs import (
 )
 from dfs.preprocessing.classes import class_moments
 from dfs.preprocessing.data import PreparedData, resolve_scale
+from dfs.preprocessing.repairs import Repairs
 from dfs.selection.rules import FeatureScores
 from dfs.types import Array
 
@@ -30,13 +32,17 @@ ASSUMED_CLASSES = 32
 class ByColumn(Algorithm):
     needs_gram = needs_scale = False
 
+    def repairs(self, context: FitContext) -> Repairs:
+        """Copies are weights in these scores, and no column can disturb another's."""
+        return Repairs(duplicates=False, nearly_constant=False)
+
 
 class Variance(ByColumn):
     def fit(self, data: PreparedData, context: FitContext) -> MethodResult:
         moments = data.stats.moments
         if data.unit:  # those are the moments of rescaled rows
             with stage("scores"):
-                moments = data.in_own_units.reduce(block_moments)
+                moments = data.centred_in_own_units.reduce(block_moments)
         return _result(data, moments.scatter / moments.count)
 
     def costs(self, shape: Shape, context: FitContext, selection: Cost) -> list[Cost]:
@@ -55,9 +61,9 @@ class Random(ByColumn):
 
 
 class ByClass(ByColumn):
-    def moments(self, data: PreparedData, context: FitContext) -> ClassMoments:
+    def moments(self, blocks: RowBlocks, context: FitContext) -> ClassMoments:
         with stage("scores"):
-            return class_moments(data.in_own_units, context.labels.classes, data.n_features)
+            return class_moments(blocks, context.labels.classes, context.matrix.n_features)
 
     def costs(self, shape: Shape, context: FitContext, selection: Cost) -> list[Cost]:
         return [summing_pass(shape, "scores", 8 * ASSUMED_CLASSES * shape.d), selection]
@@ -66,7 +72,7 @@ class ByClass(ByColumn):
 class Fisher(ByClass):
     def fit(self, data: PreparedData, context: FitContext) -> MethodResult:
         """Σ_k n_k·(μ_k − μ)² / Σ_k n_k·σ_k²."""
-        return _result(data, self.moments(data, context).separation)
+        return _result(data, self.moments(data.centred_in_own_units, context).separation)
 
 
 class ChiSquared(ByClass):
@@ -79,7 +85,7 @@ class ChiSquared(ByClass):
                 f"columns go below 0: {listed(data.matrix.feature_names[negative])}. Exclude "
                 "them, or use FisherSelector (--method fisher)."
             )
-        classes = self.moments(data, context)
+        classes = self.moments(data.in_own_units, context)
         mean = classes.sums.sum(axis=0) / classes.counts.sum()
         return _result(data, classes.between * reciprocal(mean))
 

@@ -25,7 +25,7 @@ class CustomScore(Algorithm):
 
     def fit(self, data: PreparedData, context: FitContext) -> MethodResult:
         blocks, width, labels = data.unscaled, data.n_features, None
-        if data.matrix.is_sparse:  # Dask's operations fail on CSR blocks
+        if data.is_sparse:  # Dask's operations fail on CSR blocks
             blocks = blocks.as_tasks().reblock(block_bounds(data.n_rows, 8 * width)).map(as_dense)
         blocks = Standardise(Scaling(data.scaling.mean, data.factor)).apply(blocks)
         if (target := context.target) is not None:

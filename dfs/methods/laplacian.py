@@ -15,7 +15,9 @@ from dfs.blocks.job import stage
 from dfs.blocks.panels import column_panels
 from dfs.blocks.resources import Resources, blocks_at_once, current_resources
 from dfs.graph.graph import Adjacency
+from dfs.kernels.batches import less_shifts
 from dfs.kernels.block import Entries, entries, kernel, weighted_sums
+from dfs.kernels.similarity import strips
 from dfs.methods.base import FitContext, MethodResult
 from dfs.methods.spectral import SampleGraphAlgorithm
 from dfs.plan.costs import (
@@ -30,6 +32,7 @@ from dfs.types import Array, Block
 
 WORST = 2.0
 LEAST_WEIGHT = 1e-6
+CENTRED_VALUES = 2**20
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +62,9 @@ def laplacian(data: PreparedData, graph: Adjacency) -> MethodResult:
 def laplacian_scores(data: PreparedData, graph: Adjacency) -> Array:
     """An edge joins rows of any two blocks, so all rows of a few columns are needed at once."""
     touched = Lookup(graph.weights.with_halo(graph.layout.rows))
+    centring = data.centring if data.is_low_rank else None
+    codes = centring and touched.fetch(graph.layout.beside(centring.batches.codes)).persist()
+    data = data.sparse_part
     count = panel_count(
         current_resources(), data.n_rows, touched.counts.max(), data.n_features * data.cell_bytes
     )
@@ -69,7 +75,10 @@ def laplacian_scores(data: PreparedData, graph: Adjacency) -> Array:
     waiting = column_panels(data.blocks, panels, data.cell_bytes)
     for columns in panels:
         values = touched.fetch(graph.layout.beside(waiting.pop(0)).persist())
-        sums = graph.weights.blocks.map(_sums, values, graph.degrees).persist(at_once)
+        shifts = centring and centring.shifts[:, columns] * data.scaling.factor[columns]
+        sums = graph.weights.blocks.map(_sums, values, graph.degrees, codes, shifts).persist(
+            at_once
+        )
         del values
         rough, total, squares = np.sum(sums.collect(), axis=0)
         spread = squares - total**2 / (volume or 1)
@@ -91,8 +100,19 @@ def panel_count(resources: Resources, n_rows: int, most_touched: int, row_bytes:
     return math.ceil(max(shares) * row_bytes)
 
 
-def _sums(rows: LocalRows, values: Block, degrees: Array) -> tuple[Array, Array, Array]:
-    return roughness(rows.matrix, values), *weighted_sums(values[: len(degrees)], degrees)
+def _sums(
+    rows: LocalRows, values: Block, degrees: Array, codes: Array | None, shifts: Array | None
+) -> Array:
+    """Sparse values that are still to be centred within batches are made dense strip by strip."""
+    if codes is None or shifts is None:
+        own = weighted_sums(values[: len(degrees)], degrees)
+        return np.array([roughness(rows.matrix, values), *own])
+    values = values.tocsc()
+    centred = (
+        less_shifts(values[:, strip], codes, shifts[:, strip])
+        for strip in strips(values.shape[1], CENTRED_VALUES // len(codes) + 1)
+    )
+    return np.hstack([_sums(rows, strip, degrees, None, None) for strip in centred])
 
 
 def roughness(weights: Block, values: Block) -> Array:

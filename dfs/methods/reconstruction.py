@@ -19,6 +19,7 @@ from dfs.methods.base import Algorithm, FitContext, MethodResult
 from dfs.plan.costs import Cost, Shape, covariance_cost, holds_gram, summing_pass
 from dfs.preprocessing.data import PreparedData
 from dfs.preprocessing.gram import SKETCH_PASSES, SKETCH_SPARE, principal_components
+from dfs.preprocessing.repairs import Repairs
 from dfs.selection.covariance import Covariance
 from dfs.selection.eligibility import ALONE, Eligibility, Tier
 from dfs.selection.explanation import rebuilt_by
@@ -44,6 +45,10 @@ LARGEST_DECODER = 2**26
 @dataclass(frozen=True)
 class Reconstruct(Algorithm):
     auto_scale = "zscore"
+
+    def repairs(self, context: FitContext) -> Repairs:
+        """A column that nothing else explains is worth keeping, however few rows it tells of."""
+        return Repairs(nearly_constant=False)
 
     def fit(self, data: PreparedData, context: FitContext) -> MethodResult:
         if data.gram is not None:

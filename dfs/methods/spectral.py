@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from dfs.blocks.rows import RowBlocks
 from dfs.errors import InputError
 from dfs.graph.graph import Adjacency
 from dfs.graph.samples import SampleGraphOptions, build_sample_graph
+from dfs.graph.subgraphs import without_dropped
 from dfs.kernels.block import row_noise, take_columns
 from dfs.methods.base import Algorithm, FitContext, warn_unless_converged
 from dfs.parameters import check_count
@@ -30,6 +31,8 @@ from dfs.plan.costs import (
     sample_graph_size,
 )
 from dfs.preprocessing.data import PreparedData
+from dfs.preprocessing.dirty_rows import DroppedRows
+from dfs.preprocessing.repairs import Repairs
 from dfs.solver.eigen import Eigenpairs, leading_eigenpairs
 from dfs.types import Array, Convergence
 
@@ -40,6 +43,8 @@ USUAL_CLUSTERS = 10
 class SampleGraphAlgorithm(Algorithm):
     graph: Adjacency | SampleGraphOptions
     """The user's graph, or how to build one."""
+
+    has_sample_graph = True
 
     @property
     def fingerprint(self) -> dict[str, Any]:
@@ -53,6 +58,18 @@ class SampleGraphAlgorithm(Algorithm):
     def check(self, context: FitContext) -> None:
         if isinstance(self.graph, SampleGraphOptions):
             self.graph.neighbor_count(context.matrix.n_rows, context.matrix.is_sparse)
+
+    def repairs(self, context: FitContext) -> Repairs:
+        """A given graph may need the copies, unless it is from a fit that left them out."""
+        repairs = super().repairs(context)
+        if isinstance(self.graph, Adjacency) and not self.graph.facts.get("duplicate_rows"):
+            return replace(repairs, duplicates=False)
+        return repairs
+
+    def without_rows(self, dropped: DroppedRows) -> Self:
+        if isinstance(self.graph, Adjacency):
+            return replace(self, graph=without_dropped(self.graph, dropped))
+        return self
 
     def sample_graph(self, data: PreparedData, seed: int) -> Adjacency:
         if isinstance(self.graph, Adjacency):

@@ -10,13 +10,14 @@ import numpy as np
 from dfs.blocks.exchange import SQUARE
 from dfs.blocks.resources import Resources, gather_limit
 from dfs.graph.graph import Adjacency
-from dfs.graph.samples import SampleGraphOptions, searched_width
+from dfs.graph.samples import SampleGraphOptions, searched_width, searches_components
 from dfs.graph.search import COMPONENTS, GRAPH_EFFORT, is_exact
 from dfs.io.arrays import ASSUMED_SPARSE_ROW_BYTES
 from dfs.io.matrix import Matrix
 from dfs.kernels.cells import CELL_SIZE
 from dfs.kernels.neighbors import TILE
-from dfs.preprocessing.data import WIDEST_HELD_GRAM, sample_row_count
+from dfs.preprocessing.data import WIDEST_HELD_GRAM
+from dfs.preprocessing.first_pass import ranked_row_count, sample_row_count
 from dfs.preprocessing.gram import SKETCH_PASSES, SKETCH_SPARE, STRIPE_ROWS, gathered_tile_columns
 from dfs.selection.cover import MOST_GREEDY_PICKS
 from dfs.selection.summarize import LARGEST_FLOAT64_POOL, POOL, candidate_count
@@ -49,6 +50,7 @@ class Shape:
     in_process: bool
     """Whether X is one plain block, which never meets Dask."""
     resources: Resources
+    n_batches: int = 0
 
     @classmethod
     def of(cls, matrix: Matrix, resources: Resources) -> Shape:
@@ -129,7 +131,8 @@ def holds_gram(shape: Shape) -> bool:
 def stats_bytes(shape: Shape) -> float:
     """What the first pass gives, which the client keeps to the end."""
     gram = 8 * shape.d**2 * holds_gram(shape)
-    return gram + 8 * NUMBERS_A_COLUMN * shape.d + sample_row_count(shape.d) * shape.row_bytes
+    by_column = 8 * (NUMBERS_A_COLUMN + shape.n_batches) * shape.d
+    return gram + by_column + 2 * sample_row_count(shape.d) * shape.row_bytes
 
 
 def summing_pass(shape: Shape, stage: str, result: float, passes: int = 1) -> Cost:
@@ -147,6 +150,16 @@ def moments_cost(shape: Shape) -> Cost:
 def cross_cost(shape: Shape, stage: str, count: int) -> Cost:
     """The product of Zᵀ with so many vectors, which stay in memory meanwhile."""
     return summing_pass(shape, stage, 8 * shape.d * count).beside(held=16 * shape.n * count)
+
+
+def preparation_cost(shape: Shape, scale: str) -> Cost:
+    """Of clean data. Ranks take a pass before the moments, for their sample."""
+    if scale != "rank":
+        return moments_cost(shape)
+    sample = min(ranked_row_count(shape.d), shape.n) * shape.row_bytes
+    sampling = summing_pass(shape, "moments", sample).beside(client=4 * sample)
+    ranking = moments_cost(shape)
+    return sampling.then(replace(ranking, task=ranking.task + 4 * shape.block_bytes))
 
 
 def components_cost(shape: Shape, stage: str) -> Cost:
@@ -220,8 +233,12 @@ class GraphSize:
 def sample_graph_size(shape: Shape, options: SampleGraphOptions) -> GraphSize:
     """The edges within a radius cannot be foreseen. They are checked on a sample, later."""
     k = options.neighbor_count(max(shape.n, 2), shape.is_sparse)
+    is_low_rank = shape.is_sparse and shape.n_batches > 0
     if not options.needs_gram(shape.n):
-        search = _exact_search(shape, k)
+        # Sparse rows are dense once they are centred within batches.
+        search = _exact_search(replace(shape, row_bytes=8 * shape.d) if is_low_rank else shape, k)
+        if searches_components(options, shape.n, shape.d, is_low_rank):
+            search = components_cost(shape, "graph").then(summing_pass(shape, "graph", 0))
         return GraphSize.of_neighbors(shape.n, k, 8, search)
     width = searched_width(shape.d)
     projection = summing_pass(shape, "graph", 8 * shape.d * width)

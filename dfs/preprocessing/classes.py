@@ -23,10 +23,10 @@ def class_moments(blocks: RowBlocks, classes: Classes, width: int) -> ClassMomen
     return blocks.reduce(block_class_moments, classes.codes, classes.count)
 
 
-def check_table_fits(n_classes: int, class_bytes: int) -> None:
+def check_table_fits(n_classes: int, class_bytes: int, kind: str = "classes") -> None:
     resources, size = current_resources(), n_classes * class_bytes
     if size > (most := resources.room // resources.slots // TABLES_A_THREAD):
         raise TooLargeError(
-            f"The statistics of {n_classes:,} classes take {format_bytes(size)}, and a task has "
-            f"room for {format_bytes(most)}. Merge rare classes, or give the workers more memory."
+            f"The statistics of {n_classes:,} {kind} take {format_bytes(size)}, and a task has "
+            f"room for {format_bytes(most)}. Merge rare {kind}, or give the workers more memory."
         )

@@ -1,34 +1,37 @@
-"""The first pass over X, and Z: the prepared matrix, which is never written out."""
+"""Z: the prepared matrix, which is never written out."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dfs.blocks.checkpoint import resumable
+from dfs.blocks.checkpoint import digest, resumable
 from dfs.blocks.rows import RowBlocks
 from dfs.errors import InputError
-from dfs.io.dataset import check_two_rows
+from dfs.kernels.batches import batch_sums, less_shifts
 from dfs.kernels.block import (
     Scaling,
+    gram_tile,
     reciprocal,
-    sample_rows,
     scaled_cross,
     scaled_gram_times,
     scaled_times,
+    self_cross,
+    take_columns,
 )
-from dfs.kernels.moments import ColumnStats, block_stats
+from dfs.kernels.moments import ColumnStats
 from dfs.parameters import check_choice, listed
+from dfs.preprocessing.batches import Centring
+from dfs.preprocessing.dirty_rows import DroppedRows
 from dfs.preprocessing.steps import (
     BlankConstant,
+    BlankEmpty,
     Exclude,
-    FillMissing,
     Preparation,
     Standardise,
     UnitRows,
-    matrix_fingerprint,
 )
 from dfs.types import Array
 
@@ -36,11 +39,19 @@ if TYPE_CHECKING:
     from dfs.io.matrix import Matrix
 
 WIDEST_HELD_GRAM = 4096
-SAMPLE_ROWS = 128
-SAMPLE_VALUES = 2**22
 
-SCALES = ("auto", "zscore", "center", "none", "l2", "whiten")
+SCALES = ("auto", "zscore", "center", "none", "l2", "whiten", "rank")
 LEAST_SPAN = 1e-145
+
+
+@dataclass(frozen=True, eq=False)
+class Findings:
+    """What the first pass found that the user should hear of. The arrays are masks of columns."""
+
+    dropped: DroppedRows | None = None
+    rounding: Array | None = None
+    heavy_tailed: Array | None = None
+    raw_counts: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,20 +63,29 @@ class PreparedData:
     """
 
     matrix: Matrix
+    """Without the rows that were dropped."""
     preparation: Preparation
     unscaled: RowBlocks
-    """X after the preparation's steps, but before its columns are centred and scaled."""
+    """X after the steps and the batches' centring, before its columns are centred and scaled."""
     stats: ColumnStats
     """Of `unscaled`."""
     constant: Array
     excluded: Array
-    filled: int
-    """How many missing values were filled."""
+    missing: Array
+    """How many values each column lacked."""
     scale: str
     factor: Array
     gain: float
     gram: Array | None
     """G = ZᵀZ, where it is small enough to have come from the first pass."""
+    centring: Centring | None
+    batch_columns: Array
+    """The mask of the columns that the batches explain too well to be picked."""
+    nearly_constant: Array
+    """The mask of the columns that take no part since they vary in so few rows."""
+    deviance: Array | None = None
+    """Of each column, if X was taken as counts."""
+    findings: Findings = field(default_factory=Findings)
 
     @property
     def n_rows(self) -> int:
@@ -78,7 +98,32 @@ class PreparedData:
     @property
     def active(self) -> Array:
         """The mask of the columns that take part."""
-        return ~(self.constant | self.excluded)
+        return ~(self.constant | self.excluded | self.nearly_constant)
+
+    @property
+    def empty(self) -> Array:
+        """The mask of the columns that have no value at all."""
+        return self.missing == self.n_rows
+
+    @property
+    def filled(self) -> int:
+        return int(self.missing[~self.empty].sum())
+
+    @property
+    def normalize(self) -> str | None:
+        return None if self.deviance is None else "counts"
+
+    @property
+    def batch_variance(self) -> Array:
+        """The share of each column's variance that the batches explained."""
+        if self.centring is None:
+            return np.zeros(self.n_features)
+        return self.centring.variance_explained(self.stats.moments.scatter) * ~self.excluded
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether the blocks are CSR."""
+        return self.matrix.is_sparse and self.centring is None
 
     @property
     def unit(self) -> bool:
@@ -100,12 +145,22 @@ class PreparedData:
     @property
     def in_own_units(self) -> RowBlocks:
         """X with neither rows nor columns scaled, and zeros in columns that take no part."""
-        steps = self.preparation.without(UnitRows, Exclude, BlankConstant)
+        steps = self.preparation.without(UnitRows, Exclude, BlankConstant, BlankEmpty)
         return steps.then(Exclude(~self.active)).apply(self.matrix.blocks)
 
     @property
+    def centred_in_own_units(self) -> RowBlocks:
+        """The same, centred within any batches. Under unit rows, their sums take a pass."""
+        blocks, centring = self.in_own_units, self.centring
+        if centring is not None and self.unit:
+            batches = centring.batches
+            sums = blocks.reduce(batch_sums, batches.codes, len(batches.sizes))
+            centring = Centring.of(batches, sums)
+        return centring.apply(blocks, self.matrix.is_sparse) if centring else blocks
+
+    @property
     def offset(self) -> Array:
-        return self.scaling.mean * self.scaling.factor * self.matrix.is_sparse
+        return self.scaling.mean * self.scaling.factor * self.is_sparse
 
     @property
     def squared_lengths(self) -> Array:
@@ -115,7 +170,7 @@ class PreparedData:
     @property
     def cell_bytes(self) -> float:
         """The memory that one entry of Z takes, on average."""
-        return self.stats.nbytes_read / (self.n_rows * self.n_features)
+        return 8 if self.is_low_rank else self.stats.nbytes_read / (self.n_rows * self.n_features)
 
     @property
     def itemsize(self) -> int:
@@ -129,121 +184,114 @@ class PreparedData:
     def with_unit_columns(self) -> PreparedData:
         """The scaling under which G is the correlation matrix."""
         inverse = reciprocal(np.sqrt(self.squared_lengths))
-        gram = None if self.gram is None else self.gram * inverse * inverse[:, None]
-        return replace(self, scale="zscore", factor=self.factor * inverse, gram=gram)
+        return self._with_factors("zscore", self.factor * inverse, self.gain)
+
+    def rescaled(self, scale: str) -> PreparedData:
+        """The same rows, with the columns scaled another way. It takes no pass."""
+        moments, factor = self.stats.moments, self.active.astype(np.float64)
+        if scale in ("zscore", "whiten", "rank"):  # they differ in the rows, or in their graph
+            spans = np.subtract(self.stats.high, self.stats.low, dtype=np.float64)
+            if (faint := self.active & (spans < LEAST_SPAN)).any():
+                raise InputError(
+                    "X varies too little to square in float64 in these columns: "
+                    f"{listed(self.matrix.feature_names[faint])}. Rescale or exclude them."
+                )
+            factor *= reciprocal(np.sqrt(moments.scatter / moments.count))
+        total = float(moments.scatter @ factor**2)
+        gain = float(np.sqrt(self.active.sum() / total)) if total else 1.0
+        return self._with_factors(scale, factor, gain)
+
+    def _with_factors(self, scale: str, factor: Array, gain: float) -> PreparedData:
+        ratio = factor * gain * reciprocal(self.scaling.factor)
+        gram = None if self.gram is None else self.gram * ratio * ratio[:, None]
+        return replace(self, scale=scale, factor=factor, gain=gain, gram=gram)
+
+    def setting_aside(self, nearly_constant: Array) -> PreparedData:
+        if not nearly_constant.any():
+            return self
+        steps = replace(self.preparation, source=digest([self.preparation.source, nearly_constant]))
+        aside = replace(self, preparation=steps, nearly_constant=nearly_constant)
+        return aside.rescaled(self.scale)
+
+    def narrowed(
+        self, columns: Array, scale: str | None = None, with_gram: bool = True
+    ) -> PreparedData:
+        """Some columns of Z, or the same under another `scale`. Their G may take one pass."""
+        rows = self.preparation.apply(self.matrix.blocks).map(take_columns, columns)
+        names = self.matrix.feature_names[columns]
+        centring = self.centring and replace(self.centring, shifts=self.centring.shifts[:, columns])
+        data = replace(
+            self,
+            matrix=replace(self.matrix, blocks=rows, n_features=len(names), names=names, nnz=None),
+            preparation=Preparation(digest([self.fingerprint, columns]), ()),
+            unscaled=centring.apply(rows, self.matrix.is_sparse) if centring else rows,
+            stats=self.stats.of_columns(columns),
+            gram=None if self.gram is None else self.gram[np.ix_(columns, columns)],
+            centring=centring,
+            deviance=None if self.deviance is None else self.deviance[columns],
+            findings=Findings(),
+            **{name: getattr(self, name)[columns] for name in BY_COLUMN},
+        )
+        if with_gram and data.gram is None:
+            found = resumable("gram", lambda: data.fingerprint, lambda: {"gram": data._read_gram()})
+            data = replace(data, gram=found["gram"])
+        return data if scale is None else data.rescaled(scale)
+
+    def _read_gram(self) -> Array:
+        sparse, between = self.sparse_part, self.between()
+        products = sparse.blocks.reduce(self_cross).astype(np.float64, copy=False)
+        return gram_tile(products, sparse.offset, sparse.offset, self.n_rows) - between.T @ between
+
+    @property
+    def is_low_rank(self) -> bool:
+        """Whether Z is sparse but for its batches' shifts. Products then never make it dense."""
+        return self.matrix.is_sparse and self.centring is not None
+
+    @property
+    def sparse_part(self) -> PreparedData:
+        """Z with the batches' shifts left in it, if taking them out would make it dense."""
+        if not self.is_low_rank:
+            return self
+        rows = self.preparation.apply(self.matrix.blocks)
+        return replace(self, unscaled=rows, centring=None, gram=None)
+
+    def between(self, columns: Array | slice = slice(None)) -> Array:
+        """B, such that G is that of `sparse_part` less BᵀB. It has no rows if they are one."""
+        factor = self.scaling.factor[columns]
+        if self.centring is None or not self.is_low_rank:
+            return np.empty((0, len(factor)))
+        between = self.centring.shifts[:, columns] * factor
+        between *= np.sqrt(self.centring.batches.sizes)[:, None]
+        return between
 
     def times(self, matrix: Array) -> RowBlocks:
-        return self.unscaled.map(scaled_times, self.scaling, matrix)
+        product = self.sparse_part.unscaled.map(scaled_times, self.scaling, matrix)
+        if self.centring is None or not self.is_low_rank:
+            return product
+        shifts = self.centring.shifts @ (matrix.T * self.scaling.factor).T
+        return product.map(less_shifts, self.centring.batches.codes, shifts)
 
     def cross(self, vectors: RowBlocks) -> Array:
         """Zᵀ · vectors, in one pass."""
-        return self.unscaled.reduce(scaled_cross, self.scaling, vectors)
+        product = self.sparse_part.unscaled.reduce(scaled_cross, self.scaling, vectors)
+        if self.centring is None or not self.is_low_rank:
+            return product
+        batches = self.centring.batches
+        sums = vectors.reduce(batch_sums, batches.codes, len(batches.sizes))
+        return product - (sums.T @ self.centring.shifts * self.scaling.factor).T
 
     def gram_times(self, matrix: Array) -> Array:
         """G · matrix, in one pass unless G is held."""
         if self.gram is not None:
             return self.gram @ matrix
-        return self.unscaled.reduce(scaled_gram_times, self.scaling, matrix)
+        product = self.sparse_part.unscaled.reduce(scaled_gram_times, self.scaling, matrix)
+        between = self.between()
+        return product - between.T @ (between @ matrix) if len(between) else product
 
 
-def prepare_data(
-    matrix: Matrix,
-    scale: str,
-    *,
-    with_gram: bool = True,
-    excluded: Array | None = None,
-    nan_policy: str = "raise",
-    seed: int = 0,
-) -> PreparedData:
-    """Read X once; and once more if it has values to fill, or constants that distort row norms."""
-    check_two_rows(matrix.n_rows)
-    scale, width = resolve_scale(scale, matrix.is_sparse), matrix.n_features
-    excluded = np.zeros(width, bool) if excluded is None else excluded
-    sample = sample_rows(matrix.n_rows, sample_row_count(width), seed)
-    unit, with_gram = scale == "l2", with_gram and width <= WIDEST_HELD_GRAM
-    settings = excluded, seed, unit, with_gram
-
-    first = steps = Preparation(matrix_fingerprint(matrix), settings, (Exclude(excluded),))
-    stats = _column_stats(matrix, steps, "as read", sample, unit, with_gram)
-    _check_values(stats, matrix, nan_policy)
-    constant, filled = ~(stats.low < stats.high), int(stats.missing.sum())
-    if filled:
-        steps = steps.then(FillMissing(stats.total / np.maximum(matrix.n_rows - stats.missing, 1)))
-    if unit and stats.high[constant].any():
-        steps = steps.then(BlankConstant(constant))
-    if steps is not first:
-        stats = _column_stats(matrix, steps, "mended", sample, unit, with_gram)
-    if unit:
-        steps = steps.then(UnitRows())
-
-    factor, gain = _column_factors(matrix, stats, ~(constant | excluded), scale)
-    gram = stats.moments.comoment
-    if gram is not None:
-        gram *= (factor * gain)[:, None]
-        gram *= factor * gain
-    return PreparedData(
-        matrix,
-        steps,
-        steps.apply(matrix.blocks),
-        replace(stats, moments=replace(stats.moments, comoment=None)),
-        constant & ~excluded,
-        excluded,
-        filled,
-        scale,
-        factor,
-        gain,
-        gram,
-    )
+BY_COLUMN = ("constant", "excluded", "missing", "factor", "batch_columns", "nearly_constant")
 
 
 def resolve_scale(scale: str, is_sparse: bool) -> str:
     check_choice("scale", scale, SCALES)
     return {"auto": "l2" if is_sparse else "zscore", "none": "center"}.get(scale, scale)
-
-
-def sample_row_count(n_features: int) -> int:
-    return min(SAMPLE_ROWS, max(16, SAMPLE_VALUES // n_features))
-
-
-def _column_stats(
-    matrix: Matrix, steps: Preparation, which: str, sample: Array, unit: bool, with_gram: bool
-) -> ColumnStats:
-    """One pass. The kernel makes the unit rows itself, since it needs the ranges before that."""
-
-    def read() -> dict[str, Any]:
-        blocks = steps.apply(matrix.blocks)
-        return blocks.reduce(block_stats, blocks.row_numbers(), sample, unit, with_gram).flattened()
-
-    return ColumnStats.unflattened(resumable("moments", lambda: [steps.fingerprint, which], read))
-
-
-def _check_values(stats: ColumnStats, matrix: Matrix, nan_policy: str) -> None:
-    if stats.infinite.any():
-        raise InputError(
-            f"X has infinity in these columns: {listed(matrix.feature_names[stats.infinite > 0])}. "
-            "No nan_policy fills infinity: replace it, or exclude the columns."
-        )
-    if stats.missing.any() and nan_policy == "raise":
-        raise InputError(
-            f"X has NaN in these columns: {listed(matrix.feature_names[stats.missing > 0])}. A "
-            "selector's nan_policy='mean' (--nan-policy mean) fills each with its column's mean."
-        )
-
-
-def _column_factors(
-    matrix: Matrix, stats: ColumnStats, active: Array, scale: str
-) -> tuple[Array, float]:
-    """Each column's factor, and the gain that they share."""
-    moments, factor = stats.moments, active.astype(np.float64)
-    if not np.isfinite(moments.scatter).all():
-        raise InputError("X has values too large to square in float64. Rescale those columns.")
-    if scale in ("zscore", "whiten"):  # they differ only in the graph between rows
-        spans = np.subtract(stats.high, stats.low, dtype=np.float64)
-        if (faint := active & (spans < LEAST_SPAN)).any():
-            raise InputError(
-                "X varies too little to square in float64 in these columns: "
-                f"{listed(matrix.feature_names[faint])}. Rescale or exclude them."
-            )
-        factor *= reciprocal(np.sqrt(moments.scatter / moments.count))
-    total = float(moments.scatter @ factor**2)
-    return factor, float(np.sqrt(active.sum() / total)) if total else 1.0

@@ -12,9 +12,9 @@ from scipy import linalg
 
 from dfs.blocks.resources import Resources, current_resources, even_bounds, merged_bounds
 from dfs.blocks.tasks import call, compute
-from dfs.kernels.block import gram_tile, panel_cross, reciprocal, take_columns
+from dfs.kernels.block import cross, gram_tile, panel_cross, reciprocal, take_columns
 from dfs.preprocessing.data import PreparedData
-from dfs.types import Array
+from dfs.types import Array, Block
 
 TILE_COLUMNS = 2048
 STRIPE_ROWS = 512
@@ -24,12 +24,22 @@ SKETCH_PASSES = 3
 SKETCH_SPARE = 8
 WIDEST_FULL_EIGENPROBLEM = 1024
 ROUNDS_ON_HELD_GRAM = 12
+LANCZOS_ROUNDS = 8
+
+FEWEST_SIGNAL_COMPONENTS, MOST_SIGNAL_COMPONENTS = 4, 64
+NOISIEST_BULK = 4
+"""Times the mean of the eigenvalues that are left. Any above that are signal, however alike."""
 
 
 def gram_among(data: PreparedData, columns: Array, dtype: Any = np.float64) -> Array:
     """The dense G of some columns, in this process. A few tiles of it may each take a pass."""
     if data.gram is not None:
         return data.gram[np.ix_(columns, columns)].astype(dtype, copy=False)
+    if data.is_low_rank:
+        gram, between = gram_among(data.sparse_part, columns, dtype), data.between(columns)
+        for span in pairwise(even_bounds(len(columns), STRIPE_ROWS)):
+            gram[slice(*span)] -= between[:, slice(*span)].T @ between
+        return gram
     resources, row_bytes = current_resources(), len(columns) * data.cell_bytes
     side = gathered_tile_columns(resources, data.itemsize)
     places = [slice(*span) for span in pairwise(even_bounds(len(columns), side))]
@@ -49,6 +59,20 @@ def gram_among(data: PreparedData, columns: Array, dtype: Any = np.float64) -> A
         if left != right:
             gram[right, left] = gram[left, right].T
     return gram
+
+
+def gram_columns(data: PreparedData, columns: Array) -> Array:
+    """G[:, columns], in one pass unless G is held."""
+    if data.gram is not None:
+        return data.gram[:, columns]
+    sparse, between = data.sparse_part, data.between()
+    products, offset = sparse.blocks.reduce(_products_with, columns), sparse.offset
+    products = gram_tile(products, offset, offset[columns], data.n_rows)
+    return products - between.T @ between[:, columns] if len(between) else products
+
+
+def _products_with(block: Block, columns: Array) -> Array:
+    return cross(block, take_columns(block, columns))
 
 
 def gathered_tile_columns(resources: Resources, itemsize: int) -> int:
@@ -77,3 +101,55 @@ def principal_components(data: PreparedData, count: int, seed: int) -> tuple[Arr
         image = data.gram_times(linalg.qr(image, mode="economic")[0]).astype(np.float32)
     vectors, values, _ = linalg.svd(image, full_matrices=False)
     return np.ascontiguousarray(vectors[:, :count]), values[:count]
+
+
+def signal_components(
+    data: PreparedData, seed: int, least: int = FEWEST_SIGNAL_COMPONENTS
+) -> tuple[Array, Array]:
+    """G's eigenvectors and eigenvalues that stand above those of noise, the largest first."""
+    n_active = int(data.active.sum())
+    count = max(min(MOST_SIGNAL_COMPONENTS, n_active, data.n_rows - 1), 1)
+    if data.gram is not None and data.n_features > WIDEST_FULL_EIGENPROBLEM:
+        vectors, values = _block_lanczos(data.gram.astype(np.float32), count, seed)
+    else:
+        vectors, values = principal_components(data, count, seed)
+    order = np.argsort(-values, kind="stable")
+    above = count_above_noise(values[order], data.squared_lengths.sum(), data.n_rows, n_active)
+    return vectors.take(kept := order[: max(above, least)], axis=1), values[kept]
+
+
+def _block_lanczos(gram: Array, count: int, seed: int) -> tuple[Array, Array]:
+    """Unlike power iteration, it tells a rare group's eigenvalue from the noise just below."""
+    block = np.random.default_rng(seed).standard_normal((len(gram), count), np.float32)
+    basis = images = block[:, :0]
+    for _ in range(LANCZOS_ROUNDS):
+        for _ in range(2):  # the second time removes what rounding left
+            block = linalg.qr(block - basis @ (basis.T @ block), mode="economic")[0]
+        basis, block = np.hstack([basis, block]), gram @ block
+        images = np.hstack([images, block])
+    size = basis.shape[1]
+    values, vectors = linalg.eigh(basis.T @ images, subset_by_index=(size - count, size - 1))
+    return basis @ vectors, np.maximum(values, 0)
+
+
+def count_above_noise(leading: Array, trace: float, n: int, d: int) -> int:
+    """How many of the `leading` eigenvalues are above the Marchenko–Pastur edge, σ²·(1 + √(d/n))².
+
+    The mean of the other eigenvalues is too low for σ² where scaling has left the signal's columns
+    less noise than the rest. So σ² is that which puts an eigenvalue of the bulk where it is seen.
+    """
+    root, rank = math.sqrt(d / n), min(n - 1, d)
+    angles = np.linspace(0, np.pi, 2049)[:-1]
+    law = 1 + root**2 + 2 * root * np.cos(angles)
+    share_above = np.cumsum(np.sin(angles) ** 2 / law)
+    anchor, count = min(len(leading) - 1, rank // 2), 0
+    while count < len(leading):
+        variance = (trace - leading[:count].sum()) / max(d - count, 1)
+        if count <= anchor:
+            place = (anchor - count + 0.5) / max(rank - count, 1)
+            seen = leading[anchor] / np.interp(place * share_above[-1], share_above, law)
+            variance = np.clip(seen, variance, NOISIEST_BULK * variance)
+        if leading[count] <= variance * law[0]:
+            break
+        count += 1
+    return count

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
@@ -18,9 +18,11 @@ from dfs.blocks.checkpoint import digest
 from dfs.blocks.resources import work_dir
 from dfs.blocks.rows import RowBlocks
 from dfs.blocks.tasks import ancestry
-from dfs.kernels.block import Scaling, scaled, unit_rows
+from dfs.kernels.block import Scaling, unit_rows
+from dfs.kernels.counts import log_normalized
 from dfs.kernels.moments import blank_columns, fill_bad_values
-from dfs.types import Array, Block
+from dfs.kernels.ranks import Quantiles
+from dfs.types import Array, ArrayRecord, Block
 
 if TYPE_CHECKING:  # a worker can do without them
     from dfs.io.files import Origin
@@ -31,11 +33,26 @@ if TYPE_CHECKING:  # a worker can do without them
 STAMPS = ("ETag", "etag", "generation", "LastModified", "last_modified", "mtime", "created")
 
 
-class Step(ABC):
-    """A frozen dataclass that changes blocks. Its name and fields enter every checkpoint key."""
+class Step(ArrayRecord, ABC):
+    """A frozen dataclass that changes a block. Its name and fields enter every checkpoint key."""
 
     @abstractmethod
-    def apply(self, blocks: RowBlocks) -> RowBlocks: ...
+    def __call__(self, block: Block) -> Block: ...
+
+    def apply(self, blocks: RowBlocks) -> RowBlocks:
+        return blocks.map(_after, self)
+
+
+def _after(block: Block, step: Callable[[Block], Block]) -> Block:
+    return step(block)
+
+
+@dataclass(frozen=True, eq=False)
+class NormalizeCounts(Step):
+    """It comes first, since a row's total is over the excluded columns too."""
+
+    def __call__(self, block: Block) -> Block:
+        return log_normalized(block)
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,26 +61,43 @@ class Exclude(Step):
 
     mask: Array
 
+    def __call__(self, block: Block) -> Block:
+        return blank_columns(block, self.mask) if self.mask.any() else block
+
     def apply(self, blocks: RowBlocks) -> RowBlocks:
-        return blocks.map(blank_columns, self.mask) if self.mask.any() else blocks
+        return super().apply(blocks) if self.mask.any() else blocks
 
 
 class BlankConstant(Exclude):
     """Set the constant columns to zero, so that they do not count in a row's length."""
 
 
+class BlankEmpty(Exclude):
+    """Set the columns that have no value at all to zero."""
+
+
+@dataclass(frozen=True, eq=False)
+class Rank(Step):
+    """Replace each value with its normal score, less that of 0."""
+
+    quantiles: Quantiles
+
+    def __call__(self, block: Block) -> Block:
+        return self.quantiles.normal_scores(block)
+
+
 @dataclass(frozen=True, eq=False)
 class FillMissing(Step):
     means: Array
 
-    def apply(self, blocks: RowBlocks) -> RowBlocks:
-        return blocks.map(fill_bad_values, self.means)
+    def __call__(self, block: Block) -> Block:
+        return fill_bad_values(block, self.means)
 
 
 @dataclass(frozen=True, eq=False)
 class UnitRows(Step):
-    def apply(self, blocks: RowBlocks) -> RowBlocks:
-        return blocks.map(unit_rows)
+    def __call__(self, block: Block) -> Block:
+        return unit_rows(block)
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,16 +106,19 @@ class Standardise(Step):
 
     scaling: Scaling
 
-    def apply(self, blocks: RowBlocks) -> RowBlocks:
-        return blocks.map(scaled, self.scaling)
+    def __call__(self, block: Block) -> Block:
+        return self.scaling.apply(block)
 
+
+STEPS = (NormalizeCounts, Exclude, BlankConstant, BlankEmpty, Rank, FillMissing, UnitRows)
+"""Those that a preparation may hold."""
 
 # A key has the settings from which these steps follow, as stored checkpoints need it to.
-KEYED_BY_SETTINGS = (Exclude, BlankConstant, FillMissing, UnitRows, Standardise)
+KEYED_BY_SETTINGS = (Exclude, BlankConstant, BlankEmpty, FillMissing, UnitRows)
 
 
 @dataclass(frozen=True, eq=False)
-class Preparation:
+class Preparation(ArrayRecord):
     """The steps in their order, from the matrix whose fingerprint is `source`."""
 
     source: str | None
@@ -93,6 +130,19 @@ class Preparation:
         """What a checkpoint that depends on the prepared blocks is keyed on."""
         others = (step for step in self.steps if type(step) not in KEYED_BY_SETTINGS)
         return [self.source, *self.settings, *([type(step).__name__, step] for step in others)]
+
+    @property
+    def nbytes(self) -> int:
+        return sum(step.nbytes for step in self.steps)
+
+    def __call__(self, block: Block) -> Block:
+        for step in self.steps:
+            block = step(block)
+        return block
+
+    def only_excluding(self, block: Block) -> Block:
+        """The values as they were read, with zeros in the excluded columns."""
+        return next(step for step in self.steps if type(step) is Exclude)(block)
 
     def has(self, kind: type[Step]) -> bool:
         return any(type(step) is kind for step in self.steps)

@@ -19,7 +19,9 @@ LONGEST_LIST = 200
 def command(result: Result) -> str | None:
     """For a POSIX shell. There is none if the input was no file, or a parameter fits no flag."""
     paths, parameters = _paths(result), _chosen_parameters(result)
-    target = list(_target(result).values())
+    columns = _target(result)
+    target = [columns.pop("y")] if "y" in columns else []
+    parameters |= columns
     flat = target + [value for name, value in parameters.items() if name not in COLUMN_LISTS]
     if paths is None or result.method not in SELECTORS:
         return None
@@ -28,7 +30,7 @@ def command(result: Result) -> str | None:
     reading = _reading(result)
     # The command takes the first of its --labels for y.
     where = _where(result)
-    aside = [name for name in reading.get("labels", []) if name not in where]
+    aside = [name for name in reading.get("labels", []) if name not in (*where, *columns.values())]
     reading["labels"] = list(dict.fromkeys(target + aside))
     reading["where"] = [
         f"{name}={'' if value is None else value}" for name in where for value in where[name]
@@ -84,7 +86,9 @@ def _where_call(conditions: dict[str, list[Any]]) -> str:
 
 
 def _target(result: Result) -> dict[str, Any]:
-    return {"y": result.diagnostics["labels"]} if "labels" in result.diagnostics else {}
+    """The arguments of `fit` besides X."""
+    found = result.diagnostics
+    return {name: found[key] for name, key in (("y", "labels"), ("batch", "batch")) if key in found}
 
 
 def _selector_class(result: Result) -> Any:

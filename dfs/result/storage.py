@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from dfs.kernels.moments import ClassMoments, Moments
-from dfs.preprocessing.steps import BlankConstant, Exclude, FillMissing, UnitRows
+from dfs.kernels.ranks import Quantiles
+from dfs.preprocessing.steps import STEPS
 from dfs.selection.covariance import Covariance
 from dfs.selection.eligibility import Eligibility
 from dfs.selection.explanation import Explanation
@@ -19,7 +20,7 @@ from dfs.types import Array
 
 # The names of these classes and of their fields are in the format. New fields need defaults.
 RECORDS = (
-    *(BlankConstant, Exclude, FillMissing, UnitRows),
+    *STEPS,
     ByScore,
     ClassMoments,
     Covariance,
@@ -27,6 +28,7 @@ RECORDS = (
     Explanation,
     FeatureScores,
     Moments,
+    Quantiles,
     Reconstruction,
     Summary,
 )

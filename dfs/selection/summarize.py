@@ -30,6 +30,8 @@ NO_COLUMNS = np.empty(0, np.int64)
 
 def with_tiers(eligibility: Eligibility, data: PreparedData) -> Eligibility:
     tiers = np.zeros(data.n_features, np.int8)
+    tiers[data.batch_columns] = Tier.BATCH
+    tiers[data.nearly_constant] = Tier.NEARLY_CONSTANT
     tiers[data.constant] = Tier.CONSTANT
     return replace(eligibility, data_tiers=tiers)
 
@@ -57,9 +59,8 @@ def pick_by_rule(data: PreparedData, features: FeatureScores, rule: SelectionRul
         kept = eligibility.first_picks(eligibility.keep, rule.count)
         found = among_the_best() if data.gram is not None else {"picks": kept}
     else:
-        found = resumable(
-            "selection", lambda: [data.fingerprint, features, _key(rule)], among_the_best
-        )
+        inputs = [data.fingerprint, features, _key(rule), *np.flatnonzero(data.batch_columns)]
+        found = resumable("selection", lambda: inputs, among_the_best)
     # The checkpoints of release 1 have no gains.
     gains = found.get("gains", np.full(len(found["picks"]), np.nan))
     return completed(Picks(found["picks"], gains), criterion, by_score, eligibility)
@@ -97,7 +98,7 @@ def choose_candidates(
     if data.n_features <= MOST_CANDIDATES:
         return np.arange(data.n_features)
     if priority is None:
-        priority = data.stats.moments.scatter
+        priority = data.stats.moments.scatter if data.deviance is None else data.deviance
     eligibility = with_tiers(eligibility, data)
     musts = np.concatenate([eligibility.keep, eligibility.watched, first])
     musts = musts[np.sort(np.unique(musts, return_index=True)[1])]
@@ -162,11 +163,14 @@ def anchored(data: PreparedData, covariance: Covariance, columns: Array, name: s
 
 def _measure(data: PreparedData, among: Array, anchors: Array, name: str) -> tuple[Array, Array]:
     def read() -> Bundle:
-        (square, tall), offset = data.blocks.reduce(_products, among, anchors), data.offset
-        return {
-            "among": gram_tile(square, offset[among], offset[among], data.n_rows),
-            "with_anchors": gram_tile(tall, offset, offset[anchors], data.n_rows),
-        }
+        sparse, between = data.sparse_part, data.between()
+        (square, tall), offset = sparse.blocks.reduce(_products, among, anchors), sparse.offset
+        square = gram_tile(square, offset[among], offset[among], data.n_rows)
+        tall = gram_tile(tall, offset, offset[anchors], data.n_rows)
+        if len(between):
+            square -= between[:, among].T @ between[:, among]
+            tall -= between.T @ between[:, anchors]
+        return {"among": square, "with_anchors": tall}
 
     found = resumable(name, lambda: [data.fingerprint, "covariance", among, anchors], read)
     return found["among"].astype(np.float64, copy=False), found["with_anchors"]

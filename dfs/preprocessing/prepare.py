@@ -1,0 +1,324 @@
+"""From X to Z: settle the steps, read X, and repair what the first pass finds."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from dfs.blocks.checkpoint import digest
+from dfs.blocks.resources import block_bounds, block_bytes
+from dfs.blocks.rows import RowBlocks
+from dfs.errors import InputError
+from dfs.io.dataset import check_two_rows
+from dfs.kernels.counts import holds_counts
+from dfs.kernels.moments import ColumnStats
+from dfs.kernels.ranks import Quantiles
+from dfs.parameters import listed
+from dfs.preprocessing.batches import Batches, Centring
+from dfs.preprocessing.data import WIDEST_HELD_GRAM, Findings, PreparedData, resolve_scale
+from dfs.preprocessing.dirty_columns import odd_columns, only_rounding
+from dfs.preprocessing.dirty_rows import DroppedRows, RowCheck
+from dfs.preprocessing.first_pass import (
+    SAMPLE_ROWS,
+    Measurements,
+    Reader,
+    ranked_row_count,
+    sample_row_count,
+)
+from dfs.preprocessing.repairs import NO_REPAIRS, Repairs
+from dfs.preprocessing.steps import (
+    BlankConstant,
+    BlankEmpty,
+    Exclude,
+    FillMissing,
+    NormalizeCounts,
+    Preparation,
+    Rank,
+    Step,
+    UnitRows,
+    matrix_fingerprint,
+)
+from dfs.types import Array
+
+if TYPE_CHECKING:  # a worker can do without them
+    from dfs.io.matrix import Matrix
+    from dfs.io.target import Target
+
+NORMALIZATIONS = ("counts", "auto")
+NAN_POLICIES = ("raise", "mean", "drop_empty")
+USUAL_BATCH_VARIANCE = 0.1
+
+
+def prepare_data(
+    matrix: Matrix,
+    scale: str,
+    *,
+    normalize: str | None = None,
+    batch: Target | None = None,
+    max_batch_variance: float = USUAL_BATCH_VARIANCE,
+    repairs: Repairs = NO_REPAIRS,
+    with_gram: bool = True,
+    excluded: Array | None = None,
+    nan_policy: str = "raise",
+    seed: int = 0,
+) -> PreparedData:
+    """Read X once. Ranks, values to fill and dirty rows each take more."""
+    first = FirstPass.of(matrix, scale, normalize, batch, repairs, with_gram, excluded, seed)
+    if refusals := first.refusals(nan_policy):
+        raise InputError(refusals[0])
+    return first.finish(max_batch_variance)
+
+
+def prepare_like(
+    steps: tuple[Step, ...],
+    matrix: Matrix,
+    scale: str,
+    *,
+    batch: Target | None = None,
+    with_gram: bool = True,
+    nan_policy: str = "raise",
+    seed: int = 0,
+) -> PreparedData:
+    """Other rows after an earlier fit's `steps`, with statistics and batches of their own."""
+    scale, no_columns = resolve_scale(scale, matrix.is_sparse), np.zeros(matrix.n_features, bool)
+    excluded = next((step.mask for step in steps if type(step) is Exclude), no_columns)
+    reader = _reader(matrix, batch, scale, with_gram, seed)
+    saved = _preparation(reader, excluded, steps).without(UnitRows)
+    saved = replace(saved, settings=(*saved.settings, [[type(it).__name__, it] for it in steps]))
+    first = reader.measure(unfilled := saved.without(FillMissing), "as read")
+    stats, missing = first.stats, first.stats.missing
+    if refusals := _refusals(first, matrix, nan_policy):
+        raise InputError(refusals[0])
+    if missing.any():
+        saved = saved if saved.has(FillMissing) else unfilled.then(_filling_means(stats))
+        stats = reader.measure(saved, "mended").stats
+    constant = ~(stats.low < stats.high)
+    return _assemble(reader, saved, stats, scale, constant, excluded, missing)
+
+
+def with_unit_rows(data: PreparedData, with_gram: bool, seed: int) -> PreparedData:
+    """The columns that take part, in their own units but in rows of length 1. It takes a pass."""
+    batches = data.centring.batches if data.centring else None
+    reader = Reader(data.matrix, batches, True, with_gram and _holds_gram(data.matrix), seed)
+    steps = data.preparation.then(BlankConstant(~data.active))
+    steps = replace(steps, settings=(data.excluded, seed, True, reader.with_gram))
+    stats = reader.measure(steps, "unit rows").stats
+    return _assemble(reader, steps, stats, "l2", ~data.active, data.excluded, data.missing)
+
+
+@dataclass(frozen=True, eq=False)
+class FirstPass:
+    """X as it was read, before anything is refused or repaired."""
+
+    reader: Reader
+    steps: Preparation
+    found: Measurements
+    scale: str
+    batch: Target | None
+    repairs: Repairs
+    excluded: Array
+
+    @classmethod
+    def of(
+        cls,
+        matrix: Matrix,
+        scale: str,
+        normalize: str | None,
+        batch: Target | None,
+        repairs: Repairs,
+        with_gram: bool,
+        excluded: Array | None,
+        seed: int,
+    ) -> FirstPass:
+        check_two_rows(matrix.n_rows)
+        scale = resolve_scale(scale, matrix.is_sparse)
+        excluded = np.zeros(matrix.n_features, bool) if excluded is None else excluded
+        reader = _reader(matrix, batch, scale, with_gram, seed)
+        steps = _preparation(reader, excluded, (Exclude(excluded),))
+        if normalize == "counts" or (normalize == "auto" and _begins_with_counts(matrix)):
+            as_counts = replace(steps, steps=(NormalizeCounts(), *steps.steps))
+            found = _read(reader, as_counts, scale, repairs)
+            if normalize == "counts" or (found.counts and found.counts.whole):
+                return cls(reader, as_counts, found, scale, batch, repairs, excluded)
+        found = _read(reader, steps, scale, repairs)
+        return cls(reader, steps, found, scale, batch, repairs, excluded)
+
+    def refusals(self, nan_policy: str) -> list[str]:
+        """Why a fit cannot go on with these values."""
+        return _refusals(self.found, self.reader.matrix, nan_policy)
+
+    def finish(self, max_batch_variance: float) -> PreparedData:
+        if not self.repairs:
+            return self._prepared(max_batch_variance)
+        dropped = self._row_check.find(self.repairs.outliers, self.repairs.duplicates)
+        clean = self._without(dropped) if dropped else self
+        data, check = clean._prepared(max_batch_variance), clean._row_check
+        matrix, findings = data.matrix, replace(data.findings, dropped=dropped or None)
+        if matrix.is_annotated:  # in which rare and long-tailed genes are the rule
+            raw = data.normalize is None and holds_counts(check.screen.sample)
+            findings = replace(findings, raw_counts=raw and not (clean.found.stats.low < 0).any())
+        elif data.normalize is None:
+            rare, heavy = odd_columns(data, check.screen, check.usual, self.repairs.nearly_constant)
+            data, findings = data.setting_aside(rare), replace(findings, heavy_tailed=heavy)
+        return replace(data, findings=findings)
+
+    @property
+    def _row_check(self) -> RowCheck:
+        assert self.found.screen is not None
+        only_codes = self.scale in ("l2", "rank") or self.steps.has(NormalizeCounts)
+        blocks = self.reader.matrix.blocks
+        return RowCheck(blocks, self.steps, self.found.screen, only_codes, self.reader.unit)
+
+    def _without(self, dropped: DroppedRows) -> FirstPass:
+        """The first pass again, over the other rows."""
+        matrix = replace(self.reader.matrix, blocks=dropped.drop_from(self.reader.matrix.blocks))
+        check_two_rows(matrix.n_rows)
+        batch = self.batch and dropped.drop_labels(self.batch)
+        reader = replace(self.reader, matrix=matrix, batches=Batches.of(batch) if batch else None)
+        steps = replace(self.steps, source=digest([self.steps.source, dropped.kept]))
+        found = _read(reader, steps, self.scale, self.repairs)
+        return replace(self, reader=reader, steps=steps, found=found, batch=batch)
+
+    def _prepared(self, max_batch_variance: float) -> PreparedData:
+        reader, steps, stats = self.reader, self.steps, self.found.stats
+        missing, empty = stats.missing, stats.missing == reader.matrix.n_rows
+        rounding = only_rounding(stats, reader.matrix.dtype) & bool(self.repairs)
+        constant = ~(stats.low < stats.high) | rounding
+        if rounding.any():
+            steps = replace(steps, source=digest([steps.source, rounding]))
+        as_read, filling = steps, _filling_means(stats)
+        if self.scale == "rank":
+            assert self.found.screen is not None
+            quantiles = Quantiles.of(steps(self.found.screen.sample))
+            steps, filling = steps.then(Rank(quantiles)), FillMissing(-quantiles.zero_scores)
+        if (missing + stats.infinite)[~empty].any():
+            steps = steps.then(filling)
+        if reader.unit and stats.high[constant & ~empty].any():
+            steps = steps.then(BlankConstant(constant))
+        if steps is not as_read:
+            stats = reader.measure(steps, "mended").stats
+            constant |= ~(stats.low < stats.high)
+        if empty.any():  # the pass has read them as zeros
+            steps = steps.then(BlankEmpty(empty))
+        data = _assemble(reader, steps, stats, self.scale, constant, self.excluded, missing)
+        explained = data.batch_variance > max_batch_variance
+        findings = Findings(rounding=rounding)
+        deviance = self.found.counts.deviance if self.found.counts else None
+        return replace(data, deviance=deviance, batch_columns=explained, findings=findings)
+
+
+def _reader(matrix: Matrix, batch: Target | None, scale: str, with_gram: bool, seed: int) -> Reader:
+    dense_row = 8 * matrix.n_features
+    if batch and not matrix.blocks.is_lazy and matrix.n_rows * dense_row > block_bytes():
+        # Centred rows are dense, and one plain block would be centred at once.
+        bounds = block_bounds(matrix.n_rows, 0)
+        matrix = replace(matrix, blocks=RowBlocks.spread(matrix.blocks.gather(), bounds))
+    with_gram = with_gram and _holds_gram(matrix)
+    return Reader(matrix, Batches.of(batch) if batch else None, scale == "l2", with_gram, seed)
+
+
+def _holds_gram(matrix: Matrix) -> bool:
+    return matrix.n_features <= WIDEST_HELD_GRAM
+
+
+def _preparation(reader: Reader, excluded: Array, steps: tuple[Step, ...]) -> Preparation:
+    source = matrix_fingerprint(reader.matrix)
+    if source and reader.batches:
+        source = digest([source, reader.batches.fingerprint])
+    return Preparation(source, (excluded, reader.seed, reader.unit, reader.with_gram), steps)
+
+
+def _begins_with_counts(matrix: Matrix) -> bool:
+    """One block is read. The first pass then checks the others."""
+    first_rows = np.arange(min(SAMPLE_ROWS, matrix.blocks.bounds[1]))
+    return matrix.is_annotated and holds_counts(matrix.blocks.take(first_rows))
+
+
+def _read(reader: Reader, steps: Preparation, scale: str, repairs: Repairs) -> Measurements:
+    width = reader.matrix.n_features
+    if scale == "rank":
+        sampling = replace(reader, batches=None, with_gram=False)
+        return sampling.measure(steps, "for ranks", ranked_row_count(width))
+    return reader.measure(steps, "as read", sample_row_count(width) if repairs else 0)
+
+
+def _filling_means(stats: ColumnStats) -> FillMissing:
+    return FillMissing(stats.total / np.maximum(stats.moments.count - stats.missing, 1))
+
+
+def _refusals(found: Measurements, matrix: Matrix, nan_policy: str) -> list[str]:
+    stats, names, refusals = found.stats, matrix.feature_names, []
+    if stats.infinite.any():
+        refusals.append(
+            f"X has infinity in these columns: {listed(names[stats.infinite > 0])}. "
+            "No nan_policy fills infinity: replace it, or exclude the columns."
+        )
+    empty = stats.missing == matrix.n_rows
+    refused = (stats.missing > 0) & ~(empty & (nan_policy == "drop_empty"))
+    if refused.any() and nan_policy != "mean":
+        remedy = "nan_policy='mean' (--nan-policy mean) fills each with its column's mean."
+        if empty[refused].all():
+            remedy = "nan_policy='drop_empty' (--nan-policy drop_empty) leaves such empty ones out."
+        refusals.append(
+            f"X has NaN in these columns: {listed(names[refused])}. A selector's {remedy}"
+        )
+    if found.counts is not None and found.counts.negative.any():
+        refusals.append(
+            "normalize='counts' needs raw counts, and X has negative values in these columns: "
+            f"{listed(names[found.counts.negative > 0])}. Give the counts themselves, such as "
+            "AnnData's layer of them, or leave out normalize if X is already scaled."
+        )
+    return refusals
+
+
+def _assemble(
+    reader: Reader,
+    steps: Preparation,
+    stats: ColumnStats,
+    scale: str,
+    constant: Array,
+    excluded: Array,
+    missing: Array,
+) -> PreparedData:
+    matrix, centring = reader.matrix, None
+    if not np.isfinite(stats.moments.scatter).all():
+        raise InputError("X has values too large to square in float64. Rescale those columns.")
+    if reader.unit:
+        steps = steps.then(UnitRows())
+    unscaled, gram = steps.apply(matrix.blocks), stats.moments.comoment
+    if reader.batches is not None:
+        centring = Centring.of(reader.batches, stats.batch_sums)
+        unscaled, stats = centring.apply(unscaled, matrix.is_sparse), centring.apply_to_stats(stats)
+        constant = constant | (stats.moments.scatter == 0)
+        if _loses_digits(centring, stats, matrix, ~constant):
+            gram = None
+    stats = replace(stats, moments=replace(stats.moments, comoment=None))
+    no_columns = np.zeros_like(constant)
+    data = PreparedData(
+        matrix,
+        steps,
+        unscaled,
+        stats,
+        constant & ~excluded,
+        excluded,
+        missing,
+        scale,
+        factor=np.ones(len(constant)),
+        gain=1.0,
+        gram=None,
+        centring=centring,
+        batch_columns=no_columns,
+        nearly_constant=no_columns,
+    ).rescaled(scale)
+    if gram is not None:  # in place, since it may be most of this process's memory
+        gram *= data.scaling.factor[:, None]
+        gram *= data.scaling.factor
+    return replace(data, gram=gram)
+
+
+def _loses_digits(centring: Centring, stats: ColumnStats, matrix: Matrix, varying: Array) -> bool:
+    """Whether the products of the first pass, less the batches' part, keep under three digits."""
+    rounding = np.finfo(np.float64 if matrix.is_sparse else matrix.dtype).eps
+    return bool((rounding * centring.between > 1e-3 * stats.moments.scatter)[varying].any())
