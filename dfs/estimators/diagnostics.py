@@ -18,7 +18,6 @@ from dfs.errors import heard_warnings, redacted
 from dfs.graph.components import component_labels
 from dfs.graph.graph import Adjacency
 from dfs.io.files import Origin
-from dfs.io.matrix import as_matrix
 from dfs.kernels.block import (
     as_dense,
     sample_rows,
@@ -149,6 +148,8 @@ def _embedded_sample(attributes: dict[str, Any], seed: int) -> dict[str, Any]:
 
 
 def _take(array: Any, rows: Array) -> Array:
+    from dfs.io.matrix import as_matrix  # workers import this module, and need no readers
+
     return as_matrix(array).blocks.take(rows) if isinstance(array, da.Array) else array[rows]
 
 

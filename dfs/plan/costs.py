@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,7 +14,6 @@ from dfs.graph.graph import Adjacency
 from dfs.graph.samples import SampleGraphOptions, searched_width, searches_components
 from dfs.graph.search import COMPONENTS, GRAPH_EFFORT, is_exact
 from dfs.io.arrays import ASSUMED_SPARSE_ROW_BYTES
-from dfs.io.matrix import Matrix
 from dfs.kernels.cells import CELL_SIZE
 from dfs.kernels.neighbors import TILE
 from dfs.preprocessing.data import WIDEST_HELD_GRAM
@@ -22,6 +22,9 @@ from dfs.preprocessing.gram import SKETCH_PASSES, SKETCH_SPARE, STRIPE_ROWS, gat
 from dfs.selection.cover import MOST_GREEDY_PICKS
 from dfs.selection.summarize import LARGEST_FLOAT64_POOL, POOL, candidate_count
 from dfs.selection.summary import anchor_count
+
+if TYPE_CHECKING:
+    from dfs.io.matrix import Matrix
 
 SPARSE_VALUE_BYTES = 12
 
