@@ -74,6 +74,8 @@ def anndata_dataset(
     if is_anndata_raw(adata):
         reading.allow("the raw matrix of AnnData")
         adata, raw, path = adata._adata, adata, RAW
+        if adata.raw is not raw:  # a slice, to which older releases leave the `obs` of all cells
+            return named(array_dataset(raw.X), raw.var_names)
     else:
         raw = adata.raw
         paths = [f"layers/{name}" for name in adata.layers if name] + [RAW] * (raw is not None)

@@ -105,6 +105,11 @@ def _scan(file: File, reading: ReadOptions) -> Scan:
         table = Table(file, layout, batch_height)
         name_column, samples, column_notes = _sort_columns(table, header)
         names, counts = _count_cells(table, name_column, samples)
+    if header is not None and FEATURE_HEADING.fullmatch(names[0]):
+        raise InputError(
+            f"Line {layout.first_line} of {file} begins with {names[0]!r}, as a second header "
+            "would. Skip the lines above it with skip_rows= (--skip-rows), or rename that row."
+        )
     sample_names = None if header is None else np.array(header, TEXT)[samples]
     is_named = name_column is not None
     return Scan(table, samples, sample_names, names, is_named, counts, notes + column_notes)
@@ -206,7 +211,8 @@ def _count_cells(
         numbers.append((is_filled & ~is_text).reshape(shape).sum(axis=1))
         texts.append(is_text.reshape(shape).sum(axis=1))
         for _, cells in batch:
-            names.append(f"x{len(names)}" if name_column is None else cells[name_column].strip())
+            name = "" if name_column is None else cells[name_column].strip()
+            names.append(name or f"x{len(names)}")
     _refuse_totals("Line", totals, table.file)
     whole = np.zeros(len(names), bool)
     return names, CellCounts(np.concatenate(numbers), np.concatenate(texts), whole, non_numbers)

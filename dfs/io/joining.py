@@ -1,7 +1,8 @@
 """Several inputs as one, below each other, with their features matched by name."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial, reduce
 from itertools import takewhile
@@ -36,9 +37,21 @@ def open_and_join(
 ) -> Dataset:
     datasets = []
     for file in files:
-        with explained(f"open {file}"):
+        with opening(file, len(files)):
             datasets.append(read(file, replace(reading, join="inner")))
     return join_by_name(datasets, source_names(files), reading.join)
+
+
+@contextmanager
+def opening(file: File, n_files: int) -> Iterator[None]:
+    """Among several files, every error tells which."""
+    try:
+        with explained(f"open {file}"):
+            yield
+    except InputError as error:
+        if n_files == 1 or str(file) in str(error):
+            raise
+        raise type(error)(f"{file}: {error}") from None
 
 
 def source_names(files: Sequence[File]) -> list[str]:

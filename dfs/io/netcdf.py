@@ -12,8 +12,8 @@ import numpy as np
 from dfs.errors import InputError
 from dfs.io.arrays import dense_dataset
 from dfs.io.dataset import Dataset, Labels
-from dfs.io.files import File, explained, require
-from dfs.io.joining import source_names, stacked
+from dfs.io.files import File, require
+from dfs.io.joining import opening, source_names, stacked
 from dfs.io.options import OF_ARRAYS, ReadOptions, check_fits_in_memory, choose_key
 from dfs.io.xarray import decoded, described_by_coordinates, likely_matrices, xarray_axis
 from dfs.types import Array
@@ -92,16 +92,23 @@ class Part:
     units: str | None
     grid: dict[str, Array]
     """The coordinates along the dimensions that become features."""
+    samples: Any
+    """The coordinate along the samples, or None."""
     start: Any
     """Its first time, or None."""
 
 
 def open_netcdf(files: Sequence[File], reading: ReadOptions, place: File) -> Dataset:
     reading.allow("NetCDF", *OF_ARRAYS)
-    first = _open_part(files[0], reading, None)
+    parts: list[Part] = []
+    for file in files:
+        with opening(file, len(files)):
+            parts.append(_open_part(file, reading, parts[0] if parts else None))
+    first = parts[0]
     if len(files) == 1:
         return first.dataset
-    parts = [first, *(_open_part(file, reading, first) for file in files[1:])]
+    if reading.sample_dim is None and first.start is None:
+        _check_other_samples(first, parts[1])
     for file, part in zip(files, parts, strict=True):
         _check_alike(part, file, first, files[0])
     order = list(range(len(parts)))
@@ -114,13 +121,12 @@ def open_netcdf(files: Sequence[File], reading: ReadOptions, place: File) -> Dat
 
 def _open_part(file: File, reading: ReadOptions, first: Part | None) -> Part:
     path, _, key = (reading.key or "").strip("/").rpartition("/")
-    with explained(f"open {file}"):
-        group = NetcdfGroup(file, path or None, _engine(file))
-        if group.is_loaded_whole:
-            files, location = file.system()
-            check_fits_in_memory(files.size(location), file, "Copy it to a disk.")
-        with group.open() as raw:
-            return _part(group, decoded(raw), key or None, reading.sample_dim, first)
+    group = NetcdfGroup(file, path or None, _engine(file))
+    if group.is_loaded_whole:
+        files, location = file.system()
+        check_fits_in_memory(files.size(location), file, "Copy it to a disk.")
+    with group.open() as raw:
+        return _part(group, decoded(raw), key or None, reading.sample_dim, first)
 
 
 def _engine(file: File) -> str:
@@ -161,8 +167,9 @@ def _part(
         if column.dims == (samples,)
     }
     dataset = replace(dataset, _labels=Labels.of(labels, str(group.file)))
-    start = _start(array[samples]) if samples in times and samples in array.coords else None
-    return Part(dataset, name, array.attrs.get("units"), grid, start)
+    ticks = array[samples].load() if samples in array.coords else None
+    start = _start(ticks) if ticks is not None and samples in times else None
+    return Part(dataset, name, array.attrs.get("units"), grid, ticks, start)
 
 
 def _is_time(array: Any, dim: Any) -> bool:
@@ -181,6 +188,16 @@ def _start(times: Any) -> Any:
 
 def _same_grid(one: dict[str, Array], other: dict[str, Array]) -> bool:
     return list(one) == list(other) and all(np.array_equal(one[dim], other[dim]) for dim in one)
+
+
+def _check_other_samples(first: Part, second: Part) -> None:
+    """Where each file is one map without a time, its latitudes would pass for samples."""
+    if first.samples is not None and np.array_equal(first.samples, second.samples):
+        raise InputError(
+            f"The files have no dimension of time, and the same {first.samples.name!r}. If that "
+            "holds the samples, say so with sample_dim= (--sample-dim). If each file is one "
+            "sample, join them with xarray.concat."
+        )
 
 
 def _check_alike(part: Part, file: File, first: Part, first_file: File) -> None:

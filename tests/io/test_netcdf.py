@@ -83,6 +83,14 @@ def test_files_that_do_not_belong_together_are_refused(change, message, tmp_path
         dfs.open_dataset(tmp_path)
 
 
+def test_maps_without_a_time_are_not_stacked_by_latitude(tmp_path):
+    for day in range(2):
+        write(field_of(X).isel(time=day), tmp_path / f"{day}.nc")
+    with pytest.raises(dfs.InputError, match="no dimension of time, and the same 'lat'"):
+        dfs.open_dataset(tmp_path)
+    assert dfs.open_dataset(tmp_path, sample_dim="lat").shape == (4, 3)
+
+
 def test_a_key_chooses_the_variable_and_its_group(tmp_path):
     field = climate()
     path = write(field.assign(rain=field.sst * 2), tmp_path / "a.nc", group="ocean")

@@ -95,6 +95,7 @@ def test_a_fit_tells_which_columns_are_in_doubt(content, note, first_sample, rea
         (CLEAN.replace("40", "#DIV/0!"), "Line 4 .* '#DIV/0!' in the row 'LYZ'"),
         (CLEAN.replace("40", "40%"), "Line 4 .* '40%' in the row 'LYZ'"),
         (CLEAN + "ACTB\t1\t2\n", "Line 5 .* has 3 cells where 4"),
+        (",left,right\ngene,1,1\nA,.5,2\n", "Line 2 .* second header"),
         (CLEAN + "Sum\t4.75\t60\t1.001\n", "Line 5 .* totals"),
         ("gene,a,b,c,Sum\nA,1,2,3,6\nB,4,1,2,7\n", "Column 5 .* totals"),
     ],
@@ -104,9 +105,13 @@ def test_a_broken_table_is_refused_with_the_place(content, message, read):
         read(content)
 
 
+def test_a_row_without_a_name_is_a_feature_all_the_same(read):
+    assert read(CLEAN.replace("CD4", "")).feature_names.tolist() == ["x0", "NA", "LYZ"]
+
+
 def test_several_tables_are_joined_by_name(tmp_path):
     (tmp_path / "a.tsv").write_text(CLEAN)
-    (tmp_path / "b.tsv").write_text("gene\ts4\nLYZ\t3\nNA\t2\nCD4\t1\n")
+    (tmp_path / "b.tsv").write_text("gene\ts4\nLYZ\t3\nNA\tNA\nCD4\t1\n")
     data = dfs.open_dataset(tmp_path, sample_dim=1)
-    np.testing.assert_array_equal(data.X, [*VALUES, [1, 2, 3]])
+    np.testing.assert_array_equal(data.X, [*VALUES, [1, np.nan, 3]])
     assert data.labels("sample").compute().tolist() == ["s1", "s2", "s3", "s4"]
