@@ -9,10 +9,10 @@ from zipfile import ZipFile
 import dask
 import numpy as np
 import pytest
+from dask.task_spec import DataNode
 from scipy import io, sparse
 
 import dfs
-from dfs.io.matrix import as_matrix
 from tests import planted
 from tests.io.formats import FORMATS, SPARSE, frame_of, values_of, write_idx, written
 
@@ -36,9 +36,10 @@ def test_every_format_gives_the_same_values_selection_and_store(name, tmp_path, 
     data = dfs.open_dataset(path, **options)
     assert sparse.issparse(data.X._meta) == (name in SPARSE)
     np.testing.assert_array_equal(values_of(data), X)
-    assert dfs.MarkovSelector(4).fit(data).selected_.tolist() == expected_picks(name in SPARSE)
-    assert data._origin.urls[0].startswith(str(path))
-    assert data._nnz == (np.count_nonzero(X) if name in SPARSE else None)
+    result = dfs.MarkovSelector(4).fit(data).result_
+    assert result.selected.tolist() == expected_picks(name in SPARSE)
+    assert result.diagnostics["input"]["paths"][0].startswith(str(path))
+    assert (f"{np.count_nonzero(X)} stored values" in data._repr_html_()) == (name in SPARSE)
 
     store = dfs.convert(data, tmp_path / "out.zarr")
     np.testing.assert_array_equal(values_of(store), X)
@@ -54,19 +55,21 @@ def test_every_format_is_read_by_workers(client, tmp_path, small_blocks):
         path, options = written(name, X, tmp_path)
         data = dfs.open_dataset(path, **options)
         np.testing.assert_array_equal(values_of(data), X, err_msg=name)
-        assert data._blocks.streamed or name in ("coo.npz", "v5.mat", "sparse-v5.mat", "dense.mtx")
+        holds_values = any(isinstance(task, DataNode) for task in data.X.dask.values())
+        assert holds_values == (name in ("coo.npz", "v5.mat", "sparse-v5.mat", "dense.mtx"))
 
 
 @pytest.mark.slow
 def test_a_task_that_reads_an_array_needs_neither_scikit_learn_nor_pandas(tmp_path):
     paths = [written(name, X, tmp_path)[0] for name in ("csr.zarr", "csr.h5ad", "c.npy")]
-    part = [as_matrix(data).blocks.parts[0] for data in (*paths, dfs.convert(X, tmp_path / "own"))]
+    arrays = [dfs.open_dataset(data).X for data in (*paths, dfs.convert(X, tmp_path / "own"))]
+    graphs = [(dict(array.dask), (array.name, 0, 0)) for array in arrays]
     script = (
-        "import pickle, sys; from dfs.blocks.tasks import evaluate;"
-        "evaluate(pickle.load(sys.stdin.buffer)); print(*sys.modules)"
+        "import pickle, sys, dask;"
+        "[dask.get(*graph) for graph in pickle.load(sys.stdin.buffer)]; print(*sys.modules)"
     )
     ran = subprocess.run(
-        [sys.executable, "-c", script], input=pickle.dumps(part), capture_output=True
+        [sys.executable, "-c", script], input=pickle.dumps(graphs), capture_output=True
     )
     unwanted = {b"sklearn", b"anndata", b"pandas"}
     assert ran.returncode == 0

@@ -40,7 +40,7 @@ def test_each_kind_of_input_is_read_from_a_bucket(s3, bucket, tmp_path):
         np.testing.assert_array_equal(values_of(data), X, err_msg=name)
     np.testing.assert_array_equal(dfs.open_dataset(f"{bucket}/csv-parts/*.csv").X, X)
     array = zarr.open_array(f"{bucket}/v2.zarr", mode="r")
-    assert dfs.open_dataset(array)._origin.urls == (f"{bucket}/v2.zarr",)
+    assert f">{bucket}/v2.zarr<" in dfs.open_dataset(array)._repr_html_()
     sync(array.store.fs._s3.close())  # Zarr leaves its session open
 
 
@@ -111,7 +111,7 @@ def test_credentials_in_storage_options_stay_out_of_the_result(bucket, s3_endpoi
     options = {"key": KEY, "secret": SECRET, "endpoint_url": s3_endpoint}
     data = dfs.convert(X, f"{bucket}/a.zarr", storage_options=options)
     selector = dfs.MarkovSelector(4).fit(data)
-    shown = repr(data), repr(data._origin), selector.result_.to_json(), str(selector.plan(data))
+    shown = repr(data), repr(vars(data)), selector.result_.to_json(), str(selector.plan(data))
     assert SECRET not in "".join(shown)
     assert SECRET.encode() not in pickle.dumps(selector)
 

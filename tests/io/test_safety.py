@@ -9,9 +9,9 @@ import dask.array as da
 import numpy as np
 import pytest
 import zarr
+from fsspec.implementations.local import LocalFileSystem
 
 import dfs
-from dfs.io import zarr_writer
 
 X = np.arange(1.0, 121).reshape(40, 3)
 
@@ -119,7 +119,7 @@ def test_a_write_that_fails_while_moving_is_unfinished(store, monkeypatch):
         raise OSError("No space left on device")
 
     with monkeypatch.context() as patch:
-        patch.setattr(zarr_writer, "_move", full_disk)
+        patch.setattr(LocalFileSystem, "mv", full_disk)
         with pytest.raises(dfs.InputError, match="No space left"):
             dfs.convert(X + 1, store, overwrite=True)
     with pytest.raises(dfs.FormatError, match="unfinished"):

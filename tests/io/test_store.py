@@ -25,7 +25,7 @@ def test_a_misaligned_write_loses_nothing(client, tmp_path):
     values = da.from_array(np.arange(1, 121).reshape(40, 3), chunks=(3, 3))
     for _ in range(3):
         store = dfs.convert(values, tmp_path / "a.zarr", overwrite=True)
-        assert store._chunks == (10, 3)
+        assert zarr.open_array(tmp_path / "a.zarr" / "X", mode="r").chunks == (10, 3)
         assert store.X.sum().compute() == 7260
 
 

@@ -172,7 +172,8 @@ def test_a_column_that_counts_the_rows_is_not_ranked_silently(read):
     content = "Nr,a\n" + "".join(f"{row},{row % 3}\n" for row in range(1, 13))
     with pytest.warns(dfs.SelectionWarning, match="'Nr' counts the rows"):
         dfs.MarkovSelector(1).fit(read(content))
-    assert read(content, labels="Nr")._notes == read(content, as_features="Nr")._notes == ()
+    for option in ("labels", "as_features"):
+        assert "Note" not in read(content, **{option: "Nr"})._repr_html_()
 
 
 def test_dates_that_a_spreadsheet_saved_as_numbers_are_set_aside(read):

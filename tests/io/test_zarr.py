@@ -32,8 +32,8 @@ def test_blocks_line_up_with_shards_not_with_their_tiny_chunks(tmp_path):
     array = zarr.create_array(tmp_path / "a", data=X + 1, chunks=(1, 12), shards=(8, 12))
     data = dfs.open_dataset(array)
     assert data.X.chunks[0] == (8,) * 5
-    assert data._origin.urls == (str(tmp_path / "a"),)
-    assert dfs.open_dataset(zarr.create_array({}, data=X + 1))._origin is None
+    assert f">{tmp_path / 'a'}<" in data._repr_html_()
+    assert "Source" not in dfs.open_dataset(zarr.create_array({}, data=X + 1))._repr_html_()
 
 
 def test_a_rewritten_store_gives_the_new_answer(client, tmp_path):
@@ -56,7 +56,8 @@ def test_the_last_row_beyond_two_billion_values(tmp_path):
         group[name][-2:] = last
     data = dfs.open_dataset(tmp_path / "big.zarr", missing_chunks="fill")
     row = data.X[-1:].compute()
-    assert data._nnz == indptr[-1] > 2**31
+    assert indptr[-1] > 2**31
+    assert f"{indptr[-1]:,} stored values" in data._repr_html_()
     assert (row.indices.tolist(), row.data.tolist()) == ([3, 7], [1.5, 2.5])
 
 
