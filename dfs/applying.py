@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from dfs.blocks.folder import Location
+from dfs.blocks.job import job
 from dfs.io.dataset import Dataset, check_same_features, named
 from dfs.io.files import File
 from dfs.io.formats import is_location, open_dataset
@@ -14,6 +15,7 @@ from dfs.io.zarr_writer import check_output, write_store
 from dfs.result.result import load_result, result_of
 
 
+@job()
 def apply(
     result: Any,
     data: Any,

@@ -37,6 +37,10 @@ class TooLargeError(InputError):
     """The job cannot fit in the memory at hand, and was refused before it ran."""
 
 
+class InputChangedError(InputError):
+    """Two readings of the input differ, so nothing that was computed from it can be kept."""
+
+
 class FormatError(InputError):
     """A saved result or graph is damaged, unfinished, or from a newer release."""
 

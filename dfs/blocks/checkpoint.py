@@ -65,10 +65,13 @@ def resumable(stage: str, inputs: Callable[[], Any], compute: Callable[[], Bundl
                 return bundle
         attempt = _attempt(url, job_name)
         try:
-            attempt.commit(*_write(attempt, compute()))
+            written = _write(attempt, compute())
+            running.check_inputs()
+            attempt.commit(*written)
         except BaseException:
             remove_folder(attempt.url)
             raise
+        running.checkpoints.append(attempt.url)
         return _load(attempt)
 
 

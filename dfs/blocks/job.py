@@ -19,9 +19,9 @@ from tqdm import tqdm
 from dfs.blocks.cluster import Connection, SharedPath, current_client
 from dfs.blocks.folder import absolute
 from dfs.blocks.interrupts import interruptible, raise_if_interrupted
-from dfs.blocks.lease import Lease
+from dfs.blocks.lease import Lease, remove_folder
 from dfs.blocks.resources import scratch_parent, work_dir
-from dfs.errors import DiskFullError, InputError, redacted
+from dfs.errors import DiskFullError, InputChangedError, InputError, redacted
 
 QUIET_SECONDS = 0.5
 BAR = "{desc}: {n_fmt}/{total_fmt} steps |{bar:20}| {elapsed}{postfix}"
@@ -44,6 +44,10 @@ class Job:
         """The stages that were read from the work directory."""
         self.disk_bytes = 0
         """What the plan expects the job to write."""
+        self.inputs: dict[int, Callable[[], None]] = {}
+        """For each input in files, a check that raises if they have changed."""
+        self.checkpoints: list[str] = []
+        """The folders of those that it wrote."""
         self._cleanup = cleanup
         self._paths: list[SharedPath] = []
         self._lease: Lease | None = None
@@ -52,6 +56,10 @@ class Job:
     def needs(self, paths: Sequence[SharedPath]) -> None:
         """Have every worker checked for these."""
         self._paths.extend(paths)
+
+    def check_inputs(self) -> None:
+        for check in self.inputs.values():
+            check()
 
     def connect(self, client: Client | None) -> Connection | None:
         """Without a client, the one last used: Dask forgets one that has lost its scheduler."""
@@ -103,7 +111,21 @@ def job() -> Iterator[Job]:
         yield running
         return
     with interruptible(), ExitStack() as cleanup, _setting(_job, Job(cleanup)) as started:
-        yield started
+        try:
+            try:
+                yield started
+            except Exception:
+                started.check_inputs()  # a change is then the likelier cause
+                raise
+            started.check_inputs()
+        except InputChangedError:
+            for url in started.checkpoints:
+                remove_folder(url)
+            raise
+
+
+def running_job() -> Job | None:
+    return _job.get()
 
 
 @contextmanager

@@ -20,7 +20,7 @@ import dask.array as da
 import dask.threaded
 import numpy as np
 from dask.base import get_scheduler
-from dask.task_spec import DataNode, List, Task, TaskRef
+from dask.task_spec import Alias, DataNode, List, Task, TaskRef
 from dask.typing import Key
 from distributed import Client
 from threadpoolctl import ThreadpoolController
@@ -133,7 +133,9 @@ def task_graph(nodes: Iterable[Node]) -> dict[Any, Any]:
         else:
             graph[node.key] = node.spec if node.future is None else node.future
     for users_graph, keys in borrowed.values():
-        graph.update(users_graph.cull(keys))
+        for key, spec in users_graph.cull(keys).items():
+            # The aliases of `from_delayed` bear another key, on which Dask's own fusion fails.
+            graph[key] = Alias(key, spec.target) if isinstance(spec, Alias) else spec
     return graph
 
 

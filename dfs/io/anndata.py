@@ -13,10 +13,17 @@ from dfs.blocks.resources import even_bounds
 from dfs.blocks.rows import RowBlocks
 from dfs.blocks.tasks import call
 from dfs.errors import InputError
-from dfs.io.arrays import ENCODING, array_dataset, arrays_of, element_dataset, is_anndata_raw
+from dfs.io.arrays import (
+    ENCODING,
+    array_dataset,
+    arrays_of,
+    element_dataset,
+    is_anndata_raw,
+    with_missing_chunks,
+)
 from dfs.io.dataset import Columns, Dataset, Labels, check_matrix, named, with_columns, with_rows
 from dfs.io.files import File, explained, require
-from dfs.io.hdf5 import Hdf5Array, open_hdf5
+from dfs.io.hdf5 import Hdf5Array, count_chunks, open_hdf5
 from dfs.io.options import ReadOptions, choose_key
 from dfs.kernels.block import stack_rows, take_rows
 from dfs.types import Array
@@ -57,14 +64,18 @@ def open_h5ad(file: File, reading: ReadOptions) -> Dataset:
                 f"{file} is not AnnData, or is from before anndata 0.7. If so, read it with "
                 "anndata.read_h5ad and write it again."
             )
-        open_matrix = partial(_hdf5_matrix, file)
+        if "X" in root and root.get("X") is None:
+            link = root.get("X", getlink=True)
+            raise InputError(f"X in {file} is a link that leads nowhere: {link}. Restore its file.")
+        open_matrix = partial(_hdf5_matrix, file, reading.missing_chunks)
         return stored_anndata(root, reading, file, open_matrix, partial(open_hdf5, file))
 
 
-def _hdf5_matrix(file: File, node: Any) -> Dataset:
-    return element_dataset(
-        node, [Hdf5Array.of(file, array) for array in arrays_of(node)], None, file
-    )
+def _hdf5_matrix(file: File, policy: str, node: Any) -> Dataset:
+    arrays = arrays_of(node)
+    dataset = element_dataset(node, [Hdf5Array.of(file, array) for array in arrays], None, file)
+    missing, expected = map(sum, zip(*map(count_chunks, arrays), strict=True))
+    return with_missing_chunks(dataset, missing, expected, arrays[0].fillvalue, policy, file)
 
 
 def anndata_dataset(

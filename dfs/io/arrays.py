@@ -3,7 +3,7 @@
 import math
 import sys
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import Any
 
 import dask.array as da
@@ -25,7 +25,8 @@ from dfs.blocks.resources import (
 )
 from dfs.blocks.rows import RowBlocks
 from dfs.blocks.tasks import Recipe, call, chunks_of, lazy
-from dfs.errors import InputError, TooLargeError
+from dfs.errors import InputError, TooLargeError, warn
+from dfs.io.changes import shuffles_on_disk, staged
 from dfs.io.dataset import Dataset, check_matrix, check_size, dataset_of
 from dfs.io.files import explained
 from dfs.io.options import sample_axis
@@ -87,9 +88,12 @@ def is_xarray_dataset(data: Any) -> bool:
 def array_dataset(array: Any, sample_dim: Any = None) -> Dataset:
     if isinstance(array, da.Array):
         array = _samples_first(with_known_chunks(array), sample_dim)
-        return dataset_of(
-            dask_blocks(array), array.shape[1], array.dtype, is_sparse(meta_from_array(array))
+        blocks, facts = (
+            dask_blocks(array),
+            (array.shape[1], array.dtype, is_sparse(meta_from_array(array))),
         )
+        # A fit takes each chunk's own values, but X must be of the type that it declares.
+        return replace(dataset_of(blocks.map(cast_exactly, array.dtype), *facts), _blocks=blocks)
     values = plain_block(array, is_sparse(array))
     values = plain_block(_samples_first(values, sample_dim), is_sparse(array))
     dataset = dataset_of(blocks_of(values), values.shape[1], values.dtype, sparse.issparse(values))
@@ -126,7 +130,7 @@ def with_known_chunks(array: da.Array) -> da.Array:
 
 
 def dask_blocks(array: da.Array) -> RowBlocks:
-    chunks, is_csr = chunks_of(array), is_sparse(meta_from_array(array))
+    chunks, is_csr = checked_chunks(array), is_sparse(meta_from_array(array))
     heights = np.array(array.chunks[0])
     chunk_bounds = np.cumsum([0, *heights[heights > 0]])
     row_bytes = array.shape[1] * working_dtype(array.dtype).itemsize
@@ -138,6 +142,44 @@ def dask_blocks(array: da.Array) -> RowBlocks:
         for strip in chunks[heights > 0].T
     ]
     return RowBlocks([call(stack_columns, list(row)) for row in zip(*strips, strict=True)], bounds)
+
+
+def checked_chunks(array: da.Array) -> Array:
+    """A grid of the chunks. Dask takes their declared shapes on trust, and these do not."""
+    chunks = chunks_of(array)
+    parts = list(chunks.flat)
+    parts = staged(parts) if shuffles_on_disk(parts[0].graph) else parts
+    for place, part, shape in zip(
+        np.ndindex(chunks.shape), parts, product(*array.chunks), strict=True
+    ):
+        chunks[place] = call(_as_declared, part, shape)
+    return chunks
+
+
+def _as_declared(chunk: Block, shape: tuple[int, ...]) -> Block:
+    if np.shape(chunk) != shape:
+        raise InputError(
+            f"A chunk of this Dask array has shape {np.shape(chunk)}, but is declared as {shape}. "
+            "Give the call that made it, such as map_blocks, the true chunks=."
+        )
+    return chunk
+
+
+def cast_exactly(block: Block, dtype: np.dtype[Any]) -> Block:
+    """Floats may be rounded, but no value may become another."""
+    if block.dtype == dtype:
+        return block
+    values = block.data if sparse.issparse(block) else block
+    with np.errstate(all="ignore"):
+        cast = values.astype(dtype)
+    if dtype.kind != "f" and not np.array_equal(cast, values):
+        raise InputError(
+            f"This input is declared as {dtype}, but has values of type {block.dtype} that do not "
+            "fit in it. Declare the true dtype= where it is made, or convert with dtype='float64'."
+        )
+    if (np.isinf(cast) != np.isinf(values)).any():
+        raise InputError(f"Some values do not fit in {dtype}. Choose dtype='float64'.")
+    return block.astype(dtype) if sparse.issparse(block) else cast
 
 
 def plain_block(chunk: Block, is_csr: bool) -> Block:
@@ -172,7 +214,25 @@ def dense_dataset(array: Any, axis: int, place: Any, stored: Any = None) -> Data
         bounds = _aligned(n_rows, row_bytes, chunks[axis], _files_of(stored)[axis])
     parts = [Recipe(read_rows, (array, axis, place, *span)) for span in pairwise(bounds.tolist())]
     dataset = dataset_of(RowBlocks(parts, bounds), width, array.dtype.newbyteorder("="))
-    return replace(dataset, _chunks=chunks, _problems=tuple(problems))
+    return replace(dataset, _chunks=chunks, _problems=tuple(problems), _linked=_linked(array))
+
+
+def with_missing_chunks(
+    dataset: Dataset, missing: int, expected: int, fill_value: Any, policy: str, place: Any
+) -> Dataset:
+    """Warn of chunks that were never written, or refuse them, as `missing_chunks` says."""
+    if not missing:
+        return dataset
+    problem = (
+        f"{missing:,} of the {expected:,} chunks of {place} are missing, and read as the fill "
+        f"value {fill_value}. If they hold nothing else, say missing_chunks='fill' "
+        "(--missing-chunks fill); if not, restore the store."
+    )
+    if policy == "raise":
+        raise InputError(problem)
+    if policy == "warn":
+        warn(problem)
+    return replace(dataset, _problems=(problem, *dataset._problems))
 
 
 def read_rows(array: Any, axis: int, place: Any, start: int, stop: int) -> Array:
@@ -180,6 +240,10 @@ def read_rows(array: Any, axis: int, place: Any, start: int, stop: int) -> Array
         values = np.asarray(array[(*[slice(None)] * axis, slice(start, stop))])
     rows = np.moveaxis(values, axis, 0).reshape(stop - start, -1)
     return rows.astype(rows.dtype.newbyteorder("="), copy=False)
+
+
+def _linked(*arrays: Any) -> tuple[str, ...]:
+    return tuple(path for array in arrays for path in getattr(array, "linked", ()))
 
 
 def _files_of(stored: Any) -> tuple[int, ...]:
@@ -251,7 +315,10 @@ def compressed_dataset(matrix: StoredCsr, axis: int, place: Any) -> Dataset:
         spans = pairwise(bounds.tolist())
         parts = [Recipe(_read_across, (matrix, slabs, place, *span)) for span in spans]
     dataset = dataset_of(RowBlocks(parts, bounds), width, matrix.data.dtype, is_csr=True)
-    return replace(dataset, _nnz=nnz, _sequential_bytes=size if axis and len(parts) > 1 else 0)
+    linked = _linked(matrix.data, matrix.indices, matrix.indptr)
+    return replace(
+        dataset, _nnz=nnz, _linked=linked, _sequential_bytes=size if axis and len(parts) > 1 else 0
+    )
 
 
 def _bounds_by_entries(matrix: StoredCsr, place: Any) -> tuple[Array, int]:

@@ -6,12 +6,12 @@ Each is taken from the lines only where they leave no doubt. Otherwise the user 
 import csv
 import io
 import re
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain, dropwhile, islice, pairwise, takewhile
+from itertools import accumulate, chain, dropwhile, islice, pairwise, takewhile
 from typing import Any, TextIO
 
 from dfs.blocks.resources import MIB
@@ -118,6 +118,12 @@ def find_layout(file: File, reading: ReadOptions) -> tuple[Layout, Row | None, l
     header = _names(rows.pop(0), width) if has_header else None
     if not rows:
         raise NoRowsError(f"{file} has a header, and no rows below it.")
+    if header and reading.header is None and _continues_header(header, rows):
+        raise InputError(
+            f"Line {numbers[1]} of {file} may be a second row of names, since those above it "
+            f"repeat. If so, take it as the header with skip_rows={numbers[1] - 1}, header=True "
+            f"(--skip-rows {numbers[1] - 1} --header). If it is a sample, say only header=True."
+        )
     layout = Layout(
         encoding,
         separator,
@@ -239,6 +245,28 @@ def _has_header(rows: list[Row], width: int, line: int, file: File) -> bool:
             "Say whether it is with header= (--header or --no-header)."
         )
     return False
+
+
+def _continues_header(header: Row, rows: list[Row]) -> bool:
+    """Whether most columns share a name, and only the first row looks made to tell them apart."""
+    by_name = defaultdict(list)
+    # A spreadsheet saves a merged cell as its name, and then empty cells.
+    merged: Iterable[str] = accumulate(header, lambda left, own: own or left)
+    for column, name in enumerate(merged):
+        by_name[name].append(column)
+    groups = [columns for name, columns in by_name.items() if name and len(columns) > 1]
+    full = [row for row in rows[:20] if len(row) >= len(header)]
+    if 2 * sum(map(len, groups)) < len(header) or len(full) < 2:
+        return False
+    first, *below = ([[row[column] for column in group] for group in groups] for row in full)
+    signs: list[Callable[[list[Row]], bool]] = [
+        lambda cells: len(cells) > 1 and all(own == cells[0] for own in cells),
+        lambda cells: all(map(str.isdigit, chain(*cells))),
+        lambda cells: _rises([*chain(*cells)]) and _is_whole([*chain(*cells)]),
+    ]
+    return all(len(set(own)) == len(own) for own in first) and any(
+        sign(first) and 4 * sum(map(sign, below)) < len(below) for sign in signs
+    )
 
 
 def _rises(cells: Row) -> bool:

@@ -63,16 +63,29 @@ def label_values(values: Any, dtype: np.dtype[Any]) -> Array:
     """A column as `label_dtype` says. A missing value is NaN, or the empty text."""
     if hasattr(values, "isna"):
         if dtype == TEXT:
-            return np.where(values.isna(), "", np.array([str(value) for value in values], TEXT))
+            return as_texts(values)
         return values.to_numpy(dtype, **({"na_value": np.nan} if dtype.kind == "f" else {}))
     values = np.asarray(values)
     if values.dtype.kind == "S":
         values = np.strings.decode(values, "utf-8")
-    elif values.dtype.kind == "O":  # such as the tuples of a stacked dimension
-        values = np.array([str(value) for value in values], TEXT)
+    elif values.dtype.kind in "OMm":  # such as dates, or the tuples of a stacked dimension
+        values = as_texts(values)
     elif dtype == TEXT and values.dtype.kind != "T":
         values = values.astype(str)
     return values.astype(dtype)
+
+
+def as_texts(labels: Any) -> Array:
+    """One text for each class, and the empty one for None, NaN, NaT and pandas' NA."""
+    import pandas as pd
+
+    return np.where(pd.isna(labels), "", np.array([_as_text(label) for label in labels], TEXT))
+
+
+def _as_text(label: Any) -> str:
+    if isinstance(label, float | np.floating):  # beside a missing value, 1 has become 1.0
+        return str(label).removesuffix(".0")
+    return label.decode(errors="backslashreplace") if isinstance(label, bytes) else str(label)
 
 
 def _of_arrays(arrays: Mapping[str, Any], place: str, names: Sequence[str]) -> Columns:
@@ -126,12 +139,18 @@ class Dataset:
     """The bytes of the largest piece that each of its blocks must decode from the start."""
     _chunks: tuple[int, ...] | None = None
     """The shape of the stored chunks of a dense array."""
+    _linked: tuple[str, ...] = ()
+    """The paths of further files that hold values, as those behind an HDF5 link do."""
+    _packing: Mapping[str, Any] = field(default_factory=dict)
+    """The attributes, such as `_FillValue`, by which a bare array's values are decoded."""
     _notes: tuple[str, ...] = ()
     """What was assumed in reading, which the user should hear of."""
     _problems: tuple[str, ...] = ()
     """What is wrong with the way the input is stored, each with its remedy."""
     _is_nnz_exact: bool = True
     """Of a part of the input, `_nnz` is only good enough for a plan."""
+    _reopen: Callable[[], Dataset] | None = field(default=None, init=False)
+    """`replace` leaves it out, since the new dataset may be only a part of the files."""
 
     @property
     def shape(self) -> tuple[int, int]:

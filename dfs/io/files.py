@@ -8,6 +8,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, field, replace
+from glob import glob
 from importlib import import_module
 from pathlib import Path
 from typing import IO, Any, TypeVar
@@ -128,11 +129,24 @@ class File:
         with explained(f"reach {self}"):
             check_bucket(self.url, self.storage_options)
 
-    def contents(self) -> list[str]:
+    def contents(self, follow_links: bool = False) -> list[str]:
         """Every file below this folder, by its path from here."""
         files, root = self.system()
         files.invalidate_cache()
-        return [path.removeprefix(root).lstrip("/") for path in files.find(root)]
+        paths = _walk(root) if follow_links and self.is_local else files.find(root)
+        return [path.removeprefix(root).lstrip("/") for path in paths]
+
+    def matches(self) -> list[File]:
+        """The files and folders that this pattern names."""
+        files, pattern = self.system()
+        # On a disk, fsspec would pass over links to folders.
+        paths = glob(pattern, recursive=True) if self.is_local else files.glob(pattern)
+        prefix = self.url.removesuffix(pattern)
+        return [replace(self, url=f"{prefix}{path}".rstrip("/")) for path in paths]
+
+    def starts_with(self, signature: bytes) -> bool:
+        files, path = self.system()
+        return files.cat_file(path, 0, len(signature)) == signature
 
     def check_replaceable(self, start: bytes, what: str, overwrite: bool) -> None:
         """Refuse an existing file, unless told to `overwrite` and its `start` shows it is ours."""
@@ -140,8 +154,7 @@ class File:
         if (kind := self.kind()) is None:
             return
         with explained(f"read {self}"):
-            files, path = self.system()
-            if kind != "file" or files.cat_file(path, 0, len(start)) != start:
+            if kind != "file" or not self.starts_with(start):
                 raise InputError(f"{self} exists, and is not {what} of dfs. Name a new file.")
         if not overwrite:
             raise InputError(
@@ -186,6 +199,17 @@ class File:
         return names[0]
 
 
+def _walk(root: str) -> Iterator[str]:
+    """The files below a folder on a disk, also behind links, unless those lead in a circle."""
+    for folder, inner, names in os.walk(root, followlinks=True):
+        if os.path.islink(folder) and folder != root:
+            above = (os.path.realpath(parent) for parent in Path(folder).parents)
+            if os.path.realpath(folder) in above:
+                inner.clear()
+                continue
+        yield from (os.path.join(folder, name) for name in names)
+
+
 @dataclass(frozen=True)
 class Origin:
     urls: tuple[str, ...]
@@ -193,6 +217,15 @@ class Origin:
     reading: Mapping[str, Any] = field(default_factory=dict)
     """The choices that decide which values those bytes give, as plain values."""
     storage_options: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    linked: tuple[str, ...] = ()
+    packing: Mapping[str, Any] = field(default_factory=dict)
+    """These two as in `Dataset`."""
+    stamps: list[tuple[Any, ...]] | None = field(default=None, repr=False)
+    """The state of each file at the opening, if tasks read them and their file system tells."""
+
+    @property
+    def fingerprint(self) -> list[Any] | None:
+        return [self.urls, {**self.reading, **self.packing}, self.stamps] if self.stamps else None
 
     def narrowed(self, mask: Array, conditions: Mapping[str, list[Any]]) -> Origin:
         """Of the rows that `where` took. Their digest counts too, since labels can be changed."""

@@ -20,6 +20,7 @@ from dfs.io.arrays import (
     is_frame,
     is_xarray_dataset,
 )
+from dfs.io.changes import stamped, up_to_date
 from dfs.io.csv import open_delimited
 from dfs.io.csv_transposed import open_transposed
 from dfs.io.dataset import Dataset
@@ -42,7 +43,7 @@ Names = str | Iterable[str]
 
 TABLES = ("csv", "parquet")
 SPREADSHEET = re.compile(r"(?i)\.(xls[xmb]?|ods|numbers)$")
-TABLE_LOG = re.compile(r"_delta_log/|\.hoodie/|metadata/.*\.metadata\.json$")
+HIDDEN = re.compile(r"(^|/)[._]")
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,8 @@ class Format:
     """A regular expression for the end of its files' names, in lower case."""
     is_folder: Callable[[File], bool] | None = None
     """For a format that is a folder: whether this is one."""
+    signature: bytes | None = None
+    """The first bytes of its files, which tell where a name does not."""
     joins: bool = False
     """Whether several files make one input."""
     by_name: bool = False
@@ -79,7 +82,7 @@ FORMATS = {
     "mtx": Format(open_matrix_market, r"\.mtx", compressible=True),
     "netcdf": Format(open_netcdf, r"\.(nc[34]?|cdf|netcdf)", joins=True),
     "csv": Format(_open_text, r"\.(csv|tsv|tab|txt|data)", joins=True, compressible=True),
-    "parquet": Format(open_parquet, r"\.(parquet|pq)", joins=True),
+    "parquet": Format(open_parquet, r"\.(parquet|pq)", signature=b"PAR1", joins=True),
     "npy": Format(open_npy, r"\.npy", compressible=True),
     "npz": Format(open_npz, r"\.npz"),
     "idx": Format(open_idx, r"(\.idx|idx\d-\w+)", compressible=True),
@@ -183,11 +186,12 @@ def open_dataset(
     )
     if is_location(path):
         places = path if isinstance(path, list | tuple) else [path]
-        dataset = open_files([File.at(place, storage_options) for place in places], format, reading)
+        files = [File.at(place, storage_options) for place in places]
+        dataset = stamped(partial(open_files, files, format, reading))
     elif is_list_of_inputs(path):
         dataset = _of_several(path, format, reading, storage_options)
     else:
-        dataset = _of_object(path, reading)
+        dataset = _opened_object(path, reading)
     for name in reading.labels:
         dataset._check_label(name)
     return dataset
@@ -234,18 +238,22 @@ def _of_several(
     """An object's place in the list is its `source`."""
     each = replace(reading, join="inner")
     datasets = [
-        open_files([File.at(item, storage_options)], format, each)
+        stamped(partial(open_files, [File.at(item, storage_options)], format, each))
         if is_location(item)
-        else _of_object(item, each)
+        else _opened_object(item, each)
         for item in items
     ]
     return join_by_name(datasets, list(map(str, range(len(items)))), reading.join)
 
 
+def _opened_object(data: Any, reading: ReadOptions) -> Dataset:
+    if not isinstance(data, Dataset):
+        return stamped(partial(_of_object, data, reading))
+    reading.allow("a dataset that is already open")
+    return up_to_date(data)
+
+
 def _of_object(data: Any, reading: ReadOptions) -> Dataset:
-    if isinstance(data, Dataset):
-        reading.allow("a dataset that is already open")
-        return data
     if isinstance(data, zarr.Array | zarr.Group):
         return open_node(data, reading)
     if is_anndata_object(data):
@@ -300,22 +308,36 @@ def _expanded(place: File, format: str | None) -> list[File]:
     kind = place.kind()
     if kind == "file" or _by_contents(place):
         return [place]
-    files, path = place.system()
     if kind == "directory":
-        contents = place.contents()
-        if any(map(TABLE_LOG.match, contents)):
+        parts = _in_folder(place, format)
+        if not parts or format == "zarr":
             raise InputError(
-                f"{place} is a Delta, Hudi or Iceberg table, whose files may hold rows that were "
-                "since changed or deleted. Export it as plain Parquet."
+                f"{place} is not a Zarr store or a 10x folder, and holds no CSV, Parquet, .h5ad "
+                "or NetCDF files."
             )
-        # Spark and Arrow leave files such as _SUCCESS and .part-0.crc beside the parts.
-        names = [name for name in contents if not re.search(r"(^|/)[._]", name)]
-        parts = [place / name for name in _inputs_among(names, format, place)]
     else:
-        prefix = place.url.removesuffix(path)
-        matches = files.glob(path) if has_magic(str(place)) else []
-        parts = [replace(place, url=f"{prefix}{match}") for match in matches]
-    return sorted(parts, key=_natural_order)
+        parts = _matching(place, format) if has_magic(str(place)) else []
+    return sorted(set(parts), key=_natural_order)
+
+
+def _in_folder(folder: File, format: str | None) -> list[File]:
+    """As Arrow takes them: links are followed, and names such as _SUCCESS or .crc passed over."""
+    names = [name for name in folder.contents(follow_links=True) if not HIDDEN.search(name)]
+    return [folder / name for name in _inputs_among(names, format, folder)]
+
+
+def _matching(pattern: File, format: str | None) -> list[File]:
+    """No wildcard stands for a folder such as _temporary, or for a file such as _SUCCESS."""
+    fixed = re.split(r"[*?[]", pattern.url)[0].rpartition("/")[0]
+    spelled_out = HIDDEN.search(pattern.url.removeprefix(fixed))
+    parts = []
+    for match in pattern.matches():
+        is_data = match.name.startswith("_") and _by_name(match.name)
+        below = (match.parent if is_data else match).url[len(fixed) :]
+        if spelled_out or not HIDDEN.search(below):
+            is_whole = match.kind() != "directory" or _by_contents(match)
+            parts += [match] if is_whole else _in_folder(match, format)
+    return parts
 
 
 def _inputs_among(names: list[str], format: str | None, folder: File) -> list[str]:
@@ -330,14 +352,17 @@ def _inputs_among(names: list[str], format: str | None, folder: File) -> list[st
                 "a pattern."
             )
         return matrices
-    found = [name for name in names if format or _by_name(name) in TABLES]
-    found = found or [name for name in inside if _by_name(name) in ("h5ad", "10x", "netcdf")]
-    if not found or format == "zarr":
-        raise InputError(
-            f"{folder} is not a Zarr store or a 10x folder, and holds no CSV, Parquet, .h5ad or "
-            "NetCDF files."
+    parts = [name for name in names if format or _recognised(folder / name) in TABLES]
+    if parts and (
+        numbered := sorted(
+            name for name in {*names} - {*parts} if name[-1].isdigit() and not _by_name(name)
         )
-    return found
+    ):
+        warn(
+            f"Passed over files of no known format in {folder}: {listed(numbered)}. If they are "
+            "parts of the input, name their format with format= (--format)."
+        )
+    return parts or [name for name in inside if _by_name(name) in ("h5ad", "10x", "netcdf")]
 
 
 def _natural_order(file: File) -> list[Any]:
@@ -361,8 +386,17 @@ def _by_contents(folder: File) -> str | None:
     )
 
 
+def _recognised(file: File) -> str | None:
+    """By its name, or else by its first bytes."""
+    marked = (
+        key for key, kind in FORMATS.items() if kind.signature and file.starts_with(kind.signature)
+    )
+    return _by_name(file.name) or next(marked, None)
+
+
 def _format_of(file: File) -> str:
     kind = "10x" if has_10x_tables(file) else _by_name(file.name) or _by_contents(file)
+    kind = kind or _recognised(file)
     if kind is None:
         advice = " Save a spreadsheet as CSV first." if SPREADSHEET.search(file.name) else ""
         raise InputError(

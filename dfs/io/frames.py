@@ -1,8 +1,9 @@
 """Data frames of pandas and of Dask."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,10 @@ from pandas.api.types import infer_dtype
 
 from dfs.blocks.resources import aligned_bounds
 from dfs.blocks.rows import RowBlocks
-from dfs.blocks.tasks import Node
+from dfs.blocks.tasks import Node, call, compute
+from dfs.errors import InputError
 from dfs.io.arrays import blocks_of, is_dask_frame
+from dfs.io.changes import Fingerprint, shuffles_on_disk, staged
 from dfs.io.dataset import (
     Columns,
     Dataset,
@@ -25,6 +28,7 @@ from dfs.io.dataset import (
 from dfs.io.options import OF_TABLES, ReadOptions
 from dfs.io.tables import ColumnRoles, assign_roles
 from dfs.kernels.block import working_dtype
+from dfs.parameters import listed
 from dfs.types import Array
 
 NUMBER_OBJECTS = ("integer", "floating", "mixed-integer-float", "decimal", "boolean")
@@ -42,27 +46,22 @@ def frame_roles(frame: Any, reading: ReadOptions) -> ColumnRoles:
 
 def frame_dataset(frame: Any, reading: ReadOptions) -> Dataset:
     roles = frame_roles(frame, reading)
-    dtype = _common_dtype(frame.dtypes.iloc[roles.features])
-    check_matrix((1, len(roles.features)), dtype)
-    if is_dask_frame(frame):
-        partitions = _partitions(frame)
-        blocks = partitions.map(_values, tuple(roles.features), dtype)
-        row_bytes = len(roles.features) * dtype.itemsize
-        blocks = blocks.reblock(aligned_bounds(blocks.bounds, row_bytes))
-        read = partial(_lazy_labels, partitions, frame.dtypes, roles)
-    else:
-        blocks = blocks_of(_values(frame, roles.features, dtype))
-        columns = {name: _array_of(frame.iloc[:, at]) for name, at in roles.labels.items()}
-        index_name = str(frame.index.name or "index")
-        if not isinstance(frame.index, pd.RangeIndex) and index_name not in roles.names:
-            columns[index_name] = _array_of(frame.index.to_flat_index())
-            roles = replace(roles, labels={**roles.labels, index_name: -1})
-        read = partial(Labels.of(columns).read)
-    dataset = roles.dataset(blocks, dtype, read)
+    check_matrix((1, len(roles.features)), _common_dtype(frame.dtypes.iloc[roles.features]))
+    dataset = (_dask_dataset if is_dask_frame(frame) else _pandas_dataset)(frame, roles)
     if all(isinstance(frame.columns[column], str) for column in roles.features):
         return dataset
     # As in scikit-learn, only strings count as names.
     return replace(dataset, feature_names=default_names(len(roles.features)), _named=False)
+
+
+def _pandas_dataset(frame: Any, roles: ColumnRoles) -> Dataset:
+    values = _values(frame, roles.features)
+    columns = {name: _array_of(frame.iloc[:, at]) for name, at in roles.labels.items()}
+    index_name = str(frame.index.name or "index")
+    if not isinstance(frame.index, pd.RangeIndex) and index_name not in roles.names:
+        columns[index_name] = _array_of(frame.index.to_flat_index())
+        roles = replace(roles, labels={**roles.labels, index_name: -1})
+    return roles.dataset(blocks_of(values), values.dtype, Labels.of(columns).read)
 
 
 def _holds_number_objects(frame: Any, column: int) -> bool:
@@ -83,30 +82,112 @@ def _common_dtype(dtypes: Any) -> np.dtype[Any]:
     return working_dtype(np.result_type(*plain))
 
 
-def _partitions(frame: Any) -> RowBlocks:
-    """Only a pass can tell how many rows each has."""
-    heights = np.asarray(frame.map_partitions(len).compute())
-    check_matrix((int(heights.sum()), len(frame.columns)), np.float64)
-    parts = [Node(part.key, graph=part.dask) for part in frame.to_delayed()]
-    filled = [part for part, height in zip(parts, heights, strict=True) if height]
-    return RowBlocks(filled, np.cumsum([0, *heights[heights > 0]]))
-
-
-def _values(frame: Any, columns: Sequence[int], dtype: np.dtype[Any]) -> Array:
+def _values(frame: Any, columns: Sequence[int]) -> Array:
     chosen = frame.iloc[:, list(columns)]
+    dtype = _common_dtype(chosen.dtypes)
     if all(isinstance(kind, np.dtype) and kind.kind in "biuf" for kind in set(chosen.dtypes)):
         return chosen.to_numpy(dtype)
     return np.column_stack([label_values(column, dtype) for _, column in chosen.items()])
 
 
+@dataclass(frozen=True)
+class Partition:
+    """What a partition of a Dask frame held at the opening, whatever the frame declares."""
+
+    fingerprint: Fingerprint
+    dtype: np.dtype[Any]
+    label_dtypes: dict[int, np.dtype[Any]]
+
+
+def _dask_dataset(frame: Any, roles: ColumnRoles) -> Dataset:
+    """Only a pass can tell each partition's rows and types. Later passes are held to it."""
+    partitions, found = _inspected(frame, roles)
+    dtype = np.result_type(
+        _common_dtype(frame.dtypes.iloc[roles.features]), *{one.dtype for one in found}
+    )
+    label_dtypes = {
+        at: np.result_type(
+            label_dtype(frame.dtypes.iloc[at]), *{one.label_dtypes[at] for one in found}
+        )
+        for at in roles.labels.values()
+    }
+    features, expected = (
+        tuple(roles.features),
+        partitions.with_parts([one.fingerprint for one in found]),
+    )
+    blocks = partitions.map(_same_values, features, expected, dtype)
+    blocks = blocks.reblock(aligned_bounds(blocks.bounds, len(features) * dtype.itemsize))
+    checked = partitions.map(_same_rows, features, expected)
+    return roles.dataset(blocks, dtype, partial(_lazy_labels, checked, roles, label_dtypes))
+
+
+def _inspected(frame: Any, roles: ColumnRoles) -> tuple[RowBlocks, list[Partition]]:
+    """The partitions that have rows, and what each holds."""
+    parts: list[Any] = [Node(part.key, graph=part.dask) for part in frame.to_delayed()]
+    try:
+        parts = staged(parts) if shuffles_on_disk(parts[0].graph) else parts
+        parts = [call(_by_name, part, frame.columns) for part in parts]
+        labels = tuple(roles.labels.values())
+        found = compute([call(_inspect, part, tuple(roles.features), labels) for part in parts])
+    except InputError:
+        raise
+    except ValueError as error:  # such as Dask's own, for a partition that differs from its meta
+        raise InputError(
+            f"Could not read the Dask frame as its meta declares it: {error}"
+        ) from error
+    parts, found = list(compress(parts, found)), list(filter(None, found))
+    bounds = np.cumsum([0, *(one.fingerprint.shape[0] for one in found)])
+    check_matrix((int(bounds[-1]), len(frame.columns)), np.float64)
+    return RowBlocks(parts, bounds), found
+
+
+def _by_name(partition: Any, columns: Any) -> Any:
+    own = partition.columns
+    if not len(partition) or own.equals(columns):
+        return partition
+    if own.has_duplicates or set(own) != set(columns):
+        raise InputError(
+            f"A partition of the Dask frame has the columns {listed(own)}, but its meta declares "
+            f"{listed(columns)}. Give every partition the declared columns."
+        )
+    return partition[columns]
+
+
+def _inspect(frame: Any, features: Sequence[int], labels: Sequence[int]) -> Partition | None:
+    if not len(frame):
+        return None
+    dtypes = frame.dtypes
+    for at, dtype in zip(features, dtypes.iloc[list(features)], strict=True):
+        if dtype.kind not in "biuf" and infer_dtype(frame.iloc[:, at].dropna()) not in (
+            *NUMBER_OBJECTS,
+            "empty",
+        ):
+            raise InputError(
+                f"The column {frame.columns[at]!r} is declared as numbers, but is of type {dtype} "
+                "in a partition. Convert it, or set it aside with labels=."
+            )
+    values = _values(frame, features)
+    label_dtypes = {at: label_dtype(dtypes.iloc[at]) for at in labels}
+    return Partition(Fingerprint.of(values), values.dtype, label_dtypes)
+
+
+def _same_values(frame: Any, features: Sequence[int], expected: Fingerprint, dtype: Any) -> Array:
+    values = _values(frame, features)
+    Fingerprint.of(values).check(expected)
+    return values.astype(dtype, copy=False)
+
+
+def _same_rows(frame: Any, features: Sequence[int], expected: Fingerprint) -> Any:
+    Fingerprint.of(_values(frame, features)).check(expected)
+    return frame
+
+
 def _lazy_labels(
-    partitions: RowBlocks, dtypes: Any, roles: ColumnRoles, names: Sequence[str]
+    partitions: RowBlocks, roles: ColumnRoles, dtypes: dict[int, Any], names: Sequence[str]
 ) -> Columns:
-    columns = tuple(roles.labels[name] for name in names)
-    kinds = tuple(label_dtype(dtypes.iloc[column]) for column in columns)
-    return partitions.map(_labels, columns, kinds), list(kinds)
+    wanted = tuple((roles.labels[name], dtypes[roles.labels[name]]) for name in names)
+    return partitions.map(_labels, wanted), [dtype for _, dtype in wanted]
 
 
-def _labels(frame: Any, columns: Sequence[int], kinds: Sequence[Any]) -> tuple[Array, ...]:
-    pairs = zip(columns, kinds, strict=True)
-    return tuple(label_values(frame.iloc[:, column], kind) for column, kind in pairs)
+def _labels(frame: Any, wanted: Sequence[tuple[int, Any]]) -> tuple[Array, ...]:
+    return tuple(label_values(frame.iloc[:, column], dtype) for column, dtype in wanted)

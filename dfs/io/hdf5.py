@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -9,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from dfs.io.files import File, require
+from dfs.errors import InputError
+from dfs.io.files import File, explained, require
 from dfs.types import Array
 
 
@@ -31,11 +34,57 @@ class Hdf5Array:
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     chunks: tuple[int, ...] | None
+    linked: tuple[str, ...]
+    """The other files that hold its values."""
 
     @classmethod
     def of(cls, file: File, array: Any) -> Hdf5Array:
-        return cls(file, array.name, array.shape, array.dtype, array.chunks)
+        if not file.is_local:
+            if array.external or any(source != "." for source, _ in _sources(array)):
+                raise InputError(
+                    f"The values of {file} lie in other files, which HDF5 finds only on a disk. "
+                    "Copy them all to one."
+                )
+            return cls(file, array.name, array.shape, array.dtype, array.chunks, ())
+        # Behind an external link, an array has the name that it has in the other file.
+        own = os.path.abspath(array.file.filename)
+        linked = tuple(sorted(_files_behind(array) - {file.system()[1]}))
+        return cls(File(own), array.name, array.shape, array.dtype, array.chunks, linked)
 
     def __getitem__(self, index: Any) -> Array:
         with open_hdf5(self.file) as root:
             return root[self.name][index]
+
+
+def count_chunks(array: Any) -> tuple[int, int]:
+    """How many chunks were never written, and how many there should be."""
+    if array.is_virtual or not array.size:
+        return 0, 0
+    if array.chunks is None:
+        return int(not array.id.get_storage_size()), 1
+    sides = zip(array.shape, array.chunks, strict=True)
+    expected = math.prod(math.ceil(size / side) for size, side in sides)
+    return expected - array.id.get_num_chunks(), expected
+
+
+def _sources(array: Any) -> set[tuple[str, str]]:
+    """The file and the name of each array that a virtual one is made of."""
+    sources = array.virtual_sources() if array.is_virtual else ()
+    return {(source.file_name, source.dset_name) for source in sources}
+
+
+def _files_behind(array: Any) -> set[str]:
+    """HDF5 reads an absent source of a virtual array as the fill value, without a word."""
+    own = os.path.abspath(array.file.filename)
+    found = {own, *(os.path.abspath(name) for name, _, _ in array.external or ())}
+    for source, name in _sources(array):
+        relative = os.path.basename(source) if os.path.isabs(source) else source
+        # In the order in which HDF5 looks for it.
+        tried = (os.path.join(os.path.dirname(own), path) for path in (source, relative))
+        path = own if source == "." else next(filter(os.path.isfile, (*tried, relative)), source)
+        with (
+            explained(f"find {name} in {source}, where {own} keeps values"),
+            open_hdf5(File.at(path)) as root,
+        ):
+            found |= _files_behind(root[name])
+    return found

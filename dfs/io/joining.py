@@ -121,6 +121,7 @@ def stacked(datasets: Sequence[Dataset], sources: Sequence[str], names: Array) -
         set_aside={name: why for one in datasets for name, why in one.set_aside.items()},
         _nnz=sum(one._nnz or one.X.size for one in datasets) if is_csr else None,
         _is_nnz_exact=False,
+        _linked=tuple(path for one in datasets for path in one._linked),
         _labels=Labels(tuple(labels), partial(_read_labels, datasets, sources)),
         _annotations=partial(_annotations, datasets, sources, names) if is_annotated else None,
         _sequential_bytes=max(one._sequential_bytes for one in datasets) * blocks.streamed,

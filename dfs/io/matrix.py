@@ -26,6 +26,7 @@ from dfs.io.arrays import (
     is_xarray_dataset,
     plain_block,
 )
+from dfs.io.changes import checked_on_each_pass, is_loaded
 from dfs.io.dataset import Dataset, check_matrix, default_names
 from dfs.io.files import Origin
 from dfs.io.formats import is_list_of_inputs, is_location, open_dataset, warn_of_reading
@@ -102,6 +103,8 @@ def as_matrix(data: Any) -> Matrix:
     names = dataset.feature_names if dataset._named else None
     matrix = _matrix(dataset._blocks, dataset.X, sparse.issparse(meta_from_array(dataset.X)), names)
     matrix = replace(matrix, is_annotated=dataset._annotations is not None)
+    if not is_loaded(matrix.blocks) and not (dataset._origin and dataset._origin.stamps):
+        matrix = replace(matrix, blocks=checked_on_each_pass(matrix.blocks))
     return replace(matrix, origin=dataset._origin, nnz=dataset._nnz, set_aside=dataset.set_aside)
 
 

@@ -1,11 +1,13 @@
 """Parquet files, and the folders of them that Dask, Spark and Arrow write."""
 
 import os
+from base64 import b64decode
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
+from pathlib import PurePosixPath
 from typing import Any
 from urllib.parse import unquote
 
@@ -18,12 +20,15 @@ from dfs.errors import InputError
 from dfs.io.dataset import TEXT, Columns, Dataset, check_matrix, label_values
 from dfs.io.files import File, cursor, explained, require
 from dfs.io.options import OF_TABLES, ReadOptions
-from dfs.io.tables import ROW_INDEX, assign_roles, check_same_columns, check_width, joined
+from dfs.io.tables import ROW_INDEX, assign_roles, check_width, joined
 from dfs.kernels.block import working_dtype
 from dfs.types import Array
 
 BATCHES_A_BLOCK = 4
 LABELS_A_BATCH = 2**16
+TABLE_LOGS = ("_delta_log", ".hoodie")
+HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+IN_FOLDERS, CATEGORY = "named by folders", "of type category"
 
 BUFFER_BYTES = 2**15
 
@@ -33,23 +38,31 @@ class Part:
     """One file of the table. `constants` are the columns that its folders name, as in year=2020."""
 
     file: File
-    schema: Any
+    types: dict[str, Any]
     bounds: Array
     constants: dict[str, str]
+    unusable: dict[str, str]
+    """The columns that cannot be features, each with the reason."""
+
+    @property
+    def columns(self) -> list[str]:
+        return [*self.types, *self.constants]
 
 
 def open_parquet(files: Sequence[File], reading: ReadOptions, place: File) -> Dataset:
     reading.allow("Parquet", *OF_TABLES)
+    if len(files) > 1 or files[0] != place:
+        _check_plain(files)
     folders = [os.path.dirname(file.system()[1].partition("*")[0]) for file in (place, *files)]
     root = os.path.commonpath(folders)
     parts = [_part(file, root) for file in files]
-    check_same_columns(files, [[*part.schema.names, *part.constants] for part in parts])
-    stored, first = parts[0].schema.names, parts[0]
-    if len(set(stored)) < len(stored):
-        raise InputError(f"{place} has columns of one name, which Parquet cannot tell apart.")
-    roles = assign_roles([*stored, *first.constants], _unusable(parts), reading, place)
-    columns = tuple(stored[column] for column in roles.features)
-    kinds = {_number_dtype(part.schema.field(name).type) for part in parts for name in columns}
+    parts = [part for part in parts if part.bounds[-1]] or parts[:1]
+    names = _shared_columns(parts)
+    roles = assign_roles(names, _unusable(parts, names), reading, place)
+    columns = tuple(names[column] for column in roles.features)
+    kinds = {
+        _number_dtype(kind) for kind in {part.types[name] for part in parts for name in columns}
+    }
     dtype = working_dtype(np.result_type(*(kinds - {None})))
     check_matrix((sum(int(part.bounds[-1]) for part in parts), len(columns)), dtype)
     row_bytes = len(columns) * dtype.itemsize
@@ -63,14 +76,77 @@ def open_parquet(files: Sequence[File], reading: ReadOptions, place: File) -> Da
     return replace(dataset, _sequential_bytes=tallest * row_bytes if tallest > most_rows else 0)
 
 
+def _check_plain(files: Sequence[File]) -> None:
+    """A table's log lies at its top, which may be above the folder that the user named."""
+    if files[0].url.startswith(("http://", "https://")):  # a web server may answer anything
+        return
+    system, folders = files[0].system()[0], {file.parent for file in files}
+    paths = {os.path.realpath(at.system()[1]) if at.is_local else at.system()[1] for at in folders}
+    above = {top for path in map(PurePosixPath, paths) for top in (path, *path.parents)}
+    for top in sorted(top for top in above if top.name and "=" not in top.name):
+        with suppress(OSError):  # a user may be let into only a part of a bucket
+            is_iceberg = system.isdir(f"{top}/metadata") and any(
+                ".metadata.json" in name for name in system.ls(f"{top}/metadata", detail=False)
+            )
+            if is_iceberg or any(system.isdir(f"{top}/{log}") for log in TABLE_LOGS):
+                raise InputError(
+                    f"{top} is a Delta, Hudi or Iceberg table, whose files may hold rows that "
+                    "were since changed or deleted. Export it as plain Parquet."
+                )
+
+
 def _part(file: File, root: str) -> Part:
     with explained(f"open {file}"), open_parquet_file(file) as reader:
-        schema, bounds = reader.schema_arrow, group_bounds(reader)
+        schema, bounds, described = reader.schema_arrow, group_bounds(reader), _described(reader)
     check_width(len(schema), file)
+    types = dict(zip(schema.names, schema.types, strict=True))
+    if len(types) < len(schema):
+        raise InputError(f"{file} has columns of one name, which Parquet cannot tell apart.")
     below = file.system()[1].removeprefix(root)
     pairs = (folder.partition("=") for folder in below.split("/")[:-1] if "=" in folder)
-    constants = {name: unquote(value) for name, _, value in pairs if name not in schema.names}
-    return Part(file, schema, bounds, constants)
+    constants = {
+        unquote(name): "" if value == HIVE_NULL else unquote(value)
+        for name, _, value in pairs
+        if unquote(name) not in types
+    }
+    # A file in which a column has no values may give it the type null.
+    others = {
+        kind for kind in set(types.values()) if _number_dtype(kind) is None and kind != "null"
+    }
+    unusable = {name: f"of type {kind}" for name, kind in types.items() if kind in others}
+    unusable |= described | dict.fromkeys(constants, IN_FOLDERS)
+    return Part(file, types, bounds, constants, unusable)
+
+
+def _described(reader: Any) -> dict[str, str]:
+    """The columns that Parquet may store as numbers, though their writer knew them as others."""
+    arrow, schema = require("pyarrow", "parquet"), reader.schema_arrow
+    pandas = schema.pandas_metadata or {}
+    if written := (reader.metadata.metadata or {}).get(b"ARROW:schema"):
+        schema = arrow.ipc.read_schema(arrow.py_buffer(b64decode(written)))
+    reasons = {field.name: CATEGORY for field in schema if arrow.types.is_dictionary(field.type)}
+    for column in pandas.get("columns", ()):
+        name, kind = column.get("field_name") or column.get("name"), str(column.get("numpy_type"))
+        if column.get("pandas_type") == "categorical":
+            reasons[name] = CATEGORY
+        elif kind.startswith("period"):
+            reasons[name] = f"of type {kind}"
+    index = (name for name in pandas.get("index_columns", ()) if isinstance(name, str))
+    return reasons | dict.fromkeys(index, ROW_INDEX)
+
+
+def _shared_columns(parts: Sequence[Part]) -> list[str]:
+    """Parts are matched by name. pandas stores a part's index only if it is no plain range."""
+    shared = set.intersection(*(set(part.columns) for part in parts))
+    for part in parts:
+        for name in part.columns:
+            if name not in shared and part.unusable.get(name) != ROW_INDEX:
+                lacking = next(other.file for other in parts if name not in other.columns)
+                raise InputError(
+                    f"The files must have the same columns, but {name!r} is in {part.file} and "
+                    f"not in {lacking}. Name only the files that belong together."
+                )
+    return [name for name in parts[0].columns if name in shared]
 
 
 def _number_dtype(kind: Any) -> np.dtype[Any] | None:
@@ -80,18 +156,12 @@ def _number_dtype(kind: Any) -> np.dtype[Any] | None:
     return np.dtype(np.float64) if types.is_decimal(kind) else None
 
 
-def _unusable(parts: Sequence[Part]) -> dict[int, str]:
-    first = parts[0].schema
-    unusable = {len(first) + at: "named by folders" for at in range(len(parts[0].constants))}
-    index = (first.pandas_metadata or {}).get("index_columns", [])
-    for column, kinds in enumerate(zip(*(part.schema.types for part in parts), strict=True)):
-        # A file in which a column has no values may give it the type null.
-        others = [kind for kind in set(kinds) if _number_dtype(kind) is None and kind != "null"]
-        if first.field(column).name in index:
-            unusable[column] = ROW_INDEX
-        elif others or all(kind == "null" for kind in kinds):
-            unusable[column] = f"of type {(others or kinds)[0]}"
-    return unusable
+def _unusable(parts: Sequence[Part], names: Sequence[str]) -> dict[int, str]:
+    reasons = {name: why for part in reversed(parts) for name, why in part.unusable.items()}
+    for name in set(names) - reasons.keys():
+        if all(part.types[name] == "null" for part in parts):
+            reasons[name] = "of type null"
+    return {column: reasons[name] for column, name in enumerate(names) if name in reasons}
 
 
 def _spans(groups: Array, most_rows: int) -> list[tuple[int, int]]:
@@ -127,13 +197,13 @@ def _label_columns(parts: Sequence[Part], names: Sequence[str]) -> Columns:
 
 def _label_dtype(parts: Sequence[Part], name: str) -> np.dtype[Any]:
     """Whole numbers stay whole unless one may be missing: a float would round a long one."""
-    if name in parts[0].constants:
+    if any(name in part.constants for part in parts):
         return TEXT
-    kinds = [_number_dtype(part.schema.field(name).type) for part in parts]
-    if any(kind is None for kind in kinds):
+    kinds = [_number_dtype(part.types[name]) for part in parts if part.types[name] != "null"]
+    if not kinds or any(kind is None for kind in kinds):
         return TEXT
-    common = np.result_type(*kinds)
-    if common.kind == "f" or not any(_may_lack(part.file, name) for part in parts):
+    common, is_typed = np.result_type(*kinds), len(kinds) == len(parts)
+    if common.kind == "f" or (is_typed and not any(_may_lack(part.file, name) for part in parts)):
         return common
     return np.dtype(np.float64)
 

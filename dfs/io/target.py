@@ -11,11 +11,14 @@ from typing import Any
 import dask.array as da
 import numpy as np
 import zarr
+from dask import is_dask_collection
 
 from dfs.blocks.rows import RowBlocks
-from dfs.blocks.tasks import chunks_of, lazy
+from dfs.blocks.tasks import lazy
 from dfs.errors import InputError
-from dfs.io.arrays import with_known_chunks
+from dfs.io.arrays import checked_chunks, with_known_chunks
+from dfs.io.changes import shuffles_on_disk
+from dfs.io.dataset import as_texts
 from dfs.kernels.moments import UNLABELLED, is_labelled
 from dfs.types import Array
 
@@ -82,6 +85,7 @@ def as_target(y: Any, n_rows: int, marker: Any = None, name: str = "y") -> Targe
     """From an array or a series, of NumPy, pandas, Dask or Zarr. `marker` also means missing."""
     if marker is not None and not isinstance(marker, str | Real):
         raise InputError(f"missing_label must be a number or a text; got {marker!r}.")
+    _check_order(y)
     labels = _as_array(y)
     if labels.ndim == 2 and labels.shape[1] == 1:
         labels = labels[:, 0]
@@ -93,11 +97,27 @@ def as_target(y: Any, n_rows: int, marker: Any = None, name: str = "y") -> Targe
     if isinstance(labels, da.Array):
         bounds = np.cumsum([0, *labels.chunks[0]])
         filled = [stop > start for start, stop in pairwise(bounds)]
-        blocks = RowBlocks(list(chunks_of(labels)[filled]), np.unique(bounds))
+        blocks = RowBlocks(list(checked_chunks(labels)[filled]), np.unique(bounds))
         is_numeric = labels.dtype.kind in "biuf"
     else:
         blocks, is_numeric = RowBlocks.of(labels), _holds_numbers(labels)
     return Target(blocks.map(_as_numbers if is_numeric else _as_text, marker), is_numeric)
+
+
+def _check_order(y: Any) -> None:
+    """Labels that are computed apart from X must come in the same order every time."""
+    if not is_dask_collection(y) or not shuffles_on_disk(y.__dask_graph__()):
+        return
+    if not (getattr(y, "known_divisions", False) and y.map_partitions(_is_sorted).compute().all()):
+        raise InputError(
+            "y comes from a merge or a shuffle, whose rows come in another order each time, so "
+            "they would not match those of X. Give the whole frame as X, and y as the name of "
+            "its column; or take both from the frame's persist()."
+        )
+
+
+def _is_sorted(partition: Any) -> bool:
+    return partition.index.is_monotonic_increasing and partition.index.is_unique
 
 
 def _as_array(y: Any) -> Any:
@@ -109,6 +129,8 @@ def _as_array(y: Any) -> Any:
         y = da.from_zarr(y)
     if isinstance(y, da.Array):
         return with_known_chunks(y)
+    if np.ma.is_masked(y):
+        return np.where(y.mask, None, y.data)
     # Among texts, NumPy would turn a NaN into "nan".
     return np.asarray(y, object if isinstance(y, list | tuple) or hasattr(y, "cat") else None)
 
@@ -135,9 +157,12 @@ def _as_numbers(labels: Array, marker: Any) -> Array:
 
 
 def _as_text(labels: Array, marker: Any) -> Array:
-    texts = np.array([str(label) for label in labels], object)
-    texts[_is_missing(labels)] = ""
-    return texts if marker is None else np.where(texts == str(marker), "", texts)
+    texts = as_texts(labels)
+    return (
+        texts
+        if marker is None
+        else np.where(np.isin(texts, [str(marker), *as_texts([marker])]), "", texts)
+    )
 
 
 def _distinct(labels: Array) -> Array:

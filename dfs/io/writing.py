@@ -9,6 +9,7 @@ import cloudpickle
 import zarr
 
 from dfs.blocks.folder import Location
+from dfs.blocks.job import job
 from dfs.errors import InputError
 from dfs.io.dataset import Dataset
 from dfs.io.files import File
@@ -20,6 +21,7 @@ from dfs.parameters import check_choice
 DTYPES = ("float32", "float64")
 
 
+@job()
 def convert(
     data: Any,
     path: Location,

@@ -2,19 +2,22 @@
 
 import warnings
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import product
-from typing import Any
+from typing import Any, Self
 from uuid import uuid4
+
+import numpy as np
 
 from dfs.blocks.resources import rows_per_block
 from dfs.io.arrays import array_dataset, dense_dataset
 from dfs.io.dataset import TEXT, Dataset, Labels, label_values, named
 from dfs.io.files import require
 from dfs.io.options import OF_ARRAYS, ReadOptions, choose_key, sample_axis
+from dfs.types import Array
 
 SCALING = ("scale_factor", "add_offset")
-PACKING = (*SCALING, "missing_value")
+PACKING = (*SCALING, "missing_value", "_FillValue")
 SAMPLE_DIMS = {"sample", "samples", "obs", "observation", "observations", "cell", "cells", "time"}
 FEATURE_DIMS = {"feature", "features", "var", "variable", "variables", "gene", "genes"}
 
@@ -85,10 +88,10 @@ def variables_dataset(variables: Any, reading: ReadOptions) -> Dataset:
 def data_array_dataset(array: Any, reading: ReadOptions) -> Dataset:
     reading.allow("a DataArray", *OF_ARRAYS[1:])
     axis = xarray_axis(array, reading.sample_dim)
-    variable = array.variable
+    variable = _unpacked(array.variable)
     if variable.chunks is None:  # its values may still be in a file, which `.data` would load
         n_rows = max(array.shape[axis], 1)
-        rows = rows_per_block(n_rows, array.nbytes / n_rows)
+        rows = rows_per_block(n_rows, variable.nbytes / n_rows)
         variable = variable.chunk({array.dims[axis]: rows}, name=f"xarray-{uuid4().hex}")
     dataset = array_dataset(variable.data, axis)
     return described_by_coordinates(dataset, array, axis, array.coords.variables)
@@ -118,3 +121,37 @@ def _feature_names(array: Any, dims: list[Any]) -> list[str] | None:
 
 def _ticks(array: Any, dim: Any) -> list[str]:
     return label_values(array[dim].values, TEXT).tolist()
+
+
+@dataclass(frozen=True)
+class Decoded:
+    """An array that xarray did not open, whose values it decodes as they are read."""
+
+    stored: Any
+    packing: dict[str, Any]
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    chunks: tuple[int, ...]
+    shards: tuple[int, ...] | None
+
+    @classmethod
+    def of(cls, stored: Any, packing: dict[str, Any]) -> Self:
+        dtype = _unpacked_values(np.zeros(1, stored.dtype), packing).dtype
+        return cls(stored, packing, stored.shape, dtype, stored.chunks, stored.shards)
+
+    def __getitem__(self, index: Any) -> Array:
+        return _unpacked_values(self.stored[index], self.packing)
+
+
+def _unpacked_values(values: Array, packing: dict[str, Any]) -> Array:
+    xarray = require("xarray", "xarray", f"An array with the attribute {min(packing)}")
+    variable = xarray.Variable("value", values.ravel(), packing)
+    return _unpacked(variable).values.reshape(values.shape)
+
+
+def _unpacked(variable: Any) -> Any:
+    """Once xarray has decoded a variable, these are no longer among its attributes."""
+    if variable.attrs.keys().isdisjoint(PACKING):
+        return variable
+    raw = require("xarray", "xarray").Dataset({"packed": variable})
+    return decoded(raw, times=False).variables["packed"]

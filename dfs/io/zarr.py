@@ -2,30 +2,42 @@
 
 from __future__ import annotations
 
+import asyncio
 import hashlib
 import json
 import math
 import re
+import struct
+from base64 import b64decode
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
+from operator import lt
 from typing import Any
 
+import numpy as np
 import zarr
 from fsspec.implementations.asyn_wrapper import AsyncFileSystemWrapper
 from fsspec.implementations.zip import ZipFileSystem
+from zarr.abc.store import RangeByteRequest, SuffixByteRequest
 from zarr.core.sync import sync
 from zarr.errors import NodeNotFoundError
 from zarr.storage import FsspecStore, LocalStore, WrapperStore, ZipStore
 
-from dfs.errors import FormatError, InputError, redacted, warn
+from dfs.errors import FormatError, InputError, redacted
 from dfs.io.anndata import stored_anndata
-from dfs.io.arrays import ENCODING, arrays_of, element_dataset, is_matrix_element
+from dfs.io.arrays import (
+    ENCODING,
+    arrays_of,
+    element_dataset,
+    is_matrix_element,
+    with_missing_chunks,
+)
 from dfs.io.dataset import Dataset, Labels, named
 from dfs.io.files import File, Origin, explained
 from dfs.io.options import OF_ARRAYS, ReadOptions, choose_key
-from dfs.io.xarray import PACKING, zarr_xarray
+from dfs.io.xarray import PACKING, SCALING, Decoded, zarr_xarray
 
 ATTRIBUTE = "dfs"
 FORMAT = "dfs-store"
@@ -35,7 +47,7 @@ MATRIX, NAMES, LABELS = "X", "feature_names", "labels"
 
 METADATA = ("zarr.json", ".zarray", ".zgroup", ".zattrs", ".zmetadata")
 ANNDATA_MATRIX = re.compile(r"(?P<root>.+)/(?P<key>layers/[^/]+|raw(/X)?)")
-CHUNK_KEY = re.compile(r"(c[./])?\d+([./]\d+)*")
+SHARDS_AT_ONCE = 32
 
 
 @dataclass(frozen=True)
@@ -118,6 +130,7 @@ def _in_anndata(file: File) -> tuple[File, str] | None:
 
 def _node_dataset(node: Any, reading: ReadOptions, place: Any) -> Dataset:
     reading.allow("a Zarr store", *OF_ARRAYS)
+    node = _as_stored(node)
     if is_matrix_element(node):
         if reading.key is not None:
             raise InputError(
@@ -129,6 +142,16 @@ def _node_dataset(node: Any, reading: ReadOptions, place: Any) -> Dataset:
     if _is_anndata(node):
         return _anndata(node, reading, place)
     return _in_group(node, reading, place)
+
+
+def _as_stored(node: Any) -> Any:
+    """The node by its own metadata. A handle's copy, or a consolidated one, may be out of date."""
+    path, version = node.store_path, node.metadata.zarr_format
+    if isinstance(node, zarr.Array):
+        return zarr.open_array(path, zarr_format=version)
+    if not can_list(node.store):  # there only consolidated metadata names the members
+        return node
+    return zarr.open_group(path, mode="r", zarr_format=version, use_consolidated=False)
 
 
 def open_node(node: zarr.Array | zarr.Group, reading: ReadOptions) -> Dataset:
@@ -195,7 +218,7 @@ def _in_group(group: zarr.Group, reading: ReadOptions, place: Any) -> Dataset:
     if not is_matrix_element(node):
         return _node_dataset(node, replace(reading, key=None), f"{place}/{key}")
     folder, _, name = key.rpartition("/")
-    parent: Any = group[folder] if folder else group
+    parent: Any = _as_stored(group[folder]) if folder else group
     if is_xarray(parent, name):
         dataset = zarr_xarray(parent, name, reading, f"{place}/{key}")
         return _with_chunks_checked(dataset, [node], reading.missing_chunks, f"{place}/{key}")
@@ -224,16 +247,33 @@ def _anndata(group: Any, reading: ReadOptions, place: Any) -> Dataset:
 
 
 def _matrix(node: Any, reading: ReadOptions, place: Any) -> Dataset:
-    dataset = element_dataset(node, arrays_of(node), reading.sample_dim, place)
-    return _with_chunks_checked(dataset, arrays_of(node), reading.missing_chunks, place)
+    arrays = arrays_of(node)
+    packing = _packing(node) if isinstance(node, zarr.Array) else {}
+    values = [Decoded.of(node, packing)] if packing else arrays
+    dataset = replace(element_dataset(node, values, reading.sample_dim, place), _packing=packing)
+    return _with_chunks_checked(dataset, arrays, reading.missing_chunks, place)
+
+
+def _packing(array: Any) -> dict[str, Any]:
+    """The attributes of the CF conventions by which stored numbers stand for others."""
+    found = {name: array.attrs[name] for name in PACKING if array.attrs.get(name) is not None}
+    if array.metadata.zarr_format == 2 and has_dimensions(array):
+        # There xarray's fill value is Zarr's, of which 0 is only the default.
+        is_chosen = array.fill_value != 0 or not found.keys().isdisjoint(SCALING)
+        if is_chosen and array.fill_value is not None:
+            found.setdefault("_FillValue", array.fill_value)
+    numbers = {name: _attribute_value(value) for name, value in found.items()}
+    return {name: value for name, value in numbers.items() if value == value}  # NaN marks itself
+
+
+def _attribute_value(value: Any) -> Any:
+    """JSON has no NaN, so a float may be spelled out or, as xarray does, be eight bytes."""
+    if not isinstance(value, str):
+        return value
+    return struct.unpack("<d", b64decode(value))[0] if value.endswith("=") else float(value)
 
 
 def _element(node: Any, reading: ReadOptions, place: Any) -> Dataset:
-    if packing := [name for name in PACKING if name in node.attrs]:
-        raise InputError(
-            f"{place} has the attribute {packing[0]}, so xarray must decode its values. Give "
-            "the path of the group that xarray wrote, and name this array with key= (--key)."
-        )
     names = node.attrs.get(NAMES)
     if names is not None and not isinstance(names, list | tuple):
         raise InputError(f"The {NAMES} attribute of {place} must list one name for each column.")
@@ -298,34 +338,66 @@ def _with_chunks_checked(
     dataset: Dataset, arrays: Sequence[zarr.Array], policy: str, place: Any
 ) -> Dataset:
     """Warn of the chunks that the arrays lack, or refuse them, as `missing_chunks` says."""
+    for array in arrays:
+        if not can_list(array.store) and (shape := _as_stored(array).shape) != array.shape:
+            raise InputError(
+                f"{place} has shape {shape}, but {array.shape} in its consolidated metadata. Run "
+                "zarr.consolidate_metadata on the store again."
+            )
     counts = [count_chunks(array) for array in arrays]
     missing, expected = (sum(column) for column in zip(*counts, strict=True))
-    if not missing:
-        return dataset
-    if isinstance(arrays[0].store, StrictStore):  # reading one will raise, and name its rows
+    if missing and isinstance(arrays[0].store, StrictStore) and policy != "raise":
+        # Reading one will raise, and name its rows.
         lost = f"{missing:,} of the {expected:,} chunks of {place} are missing. Write it again."
         return replace(dataset, _problems=(lost, *dataset._problems))
-    problem = (
-        f"{missing:,} of the {expected:,} chunks of {place} are missing, and read as the fill "
-        f"value {arrays[0].fill_value}. If they hold nothing else, say missing_chunks='fill' "
-        "(--missing-chunks fill); if not, restore the store."
-    )
-    if policy == "raise":
-        raise InputError(problem)
-    if policy == "warn":
-        warn(problem)
-    return replace(dataset, _problems=(problem, *dataset._problems))
+    return with_missing_chunks(dataset, missing, expected, arrays[0].fill_value, policy, place)
 
 
 def count_chunks(array: zarr.Array) -> tuple[int, int]:
-    """How many chunks, or shards, are missing; and how many there should be."""
-    sides = zip(array.shape, array.shards or array.chunks, strict=True)
-    expected = math.prod(math.ceil(size / max(side, 1)) for size, side in sides)
-    if not can_list(array.store):
+    """How many chunks are missing, be it inside a shard; and how many there should be."""
+    expected = math.prod(_grid(array.shape, array.chunks))
+    grid = _grid(array.shape, array.shards or array.chunks)
+    if can_list(array.store):
+        # A zip file may list a chunk twice, and a store that shrank may keep some past its end.
+        places = {
+            place
+            for key in sync(_keys(array.store, f"{array.path}/" if array.path else ""))
+            if len(place := tuple(map(int, re.findall(r"\d+", key)))) == array.ndim
+            and array.metadata.encode_chunk_key(place) == key
+            and all(map(lt, place, grid))
+        }
+    elif array.shards and isinstance(array.store, StrictStore):
+        places = set(np.ndindex(grid))
+    else:
         return 0, expected
-    prefix = f"{array.path}/" if array.path else ""
-    keys = [key.removeprefix(prefix) for key in sync(_keys(array.store, prefix))]
-    return max(0, expected - sum(bool(CHUNK_KEY.fullmatch(key)) for key in keys)), expected
+    stored = sync(_count_in_shards(array, list(places))) if array.shards else len(places)
+    return expected - stored, expected
+
+
+def _grid(shape: Sequence[int], chunks: Sequence[int]) -> tuple[int, ...]:
+    return tuple(math.ceil(size / max(side, 1)) for size, side in zip(shape, chunks, strict=True))
+
+
+async def _count_in_shards(array: Any, shards: list[tuple[int, ...]]) -> int:
+    """A shard's index has an offset and a length for each chunk: all ones for an absent one."""
+    layout = array.metadata.to_dict()["codecs"][0]["configuration"]
+    inner, outer = _grid(array.shards, array.chunks), _grid(array.shape, array.chunks)
+    checksums = sum(codec["name"] == "crc32c" for codec in layout["index_codecs"])
+    size = 16 * math.prod(inner) + 4 * checksums
+    at_start = layout.get("index_location") == "start"
+    span = RangeByteRequest(0, size) if at_start else SuffixByteRequest(size)
+
+    async def count(shard: tuple[int, ...]) -> int:
+        content = await (array.store_path / array.metadata.encode_chunk_key(shard)).get(
+            byte_range=span
+        )
+        index = np.frombuffer(content.to_bytes(), np.int64, 2 * math.prod(inner))
+        inside = tuple(map(slice, np.subtract(outer, np.multiply(shard, inner))))
+        return int((index[::2].reshape(inner)[inside] != -1).sum())
+
+    starts = range(0, len(shards), SHARDS_AT_ONCE)
+    runs = (map(count, shards[start : start + SHARDS_AT_ONCE]) for start in starts)
+    return sum([sum(await asyncio.gather(*run)) for run in runs])
 
 
 def can_list(store: Any) -> bool:
@@ -337,4 +409,4 @@ def can_list(store: Any) -> bool:
 
 
 async def _keys(store: Any, prefix: str) -> list[str]:
-    return [key.lstrip("/") async for key in store.list_prefix(prefix)]
+    return [key.lstrip("/").removeprefix(prefix) async for key in store.list_prefix(prefix)]

@@ -23,12 +23,12 @@ from scipy import sparse
 from zarr.codecs import BloscCodec, Crc32cCodec
 from zarr.errors import UnstableSpecificationWarning
 
-from dfs.blocks.job import stage
+from dfs.blocks.job import job, stage
 from dfs.blocks.resources import MIB, rows_per_block
 from dfs.blocks.rows import RowBlocks
 from dfs.blocks.tasks import Part, call, persist
 from dfs.errors import InputError
-from dfs.io.arrays import ENCODING
+from dfs.io.arrays import ENCODING, cast_exactly
 from dfs.io.dataset import Dataset
 from dfs.io.files import File, explained, one_by_one
 from dfs.io.zarr import LABELS, MATRIX, NAMES, Manifest, count_chunks, store_at
@@ -136,7 +136,7 @@ def write_csr(
 
 
 def _dense_share(block: Array, dtype: np.dtype[Any]) -> tuple[Array]:
-    return (_cast(block, dtype),)
+    return (cast_exactly(block, dtype),)
 
 
 def _entry_count(block: Block) -> int:
@@ -151,15 +151,7 @@ def _csr_shares(
         raise InputError("The input changed between two readings, so it was not written.")
     rows = sparse.csr_array(block if block.has_sorted_indices else block.sorted_indices())
     pointers = rows.indptr[0 if is_first else 1 :].astype(np.int64) + start
-    return _cast(rows.data[: rows.nnz], dtype), rows.indices[: rows.nnz], pointers
-
-
-def _cast(values: Array, dtype: np.dtype[Any]) -> Array:
-    try:
-        with np.errstate(over="raise", invalid="raise"):
-            return values.astype(dtype, copy=False)
-    except FloatingPointError as error:
-        raise InputError(f"Some values do not fit in {dtype}. Choose dtype='float64'.") from error
+    return cast_exactly(rows.data[: rows.nnz], dtype), rows.indices[: rows.nnz], pointers
 
 
 def array_options() -> dict[str, Any]:
@@ -261,6 +253,8 @@ def drafting(store: File) -> Iterator[File]:
 
 def publish(store: File, draft: File, manifest: Manifest, attributes: Mapping[str, Any]) -> None:
     """Put what the draft holds in place of what the store held."""
+    with job() as running:
+        running.check_inputs()
     earlier, members = (
         _manifest_of(store) or Manifest(),
         [name for name in _top(draft) if name != ROOT],

@@ -17,10 +17,10 @@ from dfs.blocks.job import job
 from dfs.blocks.resources import MIB, current_resources, memory_limit, scratch_parent, work_dir
 from dfs.blocks.tasks import await_first_worker
 from dfs.errors import InputError, TooLargeError, redacted
+from dfs.io.changes import is_loaded
 from dfs.io.files import Origin
 from dfs.io.matrix import Matrix
 from dfs.plan.costs import Cost, Shape
-from dfs.preprocessing.steps import reads_files
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -243,7 +243,7 @@ def check_job(matrix: Matrix, costing: Costing) -> None:
     """Refuse a job that cannot fit, and tell the running job which files its workers need."""
     if (origin := matrix.origin) is not None:
         _check_apart(origin)
-        if reads_files(matrix):
+        if not is_loaded(matrix.blocks):
             places = [
                 SharedPath(f"input {redacted(url)}", url, origin.storage_options)
                 for url in origin.urls

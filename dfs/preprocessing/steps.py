@@ -9,15 +9,12 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
-import fsspec
 import numpy as np
-from dask.task_spec import DataNode
 from scipy import sparse
 
 from dfs.blocks.checkpoint import digest
 from dfs.blocks.resources import work_dir
 from dfs.blocks.rows import RowBlocks
-from dfs.blocks.tasks import ancestry
 from dfs.kernels.block import Scaling, unit_rows
 from dfs.kernels.counts import log_normalized
 from dfs.kernels.moments import blank_columns, fill_bad_values
@@ -25,12 +22,7 @@ from dfs.kernels.ranks import Quantiles
 from dfs.types import Array, ArrayRecord, Block
 
 if TYPE_CHECKING:  # a worker can do without them
-    from dfs.io.files import Origin
     from dfs.io.matrix import Matrix
-
-# What file systems call the marks that a rewrite changes. A copy can keep a local file's "mtime",
-# but not its "created".
-STAMPS = ("ETag", "etag", "generation", "LastModified", "last_modified", "mtime", "created")
 
 
 class Step(ArrayRecord, ABC):
@@ -166,38 +158,9 @@ def matrix_fingerprint(matrix: Matrix) -> str | None:
     """
     if work_dir() is None:
         return None
-    listing = _listing(matrix.origin) if matrix.origin and reads_files(matrix) else None
+    listing = matrix.origin and matrix.origin.fingerprint
     content = listing or matrix.blocks.reduce(_sum_of_row_digests, matrix.blocks.row_numbers())
     return digest([content, matrix.n_rows, matrix.n_features, matrix.dtype.str, matrix.is_sparse])
-
-
-def reads_files(matrix: Matrix) -> bool:
-    """False if the values were loaded when the input was opened: its files may since differ."""
-    blocks = matrix.blocks
-    return blocks.is_lazy and not any(
-        isinstance(node.spec, DataNode) for node in ancestry(blocks.as_tasks().parts)
-    )
-
-
-def _listing(origin: Origin) -> list[Any] | None:
-    entries = []
-    for url in origin.urls:
-        if url.startswith(("http://", "https://")):  # a web server need not list its files
-            return None
-        files, root = fsspec.url_to_fs(url, **origin.storage_options)
-        files.invalidate_cache()
-        found = files.find(root, detail=True)
-        if not found or not all(map(_shows_changes, found.values())):
-            return None
-        entries += [
-            [path, info["size"], *map(info.get, STAMPS)] for path, info in sorted(found.items())
-        ]
-    return [origin.urls, dict(origin.reading), entries]
-
-
-def _shows_changes(info: dict[str, Any]) -> bool:
-    """A link's stamps are its own, and stay when its target is rewritten."""
-    return any(map(info.get, STAMPS)) and not info.get("islink")
 
 
 def _sum_of_row_digests(block: Block, numbers: Array) -> int:

@@ -39,7 +39,8 @@ def test_every_format_gives_the_same_values_selection_and_store(name, tmp_path, 
     result = dfs.MarkovSelector(4).fit(data).result_
     assert result.selected.tolist() == expected_picks(name in SPARSE)
     assert result.diagnostics["input"]["paths"][0].startswith(str(path))
-    assert (f"{np.count_nonzero(X)} stored values" in data._repr_html_()) == (name in SPARSE)
+    is_counted = name in SPARSE and "source" not in data.label_names
+    assert (f"{np.count_nonzero(X)} stored values" in data._repr_html_()) == is_counted
 
     store = dfs.convert(data, tmp_path / "out.zarr")
     np.testing.assert_array_equal(values_of(store), X)

@@ -13,7 +13,9 @@ from tests import planted
 from tests.io.formats import annotated, frame_of, names_of
 
 X = planted.documents(60, 12).X.toarray()
-SELECTORS = [getattr(dfs, name) for name in dfs.__all__ if name.endswith("Selector")]
+SELECTORS = [
+    getattr(dfs, name) for name in dfs.__all__ if name.endswith("Selector") and name != "Selector"
+]
 
 
 @pytest.mark.parametrize("convert", [np.asarray, sparse.csr_matrix, sparse.csc_matrix])

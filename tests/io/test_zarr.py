@@ -160,8 +160,8 @@ def test_packed_values_are_decoded(zarr_format, fill, tmp_path):
     )
     np.testing.assert_array_equal(dfs.open_dataset(tmp_path / "a.zarr").X, values)
     np.testing.assert_array_equal(dfs.open_dataset(tmp_path / "a.zarr" / "v").X, values)
-    with pytest.raises(dfs.InputError, match=r"scale_factor.*key="):
-        dfs.open_dataset(zarr.open_array(tmp_path / "a.zarr" / "v", mode="r"))
+    bare = zarr.open_array(tmp_path / "a.zarr" / "v", mode="r")
+    np.testing.assert_array_equal(dfs.open_dataset(bare).X, values)
 
 
 @pytest.mark.parametrize("kept", ["store", "numpy", "dask", "unloaded"])
