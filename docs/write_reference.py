@@ -31,7 +31,7 @@ TOPICS = {
     "Results and plans": ("Result", "load_result", "write_report", "Plan"),
 }
 SAID_ONCE = "Common to all selectors: see `Selector`."
-EVERYWHERE = ("help", "traceback")
+EVERYWHERE = ("help", "traceback", "verbose")
 UNNAMED_GROUPS = ("positional arguments", "options")
 
 Blocks = Iterator[str]
@@ -160,7 +160,8 @@ def error_table(errors: Iterable[type]) -> Blocks:
 def command_line(program: argparse.ArgumentParser) -> Blocks:
     """Options that several commands share are listed once, after the commands."""
     yield (
-        "Each command takes `--help`, and `--traceback` to show where an error arose. "
+        "Each command takes `--help`, `--verbose` to log each stage, and `--traceback` to show "
+        "where an error arose. "
         f"`dfs --version` prints the release. {program.epilog}"
     )
     (commands,) = (action.choices for action in program._actions if action.dest == "command")

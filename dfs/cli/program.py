@@ -1,16 +1,20 @@
 """Find the command, run it, and turn its outcome into an exit status."""
 
 import argparse
+import io
+import json
 import os
 import sys
 import traceback
 import warnings
 from collections.abc import Sequence
+from contextlib import nullcontext, redirect_stdout
+from typing import NoReturn
 
 from dfs.blocks.interrupts import interruptible
 from dfs.cli import apply, convert, demo, evaluate, inspect, report, reselect, select
-from dfs.cli.terminal import escape_unencodable, show_warning, tell
-from dfs.errors import ClusterError, DiskFullError, InputError
+from dfs.cli.terminal import escape_unencodable, logging_stages, show_warning, tell
+from dfs.errors import ClusterError, DiskFullError, InputError, redacted
 from dfs.version import __version__
 
 # A command is a module with a docstring, `add_arguments(parser)` and `run(arguments)`.
@@ -28,31 +32,71 @@ COMMANDS = {
 BAD_INPUT = (InputError, FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError)
 
 
+class UsageError(InputError):
+    """The command line itself is wrong."""
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.print_usage(sys.stderr)
+        raise UsageError(message)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command. The status is 0, 2 for bad input, 130 after Ctrl-C, and otherwise 1."""
     escape_unencodable()
-    arguments = build_parser().parse_args(argv)
+    words = sys.argv[1:] if argv is None else list(argv)
+    # Looked for by hand, since the line may not parse.
+    wants_json, printed = "--json" in words, io.StringIO()
     try:
-        with interruptible(), warnings.catch_warnings():
-            warnings.showwarning = show_warning
-            COMMANDS[arguments.command].run(arguments)
+        try:
+            arguments = build_parser().parse_args(words)
+        except UsageError as error:
+            tell(f"dfs: error: {error}")
+            print(_with_error("", str(error), 2) if wants_json else "", end="", flush=True)
+            raise SystemExit(2) from None
+        with redirect_stdout(printed) if wants_json else nullcontext():
+            status, failure = _outcome(arguments)
+        text = printed.getvalue()
+        print(_with_error(text, failure, status) if wants_json and failure else text, end="")
         sys.stdout.flush()
-    except KeyboardInterrupt:
-        tell("dfs: interrupted")
-        return 130
     except BrokenPipeError:  # as in `dfs … | head`; Python would flush into it again at exit
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
+    return status
+
+
+def _outcome(arguments: argparse.Namespace) -> tuple[int, str | None]:
+    """The status of the command, and what went wrong."""
+    try:
+        with interruptible(), warnings.catch_warnings(), logging_stages(arguments.verbose):
+            warnings.showwarning = show_warning
+            status = COMMANDS[arguments.command].run(arguments)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        tell("dfs: interrupted")
+        return 130, "interrupted"
+    except BrokenPipeError:
+        raise
     except Exception as error:
         if arguments.traceback:
             traceback.print_exc()
         tell(f"dfs: error: {_describe(error)}")
-        return 2 if isinstance(error, BAD_INPUT) else 1
-    return 0
+        return 2 if isinstance(error, BAD_INPUT) else 1, _describe(error)
+    return status or 0, None
+
+
+def _with_error(printed: str, message: str, status: int) -> str:
+    """One JSON object: the answer that the command had already printed, if any, and the error."""
+    try:
+        content = json.loads(printed)
+    except ValueError:
+        content = {"format": "dfs-error", "version": 1}
+    return json.dumps(content | {"error": redacted(message), "exit_status": status}) + "\n"
 
 
 def build_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser = Parser(
         prog="dfs",
         description="Unsupervised feature selection for matrices too big for one machine.",
         epilog="Exit status: 0 on success, 2 for bad input, 1 for any other failure.",
@@ -66,6 +110,7 @@ def build_parser() -> argparse.ArgumentParser:
             name, help=module.__doc__, description=module.__doc__, allow_abbrev=False
         )
         module.add_arguments(command)
+        command.add_argument("--verbose", action="store_true", help="log a line for each stage")
         command.add_argument("--traceback", action="store_true", help="show where an error arose")
     return parser
 

@@ -1,8 +1,10 @@
 """Text for a terminal: results on standard output, and everything else on standard error."""
 
 import io
+import logging
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from dfs.errors import redacted
@@ -28,6 +30,22 @@ def tell(line: str) -> None:
 
 def show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
     tell(f"dfs: warning: {' '.join(str(message).split())}")
+
+
+@contextmanager
+def logging_stages(is_wanted: bool) -> Iterator[None]:
+    """Tell what the logger `dfs` notes, with the time: a log file shows no progress bars."""
+    log, handler = logging.getLogger("dfs"), logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("%(asctime)s dfs: %(message)s", "%Y-%m-%d %H:%M:%S"))
+    level = log.level
+    if is_wanted:
+        log.addHandler(handler)
+        log.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)
 
 
 def format_stage_times(seconds: Mapping[str, float]) -> str:

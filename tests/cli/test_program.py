@@ -1,3 +1,4 @@
+import json
 import os
 import re
 import subprocess
@@ -75,3 +76,46 @@ def test_a_closed_pipe_ends_quietly(store):
     os.close(writer)
     assert done.returncode == 1
     assert done.stderr.splitlines()[-1].startswith("Took")
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("select absent.zarr --json", "absent.zarr was not found"),
+        ("evaluate --json absent.zarr", "absent.zarr was not found"),
+        ("reselect absent --json", "absent"),
+        ("select --json", "required: INPUT"),
+        ("select a.zarr --json --method best", "invalid choice"),
+        ("select a.zarr --json --colour", "unrecognized arguments: --colour"),
+        ("select a.zarr --csv --json", "not allowed with"),
+    ],
+)
+def test_under_json_a_failure_is_one_object(run, words, cause):
+    outcome = run(*words.split())
+    printed = json.loads(outcome.out)
+    assert (outcome.status, printed["exit_status"], printed["format"]) == (2, 2, "dfs-error")
+    assert cause in printed["error"]
+    assert cause in outcome.err
+
+
+@pytest.mark.parametrize(("error", "status"), [(OSError("disk"), 1), (KeyboardInterrupt(), 130)])
+def test_a_late_failure_joins_the_answer(run, store, tmp_path, monkeypatch, error, status):
+    def fail(*_, **__):
+        raise error
+
+    words = "select", store, "--method", "variance", "-k", 2, "--json"
+    answer = json.loads(run(*words).out)
+    assert "error" not in answer
+    monkeypatch.setattr(dfs.Result, "save", fail)
+    outcome = run(*words, "--out", tmp_path / "run")
+    printed = json.loads(outcome.out)
+    assert (outcome.status, printed["names"]) == (status, answer["names"])
+    assert printed["error"]
+
+
+def test_verbose_logs_each_stage(run, store):
+    words = "select", store, "--method", "markov", "--json"
+    outcome = run(*words, "--verbose")
+    logged = re.findall(r"^[\d :-]+ dfs: The (.+) stage took", outcome.err, re.MULTILINE)
+    assert set(logged) >= set(json.loads(outcome.out)["stage_seconds"])
+    assert "stage took" not in run(*words).err
