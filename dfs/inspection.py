@@ -1,62 +1,120 @@
 """What is wrong with a data set, and what to do about it."""
 
+from __future__ import annotations
+
+from dataclasses import dataclass
 from functools import reduce
 from operator import add
 
 import numpy as np
+from sklearn.utils import get_tags
 
-from dfs.blocks.job import stage
-from dfs.errors import InputError
+from dfs.blocks.job import job, stage
+from dfs.errors import InputError, TooLargeError
+from dfs.estimators.base import Selector
 from dfs.io.dataset import Dataset
 from dfs.io.files import one_by_one
 from dfs.kernels.block import as_float
 from dfs.kernels.moments import ColumnStats, block_stats
 from dfs.parameters import listed
-from dfs.types import Block
+from dfs.preprocessing.prepare import FirstPass, refused_missing
+from dfs.preprocessing.problems import describe, describe_batches
+from dfs.types import Array, Block
 
 
-def storage_problems(dataset: Dataset) -> list[str]:
+@dataclass(frozen=True)
+class Problem:
+    kind: str
+    message: str
+    refused: bool = False
+    """Whether the fit would end in an error."""
+
+
+def storage_problems(dataset: Dataset) -> list[Problem]:
     """Those that are known without reading the values."""
-    problems = list(dataset._problems)
+    messages = list(dataset._problems)
     if dataset._sequential_bytes:
-        problems.append(
+        messages.append(
             "The input can only be read from its start (it is compressed, stored by columns, or "
             "in large row groups), so each block decodes more than its own rows. `dfs convert` "
             "writes a copy that is read in blocks."
         )
-    return problems
+    return [Problem("storage", message) for message in messages]
 
 
-def value_problems(dataset: Dataset) -> list[str]:
-    """Those that one pass finds."""
+@job()
+def value_problems(
+    dataset: Dataset, selector: Selector, labels: str | None, batch: str | None
+) -> list[Problem]:
+    """Those that this selector would meet while it prepares the data."""
+    reads_labels = get_tags(selector).target_tags.required
+    if reads_labels and labels is None:
+        return [Problem("labels", "This method needs labels: give --labels NAME.", refused=True)]
     try:
-        with stage("reading"):
-            stats = _stats(dataset)
-    except InputError as error:
-        return [f"{error} Restore the input, or write it again."]
-    names, problems = dataset.feature_names, []
+        context = selector._context(dataset, labels if reads_labels else None, batch)
+    except TooLargeError:  # the plan says why
+        return _problems_in_sequence(dataset, selector.nan_policy)
+    options = selector._preparation(selector._algorithm(context), context) | {"with_gram": False}
+    nan_policy, max_batch_variance = options.pop("nan_policy"), options.pop("max_batch_variance")
+    excluded, names = context.eligibility.excluded, dataset.feature_names
+    with stage("reading"):
+        try:
+            first = FirstPass.of(context.matrix, batch=context.batch, excluded=excluded, **options)
+        except InputError as error:
+            return [_unreadable(error)]
+        problems = _bad_values(first.found.stats, names, nan_policy, excluded)
+        if (negative := first.refusals(nan_policy).get("negative_counts")) is not None:
+            return [*problems, Problem("negative_counts", negative, refused=True)]
+        try:
+            data = first.finish(max_batch_variance)
+        except InputError as error:
+            return [*problems, Problem("values", str(error), refused=True)]
+    target = context.on_rows_of(data).target
+    found = describe(data, context.sampled) | describe_batches(data, target)
+    return problems + [Problem(kind, message) for kind, message in found.items()]
+
+
+def _bad_values(
+    stats: ColumnStats, names: Array, nan_policy: str, excluded: Array
+) -> list[Problem]:
+    problems = []
     if stats.missing.any():
-        problems.append(
+        message = (
             f"Missing values: {stats.missing.sum():,}, in {listed(names[stats.missing > 0])}. "
-            "--nan-policy mean fills each with its column's mean; --exclude leaves columns out."
+            "--nan-policy mean fills each with its column's mean; --exclude leaves columns out"
         )
+        empty = (stats.missing == stats.moments.count).any()
+        message += ", as --nan-policy drop_empty does those that have no value." if empty else "."
+        refused = bool(refused_missing(stats, nan_policy).any())
+        problems.append(Problem("missing_values", message, refused))
     if stats.infinite.any():
-        problems.append(
+        message = (
             f"Infinite values: {stats.infinite.sum():,}, in {listed(names[stats.infinite > 0])}. "
             "Replace them, or leave the columns out with --exclude."
         )
-    if (constant := ~(stats.low < stats.high)).any():
-        problems.append(
+        problems.append(Problem("infinite_values", message, refused=True))
+    varies = stats.low < stats.high
+    if (constant := ~varies & ~excluded).any():
+        message = (
             f"Constant columns: {constant.sum():,}, namely {listed(names[constant])}. They are "
-            f"ranked last, so keep -k at or below the {(~constant).sum():,} that vary."
+            f"ranked last, so keep -k at or below the {varies.sum():,} that vary."
         )
+        problems.append(Problem("constant_columns", message, refused=not varies.any()))
     return problems
 
 
-def _stats(dataset: Dataset) -> ColumnStats:
-    if dataset._sequential_bytes:
-        return reduce(add, one_by_one(dataset._blocks.map(_stats_of)))
-    return dataset._blocks.reduce(_stats_of)
+def _unreadable(error: InputError) -> Problem:
+    return Problem("unreadable", f"{error} Restore the input, or write it again.", refused=True)
+
+
+def _problems_in_sequence(dataset: Dataset, nan_policy: str) -> list[Problem]:
+    """For input that a fit refuses since it cannot be read in blocks."""
+    try:
+        with stage("reading"):
+            stats = reduce(add, one_by_one(dataset._blocks.map(_stats_of)))
+    except InputError as error:
+        return [_unreadable(error)]
+    return _bad_values(stats, dataset.feature_names, nan_policy, np.zeros(len(stats.low), bool))
 
 
 def _stats_of(block: Block) -> ColumnStats:

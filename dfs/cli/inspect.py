@@ -2,24 +2,35 @@
 
 from __future__ import annotations
 
+import json
 import warnings
 from argparse import ArgumentParser, Namespace
-from typing import TYPE_CHECKING
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
 
 from dfs.cli.cluster import add_cluster_arguments, running_as_asked
 from dfs.cli.files import add_input_arguments, open_input
 from dfs.cli.methods import add_method_arguments, given_parameters, make_selector
 from dfs.cli.terminal import harmless
-from dfs.errors import SelectionWarning, TooLargeError
+from dfs.errors import InputError, SelectionWarning, TooLargeError
 
 if TYPE_CHECKING:
+    from dfs.estimators.base import Selector
+    from dfs.inspection import Problem
     from dfs.io.dataset import Dataset
+    from dfs.plan.plan import Plan
+
+FORMAT_VERSION = 1
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.usage = "%(prog)s INPUT [--quick] [-k M] [--method NAME] [options]"
+    parser.usage = "%(prog)s INPUT [--quick] [--json] [--strict] [-k M] [--method NAME] [options]"
     add_input_arguments(parser)
     parser.add_argument("--quick", action="store_true", help="skip the pass over the values")
+    parser.add_argument("--json", action="store_true", help="print one JSON object, not text")
+    parser.add_argument(
+        "--strict", action="store_true", help="exit with status 2 if select would refuse the input"
+    )
     add_cluster_arguments(parser)
     add_method_arguments(parser)
 
@@ -30,13 +41,34 @@ def run(arguments: Namespace) -> None:
     with running_as_asked(arguments), warnings.catch_warnings():
         warnings.simplefilter("ignore", SelectionWarning)  # all that they say is printed below
         data = open_input(arguments)
-        plan = _plan(data, arguments)
-        _print(_facts(data))
-        problems = storage_problems(data) + ([] if arguments.quick else value_problems(data))
-    heading = "Problems:" if problems else "No problems found."
-    unread = ["The values were not read."] if arguments.quick else []
-    _print(["", heading, *(f"- {problem}" for problem in problems), *unread, ""])
-    _print(plan.splitlines())
+        parameters = given_parameters(arguments, data.feature_names)
+        selector = make_selector(arguments.method, **parameters)
+        plan, refusal = _plan(selector, data, arguments.batch)
+        if not arguments.json:
+            _print(_facts(data))
+        problems = storage_problems(data)
+        if not arguments.quick:
+            labels = next(iter(arguments.labels or ()), None)
+            problems += value_problems(data, selector, labels, arguments.batch)
+    refusal = refusal or next((problem.message for problem in problems if problem.refused), None)
+    if arguments.json:
+        print(json.dumps(_as_json(data, problems, plan, refusal, not arguments.quick)))
+    else:
+        heading = "Problems:" if problems else "No problems found."
+        unread = ["The values were not read."] if arguments.quick else []
+        _print(["", heading, *(f"- {problem.message}" for problem in problems), *unread, ""])
+        _print([f"No plan. {refusal}"] if plan is None else str(plan).splitlines())
+    if arguments.strict and refusal is not None:
+        raise InputError(f"dfs select would refuse this input. {refusal}")
+
+
+def _plan(selector: Selector, data: Dataset, batch: str | None) -> tuple[Plan | None, str | None]:
+    """The plan, and why the job is too large if it is."""
+    try:
+        plan = selector.plan(data, batch=batch)
+    except TooLargeError as error:  # of the input's form, which no plan can mend
+        return None, str(error)
+    return plan, plan.refusal
 
 
 def _facts(data: Dataset) -> list[str]:
@@ -46,12 +78,32 @@ def _facts(data: Dataset) -> list[str]:
     return [f"{name:<9} {fact}" for name, fact in facts_of(data).items()] + reading_notes(data)
 
 
-def _plan(data: Dataset, arguments: Namespace) -> str:
-    selector = make_selector(arguments.method, **given_parameters(arguments, data.feature_names))
-    try:
-        return str(selector.plan(data))
-    except TooLargeError as refusal:  # of the input's form, which no plan can mend
-        return f"No plan. {refusal}"
+def _as_json(
+    data: Dataset, problems: list[Problem], plan: Plan | None, refusal: str | None, read: bool
+) -> dict[str, Any]:
+    from dfs.io.dataset import facts_of
+    from dfs.io.formats import reading_notes
+
+    return {
+        "format": "dfs-inspection",
+        "version": FORMAT_VERSION,
+        "n_samples": int(data.shape[0]),
+        "n_features": int(data.shape[1]),
+        "dtype": str(data.X.dtype),
+        "labels": list(data.label_names),
+        "set_aside": dict(data.set_aside),
+        "facts": facts_of(data),
+        "notes": reading_notes(data),
+        "values_read": read,
+        "problems": [asdict(problem) for problem in problems],
+        "plan": None if plan is None else _plan_as_json(plan),
+        "refusal": refusal,
+    }
+
+
+def _plan_as_json(plan: Plan) -> dict[str, Any]:
+    peaks = {"worker_peak": plan.worker_peak, "client_peak": plan.client_peak}
+    return {"fits": plan.fits, **peaks, "stages": plan.to_frame().reset_index().to_dict("records")}
 
 
 def _print(lines: list[str]) -> None:

@@ -22,6 +22,7 @@ MOST_ROUNDING_STEPS = 4
 
 RARE, UNCOMMON = 0.02, 0.2
 """Shares of the rows in which a column differs from its usual value."""
+SMALLEST_CLIQUE = 5
 MOST_PRODUCTS = 2**24
 
 FALSE_AGREEMENT = 1e-3
@@ -45,18 +46,32 @@ def odd_columns(
     data: PreparedData, screen: Screen, usual: UsualValues, with_rare: bool
 ) -> tuple[Array, Array]:
     """Masks of the nearly constant and of the heavy-tailed columns that no other agrees with."""
-    shares = 1 - (screen.at_mode + data.missing) / data.n_rows
-    rare, uncommon = data.active & (shares <= RARE), data.active & (shares <= UNCOMMON)
+    differing = data.n_rows - screen.at_mode - data.missing
+    rare = data.active & (differing <= RARE * data.n_rows)
+    common = data.active & (differing > UNCOMMON * data.n_rows)
+    n_rare, n_uncommon = rare.sum(), (data.active & ~rare & ~common).sum()
     # Words and genes come at every frequency. Among them, a rare one is no exception.
-    sparse_by_nature = 4 * (uncommon & ~rare).sum() >= (data.active & ~rare).sum()
-    sparse_by_nature |= data.matrix.is_sparse and 2 * rare.sum() > data.active.sum()
-    rare &= with_rare
-    if sparse_by_nature or rare.sum() * data.n_features > MOST_PRODUCTS:
+    if n_rare + n_uncommon >= common.sum() and (
+        data.matrix.is_sparse or 3 * n_uncommon >= common.sum()
+    ):
         return np.zeros_like(rare), np.zeros_like(rare)
-    heavy = data.active & ~uncommon & _has_heavy_tail(data, usual)
-    # A warning alone is not worth a pass.
-    agreed = _agreed_with(data, rare if data.gram is None else rare | heavy)
+    if 2 * n_uncommon >= n_rare:  # they fade out, as do the pixels towards a picture's edge
+        rare &= _is_flag(data.stats, differing) | (2 * data.missing > data.n_rows)
+    rare &= with_rare
+    heavy = common & _has_heavy_tail(data, usual)
+    if (rare | heavy).sum() * data.n_features > MOST_PRODUCTS:
+        return np.zeros_like(rare), heavy
+    agreed = _agreed_with(data, rare | heavy)
     return rare & ~agreed, heavy & ~agreed
+
+
+def _is_flag(stats: ColumnStats, differing: Array) -> Array:
+    """Whether a column has two values, the rarer in enough rows to be each other's neighbours."""
+    count, low, high = stats.moments.count, stats.low.astype(float), stats.high.astype(float)
+    with np.errstate(all="ignore"):
+        at_high = (stats.total - count * low) / (high - low)
+    two_values = np.abs(np.minimum(at_high, count - at_high) - differing) < 1e-3
+    return two_values & (differing >= SMALLEST_CLIQUE)
 
 
 def _has_heavy_tail(data: PreparedData, usual: UsualValues) -> Array:

@@ -114,8 +114,10 @@ def signal_components(
     else:
         vectors, values = principal_components(data, count, seed)
     order = np.argsort(-values, kind="stable")
-    above = count_above_noise(values[order], data.squared_lengths.sum(), data.n_rows, n_active)
-    return vectors.take(kept := order[: max(above, least)], axis=1), values[kept]
+    vectors, values, active = vectors[:, order], values[order], data.active
+    above = count_above_noise(vectors[active], values, data.squared_lengths[active], data.n_rows)
+    kept = max(above, least)
+    return np.ascontiguousarray(vectors[:, :kept]), values[:kept]
 
 
 def _block_lanczos(gram: Array, count: int, seed: int) -> tuple[Array, Array]:
@@ -132,24 +134,25 @@ def _block_lanczos(gram: Array, count: int, seed: int) -> tuple[Array, Array]:
     return basis @ vectors, np.maximum(values, 0)
 
 
-def count_above_noise(leading: Array, trace: float, n: int, d: int) -> int:
-    """How many of the `leading` eigenvalues are above the Marchenko–Pastur edge, σ²·(1 + √(d/n))².
+def count_above_noise(vectors: Array, leading: Array, diagonal: Array, n: int) -> int:
+    """How many `leading` eigenvalues are above the Marchenko–Pastur edge, σ²·(1 + √(d/n))².
 
-    The mean of the other eigenvalues is too low for σ² where scaling has left the signal's columns
-    less noise than the rest. So σ² is that which puts an eigenvalue of the bulk where it is seen.
+    Scaling leaves the signal's columns less noise than the rest. So d counts each column by the
+    variance that it has left, and σ² is that which puts an eigenvalue of the bulk where it is seen.
     """
-    root, rank = math.sqrt(d / n), min(n - 1, d)
-    angles = np.linspace(0, np.pi, 2049)[:-1]
-    law = 1 + root**2 + 2 * root * np.cos(angles)
-    share_above = np.cumsum(np.sin(angles) ** 2 / law)
-    anchor, count = min(len(leading) - 1, rank // 2), 0
-    while count < len(leading):
-        variance = (trace - leading[:count].sum()) / max(d - count, 1)
-        if count <= anchor:
-            place = (anchor - count + 0.5) / max(rank - count, 1)
-            seen = leading[anchor] / np.interp(place * share_above[-1], share_above, law)
-            variance = np.clip(seen, variance, NOISIEST_BULK * variance)
-        if leading[count] <= variance * law[0]:
-            break
-        count += 1
-    return count
+    left, angles = diagonal.astype(np.float64), np.linspace(0, np.pi, 2049)[:-1]
+    for count, value in enumerate(leading):
+        if not left.any():
+            return count
+        d, variance = left.sum() ** 2 / (left @ left), left.sum() / (len(left) - count)
+        law = 1 + d / n + 2 * math.sqrt(d / n) * np.cos(angles)
+        rank = min(n - 1 - count, d)
+        if (anchor := min(len(leading) - 1, count + int(rank / 2))) > count:
+            share_above = np.cumsum(np.sin(angles) ** 2 / law)
+            place = (anchor - count + 0.5) / rank * share_above[-1]
+            seen = leading[anchor] / np.interp(place, share_above, law)
+            variance = max(variance, min(seen, NOISIEST_BULK * variance, left.max()))
+        if value <= variance * law[0]:
+            return count
+        left = np.maximum(left - value * vectors[:, count] ** 2, 0)
+    return len(leading)

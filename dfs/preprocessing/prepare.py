@@ -66,8 +66,8 @@ def prepare_data(
 ) -> PreparedData:
     """Read X once. Ranks, values to fill and dirty rows each take more."""
     first = FirstPass.of(matrix, scale, normalize, batch, repairs, with_gram, excluded, seed)
-    if refusals := first.refusals(nan_policy):
-        raise InputError(refusals[0])
+    for refusal in first.refusals(nan_policy).values():
+        raise InputError(refusal)
     return first.finish(max_batch_variance)
 
 
@@ -89,8 +89,8 @@ def prepare_like(
     saved = replace(saved, settings=(*saved.settings, [[type(it).__name__, it] for it in steps]))
     first = reader.measure(unfilled := saved.without(FillMissing), "as read")
     stats, missing = first.stats, first.stats.missing
-    if refusals := _refusals(first, matrix, nan_policy):
-        raise InputError(refusals[0])
+    for refusal in _refusals(first, matrix, nan_policy).values():
+        raise InputError(refusal)
     if missing.any():
         saved = saved if saved.has(FillMissing) else unfilled.then(_filling_means(stats))
         stats = reader.measure(saved, "mended").stats
@@ -145,7 +145,7 @@ class FirstPass:
         found = _read(reader, steps, scale, repairs)
         return cls(reader, steps, found, scale, batch, repairs, excluded)
 
-    def refusals(self, nan_policy: str) -> list[str]:
+    def refusals(self, nan_policy: str) -> dict[str, str]:
         """Why a fit cannot go on with these values."""
         return _refusals(self.found, self.reader.matrix, nan_policy)
 
@@ -248,24 +248,28 @@ def _filling_means(stats: ColumnStats) -> FillMissing:
     return FillMissing(stats.total / np.maximum(stats.moments.count - stats.missing, 1))
 
 
-def _refusals(found: Measurements, matrix: Matrix, nan_policy: str) -> list[str]:
-    stats, names, refusals = found.stats, matrix.feature_names, []
+def refused_missing(stats: ColumnStats, nan_policy: str) -> Array:
+    """The mask of the columns whose missing values the policy does not accept."""
+    dropped = (stats.missing == stats.moments.count) & (nan_policy == "drop_empty")
+    return (stats.missing > 0) & ~dropped & (nan_policy != "mean")
+
+
+def _refusals(found: Measurements, matrix: Matrix, nan_policy: str) -> dict[str, str]:
+    stats, names, refusals = found.stats, matrix.feature_names, {}
     if stats.infinite.any():
-        refusals.append(
+        refusals["infinite_values"] = (
             f"X has infinity in these columns: {listed(names[stats.infinite > 0])}. "
             "No nan_policy fills infinity: replace it, or exclude the columns."
         )
-    empty = stats.missing == matrix.n_rows
-    refused = (stats.missing > 0) & ~(empty & (nan_policy == "drop_empty"))
-    if refused.any() and nan_policy != "mean":
+    if (refused := refused_missing(stats, nan_policy)).any():
         remedy = "nan_policy='mean' (--nan-policy mean) fills each with its column's mean."
-        if empty[refused].all():
+        if (stats.missing[refused] == matrix.n_rows).all():
             remedy = "nan_policy='drop_empty' (--nan-policy drop_empty) leaves such empty ones out."
-        refusals.append(
+        refusals["missing_values"] = (
             f"X has NaN in these columns: {listed(names[refused])}. A selector's {remedy}"
         )
     if found.counts is not None and found.counts.negative.any():
-        refusals.append(
+        refusals["negative_counts"] = (
             "normalize='counts' needs raw counts, and X has negative values in these columns: "
             f"{listed(names[found.counts.negative > 0])}. Give the counts themselves, such as "
             "AnnData's layer of them, or leave out normalize if X is already scaled."

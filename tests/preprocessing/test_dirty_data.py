@@ -6,6 +6,7 @@ import dask.array as da
 import numpy as np
 import pytest
 from scipy import sparse
+from sklearn.datasets import load_digits
 
 import dfs
 from tests.preprocessing import dirt
@@ -156,3 +157,13 @@ def test_a_rerun_resumes_the_repairs_but_no_checkpoint_of_the_dirty_data(work_di
     assert {"moments", "rows", "graph"} <= set(again.result_.diagnostics["resumed"])
     assert set(again.selected_) <= SIGNAL
     assert "namely row 5 " in warned
+
+
+def test_flags_are_found_among_one_hot_columns():
+    X = dirt.with_flags()
+    X = np.c_[X, np.eye(16)[np.random.default_rng(3).integers(16, size=len(X))]]
+    assert "Nearly constant columns: 4, namely x40," in fitted(dfs.MarkovSelector(6), X)[1]
+
+
+def test_the_faint_edges_of_pictures_are_no_dirt():
+    assert not fitted(dfs.MarkovSelector(6), load_digits().data)[1]
