@@ -1,3 +1,4 @@
+import json
 import re
 from types import SimpleNamespace
 
@@ -64,7 +65,11 @@ def refusal(run):
 
     def message_of(*arguments):
         outcome = run(*arguments)
-        assert (outcome.status, outcome.out) == (2, "")
+        assert outcome.status == 2
+        if "--json" in arguments:
+            assert json.loads(outcome.out)["error"] in outcome.err
+        else:
+            assert outcome.out == ""
         assert "Traceback" not in outcome.err
         return outcome.err.splitlines()[-1]
 
