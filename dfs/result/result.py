@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -11,7 +10,7 @@ import numpy as np
 
 from dfs.blocks.folder import Archive, Folder, Location
 from dfs.errors import FormatError, InputError
-from dfs.io.dataset import check_same_features, distinct_names
+from dfs.result.annotation import annotate
 from dfs.result.export import as_csv, as_json, write_export
 from dfs.result.record import ARRAYS, Record, summary_of
 from dfs.result.reselection import reselected
@@ -196,22 +195,15 @@ class Result(Record):
             write_export(text.encode(), path, overwrite)
         return text
 
-    def annotate(self, adata: Any, prefix: str = "dfs") -> None:
+    def annotate(self, adata: Any, prefix: str = "dfs", *, highly_variable: bool = False) -> None:
         """Add the columns dfs_score, dfs_rank and dfs_selected to `adata.var`, in place.
 
-        The parameters go to ``adata.uns["dfs"]``. To use the selection, take
-        ``adata[:, adata.var["dfs_selected"]]``, or give scanpy ``mask_var="dfs_selected"``.
+        Genes are matched by name, so `adata` may have others, in any order, as long as it has the
+        picks. One that the fit never saw has NaN for its score and rank. The parameters go to
+        ``adata.uns["dfs"]``. `highly_variable` also sets the column of that name to the picks,
+        which ``scanpy.pp.pca`` then uses.
         """
-        check_same_features(distinct_names(adata.var_names), self.feature_names)
-        frame = self.to_frame().sort_index()
-        for column in ("score", "rank", "selected"):
-            adata.var[f"{prefix}_{column}"] = frame[column].to_numpy(copy=True)
-        # HDF5 holds neither None in every release of anndata, nor lists of mixed types.
-        plain = {
-            name: value if isinstance(value, str | int | float) else json.dumps(value)
-            for name, value in self.parameters.items()
-        }
-        adata.uns[prefix] = {"method": self.method, "params": plain}
+        annotate(self, adata, prefix, highly_variable)
 
     def __repr__(self) -> str:
         return f"<dfs.Result: {headline(self)}>"

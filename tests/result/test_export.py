@@ -1,14 +1,11 @@
 import csv
 import json
 
-import anndata
-import numpy as np
 import pandas as pd
 import pytest
 
 import dfs
 from tests import planted
-from tests.io.formats import annotated, write_anndata
 
 NAMES = ["<b>x</b>", "=1+1", "温度", "same", "same", "@SUM(A1)", " -2", 'a,"b"\rc']
 X = planted.factors(30, 8)
@@ -49,18 +46,3 @@ def test_an_export_replaces_only_an_export(method, result, tmp_path):
         with pytest.raises(dfs.InputError, match="not an export"):
             export(path, overwrite=True)
     assert (tmp_path / "data.csv").read_text() == "a,b\n1,2\n"
-
-
-def test_annotations_land_in_var_and_survive_saving(tmp_path):
-    adata = annotated(X)
-    selector = dfs.MarkovSelector(3, keep=["c1", 4]).fit(adata)
-    selector.result_.annotate(adata)
-    saved = anndata.read_h5ad(write_anndata(adata, tmp_path / "a.h5ad"))
-    np.testing.assert_array_equal(saved.var["dfs_score"], selector.scores_)
-    np.testing.assert_array_equal(saved.var["dfs_rank"], selector.ranking_)
-    np.testing.assert_array_equal(
-        saved[:, saved.var["dfs_selected"]].X, X[:, selector.get_support()]
-    )
-    assert saved.uns["dfs"]["params"]["n_features_to_select"] == 3
-    with pytest.raises(dfs.InputError, match="names should match"):
-        selector.result_.annotate(adata[:, ::-1].copy())
