@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from dfs.blocks.resources import block_bytes
 from dfs.errors import InputError
 from dfs.io.arrays import dense_dataset
 from dfs.io.dataset import Dataset, Labels
@@ -153,7 +154,10 @@ def _part(
     times = [dim for dim in array.dims if _is_time(array, dim)]
     axis = xarray_axis(array, times[0] if sample_dim is None and len(times) == 1 else sample_dim)
     samples = array.dims[axis]
-    dataset = dense_dataset(NetcdfArray.of(group, name, array), axis, group.file)
+    values = NetcdfArray.of(group, name, array)
+    if first is not None and array.nbytes <= block_bytes():  # so that a pass opens it only once
+        values = replace(values, chunks=values.shape)
+    dataset = dense_dataset(values, axis, group.file)
     grid = {dim: array[dim].values for dim in array.dims if dim != samples}
     if first is not None and _same_grid(grid, first.grid):  # naming a large grid takes a while
         dataset = replace(

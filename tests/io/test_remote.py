@@ -24,6 +24,11 @@ X = planted.documents(60, 12).X.toarray()
 REMOTE = [
     *("v2.zarr", "sharded.zarr", "store.zip", "csr.zarr", "xarray3.zarr", "csc.h5ad"),
     *("table.csv.gz", "csv-parts", "parquet-parts", "c.npy", "csr.npz", "v5.mat"),
+    *("10x", "10x.h5", "netcdf-parts", "v4.nc", "genes.csv.gz"),
+]
+ON_THE_WEB = [
+    *("v2.zarr", "sharded.zarr", "dense.h5ad", "table.csv", "table.parquet", "c.npy"),
+    *("10x", "classic.nc"),
 ]
 
 
@@ -47,9 +52,10 @@ def test_each_kind_of_input_is_read_from_a_bucket(s3, bucket, tmp_path):
 def test_each_kind_of_input_is_read_from_a_web_server(web_server, tmp_path):
     dfs.convert(X, tmp_path / "own.zarr")
     np.testing.assert_array_equal(dfs.open_dataset(f"{web_server}/own.zarr").X, X)
-    for name in ("v2.zarr", "sharded.zarr", "dense.h5ad", "table.csv", "table.parquet", "c.npy"):
+    for name in ON_THE_WEB:
         written(name, X, tmp_path)
-        np.testing.assert_array_equal(dfs.open_dataset(f"{web_server}/{name}").X, X, err_msg=name)
+        data = dfs.open_dataset(f"{web_server}/{name}")
+        np.testing.assert_array_equal(values_of(data), X, err_msg=name)
     with pytest.raises(FileNotFoundError, match="not found"):
         dfs.open_dataset(f"{web_server}/absent.zarr")
     (tmp_path / "v2.zarr" / "0.0").unlink()

@@ -155,7 +155,7 @@ def test_a_layer_or_the_raw_matrix_keeps_its_names_and_obs(processed, tmp_path):
     assert_same(dfs.open_dataset(processed[::-2].raw), raw[::-2])
     sliced = dfs.open_dataset(processed.raw[::-1, 1:3])
     assert (sliced.feature_names.tolist(), sliced.label_names) == (["c1", "c2"], ())
-    selector = dfs.VarianceSelector(3).fit(processed.raw)
+    selector = dfs.VarianceSelector(3, normalize="auto").fit(processed.raw)
     picks = selector.get_feature_names_out().tolist()
     assert selector.transform(processed.raw).var_names.tolist() == picks
 
