@@ -54,7 +54,8 @@ def value_problems(
         context = selector._context(dataset, labels if reads_labels else None, batch)
     except TooLargeError:  # the plan says why
         return _problems_in_sequence(dataset, selector.nan_policy)
-    options = selector._preparation(selector._algorithm(context), context) | {"with_gram": False}
+    options = selector._preparation(selector._algorithm(context), context)
+    options["with_gram"] = False
     nan_policy, max_batch_variance = options.pop("nan_policy"), options.pop("max_batch_variance")
     excluded, names = context.eligibility.excluded, dataset.feature_names
     with stage("reading"):

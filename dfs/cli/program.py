@@ -12,7 +12,7 @@ from contextlib import nullcontext, redirect_stdout
 from typing import NoReturn
 
 from dfs.blocks.interrupts import interruptible
-from dfs.cli import apply, convert, demo, evaluate, inspect, report, reselect, select
+from dfs.cli import apply, check, convert, demo, evaluate, inspect, report, reselect, select, update
 from dfs.cli.terminal import escape_unencodable, logging_stages, show_warning, tell
 from dfs.errors import ClusterError, DiskFullError, InputError, redacted
 from dfs.version import __version__
@@ -24,6 +24,8 @@ COMMANDS = {
     "convert": convert,
     "select": select,
     "reselect": reselect,
+    "update": update,
+    "check": check,
     "apply": apply,
     "evaluate": evaluate,
     "report": report,
@@ -99,7 +101,8 @@ def build_parser() -> argparse.ArgumentParser:
     parser = Parser(
         prog="dfs",
         description="Unsupervised feature selection for matrices too big for one machine.",
-        epilog="Exit status: 0 on success, 2 for bad input, 1 for any other failure.",
+        epilog="Exit status: 0 on success, 2 for bad input, 3 if `check` fails, and 1 for any "
+        "other failure.",
         allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"dfs {__version__}")

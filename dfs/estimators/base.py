@@ -21,15 +21,15 @@ from dfs.estimators.diagnostics import diagnose, preparation_record, summarize, 
 from dfs.estimators.transform import LazyTransforms
 from dfs.graph.graph import Graph, adjacency_of
 from dfs.graph.subgraphs import with_dropped
-from dfs.io.arrays import plain_block
-from dfs.io.dataset import check_two_rows
-from dfs.io.formats import open_dataset
+from dfs.io.arrays import is_pandas_frame, plain_block
+from dfs.io.dataset import check_same_features, check_two_rows
+from dfs.io.formats import is_location, open_dataset
 from dfs.io.matrix import IN_MEMORY_CHECKS, Matrix, as_matrix, in_memory_matrix, is_lazy_input
 from dfs.io.target import Target, as_target
 from dfs.kernels.block import sample_rows
 from dfs.methods.base import Algorithm, FitContext, MethodResult
 from dfs.methods.custom import CustomScore
-from dfs.parameters import check_choice, check_count, check_number, plain_parameters
+from dfs.parameters import check_choice, check_count, check_number, listed, plain_parameters
 from dfs.plan.costs import (
     Cost,
     Shape,
@@ -43,9 +43,11 @@ from dfs.preprocessing.data import SCALES, PreparedData
 from dfs.preprocessing.prepare import NAN_POLICIES, NORMALIZATIONS, prepare_data
 from dfs.preprocessing.problems import describe, describe_batches
 from dfs.registry import method_name
+from dfs.result.record import summary_of
 from dfs.result.result import Result
 from dfs.selection.eligibility import Eligibility
 from dfs.selection.greedy import Picks
+from dfs.selection.merging import read_new_rows, rebuilt_share
 from dfs.selection.rules import SelectionRule
 from dfs.selection.summarize import pick_by_rule, score_order, with_tiers
 from dfs.selection.summary import Summary, completed, ranked
@@ -142,27 +144,25 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
         batch : like y, optional
             Each row's donor, protocol or day. Each column is centred within each batch.
         """
-        reads_labels = get_tags(self).target_tags.required
-        if y is None and reads_labels:
-            raise InputError(
-                f"This {type(self).__name__} requires y to be passed, but the target y is None. "
-                "Give the labels, or the name of their column (--labels NAME)."
-            )
         self.__dict__.pop("result_", None)  # a refit that fails must not look fitted
-        with job() as running, timed_stages() as seconds, collecting_warnings():
-            context = self._context(X, y if reads_labels else None, batch)
-            algorithm = self._algorithm(context)
-            algorithm.check(context)
-            check_job(context.matrix, partial(_fit_costs, algorithm, context))
-            data = self._prepare(algorithm, context, id(X))
-            found = _fit_kept_rows(algorithm, data, context)
-            with stage("selection"):
-                picks = _pick(data, context, found)
-            summary = summarize(data, context, found, picks.columns)
-            diagnostics = diagnose(data, context, found, summary, picks.columns, y, running.resumed)
-            diagnostics |= preparation_record(data, context, batch)
-        self._record(data, context, found, picks, summary, diagnostics, seconds)
-        return self
+        return self._fit(X, y, batch)
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """The share of X's variance that the picks rebuild, so that a search needs no labels.
+
+        The least squares and the columns' weights are those of the fit, so on other rows it is a
+        held-out figure, which can be negative. y is ignored.
+        """
+        check_is_fitted(self)
+        result, summary = self.result_, summary_of(self.result_)
+        X, batch = open_dataset(X) if is_location(X) else X, result.diagnostics.get("batch")
+        if not (batch and is_lazy_input(X) and batch in open_dataset(X).label_names):
+            batch = None
+        with job(), stage("moments"):
+            matrix, (_, batches) = copy(self)._open_like(result, X, None, batch)
+            batches = batches and batches.beside(matrix.blocks)
+            new = read_new_rows(summary, matrix, batches, self.nan_policy)
+            return rebuilt_share(summary, result.selected, new)
 
     def plan(
         self,
@@ -214,6 +214,31 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
     def _requires_labels(self) -> bool:
         return False
 
+    def _labels_to_read(self, y: Any) -> Any:
+        if not get_tags(self).target_tags.required:
+            return None
+        if y is None:
+            raise InputError(
+                f"This {type(self).__name__} requires y to be passed, but the target y is None. "
+                "Give the labels, or the name of their column (--labels NAME)."
+            )
+        return y
+
+    def _fit(self, X: Any, y: Any, batch: Any, like: Result | None = None) -> Self:
+        with job() as running, timed_stages() as seconds, collecting_warnings():
+            context = self._context(X, self._labels_to_read(y), batch, like)
+            algorithm = self._checked_algorithm(context)
+            data = self._prepare(algorithm, context, id(X))
+            found = _fit_kept_rows(algorithm, data, context)
+            self._select(data, context, found, y, batch, running.resumed, seconds)
+        return self
+
+    def _checked_algorithm(self, context: FitContext) -> Algorithm:
+        algorithm = self._algorithm(context)
+        algorithm.check(context)
+        check_job(context.matrix, partial(_fit_costs, algorithm, context))
+        return algorithm
+
     def _algorithm(self, context: FitContext) -> Algorithm:
         """The method, with this selector's parameters as its options."""
         return CustomScore(self.score_features)
@@ -223,23 +248,31 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
         names = (field.name for field in fields(kind) if field.name not in given)  # type: ignore[arg-type]
         return kind(**{name: getattr(self, name) for name in names}, **given)
 
-    def _context(self, X: Any, y: Any = None, batch: Any = None) -> FitContext:
-        """Open X and y, and check the shared parameters. No value of X is read."""
+    def _context(
+        self, X: Any, y: Any = None, batch: Any = None, like: Result | None = None
+    ) -> FitContext:
+        """Open X and y, and check the shared parameters. No value of X is read.
+
+        New rows must be `like` those of a result, whose picks the summary can then judge.
+        """
         check_choice("nan_policy", self.nan_policy, NAN_POLICIES)
         if self.normalize is not None:
             check_choice("normalize, unless None,", self.normalize, NORMALIZATIONS)
         check_number("max_batch_variance", self.max_batch_variance, "[0, 1]")
         check_choice("scale", self.scale, SCALES)
         seed = _seed(self.random_state)
-        matrix, labels = self._open(X, y, batch)
+        matrix, labels = self._open_like(like, X, y, batch) if like else self._open(X, y, batch)
         sampled = None
         if (size := self.max_samples) is not None:
             check_count("max_samples", size, least=2)
             sampled = sample_rows(matrix.n_rows, size, seed)
             labels = [column and column.subset(sampled) for column in labels]
             matrix = matrix.sampled(size, seed)
-        check_two_rows(matrix.n_rows)
-        rule = SelectionRule(self.selection, self.max_redundancy, self._eligibility(matrix))
+        if like is None:
+            check_two_rows(matrix.n_rows)
+        eligibility = self._eligibility(matrix)
+        eligibility = replace(eligibility, watched=like.selected) if like else eligibility
+        rule = SelectionRule(self.selection, self.max_redundancy, eligibility)
         target, batches = (column and column.beside(matrix.blocks) for column in labels)
         return FitContext(matrix, target, rule, self.scale, seed, batches, sampled)
 
@@ -272,6 +305,23 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
         target = _label_column("y", y, X, matrix, getattr(self, "missing_label", None))
         return matrix, [target, _label_column("batch", batch, X, matrix)]
 
+    def _open_like(
+        self, result: Result, X: Any, y: Any, batch: Any
+    ) -> tuple[Matrix, list[Target | None]]:
+        fitted = {name: vars(self)[name] for name in vars(self).keys() & {"feature_names_in_"}}
+        if fitted and is_pandas_frame(X) and not is_lazy_input(X):
+            try:  # in scikit-learn's words
+                validate_data(self, X, reset=False, skip_check_array=True)
+            except ValueError as error:
+                raise InputError(str(error)) from None
+        matrix, labels = self._open(X, y, batch)
+        _check_same_columns(matrix, result.feature_names, type(self).__name__)
+        self.__dict__.pop("feature_names_in_", None)
+        self.__dict__.update(fitted)
+        set_aside = dict.fromkeys(result.diagnostics.get("set_aside", ()), "as in the fit")
+        set_aside |= matrix.set_aside
+        return replace(matrix, names=result.feature_names, set_aside=set_aside), labels
+
     def _preparation(self, algorithm: Algorithm, context: FitContext) -> dict[str, Any]:
         """The options of `prepare_data` that are plain values."""
         compares = context.rule.compares_columns
@@ -302,6 +352,23 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
             warn(message)
         _check_enough_vary(data, rule.eligibility)
         return data
+
+    def _select(
+        self,
+        data: PreparedData,
+        context: FitContext,
+        found: MethodResult,
+        y: Any,
+        batch: Any,
+        resumed: list[str],
+        seconds: dict[str, float],
+    ) -> None:
+        with stage("selection"):
+            picks = _pick(data, context, found)
+        summary = summarize(data, context, found, picks.columns)
+        diagnostics = diagnose(data, context, found, summary, picks.columns, y, resumed)
+        diagnostics |= preparation_record(data, context, batch)
+        self._record(data, context, found, picks, summary, diagnostics, seconds)
 
     def _record(
         self,
@@ -380,11 +447,21 @@ class ByObjective(Selector):
 
 def _pick(data: PreparedData, context: FitContext, found: MethodResult) -> Picks:
     if found.criterion is None:
-        return pick_by_rule(data, found.features, context.rule)
+        return pick_by_rule(data, found.features, context.rule, context.covariance)
     assert found.covariance is not None
     eligibility = with_tiers(context.eligibility, data)
     picks = found.picks or found.criterion.pick(found.covariance, eligibility)
     return completed(picks, found.criterion, score_order(data, found.features), eligibility)
+
+
+def _check_same_columns(matrix: Matrix, fitted: Array, selector: str) -> None:
+    names = matrix.feature_names
+    if len(names) != len(fitted):
+        message = f"X has {len(names)} features, but {selector} is expecting {len(fitted)} features"
+        odd = np.setxor1d(names, fitted) if matrix.names is not None else ()
+        differences = f" These are in only one of the two: {listed(odd)}." if len(odd) else ""
+        raise InputError(f"{message} as input.{differences}")
+    check_same_features(names, fitted)
 
 
 def _label_column(

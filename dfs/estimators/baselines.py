@@ -6,12 +6,13 @@ from typing import Any
 from sklearn.utils import Tags
 
 from dfs.estimators.base import Selector
+from dfs.estimators.incremental import Incremental
 from dfs.methods.base import Algorithm, FitContext
 from dfs.methods.baselines import ChiSquared, Fisher, Random, Variance
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class LabelledBaseline(Selector):
+class LabelledBaseline(Incremental):
     missing_label: Any = None
 
     @property
@@ -19,7 +20,7 @@ class LabelledBaseline(Selector):
         return True
 
 
-class VarianceSelector(Selector):
+class VarianceSelector(Incremental):
     """Select the columns with the largest variance, in the units that they were given in.
 
     `scores_` is the variance, divided by n.

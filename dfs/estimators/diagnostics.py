@@ -72,6 +72,8 @@ def summarize(
         steps=data.preparation.steps,
         scale=data.scale,
         moments=data.stats.moments,
+        low=data.stats.low,
+        high=data.stats.high,
         factor=data.scaling.factor,
         excluded=data.excluded,
         flat=_nearly_constant(data, np.union1d(covariance.candidates, picks)),
@@ -173,7 +175,7 @@ def _nearly_constant(data: PreparedData, picks: Array) -> Array:
     """Those in which only a few rows differ from the rest, or all differ only by rounding."""
     picks, stats = picks[data.active[picks]], data.stats
     span = np.subtract(stats.moments.high, stats.moments.low, dtype=np.float64)[picks]
-    few = FEW_DENSE_SHARE * data.n_rows
+    few = FEW_DENSE_SHARE * stats.moments.count
     if data.matrix.is_sparse:  # where most columns are zero in most rows
         few = min(few, FEW_SPARSE_ROWS)
     # scatter / span² counts the ones of a rare flag. A long tail makes it small as well, so the

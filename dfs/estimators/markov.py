@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from dfs.errors import InputError
-from dfs.estimators.base import Selector
+from dfs.estimators.incremental import Incremental
 from dfs.estimators.modalities import JoinsModalities, resolve_layers, several_arrays, side_by_side
 from dfs.graph.domain import domain_matrix
 from dfs.graph.features import FeatureGraphOptions
@@ -21,7 +21,7 @@ from dfs.selection.columns import in_column_order
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class MarkovSelector(JoinsModalities, Selector):
+class MarkovSelector(JoinsModalities, Incremental):
     """Select columns by where a random walk on their similarity graph spends its time.
 
     The score is the π that solves π = damping·Pᵀπ + (1 − damping)·r/Σr, for the prior r and steps
@@ -106,6 +106,12 @@ class MarkovSelector(JoinsModalities, Selector):
     def _requires_labels(self) -> bool:
         named = isinstance(self.prior, str) and self.prior in PRIORS
         return named or self.feedback is not None
+
+    @property
+    def _takes_more_rows(self) -> bool:
+        """The graph must follow from G alone."""
+        by_gram = self.similarity == "pearson" and self.neighbors != "approximate"
+        return by_gram and not self._requires_labels
 
     def _open(self, X: Any, y: Any, batch: Any) -> tuple[Matrix, list[Target | None]]:
         modalities = self.modalities

@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 
 from dfs.estimators.base import ByObjective
+from dfs.estimators.incremental import Incremental
 from dfs.methods.base import Algorithm, FitContext
 from dfs.methods.reconstruction import Reconstruct
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class ReconstructionSelector(ByObjective):
+class ReconstructionSelector(ByObjective, Incremental):
     """Select the columns from which least squares best rebuilds all the others.
 
     It picks greedily, improves the set by swaps, and orders it so that a prefix is a good selection

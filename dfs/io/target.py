@@ -43,6 +43,8 @@ class Target:
 
     blocks: RowBlocks
     is_numeric: bool
+    is_partial: bool = False
+    """These rows are added to earlier ones, so they need not show two classes by themselves."""
 
     @cached_property
     def values(self) -> RowBlocks:
@@ -56,12 +58,12 @@ class Target:
     @cached_property
     def classes(self) -> Classes:
         names = np.unique(np.concatenate(self.values.map(_distinct).collect()))
-        if len(names) < 2:
+        if len(names) < 2 and not self.is_partial:
             raise InputError(
                 f"y has {len(names)} class{'es' * (len(names) != 1)} among its "
                 f"{self.n_labelled:,} labelled rows, and at least 2 are needed."
             )
-        if len(names) > MOST_CLASSES or 2 < len(names) == self.n_labelled:
+        if len(names) > MOST_CLASSES or (2 < len(names) == self.n_labelled and not self.is_partial):
             raise InputError(
                 f"y has {len(names):,} different values in {self.n_labelled:,} labelled rows, so "
                 f"it does not hold classes, of which there may be {MOST_CLASSES:,}. Bin it, or "

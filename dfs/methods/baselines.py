@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -22,6 +24,7 @@ from dfs.preprocessing.classes import class_moments
 from dfs.preprocessing.data import PreparedData, resolve_scale
 from dfs.preprocessing.repairs import Repairs
 from dfs.selection.rules import FeatureScores
+from dfs.selection.summary import Summary
 from dfs.types import Array
 
 ASSUMED_CLASSES = 32
@@ -39,11 +42,17 @@ class ByColumn(Algorithm):
 
 class Variance(ByColumn):
     def fit(self, data: PreparedData, context: FitContext) -> MethodResult:
-        moments = data.stats.moments
-        if data.unit:  # those are the moments of rescaled rows
-            with stage("scores"):
-                moments = data.centred_in_own_units.reduce(block_moments)
-        return _result(data, moments.scatter / moments.count)
+        return self.update(data, context, None)
+
+    def update(
+        self, data: PreparedData, context: FitContext, earlier: Summary | None
+    ) -> MethodResult:
+        if not data.unit:
+            return _result(data, data.stats.moments.scatter / data.stats.moments.count)
+        with stage("scores"):  # the first pass has the moments of rescaled rows
+            moments = data.centred_in_own_units.reduce(block_moments)
+        moments = moments if earlier is None else earlier.method_state + moments
+        return _result(data, moments.scatter / moments.count, moments)
 
     def costs(self, shape: Shape, context: FitContext, selection: Cost) -> list[Cost]:
         """The first pass gives the variances, unless it rescales the rows."""
@@ -61,23 +70,40 @@ class Random(ByColumn):
 
 
 class ByClass(ByColumn):
-    def moments(self, blocks: RowBlocks, context: FitContext) -> ClassMoments:
+    @abstractmethod
+    def values(self, data: PreparedData) -> RowBlocks: ...
+
+    @abstractmethod
+    def scores(self, classes: ClassMoments) -> Array: ...
+
+    def fit(self, data: PreparedData, context: FitContext) -> MethodResult:
+        return self.update(data, context, None)
+
+    def update(
+        self, data: PreparedData, context: FitContext, earlier: Summary | None
+    ) -> MethodResult:
         with stage("scores"):
-            return class_moments(blocks, context.labels.classes, context.matrix.n_features)
+            blocks, classes = self.values(data), context.labels.classes
+            names, moments = classes.names, class_moments(blocks, classes, data.n_features)
+        if earlier is not None:
+            names, moments = _with_earlier(names, moments, earlier, data.active)
+        return _result(data, self.scores(moments), (names, moments))
 
     def costs(self, shape: Shape, context: FitContext, selection: Cost) -> list[Cost]:
         return [summing_pass(shape, "scores", 8 * ASSUMED_CLASSES * shape.d), selection]
 
 
 class Fisher(ByClass):
-    def fit(self, data: PreparedData, context: FitContext) -> MethodResult:
+    def values(self, data: PreparedData) -> RowBlocks:
+        return data.centred_in_own_units
+
+    def scores(self, classes: ClassMoments) -> Array:
         """Σ_k n_k·(μ_k − μ)² / Σ_k n_k·σ_k²."""
-        return _result(data, self.moments(data.centred_in_own_units, context).separation)
+        return classes.separation
 
 
 class ChiSquared(ByClass):
-    def fit(self, data: PreparedData, context: FitContext) -> MethodResult:
-        """Σ_k (O_k − E_k)² / E_k, for class sums O_k = n_k·μ_k that chance puts at E_k = n_k·μ."""
+    def values(self, data: PreparedData) -> RowBlocks:
         negative = data.active & (data.stats.low < 0)
         if negative.any():
             raise InputError(
@@ -85,11 +111,32 @@ class ChiSquared(ByClass):
                 f"columns go below 0: {listed(data.matrix.feature_names[negative])}. Exclude "
                 "them, or use FisherSelector (--method fisher)."
             )
-        classes = self.moments(data.in_own_units, context)
-        mean = classes.sums.sum(axis=0) / classes.counts.sum()
-        return _result(data, classes.between * reciprocal(mean))
+        return data.in_own_units
+
+    def scores(self, classes: ClassMoments) -> Array:
+        """Σ_k (O_k − E_k)² / E_k, for class sums O_k = n_k·μ_k that chance puts at E_k = n_k·μ."""
+        return classes.between * reciprocal(classes.sums.sum(axis=0) / classes.counts.sum())
 
 
-def _result(data: PreparedData, scores: Array) -> MethodResult:
+def _with_earlier(
+    names: Array, moments: ClassMoments, earlier: Summary, active: Array
+) -> tuple[Array, ClassMoments]:
+    earlier_names, before = earlier.method_state
+    if len(names) and (names.dtype == object) != (earlier_names.dtype == object):
+        raise InputError("The labels of one fit must be all numbers or all text.")
+    # A column that was constant was read as 0.
+    means = np.where(active & (earlier.factor == 0), earlier.low, before.means)
+    every = np.union1d(earlier_names, names.astype(earlier_names.dtype))
+
+    def among_all(part: ClassMoments, own: Array) -> ClassMoments:
+        counts, table = np.zeros(len(every)), np.zeros((len(every), len(active)))
+        places = np.searchsorted(every, own)
+        counts[places], table[places] = part.counts, part.means
+        return ClassMoments(counts, table, part.within)
+
+    return every, among_all(replace(before, means=means), earlier_names) + among_all(moments, names)
+
+
+def _result(data: PreparedData, scores: Array, state: Any = None) -> MethodResult:
     scores = scores * data.active
-    return MethodResult(FeatureScores(scores, weights=scores / (scores.max() or 1)))
+    return MethodResult(FeatureScores(scores, weights=scores / (scores.max() or 1)), state=state)

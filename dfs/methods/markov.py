@@ -32,9 +32,10 @@ from dfs.plan.costs import (
     iterating_cost,
 )
 from dfs.plan.features import feature_graph_size
-from dfs.preprocessing.data import PreparedData
+from dfs.preprocessing.data import WIDEST_HELD_GRAM, PreparedData
 from dfs.selection.rules import FeatureScores, SelectionRule
 from dfs.selection.summarize import pick_by_rule
+from dfs.selection.summary import Summary
 from dfs.solver.power import power_iteration
 from dfs.types import Array, Convergence, size_of
 
@@ -73,6 +74,14 @@ class Markov(Algorithm):
             return result
         with stage("feedback"):
             return self._with_feedback(self.feedback, result, prior, data, context)
+
+    def update(self, data: PreparedData, context: FitContext, earlier: Summary) -> MethodResult:
+        if data.gram is None:
+            raise InputError(
+                f"The Markov ranking takes more rows only up to {WIDEST_HELD_GRAM:,} columns, "
+                "since the summary must hold all their correlations. Fit again on all rows."
+            )
+        return self.fit(data, context)
 
     def _prior_weights(self, data: PreparedData, context: FitContext) -> Array:
         prior = self.prior

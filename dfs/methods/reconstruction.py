@@ -27,6 +27,7 @@ from dfs.selection.greedy import Offer, Picks, pick_greedily
 from dfs.selection.reconstruction import Rebuild, Reconstruction
 from dfs.selection.rules import FeatureScores
 from dfs.selection.summarize import (
+    LARGEST_DECODER,
     MOST_CANDIDATES,
     anchored,
     candidate_count,
@@ -38,8 +39,6 @@ from dfs.selection.summary import MOST_ANCHORS, MOST_PRODUCTS, Summary
 from dfs.types import Array
 
 LEAST_RANK = 64
-LARGEST_DECODER = 2**26
-"""In values. The picks past it are not compared with the columns that are no candidates."""
 
 
 @dataclass(frozen=True)
@@ -47,8 +46,11 @@ class Reconstruct(Algorithm):
     auto_scale = "zscore"
 
     def repairs(self, context: FitContext) -> Repairs:
-        """A column that nothing else explains is worth keeping, however few rows it tells of."""
-        return Repairs(nearly_constant=False)
+        """A column that nothing else explains is worth keeping, however few rows it tells of.
+
+        Copies of a row are weights in least squares.
+        """
+        return Repairs(duplicates=False, nearly_constant=False)
 
     def fit(self, data: PreparedData, context: FitContext) -> MethodResult:
         if data.gram is not None:

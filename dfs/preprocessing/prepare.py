@@ -77,6 +77,7 @@ def prepare_like(
     scale: str,
     *,
     batch: Target | None = None,
+    outliers: bool = False,
     with_gram: bool = True,
     nan_policy: str = "raise",
     seed: int = 0,
@@ -87,15 +88,21 @@ def prepare_like(
     reader = _reader(matrix, batch, scale, with_gram, seed)
     saved = _preparation(reader, excluded, steps).without(UnitRows)
     saved = replace(saved, settings=(*saved.settings, [[type(it).__name__, it] for it in steps]))
-    first = reader.measure(unfilled := saved.without(FillMissing), "as read")
-    stats, missing = first.stats, first.stats.missing
-    for refusal in _refusals(first, matrix, nan_policy).values():
+    unfilled, repairs = saved.without(FillMissing), replace(NO_REPAIRS, outliers=outliers)
+    found = _read(reader, unfilled, "center", repairs)
+    first, dropped = FirstPass(reader, unfilled, found, scale, batch, repairs, excluded), None
+    for refusal in first.refusals(nan_policy).values():
         raise InputError(refusal)
+    if outliers and scale != "rank" and (dropped := first._row_check.find(True, False)):
+        first = first._without(dropped)
+        reader, saved = first.reader, replace(saved, source=first.steps.source)
+    stats, missing = first.found.stats, first.found.stats.missing
     if missing.any():
-        saved = saved if saved.has(FillMissing) else unfilled.then(_filling_means(stats))
+        saved = saved if saved.has(FillMissing) else saved.then(_filling_means(stats))
         stats = reader.measure(saved, "mended").stats
     constant = ~(stats.low < stats.high)
-    return _assemble(reader, saved, stats, scale, constant, excluded, missing)
+    data = _assemble(reader, saved, stats, scale, constant, excluded, missing)
+    return replace(data, findings=Findings(dropped=dropped or None))
 
 
 def with_unit_rows(data: PreparedData, with_gram: bool, seed: int) -> PreparedData:

@@ -49,9 +49,17 @@ def changed_eligibility(summary: Summary, result: Record, given: dict[str, Any])
     }
     options = {name: given.get(name, value) for name, value in inherited.items()}
     asked = Eligibility.of(names, result.diagnostics.get("set_aside", ()), **options)
-    asked = replace(
-        asked, excluded=asked.excluded | summary.excluded, data_tiers=earlier.data_tiers
-    )
+    asked = replace(without_unread(asked, summary, names), data_tiers=earlier.data_tiers)
+    count, budget, min_r2 = (given.get(name) for name in LIMITS)
+    if count is None and budget is None and min_r2 is None:
+        budget, min_r2 = given.get("budget", earlier.budget), given.get("min_r2", earlier.min_r2)
+        count = min(earlier.n_picks(result.selected), asked.n_picks(~asked.barred))
+    return asked.limited(count, budget, min_r2)
+
+
+def without_unread(asked: Eligibility, summary: Summary, names: Array) -> Eligibility:
+    """The columns that the fit excluded stay out, whatever is asked now."""
+    asked = replace(asked, excluded=asked.excluded | summary.excluded)
     if len(gone := asked.keep[asked.barred[asked.keep]]):
         raise InputError(
             f"keep has columns that the fit excluded, and so never read: {listed(names[gone])}. "
@@ -59,11 +67,7 @@ def changed_eligibility(summary: Summary, result: Record, given: dict[str, Any])
         )
     if asked.barred.all():
         raise InputError(f"exclude leaves none of the {len(names)} columns.")
-    count, budget, min_r2 = (given.get(name) for name in LIMITS)
-    if count is None and budget is None and min_r2 is None:
-        budget, min_r2 = given.get("budget", earlier.budget), given.get("min_r2", earlier.min_r2)
-        count = min(earlier.n_picks(result.selected), asked.n_picks(~asked.barred))
-    return asked.limited(count, budget, min_r2)
+    return asked
 
 
 def _still_first(

@@ -44,7 +44,9 @@ def explain(
     explained = np.full(len(picks.columns), np.nan)
     explained[is_measured] = np.minimum(np.cumsum(shares), 1)
     r2[picks.columns[covariance.diagonal[picks.columns] > 0]] = 1
-    closest = np.where(np.isnan(r2), NO_PICK, _closest_picks(covariance, measured))
+    closest = np.full(width, NO_PICK)
+    if len(measured):
+        closest = np.where(np.isnan(r2), NO_PICK, _closest_picks(covariance, measured))
     closest[picks.columns] = picks.columns
     least_r2 = REDUNDANT_R2 if eligibility.min_r2 is None else eligibility.min_r2
     tests = [

@@ -69,6 +69,8 @@ def orthonormaliser(gram: Array, least_pivots: Array) -> Array:
 
     A column adds nothing if the earlier ones leave it no more than its entry of `least_pivots`.
     """
+    if not len(gram):  # the oldest SciPy solves no empty system
+        return np.empty((0, 0))
     gram, identity = gram.astype(np.float64, copy=False), np.eye(len(gram))
     with suppress(linalg.LinAlgError):
         factor = np.linalg.cholesky(gram)

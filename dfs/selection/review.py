@@ -60,6 +60,8 @@ def rounded(values: Array) -> list[Any]:
 
 def _stands_for(correlations: Array, picks: Array, n_rows: int) -> dict[str, Any]:
     """A column that was not picked goes to the pick that it is most like, if it is like any."""
+    if not correlations.size:
+        return {"least_correlation": 1.0, "counts": [], "columns": [], "correlations": []}
     least = max(LEAST_CORRELATION, _reached_by_chance(correlations.size, n_rows))
     nearest = np.abs(correlations).argmax(axis=1)
     closest = correlations[np.arange(len(nearest)), nearest]

@@ -16,7 +16,7 @@ from dfs.selection.covariance import Covariance
 from dfs.selection.eligibility import Eligibility, Tier
 from dfs.selection.greedy import Picks
 from dfs.selection.rules import FeatureScores, SelectionRule
-from dfs.selection.summary import anchor_count, completed, ranked
+from dfs.selection.summary import among_candidates, anchor_count, completed, ranked
 from dfs.types import Array, Block
 
 MOST_CANDIDATES = WIDEST_HELD_GRAM
@@ -25,6 +25,8 @@ POOL = 8192
 """So many of the best columns are compared by a rule, whatever the summary keeps."""
 LARGEST_FLOAT64_POOL = 5000
 
+LARGEST_DECODER = 2**26
+"""In values. The picks past it are not compared with the columns that are no candidates."""
 NO_COLUMNS = np.empty(0, np.int64)
 
 
@@ -42,12 +44,21 @@ def score_order(data: PreparedData, features: FeatureScores) -> Array:
     return np.concatenate([active, np.flatnonzero(~data.active)])
 
 
-def pick_by_rule(data: PreparedData, features: FeatureScores, rule: SelectionRule) -> Picks:
+def pick_by_rule(
+    data: PreparedData,
+    features: FeatureScores,
+    rule: SelectionRule,
+    merged: Covariance | None = None,
+) -> Picks:
+    """Once rows have been added, the `merged` covariance is all that is known of their products."""
     criterion = rule.applied_to(features)
     eligibility, by_score = with_tiers(rule.eligibility, data), score_order(data, features)
     if not rule.compares_columns:
         picks = criterion.pick_top(np.arange(data.n_features), eligibility, data.tolerance)
         return completed(picks, criterion, by_score, eligibility)
+    if merged is not None:
+        offered = among_candidates(eligibility, merged, data.matrix.feature_names)
+        return completed(criterion.pick(merged, offered), criterion, by_score, offered)
 
     def among_the_best() -> Bundle:
         best = ranked(NO_COLUMNS, by_score, eligibility)[: min(POOL, int(data.active.sum()))]
@@ -127,7 +138,8 @@ def final_covariance(
     """What the summary keeps. Unless G is held or the method `measured` all, it takes a pass."""
     if data.gram is not None:
         return measure_covariance(data, np.arange(data.n_features))
-    anchors = np.union1d(picks[: anchor_count(data.n_features, len(picks))], eligibility.watched)
+    most = anchor_count(data.n_features, data.n_features)
+    anchors = np.union1d(picks[:most], eligibility.watched[:most])
     with stage("diagnostics"):
         if measured is not None:
             return anchored(data, measured, anchors[measured.is_candidate[anchors]], "diagnostics")

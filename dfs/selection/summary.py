@@ -32,6 +32,9 @@ class Summary:
     scale: str
     moments: Moments
     """Of X after the steps."""
+    low: Array
+    high: Array
+    """Each column's range, before any scaling of the rows or centring within batches."""
     factor: Array
     excluded: Array
     """The mask of the columns that the fit did not read."""
@@ -73,12 +76,11 @@ class Summary:
     def select(self, names: Array, earlier: Array | None = None) -> Picks:
         """Among the candidates. `earlier` are picks of the fit that are still to come first."""
         covariance, asked = self.covariance, self.eligibility
-        offered = replace(asked, excluded=asked.excluded | ~covariance.is_candidate)
-        if not covariance.is_complete:
-            _check_candidates(asked, offered, names)
-            if earlier is not None and isinstance(self.criterion, ByScore) and asked.count:
-                # The fit compared more columns than the summary holds, so its order is the better.
-                offered = replace(offered, keep=asked.first_picks(earlier, asked.count))
+        offered = among_candidates(asked, covariance, names)
+        # On wide data a rule compared more columns than the summary holds, so its order is better.
+        knew_more = isinstance(self.criterion, ByScore) and not covariance.is_complete
+        if knew_more and earlier is not None and asked.count:
+            offered = replace(offered, keep=asked.first_picks(earlier, asked.count))
         picks = self.criterion.pick(covariance, offered)
         return completed(picks, self.criterion, self.by_score, offered)
 
@@ -117,7 +119,10 @@ def ranked(picks: Array, by_score: Array, eligibility: Eligibility) -> Array:
     return np.concatenate([picks, others[np.argsort(eligibility.tiers[others], kind="stable")]])
 
 
-def _check_candidates(asked: Eligibility, offered: Eligibility, names: Array) -> None:
+def among_candidates(asked: Eligibility, covariance: Covariance, names: Array) -> Eligibility:
+    if covariance.is_complete:
+        return asked
+    offered = replace(asked, excluded=asked.excluded | ~covariance.is_candidate)
     available, remedy = offered.n_picks(~offered.barred), "Fit again to choose among all columns."
     if len(outside := asked.keep[offered.barred[asked.keep]]):
         raise InputError(
@@ -134,3 +139,4 @@ def _check_candidates(asked: Eligibility, offered: Eligibility, names: Array) ->
         warn(f"These groups are not among the summary's candidates: {listed(split)}. {remedy}")
     if asked.min_r2 is not None:
         warn(f"min_r2 is met only for the summary's {available:,} candidates. {remedy}")
+    return offered

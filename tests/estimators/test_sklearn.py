@@ -22,7 +22,12 @@ FRAME = pd.DataFrame(X, index=range(500, 620)).add_prefix("gene ")
 
 
 @estimator_checks.parametrize_with_checks(
-    [dfs.BalancedSpectralSelector(), dfs.LaplacianSelector(), dfs.MarkovSelector()]
+    [
+        dfs.BalancedSpectralSelector(),
+        dfs.LaplacianSelector(),
+        dfs.MarkovSelector(),
+        dfs.ReconstructionSelector(0.5),
+    ]
 )
 def test_estimator_checks(estimator, check):
     check(estimator)

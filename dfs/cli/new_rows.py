@@ -1,0 +1,49 @@
+"""Opening new rows as those of a saved result were opened."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+from pathlib import PurePosixPath
+from typing import TYPE_CHECKING, Any
+
+from dfs.cli.files import add_input_arguments, open_input
+from dfs.cli.picks import add_run_argument
+
+if TYPE_CHECKING:
+    from dfs.io.dataset import Dataset
+    from dfs.result.result import Result
+
+
+def add_new_rows_arguments(parser: ArgumentParser) -> None:
+    add_run_argument(parser)
+    add_input_arguments(parser)
+    parser.add_argument("--batch", metavar="NAME", help="the label column (default: the run's)")
+
+
+def open_new_rows(arguments: Namespace, result: Result) -> tuple[Dataset, str | None, str | None]:
+    """The data, and the names of its y and its batch. Options that are not given are the run's."""
+    found = result.diagnostics
+    labels = next(iter(arguments.labels or ()), _name(found.get("labels")))
+    batch = arguments.batch or _name(found.get("batch"))
+    given = {name: value for name, value in vars(arguments).items() if value is not None}
+    options = vars(arguments) | _earlier_reading(result, arguments.input) | given | {"batch": batch}
+    data = open_input(Namespace(**options))
+    # New rows need not have the labels that the run only set aside.
+    named = found.get("input", {}).get("reading", {}).get("labels", ())
+    if aside := sorted({*data.feature_names} & {*found.get("set_aside", ()), *named, labels}):
+        data = open_input(Namespace(**options | {"labels": [*(arguments.labels or ()), *aside]}))
+    return data, labels if "labels" in found else None, batch
+
+
+def _name(recorded: str | None) -> str | None:
+    """Labels that were given as an array are recorded as "<ndarray>"."""
+    return None if recorded is None or recorded.startswith("<") else recorded
+
+
+def _earlier_reading(result: Result, paths: list[str]) -> dict[str, Any]:
+    """Those of another kind of file would not apply."""
+    earlier = result.diagnostics.get("input")
+    if not earlier or PurePosixPath(earlier["paths"][0]).suffix != PurePosixPath(paths[0]).suffix:
+        return {}
+    own = ("format", "labels", "join", "where")
+    return {name: value for name, value in earlier["reading"].items() if name not in own}

@@ -1,0 +1,116 @@
+"""New rows against a summary: merging them into it, and measuring its picks on them."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from dfs.blocks.checkpoint import digest
+from dfs.blocks.resources import work_dir
+from dfs.errors import InputError
+from dfs.kernels.block import reciprocal
+from dfs.parameters import listed
+from dfs.preprocessing.data import PreparedData
+from dfs.preprocessing.dirty_columns import only_rounding
+from dfs.preprocessing.prepare import prepare_like
+from dfs.preprocessing.steps import FillMissing, Rank, UnitRows
+from dfs.selection.covariance import Covariance
+from dfs.selection.eligibility import Tier
+from dfs.selection.summarize import LARGEST_DECODER, measure_covariance
+from dfs.selection.summary import Summary
+from dfs.types import Array
+
+if TYPE_CHECKING:  # a worker can do without them
+    from dfs.io.matrix import Matrix
+    from dfs.io.target import Target
+
+
+def read_new_rows(
+    summary: Summary, matrix: Matrix, batch: Target | None, nan_policy: str, outliers: bool = False
+) -> PreparedData:
+    """After the summary's steps, with statistics of their own."""
+    steps, kinds = summary.steps, {type(step) for step in summary.steps}
+    if nan_policy == "mean" and kinds.isdisjoint({FillMissing, Rank, UnitRows}):
+        steps = (*steps, FillMissing(summary.mean))
+    data = prepare_like(
+        steps,
+        matrix,
+        summary.scale,
+        batch=batch,
+        outliers=outliers,
+        nan_policy=nan_policy,
+        seed=summary.seed,
+    )
+    if nan_policy != "mean" and data.empty.any():
+        raise InputError(
+            "The new rows have no value in these columns, which the fit did have values in: "
+            f"{listed(matrix.feature_names[data.empty])}. nan_policy='mean' fills them."
+        )
+    return data
+
+
+def merged(
+    summary: Summary, new: PreparedData, max_batch_variance: float
+) -> tuple[PreparedData, Covariance]:
+    """The new rows' blocks with the statistics and scales of all rows, and the G of all rows."""
+    old, own_factor = summary.covariance, new.scaling.factor
+    added = measure_covariance(new, old.candidates, old.anchors)
+    before, tiers = summary.moments, summary.eligibility.data_tiers
+    if new.centring is not None:
+        new = _at_earlier_level(new, summary, max_batch_variance)
+    moments = before + new.stats.moments
+    low, high = np.minimum(summary.low, new.stats.low), np.maximum(summary.high, new.stats.high)
+    stats = replace(new.stats, low=low, high=high, moments=moments)
+    flat = ~(low < high) | (moments.scatter == 0) | only_rounding(stats, new.matrix.dtype)
+    source = work_dir() and digest([new.preparation.source, before, old.among, tiers])
+    data = replace(
+        new,
+        preparation=replace(new.preparation, source=source),
+        stats=stats,
+        constant=flat & ~new.excluded,
+        batch_columns=new.batch_columns | (tiers == Tier.BATCH),
+        nearly_constant=np.equal(tiers, Tier.NEARLY_CONSTANT),
+        gram=None,
+    ).rescaled(summary.scale)
+    factor, weight = data.scaling.factor, before.count * new.n_rows / moments.count
+    covariance = old.rescaled(factor * reciprocal(summary.factor)).merged(
+        added.rescaled(factor * reciprocal(own_factor)),
+        shift=np.sqrt(weight) * (new.stats.moments.mean - before.mean) * factor,
+    )
+    return replace(data, gram=covariance.among if covariance.is_complete else None), covariance
+
+
+def _at_earlier_level(new: PreparedData, summary: Summary, most: float) -> PreparedData:
+    """The new rows are batches of their own, so their gap to the earlier ones is a batch effect."""
+    assert new.centring is not None
+    moments, before = new.stats.moments, summary.moments
+    gap = moments.mean - before.mean
+    centring = replace(new.centring, shifts=new.centring.shifts + gap)
+    between = gap**2 * before.count * moments.count / (before.count + moments.count)
+    explained = between > most * (between + before.scatter + moments.scatter)
+    moments = replace(moments, mean=before.mean, low=moments.low - gap, high=moments.high - gap)
+    return replace(
+        new,
+        centring=centring,
+        unscaled=centring.apply(new.preparation.apply(new.matrix.blocks), new.matrix.is_sparse),
+        stats=replace(new.stats, moments=moments),
+        batch_columns=explained | (new.batch_variance > most),
+    )
+
+
+def rebuilt_share(summary: Summary, picks: Array, new: PreparedData) -> float:
+    """Of the new rows' variance in the summary's scaling, by the summary's least squares."""
+    used = picks[summary.covariance.is_candidate[picks]][: LARGEST_DECODER // new.n_features]
+    used, moments = np.sort(used), new.stats.moments
+    weights, intercept = summary.decoder(used)
+    measured = measure_covariance(new, used, used)
+    in_own_units = reciprocal(new.scaling.factor)
+    products = measured.known_products(used).T * in_own_units * in_own_units[used, None]
+    bias = (moments.mean - moments.mean[used] @ weights - intercept) * (new.centring is None)
+    errors = moments.scatter + moments.count * bias**2
+    errors += (weights * (products[:, used] @ weights - 2 * products)).sum(axis=0)
+    errors[picks] = 0
+    total = moments.scatter @ summary.factor**2
+    return float(1 - np.maximum(errors, 0) @ summary.factor**2 / total) if total else float("nan")

@@ -1,0 +1,148 @@
+"""reselect, update and check."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import dfs
+
+pytestmark = pytest.mark.filterwarnings("default::dfs.SelectionWarning")
+BY = ("--method", "reconstruction")
+
+
+def table(n_rows, seed):
+    """Four signals with three near-copies each, and two columns that are no features."""
+    random = np.random.default_rng(seed)
+    values = np.repeat(random.normal(size=(n_rows, 4)), 3, axis=1)
+    values += 0.05 * random.normal(size=values.shape)
+    frame = pd.DataFrame(values, columns=[f"{kind}{copy}" for kind in "abcd" for copy in "123"])
+    return frame.assign(id=np.arange(n_rows), grade=(values[:, 0] > 0) * 1.0)
+
+
+@pytest.fixture(autouse=True)
+def first_run(run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    table(300, 0).to_parquet("monday.parquet")
+    table(100, 1).to_parquet("tuesday.parquet")
+    command = "select", "monday.parquet", "--labels", "grade", "--out", "run"
+    assert run(*command, *BY, "--min-r2", 0.95).status == 0
+    return dfs.load_result("run")
+
+
+def names_in(outcome):
+    assert outcome.status == 0, outcome.err
+    return json.loads(outcome.out)["names"]
+
+
+def test_reselect_needs_no_data(run, first_run, tmp_path):
+    (tmp_path / "monday.parquet").unlink()
+    assert run("reselect", "run", "--csv").out == first_run.to_csv()
+    outcome = run("reselect", "run", "-k", 3, "--exclude", "a*,id", "--keep", "d3", "--out", "run2")
+    names = dfs.load_result("run2").names
+    assert (names[0], sorted(name[0] for name in names)) == ("d3", ["b", "c", "d"])
+    assert [line.split()[-1] for line in outcome.out.splitlines()] == ["name", *names]
+    assert "Left out: 3 excluded, 6 redundant." in outcome.err
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "bees,b1\nbees,b2\nbees,b3\n",
+        "group,column\nbees,b?\n",
+        "\ufeffOur groups;\n\nColumn;Group\nb1; bees\n;\nb2;bees\nb3;bees\n",
+        "bees\t3\nbees\t4\nbees\t5\n",
+    ],
+)
+def test_groups_and_costs_come_from_files(run, tmp_path, text):
+    (tmp_path / "groups.csv").write_text(text, "utf-8")
+    (tmp_path / "costs.csv").write_text("name,cost\n*,5\nbees,1\nc2,1.5\n")
+    options = "--column-groups", "groups.csv", "--costs", "costs.csv", "--budget", 3, "--json"
+    assert names_in(run("reselect", "run", *options)) == ["b1", "b2", "b3", "c2"]
+    fit = run("select", "monday.parquet", "--labels", "grade", *BY, *options, "--out", "priced")
+    assert names_in(fit) == names_in(run("update", "priced", "tuesday.parquet", "--json"))
+
+
+@pytest.mark.parametrize(
+    ("flag", "text", "message"),
+    [
+        ("--costs", "*,2\n", "below the cheapest"),
+        ("--costs", "a1,1\na1,2\n", "more than one line for a1"),
+        ("--costs", "a1;1,5\n", "The cost of a1 must be a number"),
+        ("--costs", "a1,1,2\n", "must have two cells"),
+        ("--column-groups", "x,a1\ny,a1\n", "overlap in a1"),
+        ("--column-groups", "x,a1\nx,A2\n", "not among the 12 of X: A2"),
+    ],
+)
+def test_a_bad_request_changes_nothing(refusal, tmp_path, flag, text, message):
+    (tmp_path / "file.csv").write_text(text)
+    before = {path: path.read_bytes() for path in (tmp_path / "run").iterdir()}
+    command = "reselect", "run", flag, "file.csv", "--budget", 1
+    assert message in refusal(*command, "--out", "run", "--overwrite")
+    assert message in refusal(*command, "--out", "run2")
+    assert {path: path.read_bytes() for path in (tmp_path / "run").iterdir()} == before
+    assert not (tmp_path / "run2").exists()
+
+
+@pytest.mark.parametrize("method", ["reconstruction", "markov", "fisher"])
+def test_update_equals_one_fit_and_reads_only_the_new_rows(run, tmp_path, method):
+    options = "--labels", "grade", "--method", method, "-k", 4, "--exclude", "id,c1"
+    whole = json.loads(run("select", "monday.parquet", "tuesday.parquet", *options, "--json").out)
+    run("select", "monday.parquet", *options, "--out", "run", "--overwrite")
+    (tmp_path / "monday.parquet").unlink()
+    assert (
+        names_in(run("update", "run", "tuesday.parquet", "--out", "run2", "--json"))
+        == whole["names"]
+    )
+    updated = dfs.load_result("run2")
+    np.testing.assert_allclose(updated.scores, whole["scores"], atol=1e-7)
+    assert (updated.n_samples, updated.diagnostics["input"]) == (400, whole["diagnostics"]["input"])
+
+
+def test_update_keeps_what_reselect_changed(run):
+    run("reselect", "run", "-k", 3, "--exclude", "a*", "--keep", "d3", "--out", "run2")
+    names = names_in(run("update", "run2", "tuesday.parquet", "--json"))
+    assert (names[0], sorted(name[0] for name in names)) == ("d3", ["b", "c", "d"])
+
+
+def test_update_warns_of_a_file_that_it_has_read(run):
+    assert "count twice" in run("update", "run", "monday.parquet").err
+
+
+def test_update_names_the_methods_that_can(run, refusal):
+    run("select", "monday.parquet", "--method", "laplacian", "--out", "other")
+    assert "can are reconstruction, " in refusal("update", "other", "tuesday.parquet")
+
+
+@pytest.mark.parametrize("command", [("update", "--out", "run2"), ("check",)])
+def test_new_rows_with_other_columns_are_refused(refusal, tmp_path, command):
+    table(50, 2).drop(columns="b2").to_parquet("other.parquet")
+    assert "only one of the two: b2" in refusal(command[0], "run", "other.parquet", *command[1:])
+    assert not (tmp_path / "run2").exists()
+
+
+@pytest.mark.parametrize("method", ["reconstruction", "laplacian"])
+def test_near_copies_that_trade_places_raise_no_alarm(run, method):
+    options = "--labels", "grade", "--method", method, "-k", 4, "--json"
+    old = names_in(run("select", "monday.parquet", *options, "--out", "other"))
+    assert set(old) != set(names_in(run("select", "tuesday.parquet", *options)))
+    table(100, 1).drop(columns="grade").to_csv("unlabelled.csv", index=False)
+    outcome = run("check", "other", "unlabelled.csv")
+    assert (outcome.status, outcome.out.count("\n")) == (0, 1)
+
+
+def test_check_names_the_columns_that_went_their_own_way(run, first_run):
+    changed, loose = (
+        table(200, 2),
+        [name for name in table(1, 0) if name not in first_run.names][:2],
+    )
+    changed[loose] = np.random.default_rng(0).normal(size=(200, 2))
+    changed.to_parquet("changed.parquet")
+    outcome = run("check", "run", "changed.parquet", "--json")
+    found = json.loads(outcome.out)
+    assert (outcome.status, found["holds"]) == (3, False)
+    assert (found["achieved"], found["fresh"]) == pytest.approx((10 / 12, 1), abs=0.01)
+    assert sorted(column["name"] for column in found["worse"]) == loose
+    lenient = run("check", "run", "changed.parquet", "--tolerance", 0.2)
+    assert (lenient.status, loose[0] in lenient.out) == (0, True)
