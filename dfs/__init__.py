@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from dfs.estimators.mcfs import MCFSSelector as MCFSSelector
     from dfs.estimators.ndfs import NDFSSelector as NDFSSelector
     from dfs.estimators.reconstruction import ReconstructionSelector as ReconstructionSelector
+    from dfs.estimators.separation import SeparationSelector as SeparationSelector
     from dfs.estimators.spec import SPECSelector as SPECSelector
     from dfs.estimators.udfs import UDFSSelector as UDFSSelector
     from dfs.functions import (

@@ -8,6 +8,7 @@ from typing import Any
 
 SELECTORS = {
     "bsfs": "dfs.estimators.bsfs:BalancedSpectralSelector",
+    "separation": "dfs.estimators.separation:SeparationSelector",
     "reconstruction": "dfs.estimators.reconstruction:ReconstructionSelector",
     "markov": "dfs.estimators.markov:MarkovSelector",
     "laplacian": "dfs.estimators.laplacian:LaplacianSelector",

@@ -49,7 +49,7 @@ SELECTION = (
         "n_clusters",
         number_or_word,
         "K",
-        "groups that you expect, or auto (bsfs); methods without any ignore it (default: 10)",
+        "how many groups, or auto (bsfs, separation); unless given, 10 or for separation auto",
         aliases=("--clusters",),
     ),
     Option(
@@ -77,6 +77,7 @@ SELECTION = (
     Option("column_groups", str, "FILE", "CSV lines of a group and a column: picked whole"),
     Option("costs", str, "FILE", "CSV lines of a column or group, and its cost"),
     Option("budget", float, "B", "the most to spend on --costs; it sets the count"),
+    Option("grouping", str, "HOW", "of separation: auto, graph or kmeans (default: auto)"),
     Option("min_r2", float, "R", "of reconstruction: pick until every column has this R²"),
     Option("max_samples", int, "N", "fit on a seeded sample of this many rows"),
     Option("nan_policy", str, "HOW", "raise, fill with the mean, or drop_empty (default: raise)"),

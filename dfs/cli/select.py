@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
 
 from dfs.cli.cluster import add_cluster_arguments, running_as_asked
 from dfs.cli.files import add_input_arguments, open_input
 from dfs.cli.methods import add_method_arguments, given_parameters, make_selector
 from dfs.cli.picks import add_result_arguments, check_result_destination, save_and_print
 from dfs.cli.terminal import tell, tell_stage_times
+from dfs.parameters import listed
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -29,6 +31,15 @@ def run(arguments: Namespace) -> None:
         labels = next(iter(arguments.labels or ()), None)  # any others are only set aside
         n_rows, n_features = data.shape
         tell(f"Selecting by {arguments.method} from {n_rows:,} rows and {n_features:,} columns")
+        if arguments.method == "separation":
+            tell(_source_of_groups(labels, data.label_names))
         result = selector.fit(data, labels, batch=arguments.batch).result_
     tell_stage_times(result.stage_seconds)
     save_and_print(result, arguments)
+
+
+def _source_of_groups(label: str | None, offered: Sequence[str]) -> str:
+    if label is not None:
+        return f"The groups are the values of the label {label!r}"
+    hint = f"; --labels NAME would take one of {listed(offered)}" if offered else ""
+    return f"No label is used, so groups are found in the data{hint}"

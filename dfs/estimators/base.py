@@ -493,6 +493,8 @@ def _fit_costs(algorithm: Algorithm, context: FitContext, shape: Shape) -> list[
     rule, shape = context.rule, replace(shape, n_batches=context.n_batches)
     selection = selection_cost(shape, rule.selection, rule.count)
     diagnostics = diagnostics_cost(shape, rule.count, rule.compares_columns or algorithm.needs_gram)
+    if not algorithm.explains_all_columns(context):
+        diagnostics = Cost(diagnostics.stage, client=diagnostics.client)
     later = [*algorithm.costs(shape, context, selection), diagnostics]
     first = preparation_cost(shape, context.scale)
     return [first, *(cost.beside(client=stats_bytes(shape)) for cost in later)]

@@ -65,9 +65,8 @@ def summarize(
         return None
     features, eligibility = result.features, with_tiers(context.eligibility, data)
     by_score = score_order(data, features)
-    covariance = context.covariance or final_covariance(
-        data, result.covariance, eligibility, by_score, picks
-    )
+    known = result.covariance if result.is_final else context.covariance
+    covariance = known or final_covariance(data, result.covariance, eligibility, by_score, picks)
     return Summary(
         steps=data.preparation.steps,
         scale=data.scale,

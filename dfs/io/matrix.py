@@ -74,6 +74,11 @@ class Matrix:
         blocks = self.blocks.subset(sample_rows(self.n_rows, size, seed))
         return replace(self, blocks=blocks, nnz=nnz)
 
+    def subset(self, mask: Array) -> Matrix:
+        rows, origin = np.flatnonzero(mask), self.origin and self.origin.narrowed(mask, {})
+        nnz = self.nnz and self.nnz * len(rows) // self.n_rows
+        return replace(self, blocks=self.blocks.subset(rows), origin=origin, nnz=nnz)
+
 
 def is_lazy_input(data: Any) -> bool:
     """Whether dfs opens this input itself. The rest goes through scikit-learn's validation."""

@@ -79,13 +79,17 @@ def spread_centres(points: Array, n_clusters: int, rng: np.random.Generator) -> 
     return points[chosen].astype(np.float64)
 
 
-def first_centres(sample: Array, n_clusters: int, seed: int) -> Array:
-    """Plain k-means on unit rows: the best of a few starts."""
-    points, rng = unit_rows(sample.astype(np.float64)), np.random.default_rng(seed)
+def best_centres(points: Array, n_clusters: int, seed: int, starts: int = STARTS) -> Array:
+    """Plain k-means: the best of a few starts."""
+    rng = np.random.default_rng(seed)
     tries = [
-        lloyd(points, spread_centres(points, n_clusters, rng), LLOYD_ROUNDS) for _ in range(STARTS)
+        lloyd(points, spread_centres(points, n_clusters, rng), LLOYD_ROUNDS) for _ in range(starts)
     ]
     return min(tries, key=lambda centres: round(centre_costs(points, centres).min(1).mean(), 9))
+
+
+def first_centres(sample: Array, n_clusters: int, seed: int) -> Array:
+    return best_centres(unit_rows(sample.astype(np.float64)), n_clusters, seed)
 
 
 def first_labels(rows: Array, centres: Array) -> Array:

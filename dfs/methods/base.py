@@ -7,14 +7,17 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
+import numpy as np
+
 from dfs.blocks.resources import gather_limit
 from dfs.blocks.rows import RowBlocks
-from dfs.errors import warn
+from dfs.errors import InputError, warn
 from dfs.graph.graph import Adjacency
+from dfs.kernels.moments import is_labelled
 from dfs.plan.costs import NUMBERS_A_COLUMN, Cost, Shape, summing_pass
 from dfs.preprocessing.batches import batch_names
 from dfs.preprocessing.data import PreparedData
-from dfs.preprocessing.dirty_rows import DroppedRows
+from dfs.preprocessing.dirty_rows import NONE, DroppedRows
 from dfs.preprocessing.repairs import Repairs
 from dfs.selection.covariance import Covariance
 from dfs.selection.criterion import Criterion
@@ -41,6 +44,8 @@ class FitContext:
     batch: Target | None = None
     sampled: Array | None = None
     """The numbers of the rows in `matrix`, if they are a sample of the input's."""
+    unlabelled: DroppedRows | None = None
+    """For a method in which they take no part: the rows that were left out for having no label."""
     covariance: Covariance | None = None
     """When rows are added to an earlier fit: that of all rows, once the new ones are read."""
 
@@ -57,6 +62,22 @@ class FitContext:
     @cached_property
     def n_batches(self) -> int:
         return 0 if self.batch is None else len(batch_names(self.batch))
+
+    def on_labelled_rows(self) -> FitContext:
+        if self.target is None or self.target.n_labelled == self.matrix.n_rows:
+            return self
+        if not self.target.n_labelled:
+            raise InputError(f"None of the {self.matrix.n_rows:,} rows has a label in y.")
+        mask, matrix = self.target.values.map(is_labelled).gather(), self.matrix
+        rows = np.flatnonzero(mask)
+        return replace(
+            self,
+            matrix=matrix.subset(mask),
+            target=self.target.subset(rows),
+            batch=self.batch and self.batch.subset(rows),
+            sampled=rows if self.sampled is None else self.sampled[rows],
+            unlabelled=DroppedRows(matrix.n_rows, np.flatnonzero(~mask), NONE, NONE),
+        )
 
     def on_rows_of(self, data: PreparedData) -> FitContext:
         """Without the rows that preparing the data dropped."""
@@ -77,6 +98,8 @@ class MethodResult:
     criterion: Criterion | None = None
     """The method's own objective, in place of a selection rule. It comes with a `covariance`."""
     covariance: Covariance | None = None
+    is_final: bool = False
+    """Whether the summary keeps that covariance as it is, and spares the pass over all columns."""
     picks: Picks | None = None
     """Where the method had to make them itself."""
     state: Any = None
@@ -99,6 +122,10 @@ class Algorithm(ABC):
     def repairs(self, context: FitContext) -> Repairs:
         """Labels can agree with a column that no other column agrees with."""
         return Repairs(nearly_constant=context.target is None)
+
+    def explains_all_columns(self, context: FitContext) -> bool:
+        """Whether the R² of the columns that are no candidates is worth a pass."""
+        return True
 
     def without_rows(self, dropped: DroppedRows) -> Self:
         """For a method that has an option with an entry for each row."""

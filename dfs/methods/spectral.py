@@ -71,11 +71,11 @@ class SampleGraphAlgorithm(Algorithm):
             return replace(self, graph=without_dropped(self.graph, dropped))
         return self
 
-    def sample_graph(self, data: PreparedData, seed: int) -> Adjacency:
+    def sample_graph(self, data: PreparedData, seed: int, basis: Array | None = None) -> Adjacency:
         if isinstance(self.graph, Adjacency):
             return self.graph
         with stage("graph"):
-            return build_sample_graph(data, self.graph, seed).placed()
+            return build_sample_graph(data, self.graph, seed, basis).placed()
 
     def costs(self, shape: Shape, context: FitContext, selection: Cost) -> list[Cost]:
         if isinstance(self.graph, Adjacency):
@@ -163,14 +163,15 @@ class Spectrum:
     vectors: RowBlocks
 
     @classmethod
-    def of(cls, graph: Adjacency, count: int, seed: int) -> Spectrum:
+    def of(cls, graph: Adjacency, count: int, seed: int, tol: float | None = None) -> Spectrum:
         """`count` pairs: but at least one, and no more than the graph has."""
         with stage("embedding"):
             most, dtype = most_components(graph), graph.weights.dtype
             count = min(max(count, 1), most)
             width = min(with_spares(count), most)
             placed = placed_for(graph, width, dtype)
-            pairs = embed(placed, count, width, 1e-3 if dtype == np.float32 else 1e-6, dtype, seed)
+            tol = tol or (1e-3 if dtype == np.float32 else 1e-6)
+            pairs = embed(placed, count, width, tol, dtype, seed)
             vectors = pairs.vectors.map(take_columns, np.arange(count)).persist()
         return cls(placed, np.maximum(1 - pairs.values[:count], 0), vectors)
 

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from dfs.kernels.block import Scaling
+from dfs.kernels.groups import GroupCentres, GroupMoments, SignalSpace
 from dfs.kernels.moments import ClassMoments, Moments
 from dfs.kernels.ranks import Quantiles
 from dfs.preprocessing.steps import STEPS
@@ -15,6 +17,7 @@ from dfs.selection.eligibility import Eligibility
 from dfs.selection.explanation import Explanation
 from dfs.selection.reconstruction import Reconstruction
 from dfs.selection.rules import ByScore, FeatureScores
+from dfs.selection.separation import Separation
 from dfs.selection.summary import Summary
 from dfs.types import Array
 
@@ -27,9 +30,14 @@ RECORDS = (
     Eligibility,
     Explanation,
     FeatureScores,
+    GroupCentres,
+    GroupMoments,
     Moments,
     Quantiles,
     Reconstruction,
+    Scaling,
+    Separation,
+    SignalSpace,
     Summary,
 )
 

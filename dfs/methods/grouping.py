@@ -1,0 +1,153 @@
+"""Find groups of rows without labels, the rare ones too, and put new rows into them."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from dfs.blocks.resources import block_bounds
+from dfs.blocks.rows import RowBlocks
+from dfs.graph.graph import Adjacency
+from dfs.kernels.block import (
+    reciprocal,
+    row_noise,
+    sample_rows,
+    squared_norms,
+    unit_rows,
+)
+from dfs.kernels.groups import GroupCentres, SignalSpace, coordinates, distances_from, position_in
+from dfs.kernels.kmeans import best_centres, cluster_means, cluster_totals, nearest_centre
+from dfs.methods.spectral import Spectrum
+from dfs.preprocessing.data import PreparedData
+from dfs.preprocessing.gram import MOST_SIGNAL_COMPONENTS, signal_components
+from dfs.types import Array
+
+SAMPLED_ROWS = 10_000
+SAMPLED_ROWS_A_GROUP = 50
+WHITENING = 0.25
+"""A component is divided by this power of its variance: halfway to making all of them equal."""
+EIGENVECTOR_TOLERANCE = 1e-3
+REACH = 4
+"""In standard deviations of the distance between a group's rows and its centre."""
+
+
+def signal_space(data: PreparedData, seed: int) -> SignalSpace:
+    """Only the components above the noise, if any are: groups cut along noise ask for noise."""
+    vectors, values = signal_components(data, seed, least=MOST_SIGNAL_COMPONENTS)
+    real = int((values > max(data.tolerance, 1e-8) * values[0]).sum())
+    count = min(_count_shared(vectors, values, data.squared_lengths, data.n_rows) or real, real)
+    weights = values[:count].astype(np.float64) ** -(0.5 if data.scale == "whiten" else WHITENING)
+    return SignalSpace(data.scaling, np.ascontiguousarray(vectors[:, :count]), weights)
+
+
+def _count_shared(vectors: Array, values: Array, variances: Array, n_rows: int) -> int:
+    """The leading components that independent columns could not give, whatever their variances.
+
+    With v what the earlier components leave of those, noise reaches (√max v + √(Σv / n))².
+    """
+    margin = 1 + 3 * n_rows ** (-2 / 3)  # noise scatters about its edge, by the Tracy–Widom law
+    for count, value in enumerate(values):
+        edge = (np.sqrt(variances.max()) + np.sqrt(variances.sum() / (n_rows - count))) ** 2
+        if value <= margin * edge:
+            return count
+        variances = np.maximum(variances - value * vectors[:, count] ** 2, 0)
+    return len(values)
+
+
+def locate(rows: RowBlocks, space: SignalSpace) -> RowBlocks:
+    """In one pass. The result is held."""
+    located = rows.map(position_in, space)
+    if located.is_lazy:
+        located = located.as_tasks().reblock(block_bounds(rows.n_rows, 4 * len(space.weights) + 4))
+    return located.persist()
+
+
+def spectral_coordinates(graph: Adjacency, count: int, seed: int) -> RowBlocks:
+    """The unit rows of the graph's lowest eigenvectors, the trivial one included."""
+    spectrum = Spectrum.of(graph, count - 1, seed, EIGENVECTOR_TOLERANCE)
+    degrees = spectrum.graph.degrees
+    rows = spectrum.vectors.map(_with_trivial, degrees, degrees.reduce(np.sum))
+    return spectrum.graph.layout.restore(rows).persist()
+
+
+def _with_trivial(vectors: Array, degrees: Array, total: float) -> Array:
+    return unit_rows(np.column_stack([np.sqrt(degrees / total), vectors]))
+
+
+def cluster(points: RowBlocks, count: int, least_rows: int, seed: int) -> RowBlocks:
+    """Each row's group by k-means, numbered from the largest. Smaller ones are dissolved."""
+    sample = _sample_with_rare_rows(points, count, seed).astype(np.float64)
+    centres = best_centres(sample, count, seed)
+    sizes = np.bincount(nearest_centre(sample, centres), minlength=count)
+    centres = centres[sizes >= min(least_rows, np.sort(sizes)[-2])]
+    labels = points.map(nearest_centre, centres).persist()
+    by_size = np.argsort(-labels.reduce(np.bincount, None, len(centres)), kind="stable")
+    return labels.map(_renumbered, np.argsort(by_size).astype(np.int32)).persist()
+
+
+def _renumbered(labels: Array, numbers: Array) -> Array:
+    return numbers[labels]
+
+
+def sample_size(n_groups: int) -> int:
+    return max(SAMPLED_ROWS, SAMPLED_ROWS_A_GROUP * n_groups)
+
+
+def _sample_with_rare_rows(points: RowBlocks, count: int, seed: int) -> Array:
+    """Rows drawn by their sensitivity to a first k-means (Bachem, Lucic and Krause, 2017).
+
+    A rare group is either far from those centres, or has one for few rows. Both make it likely.
+    """
+    size = sample_size(count)
+    uniform = points.take(sample_rows(points.n_rows, size, seed))
+    if points.n_rows <= size:
+        return uniform
+    centres = best_centres(uniform.astype(np.float64), count, seed, starts=1)
+    sizes, cost = points.reduce(_sizes_and_cost, centres)
+    by_group, by_distance = size / 2 * reciprocal(count * sizes), size / 2 / (cost or 1)
+    drawn = points.map(_drawn, points.row_numbers(), centres, by_group, by_distance, seed)
+    return np.concatenate(drawn.collect())
+
+
+def _nearest(points: Array, centres: Array) -> tuple[Array, Array]:
+    labels = nearest_centre(points, centres)
+    return labels, squared_norms(points - centres.astype(points.dtype)[labels])
+
+
+def _sizes_and_cost(points: Array, centres: Array) -> tuple[Array, float]:
+    labels, squares = _nearest(points, centres)
+    return np.bincount(labels, minlength=len(centres)).astype(np.float64), squares.sum()
+
+
+def _drawn(
+    points: Array, rows: Array, centres: Array, by_group: Array, by_distance: float, seed: int
+) -> Array:
+    labels, squares = _nearest(points, centres)
+    draws = (row_noise(rows, 1, seed, np.dtype(np.float64))[:, 0] + 1) / 2
+    return points[draws < by_group[labels] + by_distance * squares]
+
+
+def centres_and_reach(
+    located: RowBlocks, labels: RowBlocks, space: SignalSpace
+) -> tuple[Array, Array]:
+    count = max(labels.map(np.max).collect()) + 1
+    centres = cluster_means(*located.map(coordinates).reduce(cluster_totals, labels, count))
+    distances = located.map(distances_from, centres, labels, space.weights).map(_with_squares)
+    mean, square = cluster_means(*distances.reduce(cluster_totals, labels, count)).T
+    variances = np.maximum(square - mean**2, 0)  # a small group's own may be low by chance
+    return centres, mean + REACH * np.sqrt(np.maximum(variances, variances.mean()))
+
+
+def _with_squares(values: Array) -> Array:
+    return np.column_stack([values, values**2])
+
+
+def assign(rows: RowBlocks, groups: GroupCentres) -> tuple[RowBlocks, float]:
+    """Each new row's nearest group, and the share of the rows that fit none."""
+    located = locate(rows, groups.space)
+    labels = located.map(coordinates).map(nearest_centre, groups.centres).persist()
+    return labels, located.reduce(_count_beyond_reach, labels, groups) / rows.n_rows
+
+
+def _count_beyond_reach(located: Array, labels: Array, groups: GroupCentres) -> int:
+    distances = distances_from(located, groups.centres, labels, groups.space.weights)
+    return int((distances > groups.reach[labels]).sum())

@@ -1,0 +1,199 @@
+"""Pick the columns that tell every group of rows from every other, whatever their sizes.
+
+The picks S minimise the mean over pairs of groups of (1 + D²/16)⁻², where D² is the Mahalanobis
+distance between the two means on S. A pair that is far apart adds nothing, so the picks go to those
+that are still confused. docs/mathematics.md has the corrections to D², and their reasons.
+"""
+
+from __future__ import annotations
+
+from copy import copy
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+from scipy.spatial.distance import pdist, squareform
+from scipy.special import ndtr
+
+from dfs.kernels.block import reciprocal, summing_kernel
+from dfs.kernels.groups import GroupMoments
+from dfs.selection.covariance import Covariance
+from dfs.selection.criterion import Criterion, Quality
+from dfs.selection.greedy import Objective
+from dfs.selection.residual import Residual
+from dfs.types import Array
+
+FAR_APART = 16.0
+"""The D² at which 2% of a pair's rows are confused, and a quarter of its loss is left."""
+RIDGE_SHARE = 0.25
+CHANCE = 4
+"""Two standard errors, squared: so much of a difference between means may be luck."""
+MOST_GROUPS_ALL_PAIRED = 64
+PARTNERS = 32
+MOST_GREEDY_PICKS = 512
+
+
+@dataclass(frozen=True, eq=False)
+class Separation(Criterion):
+    """Every row is in a group, so the scatter within groups is G less that between them."""
+
+    names: Array
+    groups: GroupMoments
+    """Of the candidates, before they are centred and scaled."""
+    factor: Array
+    """What scales the candidates to those of Z."""
+
+    def objective(self, covariance: Covariance) -> PairLoss:
+        sizes, means = self.groups.sizes, self._means()
+        within = self._within(covariance.among, means)
+        own = self.groups.scatters * self.factor**2 / np.maximum(sizes - 1, 1)[:, None]
+        # Half of a group's spread is taken from its own rows, and half from all groups.
+        spreads = (1 + own * reciprocal(self._variances())) / 2
+        return PairLoss(within, self._ridge(covariance), means, spreads, sizes)
+
+    def marks(self, covariance: Covariance, picks: Array) -> Array:
+        return self.names[self.groups.means[:, covariance.places(picks)].argmax(axis=0)]
+
+    def confusions(self, covariance: Covariance, picks: Array) -> dict[str, Array]:
+        """The error of the linear rule between two normal groups, for every pair."""
+        picks = picks[covariance.is_candidate[picks]]
+        means = self._means()[:, covariance.places(picks)]
+        within = self._within(covariance.block(picks, picks), means)
+        rules = linalg.solve(within + self._ridge(covariance) * np.eye(len(picks)), means.T)
+        a, b = np.triu_indices(len(self.names), 1)
+
+        def of_differences(products: Array) -> Array:
+            return np.maximum(products[a, a] + products[b, b] - 2 * products[a, b], 0)
+
+        margin, variance = of_differences(means @ rules), of_differences(rules.T @ within @ rules)
+        sizes = self.groups.sizes.astype(np.int64)
+        return {
+            "group_a": self.names[a],
+            "group_b": self.names[b],
+            "size_a": sizes[a],
+            "size_b": sizes[b],
+            "confusion": ndtr(-margin / (2 * np.sqrt(variance + np.finfo(float).tiny))),
+        }
+
+    def quality(self, covariance: Covariance, picks: Array) -> Quality:
+        pairs = self.confusions(covariance, picks)
+        names = [f"{a} / {b}" for a, b in zip(pairs["group_a"], pairs["group_b"], strict=True)]
+        accuracy = 1 - pairs["confusion"]
+        return Quality("mean accuracy over pairs", float(accuracy.mean()), accuracy, names)
+
+    def table(self, covariance: Covariance, picks: Array) -> dict[str, Array]:
+        """For a dot plot: each group's mean in each pick, and its share of values other than 0."""
+        places, groups = covariance.places(picks[covariance.is_candidate[picks]]), self.groups
+        return {
+            "names": self.names,
+            "sizes": groups.sizes.astype(np.int64),
+            "means": groups.means[:, places],
+            "nonzero": groups.nonzeros[:, places] / groups.sizes[:, None],
+        }
+
+    def _means(self) -> Array:
+        """In Z."""
+        sizes, means = self.groups.sizes, self.groups.means
+        return (means - sizes @ means / sizes.sum()) * self.factor
+
+    @property
+    def _degrees_of_freedom(self) -> float:
+        return max(float((self.groups.sizes - 1).sum()), 1)
+
+    def _within(self, gram: Array, means: Array) -> Array:
+        """Σ, the covariance within groups."""
+        between = (means.T * self.groups.sizes) @ means
+        return np.divide(np.subtract(gram, between, out=between), self._degrees_of_freedom, between)
+
+    def _variances(self) -> Array:
+        """The diagonal of Σ."""
+        return self.groups.scatters.sum(axis=0) * self.factor**2 / self._degrees_of_freedom
+
+    def _ridge(self, covariance: Covariance) -> float:
+        """λ. It stays above the rounding of Σ even if the groups have no spread."""
+        variances = self._variances()
+        usual = variances @ variances / (variances.sum() or 1)
+        rounding = covariance.tolerance * covariance.diagonal.max() / self._degrees_of_freedom
+        return float(max(RIDGE_SHARE * usual, 100 * rounding))
+
+
+class PairLoss(Objective):
+    """Holds each pair's D², and what the picks leave of Σ and of the groups' means."""
+
+    most_picks = MOST_GREEDY_PICKS
+
+    def __init__(
+        self, within: Array, ridge: float, means: Array, spreads: Array, sizes: Array
+    ) -> None:
+        self._residual, self._ridge = Residual(within, ridge), ridge
+        self._means, self._spreads = means, spreads
+        self._pairs = compared_pairs(means)
+        self._chance = CHANCE * (1 / sizes)[self._pairs].sum(axis=1)
+        self._distances = np.zeros(len(self._pairs))
+
+    def gains(self) -> Array:
+        left = np.maximum(self._residual.diagonal, 0)
+        pairs = self._pairs, self._chance, self._distances
+        return _mean_gains(self._means, self._spreads, left, self._ridge, *pairs)
+
+    def joint_gain(self, places: Array) -> float:
+        trial = copy(self)
+        trial._residual = Residual(self._residual.among(places), self._ridge)
+        trial._means, trial._spreads = self._means[:, places], self._spreads[:, places]
+        for place in range(len(places)):
+            trial.add(place)
+        return self._loss() - trial._loss()
+
+    def add(self, place: int) -> None:
+        a, b = self._pairs.T
+        means, spreads = self._means[:, place], self._spreads[:, place]
+        variance = max(self._residual.diagonal[place], 0) * (spreads[a] + spreads[b]) / 2
+        excess = np.maximum((means[a] - means[b]) ** 2 - self._chance * variance, 0)
+        self._distances = self._distances + excess / (variance + self._ridge)
+        row = self._residual.next_row(place)
+        self._means = self._means - np.outer(means / np.sqrt(self._residual.pivots[place]), row)
+        self._residual.remove(row)
+
+    def _loss(self) -> float:
+        return float(np.mean((1 + self._distances / FAR_APART) ** -2))
+
+
+def compared_pairs(means: Array) -> Array:
+    """All pairs of groups. Among many, each meets its nearest, and ever fewer of those beyond.
+
+    Without far partners, nothing would ask for a column between two families of groups.
+    """
+    count = len(means)
+    if count <= MOST_GROUPS_ALL_PAIRED:
+        return np.transpose(np.triu_indices(count, 1)).copy()
+    distances = squareform(pdist(means))
+    np.fill_diagonal(distances, -1)
+    ranks = np.unique(np.geomspace(1, count - 1, PARTNERS).round().astype(int))
+    partners = np.argsort(distances, axis=1, kind="stable")[:, ranks]
+    pairs = np.column_stack([np.repeat(np.arange(count), len(ranks)), partners.ravel()])
+    return np.unique(np.sort(pairs, axis=1), axis=0)
+
+
+@summing_kernel
+def _mean_gains(
+    means: Array,
+    spreads: Array,
+    left: Array,
+    ridge: float,
+    pairs: Array,
+    chance: Array,
+    distances: Array,
+) -> Array:
+    """The fall in the loss that `PairLoss.add` would bring, for every column."""
+    gains = np.zeros(len(left))
+    for pair in range(len(pairs)):
+        a, b = pairs[pair, 0], pairs[pair, 1]
+        reach, by_chance = FAR_APART + distances[pair], chance[pair]
+        loss = (FAR_APART / reach) ** 2
+        for j in range(len(left)):
+            variance = left[j] * (spreads[a, j] + spreads[b, j]) / 2
+            excess = max((means[a, j] - means[b, j]) ** 2 - by_chance * variance, 0.0)
+            # 1 − (reach / (reach + step))², in a form in which nothing cancels.
+            share = excess / (excess + reach * (variance + ridge))
+            gains[j] += loss * share * (2 - share)
+    return gains / len(pairs)

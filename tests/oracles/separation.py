@@ -1,0 +1,58 @@
+"""Separation as docs/mathematics.md states it, by dense solves and loops over pairs."""
+
+from itertools import combinations
+
+import numpy as np
+from scipy.stats import norm
+
+
+def pooled(Z, labels):
+    """The groups' rows, the covariance within groups, and the ridge."""
+    groups = [Z[labels == label] for label in np.unique(labels)]
+    deviations = np.vstack([rows - rows.mean(axis=0) for rows in groups])
+    within = deviations.T @ deviations / (len(Z) - len(groups))
+    variances = np.diag(within)
+    return groups, within, np.average(variances, weights=variances) / 4
+
+
+def loss(Z, labels, picks):
+    groups, within, ridge = pooled(Z, labels)
+    losses = []
+    for a, b in combinations(groups, 2):
+        delta, distance = a.mean(axis=0) - b.mean(axis=0), 0.0
+        for turn, j in enumerate(picks):
+            earlier = list(picks[:turn])
+            system = within[np.ix_(earlier, earlier)] + ridge * np.eye(turn)
+            slopes = np.linalg.solve(system, within[earlier, j])
+            own = (a[:, j].var(ddof=1) + b[:, j].var(ddof=1)) / 2
+            variance = (within[j, j] - slopes @ within[earlier, j]) * (1 + own / within[j, j]) / 2
+            chance = 4 * (1 / len(a) + 1 / len(b)) * variance
+            excess = (delta[j] - slopes @ delta[earlier]) ** 2 - chance
+            distance += max(excess, 0) / (variance + ridge)
+        losses.append((1 + distance / 16) ** -2)
+    return np.mean(losses)
+
+
+def greedy(Z, labels, count, offers=None, costs=None):
+    """The picks, and the gain of each. An offer is a list of columns, by default just one."""
+    offers = offers or [[j] for j in range(Z.shape[1])]
+    costs = np.ones(Z.shape[1]) if costs is None else costs
+    picks, gains = [], []
+    for _ in range(count):
+        now = loss(Z, labels, picks)
+        free = [offer for offer in offers if offer[0] not in picks]
+        best = max(free, key=lambda new: (now - loss(Z, labels, picks + new)) / costs[new].sum())
+        picks += best
+        gains.append(now - loss(Z, labels, picks))
+    return picks, gains
+
+
+def confusions(Z, labels, picks):
+    """By pair of labels."""
+    groups, within, ridge = pooled(Z, labels)
+    within, found = within[np.ix_(picks, picks)], {}
+    for (first, a), (second, b) in combinations(zip(np.unique(labels), groups, strict=True), 2):
+        delta = (a.mean(axis=0) - b.mean(axis=0))[picks]
+        rule = np.linalg.solve(within + ridge * np.eye(len(picks)), delta)
+        found[first, second] = norm.cdf(-rule @ delta / (2 * np.sqrt(rule @ within @ rule)))
+    return found
