@@ -2,25 +2,18 @@
 
 import warnings
 from argparse import ArgumentDefaultsHelpFormatter, ArgumentParser
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import numpy as np
-import zarr
 from distributed import Client, LocalCluster
 
 import dfs
-from benchmarks.data import CHUNK_ROWS
 from benchmarks.tables import print_header, print_row
 from benchmarks.timing import fastest
-from dfs.types import Array
+from dfs.planted import rare_groups
 
-COLUMNS, PICKS = 512, 30
-COMMON_GROUPS, COMMON_COLUMNS = 6, 64
-RARE_GROUPS, MARKERS, MARKER_HEIGHT = 3, 8, 4
+PICKS = 30
 
 SELECTORS: dict[str, Callable[..., dfs.Selector]] = {
     "separation, all rows": dfs.SeparationSelector,
@@ -32,39 +25,6 @@ OTHER_SELECTORS: dict[str, Callable[..., dfs.Selector]] = {
     "Laplacian, all rows": dfs.LaplacianSelector,
     "Markov, all rows": dfs.MarkovSelector,
 }
-
-
-@contextmanager
-def planted_store(n_rows: int, share: float, seed: int) -> Iterator[tuple[Path, Array, Array]]:
-    """Unit noise, with six common groups and three rare ones, each of this `share` of the rows.
-
-    It yields the store, the common groups' columns, and a row of columns for each rare group. A
-    rare row is a row of any common group that is higher in those columns.
-    """
-    random = np.random.default_rng(seed)
-    common, markers, _ = np.split(
-        random.permutation(COLUMNS), [COMMON_COLUMNS, COMMON_COLUMNS + RARE_GROUPS * MARKERS]
-    )
-    markers = markers.reshape(RARE_GROUPS, MARKERS)
-    centres = np.zeros((COMMON_GROUPS, COLUMNS), np.float32)
-    centres[:, common] = random.normal(0, 1.5, (COMMON_GROUPS, COMMON_COLUMNS))
-    rare_rows = random.choice(n_rows, (RARE_GROUPS, round(share * n_rows)), replace=False)
-    with TemporaryDirectory(prefix="dfs-benchmark-") as folder:
-        shape, chunks = (n_rows, COLUMNS), (CHUNK_ROWS, COLUMNS)
-        store = zarr.create_array(folder, shape=shape, chunks=chunks, dtype="f4", compressors=None)
-        for start in range(0, n_rows, CHUNK_ROWS):
-            chunk = random.standard_normal(chunks, np.float32)
-            chunk += centres[random.integers(COMMON_GROUPS, size=CHUNK_ROWS)]
-            for rows, columns in zip(rare_rows - start, markers, strict=True):
-                chunk[np.ix_(rows[(rows >= 0) & (rows < CHUNK_ROWS)], columns)] += MARKER_HEIGHT
-            store[start : start + CHUNK_ROWS] = chunk[: n_rows - start]
-        yield Path(folder), common, markers
-
-
-def found_and_noise(picks: Array, common: Array, markers: Array) -> tuple[int, int]:
-    """A rare group is found when two of its columns are picked."""
-    found = (np.isin(markers, picks).sum(axis=1) >= 2).sum()
-    return int(found), len(np.setdiff1d(picks, np.append(common, markers)))
 
 
 def main() -> None:
@@ -83,11 +43,14 @@ def main() -> None:
         Client(cluster),
     ):
         for seed in range(arguments.seeds):
-            with planted_store(arguments.rows, arguments.percent / 100, seed) as (store, *columns):
+            planted = rare_groups(arguments.rows, arguments.percent / 100, seed)
+            with TemporaryDirectory(prefix="dfs-benchmark-") as store:
+                planted.X.to_zarr(store, compressors=None)
                 for name, make in selectors.items():
                     fit = fastest(partial(make(PICKS).fit, store), repeats=1)
+                    picks = fit.value.selected_
                     figures[name].append(
-                        (*found_and_noise(fit.value.selected_, *columns), fit.seconds)
+                        (planted.n_found(picks), planted.n_noise(picks), fit.seconds)
                     )
     title = f"{PICKS} picks from {arguments.rows:,} rows, with three groups of {arguments.percent}%"
     print_header(title, ("", "rare groups found, by seed", "noise picks", "seconds"))
