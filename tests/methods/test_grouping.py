@@ -60,7 +60,7 @@ def test_a_rare_cell_type_earns_its_marker_among_many_genes():
     rates = np.tile(random.gamma(0.3, 0.3, 4200), (3, 1))
     rates[:, :30] = np.kron(np.eye(3), np.full(10, 8)) + 0.05
     counts = sparse.csr_array(random.poisson(rates[types]))
-    selector = dfs.SeparationSelector(6, normalize="counts").fit(counts)
+    selector = dfs.SeparationSelector(9, n_clusters=3, normalize="counts").fit(counts)
     marks = selector.result_.explain()["marks"].to_numpy()
     assert set(selector.selected_ // 10) == {0, 1, 2}
     for gene in selector.selected_:
