@@ -301,7 +301,7 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
         else:
             X = plain_block(X, False) if np.ma.is_masked(X) else X  # validation drops a mask
             values = validate_data(self, X, **IN_MEMORY_CHECKS)
-            matrix = in_memory_matrix(values, getattr(self, "feature_names_in_", None))
+            matrix = in_memory_matrix(values, X)
         target = _label_column("y", y, X, matrix, getattr(self, "missing_label", None))
         return matrix, [target, _label_column("batch", batch, X, matrix)]
 
@@ -403,6 +403,8 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
             versions=dict(versions()),
             _explanation=None if summary is None else summary.explanation(picks),
             _summary=summary,
+            _naming=data.matrix.naming,
+            _grid=data.matrix.grid,
         )
 
     def _get_support_mask(self) -> Array:

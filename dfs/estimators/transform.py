@@ -20,10 +20,12 @@ from dfs.io.arrays import (
 )
 from dfs.io.dataset import check_matrix, check_same_features, distinct_names
 from dfs.io.formats import is_location, open_dataset
-from dfs.io.frames import frame_roles
+from dfs.io.frames import column_naming, frame_roles
+from dfs.io.grid import FEATURE
 from dfs.io.matrix import is_lazy_input, string_names
 from dfs.io.options import ReadOptions
-from dfs.io.xarray import xarray_axis
+from dfs.io.xarray import samples_of
+from dfs.result.matching import find_names, places_by_name
 from dfs.types import Array, Block
 
 
@@ -31,10 +33,11 @@ class LazyTransforms:
     """Comes before `SelectorMixin`, whose transforms and pandas output would load X whole."""
 
     def transform(self: Any, X: Any) -> Any:
-        """The selected columns of X, in their order in X.
+        """The selected columns of X, in the order that they had in the fit's X.
 
-        An array, frame, AnnData or DataArray comes back as the same kind. A Zarr array, dataset or
-        path comes back as a Dask array. Of lazy input only the shape and the names are checked.
+        An array, frame, AnnData or DataArray comes back as the same kind, and a grid as samples by
+        "feature". A Zarr array, dataset or path comes back as a Dask array. The picks are found by
+        name; but as scikit-learn asks, a frame whose names are strings needs the fit's columns.
         """
         check_is_fitted(self)
         columns = self.get_support(indices=True)
@@ -42,6 +45,8 @@ class LazyTransforms:
             check_matrix(X.shape, X.dtype)
             _check_width(self, X.shape[1], self.n_features_in_)
             return X[:, columns]
+        if (places := _by_other_names(self, X, columns)) is not None:
+            return X.iloc[:, places.tolist()]
         if not is_lazy_input(X):
             reduced = SelectorMixin.transform(self, X)
             if sparse.issparse(X) and X.format in ("csc", "coo"):  # scikit-learn made it CSR
@@ -50,12 +55,11 @@ class LazyTransforms:
             return _frame_columns(self, X, columns) if as_frame else reduced
         if is_frame(X):
             return _frame_columns(self, X, _features_of(self, X)[columns])
-        array, names = _array_and_names(X)
-        _check_columns(self, array.shape[1], names)
+        if is_data_array(X):
+            return _data_array_columns(self, X, columns)
+        array, columns = _array_and_places(self, X, columns)
         if is_anndata_object(X):
             return X[:, columns] if getattr(X, "isbacked", True) else X[:, columns].copy()
-        if is_data_array(X):
-            return X.isel({X.dims[1 - xarray_axis(X, None)]: columns})
         return _by_rows(array, len(columns), _narrowed, columns)
 
     def fit_transform(self: Any, X: Any, y: Any = None) -> Any:
@@ -68,7 +72,7 @@ class LazyTransforms:
         if not is_lazy_input(X) or is_pandas_frame(X):
             return SelectorMixin.inverse_transform(self, X)
         support = self.get_support()
-        array, _ = _array_and_names(X.to_dask_array() if is_dask_frame(X) else X)
+        array = _as_array(X.to_dask_array() if is_dask_frame(X) else X)
         _check_width(self, array.shape[1], support.sum())
         return _by_rows(array, len(support), _widened, support)
 
@@ -78,15 +82,52 @@ class LazyTransforms:
         if input_features is not None and hasattr(self, "feature_names_in_"):
             fitted = set(self.feature_names_in_)
             input_features = [name for name in input_features if name in fitted] or input_features
+        if input_features is None and self.__sklearn_is_fitted__():
+            return self.result_.feature_names[self.get_support()]
         return SelectorMixin.get_feature_names_out(self, input_features)
 
 
-def _array_and_names(X: Any) -> tuple[da.Array, Array | None]:
-    if isinstance(X, da.Array):  # opening it would compute any unknown chunk sizes
-        check_matrix(X.shape, X.dtype, may_be_empty=True)
-        return X, None
-    dataset = open_dataset(X)
-    return dataset.X, dataset.feature_names if dataset._named else None
+def _as_array(X: Any) -> da.Array:
+    if not isinstance(X, da.Array):  # opening one would compute any unknown chunk sizes
+        return open_dataset(X).X
+    check_matrix(X.shape, X.dtype, may_be_empty=True)
+    return X
+
+
+def _array_and_places(selector: Any, X: Any, columns: Array) -> tuple[da.Array, Array]:
+    dataset = None if isinstance(X, da.Array) else open_dataset(X)
+    array = _as_array(X if dataset is None else dataset.X)
+    places = None if dataset is None else places_by_name(dataset, selector.result_, columns)
+    if places is None:
+        _check_width(selector, array.shape[1], selector.n_features_in_)
+    return array, columns if places is None else places
+
+
+def _by_other_names(selector: Any, X: Any, columns: Array) -> Array | None:
+    """The picks in a frame whose names, such as wavelengths, scikit-learn takes for none."""
+    if not is_frame(X) or string_names(X.columns) is not None or not len(X.columns):
+        return None
+    features = np.array(frame_roles(X, ReadOptions()).features)
+    places = find_names(*column_naming(X.columns[features]), selector.result_, columns)
+    return None if places is None else features[places]
+
+
+def _data_array_columns(selector: Any, array: Any, columns: Array) -> Any:
+    import xarray
+
+    fitted = selector.result_._grid
+    samples = samples_of(array, fitted)
+    dims = [dim for dim in array.dims if dim != samples]
+    if fitted is not None and set(dims) == set(fitted.dims):  # a name lists them in that order
+        dims = list(fitted.dims)
+    dataset = open_dataset(array.transpose(samples, *dims), sample_dim=samples)
+    _, places = _array_and_places(selector, dataset, columns)
+    if len(dims) == 1:
+        return array.isel({dims[0]: places})
+    cells = np.unravel_index(places, [array.sizes[dim] for dim in dims])
+    points = {dim: xarray.Variable(FEATURE, at) for dim, at in zip(dims, cells, strict=True)}
+    picked = array.isel(points).transpose(samples, FEATURE)
+    return picked.assign_coords({FEATURE: selector.result_.feature_names[columns]})
 
 
 def _features_of(selector: Any, frame: Any) -> Array:

@@ -8,7 +8,7 @@ from functools import partial
 from html import escape
 from itertools import pairwise
 from operator import getitem
-from typing import Any
+from typing import Any, Literal
 
 import dask.array as da
 import numpy as np
@@ -22,6 +22,7 @@ from dfs.blocks.tasks import Recipe, call, lazy
 from dfs.errors import InputError, TooLargeError, redacted
 from dfs.io.conditions import masked, matching_rows
 from dfs.io.files import Origin, explained
+from dfs.io.grid import Grid
 from dfs.kernels.block import take_columns
 from dfs.parameters import listed
 from dfs.types import Array
@@ -32,6 +33,8 @@ TEXT = np.dtype(object)
 Columns = tuple[RowBlocks, list[np.dtype[Any]]]
 """Blocks that are tuples with one array for each column, and the types of those arrays."""
 
+Naming = Literal["named", "numbered", "unnamed"]
+"""A frame's columns 0, 1, 2, … are numbered: names only beside the same in another order."""
 
 MOST_ROWS = 2**31 - 1
 MOST_FEATURES = 10_000_000
@@ -149,12 +152,18 @@ class Dataset:
     """What is wrong with the way the input is stored, each with its remedy."""
     _is_nnz_exact: bool = True
     """Of a part of the input, `_nnz` is only good enough for a plan."""
+    _grid: Grid | None = None
+    _numbered: bool = False
     _reopen: Callable[[], Dataset] | None = field(default=None, init=False)
     """`replace` leaves it out, since the new dataset may be only a part of the files."""
 
     @property
     def shape(self) -> tuple[int, int]:
         return self.X.shape
+
+    @property
+    def _naming(self) -> Naming:
+        return "named" if self._named else "numbered" if self._numbered else "unnamed"
 
     @property
     def label_names(self) -> tuple[str, ...]:
@@ -269,6 +278,7 @@ def with_columns(dataset: Dataset, columns: Array) -> Dataset:
         X=narrow.X,
         feature_names=narrow.feature_names,
         _blocks=narrow._blocks,
+        _grid=None,
         _is_nnz_exact=False,
     )
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import compress
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -20,8 +21,10 @@ from dfs.io.dataset import (
     Columns,
     Dataset,
     Labels,
+    Naming,
     check_matrix,
     default_names,
+    distinct_names,
     label_dtype,
     label_values,
 )
@@ -48,10 +51,17 @@ def frame_dataset(frame: Any, reading: ReadOptions) -> Dataset:
     roles = frame_roles(frame, reading)
     check_matrix((1, len(roles.features)), _common_dtype(frame.dtypes.iloc[roles.features]))
     dataset = (_dask_dataset if is_dask_frame(frame) else _pandas_dataset)(frame, roles)
-    if all(isinstance(frame.columns[column], str) for column in roles.features):
+    names, naming = column_naming(frame.columns[roles.features])
+    if naming == "named":
         return dataset
-    # As in scikit-learn, only strings count as names.
-    return replace(dataset, feature_names=default_names(len(roles.features)), _named=False)
+    return replace(dataset, feature_names=names, _named=False, _numbered=True)
+
+
+def column_naming(columns: Any) -> tuple[Array, Naming]:
+    """Numbers such as wavelengths are names too, unless they merely count the columns."""
+    if all(isinstance(name, Integral) and name == place for place, name in enumerate(columns)):
+        return default_names(len(columns)), "numbered"
+    return distinct_names(columns), "named"
 
 
 def _pandas_dataset(frame: Any, roles: ColumnRoles) -> Dataset:

@@ -70,7 +70,8 @@ def join_by_name(datasets: Sequence[Dataset], sources: Sequence[str], how: str) 
 
     own = [pd.Index(dataset.feature_names) for dataset in datasets]
     if all(names.equals(own[0]) for names in own):
-        return stacked(datasets, sources, datasets[0].feature_names)
+        joined = stacked(datasets, sources, datasets[0].feature_names)
+        return replace(joined, _grid=datasets[0]._grid)
     for dataset, source in zip(datasets, sources, strict=True):
         # AnnData numbers the features that have no names.
         if not dataset._named or list(dataset.feature_names) == _numbers(dataset.shape[1]):

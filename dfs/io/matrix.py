@@ -27,10 +27,11 @@ from dfs.io.arrays import (
     plain_block,
 )
 from dfs.io.changes import checked_on_each_pass, is_loaded
-from dfs.io.dataset import Dataset, check_matrix, default_names
+from dfs.io.dataset import Dataset, Naming, check_matrix, default_names
 from dfs.io.files import Origin
 from dfs.io.formats import is_list_of_inputs, is_location, open_dataset, warn_of_reading
-from dfs.io.frames import frame_roles
+from dfs.io.frames import column_naming, frame_roles
+from dfs.io.grid import Grid
 from dfs.io.options import ReadOptions
 from dfs.kernels.block import as_float, sample_rows, working_dtype
 from dfs.types import Array, Block
@@ -58,6 +59,8 @@ class Matrix:
     """The columns of a table that are not among the features, each with the reason."""
     is_annotated: bool = False
     """Whether it is AnnData or from 10x, where whole numbers are counts."""
+    naming: Naming = "unnamed"
+    grid: Grid | None = None
 
     @property
     def n_rows(self) -> int:
@@ -99,15 +102,15 @@ def is_lazy_input(data: Any) -> bool:
 
 def as_matrix(data: Any) -> Matrix:
     if not is_lazy_input(data):
-        names = string_names(getattr(data, "columns", ()))
         data = plain_block(data, False) if np.ma.is_masked(data) else data
-        return in_memory_matrix(check_array(data, **IN_MEMORY_CHECKS), names)
+        return in_memory_matrix(check_array(data, **IN_MEMORY_CHECKS), data)
     dataset = open_dataset(data)
     check_divisible(dataset)
     warn_of_reading(dataset)
     names = dataset.feature_names if dataset._named else None
     matrix = _matrix(dataset._blocks, dataset.X, sparse.issparse(meta_from_array(dataset.X)), names)
-    matrix = replace(matrix, is_annotated=dataset._annotations is not None)
+    is_annotated = dataset._annotations is not None
+    matrix = replace(matrix, is_annotated=is_annotated, naming=dataset._naming, grid=dataset._grid)
     if not is_loaded(matrix.blocks) and not (dataset._origin and dataset._origin.stamps):
         matrix = replace(matrix, blocks=checked_on_each_pass(matrix.blocks))
     return replace(matrix, origin=dataset._origin, nnz=dataset._nnz, set_aside=dataset.set_aside)
@@ -129,9 +132,17 @@ def check_divisible(dataset: Dataset) -> None:
         )
 
 
-def in_memory_matrix(values: Block, names: Array | None) -> Matrix:
+def in_memory_matrix(values: Block, given: Any) -> Matrix:
+    """`values` are what scikit-learn's validation made of `given`."""
+    names, naming = _names_of(given)
+    names = names if naming == "named" else None
     matrix = _matrix(blocks_of(values), values, sparse.issparse(values), names)
-    return replace(matrix, nnz=getattr(values, "nnz", None))
+    return replace(matrix, nnz=getattr(values, "nnz", None), naming=naming)
+
+
+def _names_of(given: Any) -> tuple[Array | None, Naming]:
+    columns = getattr(given, "column_names", getattr(given, "columns", None))  # Arrow's first
+    return (None, "unnamed") if columns is None else column_naming(columns)
 
 
 def _matrix(blocks: RowBlocks, array: Any, is_csr: bool, names: Array | None) -> Matrix:

@@ -16,7 +16,14 @@ from dfs.io.dataset import Dataset, Labels
 from dfs.io.files import File, require
 from dfs.io.joining import opening, source_names, stacked
 from dfs.io.options import OF_ARRAYS, ReadOptions, check_fits_in_memory, choose_key
-from dfs.io.xarray import decoded, described_by_coordinates, likely_matrices, xarray_axis
+from dfs.io.xarray import (
+    decoded,
+    described_by_coordinates,
+    likely_matrices,
+    time_dims,
+    units_of,
+    xarray_axis,
+)
 from dfs.types import Array
 
 CLASSIC, WITH_64_BIT_DATA = (b"CDF\x01", b"CDF\x02"), b"CDF\x05"
@@ -117,7 +124,8 @@ def open_netcdf(files: Sequence[File], reading: ReadOptions, place: File) -> Dat
         order = sorted(order, key=lambda at: parts[at].start)
     sources = source_names(files)
     datasets = [parts[at].dataset for at in order]
-    return stacked(datasets, [sources[at] for at in order], first.dataset.feature_names)
+    joined = stacked(datasets, [sources[at] for at in order], first.dataset.feature_names)
+    return replace(joined, _grid=first.dataset._grid)
 
 
 def _open_part(file: File, reading: ReadOptions, first: Part | None) -> Part:
@@ -151,7 +159,7 @@ def _part(
         )
     name = choose_key(list(variables.data_vars), likely_matrices(variables), key, group.file)
     array = variables[name]
-    times = [dim for dim in array.dims if _is_time(array, dim)]
+    times = time_dims(array)
     axis = xarray_axis(array, times[0] if sample_dim is None and len(times) == 1 else sample_dim)
     samples = array.dims[axis]
     values = NetcdfArray.of(group, name, array)
@@ -176,18 +184,10 @@ def _part(
     return Part(dataset, name, array.attrs.get("units"), grid, ticks, start)
 
 
-def _is_time(array: Any, dim: Any) -> bool:
-    return str(dim).lower() == "time" or " since " in _units(array[dim])
-
-
-def _units(coordinate: Any) -> str:
-    return str({**coordinate.encoding, **coordinate.attrs}.get("units", ""))
-
-
 def _start(times: Any) -> Any:
     """Months that could not be decoded compare first by the date that they count from."""
     first = times[0].values[()]
-    return (_units(times), first) if times.dtype.kind in "iuf" else first
+    return (units_of(times), first) if times.dtype.kind in "iuf" else first
 
 
 def _same_grid(one: dict[str, Array], other: dict[str, Array]) -> bool:

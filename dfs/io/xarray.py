@@ -13,6 +13,7 @@ from dfs.blocks.resources import rows_per_block
 from dfs.io.arrays import array_dataset, dense_dataset
 from dfs.io.dataset import TEXT, Dataset, Labels, label_values, named
 from dfs.io.files import require
+from dfs.io.grid import Grid
 from dfs.io.options import OF_ARRAYS, ReadOptions, choose_key, sample_axis
 from dfs.types import Array
 
@@ -102,14 +103,39 @@ def xarray_axis(array: Any, sample_dim: Any) -> int:
         first, second = (str(dim).lower() for dim in array.dims)
         if first not in SAMPLE_DIMS and (first in FEATURE_DIMS or second in SAMPLE_DIMS):
             return 1
+    elif sample_dim is None and len(times := time_dims(array)) == 1:
+        sample_dim = times[0]
     return sample_axis(array.shape, sample_dim, array.dims)
+
+
+def samples_of(array: Any, fitted: Grid | None) -> Any:
+    """The dimension that holds the samples, in data that is like a fit's."""
+    if fitted is not None:
+        others = [dim for dim in array.dims if dim not in fitted.dims]
+        if fitted.sample_dim in array.dims or len(others) == 1:
+            return fitted.sample_dim if fitted.sample_dim in array.dims else others[0]
+    return array.dims[xarray_axis(array, None)]
+
+
+def time_dims(array: Any) -> list[Any]:
+    return [
+        dim
+        for dim in array.dims
+        if str(dim).lower() == "time"
+        or array[dim].dtype.kind == "M"
+        or " since " in units_of(array[dim])
+    ]
+
+
+def units_of(coordinate: Any) -> str:
+    return str({**coordinate.encoding, **coordinate.attrs}.get("units", ""))
 
 
 def described_by_coordinates(dataset: Dataset, array: Any, axis: int, variables: Any) -> Dataset:
     samples = array.dims[axis]
     labels = {str(name): column for name, column in variables.items() if column.dims == (samples,)}
     names = _feature_names(array, [dim for dim in array.dims if dim != samples])
-    return replace(named(dataset, names), _labels=Labels.of(labels))
+    return replace(named(dataset, names), _labels=Labels.of(labels), _grid=Grid.of(array, axis))
 
 
 def _feature_names(array: Any, dims: list[Any]) -> list[str] | None:

@@ -9,6 +9,7 @@ from typing import Any
 from dfs.blocks.folder import Location
 from dfs.io.files import File, explained
 from dfs.result.record import Record, explanation_columns
+from dfs.types import Array
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 RECOGNISED_BY = 24
@@ -20,8 +21,9 @@ def as_csv(result: Record) -> str:
     if result._explanation is not None:
         columns = explanation_columns(result)
         frame = frame.assign(**{name: values[frame.index] for name, values in columns.items()})
-    for name in frame.columns.intersection(["name", "closest_pick", "marks"]):
+    for name in frame.columns.difference(frame.select_dtypes(["number", "bool"]).columns):
         frame[name] = [_inert(cell) if isinstance(cell, str) else cell for cell in frame[name]]
+    frame = frame.rename(columns=_inert)
     # With a bare \n for the line end, a lone \r in a name would go unquoted.
     return frame.to_csv(lineterminator="\r\n")
 
@@ -45,12 +47,14 @@ def as_json(result: Record) -> str:
     }
     if result._explanation is not None:
         content["explanation"] = {
-            name: [
-                None if isinstance(it, float) and math.isnan(it) else it for it in values.tolist()
-            ]
-            for name, values in explanation_columns(result).items()
+            name: _listed(values) for name, values in explanation_columns(result).items()
         }
     return json.dumps(content) + "\n"
+
+
+def _listed(values: Array) -> list[Any]:
+    items = (values.astype(str) if values.dtype.kind in "Mm" else values).tolist()
+    return [None if isinstance(it, float) and math.isnan(it) else it for it in items]
 
 
 def write_export(content: bytes, path: Location, overwrite: bool) -> None:

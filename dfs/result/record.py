@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from dfs.errors import InputError
+from dfs.io.dataset import Naming, distinct_names
+from dfs.io.grid import Grid
 from dfs.selection.explanation import NO_PICK, STATUSES, Explanation
 from dfs.selection.summary import Summary
 from dfs.types import Array
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 ARRAYS = ("scores", "selected", "ranking", "history")
+FRAME_COLUMNS = ("column", "name", "score", "rank", "selected")
 NO_SUMMARY = (
     "This result has no summary: it was made by an earlier release (format version 1). "
     "Fit again to get one."
@@ -40,6 +43,8 @@ class Record:
     _explanation: Explanation | None = None
     _summary: Summary | Callable[[], Summary] | None = None
     """That of a saved result is read when it is first needed."""
+    _naming: Naming | None = None
+    _grid: Grid | None = None
 
     def __post_init__(self) -> None:
         for name in ("feature_names", *ARRAYS):
@@ -84,7 +89,8 @@ class Record:
             `r2` is the share of the column's variance that least squares on the picks rebuilds,
             and `closest_pick` the one that it correlates with most. A pick also has its `gain` in
             the method's objective; the share of all variance that it and the earlier ones have
-            `explained`; and, where the rows fall into groups, the one that it `marks`.
+            `explained`; and, where the rows fall into groups, the one that it `marks`. Input from
+            xarray or NetCDF adds a column for each coordinate.
 
         Examples
         --------
@@ -114,7 +120,15 @@ def explanation_columns(result: Record) -> dict[str, Array]:
         if (values := getattr(found, name)) is not None:
             columns[name] = np.full(len(names), None, values.dtype)
             columns[name][result.selected] = values
-    return columns
+    return columns | _coordinate_columns(result, [*FRAME_COLUMNS, *columns])
+
+
+def _coordinate_columns(result: Record, taken: list[str]) -> dict[str, Array]:
+    """One that only repeats the names is left out."""
+    names = result.feature_names
+    places = {} if result._grid is None else result._grid.places(np.arange(len(names)))
+    places = {name: at for name, at in places.items() if at.tolist() != names.tolist()}
+    return dict(zip(distinct_names([*taken, *places])[len(taken) :], places.values(), strict=True))
 
 
 def explanation_of(result: Record) -> Explanation:

@@ -12,6 +12,7 @@ from dfs.blocks.folder import Archive, Folder, Location
 from dfs.errors import FormatError, InputError
 from dfs.result.annotation import annotate
 from dfs.result.export import as_csv, as_json, write_export
+from dfs.result.rebuilding import reconstructed
 from dfs.result.record import ARRAYS, Record, summary_of
 from dfs.result.reselection import reselected
 from dfs.result.storage import outline_of, value_of
@@ -109,6 +110,35 @@ class Result(Record):
         summary_of(self)
         return replace(self, **reselected(self, given)) if given else replace(self)
 
+    def reconstruct(self, X_selected: Any) -> Any:
+        """All columns in their own units, by least squares on the picks.
+
+        A column that was excluded, or had no value at all, is NaN. A fit that scaled its rows or
+        took ranks is refused.
+
+        Parameters
+        ----------
+        X_selected : array, data frame, DataArray, Dataset or path
+            What `transform` or `apply` made. The picks are found by name, whatever else it has.
+            Without names, it holds just the picks, in their order in X.
+
+        Returns
+        -------
+        array, data frame or DataArray
+            Lazy if `X_selected` is. A frame gives a frame, and a fit on a grid gives that grid.
+
+        Examples
+        --------
+        >>> import dfs, numpy as np, pandas as pd
+        >>> celsius = np.arange(10.0)
+        >>> X = pd.DataFrame({"celsius": celsius, "kelvin": celsius + 273.15})
+        >>> result = dfs.ReconstructionSelector(1).fit(X).result_
+        >>> result.reconstruct(pd.DataFrame({"celsius": [100.0]}))
+           celsius  kelvin
+        0    100.0  373.15
+        """
+        return reconstructed(self, X_selected)
+
     def confusions(self) -> pd.DataFrame:
         """How often the picks would confuse each pair of groups of rows, the worst pair first.
 
@@ -171,6 +201,7 @@ class Result(Record):
         content = {name: getattr(self, name) for name in PLAIN}
         content |= {"selected_names": self.names, "feature_names": self.feature_names.tolist()}
         parts: list[dict[str, Any]] = [{name: getattr(self, name) for name in ARRAYS}]
+        content |= {"naming": self._naming, "grid": outline_of(self._grid, parts[0], "grid")}
         if self._summary is not None:
             parts.append({})
             content["explanation"] = outline_of(self._explanation, parts[0], "explanation")
@@ -235,6 +266,8 @@ def load_result(path: Location) -> Result:
             **{name: arrays[name] for name in ARRAYS},
             _explanation=value_of(content.get("explanation"), arrays),
             _summary=outline and partial(_read_summary, folder, archives[1], outline),
+            _naming=content.get("naming"),
+            _grid=value_of(content.get("grid"), arrays),
         )
     except LookupError as error:
         raise FormatError(f"{folder.url} is damaged: it lacks {error}.") from error

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from dfs.io.grid import Coordinate, Grid
 from dfs.kernels.block import Scaling
 from dfs.kernels.groups import GroupCentres, GroupMoments, SignalSpace
 from dfs.kernels.moments import ClassMoments, Moments
@@ -26,12 +27,14 @@ RECORDS = (
     *STEPS,
     ByScore,
     ClassMoments,
+    Coordinate,
     Covariance,
     Eligibility,
     Explanation,
     FeatureScores,
     GroupCentres,
     GroupMoments,
+    Grid,
     Moments,
     Quantiles,
     Reconstruction,

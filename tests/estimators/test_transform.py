@@ -100,3 +100,23 @@ def test_selectors_outlive_their_cluster():
         assert_array_equal(selector.transform(da.from_array(X)).compute(), expected)
     with pytest.raises(dfs.ClusterError, match="closed"):
         first.graph_.to_scipy()
+
+
+@pytest.mark.parametrize(
+    "names", [range(400, 480, 10), np.arange(8) / 2, range(8), range(7, -1, -1)], ids=str
+)
+def test_names_that_are_numbers_are_matched_as_names(names):
+    frame = FRAME.set_axis(names, axis=1)
+    fitted = fitted_on(frame)
+    assert_frame_equal(fitted.transform(frame.iloc[:, ::-1]), frame.loc[:, SUPPORT])
+    assert_array_equal(fitted.transform(X), X[:, SUPPORT])
+    if list(names) != list(range(8)):
+        assert fitted.get_feature_names_out().tolist() == list(map(str, frame.columns[SUPPORT]))
+        assert fitted.result_.names[0] == str(names[6])
+        with pytest.raises(dfs.InputError, match=f"lacks 1 of the 3 picks: '{names[6]}'"):
+            fitted.transform(frame.drop(columns=names[6]))
+
+
+def test_a_dataset_is_matched_by_name():
+    other = dfs.open_dataset(FRAME.iloc[:, :0:-1].assign(new=1.0))
+    assert_array_equal(fitted_on(FRAME).transform(other), FRAME[["b", "e", "g"]])

@@ -1,0 +1,102 @@
+"""Where the columns lie, if they are the flattened dimensions of an xarray variable."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dfs.io.files import require
+from dfs.types import Array
+
+Attributes = tuple[tuple[str, str], ...]
+
+FEATURE = "feature"
+"""The dimension along which picked cells lie."""
+DESCRIPTIVE = ("units", "long_name", "standard_name", "calendar", "axis", "positive")
+
+
+@dataclass(frozen=True, eq=False)
+class Coordinate:
+    name: str
+    dims: tuple[str, ...]
+    values: Array
+    attributes: Attributes = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """Column j is the cell `numpy.unravel_index(j, shape)`."""
+
+    dims: tuple[str, ...]
+    shape: tuple[int, ...]
+    coordinates: tuple[Coordinate, ...]
+    """Along any of `dims`. A curvilinear grid's latitude is along two."""
+    sample_dim: str
+    sample_axis: int
+    variable: str | None = None
+    attributes: Attributes = ()
+    label_attributes: tuple[tuple[str, Attributes], ...] = ()
+    """Of the coordinates along the samples. A time that is a mere number needs its units."""
+
+    @classmethod
+    def of(cls, array: Any, axis: int) -> Grid:
+        samples = array.dims[axis]
+        sizes = {str(dim): size for dim, size in array.sizes.items() if dim != samples}
+        coordinates = tuple(
+            Coordinate(str(name), tuple(map(str, it.dims)), _storable(it.values), _described(it))
+            for name, it in array.coords.items()
+            if it.dims and samples not in it.dims
+        )
+        labels = ((str(name), it) for name, it in array.coords.items() if it.dims == (samples,))
+        return cls(
+            dims=tuple(sizes),
+            shape=tuple(sizes.values()),
+            coordinates=coordinates,
+            sample_dim=str(samples),
+            sample_axis=axis,
+            variable=None if array.name is None else str(array.name),
+            attributes=_described(array),
+            label_attributes=tuple((name, _described(it)) for name, it in labels),
+        )
+
+    def places(self, columns: Array) -> dict[str, Array]:
+        """Each coordinate at these columns. On a grid, a dimension that has none is numbered."""
+        cells = dict(zip(self.dims, np.unravel_index(columns, self.shape), strict=True))
+        found = {it.name: it.values[tuple(map(cells.get, it.dims))] for it in self.coordinates}
+        return (cells if len(self.dims) > 1 else {}) | found
+
+    def along(self, dim: str, columns: Array) -> dict[str, tuple[Any, ...]]:
+        """`places`, as xarray's coordinates along one dimension."""
+        known = {it.name: dict(it.attributes) for it in self.coordinates}
+        return {name: (dim, at, known.get(name)) for name, at in self.places(columns).items()}
+
+    def along_samples(self, labels: Mapping[str, Any]) -> dict[str, tuple[Any, ...]]:
+        known = {name: dict(attributes) for name, attributes in self.label_attributes}
+        return {name: (self.sample_dim, it, known.get(name)) for name, it in labels.items()}
+
+    def unflattened(self, rows: Any, labels: Mapping[str, Any]) -> Any:
+        """A matrix of all columns as a `DataArray`. `labels` are coordinates along its rows."""
+        own = {it.name: (it.dims, it.values, dict(it.attributes)) for it in self.coordinates}
+        array = require("xarray", "xarray", "A grid").DataArray(
+            rows.reshape(rows.shape[0], *self.shape),
+            {**labels, **own},
+            (self.sample_dim, *self.dims),
+            self.variable,
+            dict(self.attributes),
+        )
+        axis = self.sample_axis
+        return array.transpose(*self.dims[:axis], self.sample_dim, *self.dims[axis:])
+
+
+def _described(variable: Any) -> Attributes:
+    return tuple((key, str(variable.attrs[key])) for key in DESCRIPTIVE if key in variable.attrs)
+
+
+def _storable(values: Array) -> Array:
+    """A saved result holds no objects but texts."""
+    if values.dtype.kind in "biufMmU":
+        return values.astype(values.dtype.newbyteorder("="))
+    return values.astype(str) if values.dtype.kind == "S" else np.vectorize(str, "U")(values)

@@ -1,0 +1,83 @@
+"""Finding a fit's columns in other data: by name where both sides have names, else by position."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from dfs.errors import InputError
+from dfs.io.dataset import Dataset, Naming, default_names
+from dfs.parameters import listed
+from dfs.result.record import Record
+from dfs.types import Array
+
+
+def columns_in(dataset: Dataset, result: Record, columns: Array) -> Array:
+    """The places of some of the fit's columns among the dataset's features."""
+    found = places_by_name(dataset, result, columns)
+    if found is None and dataset.shape[1] != len(result.feature_names):
+        raise InputError(
+            f"The input has {dataset.shape[1]} features, but the selection was made among "
+            f"{len(result.feature_names)}. Without names on both sides, it needs the columns that "
+            "the fit had, in their order."
+        )
+    return columns if found is None else found
+
+
+def places_by_name(dataset: Dataset, result: Record, columns: Array) -> Array | None:
+    try:
+        return find_names(dataset.feature_names, dataset._naming, result, columns)
+    except MissingPicksError as error:
+        raise MissingPicksError(f"{error} {_remedy(dataset, result, columns)}") from None
+
+
+class MissingPicksError(InputError):
+    pass
+
+
+def find_names(names: Array, naming: Naming, result: Record, columns: Array) -> Array | None:
+    """None where there are no names to go by."""
+    fitted, fitted_naming = result.feature_names, naming_of(result)
+    if "unnamed" in (naming, fitted_naming):
+        return None
+    given, known = _keys(names, naming), _keys(fitted, fitted_naming)
+    if "numbered" in (naming, fitted_naming) and set(given) != set(known):
+        return None
+    if _count_up(given) and _count_up(known):  # as AnnData's do where it has no names
+        return None
+    places = {name: place for place, name in enumerate(given)}
+    wanted = [known[column] for column in columns]
+    if missing := [repr(name) for name in wanted if name not in places]:
+        raise MissingPicksError(
+            f"The input lacks {len(missing):,} of the {len(wanted):,} picks: "
+            f"{listed(missing, most=30)}."
+        )
+    return np.array([places[name] for name in wanted], np.int64)
+
+
+def naming_of(result: Record) -> Naming:
+    """An earlier release did not record it."""
+    if result._naming is not None:
+        return result._naming
+    names = result.feature_names
+    return "unnamed" if np.array_equal(names, default_names(len(names))) else "named"
+
+
+def _keys(names: Array, naming: Naming) -> list[str]:
+    return list(map(str, range(len(names)))) if naming == "numbered" else names.tolist()
+
+
+def _count_up(names: list[str]) -> bool:
+    return all(name == str(place) for place, name in enumerate(names))
+
+
+def _remedy(dataset: Dataset, result: Record, columns: Array) -> str:
+    if aside := [name for name in result.feature_names[columns] if name in dataset.label_names]:
+        reasons = [f"{name!r} ({dataset.set_aside.get(name, 'a label')})" for name in aside]
+        return f"It has, but not as features: {listed(reasons)}. See as_features= (--as-features)."
+    reading = result.diagnostics.get("input", {}).get("reading", {})
+    options = [f"{name}={reading[name]!r}" for name in ("key", "sample_dim") if name in reading]
+    return (
+        f"Its features begin with {listed(list(map(repr, dataset.feature_names[:3])))}. "
+        + (f"The fit read its input with {' and '.join(options)}. " if options else "")
+        + "To do without a pick, reselect with it in exclude= (--exclude)."
+    )

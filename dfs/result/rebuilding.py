@@ -1,0 +1,142 @@
+"""All columns again from the picked ones, by the least squares that the summary holds."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from dfs.blocks.resources import aligned_bounds
+from dfs.errors import InputError
+from dfs.io.arrays import is_anndata_object, is_dask_frame, is_data_array, is_frame
+from dfs.io.dataset import Dataset
+from dfs.io.formats import open_dataset
+from dfs.io.frames import column_naming
+from dfs.io.matrix import is_lazy_input
+from dfs.io.xarray import samples_of
+from dfs.kernels.block import as_dense, take_columns, working_dtype
+from dfs.preprocessing.steps import BlankEmpty, NormalizeCounts, Rank, UnitRows
+from dfs.result.matching import find_names, places_by_name
+from dfs.result.record import Record, summary_of
+from dfs.types import Array, ArrayRecord, Block
+
+IRREVERSIBLE = {
+    NormalizeCounts: "scaled each row to one total (normalize), and the picks do not tell a row's "
+    "own. Fit with normalize=None",
+    UnitRows: "scaled each row to length 1 (scale='l2', the default for sparse input), and the "
+    "picks do not tell a row's own. Fit with scale='zscore' or 'center'",
+    Rank: "replaced each value with its rank (scale='rank'). Fit with scale='zscore' or 'center'",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Decoder(ArrayRecord):
+    """The picks are taken in their order in the fit's X."""
+
+    picks: Array
+    weights: Array
+    mean: Array
+    """NaN for a column of which the fit saw no value."""
+    fills_missing: bool
+
+    @classmethod
+    def of(cls, result: Record) -> Decoder:
+        summary, picks = summary_of(result), np.sort(result.selected)
+        unknown = summary.excluded
+        for step in summary.steps:
+            if reason := IRREVERSIBLE.get(type(step)):
+                raise InputError(
+                    f"The columns cannot be rebuilt in their own units: the fit {reason}."
+                )
+            if isinstance(step, BlankEmpty):
+                unknown = unknown | step.mask
+        fills = result.parameters.get("nan_policy") == "mean"
+        mean = np.where(unknown, np.nan, summary.mean)
+        return cls(picks, summary.decoder(picks)[0], mean, fills)
+
+    def __call__(self, picked: Block) -> Array:
+        picked = as_dense(picked)
+        centred = picked - self.mean[self.picks]
+        is_blank = np.isnan(centred) & (self.fills_missing | np.isnan(self.mean[self.picks]))
+        rebuilt = np.where(is_blank, 0, centred) @ self.weights
+        rebuilt += self.mean
+        rebuilt[:, self.picks] = np.where(is_blank, self.mean[self.picks], picked)
+        return rebuilt.astype(working_dtype(picked.dtype), copy=False)
+
+
+def reconstructed(result: Record, X: Any) -> Any:
+    decoder = Decoder.of(result)
+    is_gridded = result._grid is not None and len(result._grid.dims) > 1
+    if is_frame(X) and not is_gridded:
+        return _frame(result, decoder, X)
+    dataset = _opened(result, X)
+    places = _places(places_by_name(dataset, result, decoder.picks), dataset.shape[1], decoder)
+    width, picked = len(decoder.mean), dataset._blocks.map(take_columns, places)
+    rows: Any
+    if _is_in_memory(X):
+        rows = decoder(picked.gather())
+    else:  # a block of a few picks may be far too tall to hold with all columns
+        picked = picked.reblock(aligned_bounds(picked.bounds, 8 * width))
+        rows = picked.map(_decoded, decoder).to_dask((width,), working_dtype(dataset.X.dtype))
+    if result._grid is None or not (is_gridded or is_data_array(X)):
+        return rows
+    return result._grid.unflattened(rows, _row_coordinates(result, X, dataset))
+
+
+def _opened(result: Record, X: Any) -> Dataset:
+    if is_data_array(X):
+        return open_dataset(X, sample_dim=samples_of(X, result._grid))
+    return open_dataset(X if is_lazy_input(X) or is_frame(X) else _as_array(X))
+
+
+def _as_array(X: Any) -> Any:
+    return X if sparse.issparse(X) else np.asanyarray(X)
+
+
+def _is_in_memory(X: Any) -> bool:
+    if is_data_array(X):
+        return X.variable._in_memory  # no public name tells one that is only opened
+    if is_anndata_object(X):
+        return not getattr(X, "isbacked", True) and not is_lazy_input(X.X)
+    return not is_dask_frame(X) if is_frame(X) else not is_lazy_input(X)
+
+
+def _places(by_name: Array | None, width: int, decoder: Decoder) -> Array:
+    if by_name is None and width != len(decoder.picks):
+        raise InputError(
+            f"X_selected has {width} columns, and there are {len(decoder.picks)} picks. Give it "
+            "what transform or apply made: the picks, in their order in X."
+        )
+    return np.arange(width) if by_name is None else by_name
+
+
+def _decoded(block: Block, decoder: Decoder) -> Array:
+    return decoder(block)
+
+
+def _frame(result: Record, decoder: Decoder, frame: Any) -> Any:
+    found = find_names(*column_naming(frame.columns), result, decoder.picks)
+    picked = frame.iloc[:, _places(found, len(frame.columns), decoder).tolist()]
+    if is_dask_frame(frame):
+        meta = _rebuilt_frame(picked._meta, decoder, result.feature_names)
+        return picked.map_partitions(_rebuilt_frame, decoder, result.feature_names, meta=meta)
+    return _rebuilt_frame(picked, decoder, result.feature_names)
+
+
+def _rebuilt_frame(picked: Any, decoder: Decoder, names: Array) -> Any:
+    import pandas as pd
+
+    values = picked.to_numpy(np.float64, na_value=np.nan)
+    return pd.DataFrame(decoder(values), picked.index, names)
+
+
+def _row_coordinates(result: Record, X: Any, dataset: Dataset) -> dict[str, Any]:
+    grid = result._grid
+    assert grid is not None
+    if not is_data_array(X):
+        return {}
+    samples = (samples_of(X, grid),)
+    along = ((name, it) for name, it in X.coords.items() if it.dims == samples)
+    return {name: (grid.sample_dim, it.data, it.attrs, it.encoding) for name, it in along}
