@@ -43,6 +43,7 @@ from dfs.preprocessing.data import SCALES, PreparedData
 from dfs.preprocessing.prepare import NAN_POLICIES, NORMALIZATIONS, prepare_data
 from dfs.preprocessing.problems import describe, describe_batches
 from dfs.registry import method_name
+from dfs.result.matching import naming_of
 from dfs.result.record import summary_of
 from dfs.result.result import Result
 from dfs.selection.eligibility import Eligibility
@@ -320,6 +321,7 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
         self.__dict__.update(fitted)
         set_aside = dict.fromkeys(result.diagnostics.get("set_aside", ()), "as in the fit")
         set_aside |= matrix.set_aside
+        matrix = replace(matrix, naming=naming_of(result), grid=result._grid)
         return replace(matrix, names=result.feature_names, set_aside=set_aside), labels
 
     def _preparation(self, algorithm: Algorithm, context: FitContext) -> dict[str, Any]:

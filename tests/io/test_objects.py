@@ -36,8 +36,7 @@ def test_a_data_array_keeps_its_dimensions():
     xr.testing.assert_identical(selector.fit_transform(array), array[selector.get_support()])
     np.testing.assert_array_equal(selector.selected_, dfs.MarkovSelector(4).fit(X).selected_)
     np.testing.assert_allclose(dfs.correlation(array), np.corrcoef(X.T), atol=1e-12)
-    with pytest.raises(dfs.InputError, match="names should match"):
-        selector.transform(array[::-1])
+    xr.testing.assert_identical(selector.transform(array[::-1]), selector.transform(array))
 
 
 def test_a_masked_value_is_missing_and_stays_masked():
