@@ -2,7 +2,9 @@
 
 import math
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise, product
 from typing import Any
 
@@ -30,6 +32,7 @@ from dfs.io.changes import shuffles_on_disk, staged
 from dfs.io.dataset import Dataset, check_matrix, check_size, dataset_of
 from dfs.io.files import explained
 from dfs.io.options import sample_axis
+from dfs.io.transposing import scanned_blocks
 from dfs.kernels.block import stack_columns, working_dtype
 from dfs.types import Array, Block, size_of
 
@@ -307,18 +310,13 @@ def compressed_dataset(matrix: StoredCsr, axis: int, place: Any) -> Dataset:
     size = nnz * ENTRY_BYTES
     if axis == 0:
         parts = [Recipe(_read_rows, (matrix, place, *span)) for span in pairwise(bounds.tolist())]
+        blocks = RowBlocks(parts, bounds)
     else:
-        slabs = bounds
-        # Every block scans the whole matrix, so they are as large as blocks may be.
-        most_rows = n_rows * LARGEST_CHUNK_IN_BLOCKS * block_bytes() // max(size, 1)
-        bounds = even_bounds(n_rows, most_rows)
-        spans = pairwise(bounds.tolist())
-        parts = [Recipe(_read_across, (matrix, slabs, place, *span)) for span in spans]
-    dataset = dataset_of(RowBlocks(parts, bounds), width, matrix.data.dtype, is_csr=True)
+        blocks = scanned_blocks(partial(_read_across, matrix, bounds, place), n_rows, size)
+    dataset = dataset_of(blocks, width, matrix.data.dtype, is_csr=True)
+    is_sequential = axis and len(blocks.parts) > 1
     linked = _linked(matrix.data, matrix.indices, matrix.indptr)
-    return replace(
-        dataset, _nnz=nnz, _linked=linked, _sequential_bytes=size if axis and len(parts) > 1 else 0
-    )
+    return replace(dataset, _nnz=nnz, _linked=linked, _sequential_bytes=size * is_sequential)
 
 
 def _bounds_by_entries(matrix: StoredCsr, place: Any) -> tuple[Array, int]:
@@ -351,10 +349,15 @@ def _read_rows(matrix: StoredCsr, place: Any, start: int, stop: int) -> Block:
         return matrix.rows(start, stop)
 
 
-def _read_across(matrix: StoredCsr, slabs: Array, place: Any, start: int, stop: int) -> Block:
+def _read_across(
+    matrix: StoredCsr, slabs: Array, place: Any, start: int, stop: int
+) -> Iterator[sparse.coo_array]:
     with explained(f"read rows {start} to {stop - 1} of {place}"):
-        pieces = [matrix.rows(*slab)[:, start:stop] for slab in pairwise(slabs.tolist())]
-    return sparse.vstack(pieces, format="csr").T.tocsr()
+        for first, last in pairwise(slabs.tolist()):
+            slab = matrix.rows(first, last)
+            slab = (slab if stop - start == slab.shape[1] else slab[:, start:stop]).tocoo(False)
+            entries = slab.data, (slab.col, slab.row + first)
+            yield sparse.coo_array(entries, shape=(stop - start, matrix.shape[0]))
 
 
 def is_sparse_element(node: Any) -> bool:

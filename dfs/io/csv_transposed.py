@@ -1,22 +1,19 @@
 """Delimited text with a row for each feature, as expression tables have.
 
-Its rows take the roles that another table's columns have, so a row of text is a label. Each block
-of samples reads the whole file.
+Its rows take the roles that another table's columns have, so a row of text is a label.
 """
 
 import csv
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import compress, islice, pairwise
+from itertools import compress, islice
 
 import numpy as np
 import pandas as pd
 
 from dfs.blocks.job import stage
-from dfs.blocks.resources import LARGEST_CHUNK_IN_BLOCKS, block_bytes, even_bounds
-from dfs.blocks.rows import RowBlocks
-from dfs.blocks.tasks import Recipe
+from dfs.blocks.resources import block_bytes
 from dfs.errors import InputError
 from dfs.io.csv import (
     CELL_BYTES,
@@ -44,6 +41,7 @@ from dfs.io.files import File, explained
 from dfs.io.joining import join_by_name, source_names
 from dfs.io.options import OF_TABLES, OF_TEXT, ReadOptions
 from dfs.io.tables import IDENTIFIER, reason_by_name
+from dfs.io.transposing import scanned_blocks
 from dfs.parameters import listed
 from dfs.types import Array
 
@@ -135,18 +133,16 @@ def _dataset(scan: Scan, counts: CellCounts, reading: ReadOptions) -> Dataset:
     table, samples = scan.table, scan.samples
     roles = roles_from_counts(scan.row_names, counts, reading, table.file, "row")
     is_feature = np.isin(np.arange(len(scan.row_names)), roles.features)
-    row_bytes = len(roles.features) * CELL_BYTES
-    bounds = even_bounds(len(samples), LARGEST_CHUNK_IN_BLOCKS * block_bytes() // row_bytes)
-    spans = pairwise(bounds.tolist())
-    parts = [Recipe(_values, (table, is_feature, samples[start:stop])) for start, stop in spans]
+    size = len(samples) * len(roles.features) * CELL_BYTES
+    blocks = scanned_blocks(partial(_values, table, is_feature, samples), len(samples), size)
     if scan.sample_names is not None:
         label = distinct_names([*roles.labels, SAMPLE])[-1]
         roles = replace(roles, labels={label: HEADER, **roles.labels})
     read_labels = partial(_read_labels, scan, roles.labels, set(counts.non_numbers))
     return replace(
-        roles.dataset(RowBlocks(parts, bounds), np.float64, read_labels),
+        roles.dataset(blocks, np.float64, read_labels),
         _named=scan.is_named,
-        _sequential_bytes=len(samples) * row_bytes if len(parts) > 1 else 0,
+        _sequential_bytes=size if len(blocks.parts) > 1 else 0,
         _notes=tuple(scan.notes),
     )
 
@@ -232,16 +228,17 @@ def _parsed(rows: Sequence[Row], columns: Sequence[int], layout: Layout) -> pd.D
     return parse(['"', '"\n"'.join(cells), '"\n'], layout, skip_blank_lines=False, **EXACTLY)
 
 
-def _values(table: Table, is_feature: Array, columns: list[int]) -> Array:
-    values, done = np.empty((len(columns), is_feature.sum())), 0
+def _values(
+    table: Table, is_feature: Array, samples: list[int], start: int, stop: int
+) -> Iterator[Array]:
+    left = is_feature.sum()
     with explained(f"read {table.file}, which has changed since it was opened"):
         for batch in table.batches(compress(table.rows(), is_feature)):
-            floats = as_floats(_parsed(batch, columns, table.layout), table.layout)
-            values[:, done : done + len(batch)] = floats.reshape(len(batch), -1).T
-            done += len(batch)
-        if done != values.shape[1]:
+            floats = as_floats(_parsed(batch, samples[start:stop], table.layout), table.layout)
+            yield np.ascontiguousarray(floats.reshape(len(batch), -1).T)
+            left -= len(batch)
+        if left:
             raise EOFError("it has lost rows.")
-    return values
 
 
 def _read_labels(

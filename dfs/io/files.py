@@ -253,6 +253,11 @@ def one_by_one(blocks: RowBlocks) -> Iterator[Any]:
             closing.close()
 
 
+def is_read_in_order() -> bool:
+    """Whether this block is being read by `one_by_one`."""
+    return _kept.get() is not None
+
+
 @contextmanager
 def cursor(key: Hashable, opener: Callable[[], AbstractContextManager[T]]) -> Iterator[T]:
     """What `opener` opens: afresh, or within `one_by_one` as the last block left it."""
@@ -262,7 +267,7 @@ def cursor(key: Hashable, opener: Callable[[], AbstractContextManager[T]]) -> It
             yield fresh
         return
     if key not in kept:
-        if len(kept) == MOST_KEPT_OPEN:
+        while len(kept) >= MOST_KEPT_OPEN:
             kept.pop(next(iter(kept)))[1].close()
         closing = ExitStack()
         kept[key] = closing.enter_context(opener()), closing

@@ -14,7 +14,7 @@ from scipy import sparse
 from scipy.io import mminfo, mmread
 
 from dfs.blocks.job import stage
-from dfs.blocks.resources import FEWEST_BLOCKS, LARGEST_CHUNK_IN_BLOCKS, block_bytes, even_bounds
+from dfs.blocks.resources import FEWEST_BLOCKS, block_bytes
 from dfs.blocks.rows import RowBlocks
 from dfs.blocks.tasks import Recipe
 from dfs.errors import InputError
@@ -22,6 +22,7 @@ from dfs.io.arrays import ENTRY_BYTES, array_dataset
 from dfs.io.dataset import Dataset, check_matrix, dataset_of
 from dfs.io.files import File, cursor, explained
 from dfs.io.options import ReadOptions, check_fits_in_memory, sample_axis
+from dfs.io.transposing import added_up, rows_between, scanned_blocks
 from dfs.types import Block
 
 PIECES_A_BLOCK = 8
@@ -134,19 +135,25 @@ def _dataset(header: Header, pieces: list[Piece], nnz: int, dtype: np.dtype[Any]
     n_rows, size = header.shape[header.axis], nnz * ENTRY_BYTES
     is_sorted = all(above.last <= below.first for above, below in pairwise(pieces))
     if is_sorted:
-        starts = [piece.first for piece in pieces[PIECES_A_BLOCK::PIECES_A_BLOCK]]
-        bounds = np.unique([0, *starts, n_rows])
-    else:  # every block parses the whole file, so they are as large as blocks may be
-        bounds = even_bounds(n_rows, n_rows * LARGEST_CHUNK_IN_BLOCKS * block_bytes() // size)
-    firsts, lasts = np.array([(piece.first, piece.last) for piece in pieces]).reshape(-1, 2).T
-    parts = []
-    for start, stop in pairwise(bounds.tolist()):
-        needed = tuple(pieces[at] for at in np.flatnonzero((firsts < stop) & (lasts >= start)))
-        parts.append(Recipe(_read_rows, (header, needed, dtype, start, stop)))
+        blocks = _sorted_blocks(header, pieces, dtype)
+    else:
+        blocks = scanned_blocks(partial(_entries, header, pieces, dtype), n_rows, size)
     width = header.shape[1 - header.axis]
-    dataset = dataset_of(RowBlocks(parts, bounds), width, dtype, is_csr=True)
+    dataset = dataset_of(blocks, width, dtype, is_csr=True)
     is_sequential = size > block_bytes() and (header.file.compression or not is_sorted)
     return replace(dataset, _nnz=nnz, _sequential_bytes=size if is_sequential else 0)
+
+
+def _sorted_blocks(header: Header, pieces: list[Piece], dtype: np.dtype[Any]) -> RowBlocks:
+    starts = [piece.first for piece in pieces[PIECES_A_BLOCK::PIECES_A_BLOCK]]
+    bounds = np.unique([0, *starts, header.shape[header.axis]])
+    lows = np.searchsorted([piece.last for piece in pieces], bounds[:-1])
+    highs = np.searchsorted([piece.first for piece in pieces], bounds[1:])
+    parts = [
+        Recipe(_read_rows, (header, tuple(pieces[low:high]), dtype, *span))
+        for low, high, span in zip(lows, highs, pairwise(bounds.tolist()), strict=True)
+    ]
+    return RowBlocks(parts, bounds)
 
 
 class _PieceReader:
@@ -174,15 +181,18 @@ def _open_pieces(header: Header) -> Iterator[_PieceReader]:
 def _read_rows(
     header: Header, pieces: Sequence[Piece], dtype: np.dtype[Any], start: int, stop: int
 ) -> Block:
-    shape, shares = (stop - start, header.shape[1 - header.axis]), []
+    return added_up(list(_entries(header, pieces, dtype, start, stop)))
+
+
+def _entries(
+    header: Header, pieces: Sequence[Piece], dtype: np.dtype[Any], start: int, stop: int
+) -> Iterator[sparse.coo_array]:
+    yield sparse.coo_array((stop - start, header.shape[1 - header.axis]), dtype=dtype)
     with (
         explained(f"read rows {start} to {stop - 1} of {header.file}"),
         cursor(header, partial(_open_pieces, header)) as reader,
     ):
-        for entries in map(reader.entries, pieces):
-            kept = (start <= entries.row) & (entries.row < stop)
-            shares.append((entries.data[kept], entries.row[kept] - start, entries.col[kept]))
-    if not shares:
-        return sparse.csr_array(shape, dtype=dtype)
-    values, rows, columns = map(np.concatenate, zip(*shares, strict=True))
-    return sparse.csr_array((values.astype(dtype), (rows, columns)), shape=shape)
+        for piece in pieces:
+            if piece.first < stop and piece.last >= start:
+                found = rows_between(reader.entries(piece), start, stop)
+                yield sparse.coo_array((found.data.astype(dtype), found.coords), found.shape)

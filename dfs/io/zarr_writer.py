@@ -29,7 +29,7 @@ from dfs.blocks.rows import RowBlocks
 from dfs.blocks.tasks import Part, call, persist
 from dfs.errors import InputError
 from dfs.io.arrays import ENCODING, cast_exactly
-from dfs.io.dataset import Dataset
+from dfs.io.dataset import MOST_ROWS, Dataset
 from dfs.io.files import File, explained, one_by_one
 from dfs.io.zarr import LABELS, MATRIX, NAMES, Manifest, count_chunks, store_at
 from dfs.kernels.block import take_columns
@@ -120,17 +120,24 @@ def write_dense(
 def write_csr(
     group: zarr.Group, blocks: RowBlocks, width: int, dtype: np.dtype[Any], sequential: bool
 ) -> None:
-    """In two passes: a block's place in `data` depends on the entries of all before it."""
-    counts = blocks.map(_entry_count)
-    offsets = np.cumsum([0, *(one_by_one(counts) if sequential else counts.collect())])
+    """Tasks take two passes: a block's place in `data` depends on the entries of all before it."""
     attributes = {ENCODING: "csr_matrix", "encoding-version": "0.1.0"}
     matrix = group.create_group(MATRIX, attributes={**attributes, "shape": [blocks.n_rows, width]})
-    entries, pointer_bounds = (int(offsets[-1]),), np.append(0, blocks.bounds[1:] + 1)
-    outputs = [
-        (new_array(matrix, "data", entries, dtype), offsets),
-        (new_array(matrix, "indices", entries, np.dtype(np.int32)), offsets),
-        (new_array(matrix, "indptr", (blocks.n_rows + 1,), np.dtype(np.int64)), pointer_bounds),
-    ]
+    indptr = new_array(matrix, "indptr", (blocks.n_rows + 1,), np.dtype(np.int64))
+    pointer_bounds = np.append(0, blocks.bounds[1:] + 1)
+    types = {"data": dtype, "indices": np.dtype(np.int32)}
+    if sequential:
+        data, indices = (new_array(matrix, name, (0,), types[name]) for name in types)
+        for index, block in enumerate(one_by_one(blocks)):
+            place = not index, data.shape[0], data.shape[0] + block.nnz
+            values, columns, pointers = _csr_shares(block, place, dtype)
+            data.append(values)
+            indices.append(columns)
+            _write(indptr, int(pointer_bounds[index]), pointers)
+        return
+    offsets = np.cumsum([0, *blocks.map(_entry_count).collect()])
+    data, indices = (new_array(matrix, name, (int(offsets[-1]),), types[name]) for name in types)
+    outputs = [(data, offsets), (indices, offsets), (indptr, pointer_bounds)]
     places = [(index == 0, *offsets[index : index + 2]) for index in range(len(blocks.parts))]
     fill(outputs, blocks.map(_csr_shares, blocks.with_parts(places), dtype), sequential)
 
@@ -161,10 +168,10 @@ def array_options() -> dict[str, Any]:
 
 
 def new_array(group: zarr.Group, name: str, shape: tuple[int, ...], dtype: Any) -> zarr.Array:
-    """Its chunks are runs of whole rows."""
+    """Its chunks are runs of whole rows. One without rows gets those for an array that grows."""
     is_text = np.dtype(dtype) == object
     row_bytes = int(np.prod(shape[1:])) * (ASSUMED_TEXT_BYTES if is_text else dtype.itemsize)
-    rows = max(1, min(CHUNK_BYTES // row_bytes, rows_per_block(shape[0], row_bytes)))
+    rows = max(1, min(CHUNK_BYTES // row_bytes, rows_per_block(shape[0] or MOST_ROWS, row_bytes)))
     return group.create_array(
         name,
         shape=shape,

@@ -120,7 +120,7 @@ def test_damaged_matrix_market_is_refused_with_the_place(body, message, tmp_path
         dfs.open_dataset(tmp_path / "a.mtx")
 
 
-def test_convert_decodes_a_10x_matrix_once_a_pass(tmp_path, monkeypatch):
+def test_convert_decodes_a_10x_matrix_once(tmp_path, monkeypatch):
     counts = np.tile(COUNTS, (60, 1))
     with dask.config.set({"dfs.block-size": 8000}):
         data = dfs.open_dataset(write_10x(counts, tmp_path / "run"))
@@ -130,7 +130,7 @@ def test_convert_decodes_a_10x_matrix_once_a_pass(tmp_path, monkeypatch):
     )
     np.testing.assert_array_equal(values_of(dfs.convert(data, tmp_path / "a.zarr")), counts)
     assert data.X.numblocks[0] > 8
-    assert len(starts) <= 4  # at its start and at its end, in two passes
+    assert len(starts) <= 2  # at its start and at its end
 
 
 @pytest.fixture
