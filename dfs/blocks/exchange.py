@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from dfs.blocks.all_to_all import all_to_all
 from dfs.blocks.rows import RowBlocks, add_up
 from dfs.blocks.tasks import Part, as_task, call, persist, task
 from dfs.kernels.block import stack_rows, take_rows
@@ -18,22 +19,6 @@ from dfs.kernels.neighbors import index_dtype
 from dfs.types import Array, ArrayRecord, Block
 
 SQUARE = 6
-
-
-def exchange(
-    blocks: RowBlocks, cut: Callable[..., Any], targets: list[Any], traffic: Array | None = None
-) -> list[list[Part]]:
-    """For each target, `cut(block, target)` of each block, made where that block lies.
-
-    With `traffic`, block i is left out for target j unless `traffic[i, j]` is true.
-    """
-    sources = blocks.as_tasks().parts
-    if traffic is None:
-        traffic = np.ones((len(sources), len(targets)), bool)
-    return [
-        [task(cut, sources[source], target) for source in np.flatnonzero(senders)]
-        for target, senders in zip(targets, traffic.T, strict=True)
-    ]
 
 
 def visit_pairs(count: int, visit: Callable[[int, int], Part]) -> list[Part]:
@@ -60,26 +45,52 @@ def visit_pairs(count: int, visit: Callable[[int, int], Part]) -> list[Part]:
 
 @dataclass(frozen=True, eq=False)
 class Routes:
-    """`requests[i][j]` lists the rows that block i asks of block j, and `counts` their number."""
+    """`asked[j][i]` lists the rows that block i asks of block j, and `counts[i, j]` how many."""
 
-    requests: list[dict[int, Part]]
+    asked: list[Part]
     counts: Array
 
     @classmethod
     def of(cls, wanted: RowBlocks, bounds: Array) -> Routes:
         """For blocks of ascending row numbers, in a matrix that is cut at `bounds`."""
         counts = np.array(wanted.map(_counts, bounds).collect())
-        pairs, spans = np.argwhere(counts).tolist(), list(pairwise(bounds.tolist()))
-        asked = persist([call(_request, wanted.parts[i], spans[j]) for i, j in pairs])
-        requests: list[dict[int, Part]] = [{} for _ in wanted.parts]
-        for (i, j), request in zip(pairs, asked, strict=True):
-            requests[i][j] = request
-        return cls(requests, counts)
+        spans = list(pairwise(bounds.tolist()))
+        requests = all_to_all(_request, list(zip(wanted.parts)), spans, counts.astype(bool))
+        return cls(persist(_by_sender(requests, counts)), counts)
 
-    def pieces(self, values: RowBlocks) -> list[list[Part]]:
-        """The rows that each block asked for, cut out where they lie."""
-        sources = values.as_tasks().parts
-        return [[task(take_rows, sources[j], asked[j]) for j in asked] for asked in self.requests]
+    def pieces(self, values: RowBlocks, at_once: int = 0) -> list[Part]:
+        """For each block, the list of the rows that it asked of each other block."""
+        sources = list(zip(values.parts, self.asked, strict=True))
+        return all_to_all(_answer, sources, range(len(self.counts)), self.counts.T, at_once)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """The first release pickled `requests[i][j]`, with a part for each pair of blocks."""
+        if (requests := state.pop("requests", None)) is not None:
+            received = [[of[j] for of in requests if j in of] for j in range(len(requests))]
+            state["asked"] = _by_sender(received, state["counts"])
+        vars(self).update(state)
+
+
+def _by_sender(requests: list[Part], counts: Array) -> list[Part]:
+    senders = (tuple(np.flatnonzero(column).tolist()) for column in counts.T)
+    return [call(_keyed, *pair) for pair in zip(senders, requests, strict=True)]
+
+
+def _keyed(senders: tuple[int, ...], requests: list[Array]) -> dict[int, Array]:
+    return dict(zip(senders, requests, strict=True))
+
+
+def _counts(rows: Array, bounds: Array) -> Array:
+    return np.diff(np.searchsorted(rows, bounds))
+
+
+def _request(rows: Array, span: tuple[int, int]) -> Array:
+    low, high = np.searchsorted(rows, span)
+    return (rows[low:high] - span[0]).astype(np.int32)
+
+
+def _answer(block: Block, asked: dict[int, Array], sender: int) -> Block:
+    return take_rows(block, asked[sender])
 
 
 class Lookup:
@@ -92,19 +103,9 @@ class Lookup:
         self._routes = Routes.of(rows.with_parts(held[: len(rows.parts)]), rows.bounds)
         self.counts = self._routes.counts.sum(axis=1)
 
-    def fetch(self, values: RowBlocks) -> RowBlocks:
-        pieces = self._routes.pieces(values.reblock(self._ranks.bounds))
-        inboxes = zip(pieces, self._ranks.parts, strict=True)
-        return self._ranks.with_parts([call(_in_order, *inbox) for inbox in inboxes])
-
-
-def _counts(rows: Array, bounds: Array) -> Array:
-    return np.diff(np.searchsorted(rows, bounds))
-
-
-def _request(rows: Array, span: tuple[int, int]) -> Array:
-    low, high = np.searchsorted(rows, span)
-    return (rows[low:high] - span[0]).astype(np.int32)
+    def fetch(self, values: RowBlocks, at_once: int = 0) -> RowBlocks:
+        pieces = self._routes.pieces(values.reblock(self._ranks.bounds), at_once)
+        return self._ranks.with_parts(pieces).map(_in_order, self._ranks)
 
 
 def _sorted_with_ranks(rows: Array) -> tuple[Array, Array]:
@@ -152,8 +153,10 @@ class Layout:
         """Rows in this order, put back in X's."""
         if not self.shuffled:
             return values
-        inboxes = exchange(values.map(_labelled, self.rows), _within, self.rows.spans)
-        return self.rows.with_parts([call(_sorted, pieces) for pieces in inboxes]).persist()
+        sources = list(zip(values.parts, self.rows.reblock(values.bounds).parts, strict=True))
+        everywhere = np.ones((len(sources), len(self.rows.parts)), bool)
+        received = all_to_all(_within, sources, self.rows.spans, everywhere)
+        return self.rows.with_parts(received).map(_sorted).persist()
 
     def restore_square(self, matrix: Block) -> Block:
         """A gathered CSR matrix between positions, as one between rows."""
@@ -173,12 +176,7 @@ def _positions(here: Array, positions: Array, rows: Array) -> Array:
     return np.where(here[nearest] == rows, positions[nearest], 0)
 
 
-def _labelled(block: Block, rows: Array) -> tuple[Block, Array]:
-    return block, rows
-
-
-def _within(labelled: tuple[Block, Array], span: tuple[int, int]) -> tuple[Block, Array]:
-    block, rows = labelled
+def _within(block: Block, rows: Array, span: tuple[int, int]) -> tuple[Block, Array]:
     going = np.flatnonzero((rows >= span[0]) & (rows < span[1]))
     return take_rows(block, going), rows[going]
 
@@ -242,45 +240,39 @@ class SparseRows:
         """CSR blocks that span all n columns."""
         return self.blocks.map(LocalRows.in_full, self.blocks.n_rows)
 
-    def with_halo(self, values: RowBlocks) -> RowBlocks:
+    def with_halo(self, values: RowBlocks, at_once: int = 0) -> RowBlocks:
         """Each block of the held `values`, followed by the rows of its halo."""
-        pieces = zip(values.parts, self.halos.pieces(values), strict=True)
-        return values.with_parts([call(stack_rows, [own, *halo]) for own, halo in pieces])
+        return values.map(_extended, values.with_parts(self.halos.pieces(values, at_once)))
+
+
+def _describe(rows: LocalRows) -> tuple[int, np.dtype]:
+    return rows.matrix.nnz, rows.matrix.dtype
+
+
+def _extended(own: Block, halo: list[Block]) -> Block:
+    return stack_rows([own, *halo])
 
 
 def transposed(rows: RowBlocks) -> RowBlocks:
     """The transpose of a square matrix in held CSR blocks, blocked alike."""
-    traffic = np.array(rows.map(_entries_by_block, rows.bounds).collect()) > 0
-    traffic |= np.eye(len(traffic), dtype=bool)
-    n = rows.n_rows
-    inboxes = exchange(rows.map(_numbered, rows.row_numbers()), _mirrored, rows.spans, traffic)
-    return rows.with_parts(
-        [
-            call(_assembled, pieces, (stop - start, n))
-            for pieces, (start, stop) in zip(inboxes, rows.spans, strict=True)
-        ]
-    )
+    traffic = np.array(rows.map(_entries_by_block, rows.bounds).collect())
+    np.fill_diagonal(traffic, 0)  # most entries stay in their block
+    sources = list(zip(rows.parts, rows.bounds.tolist(), strict=False))
+    received = rows.with_parts(all_to_all(_mirrored, sources, rows.spans, traffic))
+    return rows.map(_assembled, received, rows.with_parts(rows.spans))
 
 
 def _entries_by_block(rows: Block, bounds: Array) -> Array:
     return np.histogram(rows.indices, bounds)[0]
 
 
-def _numbered(rows: Block, numbers: Array) -> tuple[Block, int]:
-    return rows, int(numbers[0])
-
-
-def _mirrored(numbered: tuple[Block, int], span: tuple[int, int]) -> tuple[Array, Array, Array]:
+def _mirrored(rows: Block, start: int, span: tuple[int, int]) -> tuple[Array, Array, Array]:
     """The entries in a span of columns, as values, rows within the span, and columns."""
-    rows, start = numbered
     piece = rows[:, span[0] : span[1]].tocoo()
     return piece.data, piece.col, piece.row.astype(index_dtype(rows.shape[1])) + start
 
 
-def _assembled(pieces: list[tuple[Array, Array, Array]], shape: tuple[int, int]) -> Block:
+def _assembled(own: Block, received: list[tuple[Array, ...]], span: tuple[int, int]) -> Block:
+    pieces = [_mirrored(own, span[0], span), *received]
     values, rows, columns = map(np.concatenate, zip(*pieces, strict=True))
-    return sparse.csr_array((values, (rows, columns)), shape=shape)
-
-
-def _describe(rows: LocalRows) -> tuple[int, np.dtype]:
-    return rows.matrix.nnz, rows.matrix.dtype
+    return sparse.csr_array((values, (rows, columns)), shape=own.shape)

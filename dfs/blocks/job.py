@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 import dask
 from dask.utils import format_bytes
@@ -48,6 +49,8 @@ class Job:
         """For each input in files, a check that raises if they have changed."""
         self.checkpoints: list[str] = []
         """The folders of those that it wrote."""
+        self.originals: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
+        """For what was gathered into this process, the blocks on the workers that it came from."""
         self._cleanup = cleanup
         self._paths: list[SharedPath] = []
         self._lease: Lease | None = None

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from dfs.blocks.checkpoint import spill
-from dfs.blocks.exchange import exchange
 from dfs.blocks.job import job
 from dfs.blocks.resources import current_resources, merged_bounds
 from dfs.blocks.rows import RowBlocks
@@ -32,8 +31,9 @@ def column_panels(blocks: RowBlocks, panels: Sequence[Array], cell_bytes: float)
             return [panel.reblock(bounds) for panel in spilled]
     # The pieces that are joined into one block of each panel are all in memory at once.
     bounds = merged_bounds(blocks.bounds, min(block_rows, resources.room / 4 / row_bytes))
-    pieces = exchange(blocks, take_columns, list(panels))
-    joined = np.array([blocks.with_parts(parts).reblock(bounds).parts for parts in pieces])
+    source = blocks.as_tasks()
+    cut = (source.map(take_columns, columns).as_tasks() for columns in panels)
+    joined = np.array([pieces.reblock(bounds).parts for pieces in cut])
     runs = max(1, int(resources.room / 2 / (np.diff(bounds).max() * row_bytes)))
     held = np.array(persist(list(joined.T.flat), at_once=runs * len(panels)))
     return [RowBlocks(list(parts), bounds) for parts in held.reshape(-1, len(panels)).T]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial, reduce
 from itertools import pairwise
 from operator import getitem
 from typing import Any
@@ -20,7 +21,6 @@ from dfs.blocks.tasks import (
     as_task,
     call,
     compute,
-    evaluate,
     is_lazy,
     lazy,
     persist,
@@ -72,6 +72,10 @@ class RowBlocks:
         return all(isinstance(part, Recipe) and self_contained(part) for part in self.parts)
 
     @property
+    def most_rows(self) -> int:
+        return int(np.diff(self.bounds).max())
+
+    @property
     def spans(self) -> list[tuple[int, int]]:
         return list(pairwise(self.bounds.tolist()))
 
@@ -91,22 +95,30 @@ class RowBlocks:
 
     def reduce(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """Add up the function's results over the blocks. Tuples are added item by item."""
+        held = [each for each in arguments if isinstance(each, RowBlocks) and not each.streamed]
+        # A task's rows of a held argument come in one piece, no larger than its own blocks.
+        run = min([self._run_length, *(each.most_rows // self.most_rows for each in held)])
+        if run > 1:
+            runs = np.unique([*self.bounds[::run], self.n_rows])
+            arguments = tuple(
+                each.reblock(runs).as_tasks().reblock(self.bounds, fused=True)
+                if any(each is other for other in held)
+                else each
+                for each in arguments
+            )
         with job():
-            return compute([self.map(function, *arguments).total()])[0]
+            return compute([self.map(function, *arguments).total(run)])[0]
 
-    def total(self) -> Part:
+    def total(self, run: int | None = None) -> Part:
         """The sum of the blocks, held where it was made."""
-        partials = self.partial_sums()
+        partials = self.partial_sums(run)
         return persist([add_up(partials)], watch=partials)[0]
 
-    def partial_sums(self) -> list[Part]:
-        """A few long tasks, each the sum of a run of blocks."""
-        run = min(len(self.parts) // FEWEST_TASKS, MOST_BLOCKS_A_TASK) if self.streamed else 1
-        if run <= 1:
-            return self.as_tasks().parts
+    def partial_sums(self, run: int | None = None) -> list[Part]:
+        """A few long tasks, each the sum of a run of blocks. Nested sums read one at a time."""
+        run = max(1, self._run_length if run is None else run)
         runs = (self.parts[start : start + run] for start in range(0, len(self.parts), run))
-        # A tuple is not evaluated on entry, so the task holds one block at a time.
-        return [as_task(Recipe(_sum_in_turn, (tuple(parts),))) for parts in runs]
+        return [as_task(reduce(partial(call, add), parts)) for parts in runs]
 
     def as_tasks(self) -> RowBlocks:
         """The same blocks, each computed once however many tasks use it."""
@@ -148,12 +160,12 @@ class RowBlocks:
     def take(self, rows: Array) -> Block:
         return self.subset(rows).gather()
 
-    def reblock(self, bounds: Array) -> RowBlocks:
-        """The same rows, cut at other bounds."""
+    def reblock(self, bounds: Array, fused: bool = False) -> RowBlocks:
+        """The same rows, cut at other bounds: if `fused`, by the tasks that use them."""
         if np.array_equal(bounds, self.bounds):
             return self
         # Cutting a block where it lies moves less than sending it whole.
-        source, cut = (self, call) if self.streamed else (self.as_tasks(), task)
+        source, cut = (self, call) if fused or self.streamed else (self.as_tasks(), task)
         parts = []
         for start, stop in pairwise(bounds.tolist()):
             pieces = []
@@ -176,6 +188,10 @@ class RowBlocks:
         chunks = tuple(np.diff(self.bounds).tolist()), *((size,) for size in row_shape)
         return da.Array(graph, name, chunks, dtype)
 
+    @property
+    def _run_length(self) -> int:
+        return min(len(self.parts) // FEWEST_TASKS, MOST_BLOCKS_A_TASK) if self.streamed else 1
+
     def _by_block(self, argument: Any) -> list[Part]:
         if isinstance(argument, RowBlocks):
             return argument.reblock(self.bounds).parts
@@ -192,12 +208,9 @@ def add_up(parts: Sequence[Part]) -> Part:
     """The sum of the parts, in order, as a tree of tasks."""
     while len(parts) > 1:
         runs = range(0, len(parts), MERGED_AT_ONCE)
-        parts = [task(_sum_in_turn, list(parts[at : at + MERGED_AT_ONCE])) for at in runs]
+        parts = [task(_sum, list(parts[at : at + MERGED_AT_ONCE])) for at in runs]
     return parts[0]
 
 
-def _sum_in_turn(parts: Sequence[Part]) -> Any:
-    total = evaluate(parts[0])
-    for part in parts[1:]:
-        total = add(total, evaluate(part))
-    return total
+def _sum(parts: list[Any]) -> Any:
+    return reduce(add, parts)

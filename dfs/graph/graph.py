@@ -13,6 +13,7 @@ from scipy import sparse
 from dfs.blocks.checkpoint import Bundle, digest_of_blocks, resumable
 from dfs.blocks.exchange import Layout, LocalRows, SparseRows, transposed
 from dfs.blocks.folder import Archive, Folder, Location
+from dfs.blocks.job import job
 from dfs.blocks.resources import (
     block_bounds,
     blocks_at_once,
@@ -95,16 +96,26 @@ class Adjacency:
         if not self.weights.blocks.is_lazy:
             return self
         whole = RowBlocks.of(self.weights.in_full().gather())
-        return replace(self, weights=SparseRows.of(whole), layout=self.layout.gathered())
+        gathered = replace(self, weights=SparseRows.of(whole), layout=self.layout.gathered())
+        if self.weights.blocks.on_cluster:
+            with job() as running:
+                running.originals[gathered] = self
+        return gathered
 
     def spread(self) -> Adjacency:
         """The graph in blocks on the workers."""
         if self.weights.blocks.is_lazy:
             return self
         bounds = block_bounds(self.n_nodes, self.weights.nbytes / self.n_nodes)
-        weights = SparseRows.of(RowBlocks.spread(self.weights.in_full().gather(), bounds))
-        rows = RowBlocks.spread(self.layout.rows.gather(), bounds)
-        return replace(self, weights=weights, layout=replace(self.layout, rows=rows))
+        with job() as running:
+            original = running.originals.get(self)
+        if original is None:
+            weights = RowBlocks.spread(self.weights.in_full().gather(), bounds)
+            rows = RowBlocks.spread(self.layout.rows.gather(), bounds)
+        else:  # the scheduler would keep a copy of all that this process sent back
+            weights = original.weights.in_full().reblock(bounds)
+            rows = original.layout.rows.reblock(bounds).persist()
+        return replace(self, weights=SparseRows.of(weights), layout=replace(self.layout, rows=rows))
 
 
 def resumable_graph(inputs: Callable[[], Any], build: Callable[[], Adjacency]) -> Adjacency:
@@ -156,7 +167,7 @@ class GraphOperator:
 
     def apply(self, vectors: RowBlocks) -> RowBlocks:
         """The product with persisted vectors that are in the graph's own order and blocks."""
-        extended = self._weights.with_halo(vectors)
+        extended = self._weights.with_halo(vectors, self._at_once)
         product = self._weights.blocks.map(_product, extended, self._left, self._right, self._shift)
         return product.persist(self._at_once) if 0 < self._at_once < len(product.parts) else product
 

@@ -14,8 +14,9 @@ from typing import Any
 
 import numpy as np
 
-from dfs.blocks.exchange import Layout, LocalRows, SparseRows, exchange, visit_pairs
-from dfs.blocks.resources import aligned_bounds, current_resources
+from dfs.blocks.all_to_all import all_to_all
+from dfs.blocks.exchange import Layout, LocalRows, SparseRows, visit_pairs
+from dfs.blocks.resources import aligned_bounds, blocks_at_once, current_resources, merged_bounds
 from dfs.blocks.rows import RowBlocks
 from dfs.blocks.tasks import Part, call, persist, shared, task
 from dfs.kernels.block import sample_rows
@@ -49,6 +50,8 @@ from dfs.types import Array
 SEARCHES = ("auto", "exact", "approximate")
 MOST_ROWS_FOR_EXACT = 20_000
 COMPONENTS = 64
+LEAST_ROW_BYTES = 256
+"""However narrow its points are, a shard becomes a block of the graph, with all its edges."""
 LARGEST_REGION = 4
 """Times the mean size. A larger region is split into several."""
 
@@ -100,11 +103,19 @@ def is_exact(search: str, n_rows: int) -> bool:
     return search == "exact" or (search == "auto" and n_rows <= MOST_ROWS_FOR_EXACT)
 
 
+def exact_search_run(n_blocks: int) -> int:
+    """So many blocks are joined, which leaves about two pairs to search for each of them."""
+    return max(1, round(math.sqrt(n_blocks) / 2))
+
+
 def exact_search(data: PreparedData, points: RowBlocks, spec: SearchSpec) -> Neighbors:
     """Read X once if the workers have room for it, and else a few blocks at a time."""
     resources = current_resources()
     # Every worker ends up with a copy of most blocks.
     fits = data.cell_bytes * data.n_rows * data.n_features <= resources.room / resources.workers
+    if fits:
+        run = exact_search_run(len(points.parts))
+        points = points.reblock(merged_bounds(points.bounds, run * points.most_rows))
     blocks = (points.persist() if fits else points.as_tasks()).parts
     shared_spec = shared(spec) if points.is_lazy else spec
 
@@ -139,6 +150,7 @@ def approximate_search(
     effort: SearchEffort,
     seed: int,
 ) -> Neighbors:
+    row_bytes = max(row_bytes, LEAST_ROW_BYTES)
     shards = partition(points, row_bytes, locate, max(effort.cell_size, 4 * spec.k), seed)
     del points
     by_shard = shards.map(attrgetter("cells")).collect()
@@ -152,7 +164,8 @@ def approximate_search(
     n_probes = _probes_needed(sample[::2], exact[::2], locate, cells, effort)
 
     probes = members.map(choose_probes, locate, cells, n_probes, spec.k).persist()
-    edges = _search(shards, probes, cell_bounds, spec, sample.rows.dtype)
+    traffic = np.array(probes.map(_queries_by_shard, cell_bounds).collect())
+    edges = search_shards(shards, probes, cell_bounds, traffic, spec, row_bytes)
     recall = _recall(edges.take(positions[1::2]), exact[1::2])
     layout = Layout(shards.map(attrgetter("row_numbers")).persist(), shuffled=True)
     facts = {"search": "approximate", "cells": len(cells.sizes), "probes": n_probes}
@@ -170,51 +183,58 @@ def _probes_needed(
     return min(most, max(2, int(enough.argmax()) + 1)) if enough.any() else most
 
 
-def _search(
-    shards: RowBlocks, probes: RowBlocks, cell_bounds: Array, spec: SearchSpec, dtype: np.dtype
+def search_shards(
+    shards: RowBlocks,
+    probes: RowBlocks,
+    cell_bounds: Array,
+    traffic: Array,
+    spec: SearchSpec,
+    row_bytes: float,
 ) -> RowBlocks:
-    """Send queries to the shards that hold their probed cells, a few batches at a time."""
-    traffic = np.array(probes.map(_queries_by_shard, cell_bounds).collect())
-    spans = list(pairwise(cell_bounds.tolist()))
+    """Search each shard for its own rows, and then for the `traffic[i, j]` rows of each other."""
+    spans, most_rows = list(pairwise(cell_bounds.tolist())), shards.most_rows
     shared_spec = shared(spec) if shards.is_lazy else spec
-    queries = shards.map(_queries, probes).parts
-    batches = _batches(traffic, most_rows=np.diff(shards.bounds).max())
-    at_once, n = 4 * current_resources().slots, shards.n_rows
-    totals: list[Part] = [None] * len(spans)
-    for start in range(0, len(batches), at_once):
-        matches: dict[int, list[Part]] = {}
-        searches = []
-        for target, sources in batches[start : start + at_once]:
-            sent = [task(_for_cells, queries[source], spans[target]) for source in sources]
-            searches.append(
-                task(search_cells, shards.parts[target], spans[target][0], sent, shared_spec)
-            )
-            for index, source in enumerate(sources):
-                matches.setdefault(source, []).append(task(getitem, searches[-1], index))
-        merged = [
-            call(_merged, totals[source], found, shards.spans[source], spec.k, n, dtype)
-            for source, found in matches.items()
+    sources = list(zip(shards.parts, probes.parts, strict=True))
+    totals = shards.map(_search_own, probes, shards.with_parts(spans), shared_spec, shards.n_rows)
+    parts = totals.persist().parts
+
+    all_targets, senders = _batches(traffic, most_rows)
+    room = blocks_at_once(np.array(most_rows * row_bytes))
+    at_once = min(max(room, 4 * current_resources().slots), len(spans))
+    for start in range(0, len(all_targets), at_once):
+        targets, sent = all_targets[start : start + at_once], senders[start : start + at_once]
+        queries = all_to_all(_queries, sources, [spans[j] for j in targets], sent.T)
+        searches = [
+            (task(_search_for, shards.parts[j], spans[j], np.flatnonzero(by), batch, shared_spec),)
+            for j, by, batch in zip(targets, sent, queries, strict=True)
         ]
-        for source, total in zip(matches, persist(merged), strict=True):
-            totals[source] = total
-    return shards.with_parts(totals)
+        matches = all_to_all(getitem, searches, range(len(spans)), sent)
+        parts = persist(
+            [
+                call(_merged, total, found, first) if found else total
+                for total, found, first in zip(parts, matches, shards.bounds, strict=False)
+            ]
+        )
+    return shards.with_parts(parts)
 
 
-def _batches(traffic: Array, most_rows: int) -> list[tuple[int, list[int]]]:
-    """Target shards, each with source shards whose queries together fit in a task's memory."""
-    batches = []
-    for target, arriving in enumerate(traffic.T):
-        sources, rows = [target], arriving[target]
-        for source in np.flatnonzero(arriving).tolist():
-            if source == target:
-                continue
-            if rows + arriving[source] > most_rows:
-                batches.append((target, sources))
-                sources, rows = [], 0
-            sources.append(source)
-            rows += arriving[source]
-        batches.append((target, sources))
-    return batches
+def _batches(traffic: Array, most_rows: int) -> tuple[list[int], Array]:
+    """Target shards, each with a mask of source shards whose queries fit in a task's memory.
+
+    Each target takes its sources from the next one on, so any run of batches loads them evenly.
+    """
+    count = len(traffic)
+    batches: dict[tuple[int, int], Array] = {}
+    for target in range(count):
+        turn, rows = 0, 0
+        for source in np.roll(np.arange(count), -target)[1:]:
+            if arriving := traffic[source, target]:
+                if rows and rows + arriving > most_rows:
+                    turn, rows = turn + 1, 0
+                batches.setdefault((turn, target), np.zeros(count, bool))[source] = True
+                rows += arriving
+    order = sorted(batches)
+    return [target for _, target in order], np.array([batches[key] for key in order])
 
 
 def _queries_by_shard(probes: Array, cell_bounds: Array) -> Array:
@@ -222,26 +242,29 @@ def _queries_by_shard(probes: Array, cell_bounds: Array) -> Array:
     return np.bincount(targets[np.diff(targets, prepend=-1) > 0], minlength=len(cell_bounds) - 1)
 
 
-def _queries(shard: Shard, probes: Array) -> Queries:
-    return Queries(shard.points, probes)
+def _queries(shard: Shard, probes: Array, cells: tuple[int, int]) -> Queries:
+    return Queries(shard.points, probes).to_cells(*cells)
 
 
-def _for_cells(queries: Queries, span: tuple[int, int]) -> Queries:
-    return queries.to_cells(*span)
-
-
-def _merged(
-    total: Nearest | None,
-    matches: list[Matches],
-    span: tuple[int, int],
-    k: int,
-    n: int,
-    dtype: np.dtype,
+def _search_own(
+    shard: Shard, probes: Array, cells: tuple[int, int], spec: SearchSpec, n: int
 ) -> Nearest:
-    merged = Nearest.empty(span[1] - span[0], k, TIE) if total is None else total.widened()
+    none = Nearest.empty(len(probes), spec.k, TIE).astype(shard.points.rows.dtype, index_dtype(n))
+    matches = search_cells(shard, cells[0], [_queries(shard, probes, cells)], spec)
+    return _merged(none, matches, shard.points.ids[0])
+
+
+def _search_for(
+    shard: Shard, cells: tuple[int, int], senders: Array, batch: list[Queries], spec: SearchSpec
+) -> dict[int, Matches]:
+    return dict(zip(senders.tolist(), search_cells(shard, cells[0], batch, spec), strict=True))
+
+
+def _merged(total: Nearest, matches: list[Matches], first: int) -> Nearest:
+    merged = total.widened()
     for match in matches:
-        merged.absorb(match.positions - span[0], match.found)
-    return merged.astype(dtype, index_dtype(n))
+        merged.absorb(match.positions - first, match.found)
+    return merged.astype(total.costs.dtype, total.indices.dtype)
 
 
 def _recall(found: Nearest, exact: Nearest) -> float:
@@ -273,7 +296,8 @@ def partition(
     cuts = np.searchsorted(region_bounds, bounds)
     spans = list(pairwise(cuts))
     traffic = np.stack([counts[:, low:high].any(axis=1) for low, high in spans], axis=1)
-    received = exchange(points.map(_with_regions, regions), _in_regions, spans, traffic)
+    sources = list(zip(points.parts, regions.parts, strict=True))
+    received = all_to_all(_in_regions, sources, spans, traffic)
     shards = [
         call(build_shard, pieces, first, locate, cell_size, seed)
         for pieces, first in zip(received, bounds.tolist(), strict=False)
@@ -294,11 +318,6 @@ def _split_regions(regions: Array, rows: Array, slices: Array) -> Array:
     return ((np.cumsum(slices) - slices)[regions] + rows % slices[regions]).astype(np.int32)
 
 
-def _with_regions(points: Points, regions: Array) -> tuple[Points, Array]:
-    return points, regions
-
-
-def _in_regions(labelled: tuple[Points, Array], span: tuple[int, int]) -> tuple[Points, Array]:
-    points, regions = labelled
+def _in_regions(points: Points, regions: Array, span: tuple[int, int]) -> tuple[Points, Array]:
     inside = np.flatnonzero((regions >= span[0]) & (regions < span[1]))
     return points[inside], regions[inside]

@@ -74,7 +74,7 @@ def laplacian_scores(data: PreparedData, graph: Adjacency) -> Array:
     scores = np.full(data.n_features, WORST)
     waiting = column_panels(data.blocks, panels, data.cell_bytes)
     for columns in panels:
-        values = touched.fetch(graph.layout.beside(waiting.pop(0)).persist())
+        values = touched.fetch(graph.layout.beside(waiting.pop(0)).persist(), at_once)
         shifts = centring and centring.shifts[:, columns] * data.scaling.factor[columns]
         sums = graph.weights.blocks.map(_sums, values, graph.degrees, codes, shifts).persist(
             at_once
@@ -89,7 +89,7 @@ def laplacian_scores(data: PreparedData, graph: Adjacency) -> Array:
 
 def laplacian_cost(shape: Shape, graph: GraphSize) -> Cost:
     count = panel_count(shape.resources, shape.n, int(shape.touched_rows), shape.row_bytes)
-    task = 3 * shape.touched_rows * shape.row_bytes / count
+    task = max(3, shape.hub_size) * shape.touched_rows * shape.row_bytes / count
     panel = Cost("scores", task=task, held=2 * shape.nbytes / count)
     return panels_cost(shape, "scores").then(panel).beside(held=graph.nbytes)
 

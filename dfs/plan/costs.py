@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from dfs.blocks.all_to_all import hub_size
 from dfs.blocks.exchange import SQUARE
 from dfs.blocks.resources import Resources, gather_limit
 from dfs.graph.graph import Adjacency
 from dfs.graph.samples import SampleGraphOptions, searched_width, searches_components
-from dfs.graph.search import COMPONENTS, GRAPH_EFFORT, is_exact
+from dfs.graph.search import COMPONENTS, GRAPH_EFFORT, LEAST_ROW_BYTES, exact_search_run, is_exact
 from dfs.io.arrays import ASSUMED_SPARSE_ROW_BYTES
 from dfs.kernels.cells import CELL_SIZE
 from dfs.kernels.neighbors import TILE
@@ -82,6 +83,11 @@ class Shape:
     def touched_rows(self) -> float:
         """The rows that the edges of one block of a graph lead to."""
         return min(self.n, TOUCHED_BLOCKS * self.rows_in_block_of(256))
+
+    @property
+    def hub_size(self) -> int:
+        """How many of a graph's blocks send their pieces through one task."""
+        return hub_size(math.ceil(self.n / self.rows_in_block_of(LEAST_ROW_BYTES)))
 
     def rows_in_block_of(self, row_bytes: float) -> float:
         """For an array that the job makes, with so many bytes in a row."""
@@ -228,8 +234,7 @@ class GraphSize:
 
     def with_later(self, *stages: Cost) -> list[Cost]:
         """The graph's own stage, and those during which it stays in memory."""
-        gathered = self.nbytes < gather_limit()
-        place = {"client": self.nbytes} if gathered else {"held": self.nbytes}
+        place = {"held": self.nbytes, "client": self.nbytes * (self.nbytes < gather_limit())}
         return [*filter(None, [self.cost]), *(stage.beside(**place) for stage in stages)]
 
 
@@ -245,7 +250,8 @@ def sample_graph_size(shape: Shape, options: SampleGraphOptions) -> GraphSize:
         return GraphSize.of_neighbors(shape.n, k, 8, search)
     width = searched_width(shape.d)
     projection = summing_pass(shape, "graph", 8 * shape.d * width)
-    search = cell_search_cost(shape, shape.n, width, k, shape.rows_in_block_of(4 * width))
+    shard_rows = shape.rows_in_block_of(max(4 * width, LEAST_ROW_BYTES))
+    search = cell_search_cost(shape, shape.n, width, k, shard_rows)
     if width < shape.d:
         projection = components_cost(shape, "graph").then(projection)
     return GraphSize.of_neighbors(shape.n, k, 4, projection.then(search))
@@ -257,7 +263,12 @@ def iterating_cost(shape: Shape, graph: GraphSize, stage: str, row_bytes: float)
     if graph.nbytes + LIVE_ITERATES * iterate < gather_limit():
         return Cost(stage, client=2 * LIVE_ITERATES * iterate, checkpoint=iterate)
     touched = min(graph.n_nodes, shape.touched_rows) * row_bytes
-    return Cost(stage, task=2 * touched, held=LIVE_ITERATES * iterate, checkpoint=iterate)
+    return Cost(
+        stage,
+        task=max(2, shape.hub_size) * touched,
+        held=LIVE_ITERATES * iterate,
+        checkpoint=iterate,
+    )
 
 
 def neighbors_cost(shape: Shape, k: int, search: str) -> Cost:
@@ -280,7 +291,8 @@ def _exact_search(shape: Shape, k: int) -> Cost:
     workers = shape.resources.workers
     fits = shape.nbytes <= shape.resources.room / workers
     alive = shape.nbytes if fits else min(shape.nbytes, 2 * SQUARE * shape.block_bytes)
-    task = COPIES_OF_A_BLOCK * shape.block_bytes + 2 * _top_k_bytes(shape.block_rows, k)
+    rows = shape.block_rows * (exact_search_run(shape.n_blocks) if fits else 1)
+    task = COPIES_OF_A_BLOCK * rows * shape.row_bytes + 2 * _top_k_bytes(rows, k)
     passes = 1 if fits else math.ceil(shape.n_blocks / SQUARE)
     return Cost("graph", passes, task, held=min(workers, SQUARE) * alive)
 
@@ -289,7 +301,9 @@ def cell_search_cost(shape: Shape, n: int, width: float, k: int, shard_rows: flo
     """The points are there twice while they are sorted into cells, and again as queries."""
     point = 4 * width + 17
     held = n * (2 * point + 4 * GRAPH_EFFORT.most_probes + 8 * k)
-    task = 4 * shard_rows * point + _top_k_bytes(shard_rows, k)
+    task = max(4, hub_size(math.ceil(n / shard_rows))) * shard_rows * point + _top_k_bytes(
+        shard_rows, k
+    )
     return Cost("graph", task=task, held=held, client=3 * point * n / CELL_SIZE)
 
 

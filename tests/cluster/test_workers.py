@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 
 import dfs
 from tests.cluster.faults import at_each_stage, at_stage, signal_after
@@ -49,6 +50,37 @@ def test_a_death_in_each_stage_changes_nothing(
     assert_allclose(
         selector.graph_.to_scipy().toarray(), undisturbed.graph_.to_scipy().toarray(), atol=1e-5
     )
+
+
+def test_a_death_among_the_hubs_changes_nothing(site, store):
+    undisturbed = on_threads(dfs.LaplacianSelector(4, n_neighbors=15), store)
+    with (
+        dask.config.set({"dfs.block-size": 6 * 256}),  # twenty blocks of the graph
+        at_stage("scores", lambda: site.replace_fullest_worker(after_tasks=40)),
+    ):
+        selector = dfs.LaplacianSelector(4, n_neighbors=15).fit(store)
+    assert len(site.living()) == 2
+    assert_array_equal(selector.selected_, undisturbed.selected_)
+    assert_allclose(selector.scores_, undisturbed.scores_)
+
+
+def test_a_gathered_graph_is_not_sent_back_to_the_workers(site, store):
+    """Its iterates are too large for the client, so the solver works on the workers' blocks."""
+    graph = on_threads(dfs.LaplacianSelector(4), store).graph_.to_scipy()
+    selector, values = dfs.SPECSelector(4, criterion="phi3", n_clusters=3), []
+
+    def count_values(dask_scheduler):
+        return sum(key.startswith("value-") for key in dask_scheduler.tasks)
+
+    with (
+        dask.config.set({"dfs.gather-limit": 16 * graph.nnz}),
+        at_each_stage(lambda stage: values.append(site.client.run_on_scheduler(count_values))),
+    ):
+        selector.fit(store)
+    assert not any(values)
+    assert "in this process" in repr(selector.graph_)
+    eventually(site.is_idle)
+    assert_allclose(selector.scores_, on_threads(clone(selector), store).scores_, atol=1e-5)
 
 
 def test_values_from_memory_outlive_all_the_workers(site, X):
