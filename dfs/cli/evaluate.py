@@ -80,7 +80,7 @@ def run(arguments: Namespace) -> None:
     methods, results = _methods(arguments), _saved(arguments.run or [])
     with running_as_asked(arguments):  # the input's blocks are sized for its workers
         data = open_input(arguments)
-        given = given_parameters(arguments, data.feature_names)
+        given = given_parameters(arguments, data)
         selectors = _selectors(methods, given)
         names = ", ".join([*methods, *(arguments.run or ())])
         tell(f"Evaluating {names} on {data.shape[0]:,} rows and {data.shape[1]:,} columns")

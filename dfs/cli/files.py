@@ -93,7 +93,7 @@ def open_input(arguments: Namespace) -> Dataset:
         options["labels"] = list(dict.fromkeys([*options.get("labels", ()), *conditions]))
     data = dfs.open_dataset(arguments.input, **options)
     batch = getattr(arguments, "batch", None)
-    if batch in data.feature_names.tolist() and batch not in data.label_names:
+    if batch and batch in data.feature_names.tolist() and batch not in data.label_names:
         options["labels"] = [*options.get("labels", ()), batch]
         data = dfs.open_dataset(arguments.input, **options)
     for name, text in arguments.where or ():

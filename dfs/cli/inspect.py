@@ -41,7 +41,7 @@ def run(arguments: Namespace) -> None:
     with running_as_asked(arguments), warnings.catch_warnings():
         warnings.simplefilter("ignore", SelectionWarning)  # all that they say is printed below
         data = open_input(arguments)
-        parameters = given_parameters(arguments, data.feature_names)
+        parameters = given_parameters(arguments, data)
         selector = make_selector(arguments.method, **parameters)
         plan, refusal = _plan(selector, data, arguments.batch)
         if not arguments.json:

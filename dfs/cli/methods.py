@@ -64,10 +64,11 @@ def make_selector(method: str, **parameters: Any) -> Selector:
     return selector(**{name: value for name, value in parameters.items() if name in known})
 
 
-def given_parameters(arguments: Namespace, feature_names: Iterable[str]) -> dict[str, Any]:
+def given_parameters(arguments: Namespace, data: dfs.Dataset | dfs.Result) -> dict[str, Any]:
     """The parameters that the user gave, with columns told apart and files read."""
     given = {name: value for name in OPTIONS if (value := vars(arguments).get(name)) is not None}
-    names = set(feature_names)
+    by_name = {"keep", "exclude", "column_groups", "costs", "modalities", "domain_graph"}
+    names = set(data.feature_names if by_name & set(given) else ())  # there may be millions
     readers: dict[str, Callable[[Any], Any]] = {
         "keep": partial(columns, names=names),
         "exclude": partial(columns, names=names),

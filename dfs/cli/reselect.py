@@ -28,4 +28,4 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     result = dfs.load_result(arguments.run)
     check_result_destination(arguments)
-    save_and_print(result.reselect(**given_parameters(arguments, result.feature_names)), arguments)
+    save_and_print(result.reselect(**given_parameters(arguments, result)), arguments)

@@ -25,9 +25,7 @@ def run(arguments: Namespace) -> None:
     check_result_destination(arguments, arguments.input)
     with running_as_asked(arguments):  # the input's blocks are sized for its workers
         data = open_input(arguments)
-        selector = make_selector(
-            arguments.method, **given_parameters(arguments, data.feature_names)
-        )
+        selector = make_selector(arguments.method, **given_parameters(arguments, data))
         labels = next(iter(arguments.labels or ()), None)  # any others are only set aside
         n_rows, n_features = data.shape
         tell(f"Selecting by {arguments.method} from {n_rows:,} rows and {n_features:,} columns")

@@ -278,14 +278,13 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
         return FitContext(matrix, target, rule, self.scale, seed, batches, sampled)
 
     def _eligibility(self, matrix: Matrix) -> Eligibility:
-        asked = Eligibility.of(
-            matrix.feature_names,
-            matrix.set_aside,
-            keep=self.keep,
-            exclude=self.exclude,
-            column_groups=self.column_groups,
-            costs=self.costs,
-        )
+        given = {
+            name: getattr(self, name) for name in ("keep", "exclude", "column_groups", "costs")
+        }
+        if all(value is None for value in given.values()):  # then no column needs its name yet
+            asked = Eligibility.of_all(matrix.n_features)
+        else:
+            asked = Eligibility.of(matrix.feature_names, matrix.set_aside, **given)
         return asked.limited(self._count(asked), self.budget, getattr(self, "min_r2", None))
 
     def _count(self, eligibility: Eligibility) -> Any:

@@ -120,7 +120,9 @@ class MarkovSelector(JoinsModalities, Incremental):
                 raise InputError("X is several arrays, which are the modalities. Give no others.")
             X, modalities = side_by_side(arrays)
         matrix, target = super()._open(X, y, batch)
-        self._layers = resolve_layers(modalities, matrix.feature_names)
+        self._layers = (
+            None if modalities is None else resolve_layers(modalities, matrix.feature_names)
+        )
         return matrix, target
 
     def _algorithm(self, context: FitContext) -> Algorithm:
@@ -129,7 +131,8 @@ class MarkovSelector(JoinsModalities, Incremental):
         if isinstance(prior, str):
             check_choice("prior", prior, PRIORS)
         else:
-            prior = in_column_order("prior", prior, matrix.feature_names)
+            if prior is not None:
+                prior = in_column_order("prior", prior, matrix.feature_names)
             prior = checked_prior(prior, matrix.n_features)
         if self.domain_graph is not None:
             domain = domain_matrix(self.domain_graph, matrix.feature_names)

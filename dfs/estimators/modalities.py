@@ -24,8 +24,6 @@ MOST_MODALITIES = 32
 
 def resolve_layers(modalities: Any, feature_names: Array) -> Array | None:
     """Each column's modality, from 0; or None if all have the same."""
-    if modalities is None:
-        return None
     if isinstance(modalities, str) or not np.iterable(modalities):
         modalities = [modalities]
     if isinstance(modalities, Mapping):

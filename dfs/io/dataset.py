@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from html import escape
 from itertools import pairwise
 from operator import getitem
@@ -129,9 +129,10 @@ class Dataset:
     """
 
     X: da.Array
-    feature_names: Array
     _blocks: RowBlocks
-    _named: bool
+    _names: Array | None = None
+    """None stands for the default names."""
+    _named: bool = False
     _origin: Origin | None = None
     _nnz: int | None = None
     set_aside: Mapping[str, str] = field(default_factory=dict)
@@ -156,6 +157,16 @@ class Dataset:
     _numbered: bool = False
     _reopen: Callable[[], Dataset] | None = field(default=None, init=False)
     """`replace` leaves it out, since the new dataset may be only a part of the files."""
+
+    @property
+    def feature_names(self) -> Array:
+        """The columns' names."""
+        return self._default_names if self._names is None else self._names
+
+    @cached_property
+    def _default_names(self) -> Array:
+        """Made on first use, since millions take seconds."""
+        return default_names(self.shape[1])
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -220,7 +231,7 @@ def dataset_of(blocks: RowBlocks, width: int, dtype: Any, is_csr: bool = False) 
     if is_csr:
         meta = sparse.csr_array((0, 0), dtype=dtype)
         array = da.Array(array.dask, array.name, array.chunks, meta=meta)
-    return Dataset(array, default_names(width), blocks, False)
+    return Dataset(array, blocks)
 
 
 def named(dataset: Dataset, names: Iterable[Any] | None) -> Dataset:
@@ -232,7 +243,7 @@ def named(dataset: Dataset, names: Iterable[Any] | None) -> Dataset:
             f"The input has {len(texts)} feature_names, and must list one name for each of its "
             f"{dataset.shape[1]} columns."
         )
-    return replace(dataset, feature_names=texts, _named=True)
+    return replace(dataset, _names=texts, _named=True)
 
 
 def with_rows(dataset: Dataset, take: Callable[[RowBlocks], RowBlocks], rows: Array) -> Dataset:
@@ -276,7 +287,7 @@ def with_columns(dataset: Dataset, columns: Array) -> Dataset:
     return replace(
         dataset,
         X=narrow.X,
-        feature_names=narrow.feature_names,
+        _names=None,
         _blocks=narrow._blocks,
         _grid=None,
         _is_nnz_exact=False,

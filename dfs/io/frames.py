@@ -54,7 +54,7 @@ def frame_dataset(frame: Any, reading: ReadOptions) -> Dataset:
     names, naming = column_naming(frame.columns[roles.features])
     if naming == "named":
         return dataset
-    return replace(dataset, feature_names=names, _named=False, _numbered=True)
+    return replace(dataset, _names=names, _named=False, _numbered=True)
 
 
 def column_naming(columns: Any) -> tuple[Array, Naming]:

@@ -168,9 +168,7 @@ def _part(
     dataset = dense_dataset(values, axis, group.file)
     grid = {dim: array[dim].values for dim in array.dims if dim != samples}
     if first is not None and _same_grid(grid, first.grid):  # naming a large grid takes a while
-        dataset = replace(
-            dataset, feature_names=first.dataset.feature_names, _named=first.dataset._named
-        )
+        dataset = replace(dataset, _names=first.dataset._names, _named=first.dataset._named)
     else:
         dataset = described_by_coordinates(dataset, array, axis, {})
     labels = {

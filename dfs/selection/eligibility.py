@@ -83,6 +83,11 @@ class Eligibility:
             )
         return found
 
+    @classmethod
+    def of_all(cls, width: int) -> Eligibility:
+        """Any single column may be picked."""
+        return cls(np.empty(0, np.int64), np.zeros(width, bool), np.full(width, ALONE, np.int32))
+
     def limited(self, count: Any, budget: Any = None, min_r2: Any = None) -> Eligibility:
         """With the end of the picks. `budget` and `min_r2` come before a count."""
         if budget is not None and min_r2 is not None:
@@ -128,7 +133,7 @@ class Eligibility:
 
     def n_picks(self, columns: Array) -> int:
         """How many picks some columns, or a mask of them, make up."""
-        return len(np.unique(self.leaders[columns]))
+        return int(np.count_nonzero(np.bincount(self.leaders[columns])))
 
     def first_picks(self, columns: Array, count: int) -> Array:
         """The columns of the first `count` picks that these belong to, pick by pick."""

@@ -89,7 +89,7 @@ def test_scratch_is_removed_whatever_the_work_directory_is_called(tmp_path, name
 def test_a_very_wide_store_is_refused_within_the_limit_of_the_process(tmp_path):
     zarr.create_array(tmp_path / "X", shape=(1000, 10**7), chunks=(100, 10**5), dtype="float32")
     command = [sys.executable, "-m", "dfs", "select", tmp_path / "X", "--missing-chunks", "fill"]
-    limited = ["sh", "-c", 'ulimit -v 3000000 && exec "$@"', "sh", *command]
+    limited = ["sh", "-c", 'ulimit -v 2500000 && exec "$@"', "sh", *command]
     outcome = subprocess.run(limited, capture_output=True, text=True)
     assert outcome.returncode == 2, outcome.stderr
-    assert parse_bytes(re.search(f"there is {SIZE}", outcome.stderr)[1]) < 3_000_000 * 1024
+    assert parse_bytes(re.search(f"there is {SIZE}", outcome.stderr)[1]) < 2_500_000 * 1024
