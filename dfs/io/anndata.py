@@ -1,7 +1,6 @@
 """AnnData: in a Zarr store, in an .h5ad file or in memory."""
 
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -21,17 +20,16 @@ from dfs.io.arrays import (
     is_anndata_raw,
     with_missing_chunks,
 )
-from dfs.io.dataset import Columns, Dataset, Labels, check_matrix, named, with_columns, with_rows
+from dfs.io.dataset import Dataset, Labels, check_matrix, named, with_columns, with_rows
 from dfs.io.files import File, explained, require
 from dfs.io.hdf5 import Hdf5Array, count_chunks, open_hdf5
+from dfs.io.obs import ROW_NAMES, Opener, stored_labels
 from dfs.io.options import ReadOptions, choose_key
 from dfs.kernels.block import stack_rows, take_rows
 from dfs.types import Array
 
-ROW_NAMES, RAW = "obs_names", "raw/X"
+RAW = "raw/X"
 KEPT = ("obs", "obsm", "uns")
-
-Opener = Callable[[], AbstractContextManager[Any]]
 
 
 def stored_anndata(
@@ -48,10 +46,9 @@ def stored_anndata(
     dataset, var = open_matrix(root[path]), "raw/var" if path == RAW else "var"
     with explained(f"read the feature names of {place}"):
         names = _read_element(root[var][root[var].attrs["_index"]])
-    columns = *map(str, root["obs"].attrs["column-order"]), ROW_NAMES
     return replace(
         named(dataset, names),
-        _labels=Labels(tuple(dict.fromkeys(columns)), partial(_read_labels, reopen, place)),
+        _labels=stored_labels(root["obs"], reopen, place),
         _annotations=partial(_read_annotations, reopen, var, place),
     )
 
@@ -158,11 +155,6 @@ def _read_element(element: Any) -> Any:
 def _columns_of(obs: Any) -> dict[str, Any]:
     columns = {str(name): column.array for name, column in obs.items()}
     return {**columns, ROW_NAMES: columns.get(ROW_NAMES, obs.index.array)}
-
-
-def _read_labels(opener: Opener, place: Any, names: Sequence[str]) -> Columns:
-    with explained(f"read obs of {place}"), opener() as root:
-        return Labels.of(_columns_of(_read_element(root["obs"]))).read(names)
 
 
 def _read_annotations(opener: Opener, var: str, place: Any) -> dict[str, Any]:

@@ -16,10 +16,10 @@ from dfs.blocks.resources import aligned_bounds
 from dfs.blocks.rows import RowBlocks
 from dfs.blocks.tasks import Part, Recipe, call, is_lazy, lazy
 from dfs.errors import InputError
-from dfs.io.anndata import ROW_NAMES
 from dfs.io.arrays import ENTRY_BYTES
 from dfs.io.dataset import TEXT, Columns, Dataset, Labels, dataset_of, distinct_names, named
 from dfs.io.files import File, explained
+from dfs.io.obs import ROW_NAMES
 from dfs.io.options import ReadOptions
 from dfs.kernels.block import take_columns, working_dtype
 from dfs.parameters import listed

@@ -1,0 +1,51 @@
+"""The labels of stored AnnData are read in blocks, and equal those of the loaded object."""
+
+import anndata
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+
+import dfs
+from tests.io.formats import write_anndata
+
+OBS = pd.DataFrame(
+    {
+        "kind": pd.Categorical(["T", None, "größe", "B", "T"]),
+        "cluster": pd.Categorical([3, 1, None, 3, 1]),
+        "unknown": pd.Categorical([None] * 5, categories=["a"]),
+        "depth": [5, 6, 7, 8, 9],
+        "share": np.array([0.5, np.nan, 1, 2, 3], np.float32),
+        "doublet": [True, False, False, True, False],
+        "age": pd.array([30, None, 41, None, 7], "Int64"),
+        "smoker": pd.array([True, None, False, None, True], "boolean"),
+        "note": pd.array(["a", None, "b", "c", "d"], "string"),
+    },
+    pd.Index([f"cell{row}" for row in range(5)], name="barcode"),
+)
+
+
+@pytest.mark.parametrize("name", ["a.h5ad", "a.zarr"])
+def test_every_kind_of_column_is_read_without_loading_obs(name, tmp_path, shrink, monkeypatch):
+    shrink(LABELS_A_BLOCK=2)
+    loaded = dfs.open_dataset(anndata.AnnData(np.eye(5), OBS.copy()))
+    data = dfs.open_dataset(write_anndata(anndata.AnnData(np.eye(5), OBS.copy()), tmp_path / name))
+    monkeypatch.delattr(anndata.io, "read_elem")
+    assert data.label_names == (*OBS, "obs_names")
+    assert data.labels("kind").numblocks == (3,)
+    assert data.labels("kind").compute().tolist() == ["T", "", "größe", "B", "T"]
+    for label in data.label_names:
+        np.testing.assert_array_equal(
+            data.labels(label).compute(), loaded.labels(label).compute(), strict=True
+        )
+
+
+def test_categories_as_anndata_0_7_wrote_them(tmp_path):
+    path = write_anndata(anndata.AnnData(np.eye(5), OBS[["kind"]].copy()), tmp_path / "a.h5ad")
+    with h5py.File(path, "a") as root:
+        obs = root["obs"]
+        obs.move("kind", "new")
+        obs.move("new/categories", "__categories/kind")
+        obs.move("new/codes", "kind")
+        obs["kind"].attrs["categories"] = obs["__categories/kind"].ref
+    assert dfs.open_dataset(path).labels("kind").compute().tolist() == ["T", "", "größe", "B", "T"]
