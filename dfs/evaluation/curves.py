@@ -92,7 +92,7 @@ def compare(
     n_random : int, default 5
         The draws of which "random" is the mean.
     max_samples : int, optional
-        Cluster and classify a seeded sample of this many labelled rows.
+        Cluster and classify a seeded sample of this many labelled rows; by default a million.
     missing_label : number or str, optional
         Another mark of a row without a label, such as −1. By default, that of the selectors.
     random_state : int, default 0
@@ -132,8 +132,8 @@ def compare(
     markers = [missing_label, *settings_of(given.values(), "missing_label")]
     source = EvaluationData.open(X, labels, next((it for it in markers if it is not None), None))
     labelled = None
-    if source.labels is not None and set(requested) & set(LABELLED_MEASURES):
-        labelled = EvaluationSet.of(source.labels, max_samples, random_state)
+    if source.target is not None and set(requested) & set(LABELLED_MEASURES):
+        labelled = EvaluationSet.of(source.target, max_samples, random_state)
 
     names = source.matrix.feature_names
     excluded = excluded_by_all(given.values(), names)

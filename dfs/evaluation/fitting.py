@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -15,10 +15,11 @@ from dfs.errors import InputError
 from dfs.estimators.base import Selector
 from dfs.estimators.diagnostics import without_diagnostics
 from dfs.estimators.on_samples import SampleGraphSelector
-from dfs.io.dataset import Dataset, dataset_of, named
+from dfs.io.conditions import masked
+from dfs.io.dataset import Dataset, with_rows
 from dfs.io.formats import open_dataset, warn_of_reading
 from dfs.io.matrix import Matrix, as_matrix
-from dfs.io.target import as_target
+from dfs.io.target import Target, as_target
 from dfs.parameters import check_count
 from dfs.result.result import Result
 from dfs.selection.columns import resolve_columns
@@ -33,8 +34,7 @@ class EvaluationData:
 
     dataset: Dataset
     matrix: Matrix
-    labels: Array | None
-    """One for each row: floats with NaN for a missing one, or text with ""."""
+    target: Target | None
 
     @classmethod
     def open(cls, X: Any, labels: Any, missing_label: Any = None) -> EvaluationData:
@@ -43,26 +43,22 @@ class EvaluationData:
         dataset = open_dataset(X, labels=labels if set_aside else ())
         warn_of_reading(dataset)
         dataset = replace(dataset, set_aside={}, _notes=())  # or every fit would warn again
-        if isinstance(labels, str):
-            labels = dataset.labels(labels)
-        if labels is not None:
-            labels = as_target(labels, dataset.shape[0], missing_label).values.gather()
-        return cls(dataset, as_matrix(dataset), labels)
+        if labels is None:
+            return cls(dataset, as_matrix(dataset), None)
+        values = dataset.labels(labels) if isinstance(labels, str) else labels
+        target = as_target(values, dataset.shape[0], missing_label)
+        return cls(dataset, as_matrix(dataset), replace(target, blocks=target.values))
 
-    def subset(self, rows: Array) -> EvaluationData:
-        """Only these rows, which must ascend. They stay as lazy as the whole."""
-        whole, matrix = self.dataset, self.matrix
-        blocks = whole._blocks.subset(rows)
-        part = dataset_of(blocks, matrix.n_features, whole.X.dtype, matrix.is_sparse)
-        nnz = matrix.nnz and matrix.nnz * len(rows) // matrix.n_rows
-        part = replace(named(part, matrix.names), _nnz=nnz)
-        return EvaluationData(
-            part, as_matrix(part), None if self.labels is None else self.labels[rows]
-        )
+    def subset(self, mask: Array) -> EvaluationData:
+        """Only the marked rows. They stay as lazy as the whole."""
+        take = partial(masked, mask=mask)
+        part = replace(with_rows(self.dataset, take, mask), _origin=None)
+        target = self.target and replace(self.target, blocks=take(self.target.blocks))
+        return EvaluationData(part, as_matrix(part), target)
 
     def check(self, selector: Selector) -> None:
         """Refuse now what its fit would refuse, so that no other fit is wasted."""
-        if reads_labels(selector) and self.labels is None:
+        if reads_labels(selector) and self.target is None:
             raise InputError(
                 f"This {type(selector).__name__} reads labels. Give labels= (--labels NAME)."
             )
@@ -70,7 +66,7 @@ class EvaluationData:
 
     def picks(self, selector: Selector) -> Array:
         """The columns that a copy of the selector picks, in order."""
-        labels = self.labels if reads_labels(selector) else None
+        labels = self.target.as_array() if self.target and reads_labels(selector) else None
         with without_diagnostics():
             return clone(selector).fit(self.dataset, labels).selected_
 

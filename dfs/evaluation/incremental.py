@@ -165,7 +165,7 @@ class Minibatches:
     """Each iteration goes through all rows. It reads the table again unless the workers hold it."""
 
     def __init__(self, table: RowBlocks, classes: Array, row_bytes: float) -> None:
-        self._table, self._minibatch_of_row = table, _assigcount(table.bounds, classes)
+        self._table, self._minibatch_of_row = table, _minibatch_of_each_row(table.bounds, classes)
         self._persisted = list(self._read()) if has_room(table.n_rows * row_bytes) else None
 
     def __iter__(self) -> Iterator[Minibatch]:
@@ -187,8 +187,8 @@ def has_room(size: float) -> bool:
     return size <= current_resources().room / 3
 
 
-def _assigcount(bounds: Array, classes: Array) -> Array:
-    """Each row's minibatch. A block is split among as few as it takes to mix the classes."""
+def _minibatch_of_each_row(bounds: Array, classes: Array) -> Array:
+    """A block is split among as few as it takes to mix the classes."""
     count, rows = math.ceil((len(bounds) - 1) / BLOCKS_PER_MINIBATCH), np.arange(len(classes))
     blocks = np.searchsorted(bounds, rows, side="right") - 1
     for reads in np.unique(np.minimum(READS_OF_A_BLOCK, count)):

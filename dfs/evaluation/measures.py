@@ -28,8 +28,8 @@ from dfs.evaluation.scorers import (
     accuracy,
     cluster_measures,
 )
-from dfs.kernels.block import sample_rows, standardise, take_columns
-from dfs.kernels.moments import is_labelled
+from dfs.io.target import Target
+from dfs.kernels.block import standardise, take_columns
 from dfs.parameters import check_choice
 from dfs.plan.costs import (
     SPARSE_VALUE_BYTES,
@@ -48,6 +48,8 @@ MEASURES = (*LABEL_FREE_MEASURES, *LABELLED_MEASURES)
 
 Row = dict[str, Any]
 
+MOST_SCORED_ROWS = 1_000_000
+"""An accuracy on so many has a standard error of at most 0.0005."""
 COPIES = 4
 """Of a gathered table, that scikit-learn's solvers make."""
 
@@ -71,15 +73,16 @@ class EvaluationSet:
     labels: ClassLabels
 
     @classmethod
-    def of(cls, labels: Array, max_samples: int | None, seed: int) -> EvaluationSet:
-        rows = np.flatnonzero(is_labelled(labels))
-        rows = rows[sample_rows(len(rows), max_samples or len(rows), seed)]
-        return cls(rows, ClassLabels.of(labels[rows], seed))
+    def of(cls, target: Target, max_samples: int | None, seed: int) -> EvaluationSet:
+        rows, labels = target.sample(max_samples or MOST_SCORED_ROWS, seed)
+        return cls(rows, ClassLabels.of(labels, seed))
 
     def training_rows(self, n_rows: int) -> Iterator[Array]:
-        """For each fold, all rows that it does not test, whether or not they have a label."""
+        """For each fold, a mask of the rows that it does not test, with a label or without."""
         for fold in range(FOLDS):
-            yield np.setdiff1d(np.arange(n_rows), self.rows[self.labels.folds == fold], True)
+            mask = np.ones(n_rows, bool)
+            mask[self.rows[self.labels.folds == fold]] = False
+            yield mask
 
     def scores(
         self, data: PreparedData, order: Array, counts: list[int], measures: Collection[str]

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from dfs.blocks.job import job, reusing
+from dfs.blocks.resources import even_bounds
 from dfs.errors import InputError
 from dfs.estimators.base import Selector
 from dfs.evaluation.fitting import (
@@ -19,11 +20,11 @@ from dfs.evaluation.fitting import (
     with_count,
     with_parameters,
 )
-from dfs.kernels.block import sample_rows
 from dfs.parameters import check_choice, check_count, check_number
 from dfs.selection.eligibility import Eligibility
 from dfs.types import Array
 
+ROWS_DRAWN_AT_ONCE = 2**20
 DEFAULT_VALUES = {
     "bandwidth_scale": (0.2, 0.3, 0.5, 0.7, 1.0, 1.5, 2.0, 3.0),
     "threshold": (0.3, 0.4, 0.5, 0.6, 0.7, 0.8),
@@ -86,8 +87,8 @@ def stability(
     counts = checked_counts(m, available)
     resized = with_count(selector, counts[-1], names)
     source.check(resized)
-    size, seeds = max(2, int(fraction * n_rows)), range(random_state, random_state + n_draws)
-    picks = [source.subset(sample_rows(n_rows, size, seed)).picks(resized) for seed in seeds]
+    seeds = range(random_state, random_state + n_draws)
+    picks = [source.subset(_drawn(n_rows, fraction, seed)).picks(resized) for seed in seeds]
     overlaps = np.array(
         [[_overlap(a[:count], b[:count]) for count in counts] for a, b in combinations(picks, 2)]
     )
@@ -158,6 +159,15 @@ def sweep(
             "selected": [columns.tolist() for columns in picks],
         }
     )
+
+
+def _drawn(n_rows: int, fraction: float, seed: int) -> Array:
+    """A mask of the rows. Each run of them is drawn by itself, so that no list holds them all."""
+    mask, random = np.zeros(n_rows, bool), np.random.default_rng(seed)
+    for run in np.split(mask, even_bounds(n_rows, ROWS_DRAWN_AT_ONCE)[1:-1]):
+        size = min(max(2, int(fraction * len(run))), len(run))
+        run[random.choice(len(run), size, replace=False)] = True
+    return mask
 
 
 def _checked_values(parameter: str, values: Any) -> list[Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -14,11 +15,12 @@ import zarr
 from dask import is_dask_collection
 
 from dfs.blocks.rows import RowBlocks
-from dfs.blocks.tasks import lazy
+from dfs.blocks.tasks import call, compute, lazy
 from dfs.errors import InputError
 from dfs.io.arrays import checked_chunks, with_known_chunks
 from dfs.io.changes import shuffles_on_disk
 from dfs.io.dataset import as_texts
+from dfs.kernels.block import sample_rows
 from dfs.kernels.moments import UNLABELLED, is_labelled
 from dfs.types import Array
 
@@ -53,7 +55,7 @@ class Target:
 
     @cached_property
     def n_labelled(self) -> int:
-        return int(self.values.map(is_labelled).reduce(np.count_nonzero))
+        return int(self.values.reduce(_count_labelled))
 
     @cached_property
     def classes(self) -> Classes:
@@ -78,6 +80,21 @@ class Target:
             labels = blocks.gather()
             blocks = rows.with_parts([lazy(labels[start:stop]) for start, stop in rows.spans])
         return Target(blocks, self.is_numeric)
+
+    def as_array(self) -> Any:
+        """As `fit` takes y. Labels that are not in this process stay where they are."""
+        dtype = float if self.is_numeric else object
+        return self.blocks.to_dask((), dtype) if self.blocks.is_lazy else self.blocks.gather()
+
+    def sample(self, size: int, seed: int) -> tuple[Array, Array]:
+        """At most `size` of the rows that have a label, ascending; and their labels."""
+        starts = np.cumsum([0, *self.values.map(_count_labelled).collect()])
+        ranks = sample_rows(int(starts[-1]), size, seed)
+        shares = np.split(ranks, np.searchsorted(ranks, starts[1:-1]))
+        blocks = zip(self.values.parts, self.values.bounds, shares, starts, strict=False)
+        found = compute([call(_labelled, *given, share - start) for *given, share, start in blocks])
+        rows, labels = map(np.concatenate, zip(*found, strict=True))
+        return rows, labels
 
     def subset(self, rows: Array) -> Target:
         return Target(self.blocks.subset(rows), self.is_numeric)
@@ -159,12 +176,20 @@ def _as_numbers(labels: Array, marker: Any) -> Array:
 
 
 def _as_text(labels: Array, marker: Any) -> Array:
-    texts = as_texts(labels)
-    return (
-        texts
-        if marker is None
-        else np.where(np.isin(texts, [str(marker), *as_texts([marker])]), "", texts)
-    )
+    """The rows of a class share one string, so that a held label takes only a pointer."""
+    texts = np.array([sys.intern(text) for text in as_texts(labels).tolist()], object)
+    if marker is not None:
+        texts[np.isin(texts, [str(marker), *as_texts([marker])])] = ""
+    return texts
+
+
+def _count_labelled(labels: Array) -> int:
+    return int(np.count_nonzero(is_labelled(labels)))
+
+
+def _labelled(labels: Array, first_row: int, ranks: Array) -> tuple[Array, Array]:
+    rows = np.flatnonzero(is_labelled(labels))[ranks]
+    return first_row + rows, labels[rows]
 
 
 def _distinct(labels: Array) -> Array:

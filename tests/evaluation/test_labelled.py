@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from pandas.testing import assert_frame_equal
 from scipy import sparse, stats
 from sklearn.feature_selection import SelectKBest
 from sklearn.model_selection import cross_val_score
@@ -121,3 +122,15 @@ def test_workers_score_what_is_too_large_to_gather(client, few_passes, monkeypat
     with dask.config.set({"dfs.gather-limit": 2 * values.nbytes}):
         curves = compare(lazy, {"mine": [0, 1]}, da.from_array(labels, chunks=700), **options)
     pd.testing.assert_frame_equal(curves, expected, rtol=0, atol=0.02)
+
+
+def test_of_many_labels_only_a_sample_reaches_the_client(shrink, monkeypatch):
+    labels = np.where(np.arange(len(X)) % 7, LABELS, np.nan)
+    options = {"m": 3, "n_random": 1, "measures": "accuracy"}
+    expected = compare(X, dfs.FisherSelector(), labels, max_samples=60, **options)
+    shrink(MOST_SCORED_ROWS=60)
+    gather, heights = RowBlocks.gather, []
+    monkeypatch.setattr(RowBlocks, "gather", lambda it: heights.append(it.n_rows) or gather(it))
+    lazy = da.from_array(X, chunks=(70, -1)), da.from_array(labels, chunks=40)
+    assert_frame_equal(compare(lazy[0], dfs.FisherSelector(), lazy[1], **options), expected)
+    assert max(heights) == 60
