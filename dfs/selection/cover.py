@@ -9,6 +9,7 @@ import numpy as np
 
 from dfs.kernels.block import reciprocal
 from dfs.selection.greedy import Objective
+from dfs.selection.lookahead import Lookahead
 from dfs.selection.residual import Residual, orthonormaliser
 from dfs.types import Array
 
@@ -22,7 +23,8 @@ class Goal(Protocol):
 
     def gains(self, residual: Residual) -> Array: ...
 
-    def remove(self, pick: int, row: Array, residual: Residual) -> None: ...
+    def remove(self, pick: int, row: Array, product: Array, residual: Residual) -> None:
+        """Before C loses the pick's `row` r of the Cholesky factor. The `product` is C·U·r."""
 
     def joint_gain(self, places: Array, mixing: Array, residual: Residual) -> float:
         """Of a group, whose rows of the Cholesky factor are `mixing` times its rows of C."""
@@ -32,16 +34,16 @@ class ExplainEmbedding:
     """Explain Y, known as B = ZᵀY. A column gains ‖B_j‖²."""
 
     def __init__(self, target: Array) -> None:
-        self._target = target.copy()
+        self._target = target.T.copy()  # long rows are quicker
 
     def gains(self, residual: Residual) -> Array:
-        return np.einsum("ij,ij->i", self._target, self._target)
+        return np.einsum("ij,ij->j", self._target, self._target)
 
-    def remove(self, pick: int, row: Array, residual: Residual) -> None:
-        self._target -= np.outer(row, self._target[pick] / np.sqrt(residual.pivots[pick]))
+    def remove(self, pick: int, row: Array, product: Array, residual: Residual) -> None:
+        self._target -= np.outer(self._target[:, pick] / np.sqrt(residual.pivots[pick]), row)
 
     def joint_gain(self, places: Array, mixing: Array, residual: Residual) -> float:
-        return float(np.square(mixing @ self._target[places]).sum())
+        return float(np.square(mixing @ self._target.T[places]).sum())
 
 
 class ExplainColumns:
@@ -60,9 +62,8 @@ class ExplainColumns:
         gains = self._totals - self._weights * residual.diagonal**2
         return np.where(gains > self._noise, gains, 0)
 
-    def remove(self, pick: int, row: Array, residual: Residual) -> None:
-        weighted = self._weights * row
-        self._totals += row * (row * (weighted @ row) - 2 * residual.times(weighted))
+    def remove(self, pick: int, row: Array, product: Array, residual: Residual) -> None:
+        self._totals += row * (row * ((self._weights * row) @ row) - 2 * product)
 
     def joint_gain(self, places: Array, mixing: Array, residual: Residual) -> float:
         explained = np.square(mixing @ residual.rows(places)).sum(axis=0)
@@ -83,7 +84,7 @@ class ExplainSurplus:
         surplus = residual.diagonal - 1
         return np.where(surplus > self._tolerance, self._weights * surplus**2, 0)
 
-    def remove(self, pick: int, row: Array, residual: Residual) -> None:
+    def remove(self, pick: int, row: Array, product: Array, residual: Residual) -> None:
         """The residual's diagonal holds all there is to know."""
 
     def joint_gain(self, places: Array, mixing: Array, residual: Residual) -> float:
@@ -93,9 +94,10 @@ class ExplainSurplus:
 class Cover(Objective):
     most_picks = MOST_GREEDY_PICKS
 
-    def __init__(self, gram: Array, ridges: Array, goals: Sequence[Goal]) -> None:
+    def __init__(self, gram: Array, ridges: Array, weights: Array, goals: Sequence[Goal]) -> None:
         self._gram, self._ridges, self._goals = gram, ridges, goals
-        self._residual = Residual(gram, ridges)
+        self._residual = Lookahead(gram, ridges, weights)
+        self._standing = np.zeros(len(gram))
         self._inverse_lengths = reciprocal(np.sqrt(self._residual.diagonal))
         self._copies = np.zeros(len(gram), bool)
 
@@ -107,10 +109,13 @@ class Cover(Objective):
         mixing = orthonormaliser(ridged, np.zeros(len(places))).T
         return sum(goal.joint_gain(places, mixing, self._residual) for goal in self._goals)
 
+    def foresee(self, standing: Array) -> None:
+        self._standing = standing
+
     def add(self, place: int) -> None:
-        row = self._residual.next_row(place)
+        row, product = self._residual.take(place, self._standing)
         for goal in self._goals:
-            goal.remove(place, row, self._residual)
+            goal.remove(place, row, product, self._residual)
         self._residual.remove(row)
         inverse = self._inverse_lengths
         self._copies |= np.abs(self._gram[place]) * inverse * inverse[place] > COPY

@@ -37,6 +37,9 @@ class Objective(ABC):
     def add(self, place: int) -> None:
         """Take a place."""
 
+    def foresee(self, standing: Array) -> None:  # noqa: B027
+        """Hear which places are likely to come next, the highest first, to prepare for them."""
+
     def waiting(self) -> Array | None:
         """A mask of the places that are to be picked only once no others are left."""
         return None
@@ -99,7 +102,8 @@ def pick_greedily(
     while turn < len(kept) or (turn < count and free.any() and not done):
         single_gains = objective.gains()
         if turn < len(kept):
-            pick = kept[turn]
+            standing = np.full(len(columns), -np.inf)
+            pick, standing[kept[turn:]] = kept[turn], -np.arange(turn, len(kept))
         else:
             allowed = _next_in_line(free, offer.tiers, objective.waiting(), offer.costs <= left)
             worth = np.where(allowed, single_gains, -np.inf)
@@ -108,7 +112,8 @@ def pick_greedily(
                     worth[first] = objective.joint_gain(members)
             if worth.max() == -np.inf:
                 break
-            pick = first_best(worth / offer.prices, tolerance)
+            pick = first_best(standing := worth / offer.prices, tolerance)
+        objective.foresee(standing)
         for place in (members := offer.members(pick)).tolist():
             places.append(place)
             gains.append((single_gains if place == pick else objective.gains())[place])

@@ -42,10 +42,6 @@ class Residual:
     def pivots(self) -> Array:
         return self.diagonal + self._ridges
 
-    def times(self, vector: Array) -> Array:
-        whole, factor = self._gram @ vector.astype(self._gram.dtype, copy=False), self._factor.rows
-        return whole - (factor @ vector) @ factor
-
     def rows(self, places: Any) -> Array:
         return self._gram[places] - self._factor.rows[:, places].T @ self._factor.rows
 

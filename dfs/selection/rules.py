@@ -87,10 +87,11 @@ class ByScore(Criterion):
         goals: list[Goal] = []
         if features.target is not None:
             goals.append(ExplainEmbedding(features.target[columns]))
+        weights = np.zeros(len(columns))
         if features.weights is not None:
             weights = features.weights[columns]
             goals += [ExplainColumns(gram, weights), ExplainSurplus(weights, covariance.tolerance)]
-        return Cover(gram, ridges, goals[:1] if plain else goals)
+        return Cover(gram, ridges, weights, goals[:1] if plain else goals)
 
     def pick(self, covariance: Covariance, eligibility: Eligibility) -> Picks:
         columns, tolerance = covariance.candidates, covariance.tolerance

@@ -36,6 +36,15 @@ def test_cover(make_selector, stored, scale, keep):
     assert list(fitted.selected_) == selection.cover(Z, 20, keep=keep, **goal_of(fitted, Z))
 
 
+@pytest.mark.parametrize("keep", [[], list(range(119, 80, -2))], ids=len)
+def test_cover_with_many_picks(keep, shrink):
+    shrink(MOST_READY=12, MOST_AHEAD=5)
+    values = planted.factors(200, 120, n_factors=30)
+    fitted = dfs.BalancedSpectralSelector(100, keep=keep).fit(values)
+    Z = columns.design(values, "zscore")
+    assert list(fitted.selected_) == selection.cover(Z, 100, keep=keep, **goal_of(fitted, Z))
+
+
 def test_plain_cover(make_selector):
     fitted = make_selector(20, selection="plain_cover", scale="center").fit(X)
     expected = selection.cover(columns.design(X, "center"), 20, **plain_goal_of(fitted))
