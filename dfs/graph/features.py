@@ -12,7 +12,7 @@ from dfs.blocks.exchange import Layout, SparseRows, transposed
 from dfs.blocks.job import reused
 from dfs.blocks.resources import block_bounds, check_edges_fit
 from dfs.blocks.rows import RowBlocks
-from dfs.errors import InputError
+from dfs.errors import InputError, warn
 from dfs.graph.graph import Adjacency, resumable_graph, union
 from dfs.graph.search import COMPONENTS, GRAPH_EFFORT, SEARCHES, approximate_search
 from dfs.graph.similarities import (
@@ -41,6 +41,7 @@ MOST_SPARSE_COLUMNS_FOR_EXACT = 200_000
 
 SPARE_CANDIDATES = 16
 MEASURED_COLUMNS = 64
+LEAST_WEIGHT_FOUND = 0.9
 
 
 @dataclass(frozen=True)
@@ -112,10 +113,18 @@ def build_feature_graph(
     layer_of = np.zeros(data.n_features, np.int64) if layers is None else layers
 
     def build() -> Adjacency:
-        return resumable_graph(
+        graph = resumable_graph(
             lambda: ["features", data.fingerprint, options, seed, layer_of, as_given],
             lambda: _build(data, options, seed, layer_of, as_given),
         )
+        if (share := graph.facts.get("recall_by_weight", 1)) < LEAST_WEIGHT_FOUND:
+            warn(
+                f"The quick search for similar columns found edges with only {share:.0%} of the "
+                "weight of the true strongest ones, as when most columns are noise, so the "
+                "ranking may be off. neighbors='exact' (--neighbors exact) finds them all, in time "
+                "that grows with the square of the columns."
+            )
+        return graph
 
     if options.threshold is None:
         return build()
