@@ -35,7 +35,7 @@ from dfs.selection.summarize import (
     measure_covariance,
     with_tiers,
 )
-from dfs.selection.summary import MOST_ANCHORS, MOST_PRODUCTS, Summary
+from dfs.selection.summary import MOST_ANCHORS, MOST_PRODUCTS, Summary, room_for_anchors
 from dfs.types import Array
 
 LEAST_RANK = 64
@@ -67,7 +67,11 @@ class Reconstruct(Algorithm):
             covariance, picks = _pick(data, criterion, covariance, eligibility)
             if eligibility.min_r2 is not None:
                 covariance, picks = _until_rebuilt(data, criterion, covariance, eligibility, picks)
-        return replace(_result(criterion, covariance, scores), picks=picks)
+        found = replace(_result(criterion, covariance, scores), picks=picks)
+        if len(covariance.anchors) <= room_for_anchors(data.n_features, len(covariance.candidates)):
+            return found
+        covariance = covariance.anchored_only_at(picks.columns)  # which the decoder needs
+        return replace(found, criterion=Reconstruction(covariance.anchors), covariance=covariance)
 
     def update(self, data: PreparedData, context: FitContext, earlier: Summary) -> MethodResult:
         assert isinstance(earlier.criterion, Reconstruction)

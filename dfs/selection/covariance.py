@@ -92,6 +92,11 @@ class Covariance:
         basis = self.basis(picks)
         return basis @ (products @ basis).T
 
+    def anchored_only_at(self, columns: Array) -> Covariance:
+        assert self.with_anchors is not None
+        stay = np.isin(self.anchors, columns)
+        return replace(self, anchors=self.anchors[stay], with_anchors=self.with_anchors[:, stay])
+
     def rescaled(self, ratios: Array) -> Covariance:
         """For Z with each column multiplied by its ratio."""
         inner, with_anchors = ratios[self.candidates], self.with_anchors

@@ -16,7 +16,13 @@ from dfs.selection.covariance import Covariance
 from dfs.selection.eligibility import Eligibility, Tier
 from dfs.selection.greedy import Picks
 from dfs.selection.rules import FeatureScores, SelectionRule
-from dfs.selection.summary import among_candidates, anchor_count, completed, ranked
+from dfs.selection.summary import (
+    among_candidates,
+    anchor_count,
+    completed,
+    ranked,
+    room_for_anchors,
+)
 from dfs.types import Array, Block
 
 MOST_CANDIDATES = WIDEST_HELD_GRAM
@@ -138,7 +144,8 @@ def final_covariance(
     """What the summary keeps. Unless G is held or the method `measured` all, it takes a pass."""
     if data.gram is not None:
         return measure_covariance(data, np.arange(data.n_features))
-    most = anchor_count(data.n_features, data.n_features)
+    room = room_for_anchors(data.n_features, candidate_count(data.n_features, len(picks)))
+    most = anchor_count(data.n_features, room)
     anchors = np.union1d(picks[:most], eligibility.watched[:most])
     with stage("diagnostics"):
         if measured is not None:

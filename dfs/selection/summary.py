@@ -22,6 +22,8 @@ from dfs.types import Array
 
 MOST_ANCHORS = 256
 MOST_PRODUCTS = 2**23
+MOST_SAVED_VALUES = 12_000_000
+"""Of G, so that a saved result stays under about 100 MB."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +90,10 @@ class Summary:
 def anchor_count(n_features: int, n_picks: int, most: int = MOST_ANCHORS) -> int:
     """How many of the picks are compared with every column."""
     return min(n_picks, most, max(1, MOST_PRODUCTS // n_features))
+
+
+def room_for_anchors(n_features: int, n_candidates: int) -> int:
+    return max(1, (MOST_SAVED_VALUES - n_candidates**2 // 2) // n_features)
 
 
 def completed(

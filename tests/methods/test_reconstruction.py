@@ -118,6 +118,20 @@ def test_sensors_on_a_wide_grid_beat_pivoted_qr_and_rebuild_what_is_said():
     assert estimate > reached
 
 
+@pytest.mark.parametrize("kind", [dfs.ReconstructionSelector, dfs.VarianceSelector])
+def test_a_saved_summary_of_wide_data_keeps_to_its_size(kind, shrink, tmp_path):
+    shrink(WIDEST_HELD_GRAM=50, MOST_CANDIDATES=50, FEWEST_CANDIDATES=50, MOST_SAVED_VALUES=6000)
+    shrink(LEAST_RANK=20)
+    values = field(side=20)
+    kind(10, scale="center").fit(values).result_.save(tmp_path)
+    result, vectors = dfs.load_result(tmp_path), 20 * 400
+    assert max(file.stat().st_size for file in tmp_path.iterdir()) < 8 * (6000 + vectors)
+    again = result.reselect(exclude=int(result.selected[0]))
+    Z = columns.design(values, "center")
+    np.testing.assert_allclose(result.explain()["r2"], oracle.r2(Z, result.selected), atol=1e-8)
+    assert again.explain()["explained"].max() > 0.9 * result.explain()["explained"].max()
+
+
 def test_min_r2_on_wide_sparse_data_finds_every_unique_column():
     random = np.random.default_rng(0)
     sources = sparse.random_array((400, 90), density=0.05, rng=random).toarray()
