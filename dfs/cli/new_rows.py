@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
+from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +13,8 @@ from dfs.cli.picks import add_run_argument
 if TYPE_CHECKING:
     from dfs.io.dataset import Dataset
     from dfs.result.result import Result
+
+NOT_INHERITED = {"format", "labels", "join", "where"}
 
 
 def add_new_rows_arguments(parser: ArgumentParser) -> None:
@@ -29,10 +32,15 @@ def open_new_rows(arguments: Namespace, result: Result) -> tuple[Dataset, str | 
     options = vars(arguments) | _earlier_reading(result, arguments.input) | given | {"batch": batch}
     data = open_input(Namespace(**options))
     # New rows need not have the labels that the run only set aside.
-    named = found.get("input", {}).get("reading", {}).get("labels", ())
-    if aside := sorted({*data.feature_names} & {*found.get("set_aside", ()), *named, labels}):
+    reading = found.get("input", {}).get("reading", {})
+    known = {*found.get("set_aside", ()), *reading.get("labels", ()), labels}
+    if aside := sorted({*data.feature_names} & known):
         data = open_input(Namespace(**options | {"labels": [*(arguments.labels or ()), *aside]}))
-    return data, labels if "labels" in found else None, batch
+    if not arguments.where:  # a file that lacks the label holds only such rows
+        conditions = reading.get("where", ())
+        data = data.where(**{name: among for name, among in conditions if name in data.label_names})
+    unexpected = {name: why for name, why in data.set_aside.items() if name not in known}
+    return replace(data, set_aside=unexpected), labels if "labels" in found else None, batch
 
 
 def _name(recorded: str | None) -> str | None:
@@ -41,9 +49,9 @@ def _name(recorded: str | None) -> str | None:
 
 
 def _earlier_reading(result: Result, paths: list[str]) -> dict[str, Any]:
-    """Those of another kind of file would not apply."""
-    earlier = result.diagnostics.get("input")
-    if not earlier or PurePosixPath(earlier["paths"][0]).suffix != PurePosixPath(paths[0]).suffix:
+    """Of those for another kind of file, only the choice of features applies."""
+    if not (earlier := result.diagnostics.get("input")):
         return {}
-    own = ("format", "labels", "join", "where")
-    return {name: value for name, value in earlier["reading"].items() if name not in own}
+    alike = PurePosixPath(earlier["paths"][0]).suffix == PurePosixPath(paths[0]).suffix
+    names = earlier["reading"].keys() - NOT_INHERITED if alike else {"as_features"}
+    return {name: value for name, value in earlier["reading"].items() if name in names}

@@ -40,9 +40,16 @@ class Incremental(Selector):
 
     def _add_rows(self, result: Result, X: Any, y: Any, batch: Any) -> None:
         earlier = summary_of(result)
+        for name in ("scale", "normalize"):
+            if (fitted := result.parameters[name]) != getattr(self, name):
+                raise InputError(
+                    f"The earlier rows had {name}={fitted!r}, so the new ones must too. Fit again "
+                    "to change it."
+                )
         with job() as running, timed_stages() as seconds, collecting_warnings():
             context = _continued(self._context(X, self._labels_to_read(y), batch, result), result)
             algorithm = self._checked_algorithm(context)
+            algorithm.check_update(earlier)
             with stage("moments"):
                 outliers = algorithm.repairs(context).outliers
                 new = read_new_rows(

@@ -20,7 +20,7 @@ from dfs.types import Array
 
 ONLY_NAMED = re.compile(r"<\w+>")
 """How a result records a parameter that JSON cannot hold, such as a model."""
-ROWS_A_PICK = 5
+ROWS_A_PICK = 10
 LEAST_DROP = 0.05
 
 

@@ -134,6 +134,9 @@ class Algorithm(ABC):
     @abstractmethod
     def fit(self, data: PreparedData, context: FitContext) -> MethodResult: ...
 
+    def check_update(self, earlier: Summary) -> None:  # noqa: B027
+        """Refuse more rows, before they are read, if the summary cannot take them."""
+
     def update(self, data: PreparedData, context: FitContext, earlier: Summary) -> MethodResult:
         """As `fit` on all rows, where `data` has their statistics but only the new rows' blocks.
 

@@ -75,13 +75,12 @@ class Markov(Algorithm):
         with stage("feedback"):
             return self._with_feedback(self.feedback, result, prior, data, context)
 
-    def update(self, data: PreparedData, context: FitContext, earlier: Summary) -> MethodResult:
-        if data.gram is None:
+    def check_update(self, earlier: Summary) -> None:
+        if not earlier.covariance.is_complete:
             raise InputError(
                 f"The Markov ranking takes more rows only up to {WIDEST_HELD_GRAM:,} columns, "
                 "since the summary must hold all their correlations. Fit again on all rows."
             )
-        return self.fit(data, context)
 
     def _prior_weights(self, data: PreparedData, context: FitContext) -> Array:
         prior = self.prior

@@ -106,6 +106,22 @@ def test_update_keeps_what_reselect_changed(run):
     assert (names[0], sorted(name[0] for name in names)) == ("d3", ["b", "c", "d"])
 
 
+def test_new_rows_are_read_as_the_earlier_ones_were(run):
+    options = "--where", "grade=1", "--as-features", "id", "-k", 4, "--json"
+    table(100, 1).to_csv("tuesday.csv", index=False)
+    run("select", "monday.parquet", *BY, *options, "--out", "graded")
+    whole = run("select", "monday.parquet", "tuesday.parquet", *BY, *options)
+    updated = run("update", "graded", "tuesday.csv", "--json")
+    assert names_in(updated) == names_in(whole)
+    assert json.loads(updated.out)["n_samples"] == json.loads(whole.out)["n_samples"] < 300
+
+
+def test_only_a_column_that_is_newly_set_aside_is_warned_of(run):
+    assert not run("check", "run", "tuesday.parquet").err
+    table(100, 1).assign(note="late").to_parquet("noted.parquet")
+    assert "not features: 'note' (of" in run("check", "run", "noted.parquet").err
+
+
 def test_update_warns_of_a_file_that_it_has_read(run):
     assert "count twice" in run("update", "run", "monday.parquet").err
 

@@ -138,6 +138,12 @@ def test_refused_rows_leave_the_fit_as_it_was(change, message):
     assert list(selector.feature_names_in_) == list(frame)
 
 
+def test_the_scale_cannot_change_between_parts():
+    selector = dfs.ReconstructionSelector(5).fit(X[:90]).set_params(scale="center")
+    with pytest.raises(dfs.InputError, match="earlier rows had scale='auto'"):
+        selector.partial_fit(X[90:])
+
+
 def test_other_selectors_lack_partial_fit():
     others = [
         dfs.BalancedSpectralSelector(),
