@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from dfs.cli.files import check_destination
-from dfs.cli.terminal import print_table, tell
+from dfs.cli.terminal import print_table, table_lines, tell
 
 if TYPE_CHECKING:
     from dfs.result.result import Result
@@ -51,7 +51,7 @@ def save_and_print(result: Result, arguments: Namespace) -> None:
 
 
 def _print_picks(result: Result) -> None:
-    from dfs.result.views import left_out, picks_of, reasons
+    from dfs.result.views import extremes, picks_of, reasons, remarks
 
     rows = [
         {"rank": pick.rank, "column": pick.column} | reasons(pick, result) | {"name": pick.name}
@@ -60,5 +60,9 @@ def _print_picks(result: Result) -> None:
     align = "".join("<" if title in ("marks", "name") else ">" for title in rows[0])
     print_table(list(rows[0]), (list(row.values()) for row in rows), align)
     print(end="", flush=True)
-    for line in left_out(result):
+    for line in remarks(result):
         tell(line)
+    if others := extremes(result):
+        tell("Those explained worst and best; --csv lists all:")
+        for line in table_lines(list(others[0]), (list(row.values()) for row in others), "<><<"):
+            tell(f"  {line}")

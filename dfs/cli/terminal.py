@@ -57,9 +57,16 @@ def tell_stage_times(seconds: Mapping[str, float]) -> None:
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], align: str) -> None:
-    """Print columns, each aligned by its character in `align`: "<" or ">"."""
+    for line in table_lines(header, rows, align):
+        print(line)
+
+
+def table_lines(
+    header: Sequence[str], rows: Iterable[Sequence[object]], align: str
+) -> Iterator[str]:
+    """Each column is aligned by its character in `align`: "<" or ">"."""
     lines = [[harmless(cell) for cell in row] for row in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
         cells = zip(line, align, widths, strict=True)
-        print("  ".join(f"{cell:{side}{width}}" for cell, side, width in cells).rstrip())
+        yield "  ".join(f"{cell:{side}{width}}" for cell, side, width in cells).rstrip()

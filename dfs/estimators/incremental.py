@@ -87,5 +87,6 @@ def _after(earlier: Result, result: Result) -> Result:
     if (added := found.pop("input", None)) and (inputs := before.get("input")):
         paths = inputs["paths"] + added["paths"] * (len(inputs["paths"]) == inputs["files"])
         found["input"] = inputs | {"paths": paths, "files": inputs["files"] + added["files"]}
+        found["added_files"] = [*before.get("added_files", ()), added["files"]]
     dropped_before = earlier.n_samples - summary_of(earlier).moments.count
     return replace(result, diagnostics=found, n_samples=result.n_samples + dropped_before)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from inspect import signature
 from typing import Any
@@ -37,12 +38,8 @@ def selector_of(result: Result) -> Selector:
         parameters["graph"] = None
     if asked.min_r2 is not None and "min_r2" not in known:
         parameters["n_features_to_select"] = asked.n_picks(result.selected)
-    if isinstance(costs := parameters["costs"], dict):  # JSON made text of column numbers
-        texts = {*names, *asked.group_names}
-        parameters["costs"] = {
-            int(key) if key.isdecimal() and key not in texts else key: cost
-            for key, cost in costs.items()
-        }
+    if isinstance(costs := parameters["costs"], dict):
+        parameters["costs"] = costs_as_given(costs, [*names, *asked.group_names])
     for name, value in parameters.items():
         if isinstance(value, str) and ONLY_NAMED.fullmatch(value):
             raise InputError(
@@ -52,6 +49,15 @@ def selector_of(result: Result) -> Selector:
     selector = kind(**parameters)
     selector.result_, selector.n_features_in_ = result, len(names)
     return selector
+
+
+def costs_as_given(costs: dict[str, Any], names: Iterable[str]) -> dict[Any, Any]:
+    """JSON made text of column numbers. `names` are those of the columns and the groups."""
+    texts = set(names)
+    return {
+        int(key) if key.isdecimal() and key not in texts else key: cost
+        for key, cost in costs.items()
+    }
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,12 +7,15 @@ takes a `result`, a fitted selector will do. None of them reads the data.
 from dfs.plot.columns import feature_graph, image, redundancy, scores, similarities
 from dfs.plot.curves import quality, stability
 from dfs.plot.fitting import convergence, embedding, spectrum, stage_times
+from dfs.plot.groups import confusions, markers
 
 __all__ = [
+    "confusions",
     "convergence",
     "embedding",
     "feature_graph",
     "image",
+    "markers",
     "quality",
     "redundancy",
     "scores",

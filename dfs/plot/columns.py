@@ -17,8 +17,9 @@ from dfs.plot.canvas import (
     OTHER,
     PICKED,
     axes,
+    colour_bar,
     diagnostic,
-    label,
+    labels,
     legend,
     matplotlib,
     whole_ticks,
@@ -37,6 +38,7 @@ MOST_VECTOR_MARKS = 2000
 PICKS_IN_GRAPH = 12
 MEMBERS_IN_GRAPH = 36
 FEWEST_SLOTS = 2
+LONGEST_SPOKE = 19
 INNER, FORK, OUTER = 0.26, 1.02, 1.14
 
 
@@ -64,7 +66,7 @@ def _bars(ax: Axes, result: Result, picked: Any) -> None:
     for chosen, colour, name in ((picked, PICKED, "picked"), (~picked, OTHER, "not picked")):
         if (places := np.flatnonzero(chosen[order])).size:
             ax.barh(places, result.scores[order[places]], color=colour, label=name)
-    names = [label(name) for name in result.feature_names[order]]
+    names = labels(result.feature_names[order])
     ax.set_yticks(range(len(order)), names, fontsize="small", **AS_TYPED)
     ax.set(xlabel="score", ylim=(len(order) - 0.4, -0.6))
     legend(ax, loc="lower right")
@@ -80,14 +82,15 @@ def _dots(ax: Axes, result: Result, picked: Any) -> None:
     ax.xaxis.set_major_formatter("{x:,.0f}")
     ax.margins(y=0.1)
     taken = np.empty((0, 2))
-    for column in result.selected[:NAMED_PICKS]:
+    named = result.selected[:NAMED_PICKS]
+    for column, name in zip(named, labels(result.feature_names[named]), strict=True):
         point = column, result.scores[column]
         place = np.divide(point, (len(picked), np.ptp(result.scores) or 1))
         if (np.abs(taken - place) < (0.3, 0.07)).all(axis=1).any():
             continue  # it would cover an earlier name
         taken, leftward = np.vstack([taken, place]), place[0] > 0.7
         ax.annotate(
-            label(result.feature_names[column]),
+            name,
             point,
             xytext=(-4 if leftward else 4, 4),
             textcoords="offset points",
@@ -182,8 +185,7 @@ def redundancy(result: Any, *, ax: Axes | None = None) -> Axes:
     extent = (0.5, count + 0.5, count + 0.5, 0.5)
     shown = ax.imshow(both, cmap="Blues", vmin=0, vmax=1, extent=extent, interpolation="nearest")
     ax.plot(extent[:2], extent[:2], color=INK, lw=1)
-    bar = ax.inset_axes((1.04, 0, 0.04, 1))
-    ax.figure.colorbar(shown, cax=bar, label="absolute correlation")
+    colour_bar(ax, shown, "absolute correlation")
     whole_ticks(ax.xaxis)
     whole_ticks(ax.yaxis)
     return ax
@@ -198,6 +200,8 @@ def feature_graph(result: Any, *, ax: Axes | None = None) -> Axes:
     least = diagnostic(result, "stands_for", "correlations with its picks")["least_correlation"]
     picks = picks_of(result, PICKS_IN_GRAPH)
     groups = [pick.members[: MEMBERS_IN_GRAPH // len(picks)] for pick in picks]
+    names = [it.name for it in picks] + [it.name for group in groups for it in group]
+    short = dict(zip(names, labels(names, LONGEST_SPOKE), strict=True))
     slots = np.array([max(len(group), FEWEST_SLOTS) + 0.6 for group in groups])
     step = 2 * np.pi / slots.sum()
     angles = np.pi / 2 - step * (np.cumsum(slots) - slots / 2)
@@ -211,11 +215,11 @@ def feature_graph(result: Any, *, ax: Axes | None = None) -> Axes:
             turned = angle - min(step, 0.2) * (place - (len(group) - 1) / 2)
             _edge(ax, _at(FORK, angle), _at(OUTER, turned), member.correlation, OTHER)
             ax.plot(*_at(OUTER, turned), "o", color=LINE, ms=3.5)
-            _spoke(ax, label(member.name, 21), OUTER + 0.04, turned, color=INK)
+            _spoke(ax, short[member.name], OUTER + 0.04, turned, color=INK)
         _edge(ax, _at(INNER, angle), _at(FORK, angle), 0.5 * bool(group), OTHER)
         ax.plot(*_at(INNER, angle), "o", color=PICKED, ms=7)
         cover = {"facecolor": ax.figure.get_facecolor(), "edgecolor": "none", "pad": 1}
-        _spoke(ax, label(pick.name, 21), INNER + 0.06, angle, color=PICKED, bbox=cover)
+        _spoke(ax, short[pick.name], INNER + 0.06, angle, color=PICKED, bbox=cover)
     ax.set(xlim=(-1.85, 1.85), ylim=(-1.85, 1.85), aspect="equal")
     ax.set_axis_off()
     return ax

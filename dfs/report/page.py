@@ -9,27 +9,53 @@ from html import escape
 from importlib.resources import files
 from typing import Any
 
+import numpy as np
+
 from dfs.blocks.folder import Location
 from dfs.errors import warn
 from dfs.io.files import File, MissingExtraError, explained
 from dfs.parameters import listed
-from dfs.report import repeat
+from dfs.report import repeat, tables
 from dfs.report.pictures import Picture, pictures_of
+from dfs.result.groups import Groups, groups_of
+from dfs.result.record import NO_SUMMARY
 from dfs.result.result import Result, result_of
-from dfs.result.views import Pick, findings, joins_columns, mean_redundancy, picks_of
+from dfs.result.views import (
+    confused_groups,
+    findings,
+    joins_columns,
+    left_out,
+    mean_redundancy,
+)
+from dfs.selection.explanation import REDUNDANT_R2
 
 SIGNATURE = "<!doctype html>\n<!-- dfs-report -->\n"
 """How every report starts, by which an earlier one is told from other files."""
 
-MOST_ROWS = 5000
-HEADINGS = {
-    "Rank": "number",
-    "Name": "text",
-    "Column": "number",
-    "Score": "number",
-    "Stands for": "number",
-    "Closest of those, with their correlation": None,
+LEFT_OUT = {
+    "unexplained": (
+        "Unexplained columns",
+        "Their R² is below {least}, so some of what they hold is lost. That may be noise, or "
+        "something that no other column has.",
+    ),
+    "batch": (
+        "Columns passed over for the batch",
+        "The batch explains too much of their variance (max_batch_variance). If the batches hold "
+        "different groups, these may be real markers.",
+    ),
+    "redundant": ("Redundant columns", "The picks rebuild them with an R² of at least {least}."),
+    "constant": (
+        "Constant columns",
+        "They are empty, or have one value in all or nearly all rows.",
+    ),
+    "excluded": ("Excluded columns", "They were barred by exclude."),
+    "not_candidate": (
+        "Columns that were no candidates",
+        "On wide data, only the most promising few thousand columns are compared with each other.",
+    ),
 }
+TABULATED = ("unexplained", "batch", "redundant")
+MOST_LISTED = 100
 
 
 def write_report(
@@ -41,15 +67,15 @@ def write_report(
 ) -> None:
     """Write one HTML page about a selection, which needs no other file and no network.
 
-    It has the picks in a table that sorts and filters, what each stands for, warnings, pictures,
-    and how to repeat the run. Without Matplotlib it warns, and leaves the pictures out.
+    It has warnings; the picks, any groups of rows and the columns left out, in tables that sort and
+    filter; pictures; and how to repeat the run. Without Matplotlib it warns, and has no pictures.
 
     Parameters
     ----------
     result : Result or fitted selector
     path : path or URL
     image_shape : (height, width) or (height, width, channels), optional
-        If each row is an image, show the picks on it.
+        If each row is an image, show the picks on it. Gridded input needs none.
     overwrite : bool, default False
         Replace an earlier report, and nothing else.
 
@@ -79,6 +105,7 @@ def page(result: Result, image_shape: Sequence[int] | None) -> str:
     paths = result.diagnostics.get("input", {}).get("paths", [])
     source = f" from {listed([path.rpartition('/')[2] for path in paths], 3)}" if paths else ""
     title = escape(f"Columns selected{source}")
+    pictures, groups = _galleries(result, image_shape), groups_of(result)
     return f"""{SIGNATURE}<html lang="en">
 <head>
 <meta charset="utf-8">
@@ -90,13 +117,16 @@ def page(result: Result, image_shape: Sequence[int] | None) -> str:
 <body>
 <h1>{title}</h1>
 <p>Chosen by dfs, with the method <code>{escape(result.method)}</code>.</p>
-{summary(result)}
+{summary(result, groups)}
 <h2>Worth a second look</h2>
 {warning_list(result)}
 <h2>The picks</h2>
-{table(result)}
-<h2>Pictures</h2>
-{_pictures(result, image_shape)}
+{pictures.get("picks", "")}
+{picks(result)}
+{"" if groups is None else groups_of_rows(result, groups, pictures.get("groups", ""))}
+{other_columns(result)}
+<h2>More pictures</h2>
+{pictures["fit"]}
 <h2>How to repeat the run</h2>
 {repetition(result)}
 <script>{script}</script>
@@ -105,24 +135,30 @@ def page(result: Result, image_shape: Sequence[int] | None) -> str:
 """
 
 
-def _pictures(result: Result, image_shape: Sequence[int] | None) -> str:
+def _galleries(result: Result, image_shape: Sequence[int] | None) -> dict[str, str]:
+    """By the section that each belongs to."""
     try:
-        return gallery(pictures_of(result, image_shape))
+        return {name: gallery(some) for name, some in pictures_of(result, image_shape).items()}
     except MissingExtraError as error:
         message = f"The report has no pictures. {error}"
         warn(message)
-        return f"<p>{escape(message)}</p>"
+        return {"fit": f"<p>{escape(message)}</p>"}
 
 
-def summary(result: Result) -> str:
+def summary(result: Result, groups: Groups | None) -> str:
     found = result.diagnostics
     figures = {f"of {len(result.scores):,} columns picked": f"{len(result.selected):,}"}
-    figures["rows read"] = f"{result.n_samples:,}"
-    if "stands_for" in found:
-        figures["other columns closely follow a pick"] = f"{sum(found['stands_for']['counts']):,}"
+    if groups is not None:
+        worst = f"{groups.confusion.max():.0%}"
+        figures[f"confusion in the worst pair of the {len(groups.names):,} groups"] = worst
+    if (known := result._explanation) is not None:
+        figures["of all variance explained"] = f"{np.nanmax([0, *known.explained]):.1%}"
+        figures["columns left unexplained"] = f"{len(known.columns_that_are('unexplained')):,}"
+    if "redundancy" in found and groups is None:
         among = found["redundancy"]["among_picks"]
         which = "picks" if len(among) == len(result.selected) else f"first {len(among)} picks"
         figures[f"mean absolute correlation among the {which}"] = f"{mean_redundancy(among):.2f}"
+    figures["rows read"] = f"{result.n_samples:,}"
     cards = "".join(f"<li><b>{value}</b>{words}</li>" for words, value in figures.items())
     return f'<ul class="figures">{cards}</ul>'
 
@@ -134,56 +170,68 @@ def warning_list(result: Result) -> str:
     return f'<ul class="warnings">{notes}</ul>'
 
 
-def table(result: Result) -> str:
-    picks = picks_of(result, MOST_ROWS)
+def picks(result: Result) -> str:
     words = ["The picks are in order, so the first few are a selection too."]
-    if found := result.diagnostics.get("stands_for"):
+    if (known := result._explanation) is not None:
         words.append(
-            "A column that was left out is counted under the pick that it follows most closely, if "
-            f"their correlation is at least {found['least_correlation']:.2f} in size. At 1 they "
-            "rise together, and at −1 one falls as the other rises."
+            "<em>Gain</em> is what a pick adds to the method's objective. <em>Explained</em> is "
+            "the share of all variance that it and the earlier picks rebuild."
         )
-        if len(found["counts"]) < len(picks):
+        if known.marks is not None:
+            words.append(
+                "The aim here is to tell groups apart, so a low share is no fault. A pick "
+                "<em>marks</em> the group in which its mean is highest."
+            )
+    if (found := result.diagnostics.get("stands_for")) and any(found["counts"]):
+        words.append(
+            "A pick <em>stands for</em> the other columns that follow it most closely, with a "
+            f"correlation of at least {found['least_correlation']:.2f} in size, shown beside each."
+        )
+        if len(found["counts"]) < len(result.selected):
             words.append(f"Only the first {len(found['counts']):,} picks were compared.")
-    if len(picks) < len(result.selected):
-        words.append(f"These are the first {len(picks):,} picks; Result.to_csv lists all.")
-    header = "".join(
-        f'<th class="{kind}"><button>{name}</button></th>' if kind else f"<th>{name}</th>"
-        for name, kind in HEADINGS.items()
-    )
-    return (
-        f"<p>{' '.join(words)}</p>"
-        '<p><input id="filter" type="search" placeholder="Filter by name" aria-label="Filter by '
-        'name"> <output id="shown"></output></p>'
-        f'<div class="scroll"><table id="picks"><thead><tr>{header}</tr></thead>'
-        f"<tbody>{''.join(map(_row, picks))}</tbody></table></div>"
-    )
+    return f"<p>{' '.join(words)}</p>{tables.of_picks(result)}"
 
 
-def _row(pick: Pick) -> str:
-    members = "".join(
-        f'<span class="member">{_name(member.name)} <small>{member.correlation:.2f}</small></span>'
-        for member in pick.members
-    )
-    count = -1 if pick.n_members is None else pick.n_members
-    return (
-        f"<tr>{_number(pick.rank, str(pick.rank))}<td>{_name(pick.name)}</td>"
-        f"{_number(pick.column, str(pick.column))}{_number(pick.score, f'{pick.score:#.4g}')}"
-        f"{_number(count, '–' if count < 0 else f'{count:,}')}<td>{members}</td></tr>\n"
-    )
+def groups_of_rows(result: Result, groups: Groups, pictures: str) -> str:
+    words = list(confused_groups(groups))
+    if not groups.are_labels:
+        words.append(
+            "The search prefers too many groups to too few, so a confused pair may be two parts of "
+            "one real group."
+        )
+    table = tables.of_groups(result, groups)
+    return f"<h2>The groups</h2><p>{escape(' '.join(words))}</p>{pictures}{table}"
 
 
-def _name(name: str) -> str:
-    return f"<bdi>{escape(name)}</bdi>"
-
-
-def _number(value: float, shown: str) -> str:
-    return f'<td class="number" data-value="{escape(str(value))}">{shown}</td>'
+def other_columns(result: Result) -> str:
+    heading = "<h2>The columns left out</h2>"
+    if result._explanation is None:
+        return f"{heading}<p>{escape(NO_SUMMARY)}</p>"
+    if not (columns := left_out(result)):
+        return ""
+    least = result.parameters.get("min_r2") or REDUNDANT_R2
+    parts = [
+        "<p>R² is the share of a column's variance that least squares on the picks rebuilds.</p>"
+    ]
+    for status, (title, meaning) in LEFT_OUT.items():
+        if (some := columns.get(status)) is None:
+            continue
+        body = (
+            tables.of_left_out(result, status, some)
+            if status in TABULATED
+            else f"<p>{escape(listed(result.feature_names[some], MOST_LISTED))}</p>"
+        )
+        parts.append(
+            f"<details{' open' * (status in TABULATED)}><summary><b>{title}: {len(some):,}</b>"
+            f"</summary><p>{escape(meaning.format(least=least))}</p>{body}</details>"
+        )
+    return heading + "".join(parts)
 
 
 def gallery(pictures: Iterable[Picture]) -> str:
     figures = "".join(
-        f'<figure><img src="{picture.url}" alt="{escape(picture.title)}">'
+        f'<figure class="{"wide" if picture.is_wide else ""}">'
+        f'<img src="{picture.url}" alt="{escape(picture.title)}">'
         f"<figcaption>{escape(picture.caption)}</figcaption></figure>\n"
         for picture in pictures
     )
@@ -204,6 +252,8 @@ def repetition(result: Result) -> str:
 def _facts(result: Result) -> Iterator[tuple[str, Any]]:
     found = result.diagnostics
     yield "scaling", found.get("scale")
+    if "normalize" in found:
+        yield "normalization", found["normalize"]
     if graph := found.get("graph"):
         nodes = "columns" if joins_columns(result) else "rows"
         yield "graph", f"{graph['nodes']:,} {nodes}, of which {graph['isolated']:,} are isolated"

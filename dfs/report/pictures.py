@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import warnings
 from base64 import b64encode
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from io import BytesIO
@@ -12,11 +13,39 @@ from typing import Any
 
 from dfs import plot
 from dfs.plot.canvas import NothingToDrawError, matplotlib
+from dfs.plot.explanation import explained
+from dfs.plot.groups import confusions_size, markers_size
 from dfs.result.result import Result
+
+Size = tuple[float, float]
+Drawing = tuple[Callable[..., Any], Size | Callable[[Result], Size], str]
 
 WIDE, SQUARE = (6.0, 4.0), (6.0, 5.8)
 ON_THE_IMAGE = "Each dot is a picked pixel. Darker pixels have higher scores."
-PICTURES: list[tuple[Callable[..., Any], tuple[float, float], str]] = [
+OF_PICKS: list[Drawing] = [
+    (
+        explained,
+        (10.0, 3.2),
+        "Where the curve flattens, more picks add little. dfs reselect gives another count, with "
+        "no data.",
+    ),
+]
+OF_GROUPS: list[Drawing] = [
+    (
+        plot.markers,
+        markers_size,
+        "A dark dot is a group in which the pick is high. A good marker is dark in few groups. "
+        "Similar groups are adjacent, and the picks are sorted by the group that they mark.",
+    ),
+    (
+        plot.confusions,
+        confusions_size,
+        "The share of a pair's rows that a linear rule on the picks is expected to give to the "
+        "wrong one of the two. At 50% it can only guess. It is estimated on the rows of the fit, "
+        "so it is too low where the picks are many and the rows few.",
+    ),
+]
+OF_THE_FIT: list[Drawing] = [
     (
         plot.feature_graph,
         SQUARE,
@@ -62,22 +91,25 @@ class Picture:
     title: str
     caption: str
     url: str
+    is_wide: bool
 
 
-def pictures_of(result: Result, image_shape: Sequence[int] | None) -> list[Picture]:
-    """Those that the result has something for."""
-    wanted = list(PICTURES)
+def pictures_of(result: Result, image_shape: Sequence[int] | None) -> dict[str, list[Picture]]:
+    """Those that the result has something for, by the report's section."""
+    sections = {"picks": OF_PICKS, "groups": OF_GROUPS, "fit": OF_THE_FIT}
     if image_shape is not None:
-        wanted.insert(0, (partial(plot.image, shape=image_shape), SQUARE, ON_THE_IMAGE))
-    pictures = []
+        image: Drawing = partial(plot.image, shape=image_shape), SQUARE, ON_THE_IMAGE
+        sections["picks"] = [image, *OF_PICKS]
+    return {name: list(_drawn(result, wanted)) for name, wanted in sections.items()}
+
+
+def _drawn(result: Result, wanted: list[Drawing]) -> Iterator[Picture]:
     for draw, size, caption in wanted:
-        figure = matplotlib("figure").Figure(size, layout="constrained")
-        try:
-            ax = draw(result, ax=figure.subplots())
-        except NothingToDrawError:
-            continue
-        pictures.append(Picture(ax.get_title(), caption, _data_url(figure)))
-    return pictures
+        with suppress(NothingToDrawError):
+            inches = size(result) if callable(size) else size
+            figure = matplotlib("figure").Figure(inches, layout="constrained")
+            title = draw(result, ax=figure.subplots()).get_title()
+            yield Picture(title, caption, _data_url(figure), size not in (WIDE, SQUARE))
 
 
 def _data_url(figure: Any) -> str:

@@ -1,67 +1,82 @@
-"""The command, and the Python, that repeat a run."""
+"""The commands, and the Python, that repeat a run: its fit, any updates, and any reselections."""
 
 from __future__ import annotations
 
+import csv
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
 from inspect import signature
+from io import StringIO
+from itertools import accumulate, pairwise
 from keyword import iskeyword
 from typing import Any
 
+from dfs.estimators.saved import costs_as_given
 from dfs.registry import SELECTORS, selector_class
 from dfs.result.result import Result
 from dfs.selection.columns import resolve_columns
+from dfs.types import Array
 
 COLUMN_LISTS = ("keep", "exclude")
+TABLES = ("column_groups", "costs")
 LONGEST_LIST = 200
 
 
 def command(result: Result) -> str | None:
-    """For a POSIX shell. There is none if the input was no file, or a parameter fits no flag."""
-    paths, parameters = _paths(result), _chosen_parameters(result)
-    columns = _target(result)
-    target = [columns.pop("y")] if "y" in columns else []
-    parameters |= columns
-    flat = target + [value for name, value in parameters.items() if name not in COLUMN_LISTS]
-    if paths is None or result.method not in SELECTORS:
+    """For Bash or Zsh. There is none if the input was no file, or a parameter fits no flag."""
+    parts, parameters, steps = _paths(result), _chosen_parameters(result), _reselections(result)
+    target = _target(result)
+    if parts is None or result.method not in SELECTORS:
         return None
-    if any(isinstance(value, list | dict) or not _is_literal(value) for value in flat):
+    if not all(_fits_a_flag(*item) for it in (parameters, target, *steps) for item in it.items()):
         return None
-    reading = _reading(result)
+    reading, where = _reading(result), _where(result)
+    aside = [name for name in reading.get("labels", []) if name not in (*where, *target.values())]
     # The command takes the first of its --labels for y.
-    where = _where(result)
-    aside = [name for name in reading.get("labels", []) if name not in (*where, *columns.values())]
-    reading["labels"] = list(dict.fromkeys(target + aside))
-    reading["where"] = [
-        f"{name}={'' if value is None else value}" for name in where for value in where[name]
-    ]
-    count = parameters.pop("n_features_to_select", None)
-    words = ["dfs", "select", *paths, "--method", result.method]
-    words += [] if count is None else ["-k", str(count)]
-    for name, value in (reading | parameters).items():
-        words += _flags(name.replace("_", "-"), value)
-    return shlex.join(words)
+    if "y" not in target and aside and "groups" in result.diagnostics:
+        parameters["exclude"], aside = [*parameters.get("exclude", ()), *aside], []
+    reading["labels"] = [target.pop("y"), *aside] if "y" in target else aside
+    rows = [f"{name}={'' if it is None else it}" for name in where for it in where[name]]
+    options = {"method": result.method} | parameters | reading | {"where": rows} | target
+    lines = [_line(["select", *parts[0]], options, result)]
+    for paths in parts[1:]:
+        lines.append(_line(["update", f"run{len(lines)}", *paths], {"where": rows}, result))
+    for step in steps:
+        emptied = {name: [""] for name in COLUMN_LISTS if step.get(name) == []}
+        lines.append(_line(["reselect", f"run{len(lines)}"], step | emptied, result))
+    saved = (f"{line} --out run{number}" for number, line in enumerate(lines[:-1], 1))
+    return "\n".join([*saved, lines[-1]])
 
 
 def python(result: Result) -> str:
     """`...` stands for whatever a result does not hold: an array, a graph or a model."""
-    paths, selector = _paths(result), _selector_class(result)
-    data = "...  # the same data"
-    if paths is not None:
-        place = paths[0] if len(paths) == 1 else paths
-        data = f"dfs.open_dataset({', '.join([repr(place), *_keywords(_reading(result))])})"
-        data += _where_call(_where(result))
+    parts, selector = _paths(result), _selector_class(result)
+    data = ["...  # the same data"] if parts is None else [_opened(it, result) for it in parts]
     name = "..." if selector is None else f"dfs.{selector.__name__}"
     call = f"{name}({', '.join(_keywords(_chosen_parameters(result)))})"
     given = ", ".join(["data", *_keywords(_target(result))])
-    return f"import dfs\n\ndata = {data}\nselector = {call}.fit({given})"
+    lines = ["import dfs\n", f"data = {data[0]}", f"selector = {call}.fit({given})"]
+    for more in data[1:]:
+        lines += [f"data = {more}", f"selector.partial_fit({given})"]
+    if calls := [f".reselect({', '.join(_keywords(step))})" for step in _reselections(result)]:
+        lines.append(f"result = selector.result_{''.join(calls)}")
+    return "\n".join(lines)
 
 
-def _paths(result: Result) -> list[str] | None:
-    found = result.diagnostics.get("input")
+def _opened(paths: list[str], result: Result) -> str:
+    arguments = [repr(paths[0] if len(paths) == 1 else paths), *_keywords(_reading(result))]
+    return f"dfs.open_dataset({', '.join(arguments)}){_where_call(_where(result))}"
+
+
+def _paths(result: Result) -> list[list[str]] | None:
+    """Those of the fit, and then those of each update."""
+    found, added = result.diagnostics.get("input"), result.diagnostics.get("added_files", [])
     if not found or "view" in found["reading"]:  # no option takes a view's rows
         return None
-    return found["paths"] if len(found["paths"]) == found["files"] else None
+    ends = accumulate([0, found["files"] - sum(added), *added])
+    parts = [found["paths"][start:stop] for start, stop in pairwise(ends)]
+    return parts if len(found["paths"]) == found["files"] else None
 
 
 def _reading(result: Result) -> dict[str, Any]:
@@ -97,27 +112,86 @@ def _selector_class(result: Result) -> Any:
 
 
 def _chosen_parameters(result: Result) -> dict[str, Any]:
-    """Those that differ from the defaults, with columns given by name."""
+    """Those of the fit that differ from the defaults."""
     selector = _selector_class(result)
     known = {} if selector is None else signature(selector).parameters
+    fitted = result.diagnostics.get("reselected", {}).get("from", result.parameters)
     chosen = {
         name: value
-        for name, value in result.parameters.items()
+        for name, value in fitted.items()
         if name not in known or value != known[name].default
     }
-    for name in chosen.keys() & COLUMN_LISTS:
-        columns = resolve_columns(name, chosen[name], result.feature_names)
-        chosen[name] = result.feature_names[columns].tolist()
-    return chosen
+    return _by_name(chosen, result)
 
 
-def _flags(flag: str, value: Any) -> Iterator[str]:
-    if flag == "header":
+def _reselections(result: Result) -> list[dict[str, Any]]:
+    steps = result.diagnostics.get("reselected", {}).get("with", [])
+    return [_by_name(step, result) for step in steps]
+
+
+def _by_name(options: dict[str, Any], result: Result) -> dict[str, Any]:
+    """With names in place of numbers and masks. Patterns stay as they were typed."""
+    names, named = result.feature_names, dict(options)
+    for option in options.keys() & COLUMN_LISTS:
+        named[option] = _named(options[option], names)
+    if isinstance(groups := options.get("column_groups"), dict):
+        named["column_groups"] = {name: _named(it, names) for name, it in groups.items()}
+    if isinstance(costs := options.get("costs"), list):
+        named["costs"] = dict(zip(names, costs, strict=True))
+    elif isinstance(costs, dict):
+        given = costs_as_given(costs, [*names, *(result.parameters.get("column_groups") or ())])
+        named["costs"] = {_named(key, names)[0]: cost for key, cost in given.items()}
+    return named
+
+
+def _named(columns: Any, names: Array) -> list[str]:
+    items = columns if isinstance(columns, list) else [] if columns is None else [columns]
+    if all(isinstance(item, bool) for item in items):
+        return names[resolve_columns("A mask", items, names)].tolist()
+    return [item if isinstance(item, str) else str(names[item]) for item in items]
+
+
+def _fits_a_flag(name: str, value: Any) -> bool:
+    if name in TABLES:
+        return isinstance(value, dict) and bool(value)
+    is_single = not isinstance(value, list | dict)
+    return name in (*COLUMN_LISTS, "normalize") or (is_single and _is_literal(value))
+
+
+def _line(words: Sequence[str], options: dict[str, Any], result: Result) -> str:
+    flags = (_flags(name, value, result.feature_names) for name, value in options.items())
+    return " ".join([shlex.join(["dfs", *words]), *(word for some in flags for word in some)])
+
+
+def _flags(name: str, value: Any, names: Array) -> Iterator[str]:
+    """Quoted for the shell."""
+    flag = "-k" if name == "n_features_to_select" else f"--{name.replace('_', '-')}"
+    if name == "header":
         yield "--header" if value else "--no-header"
-        return
-    for item in value if isinstance(value, list) else [value]:
-        text = str(item).lower() if isinstance(item, bool) else str(item)
-        yield from [f"--{flag}={text}"] if text.startswith("-") else [f"--{flag}", text]
+    elif name in TABLES:  # a pipe in place of a file, so that no file is written over
+        printing = shlex.join(["printf", r"%s\n", *_csv_lines(value)])
+        yield f"{flag} <({printing})"
+    else:
+        items = value if isinstance(value, list) else [value]
+        for item in _without_commas(items, names) if name in COLUMN_LISTS else items:
+            text = str(item).lower() if item is None or isinstance(item, bool) else str(item)
+            yield shlex.join([f"{flag}={text}"] if text.startswith("-") else [flag, text])
+
+
+def _without_commas(items: list[str], names: Array) -> Iterator[str]:
+    """The command would split a pattern at its commas, so such a one is spelt out."""
+    known = set(names)
+    for item in items:
+        is_whole = "," not in item or item in known
+        yield from [item] if is_whole else (name for name in names if fnmatchcase(name, item))
+
+
+def _csv_lines(table: dict[str, Any]) -> Iterator[str]:
+    for key, values in table.items():
+        for value in values if isinstance(values, list) else [values]:
+            line = StringIO()
+            csv.writer(line, quoting=csv.QUOTE_NONNUMERIC, lineterminator="").writerow([key, value])
+            yield line.getvalue()
 
 
 def _keywords(values: dict[str, Any]) -> list[str]:

@@ -28,6 +28,8 @@ def reselected(result: Record, given: dict[str, Any]) -> dict[str, Any]:
     order = ranked(picks.columns, summary.by_score, summary.eligibility)
     warnings = dict.fromkeys([*result.diagnostics.get("warnings", ()), *map(redacted, heard)])
     diagnostics = review(summary, picks.columns) | {"warnings": list(warnings), "resumed": []}
+    steps = result.diagnostics.get("reselected", {"from": result.parameters, "with": []})
+    diagnostics["reselected"] = steps | {"with": [*steps["with"], plain_parameters(given)]}
     return {
         "selected": picks.columns,
         "ranking": np.argsort(order) + 1,

@@ -10,13 +10,18 @@ from html import escape
 import numpy as np
 
 from dfs.parameters import listed
+from dfs.result.groups import Groups, groups_of
 from dfs.result.record import Record, explanation_of
 from dfs.selection.explanation import STATUSES
 from dfs.types import Array
 
 ROWS_SHOWN = 20
 NAMES_SHOWN = 3
+EXTREMES_SHOWN = 5
 
+STATUS_WORDS = {"batch": "passed over for the batch", "not_candidate": "not among the candidates"}
+
+CONFUSED = 0.05
 NEAR_COPY = 0.95
 LOW_RECALL = 0.8
 TINY_CLUSTER = 0.05
@@ -72,23 +77,28 @@ def headline(result: Record) -> str:
 
 
 def notebook_view(result: Record) -> str:
-    picks = picks_of(result, ROWS_SHOWN)
-    rows = [_cells(pick, result) for pick in picks]
-    header = "".join(f"<th>{word}</th>" for word in rows[0])
-    body = "".join(
-        f"<tr>{''.join(f'<td>{escape(cell)}</td>' for cell in row.values())}</tr>" for row in rows
-    )
+    picks, others = picks_of(result, ROWS_SHOWN), extremes(result)
     rest = len(result.selected) - len(picks)
+    call = "to_frame" if result._explanation is None else "explain"
     notes = "".join(f"<li>{escape(note)}</li>" for note in findings(result))
     # These classes keep MathJax from typesetting a name with dollar signs.
     return (
         f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{escape(headline(result))}</b></p>'
-        f"<table><tr>{header}</tr>{body}</table>"
-        + (f"<p>and {rest:,} more: see <code>to_frame()</code></p>" if rest else "")
-        + "".join(f"<p>{escape(line)}</p>" for line in left_out(result))
+        + _table([_cells(pick, result) for pick in picks])
+        + (f"<p>and {rest:,} more: see <code>{call}()</code></p>" if rest else "")
+        + "".join(f"<p>{escape(line)}</p>" for line in remarks(result))
+        + (_table(others) if others else "")
         + (f"<p><b>Worth a second look</b></p><ul>{notes}</ul>" if notes else "")
         + "</div>"
     )
+
+
+def _table(rows: list[dict[str, str]]) -> str:
+    header = "".join(f"<th>{word}</th>" for word in rows[0])
+    body = "".join(
+        f"<tr>{''.join(f'<td>{escape(cell)}</td>' for cell in row.values())}</tr>" for row in rows
+    )
+    return f"<table><tr>{header}</tr>{body}</table>"
 
 
 def _cells(pick: Pick, result: Record) -> dict[str, str]:
@@ -110,23 +120,56 @@ def reasons(pick: Pick, result: Record) -> dict[str, str]:
     return cells if result._explanation.marks is None else cells | {"marks": pick.marks}
 
 
-def left_out(result: Record) -> Iterator[str]:
-    """What became of the other columns, in a sentence or two."""
-    if (found := result._explanation) is None or len(result.selected) == len(result.scores):
-        return
-    counts = {status: len(found.columns_that_are(status)) for status in STATUSES[1:]}
-    words = (f"{count:,} {status}" for status, count in counts.items() if count)
-    yield f"Left out: {', '.join(words)}."
-    if len(worst := unexplained(result)):
-        named = [f"{result.feature_names[column]} ({found.r2[column]:.2f})" for column in worst]
-        yield f"Unexplained, with the R² that the picks reach: {listed(named, 5)}."
+def remarks(result: Record) -> Iterator[str]:
+    """What follows the table of picks: the groups that stay confused, and the other columns."""
+    if (groups := groups_of(result)) is not None:
+        yield from confused_groups(groups)
+    if columns := left_out(result):
+        counts = (f"{len(it):,} {STATUS_WORDS.get(name, name)}" for name, it in columns.items())
+        yield f"Left out: {', '.join(counts)}."
 
 
-def unexplained(result: Record) -> Array:
-    """Those columns, from the lowest R² up."""
-    found = explanation_of(result)
-    columns = found.columns_that_are("unexplained")
-    return columns[np.argsort(found.r2[columns], kind="stable")]
+def extremes(result: Record) -> list[dict[str, str]]:
+    """The few columns that the picks explain worst, and best, as the cells of a table."""
+    columns, names = left_out(result), result.feature_names
+    return [
+        {
+            "status": status,
+            "R²": f"{explanation_of(result).r2[column]:.3f}",
+            "name": names[column],
+            "closest pick": names[explanation_of(result).closest_pick[column]],
+        }
+        for status in ("unexplained", "redundant")
+        for column in columns.get(status, ())[:EXTREMES_SHOWN]
+    ]
+
+
+def left_out(result: Record) -> dict[str, Array]:
+    """The columns of each status that has any. Unexplained ones rise in R², and the others fall."""
+    if (found := result._explanation) is None:
+        return {}
+    columns = {}
+    for status in dict.fromkeys(("unexplained", "redundant", *STATUSES[1:])):
+        if len(some := found.columns_that_are(status)):
+            sign = 1 if status == "unexplained" else -1
+            columns[status] = some[np.argsort(sign * found.r2[some], kind="stable")]
+    return columns
+
+
+def confused_groups(groups: Groups) -> Iterator[str]:
+    names, sizes, (a, b) = groups.names, groups.sizes, groups.worst_pairs()
+    which = "groups" if groups.are_labels else "groups were found"
+    yield f"{len(names):,} {which}, of {sizes.min():,} to {sizes.max():,} rows."
+    shares = groups.confusion[a, b]
+    if count := int((shares >= CONFUSED).sum()):
+        worst = range(min(count, NAMES_SHOWN))
+        named = "; ".join(f"{names[a[i]]} and {names[b[i]]} ({shares[i]:.0%})" for i in worst)
+        yield (
+            f"Pairs that the picks confuse in {CONFUSED:.0%} of rows or more: {count:,} of "
+            f"{len(shares):,}. The worst: {named}."
+        )
+    else:
+        yield f"The picks confuse no pair of them in more than {shares[0]:.1%} of rows."
 
 
 def findings(result: Record) -> list[str]:

@@ -43,7 +43,8 @@ def test_reselect_needs_no_data(run, first_run, tmp_path):
     names = dfs.load_result("run2").names
     assert (names[0], sorted(name[0] for name in names)) == ("d3", ["b", "c", "d"])
     assert [line.split()[-1] for line in outcome.out.splitlines()] == ["name", *names]
-    assert "Left out: 3 excluded, 6 redundant." in outcome.err
+    assert "Left out: 6 redundant, 3 excluded." in outcome.err
+    assert "redundant 0.995 d1 d3" in " ".join(outcome.err.split())
 
 
 @pytest.mark.parametrize(

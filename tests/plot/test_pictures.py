@@ -16,7 +16,7 @@ from dfs import evaluation, plot
 from tests import planted
 
 X = planted.clusters(n_columns=30).X
-OF_A_RESULT = sorted(set(plot.__all__) - {"image", "quality", "stability"})
+OF_A_RESULT = sorted(set(plot.__all__) - {"confusions", "image", "markers", "quality", "stability"})
 
 
 @pytest.fixture(scope="module")

@@ -56,24 +56,31 @@ def test_names_are_shown_as_typed(page):
 
 def test_the_page_needs_nothing_else_and_its_pictures_load(page, opened):
     widths = page.eval_on_selector_all("img", "images => images.map(image => image.naturalWidth)")
-    assert len(widths) == 6
+    assert len(widths) == 7
     assert all(widths)
     assert {url for url in opened.requests if not url.startswith("data:")} == {page.url}
     assert opened.problems == []
 
 
 def test_the_table_sorts_numbers_as_numbers_and_both_ways(page, opened):
-    page.get_by_role("button", name="Rank").click()
+    page.locator("#picks").get_by_role("button", name="Rank").click()
     assert shown(page) == NAMES[::-1]
-    page.get_by_role("button", name="Score").click()
+    page.locator("#picks").get_by_role("button", name="Score").click()
     assert shown(page) == [NAMES[at] for at in np.argsort(opened.result.scores[:12])]
-    page.get_by_role("button", name="Name").click()
+    page.locator("#picks").get_by_role("button", name="Name").click()
     genes = [name for name in shown(page) if name.startswith("gene")]
     assert genes == [f"gene {number}" for number in (1, 2, 3, 4, 9, 10)]
 
 
 def test_the_filter_finds_a_pick_and_what_it_stands_for(page):
     for text, expected in {"</SCR": ["</script>"], "<i>tw": ["温度"], ".*": [], "": NAMES}.items():
-        page.fill("#filter", text)
+        page.fill("#picks input", text)
         assert shown(page) == expected
-        assert page.inner_text("#shown") == f"{len(expected)} of 12 picks"
+        assert page.inner_text("#picks output") == f"{len(expected)} of 12 picks"
+
+
+def test_each_table_has_a_filter_of_its_own(page):
+    assert page.locator("#redundant td").all_inner_texts() == ["<i>twin</i>", "1.000", "温度", "12"]
+    page.fill("#redundant input", "gene")
+    assert page.inner_text("#redundant output") == "0 of 1 columns"
+    assert shown(page) == NAMES

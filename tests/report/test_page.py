@@ -1,7 +1,4 @@
-import html
-import json
 import re
-import shlex
 import shutil
 import sys
 from pathlib import Path
@@ -14,9 +11,9 @@ import dfs
 from dfs.cli import main
 from tests import planted
 from tests.public import SELECTORS
+from tests.report.pages import code_in, page_of
 
 OLD = Path(__file__).parents[1] / "fixtures" / "result-v1"
-NAMES = ["-a", "b, c", "$(touch x)", "it's", "<b>", "7", "g", "h"]
 
 
 @pytest.fixture
@@ -24,14 +21,10 @@ def run(tmp_path):
     return shutil.copytree(OLD, tmp_path / "run")
 
 
-def page_of(result, folder):
-    dfs.write_report(result, folder / "page.html", overwrite=True)
-    return (folder / "page.html").read_text("utf-8")
-
-
-def code_in(page):
-    """The command, if there is one, and the Python."""
-    return [html.unescape(code) for code in re.findall(r"<pre .*?>(.*?)</pre>", page, re.DOTALL)]
+def rows_of(name, page):
+    body = re.search(f'<div id="{name}".*?<tbody>(.*?)</tbody>', page, re.DOTALL)[1]
+    cells = (re.findall("<td.*?>(.*?)</td>", row) for row in body.splitlines())
+    return [[re.sub("<.*?>", "", cell) for cell in row] for row in cells]
 
 
 def test_an_old_result_is_reported_beside_its_folder(run, capsys):
@@ -42,6 +35,7 @@ def test_an_old_result_is_reported_beside_its_folder(run, capsys):
     assert page.count("<img") == 3
     assert "graph=..." in page
     assert 'id="command"' not in page
+    assert "has no summary" in page
 
 
 def test_only_an_earlier_report_is_replaced_and_only_on_request(run, tmp_path, capsys):
@@ -62,34 +56,28 @@ def test_without_matplotlib_the_rest_is_written(run, tmp_path, monkeypatch):
     assert "<bdi>step</bdi>" in (tmp_path / "page.html").read_text("utf-8")
 
 
-def test_the_command_and_the_python_repeat_the_run(tmp_path, capsys):
-    path = tmp_path / "my data; 'new'.csv"
-    frame = pd.DataFrame(planted.clusters(n_columns=8).X, columns=NAMES).assign(batch=1)
-    frame.to_csv(path, sep=";", decimal=",", index=False)
-    data = dfs.open_dataset(path, separator=";", decimal=",", header=True, labels="batch")
-    options = {"keep": [0, 1, 4, 5], "exclude": NAMES[2:4], "subspace": True, "beta": 0.2}
-    result = dfs.BalancedSpectralSelector(5, n_clusters=3, **options).fit(data).result_
-    command, python = code_in(page_of(result, tmp_path))
-
-    assert "'$(touch x)'" in command
-    assert main([*shlex.split(command)[1:], "--json"]) == 0
-    again = json.loads(capsys.readouterr().out)
-    assert (again["names"], again["scores"]) == (result.names, list(result.scores))
-    exec(python, scope := {})
-    assert list(scope["selector"].scores_) == list(result.scores)
-
-
-def test_a_run_with_labels_is_repeated_with_them(tmp_path, capsys):
-    X, labels, _ = planted.clusters(n_columns=8)
-    frame = pd.DataFrame(X, columns=NAMES).assign(batch=np.arange(120) % 2, kind=labels)
-    frame.to_csv(tmp_path / "a.csv", index=False)
-    data = dfs.open_dataset(tmp_path / "a.csv", labels=["batch", "kind"])
-    result = dfs.FisherSelector(2).fit(data, "kind").result_
-    command, python = code_in(page_of(result, tmp_path))
-    assert python.endswith(".fit(data, y='kind')")
-    assert main([*shlex.split(command)[1:], "--json"]) == 0
-    assert json.loads(capsys.readouterr().out)["names"] == result.names
-    assert 'id="command"' not in page_of(dfs.FisherSelector(2).fit(data, labels), tmp_path)
+def test_the_tables_say_what_explain_does_and_dirt_is_warned_of(tmp_path):
+    X, labels, _ = planted.clusters(300, 20)
+    frame, batch = pd.DataFrame(X).add_prefix("c"), np.arange(300) % 2
+    frame["c19"] += 9 * batch
+    frame.iloc[5] = 9999
+    with pytest.warns(dfs.SelectionWarning):
+        result = dfs.SeparationSelector(3).fit(frame, labels, batch=batch).result_.reselect(2)
+    page, table = page_of(result, tmp_path), result.explain()
+    assert "Outlying rows: 1, namely row 5" in page
+    assert [row[1:5] for row in rows_of("picks", page)] == [
+        [it.Index, f"{it.gain:#.4g}", f"{it.explained:.1%}", str(it.marks)]
+        for it in table.loc[result.names].itertuples()
+    ]
+    assert [row[0] for row in rows_of("batch", page)] == ["c19"]
+    assert [row[:3] for row in rows_of("unexplained", page)] == [
+        [it.Index, f"{it.r2:.3f}", it.closest_pick]
+        for it in table.query("status == 'unexplained'").sort_values("r2").itertuples()
+    ]
+    a, b, size, _, confusion = next(result.confusions().itertuples(index=False))
+    assert rows_of("groups", page)[0][:4] == [str(a), str(size), str(b), f"{confusion:.1%}"]
+    for title in ("Explained share", "Markers: 2 picks", "Confusion between"):
+        assert f'alt="{title}' in page
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")

@@ -82,7 +82,9 @@ def test_the_notebook_view_leads_with_the_reasons():
     view, table = result._repr_html_(), result.explain()
     assert "<th>name</th><th>gain</th><th>explained</th>" in view
     assert f"<td>{table['explained'].max():.1%}</td>" in view
-    assert f"reach: {table['r2'].idxmin()} ({table['r2'].min():.2f})" in view
+    worst = table.loc[table["r2"].idxmin()]
+    cells = [worst["status"], f"{worst['r2']:.3f}", worst.name, worst["closest_pick"]]
+    assert "</td><td>".join(cells) in view
 
 
 def test_only_groups_of_rows_can_be_confused():

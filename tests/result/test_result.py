@@ -62,7 +62,7 @@ def test_a_notebook_shows_names_as_typed():
 
 def test_a_notebook_shows_the_start_of_a_long_selection():
     html = dfs.MarkovSelector(25).fit(planted.factors(20, 30)).result_._repr_html_()
-    assert html.count("<tr>") <= 21
+    assert html.partition("</table>")[0].count("<tr>") == 21
     assert "5 more" in html
 
 

@@ -1,0 +1,132 @@
+"""The report's tables, which sort and filter. Whatever comes from a result is escaped."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from html import escape
+
+import numpy as np
+
+from dfs.result.groups import Groups
+from dfs.result.record import explanation_of
+from dfs.result.result import Result
+from dfs.result.views import Pick, picks_of
+from dfs.selection.explanation import NO_PICK
+from dfs.types import Array
+
+MOST_ROWS = 5000
+MOST_MARKERS = 10
+LETTERS_IN_A_LINE = 26
+
+
+@dataclass(frozen=True)
+class Column:
+    heading: str
+    kind: str
+    """How it sorts: as a "number", as "text", or as a "list" not at all."""
+    cells: list[str]
+    letters: int = 0
+    """Its least width. A browser would break names anywhere to make room."""
+
+    @property
+    def header(self) -> str:
+        title = self.heading if self.kind == "list" else f"<button>{self.heading}</button>"
+        return f'<th class="{self.kind}" style="min-width: {self.letters}ch">{title}</th>'
+
+
+def of_picks(result: Result) -> str:
+    picks = picks_of(result, MOST_ROWS)
+    columns = [
+        _numbers("Rank", (pick.rank for pick in picks), ","),
+        _names("Name", (pick.name for pick in picks), "name"),
+    ]
+    if (known := result._explanation) is not None:
+        columns.append(_numbers("Gain", (pick.gain for pick in picks), "#.4g"))
+        columns.append(_numbers("Explained", (pick.explained for pick in picks), ".1%"))
+        if known.marks is not None:
+            columns.append(_names("Marks", (pick.marks for pick in picks)))
+    columns.append(_numbers("Score", (pick.score for pick in picks), "#.4g"))
+    columns.append(_numbers("Column", (pick.column for pick in picks), "d"))
+    if any(pick.n_members for pick in picks):
+        counts = (math.nan if pick.n_members is None else pick.n_members for pick in picks)
+        columns.append(_numbers("Stands for", counts, ","))
+        columns.append(_lists("Closest of those", map(_members, picks)))
+    return _table("picks", "picks", columns, len(result.selected))
+
+
+def of_groups(result: Result, groups: Groups) -> str:
+    """The most confused first."""
+    order = np.argsort(-groups.confusion.max(axis=1), kind="stable")
+    worst = (groups.confusion - np.eye(len(order))).argmax(axis=1)[order]
+    names, marked = result.feature_names[groups.picks], groups.marked
+    columns = [
+        _names("Group", (groups.names[group] for group in order), "name"),
+        _numbers("Rows", groups.sizes[order], ","),
+        _names("Most confused with", (groups.names[group] for group in worst)),
+        _numbers("Confusion", groups.confusion[order, worst], ".1%"),
+        _lists("Marked by", (_markers(names[marked == group]) for group in order)),
+    ]
+    return _table("groups", "groups", columns, len(order))
+
+
+def of_left_out(result: Result, status: str, left_out: Array) -> str:
+    known, names, shown = explanation_of(result), result.feature_names, left_out[:MOST_ROWS]
+    closest = ("" if pick == NO_PICK else names[pick] for pick in known.closest_pick[shown])
+    columns = [
+        _names("Name", names[shown], "name"),
+        _numbers("R²", known.r2[shown], ".3f"),
+        _names("Closest pick", closest),
+        _numbers("Column", shown, "d"),
+    ]
+    return _table(status, "columns", columns, len(left_out))
+
+
+def _table(name: str, things: str, columns: Sequence[Column], count: int) -> str:
+    header = "".join(column.header for column in columns)
+    rows = [f"<tr>{''.join(row)}</tr>\n" for row in zip(*(it.cells for it in columns), strict=True)]
+    more = f" These are the first of {count:,}; Result.to_csv lists all." * (len(rows) < count)
+    return (
+        f'<div id="{name}" class="listing" data-things="{things}"><p><input type="search" '
+        f'placeholder="Filter by name" aria-label="Filter by name"> <output></output>{more}</p>'
+        f'<div class="scroll"><table><thead><tr>{header}</tr></thead>'
+        f"<tbody>{''.join(rows)}</tbody></table></div></div>"
+    )
+
+
+def _numbers(heading: str, values: Iterable[float], style: str) -> Column:
+    cells = [
+        '<td class="number">–</td>'
+        if math.isnan(value)
+        else f'<td class="number" data-value="{value:.10g}">{value:{style}}</td>'
+        for value in values
+    ]
+    return Column(heading, "number", cells)
+
+
+def _names(heading: str, names: Iterable[str], style: str = "text") -> Column:
+    texts = list(map(str, names))
+    cells = [f'<td class="{style}">{_name(text)}</td>' for text in texts]
+    return Column(heading, "text", cells, min(max(map(len, texts)) + 2, LETTERS_IN_A_LINE))
+
+
+def _lists(heading: str, lists: Iterable[list[str]]) -> Column:
+    spans = ("".join(f'<span class="member">{item}</span>' for item in items) for items in lists)
+    return Column(heading, "list", [f'<td class="list">{cell}</td>' for cell in spans])
+
+
+def _members(pick: Pick) -> list[str]:
+    """As many as fill a line or two."""
+    lengths = np.cumsum([len(it.name) + 5 for it in pick.members])
+    shown = pick.members[: max(int((lengths <= 2 * LETTERS_IN_A_LINE).sum()), 1)]
+    return [f"{_name(it.name)} <small>{it.correlation:.2f}</small>" for it in shown]
+
+
+def _markers(names: Array) -> list[str]:
+    rest = [f"<small>{len(names) - MOST_MARKERS:,} more</small>"] * (len(names) > MOST_MARKERS)
+    return [*map(_name, names[:MOST_MARKERS]), *rest]
+
+
+def _name(name: str) -> str:
+    return f"<bdi>{escape(str(name))}</bdi>"

@@ -1,0 +1,61 @@
+"""The groups of rows that a selection tells apart, as its views show them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dfs.kernels.block import reciprocal
+from dfs.result.record import Record, summary_of
+from dfs.selection.separation import Separation
+from dfs.types import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Groups:
+    """Each table has a row for each group."""
+
+    names: list[str]
+    sizes: Array
+    are_labels: bool
+    picks: Array
+    """Those that the summary has measured."""
+    levels: Array
+    """The mean in each pick, from 0 in the lowest group to 1 in the highest."""
+    nonzero: Array
+    """The share of each pick's values that are not 0."""
+    confusion: Array
+    """With each other group."""
+
+    @property
+    def marked(self) -> Array:
+        """The group that each pick marks."""
+        return self.levels.argmax(axis=0)
+
+    def worst_pairs(self) -> tuple[Array, Array]:
+        a, b = np.triu_indices(len(self.names), 1)
+        order = np.argsort(-self.confusion[a, b], kind="stable")
+        return a[order], b[order]
+
+
+def groups_of(result: Record) -> Groups | None:
+    if "groups" not in result.diagnostics:  # so a saved summary is read only if it has any
+        return None
+    summary = summary_of(result)
+    criterion, covariance = summary.criterion, summary.covariance
+    assert isinstance(criterion, Separation)
+    picks = result.selected[covariance.is_candidate[result.selected]]
+    table = criterion.table(covariance, picks)
+    means, count = table["means"], len(table["names"])
+    confusion = np.zeros((count, count))
+    confusion[np.triu_indices(count, 1)] = criterion.confusions(covariance, picks)["confusion"]
+    return Groups(
+        names=list(map(str, table["names"])),
+        sizes=table["sizes"],
+        are_labels="labels" in result.diagnostics,
+        picks=picks,
+        levels=(means - means.min(axis=0)) * reciprocal(np.ptp(means, axis=0)),
+        nonzero=table["nonzero"],
+        confusion=confusion + confusion.T,
+    )
