@@ -18,11 +18,10 @@ from dfs.io.arrays import (
     arrays_of,
     element_dataset,
     is_anndata_raw,
-    with_missing_chunks,
 )
 from dfs.io.dataset import Dataset, Labels, check_matrix, named, with_columns, with_rows
 from dfs.io.files import File, explained, require
-from dfs.io.hdf5 import Hdf5Array, count_chunks, open_hdf5
+from dfs.io.hdf5 import Hdf5Array, open_hdf5, with_chunks_checked
 from dfs.io.obs import ROW_NAMES, Opener, stored_labels
 from dfs.io.options import ReadOptions, choose_key
 from dfs.kernels.block import stack_rows, take_rows
@@ -71,8 +70,7 @@ def open_h5ad(file: File, reading: ReadOptions) -> Dataset:
 def _hdf5_matrix(file: File, policy: str, node: Any) -> Dataset:
     arrays = arrays_of(node)
     dataset = element_dataset(node, [Hdf5Array.of(file, array) for array in arrays], None, file)
-    missing, expected = map(sum, zip(*map(count_chunks, arrays), strict=True))
-    return with_missing_chunks(dataset, missing, expected, arrays[0].fillvalue, policy, file)
+    return with_chunks_checked(dataset, arrays, policy, file)
 
 
 def anndata_dataset(

@@ -90,6 +90,8 @@ def is_xarray_dataset(data: Any) -> bool:
 
 def array_dataset(array: Any, sample_dim: Any = None) -> Dataset:
     if isinstance(array, da.Array):
+        if np.ma.isMaskedArray(meta_from_array(array)):
+            array = array.astype(working_dtype(array.dtype))  # which has room for NaN
         array = _samples_first(with_known_chunks(array), sample_dim)
         blocks, facts = (
             dask_blocks(array),

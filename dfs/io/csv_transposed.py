@@ -172,7 +172,11 @@ def _sort_columns(
         raise InputError(f"{table.file} has no columns of real numbers: {listed(headings)}.")
     notes = []
     if others := [repr(headings[column]) for column in describing[1:]]:
-        notes.append(f"These columns describe the features, and were not read: {listed(others)}.")
+        notes.append(
+            f"These columns describe the features, and were not read: {listed(others)}. Every "
+            f"column of numbers was read as a sample: {listed([headings[at] for at in samples])}. "
+            f"If some are none, delete them, or name the others with --where {SAMPLE}=A,B."
+        )
     if header and not describing and not numbering:
         notes.append(
             f"The column {headings[samples[0]]!r} was read as a sample. If it holds the names of "

@@ -199,6 +199,12 @@ class File:
         return names[0]
 
 
+def natural_order(text: str) -> list[Any]:
+    """A key by which part-2 comes before part-10."""
+    runs = re.split(r"([0-9]+)", text)
+    return [int(run) if index % 2 else run for index, run in enumerate(runs)]
+
+
 def _walk(root: str) -> Iterator[str]:
     """The files below a folder on a disk, also behind links, unless those lead in a circle."""
     for folder, inner, names in os.walk(root, followlinks=True):

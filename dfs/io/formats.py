@@ -24,7 +24,7 @@ from dfs.io.changes import stamped, up_to_date
 from dfs.io.csv import open_delimited
 from dfs.io.csv_transposed import open_transposed
 from dfs.io.dataset import Dataset
-from dfs.io.files import File, Origin, explained
+from dfs.io.files import File, Origin, explained, natural_order
 from dfs.io.frames import frame_dataset
 from dfs.io.joining import join_by_name, open_and_join
 from dfs.io.matlab import open_mat
@@ -317,7 +317,7 @@ def _expanded(place: File, format: str | None) -> list[File]:
             )
     else:
         parts = _matching(place, format) if has_magic(str(place)) else []
-    return sorted(set(parts), key=_natural_order)
+    return sorted(set(parts), key=lambda file: natural_order(file.url))
 
 
 def _in_folder(folder: File, format: str | None) -> list[File]:
@@ -363,12 +363,6 @@ def _inputs_among(names: list[str], format: str | None, folder: File) -> list[st
             "parts of the input, name their format with format= (--format)."
         )
     return parts or [name for name in inside if _by_name(name) in ("h5ad", "10x", "netcdf")]
-
-
-def _natural_order(file: File) -> list[Any]:
-    """part-2 comes before part-10."""
-    runs = re.split(r"([0-9]+)", file.url)
-    return [int(run) if index % 2 else run for index, run in enumerate(runs)]
 
 
 def _by_name(name: str) -> str | None:

@@ -12,6 +12,8 @@ from typing import Any
 import numpy as np
 
 from dfs.errors import InputError
+from dfs.io.arrays import with_missing_chunks
+from dfs.io.dataset import Dataset
 from dfs.io.files import File, explained, require
 from dfs.types import Array
 
@@ -56,7 +58,12 @@ class Hdf5Array:
             return root[self.name][index]
 
 
-def count_chunks(array: Any) -> tuple[int, int]:
+def with_chunks_checked(dataset: Dataset, arrays: list[Any], policy: str, file: File) -> Dataset:
+    missing, expected = map(sum, zip(*map(_count_chunks, arrays), strict=True))
+    return with_missing_chunks(dataset, missing, expected, arrays[0].fillvalue, policy, file)
+
+
+def _count_chunks(array: Any) -> tuple[int, int]:
     """How many chunks were never written, and how many there should be."""
     if array.is_virtual or not array.size:
         return 0, 0

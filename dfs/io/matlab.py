@@ -11,7 +11,7 @@ from scipy.io.matlab import matfile_version
 from dfs.io.arrays import StoredCsr, array_dataset, compressed_dataset, dense_dataset
 from dfs.io.dataset import Dataset, Labels
 from dfs.io.files import File
-from dfs.io.hdf5 import Hdf5Array, open_hdf5
+from dfs.io.hdf5 import Hdf5Array, open_hdf5, with_chunks_checked
 from dfs.io.options import (
     OF_ARRAYS,
     ReadOptions,
@@ -57,12 +57,14 @@ def _in_blocks(root: Any, reading: ReadOptions, file: File) -> Dataset:
     key = choose_variable(shapes, reading.key, file)
     node, shape = root[key], shapes[key]
     axis = len(shape) - 1 - sample_axis(shape, reading.sample_dim)
+    arrays = [node[name] for name in ("data", "ir", "jc")] if SPARSE_ROWS in node.attrs else [node]
     if SPARSE_ROWS in node.attrs:
-        data, indices, indptr = (Hdf5Array.of(file, node[name]) for name in ("data", "ir", "jc"))
+        data, indices, indptr = (Hdf5Array.of(file, array) for array in arrays)
         matrix = StoredCsr(data, indices, indptr, (shape[1], shape[0]))
         dataset = compressed_dataset(matrix, axis, file)
     else:
         dataset = dense_dataset(Hdf5Array.of(file, node), axis, file)
+    dataset = with_chunks_checked(dataset, arrays, reading.missing_chunks, file)
     vectors = vectors_among(shapes, key, dataset.shape[0])
     labels = {name: np.ravel(root[name]) for name in vectors if hasattr(root[name], "dtype")}
     return replace(dataset, _labels=Labels.of(labels))

@@ -13,7 +13,7 @@ from dfs.blocks.resources import block_bytes
 from dfs.errors import InputError
 from dfs.io.arrays import dense_dataset
 from dfs.io.dataset import Dataset, Labels
-from dfs.io.files import File, require
+from dfs.io.files import File, natural_order, require
 from dfs.io.joining import opening, source_names, stacked
 from dfs.io.options import OF_ARRAYS, ReadOptions, check_fits_in_memory, choose_key
 from dfs.io.xarray import (
@@ -27,8 +27,8 @@ from dfs.io.xarray import (
 from dfs.types import Array
 
 CLASSIC, WITH_64_BIT_DATA = (b"CDF\x01", b"CDF\x02"), b"CDF\x05"
-DEFAULT_FILL = 9.969209968386869e36
-"""What a float that was never written holds, where its variable names no `_FillValue`."""
+DEFAULT_FILLS = {"i2": -32767, "i4": -2147483647} | dict.fromkeys(("f4", "f8"), 15 * 2.0**119)
+"""What a value that was never written holds, where its variable names no `_FillValue`."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +59,11 @@ class NetcdfGroup:
                 **options,
             ) as raw,
         ):
+            for variable in raw.data_vars.variables.values():
+                fill = DEFAULT_FILLS.get(variable.dtype.str[1:])
+                # Labels that are whole numbers stay so.
+                if fill and (variable.ndim > 1 or variable.dtype.kind == "f"):
+                    variable.attrs.setdefault("_FillValue", variable.dtype.type(fill))
             yield raw
 
     @property
@@ -85,10 +90,7 @@ class NetcdfArray:
     def __getitem__(self, index: Any) -> Array:
         with self.group.open() as raw:
             # Its times are decoded only if it is a label.
-            values = decoded(raw[[self.name]], times=len(self.shape) == 1)[self.name][index].values
-        if values.dtype.kind == "f" and values.itemsize > 2:
-            return np.where(values == DEFAULT_FILL, np.nan, values)
-        return values
+            return decoded(raw[[self.name]], times=len(self.shape) == 1)[self.name][index].values
 
 
 @dataclass(frozen=True)
@@ -185,7 +187,7 @@ def _part(
 def _start(times: Any) -> Any:
     """Months that could not be decoded compare first by the date that they count from."""
     first = times[0].values[()]
-    return (units_of(times), first) if times.dtype.kind in "iuf" else first
+    return (natural_order(units_of(times)), first) if times.dtype.kind in "iuf" else first
 
 
 def _same_grid(one: dict[str, Array], other: dict[str, Array]) -> bool:

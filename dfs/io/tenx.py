@@ -15,7 +15,7 @@ from dfs.io.anndata import annotated
 from dfs.io.arrays import SPARSE_ARRAYS, StoredCsr, compressed_dataset
 from dfs.io.dataset import Dataset, with_columns
 from dfs.io.files import File, explained, require
-from dfs.io.hdf5 import Hdf5Array, open_hdf5
+from dfs.io.hdf5 import Hdf5Array, open_hdf5, with_chunks_checked
 from dfs.io.matrix_market import open_matrix_market
 from dfs.io.options import ReadOptions, choose_key
 from dfs.parameters import listed
@@ -105,10 +105,12 @@ def _from_hdf5(file: File, reading: ReadOptions) -> Dataset:
         is_old = groups != ["matrix"]
         group = root[choose_key(groups, groups, reading.key if is_old else None, file)]
         n_genes, n_cells = map(int, group["shape"][:])
-        data, indices, indptr = (Hdf5Array.of(file, group[name]) for name in SPARSE_ARRAYS)
+        arrays = [group[name] for name in SPARSE_ARRAYS]
+        data, indices, indptr = (Hdf5Array.of(file, array) for array in arrays)
+        dataset = compressed_dataset(StoredCsr(data, indices, indptr, (n_cells, n_genes)), 0, file)
+        dataset = with_chunks_checked(dataset, arrays, reading.missing_chunks, file)
         columns = {name: _texts(group[at]) for at, name in FEATURE_ARRAYS.items() if at in group}
         barcodes = _texts(group["barcodes"])
-    dataset = compressed_dataset(StoredCsr(data, indices, indptr, (n_cells, n_genes)), 0, file)
     return _described(dataset, barcodes, columns, None if is_old else reading.key, file)
 
 

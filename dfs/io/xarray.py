@@ -18,7 +18,8 @@ from dfs.io.options import OF_ARRAYS, ReadOptions, choose_key, sample_axis
 from dfs.types import Array
 
 SCALING = ("scale_factor", "add_offset")
-PACKING = (*SCALING, "missing_value", "_FillValue")
+MARKS = ("missing_value", "_FillValue")
+PACKING = (*SCALING, *MARKS)
 SAMPLE_DIMS = {"sample", "samples", "obs", "observation", "observations", "cell", "cells", "time"}
 FEATURE_DIMS = {"feature", "features", "var", "variable", "variables", "gene", "genes"}
 
@@ -49,16 +50,25 @@ def zarr_xarray(group: Any, name: str, reading: ReadOptions, place: Any) -> Data
 def decoded(raw: Any, times: bool = True) -> Any:
     """Unpacked, and with NaN for fill values. Times that xarray cannot decode stay numbers."""
     xarray = require("xarray", "xarray")
-    decodable = dict.fromkeys(raw.variables, False)
+    raw, decodable = raw.copy(), dict.fromkeys(raw.variables, False)
     with warnings.catch_warnings():
         # It warns when it masks two fill values, or takes cftime for distant dates.
         warnings.simplefilter("ignore", xarray.SerializationWarning)
         for name, variable in raw.variables.items():
+            _round_marks(variable)
             if times and variable.ndim == 1 and " since " in str(variable.attrs.get("units")):
                 with suppress(ValueError, OverflowError):  # such as "months since"
                     xarray.decode_cf(xarray.Dataset({"times": variable}), decode_timedelta=False)
                     decodable[name] = True
         return xarray.decode_cf(raw, decode_times=decodable, decode_timedelta=False)
+
+
+@np.errstate(over="ignore")
+def _round_marks(variable: Any) -> None:
+    """JSON and many writers give 1e20 in double precision, which no float32 equals."""
+    for name in variable.attrs.keys() & MARKS:
+        if variable.dtype.kind == "f" and np.asarray(variable.attrs[name]).dtype.kind in "iuf":
+            variable.attrs[name] = variable.dtype.type(variable.attrs[name])
 
 
 def likely_matrices(variables: Any) -> list[str]:

@@ -17,7 +17,7 @@ from scipy import sparse
 from zarr.codecs import ShardingCodec
 
 import dfs
-from tests.io.formats import annotated, values_of, write_anndata
+from tests.io.formats import annotated, values_of, write_anndata, written
 
 X = np.arange(1.0, 121).reshape(30, 4)
 
@@ -265,3 +265,30 @@ def test_a_second_row_of_names_is_not_a_sample(content, tmp_path):
 def test_names_that_merely_repeat_are_one_header(tmp_path):
     (tmp_path / "a.csv").write_text(f"left,left,right,right\n{FRACTIONS}")
     assert dfs.open_dataset(tmp_path / "a.csv").shape == (3, 4)
+
+
+@pytest.mark.parametrize("dims", [None, ["time", "site"]])
+@pytest.mark.parametrize("mark", [1e20, -999.9])
+def test_a_fill_value_in_double_precision_marks_float32(mark, dims, tmp_path):
+    zarr.create_group(tmp_path).create_array(
+        "level",
+        data=np.float32([[1, mark], [2, 3]]),
+        attributes={"missing_value": mark},
+        dimension_names=dims,
+    )
+    np.testing.assert_array_equal(dfs.open_dataset(tmp_path).X, [[1, np.nan], [2, 3]])
+
+
+def test_masked_whole_numbers_in_dask_are_missing():
+    masked = da.ma.masked_equal(da.from_array(np.int16([[1, -9999], [2, 3]]), chunks=1), -9999)
+    np.testing.assert_array_equal(dfs.open_dataset(masked).X, [[1, np.nan], [2, 3]])
+
+
+@pytest.mark.parametrize(("name", "array"), [("10x.h5", "matrix/data"), ("v73.mat", "X")])
+def test_every_hdf5_format_tells_of_chunks_that_were_never_written(name, array, tmp_path):
+    path, _ = written(name, np.ones((20, 4)), tmp_path)
+    with h5py.File(path, "a") as root:
+        shape = root.pop(array).shape
+        root.create_dataset(array, shape, float, chunks=(2,) * len(shape))[:2] = 1
+    with pytest.raises(dfs.InputError, match=r"chunks of .* are missing"):
+        dfs.open_dataset(path, missing_chunks="raise")

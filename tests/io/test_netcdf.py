@@ -103,14 +103,23 @@ def test_a_key_chooses_the_variable_and_its_group(tmp_path):
 
 
 @pytest.mark.parametrize("format", ["NETCDF3_CLASSIC", "NETCDF4"])
-def test_values_that_were_never_written_are_missing(format, tmp_path):
+@pytest.mark.parametrize("kind", ["f4", "i2"])
+def test_values_that_were_never_written_are_missing(format, kind, tmp_path):
     with netCDF4.Dataset(tmp_path / "a.nc", "w", format=format) as root:
         root.createDimension("station", 6), root.createDimension("time", 12)
-        root.createVariable("level", "f4", ("station", "time"))[:, :9] = X[:9].T
+        root.createVariable("level", kind, ("station", "time"))[:, :9] = X[:9].T
     with netCDF4.Dataset(tmp_path / "a.nc") as root:
-        expected = root["level"][:].filled(np.nan).T
+        expected = root["level"][:].astype(float).filled(np.nan).T
     np.testing.assert_array_equal(dfs.open_dataset(tmp_path / "a.nc").X, expected)
     assert np.isnan(expected[9:]).all()
+
+
+def test_months_are_ordered_by_the_date_that_they_count_from(tmp_path):
+    for name, month, rows in (("a", 10, X[6:]), ("b", 2, X[:6])):
+        field = field_of(rows)
+        field["time"].attrs = {"units": f"months since 2000-{month}-01"}
+        field.to_netcdf(tmp_path / f"{name}.nc", engine="scipy")
+    np.testing.assert_array_equal(dfs.open_dataset(tmp_path).X, X)
 
 
 def test_the_variant_that_scipy_cannot_read_is_named(tmp_path):
