@@ -37,10 +37,10 @@ class Planted:
             folder / f"planted-{self.n_rows}-{self.n_features}-{self.values_a_row or 'dense'}.zarr"
         )
         if not path.exists():
-            dfs.convert(self._array(), path)
+            dfs.convert(self.array(), path)
         return path
 
-    def _array(self) -> da.Array:
+    def array(self) -> da.Array:
         step = max(1, BLOCK_VALUES // (self.values_a_row or self.n_features))
         make = self._sparse_rows if self.values_a_row else self._dense_rows
         meta = sparse.csr_array((0, 0)) if self.values_a_row else np.empty((0, 0))

@@ -142,7 +142,23 @@ def times(block: Block, matrix: Array) -> Array:
 
 def cross(left: Block, right: Block) -> Array:
     """leftᵀ · right as a dense array, in the precision of `left`."""
-    return as_dense(left.T @ right.astype(left.dtype, copy=False))
+    right = right.astype(left.dtype, copy=False)
+    if sparse.issparse(left) and sparse.issparse(right):
+        return _sparse_cross(entries(left.tocsc()), entries(right.tocsr()), right.shape[1])
+    return as_dense(left.T @ right)
+
+
+@kernel
+def _sparse_cross(by_column: Entries, by_row: Entries, width: int) -> Array:
+    """SciPy would first count and then build a sparse product, only for it to be made dense."""
+    (starts, rows, values), (indptr, columns, stored) = by_column, by_row
+    products = np.zeros((len(starts) - 1, width), values.dtype)
+    for j, sums in enumerate(products):
+        for entry in range(starts[j], starts[j + 1]):
+            i, value = rows[entry], values[entry]
+            for other in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
+                sums[np.uint64(columns[other])] += value * stored[other]  # unsigned: no wrapping
+    return products
 
 
 def weighted_sums(block: Block, weights: Array) -> tuple[Array, Array]:
