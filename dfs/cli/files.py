@@ -45,7 +45,7 @@ INPUT_OPTIONS: dict[str, dict[str, Any]] = {
         "help": "the name or number of the samples' dimension: 1 if features come first",
     },
     "labels": _repeated("NAME", "a column that is not a feature"),
-    "as_features": _repeated("NAME", "a feature that is named like a label or an identifier"),
+    "as_features": _repeated("NAME", "a category, a list column, or a number named like a label"),
     "missing_chunks": {"metavar": "HOW", "help": "warn, raise or fill (default: warn)"},
     "join": {
         "metavar": "HOW",
@@ -131,7 +131,11 @@ def tell_written(store: Dataset, place: str) -> None:
 
 
 def check_destination(
-    flag: str, place: str | None, *, outside: Mapping[str, Sequence[str | None]]
+    flag: str,
+    place: str | None,
+    *,
+    outside: Mapping[str, Sequence[str | None]],
+    is_file: bool = False,
 ) -> None:
     """Refuse a place that cannot be written, or that lies in one of the named others."""
     if place is None:
@@ -142,7 +146,8 @@ def check_destination(
         if any(other and _canonical(place).is_relative_to(_canonical(other)) for other in others):
             raise InputError(f"{flag} {place} is {name}, or inside it. Name another folder.")
     if isinstance(path := _canonical(place), Path):
-        nearest = next(folder for folder in (path, *path.parents) if folder.exists())
+        folders = path.parents if is_file else (path, *path.parents)
+        nearest = next(folder for folder in folders if folder.exists())
         if not nearest.is_dir():
             raise InputError(f"{flag} {place} cannot be a folder, since {nearest} is a file.")
         if not os.access(nearest, os.W_OK | os.X_OK):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
-from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Any
 
@@ -25,22 +24,19 @@ def add_new_rows_arguments(parser: ArgumentParser) -> None:
 
 def open_new_rows(arguments: Namespace, result: Result) -> tuple[Dataset, str | None, str | None]:
     """The data, and the names of its y and its batch. Options that are not given are the run's."""
+    from dfs.result.matching import reading_like
+
     found = result.diagnostics
     labels = next(iter(arguments.labels or ()), _name(found.get("labels")))
     batch = arguments.batch or _name(found.get("batch"))
     given = {name: value for name, value in vars(arguments).items() if value is not None}
     options = vars(arguments) | _earlier_reading(result, arguments.input) | given | {"batch": batch}
-    data = open_input(Namespace(**options))
-    # New rows need not have the labels that the run only set aside.
-    reading = found.get("input", {}).get("reading", {})
-    known = {*found.get("set_aside", ()), *reading.get("labels", ()), labels}
-    if aside := sorted({*data.feature_names} & known):
-        data = open_input(Namespace(**options | {"labels": [*(arguments.labels or ()), *aside]}))
+    with reading_like(result):
+        data = open_input(Namespace(**options))
     if not arguments.where:  # a file that lacks the label holds only such rows
-        conditions = reading.get("where", ())
+        conditions = found.get("input", {}).get("reading", {}).get("where", ())
         data = data.where(**{name: among for name, among in conditions if name in data.label_names})
-    unexpected = {name: why for name, why in data.set_aside.items() if name not in known}
-    return replace(data, set_aside=unexpected), labels if "labels" in found else None, batch
+    return data, labels if "labels" in found else None, batch
 
 
 def _name(recorded: str | None) -> str | None:

@@ -23,7 +23,8 @@ from dfs.graph.graph import Graph, adjacency_of
 from dfs.graph.subgraphs import with_dropped
 from dfs.io.arrays import is_pandas_frame, plain_block
 from dfs.io.dataset import check_same_features, check_two_rows
-from dfs.io.formats import is_location, open_dataset
+from dfs.io.expansion import one_hot_groups
+from dfs.io.formats import open_dataset
 from dfs.io.matrix import IN_MEMORY_CHECKS, Matrix, as_matrix, in_memory_matrix, is_lazy_input
 from dfs.io.target import Target, as_target
 from dfs.kernels.block import sample_rows
@@ -43,7 +44,7 @@ from dfs.preprocessing.data import SCALES, PreparedData
 from dfs.preprocessing.prepare import NAN_POLICIES, NORMALIZATIONS, prepare_data
 from dfs.preprocessing.problems import describe, describe_batches
 from dfs.registry import method_name
-from dfs.result.matching import naming_of
+from dfs.result.matching import naming_of, reading_like
 from dfs.result.record import summary_of
 from dfs.result.result import Result
 from dfs.selection.eligibility import Eligibility
@@ -156,7 +157,8 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
         """
         check_is_fitted(self)
         result, summary = self.result_, summary_of(self.result_)
-        X, batch = open_dataset(X) if is_location(X) else X, result.diagnostics.get("batch")
+        with reading_like(result):
+            X, batch = open_dataset(X) if is_lazy_input(X) else X, result.diagnostics.get("batch")
         if not (batch and is_lazy_input(X) and batch in open_dataset(X).label_names):
             batch = None
         with job(), stage("moments"):
@@ -281,6 +283,7 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
         given = {
             name: getattr(self, name) for name in ("keep", "exclude", "column_groups", "costs")
         }
+        given["one_hot"] = one_hot_groups(matrix.expanded) or None
         if all(value is None for value in given.values()):  # then no column needs its name yet
             asked = Eligibility.of_all(matrix.n_features)
         else:
@@ -309,6 +312,8 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
         self, result: Result, X: Any, y: Any, batch: Any
     ) -> tuple[Matrix, list[Target | None]]:
         fitted = {name: vars(self)[name] for name in vars(self).keys() & {"feature_names_in_"}}
+        with reading_like(result):
+            X = open_dataset(X) if is_lazy_input(X) else X
         if fitted and is_pandas_frame(X) and not is_lazy_input(X):
             try:  # in scikit-learn's words
                 validate_data(self, X, reset=False, skip_check_array=True)

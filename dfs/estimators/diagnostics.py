@@ -114,6 +114,10 @@ def diagnose(
         found["input"] = _input_record(origin)
     if data.matrix.set_aside:
         found["set_aside"] = list(data.matrix.set_aside)
+    if data.matrix.named_labels:
+        found["label_columns"] = list(data.matrix.named_labels)
+    if data.matrix.expanded:
+        found["expanded"] = dict(data.matrix.expanded)
     if context.target is not None:
         found["labels"] = y if isinstance(y, str) else f"<{type(y).__name__}>"
     heard = dict.fromkeys(map(redacted, heard_warnings.get() or ()))

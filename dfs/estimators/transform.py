@@ -19,13 +19,14 @@ from dfs.io.arrays import (
     is_sparse,
 )
 from dfs.io.dataset import check_matrix, check_same_features, distinct_names
+from dfs.io.expansion import expanded_frame
 from dfs.io.formats import is_location, open_dataset
 from dfs.io.frames import column_naming, frame_roles
 from dfs.io.grid import FEATURE
 from dfs.io.matrix import is_lazy_input, string_names
 from dfs.io.options import ReadOptions
 from dfs.io.xarray import samples_of
-from dfs.result.matching import find_names, places_by_name
+from dfs.result.matching import find_names, places_by_name, reading_like
 from dfs.types import Array, Block
 
 
@@ -41,6 +42,10 @@ class LazyTransforms:
         """
         check_is_fitted(self)
         columns = self.get_support(indices=True)
+        if is_frame(X) and (expanded := self.result_.diagnostics.get("expanded")):
+            X = (X.map_partitions if is_dask_frame(X) else X.pipe)(expanded_frame, expanded)
+            places = find_names(distinct_names(X.columns), "named", self.result_, columns)
+            return X.iloc[:, np.asarray(places).tolist()]
         if np.ma.isMaskedArray(X):  # scikit-learn would drop the mask
             check_matrix(X.shape, X.dtype)
             _check_width(self, X.shape[1], self.n_features_in_)
@@ -95,7 +100,8 @@ def _as_array(X: Any) -> da.Array:
 
 
 def _array_and_places(selector: Any, X: Any, columns: Array) -> tuple[da.Array, Array]:
-    dataset = None if isinstance(X, da.Array) else open_dataset(X)
+    with reading_like(selector.result_):
+        dataset = None if isinstance(X, da.Array) else open_dataset(X)
     array = _as_array(X if dataset is None else dataset.X)
     places = None if dataset is None else places_by_name(dataset, selector.result_, columns)
     if places is None:

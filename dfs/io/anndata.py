@@ -28,7 +28,12 @@ from dfs.kernels.block import stack_rows, take_rows
 from dfs.types import Array
 
 RAW = "raw/X"
-KEPT = ("obs", "obsm", "uns")
+KEPT = ("obs", "obsm", "uns", "varm")
+
+ANNDATA, CSR, MAPPING, DENSE = (
+    {ENCODING: kind, "encoding-version": "0.2.0" if kind == "array" else "0.1.0"}
+    for kind in ("anndata", "csr_matrix", "dict", "array")
+)
 
 
 def stored_anndata(
@@ -49,7 +54,16 @@ def stored_anndata(
         named(dataset, names),
         _labels=stored_labels(root["obs"], reopen, place),
         _annotations=partial(_read_annotations, reopen, var, place),
+        _layers=dict if path == RAW else partial(_open_layers, reopen, open_matrix, place),
     )
+
+
+def _open_layers(
+    opener: Opener, open_matrix: Callable[[Any], Dataset], place: Any
+) -> dict[str, Dataset]:
+    with explained(f"open the layers of {place}"), opener() as root:
+        layers = root.get("layers", ())
+        return {name: open_matrix(layers[name]) for name in layers}
 
 
 def open_h5ad(file: File, reading: ReadOptions) -> Dataset:
@@ -98,7 +112,15 @@ def anndata_dataset(
         dataset = array_dataset(raw.X if path == RAW else adata.X)
     obs, var = _loaded(adata.obs), _loaded(raw.var if path == RAW else adata.var)
     obsm = {name: _loaded(element) for name, element in adata.obsm.items()}
-    return annotated(dataset, {"obs": obs, "obsm": obsm, "uns": dict(adata.uns), "var": var})
+    annotations = {"obs": obs, "obsm": obsm, "uns": dict(adata.uns), "var": var}
+    if path == RAW:
+        return annotated(dataset, annotations)
+    annotations["varm"] = {name: _loaded(element) for name, element in adata.varm.items()}
+    return replace(annotated(dataset, annotations), _layers=partial(_layers_of, adata))
+
+
+def _layers_of(adata: Any) -> dict[str, Dataset]:
+    return {name: array_dataset(adata.layers[name]) for name in adata.layers if name}
 
 
 def annotated(dataset: Dataset, annotations: dict[str, Any]) -> Dataset:
@@ -157,5 +179,6 @@ def _columns_of(obs: Any) -> dict[str, Any]:
 
 def _read_annotations(opener: Opener, var: str, place: Any) -> dict[str, Any]:
     with explained(f"read the annotations of {place}"), opener() as root:
-        kept = {name: _read_element(root[name]) for name in KEPT if name in root}
+        names = (name for name in KEPT if name in root and (name, var) != ("varm", "raw/var"))
+        kept = {name: _read_element(root[name]) for name in names}
         return {**kept, "var": _read_element(root[var])}

@@ -79,7 +79,7 @@ def _marked_rows(block: Block | tuple[Array, ...], bits: Array) -> Any:
     rows = np.flatnonzero(np.unpackbits(bits))
     if isinstance(block, tuple):
         return tuple(column[rows] for column in block)
-    return take_rows(block, rows)
+    return block.iloc[rows] if hasattr(block, "iloc") else take_rows(block, rows)
 
 
 def _alternatives(name: str, given: Any) -> list[Any]:

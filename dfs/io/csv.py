@@ -31,10 +31,11 @@ from dfs.io.csv_layout import (
     open_text,
     records,
 )
-from dfs.io.dataset import TEXT, Columns, Dataset, default_names
+from dfs.io.dataset import TEXT, Columns, Dataset, Labels, default_names
 from dfs.io.files import File, cursor, explained
 from dfs.io.options import OF_TABLES, OF_TEXT, ReadOptions
 from dfs.io.tables import (
+    EMPTY,
     IDENTIFIER,
     ColumnRoles,
     assign_roles,
@@ -42,6 +43,7 @@ from dfs.io.tables import (
     joined,
     reason_by_name,
 )
+from dfs.io.typed import Table
 from dfs.types import Array
 
 # Parsing holds the text several times over.
@@ -69,12 +71,15 @@ def open_delimited(files: Sequence[File], reading: ReadOptions, place: File) -> 
     row_bytes = len(roles.features) * CELL_BYTES
     parts = [Recipe(_values, (piece, np.array(roles.features))) for piece in pieces]
     blocks = joined(parts, [piece.height for piece in pieces], row_bytes)
-    dataset = roles.dataset(blocks, np.float64, partial(_label_columns, pieces, roles, counts))
+    read = partial(_label_columns, pieces, roles, counts)
+    dataset = roles.dataset(
+        blocks, np.float64, read, Table.of_labels(Labels(tuple(roles.names), read))
+    )
     packed = [scan for scan in scans if len(scan.pieces) > 1 and scan.pieces[0].file.compression]
     tallest = max((sum(piece.height for piece in scan.pieces) for scan in packed), default=0)
-    notes = tuple(dict.fromkeys(note for scan in scans for note in scan.notes))
+    notes = (*dict.fromkeys(note for scan in scans for note in scan.notes), *dataset._notes)
     is_confirmed = roles.names[0] in reading.as_features
-    if pieces[0].layout.is_numbered and roles.features[0] == 0 and not is_confirmed:
+    if pieces[0].layout.is_numbered and 0 in roles.features and not is_confirmed:
         notes += (
             f"The column {roles.names[0]!r} counts the rows, and is ranked as a feature. If it is "
             "none, set it aside with labels= (--labels).",
@@ -85,7 +90,12 @@ def open_delimited(files: Sequence[File], reading: ReadOptions, place: File) -> 
             "the rows are the features, say sample_dim=1 (--sample-dim 1); if not, sample_dim=0.",
         )
     is_named = scans[0].header is not None
-    return replace(dataset, _named=is_named, _sequential_bytes=tallest * row_bytes, _notes=notes)
+    return replace(
+        dataset,
+        _named=is_named,
+        _sequential_bytes=tallest * dataset.shape[1] * CELL_BYTES,
+        _notes=notes,
+    )
 
 
 def _scans(files: Sequence[File], reading: ReadOptions, place: File) -> list[Scan]:
@@ -117,7 +127,7 @@ def roles_from_counts(
         for column in counts.non_numbers
         if counts.texts[column] > counts.numbers[column]
     }
-    roles = assign_roles(names, unusable | dict.fromkeys(empty, "empty"), reading, place)
+    roles = assign_roles(names, unusable | dict.fromkeys(empty, EMPTY), reading, place)
     for column in roles.features:
         if column in counts.non_numbers:
             where, cell = counts.non_numbers[column]
@@ -158,15 +168,19 @@ def _values(piece: Piece, columns: Array) -> Array:
 def _label_columns(
     pieces: Sequence[Piece], roles: ColumnRoles, counts: CellCounts, names: Sequence[str]
 ) -> Columns:
-    kinds = {roles.labels[name]: _label_dtype(name, roles.labels[name], counts) for name in names}
+    """Or features, which then have their own types too."""
+    places = {name: column for column, name in enumerate(roles.names)}
+    kinds = {places[name]: _label_dtype(name, places[name], roles, counts) for name in names}
     parts = [Recipe(_labels, (piece, kinds)) for piece in pieces]
     bounds = np.cumsum([0, *(piece.height for piece in pieces)])
     return RowBlocks(list(parts), bounds), list(kinds.values())
 
 
-def _label_dtype(name: str, column: int, counts: CellCounts) -> np.dtype[Any]:
+def _label_dtype(name: str, column: int, roles: ColumnRoles, counts: CellCounts) -> np.dtype[Any]:
     """An identifier is kept as typed, with its leading zeros."""
-    if column in counts.non_numbers or reason_by_name(name) == IDENTIFIER:
+    if column in counts.non_numbers or (
+        name in roles.labels and reason_by_name(name) == IDENTIFIER
+    ):
         return TEXT
     return np.dtype(np.int64 if counts.whole[column] else np.float64)
 

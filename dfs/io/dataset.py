@@ -8,7 +8,7 @@ from functools import cached_property, partial
 from html import escape
 from itertools import pairwise
 from operator import getitem
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import dask.array as da
 import numpy as np
@@ -27,6 +27,9 @@ from dfs.kernels.block import take_columns
 from dfs.parameters import listed
 from dfs.types import Array
 
+if TYPE_CHECKING:  # a worker can do without pandas
+    from dfs.io.typed import Table
+
 LABELS_A_BLOCK = 2**18
 TEXT = np.dtype(object)
 
@@ -35,6 +38,9 @@ Columns = tuple[RowBlocks, list[np.dtype[Any]]]
 
 Naming = Literal["named", "numbered", "unnamed"]
 """A frame's columns 0, 1, 2, … are numbered: names only beside the same in another order."""
+
+Expansion = int | list[str]
+"""The length of a column's lists, or its categories."""
 
 MOST_ROWS = 2**31 - 1
 MOST_FEATURES = 10_000_000
@@ -88,7 +94,18 @@ def as_texts(labels: Any) -> Array:
 def _as_text(label: Any) -> str:
     if isinstance(label, float | np.floating):  # beside a missing value, 1 has become 1.0
         return str(label).removesuffix(".0")
-    return label.decode(errors="backslashreplace") if isinstance(label, bytes) else str(label)
+    if isinstance(label, bytes):
+        return label.decode(errors="backslashreplace")
+    return str(_in_full(label))
+
+
+def _in_full(value: Any) -> Any:
+    """NumPy prints only the ends of a long array."""
+    if isinstance(value, dict):
+        return {key: _in_full(item) for key, item in value.items()}
+    if isinstance(value, np.ndarray) and value.dtype.kind != "O":
+        return (value.astype(str) if value.dtype.kind in "Mm" else value).tolist()
+    return list(map(_in_full, value)) if isinstance(value, list | np.ndarray) else value
 
 
 def _of_arrays(arrays: Mapping[str, Any], place: str, names: Sequence[str]) -> Columns:
@@ -155,6 +172,11 @@ class Dataset:
     """Of a part of the input, `_nnz` is only good enough for a plan."""
     _grid: Grid | None = None
     _numbered: bool = False
+    _table: Table | None = None
+    _expanded: Mapping[str, Expansion] = field(default_factory=dict)
+    """The columns of a table of which each gave several features."""
+    _layers: Callable[[], dict[str, Dataset]] = dict
+    """Opens AnnData's other matrices of the same shape."""
     _reopen: Callable[[], Dataset] | None = field(default=None, init=False)
     """`replace` leaves it out, since the new dataset may be only a part of the files."""
 
@@ -259,7 +281,15 @@ def with_rows(dataset: Dataset, take: Callable[[RowBlocks], RowBlocks], rows: Ar
         _is_nnz_exact=False,
         _labels=Labels(dataset.label_names, partial(_labels_of_rows, dataset._labels, take)),
         _annotations=annotations and partial(_annotations_of_rows, annotations, rows),
+        _table=dataset._table and dataset._table.with_rows(take),
+        _layers=partial(_layers_of_rows, dataset._layers, take, rows),
     )
+
+
+def _layers_of_rows(
+    layers: Callable[[], dict[str, Dataset]], take: Callable[[RowBlocks], RowBlocks], rows: Array
+) -> dict[str, Dataset]:
+    return {name: with_rows(layer, take, rows) for name, layer in layers().items()}
 
 
 def _labels_of_rows(
@@ -290,8 +320,15 @@ def with_columns(dataset: Dataset, columns: Array) -> Dataset:
         _names=None,
         _blocks=narrow._blocks,
         _grid=None,
+        _layers=partial(_layers_of_columns, dataset._layers, columns),
         _is_nnz_exact=False,
     )
+
+
+def _layers_of_columns(
+    layers: Callable[[], dict[str, Dataset]], columns: Array
+) -> dict[str, Dataset]:
+    return {name: with_columns(layer, columns) for name, layer in layers().items()}
 
 
 def facts_of(data: Dataset) -> dict[str, str]:

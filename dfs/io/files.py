@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from glob import glob
 from importlib import import_module
 from pathlib import Path
+from tempfile import gettempdir
 from typing import IO, Any, TypeVar
 from uuid import uuid4
 from zipfile import ZipFile
@@ -23,9 +24,9 @@ from fsspec.implementations.local import LocalFileSystem
 from dfs.blocks import job as progress
 from dfs.blocks.checkpoint import digest
 from dfs.blocks.folder import Location, absolute, check_bucket
-from dfs.blocks.resources import MIB
+from dfs.blocks.resources import MIB, current_resources
 from dfs.blocks.rows import RowBlocks
-from dfs.blocks.tasks import evaluate
+from dfs.blocks.tasks import compute, evaluate
 from dfs.errors import InputError, redacted
 from dfs.parameters import listed
 from dfs.types import Array
@@ -36,6 +37,7 @@ NOT_DATA_IN_ZIP = re.compile(r"/$|^__MACOSX/|(^|/)\.DS_Store$")
 T = TypeVar("T")
 
 MOST_KEPT_OPEN = 4
+MOST_AHEAD = 4
 
 _kept: ContextVar[dict[Hashable, tuple[Any, ExitStack]] | None] = ContextVar("kept", default=None)
 
@@ -148,13 +150,15 @@ class File:
         files, path = self.system()
         return files.cat_file(path, 0, len(signature)) == signature
 
-    def check_replaceable(self, start: bytes, what: str, overwrite: bool) -> None:
-        """Refuse an existing file, unless told to `overwrite` and its `start` shows it is ours."""
+    def check_replaceable(
+        self, mark: bytes | Callable[[File], bool], what: str, overwrite: bool
+    ) -> None:
+        """Refuse an existing file, unless told to `overwrite` and its start or a test says ours."""
         self.check_bucket()
         if (kind := self.kind()) is None:
             return
         with explained(f"read {self}"):
-            if kind != "file" or not self.starts_with(start):
+            if kind != "file" or not (mark(self) if callable(mark) else self.starts_with(mark)):
                 raise InputError(f"{self} exists, and is not {what} of dfs. Name a new file.")
         if not overwrite:
             raise InputError(
@@ -167,12 +171,19 @@ class File:
         if not self.is_local:
             files.pipe_file(path, content)
             return
-        folder = os.path.dirname(path)
+        with self.drafting() as draft:
+            files.pipe_file(draft, content)
+
+    @contextmanager
+    def drafting(self) -> Iterator[str]:
+        """A path on a disk to write to. Unless that fails, it then becomes this file."""
+        files, path = self.system()
+        folder = os.path.dirname(path) if self.is_local else gettempdir()
         draft = f"{folder}/dfs-draft-{uuid4().hex}"
         os.makedirs(folder, exist_ok=True)
         try:
-            files.pipe_file(draft, content)
-            os.replace(draft, path)
+            yield draft
+            (os.replace if self.is_local else files.put_file)(draft, path)
         finally:
             Path(draft).unlink(missing_ok=True)
 
@@ -262,6 +273,16 @@ def one_by_one(blocks: RowBlocks) -> Iterator[Any]:
 def is_read_in_order() -> bool:
     """Whether this block is being read by `one_by_one`."""
     return _kept.get() is not None
+
+
+def in_order(blocks: RowBlocks, sequential: bool) -> Iterator[Any]:
+    """Each block in this process, in turn. The workers make only a few ahead."""
+    if sequential:
+        yield from one_by_one(blocks)
+        return
+    ahead = min(current_resources().slots, MOST_AHEAD)
+    for start in range(0, len(blocks.parts), ahead):
+        yield from compute(blocks.parts[start : start + ahead])
 
 
 @contextmanager

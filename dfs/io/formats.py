@@ -129,7 +129,8 @@ def open_dataset(
     labels : str or list of str
         Columns of a table that are not features. `Dataset.labels` reads them.
     as_features : str or list of str
-        Numeric columns that are features, though named like a label or an identifier.
+        Columns of a table that would be set aside. Numbers stay as they are. A category or text
+        gives a one-hot group, as in "city=Oslo", and lists of one length give "v[0]", "v[1]", ….
     missing_chunks : {"warn", "raise", "fill"}
         What to do if a Zarr store lacks chunks, which read as its fill value. A store that dfs
         wrote always raises.

@@ -6,6 +6,7 @@ from functools import partial
 from itertools import compress
 from numbers import Integral
 from typing import Any
+from warnings import catch_warnings
 
 import numpy as np
 import pandas as pd
@@ -30,6 +31,7 @@ from dfs.io.dataset import (
 )
 from dfs.io.options import OF_TABLES, ReadOptions
 from dfs.io.tables import ColumnRoles, assign_roles
+from dfs.io.typed import Table
 from dfs.kernels.block import working_dtype
 from dfs.parameters import listed
 from dfs.types import Array
@@ -49,10 +51,10 @@ def frame_roles(frame: Any, reading: ReadOptions) -> ColumnRoles:
 
 def frame_dataset(frame: Any, reading: ReadOptions) -> Dataset:
     roles = frame_roles(frame, reading)
-    check_matrix((1, len(roles.features)), _common_dtype(frame.dtypes.iloc[roles.features]))
+    check_matrix((1, 1), _common_dtype(frame.dtypes.iloc[roles.features]))
     dataset = (_dask_dataset if is_dask_frame(frame) else _pandas_dataset)(frame, roles)
     names, naming = column_naming(frame.columns[roles.features])
-    if naming == "named":
+    if naming == "named" or roles.expanded:
         return dataset
     return replace(dataset, _names=names, _named=False, _numbered=True)
 
@@ -67,11 +69,15 @@ def column_naming(columns: Any) -> tuple[Array, Naming]:
 def _pandas_dataset(frame: Any, roles: ColumnRoles) -> Dataset:
     values = _values(frame, roles.features)
     columns = {name: _array_of(frame.iloc[:, at]) for name, at in roles.labels.items()}
-    index_name = str(frame.index.name or "index")
-    if not isinstance(frame.index, pd.RangeIndex) and index_name not in roles.names:
-        columns[index_name] = _array_of(frame.index.to_flat_index())
-        roles = replace(roles, labels={**roles.labels, index_name: -1})
-    return roles.dataset(blocks_of(values), values.dtype, Labels.of(columns).read)
+    whole, index = frame.copy(deep=False), str(frame.index.name or "index")
+    whole.columns = roles.names
+    if has_index := not isinstance(frame.index, pd.RangeIndex) and index not in roles.names:
+        columns[index] = _array_of(frame.index.to_flat_index())
+        with catch_warnings(action="ignore", category=pd.errors.PerformanceWarning):
+            whole[index] = columns[index]
+        roles = replace(roles, labels={**roles.labels, index: -1})
+    table = Table.of_frame(whole, index if has_index else None)
+    return roles.dataset(blocks_of(values), values.dtype, Labels.of(columns).read, table)
 
 
 def _holds_number_objects(frame: Any, column: int) -> bool:
@@ -85,7 +91,7 @@ def _array_of(series: Any) -> Any:
 
 def _common_dtype(dtypes: Any) -> np.dtype[Any]:
     """Floats, unless every column is of a NumPy type that has no missing values."""
-    distinct = set(dtypes)
+    distinct = set(dtypes) or {np.dtype(bool)}
     if all(isinstance(dtype, np.dtype) and dtype.kind in "biufc" for dtype in distinct):
         return np.result_type(*distinct)
     plain = (getattr(dtype, "numpy_dtype", np.float64) for dtype in distinct)
@@ -128,7 +134,17 @@ def _dask_dataset(frame: Any, roles: ColumnRoles) -> Dataset:
     blocks = partitions.map(_same_values, features, expected, dtype)
     blocks = blocks.reblock(aligned_bounds(blocks.bounds, len(features) * dtype.itemsize))
     checked = partitions.map(_same_rows, features, expected)
-    return roles.dataset(blocks, dtype, partial(_lazy_labels, checked, roles, label_dtypes))
+    table = Table(tuple(roles.names), partial(_lazy_frames, checked, roles), index=frame.index.name)
+    return roles.dataset(blocks, dtype, partial(_lazy_labels, checked, roles, label_dtypes), table)
+
+
+def _lazy_frames(partitions: RowBlocks, roles: ColumnRoles, names: Sequence[str]) -> RowBlocks:
+    places = {name: column for column, name in enumerate(roles.names)}
+    return partitions.map(_columns_at, {name: places[name] for name in names})
+
+
+def _columns_at(frame: Any, places: dict[str, int]) -> Any:
+    return frame.iloc[:, list(places.values())].set_axis(list(places), axis=1)
 
 
 def _inspected(frame: Any, roles: ColumnRoles) -> tuple[RowBlocks, list[Partition]]:

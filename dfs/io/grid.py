@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -68,14 +68,14 @@ class Grid:
         found = {it.name: it.values[tuple(map(cells.get, it.dims))] for it in self.coordinates}
         return (cells if len(self.dims) > 1 else {}) | found
 
-    def along(self, dim: str, columns: Array) -> dict[str, tuple[Any, ...]]:
-        """`places`, as xarray's coordinates along one dimension."""
-        known = {it.name: dict(it.attributes) for it in self.coordinates}
-        return {name: (dim, at, known.get(name)) for name, at in self.places(columns).items()}
-
-    def along_samples(self, labels: Mapping[str, Any]) -> dict[str, tuple[Any, ...]]:
-        known = {name: dict(attributes) for name, attributes in self.label_attributes}
-        return {name: (self.sample_dim, it, known.get(name)) for name, it in labels.items()}
+    def narrowed(self, columns: Array, names: Array) -> Grid:
+        """Only these columns, in one dimension."""
+        known, places = {it.name: it.attributes for it in self.coordinates}, self.places(columns)
+        dims = self.dims
+        if len(dims) > 1:
+            dims, places = (FEATURE,), {**places, FEATURE: names}
+        found = (Coordinate(name, dims, at, known.get(name, ())) for name, at in places.items())
+        return replace(self, dims=dims, shape=(len(columns),), coordinates=tuple(found))
 
     def unflattened(self, rows: Any, labels: Mapping[str, Any]) -> Any:
         """A matrix of all columns as a `DataArray`. `labels` are coordinates along its rows."""

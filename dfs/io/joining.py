@@ -21,6 +21,7 @@ from dfs.io.dataset import TEXT, Columns, Dataset, Labels, dataset_of, distinct_
 from dfs.io.files import File, explained
 from dfs.io.obs import ROW_NAMES
 from dfs.io.options import ReadOptions
+from dfs.io.typed import Table
 from dfs.kernels.block import take_columns, working_dtype
 from dfs.parameters import listed
 from dfs.types import Array, Block
@@ -125,10 +126,38 @@ def stacked(datasets: Sequence[Dataset], sources: Sequence[str], names: Array) -
         _linked=tuple(path for one in datasets for path in one._linked),
         _labels=Labels(tuple(labels), partial(_read_labels, datasets, sources)),
         _annotations=partial(_annotations, datasets, sources, names) if is_annotated else None,
+        _table=_table(datasets),
+        _layers=partial(_layers, datasets, sources, names),
         _sequential_bytes=max(one._sequential_bytes for one in datasets) * blocks.streamed,
         _notes=tuple(dict.fromkeys(note for one in datasets for note in one._notes)),
         _problems=tuple(dict.fromkeys(problem for one in datasets for problem in one._problems)),
     )
+
+
+def _table(datasets: Sequence[Dataset]) -> Table | None:
+    """The labels that all have in their own types."""
+    tables = [dataset._table for dataset in datasets if dataset._table]
+    if len(tables) < len(datasets):
+        return None
+    shared = set.intersection(*(set(table.names) for table in tables)) - {SOURCE}
+    names = tuple(name for name in datasets[0].label_names if name in shared)
+    return Table(names, partial(_read_tables, tables))
+
+
+def _read_tables(tables: Sequence[Table], names: Sequence[str]) -> RowBlocks:
+    return _below_each_other([table.read(names) for table in tables])
+
+
+def _layers(
+    datasets: Sequence[Dataset], sources: Sequence[str], names: Array
+) -> dict[str, Dataset]:
+    """Those that all have."""
+    own = [
+        {key: named(layer, dataset.feature_names) for key, layer in dataset._layers().items()}
+        for dataset in datasets
+    ]
+    shared = (key for key in own[0] if all(key in layers for layers in own))
+    return {key: stacked([layers[key] for layers in own], sources, names) for key in shared}
 
 
 def _row_bytes(dataset: Dataset, width: int, is_csr: bool) -> float:

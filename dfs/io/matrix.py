@@ -27,7 +27,7 @@ from dfs.io.arrays import (
     plain_block,
 )
 from dfs.io.changes import checked_on_each_pass, is_loaded
-from dfs.io.dataset import Dataset, Naming, check_matrix, default_names
+from dfs.io.dataset import Dataset, Expansion, Naming, check_matrix, default_names
 from dfs.io.files import Origin
 from dfs.io.formats import is_list_of_inputs, is_location, open_dataset, warn_of_reading
 from dfs.io.frames import column_naming, frame_roles
@@ -61,6 +61,9 @@ class Matrix:
     """Whether it is AnnData or from 10x, where whole numbers are counts."""
     naming: Naming = "unnamed"
     grid: Grid | None = None
+    expanded: Mapping[str, Expansion] = field(default_factory=dict)
+    named_labels: tuple[str, ...] = ()
+    """The columns of a table that are labels only because the user said so."""
 
     @property
     def n_rows(self) -> int:
@@ -111,6 +114,10 @@ def as_matrix(data: Any) -> Matrix:
     matrix = _matrix(dataset._blocks, dataset.X, sparse.issparse(meta_from_array(dataset.X)), names)
     is_annotated = dataset._annotations is not None
     matrix = replace(matrix, is_annotated=is_annotated, naming=dataset._naming, grid=dataset._grid)
+    if dataset._table and dataset._table.sources:
+        others = {*dataset.set_aside, *dataset._expanded, dataset._table.index}
+        labels = tuple(name for name in dataset.label_names if name not in others)
+        matrix = replace(matrix, expanded=dataset._expanded, named_labels=labels)
     if not is_loaded(matrix.blocks) and not (dataset._origin and dataset._origin.stamps):
         matrix = replace(matrix, blocks=checked_on_each_pass(matrix.blocks))
     return replace(matrix, origin=dataset._origin, nnz=dataset._nnz, set_aside=dataset.set_aside)

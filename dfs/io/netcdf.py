@@ -16,6 +16,7 @@ from dfs.io.dataset import Dataset, Labels
 from dfs.io.files import File, natural_order, require
 from dfs.io.joining import opening, source_names, stacked
 from dfs.io.options import OF_ARRAYS, ReadOptions, check_fits_in_memory, choose_key
+from dfs.io.typed import Table
 from dfs.io.xarray import (
     decoded,
     described_by_coordinates,
@@ -178,7 +179,9 @@ def _part(
         for label, column in variables.variables.items()
         if column.dims == (samples,)
     }
-    dataset = replace(dataset, _labels=Labels.of(labels, str(group.file)))
+    dataset = replace(
+        dataset, _labels=Labels.of(labels, str(group.file)), _table=Table.of_arrays(labels)
+    )
     ticks = array[samples].load() if samples in array.coords else None
     start = _start(ticks) if ticks is not None and samples in times else None
     return Part(dataset, name, array.attrs.get("units"), grid, ticks, start)

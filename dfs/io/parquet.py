@@ -1,17 +1,19 @@
 """Parquet files, and the folders of them that Dask, Spark and Arrow write."""
 
 import os
+import re
 from base64 import b64decode
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from pathlib import PurePosixPath
 from typing import Any
 from urllib.parse import unquote
 
 import numpy as np
+import pandas as pd
 
 from dfs.blocks.resources import block_bytes, even_bounds
 from dfs.blocks.rows import RowBlocks
@@ -21,6 +23,7 @@ from dfs.io.dataset import TEXT, Columns, Dataset, check_matrix, label_values
 from dfs.io.files import File, cursor, explained, require
 from dfs.io.options import OF_TABLES, ReadOptions
 from dfs.io.tables import ROW_INDEX, assign_roles, check_width, joined
+from dfs.io.typed import CELL_BYTES, Table
 from dfs.kernels.block import working_dtype
 from dfs.types import Array
 
@@ -29,6 +32,8 @@ LABELS_A_BATCH = 2**16
 TABLE_LOGS = ("_delta_log", ".hoodie")
 HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 IN_FOLDERS, CATEGORY = "named by folders", "of type category"
+
+WHOLE = re.compile(r"0|-?[1-9][0-9]{0,8}")
 
 BUFFER_BYTES = 2**15
 
@@ -63,15 +68,18 @@ def open_parquet(files: Sequence[File], reading: ReadOptions, place: File) -> Da
     kinds = {
         _number_dtype(kind) for kind in {part.types[name] for part in parts for name in columns}
     }
-    dtype = working_dtype(np.result_type(*(kinds - {None})))
-    check_matrix((sum(int(part.bounds[-1]) for part in parts), len(columns)), dtype)
-    row_bytes = len(columns) * dtype.itemsize
+    dtype = working_dtype(np.result_type(bool, *(kinds - {None})))
+    check_matrix((sum(int(part.bounds[-1]) for part in parts), 1), dtype)
+    row_bytes = max(len(columns), 1) * dtype.itemsize
     most_rows = max(1, block_bytes() // row_bytes)
     spans = [(part, *span) for part in parts for span in _spans(part.bounds, most_rows)]
     size = max(1, most_rows // BATCHES_A_BLOCK)
     pieces = [Recipe(_values, (part.file, columns, dtype, size, *span)) for part, *span in spans]
     blocks = joined(pieces, [stop - start for _, start, stop in spans], row_bytes)
-    dataset = roles.dataset(blocks, dtype, partial(_label_columns, parts))
+    table = Table(tuple(names), partial(_frames, parts), schema=partial(_schema, parts))
+    dataset = roles.dataset(blocks, dtype, partial(_label_columns, parts), table)
+    row_bytes = dataset.shape[1] * dataset.X.dtype.itemsize
+    most_rows = max(1, block_bytes() // row_bytes)
     tallest = max(int(np.diff(part.bounds).max(initial=0)) for part in parts)
     return replace(dataset, _sequential_bytes=tallest * row_bytes if tallest > most_rows else 0)
 
@@ -227,6 +235,63 @@ def _labels(
             columns = (batch[name].to_pandas() for batch in read)
             found[name] = np.concatenate([label_values(part, kinds[name]) for part in columns])
     return tuple(found[name] for name in kinds)
+
+
+def _schema(parts: Sequence[Part], names: Sequence[str]) -> Any:
+    """That which holds these columns of every part."""
+    arrow = require("pyarrow", "parquet")
+    with open_parquet_file(parts[0].file) as reader:
+        first = reader.schema_arrow
+    fields = []
+    for name in names:
+        if values := {part.constants[name] for part in parts if name in part.constants}:
+            is_whole = all(WHOLE.fullmatch(value) for value in values - {""})
+            fields.append(arrow.field(name, arrow.int32() if is_whole else arrow.string()))
+        else:
+            own = [arrow.schema([(name, kind)]) for kind in {part.types[name] for part in parts}]
+            merged = arrow.unify_schemas(own, promote_options="permissive")
+            fields.append(first.field(name) if len(parts) == 1 else merged.field(0))
+    return arrow.schema(fields, first.metadata)
+
+
+def _frames(parts: Sequence[Part], names: Sequence[str]) -> RowBlocks:
+    recipes, bounds = [], [0]
+    for part in parts:
+        stored = tuple(name for name in names if name not in part.constants)
+        most_rows = max(1, block_bytes() // _row_bytes(part.file, stored))
+        constants = {name: part.constants[name] for name in names if name not in stored}
+        size = max(1, most_rows // BATCHES_A_BLOCK)
+        for start, stop in _spans(part.bounds, most_rows):
+            recipes.append(Recipe(_frame, (part.file, stored, constants, size, start, stop)))
+            bounds.append(bounds[-1] + stop - start)
+    return RowBlocks(list(recipes), np.array(bounds))
+
+
+def _row_bytes(file: File, names: Sequence[str]) -> int:
+    """Judged by the first row group. A list's values lie in a column whose path goes on."""
+    wanted, size = set(names), 0
+    with open_parquet_file(file) as reader:
+        group = reader.metadata.row_group(int(np.diff(group_bounds(reader)).nonzero()[0][0]))
+        for leaf in map(group.column, range(group.num_columns)):
+            if not wanted.isdisjoint(accumulate(leaf.path_in_schema.split("."), "{}.{}".format)):
+                size += max(leaf.total_uncompressed_size, CELL_BYTES * leaf.num_values)
+        return max(CELL_BYTES, size // group.num_rows)
+
+
+def _frame(
+    file: File, stored: tuple[str, ...], constants: dict[str, str], size: int, start: int, stop: int
+) -> pd.DataFrame:
+    """Its columns are still Arrow's, so that no type is lost."""
+    arrow = require("pyarrow", "parquet")
+    columns = {
+        name: arrow.repeat(arrow.scalar(value or None, arrow.string()), stop - start)
+        for name, value in constants.items()
+    }
+    if stored:
+        with explained(f"read rows {start} to {stop - 1} of {file}"):
+            table = arrow.Table.from_batches(batches(file, stored, size, start, stop))
+        columns |= {name: table[name] for name in stored}
+    return pd.DataFrame({name: pd.arrays.ArrowExtensionArray(it) for name, it in columns.items()})
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 import io
 import os
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import cloudpickle
@@ -59,7 +60,7 @@ def convert(
     dataset = open_dataset(data)
     warn_of_reading(dataset)
     check_apart(dataset, store)
-    write_store(dataset, store, None, dtype)
+    write_store(replace(dataset, _layers=dict, _grid=None), store, dtype)
     return open_dataset(path, storage_options=storage_options)
 
 

@@ -15,6 +15,7 @@ from dfs.io.dataset import TEXT, Dataset, Labels, label_values, named
 from dfs.io.files import require
 from dfs.io.grid import Grid
 from dfs.io.options import OF_ARRAYS, ReadOptions, choose_key, sample_axis
+from dfs.io.typed import Table
 from dfs.types import Array
 
 SCALING = ("scale_factor", "add_offset")
@@ -145,7 +146,8 @@ def described_by_coordinates(dataset: Dataset, array: Any, axis: int, variables:
     samples = array.dims[axis]
     labels = {str(name): column for name, column in variables.items() if column.dims == (samples,)}
     names = _feature_names(array, [dim for dim in array.dims if dim != samples])
-    return replace(named(dataset, names), _labels=Labels.of(labels), _grid=Grid.of(array, axis))
+    dataset = replace(named(dataset, names), _grid=Grid.of(array, axis))
+    return replace(dataset, _labels=Labels.of(labels), _table=Table.of_arrays(labels))
 
 
 def _feature_names(array: Any, dims: list[Any]) -> list[str] | None:

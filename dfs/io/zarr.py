@@ -37,13 +37,14 @@ from dfs.io.arrays import (
 from dfs.io.dataset import Dataset, Labels, named
 from dfs.io.files import File, Origin, explained
 from dfs.io.options import OF_ARRAYS, ReadOptions, choose_key
+from dfs.io.typed import Layout, StoredColumn, Table
 from dfs.io.xarray import PACKING, SCALING, Decoded, zarr_xarray
 
 ATTRIBUTE = "dfs"
 FORMAT = "dfs-store"
 FORMAT_VERSION = 1
 
-MATRIX, NAMES, LABELS = "X", "feature_names", "labels"
+MATRIX, NAMES, LABELS, TYPED = "X", "feature_names", "labels", "typed"
 
 METADATA = ("zarr.json", ".zarray", ".zgroup", ".zattrs", ".zmetadata")
 ANNDATA_MATRIX = re.compile(r"(?P<root>.+)/(?P<key>layers/[^/]+|raw(/X)?)")
@@ -312,9 +313,21 @@ def _plain(group: zarr.Group, manifest: Manifest, reading: ReadOptions, place: A
     labels: dict[str, Any] = {
         name: group[f"{LABELS}/{i}"] for i, name in enumerate(manifest.labels)
     }
-    if any(array.shape != dataset.shape[:1] for array in labels.values()):
+    typed = _typed_columns(group[TYPED]) if TYPED in manifest.members else {}
+    if any(it.shape[:1] != dataset.shape[:1] for it in (*labels.values(), *typed.values())):
         raise FormatError(f"{place} is damaged: its labels and its rows differ in number.")
-    return replace(dataset, _labels=Labels.of(labels, str(place)))
+    table = Table.of_arrays(labels | typed)
+    labels |= {name: column for name, column in typed.items() if name not in labels}
+    return replace(dataset, _labels=Labels.of(labels, str(place)), _table=table)
+
+
+def _typed_columns(group: Any) -> dict[str, Any]:
+    columns = {}
+    for index, name in enumerate(group.attrs["names"]):
+        values, missing = group[f"{index}/values"], group[f"{index}/missing"]
+        layout = Layout(values.dtype, values.shape[1:], values.attrs.get("timezone"))
+        columns[name] = StoredColumn(layout, values, missing)
+    return columns
 
 
 class StrictStore(WrapperStore[Any]):

@@ -28,16 +28,17 @@ from dfs.blocks.resources import MIB, rows_per_block
 from dfs.blocks.rows import RowBlocks
 from dfs.blocks.tasks import Part, call, persist
 from dfs.errors import InputError
-from dfs.io.arrays import ENCODING, cast_exactly
+from dfs.io.anndata import ANNDATA, CSR, DENSE, MAPPING
+from dfs.io.arrays import cast_exactly
 from dfs.io.dataset import MOST_ROWS, Dataset
 from dfs.io.files import File, explained, one_by_one
-from dfs.io.zarr import LABELS, MATRIX, NAMES, Manifest, count_chunks, store_at
-from dfs.kernels.block import take_columns
+from dfs.io.typed import Layout, layouts_of
+from dfs.io.xarray_writer import consolidated, write_coordinates
+from dfs.io.zarr import LABELS, MATRIX, NAMES, TYPED, Manifest, count_chunks, store_at
 from dfs.parameters import listed
 from dfs.types import Array, Block
 
 OTHER_FORMATS = (".csv", ".tsv", ".gz", ".parquet", ".h5ad", ".npy", ".npz", ".mat", ".zip")
-ANNDATA = {ENCODING: "anndata", "encoding-version": "0.1.0"}
 
 CHUNK_BYTES = 4 * MIB
 ASSUMED_TEXT_BYTES = 64
@@ -59,30 +60,54 @@ def check_output(store: File, overwrite: bool) -> None:
         check_writable(store, overwrite)
 
 
-def write_store(dataset: Dataset, store: File, columns: Array | None, dtype: Any = None) -> None:
-    """To a place that passed `check_output` and `check_apart`. `columns` ascend; None is all."""
-    chosen: Any = slice(None) if columns is None else columns
-    blocks = dataset._blocks if columns is None else dataset._blocks.map(take_columns, columns)
-    names, dtype = dataset.feature_names[chosen], np.dtype(dtype or dataset.X.dtype)
-    is_csr = sparse.issparse(meta_from_array(dataset.X))
-    # Files that are decoded from their start are best read by one process, in order.
-    sequential = bool(dataset._sequential_bytes)
+def write_store(dataset: Dataset, store: File, dtype: Any = None) -> None:
+    """To a place that passed `check_output` and `check_apart`. A grid must have one dimension."""
+    dtype, grid, names = np.dtype(dtype or dataset.X.dtype), dataset._grid, dataset.feature_names
+    dims = None if grid is None else (grid.sample_dim, *grid.dims)
     with stage("writing"), explained(f"write {store}"), drafting(store) as draft:
         group = zarr.create_group(store_at(draft, read_only=False), zarr_format=3)
-        (write_csr if is_csr else write_dense)(group, blocks, len(names), dtype, sequential)
+        described = write_coordinates(group, dataset, grid) if grid else {}
+        _write_matrix(group, MATRIX, dataset, dtype, dims)
         if dataset._annotations is not None:
-            annotations, labels = dataset._annotations(), []
-            _write_annotations(group, {**annotations, "var": annotations["var"].iloc[chosen]})
+            _write_annotations(group, dataset._annotations())
+            _write_layers(group, dataset._layers())
+            labels, root = [], {"attributes": ANNDATA}
         else:
-            labels = _write_labels(group, dataset, sequential)
+            labels, root = _write_labels(group, dataset), {}
             if dataset._named:
-                new_array(group, NAMES, names.shape, names.dtype)[:] = names
-        manifest = Manifest(shape=[blocks.n_rows, len(names)], dtype=str(dtype), labels=labels)
-        publish(store, draft, manifest, {} if dataset._annotations is None else ANNDATA)
+                new_array(group, NAMES, names.shape, names.dtype, dims and dims[1:])[:] = names
+        if grid is not None:
+            group[MATRIX].attrs.update(described)
+            root = consolidated(group, draft)
+        manifest = Manifest(shape=list(dataset.shape), dtype=str(dtype), labels=labels)
+        publish(store, draft, manifest, root)
 
 
-def _write_labels(group: zarr.Group, dataset: Dataset, sequential: bool) -> list[str]:
-    if names := list(dataset.label_names):
+def _write_matrix(
+    group: zarr.Group, name: str, dataset: Dataset, dtype: np.dtype[Any], dims: Any = None
+) -> None:
+    # Files that are decoded from their start are best read by one process, in order.
+    blocks, width, sequential = dataset._blocks, dataset.shape[1], bool(dataset._sequential_bytes)
+    if sparse.issparse(meta_from_array(dataset.X)):
+        _write_csr(group.create_group(name), blocks, width, dtype, sequential)
+    else:
+        array = new_array(group, name, dataset.shape, dtype, dims)
+        array.attrs.update(DENSE)
+        fill([(array, blocks.bounds)], blocks.map(_dense_share, dtype), sequential)
+
+
+def _write_layers(group: zarr.Group, layers: Mapping[str, Dataset]) -> None:
+    if layers:
+        folder = group.create_group("layers", attributes=MAPPING)
+        for name, layer in layers.items():
+            _write_matrix(folder, name, layer, layer.X.dtype)
+
+
+def _write_labels(group: zarr.Group, dataset: Dataset) -> list[str]:
+    """Lists of numbers are stored only as such, and not as text too."""
+    sequential, layouts = bool(dataset._sequential_bytes), _write_typed(group, dataset)
+    lists = {name for name, layout in layouts.items() if layout.row_shape}
+    if names := [name for name in dataset.label_names if name not in lists]:
         blocks, dtypes = dataset._labels.read(names)
         outputs = [
             (new_array(group, f"{LABELS}/{index}", (blocks.n_rows,), dtype), blocks.bounds)
@@ -90,6 +115,32 @@ def _write_labels(group: zarr.Group, dataset: Dataset, sequential: bool) -> list
         ]
         fill(outputs, blocks, sequential and blocks.streamed)
     return names
+
+
+def _write_typed(group: zarr.Group, dataset: Dataset) -> dict[str, Layout]:
+    """The labels that `Dataset.labels` gives in another type than their own."""
+    table = dataset._table
+    names = [name for name in dataset.label_names if table and name in table.names]
+    if table is None or table.is_plain or not names:
+        return {}
+    dtypes = dataset._labels.read(names)[1]
+    inexact = [name for name, dtype in zip(names, dtypes, strict=True) if dtype.kind in "fO"]
+    if layouts := layouts_of(table, inexact):
+        folder = group.create_group(TYPED, attributes={"names": list(layouts)})
+        frames, outputs = table.read(list(layouts)), []
+        for index, layout in enumerate(layouts.values()):
+            shape = (frames.n_rows, *layout.row_shape)
+            values = new_array(folder, f"{index}/values", shape, layout.dtype)
+            values.attrs.update({"timezone": layout.timezone} if layout.timezone else {})
+            missing = new_array(folder, f"{index}/missing", shape[:1], np.dtype(bool))
+            outputs += [(values, frames.bounds), (missing, frames.bounds)]
+        sequential = bool(dataset._sequential_bytes) and frames.streamed
+        fill(outputs, frames.map(_typed_shares, layouts), sequential)
+    return layouts
+
+
+def _typed_shares(frame: Any, layouts: Mapping[str, Layout]) -> tuple[Array, ...]:
+    return tuple(array for name, layout in layouts.items() for array in layout.arrays(frame[name]))
 
 
 def _write_annotations(group: zarr.Group, annotations: Mapping[str, Any]) -> None:
@@ -109,20 +160,11 @@ def _write_annotations(group: zarr.Group, annotations: Mapping[str, Any]) -> Non
             anndata.io.write_elem(group, name, element, dataset_kwargs=array_options())
 
 
-def write_dense(
-    group: zarr.Group, blocks: RowBlocks, width: int, dtype: np.dtype[Any], sequential: bool
-) -> None:
-    array = new_array(group, MATRIX, (blocks.n_rows, width), dtype)
-    array.attrs.update({ENCODING: "array", "encoding-version": "0.2.0"})
-    fill([(array, blocks.bounds)], blocks.map(_dense_share, dtype), sequential)
-
-
-def write_csr(
-    group: zarr.Group, blocks: RowBlocks, width: int, dtype: np.dtype[Any], sequential: bool
+def _write_csr(
+    matrix: zarr.Group, blocks: RowBlocks, width: int, dtype: np.dtype[Any], sequential: bool
 ) -> None:
     """Tasks take two passes: a block's place in `data` depends on the entries of all before it."""
-    attributes = {ENCODING: "csr_matrix", "encoding-version": "0.1.0"}
-    matrix = group.create_group(MATRIX, attributes={**attributes, "shape": [blocks.n_rows, width]})
+    matrix.attrs.update({**CSR, "shape": [blocks.n_rows, width]})
     indptr = new_array(matrix, "indptr", (blocks.n_rows + 1,), np.dtype(np.int64))
     pointer_bounds = np.append(0, blocks.bounds[1:] + 1)
     types = {"data": dtype, "indices": np.dtype(np.int32)}
@@ -167,7 +209,9 @@ def array_options() -> dict[str, Any]:
     return {"compressors": compressors, "config": {"write_empty_chunks": True}}
 
 
-def new_array(group: zarr.Group, name: str, shape: tuple[int, ...], dtype: Any) -> zarr.Array:
+def new_array(
+    group: zarr.Group, name: str, shape: tuple[int, ...], dtype: Any, dims: Any = None
+) -> zarr.Array:
     """Its chunks are runs of whole rows. One without rows gets those for an array that grows."""
     is_text = np.dtype(dtype) == object
     row_bytes = int(np.prod(shape[1:])) * (ASSUMED_TEXT_BYTES if is_text else dtype.itemsize)
@@ -177,6 +221,7 @@ def new_array(group: zarr.Group, name: str, shape: tuple[int, ...], dtype: Any) 
         shape=shape,
         chunks=(rows, *shape[1:]),
         dtype=str if is_text else dtype,
+        dimension_names=dims,
         **array_options(),
     )
 
@@ -258,8 +303,8 @@ def drafting(store: File) -> Iterator[File]:
     _remove(draft)
 
 
-def publish(store: File, draft: File, manifest: Manifest, attributes: Mapping[str, Any]) -> None:
-    """Put what the draft holds in place of what the store held."""
+def publish(store: File, draft: File, manifest: Manifest, root: Mapping[str, Any]) -> None:
+    """Put what the draft holds in place of what the store held. `root` has further metadata."""
     with job() as running:
         running.check_inputs()
     earlier, members = (
@@ -272,9 +317,7 @@ def publish(store: File, draft: File, manifest: Manifest, attributes: Mapping[st
             _remove(store / name)
     for name in members:
         _move(draft / name, store / name)
-    _write_root(
-        store, {**attributes, **replace(manifest, finished=True, members=members).attributes()}
-    )
+    _write_root(store, replace(manifest, finished=True, members=members).attributes(), root)
 
 
 def _is_ours(name: str, manifest: Manifest | None) -> bool:
@@ -300,8 +343,9 @@ def _manifest_of(store: File) -> Manifest | None:
     return Manifest.read(attributes, store)
 
 
-def _write_root(store: File, attributes: Mapping[str, Any]) -> None:
-    document = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
+def _write_root(store: File, attributes: Mapping[str, Any], root: Any = ()) -> None:
+    document = {"zarr_format": 3, "node_type": "group", "attributes": {}, **dict(root)}
+    document["attributes"] = {**document["attributes"], **attributes}
     (store / ROOT).write(json.dumps(document, indent=1).encode())
 
 

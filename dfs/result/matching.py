@@ -2,13 +2,24 @@
 
 from __future__ import annotations
 
+from contextlib import AbstractContextManager
+
 import numpy as np
 
 from dfs.errors import InputError
 from dfs.io.dataset import Dataset, Naming, default_names
+from dfs.io.tables import KnownColumns, knowing
 from dfs.parameters import listed
 from dfs.result.record import Record
 from dfs.types import Array
+
+
+def reading_like(result: Record) -> AbstractContextManager[None]:
+    """Meanwhile a table's columns take the roles that they had in the fit."""
+    found = result.diagnostics
+    named = found.get("input", {}).get("reading", {}).get("labels", ())
+    labels = {*named, *found.get("label_columns", ()), *found.get("set_aside", ())}
+    return knowing(KnownColumns(set(result.feature_names), labels, found.get("expanded", {})))
 
 
 def columns_in(dataset: Dataset, result: Record, columns: Array) -> Array:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,10 +15,11 @@ from dfs.io.dataset import Dataset
 from dfs.io.formats import open_dataset
 from dfs.io.frames import column_naming
 from dfs.io.matrix import is_lazy_input
+from dfs.io.typed import row_coordinates
 from dfs.io.xarray import samples_of
 from dfs.kernels.block import as_dense, take_columns, working_dtype
 from dfs.preprocessing.steps import BlankEmpty, NormalizeCounts, Rank, UnitRows
-from dfs.result.matching import find_names, places_by_name
+from dfs.result.matching import find_names, places_by_name, reading_like
 from dfs.result.record import Record, summary_of
 from dfs.types import Array, ArrayRecord, Block
 
@@ -88,7 +89,8 @@ def reconstructed(result: Record, X: Any) -> Any:
 def _opened(result: Record, X: Any) -> Dataset:
     if is_data_array(X):
         return open_dataset(X, sample_dim=samples_of(X, result._grid))
-    return open_dataset(X if is_lazy_input(X) or is_frame(X) else _as_array(X))
+    with reading_like(result):
+        return open_dataset(X if is_lazy_input(X) or is_frame(X) else _as_array(X))
 
 
 def _as_array(X: Any) -> Any:
@@ -136,7 +138,11 @@ def _row_coordinates(result: Record, X: Any, dataset: Dataset) -> dict[str, Any]
     grid = result._grid
     assert grid is not None
     if not is_data_array(X):
-        return {}
+        known = dict(grid.label_attributes)
+        labels = replace(
+            dataset._labels, names=tuple(it for it in dataset.label_names if it in known)
+        )
+        return row_coordinates(replace(dataset, _labels=labels), grid)
     samples = (samples_of(X, grid),)
     along = ((name, it) for name, it in X.coords.items() if it.dims == samples)
     return {name: (grid.sample_dim, it.data, it.attrs, it.encoding) for name, it in along}

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from dfs.errors import InputError, collecting_warnings, redacted
+from dfs.io.expansion import one_hot_groups
 from dfs.parameters import listed, plain_parameters
 from dfs.result.record import Record, summary_of
 from dfs.selection.eligibility import Eligibility
@@ -50,6 +51,7 @@ def changed_eligibility(summary: Summary, result: Record, given: dict[str, Any])
         "costs": earlier.costs,
     }
     options = {name: given.get(name, value) for name, value in inherited.items()}
+    options["one_hot"] = one_hot_groups(result.diagnostics.get("expanded", {}))
     asked = Eligibility.of(names, result.diagnostics.get("set_aside", ()), **options)
     asked = replace(without_unread(asked, summary, names), data_tiers=earlier.data_tiers)
     count, budget, min_r2 = (given.get(name) for name in LIMITS)

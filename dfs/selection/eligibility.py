@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import cached_property
@@ -62,10 +62,11 @@ class Eligibility:
         exclude: Any = None,
         column_groups: Any = None,
         costs: Any = None,
+        one_hot: Mapping[str, Sequence[str]] | None = None,
     ) -> Eligibility:
         """To exclude a column that is `set_aside` already, such as an identifier, is no error."""
         finder = ColumnFinder(names)
-        groups = _groups(column_groups, finder)
+        groups = _groups(column_groups, finder, one_hot or {})
         group_of, excluded = np.full(len(names), ALONE, np.int32), np.zeros(len(names), bool)
         for number, members in enumerate(groups.values()):
             group_of[members] = number
@@ -198,16 +199,19 @@ class Eligibility:
             )
 
 
-def _groups(given: Any, finder: ColumnFinder) -> dict[str, Array]:
-    if given is None:
-        return {}
+def _groups(
+    given: Any, finder: ColumnFinder, one_hot: Mapping[str, Sequence[str]]
+) -> dict[str, Array]:
+    """A category's columns are a group, unless one that is given has any of them."""
+    given = {} if given is None else given
     if not hasattr(given, "items"):
         raise InputError(
             "column_groups must be a dict from each group's name to its columns; got a "
             f"{type(given).__name__}."
         )
+    categories = {name: finder.find("as_features", members) for name, members in one_hot.items()}
     groups = {
-        str(name): np.sort(finder.find(f"column_groups[{name!r}]", members))
+        str(name): np.sort(finder.find(f"column_groups[{name!r}]", members, categories))
         for name, members in given.items()
     }
     times = np.bincount(np.concatenate([np.empty(0, np.int64), *groups.values()]))
@@ -217,7 +221,8 @@ def _groups(given: Any, finder: ColumnFinder) -> dict[str, Array]:
             f"The column_groups {listed(owners)} overlap in {listed(finder.names[shared])}. "
             "A column can be in only one group."
         )
-    return {name: members for name, members in groups.items() if len(members)}
+    free = {name: it for name, it in categories.items() if not np.isin(it, times.nonzero()).any()}
+    return {name: members for name, members in (free | groups).items() if len(members)}
 
 
 def _costs(given: Any, finder: ColumnFinder, groups: dict[str, Array]) -> Array | None:

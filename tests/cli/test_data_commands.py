@@ -46,6 +46,11 @@ def test_convert_select_and_apply(run, table, values, tmp_path):
     np.testing.assert_array_equal(data.X, values[:, sorted(picks["selected"])])
     assert set(data.feature_names) == set(picks["names"])
     assert data.labels("kind")[:3].compute().tolist() == ["a", "b", "c"]
+    for _ in range(2):
+        assert (
+            run("apply", saved, table, tmp_path / "a.parquet", "-k", 1, "--overwrite").status == 0
+        )
+    assert set(pd.read_parquet(tmp_path / "a.parquet")) == {"Unnamed: 0", "kind", picks["names"][0]}
 
 
 def test_a_table_as_a_spreadsheet_saves_it(run, refusal, frame, table, tmp_path):
@@ -79,7 +84,7 @@ def test_outputs_are_refused_before_any_work(run, refusal, store, table, tmp_pat
     assert "no part of a store" in refusal("convert", table, store, "--overwrite")
     assert run("select", store, "--method", "markov", "--out", saved).status == 0
     assert "the result" in refusal("apply", saved, store, saved / "small.zarr")
-    assert "names should match" in refusal("apply", saved, table, out, "--overwrite")
+    assert "lacks 3 of the 3 picks" in refusal("apply", saved, table, out, "--overwrite")
     assert run("apply", saved, store, out, "--overwrite").status == 0
 
 

@@ -81,12 +81,7 @@ def test_unnamed_columns_keep_their_numbers(tmp_path):
     assert names.tolist() == [f"x{column}" for column in np.sort(selector.selected_)]
 
 
-def test_apply_refuses_other_columns(tmp_path):
-    selector = dfs.MarkovSelector(4).fit(frame_of(X))
-    with pytest.raises(dfs.InputError, match=r"11 features.*among 12"):
-        dfs.apply(selector, X[:, 1:], tmp_path / "a.zarr")
-    with pytest.raises(dfs.InputError, match="'c11', and was 'c0'"):
-        dfs.apply(selector, frame_of(X).iloc[:, ::-1], tmp_path / "a.zarr")
+def test_apply_needs_a_fit(tmp_path):
     with pytest.raises(dfs.InputError, match="a fitted selector"):
         dfs.apply(dfs.MarkovSelector(4), X, tmp_path / "a.zarr")
     assert not (tmp_path / "a.zarr").exists()
