@@ -14,7 +14,7 @@ from dfs.blocks.resources import block_bounds, check_edges_fit
 from dfs.blocks.rows import RowBlocks
 from dfs.errors import InputError, warn
 from dfs.graph.graph import Adjacency, resumable_graph, union
-from dfs.graph.search import COMPONENTS, GRAPH_EFFORT, SEARCHES, approximate_search
+from dfs.graph.search import COLUMNS_EFFORT, COMPONENTS, SEARCHES, approximate_search
 from dfs.graph.similarities import (
     MEASURES,
     Measure,
@@ -249,7 +249,7 @@ def _candidates(data: PreparedData, active: Array, count: int, seed: int) -> Arr
         blocks = RowBlocks.spread(points, block_bounds(len(points), row_bytes))
     blocks = blocks.map(as_points, blocks.row_numbers(), False)
     spec = SearchSpec(np.ones(points.shape[1]), count)
-    found = approximate_search(blocks, row_bytes, spec, np.asarray, GRAPH_EFFORT, seed)
+    found = approximate_search(blocks, row_bytes, spec, np.asarray, COLUMNS_EFFORT, seed)
     indices = found.in_row_order()[1].take(np.arange(len(active)))
     return active.astype(np.int32)[indices % len(active)]
 

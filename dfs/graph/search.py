@@ -18,7 +18,7 @@ from dfs.blocks.all_to_all import all_to_all
 from dfs.blocks.exchange import Layout, LocalRows, SparseRows, visit_pairs
 from dfs.blocks.resources import aligned_bounds, blocks_at_once, current_resources, merged_bounds
 from dfs.blocks.rows import RowBlocks
-from dfs.blocks.tasks import Part, call, persist, shared, task
+from dfs.blocks.tasks import Part, call, compute, persist, shared, task
 from dfs.kernels.block import sample_rows
 from dfs.kernels.cells import (
     CELL_SIZE,
@@ -26,17 +26,18 @@ from dfs.kernels.cells import (
     Cells,
     Locator,
     Matches,
+    Probes,
     Queries,
     Shard,
     build_shard,
-    choose_probes,
     fit_centres,
-    search_cells,
+    probe_ranks,
+    search_for_others,
+    search_own_rows,
 )
-from dfs.kernels.kmeans import nearest_centre, similar_together
+from dfs.kernels.kmeans import nearest_centre
 from dfs.kernels.neighbors import (
     NO_NEIGHBOR,
-    TIE,
     Nearest,
     Points,
     SearchSpec,
@@ -45,7 +46,7 @@ from dfs.kernels.neighbors import (
     search_pair,
 )
 from dfs.preprocessing.data import PreparedData
-from dfs.types import Array
+from dfs.types import Array, ArrayRecord
 
 SEARCHES = ("auto", "exact", "approximate")
 MOST_ROWS_FOR_EXACT = 20_000
@@ -137,7 +138,9 @@ class SearchEffort:
 
 
 # A graph's spectrum hardly notices a few missed edges; a caller who asks for neighbours does.
-GRAPH_EFFORT = SearchEffort(recall=0.9, most_probes=16)
+GRAPH_EFFORT = SearchEffort(recall=0.92, most_probes=96)
+# Columns lose far more of their edges to the projection than to the cells.
+COLUMNS_EFFORT = SearchEffort(recall=0.9, most_probes=16)
 # Products of whole rows are costly, and smaller cells reach the same recall with fewer of them.
 NEIGHBORS_EFFORT = SearchEffort(recall=0.97, most_probes=144, cell_size=128, measured_rows=256)
 
@@ -150,62 +153,78 @@ def approximate_search(
     effort: SearchEffort,
     seed: int,
 ) -> Neighbors:
-    row_bytes = max(row_bytes, LEAST_ROW_BYTES)
-    shards = partition(points, row_bytes, locate, max(effort.cell_size, 4 * spec.k), seed)
+    cell_size = max(effort.cell_size, 4 * spec.k)
+    shards = partition(points, max(row_bytes, LEAST_ROW_BYTES), locate, cell_size, seed)
     del points
-    by_shard = shards.map(attrgetter("cells")).collect()
-    cells, cell_bounds = Cells.stack(by_shard), np.cumsum([0, *(len(c.sizes) for c in by_shard)])
-    members = shards.map(attrgetter("points"))
+    members, by_shard = shards.map(attrgetter("points")), shards.map(attrgetter("cells"))
+    cell_bounds = np.cumsum([0, *by_shard.map(len).collect()])
+    (cells,) = persist([call(Cells.stack, by_shard.as_tasks().parts)])
 
     # One half of the sample sets the probes, so that the other half measures the recall fairly.
     positions = sample_rows(shards.n_rows, 2 * effort.measured_rows, seed)
     sample: Points = members.take(positions)
     exact: Nearest = members.reduce(search_among, sample, spec)
-    n_probes = _probes_needed(sample[::2], exact[::2], locate, cells, effort)
+    (n_probes,) = compute([call(_probes_needed, sample[::2], exact[::2], locate, cells, effort)])
 
-    probes = members.map(choose_probes, locate, cells, n_probes, spec.k).persist()
-    traffic = np.array(probes.map(_queries_by_shard, cell_bounds).collect())
-    edges = search_shards(shards, probes, cell_bounds, traffic, spec, row_bytes)
+    spans = shards.with_parts(list(pairwise(cell_bounds.tolist())))
+    searched = shards.map(_search_own, spans, locate, cells, n_probes, spec, shards.n_rows)
+    edges = _search_other_shards(shards, searched.persist(), cell_bounds, spec, row_bytes)
     recall = _recall(edges.take(positions[1::2]), exact[1::2])
     layout = Layout(shards.map(attrgetter("row_numbers")).persist(), shuffled=True)
-    facts = {"search": "approximate", "cells": len(cells.sizes), "probes": n_probes}
+    facts = {"search": "approximate", "cells": int(cell_bounds[-1]), "probes": n_probes}
     return Neighbors(edges, layout, {**facts, "recall": recall})
 
 
 def _probes_needed(
     sample: Points, exact: Nearest, locate: Locator, cells: Cells, effort: SearchEffort
 ) -> int:
-    most = min(effort.most_probes, len(cells.sizes))
-    probes = choose_probes(sample, locate, cells, most, exact.costs.shape[1])
-    reached = (cells.cell_of(exact.indices)[:, :, None] == probes[:, None, :]).cumsum(axis=2) > 0
-    real = exact.indices != NO_NEIGHBOR
-    enough = reached[real].sum(axis=0) >= effort.recall * real.sum()
-    return min(most, max(2, int(enough.argmax()) + 1)) if enough.any() else most
+    """Copies of a row do not count: it finds some in any case, if not the first ones."""
+    most = min(effort.most_probes, len(cells))
+    ranks = probe_ranks(sample, exact.indices, locate, cells, most)
+    ranks = ranks[(exact.indices != NO_NEIGHBOR) & (exact.costs > 0)]
+    needed = np.quantile(ranks, effort.recall, method="inverted_cdf") if len(ranks) else 0
+    return min(most, max(2, int(needed)))
 
 
-def search_shards(
-    shards: RowBlocks,
-    probes: RowBlocks,
-    cell_bounds: Array,
-    traffic: Array,
+@dataclass(frozen=True)
+class Searched(ArrayRecord):
+    """What a shard's rows found in it, and the cells of other shards that they are to probe."""
+
+    found: Nearest
+    probes: Probes
+
+
+def _search_own(
+    shard: Shard,
+    span: tuple[int, int],
+    locate: Locator,
+    cells: Cells,
+    n_probes: int,
     spec: SearchSpec,
-    row_bytes: float,
-) -> RowBlocks:
-    """Search each shard for its own rows, and then for the `traffic[i, j]` rows of each other."""
-    spans, most_rows = list(pairwise(cell_bounds.tolist())), shards.most_rows
-    shared_spec = shared(spec) if shards.is_lazy else spec
-    sources = list(zip(shards.parts, probes.parts, strict=True))
-    totals = shards.map(_search_own, probes, shards.with_parts(spans), shared_spec, shards.n_rows)
-    parts = totals.persist().parts
+    n: int,
+) -> Searched:
+    found, probes = search_own_rows(shard, span, locate, cells, n_probes, spec)
+    return Searched(found.astype(shard.points.rows.dtype, index_dtype(n)), probes)
 
-    all_targets, senders = _batches(traffic, most_rows)
-    room = blocks_at_once(np.array(most_rows * row_bytes))
+
+def _search_other_shards(
+    shards: RowBlocks, searched: RowBlocks, cell_bounds: Array, spec: SearchSpec, row_bytes: float
+) -> RowBlocks:
+    """Send rows to the cells that they probe, a few batches at a time, and merge their matches."""
+    spans = list(pairwise(cell_bounds.tolist()))
+    traffic = np.array(searched.map(_queries_by_shard, cell_bounds).collect())
+    shared_spec = shared(spec) if shards.is_lazy else spec
+    sources = list(zip(shards.parts, searched.parts, strict=True))
+    parts = searched.map(attrgetter("found")).parts
+
+    all_targets, senders = _batches(traffic, batch_rows(shards.most_rows, row_bytes))
+    room = blocks_at_once(np.array(shards.most_rows * max(row_bytes, LEAST_ROW_BYTES)))
     at_once = min(max(room, 4 * current_resources().slots), len(spans))
     for start in range(0, len(all_targets), at_once):
         targets, sent = all_targets[start : start + at_once], senders[start : start + at_once]
         queries = all_to_all(_queries, sources, [spans[j] for j in targets], sent.T)
         searches = [
-            (task(_search_for, shards.parts[j], spans[j], np.flatnonzero(by), batch, shared_spec),)
+            (task(_search_for, shards.parts[j], np.flatnonzero(by), batch, shared_spec),)
             for j, by, batch in zip(targets, sent, queries, strict=True)
         ]
         matches = all_to_all(getitem, searches, range(len(spans)), sent)
@@ -215,10 +234,15 @@ def search_shards(
                 for total, found, first in zip(parts, matches, shards.bounds, strict=False)
             ]
         )
-    return shards.with_parts(parts)
+    return shards.with_parts(persist(parts))
 
 
-def _batches(traffic: Array, most_rows: int) -> tuple[list[int], Array]:
+def batch_rows(shard_rows: float, row_bytes: float) -> float:
+    """The queries that one task takes: about a block's bytes, with their probes and limits."""
+    return shard_rows * max(1, LEAST_ROW_BYTES / (max(row_bytes, 64) + 48))
+
+
+def _batches(traffic: Array, most_rows: float) -> tuple[list[int], Array]:
     """Target shards, each with a mask of source shards whose queries fit in a task's memory.
 
     Each target takes its sources from the next one on, so any run of batches loads them evenly.
@@ -237,33 +261,26 @@ def _batches(traffic: Array, most_rows: int) -> tuple[list[int], Array]:
     return [target for _, target in order], np.array([batches[key] for key in order])
 
 
-def _queries_by_shard(probes: Array, cell_bounds: Array) -> Array:
-    targets = np.sort(np.searchsorted(cell_bounds, probes, side="right") - 1, axis=1)
-    return np.bincount(targets[np.diff(targets, prepend=-1) > 0], minlength=len(cell_bounds) - 1)
+def _queries_by_shard(searched: Searched, cell_bounds: Array) -> Array:
+    by_shard = (searched.probes.to_cells(*span) for span in pairwise(cell_bounds))
+    return np.array([len(probes.distinct_rows(len(searched.found.costs))) for probes in by_shard])
 
 
-def _queries(shard: Shard, probes: Array, cells: tuple[int, int]) -> Queries:
-    return Queries(shard.points, probes).to_cells(*cells)
-
-
-def _search_own(
-    shard: Shard, probes: Array, cells: tuple[int, int], spec: SearchSpec, n: int
-) -> Nearest:
-    none = Nearest.empty(len(probes), spec.k, TIE).astype(shard.points.rows.dtype, index_dtype(n))
-    matches = search_cells(shard, cells[0], [_queries(shard, probes, cells)], spec)
-    return _merged(none, matches, shard.points.ids[0])
+def _queries(shard: Shard, searched: Searched, span: tuple[int, int]) -> Queries:
+    return Queries.among(shard.points, searched.found.costs[:, -1], searched.probes.to_cells(*span))
 
 
 def _search_for(
-    shard: Shard, cells: tuple[int, int], senders: Array, batch: list[Queries], spec: SearchSpec
+    shard: Shard, senders: Array, batch: list[Queries], spec: SearchSpec
 ) -> dict[int, Matches]:
-    return dict(zip(senders.tolist(), search_cells(shard, cells[0], batch, spec), strict=True))
+    return dict(zip(senders.tolist(), search_for_others(shard, batch, spec), strict=True))
 
 
 def _merged(total: Nearest, matches: list[Matches], first: int) -> Nearest:
     merged = total.widened()
     for match in matches:
-        merged.absorb(match.positions - first, match.found)
+        rows, others = match.queries.astype(np.int64) - first, match.neighbors.astype(np.int64)
+        merged.offer(rows, others, match.costs.astype(np.float64))
     return merged.astype(total.costs.dtype, total.indices.dtype)
 
 
@@ -282,7 +299,7 @@ def partition(
     count = max(1, math.isqrt(n // cell_size))
     sample: Points = points.take(sample_rows(n, count * ROWS_PER_CENTRE, seed))
     coordinates = locate(sample[np.flatnonzero(sample.present | ~sample.present.any())].rows)
-    centres = similar_together(fit_centres(coordinates, count, [seed]))
+    centres = fit_centres(coordinates, count, [seed])
 
     nearest = points.map(_nearest_region, locate, centres).persist()
     sizes = nearest.reduce(_label_counts, len(centres) + 1)

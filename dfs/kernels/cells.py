@@ -11,16 +11,28 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
+from scipy import sparse
 
-from dfs.kernels.block import squared_norms
-from dfs.kernels.kmeans import centre_costs, lloyd, nearest_centre
-from dfs.kernels.neighbors import Nearest, Points, SearchSpec, TopK, prepare
+from dfs.kernels.block import kernel, squared_norms
+from dfs.kernels.kmeans import centre_costs, lloyd, nearest_centre, similar_together
+from dfs.kernels.neighbors import (
+    NO_NEIGHBOR,
+    Nearest,
+    Points,
+    SearchSpec,
+    TopK,
+    index_dtype,
+    prepare,
+)
 from dfs.types import Array, ArrayRecord, Block
 
 CELL_SIZE = 256
-SHORTLIST = 256
+SHORTLIST_A_PROBE = 12
+"""A row chooses the cells that it probes among so many times as many, near its own cell."""
+SHORTEST_SHORTLIST = 128
 CELLS_CONSIDERED = 16_384
 LLOYD_ROUNDS = 6
+MOST_BISECTIONS = 40
 ROWS_PER_CENTRE = 64
 
 Locator = Callable[[Block], Array]
@@ -40,15 +52,21 @@ class Cells(ArrayRecord):
     def stack(cls, parts: Sequence[Cells]) -> Cells:
         return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
 
+    def __len__(self) -> int:
+        return len(self.sizes)
+
     def cell_of(self, positions: Array) -> Array:
         return np.searchsorted(self.starts, positions, side="right") - 1
 
-    def shortlists(self, own_cells: Array) -> Iterator[Array]:
+    def shortlists(self, own_cells: Array, n_probes: int) -> Iterator[Array]:
         """For each of some ascending cells, the nearest ones, itself first.
 
         They are sought in the nearest regions only, so that the cost stays linear in n.
         """
-        members = _groups(self.regions)
+        members, length = (
+            _groups(self.regions),
+            max(SHORTLIST_A_PROBE * n_probes, SHORTEST_SHORTLIST),
+        )
         middles = np.array([self.centres[cells].mean(axis=0) for cells in members])
         sizes = np.array([len(cells) for cells in members])
         for group in _groups(self.regions[own_cells]):
@@ -62,7 +80,7 @@ class Cells(ArrayRecord):
             centres = self.centres[pool] - middles[region]
             costs = centre_costs(centres[own - pool[0]], centres)
             costs[np.arange(len(own)), own - pool[0]] = -np.inf
-            yield from pool[_least(costs, min(SHORTLIST, len(pool)))]
+            yield from pool[_least(costs, min(length, len(pool)))]
 
 
 @dataclass(frozen=True)
@@ -73,32 +91,72 @@ class Shard(ArrayRecord):
     row_numbers: Array
     cells: Cells
 
+    @property
+    def cell_spans(self) -> list[tuple[int, int]]:
+        """Each cell's range of rows in this shard."""
+        starts = self.cells.starts - self.points.ids[0]
+        return list(zip(starts.tolist(), (starts + self.cells.sizes).tolist(), strict=True))
+
+
+@dataclass(frozen=True)
+class Probes(ArrayRecord):
+    """The rows that look for neighbours in cell c are `rows[starts[c] : starts[c + 1]]`."""
+
+    starts: Array
+    rows: Array
+
+    def of_cell(self, cell: int) -> Array:
+        return self.rows[self.starts[cell] : self.starts[cell + 1]]
+
+    def distinct_rows(self, n_rows: int) -> Array:
+        probing = np.zeros(n_rows, bool)
+        probing[self.rows] = True
+        return np.flatnonzero(probing)
+
+    def to_cells(self, first: int, last: int) -> Probes:
+        starts = self.starts[first : last + 1]
+        return Probes(starts - starts[0], self.rows[starts[0] : starts[-1]])
+
+    def without_cells(self, first: int, last: int) -> Probes:
+        low, high = self.starts[[first, last]]
+        starts = self.starts - (self.starts.clip(low, high) - low)
+        return Probes(starts, np.concatenate([self.rows[:low], self.rows[high:]]))
+
 
 @dataclass(frozen=True)
 class Queries(ArrayRecord):
-    """Points, each with the cells in which it looks for neighbours."""
+    """Points that probe a shard's cells, for neighbours within these squared distances."""
 
     points: Points
-    probes: Array
+    limits: Array
+    probes: Probes
 
-    def to_cells(self, first: int, last: int) -> Queries:
-        probing = np.flatnonzero(((self.probes >= first) & (self.probes < last)).any(axis=1))
-        return Queries(self.points[probing], self.probes[probing])
+    @classmethod
+    def among(cls, points: Points, limits: Array, probes: Probes) -> Queries:
+        """Only those of the points that probe any cell. The `limits` may have been rounded."""
+        rows, places = probes.distinct_rows(len(points)), np.empty(len(points), np.int32)
+        places[rows] = np.arange(len(rows))
+        limits = np.nextafter(limits[rows], np.inf)
+        return cls(points[rows], limits, Probes(probes.starts, places[probes.rows]))
 
 
 @dataclass(frozen=True)
 class Matches(ArrayRecord):
-    """The neighbours found for the queries at some positions."""
+    """Pairs of positions, a query's and its neighbour's, and their squared distances."""
 
-    positions: Array
-    found: Nearest
+    queries: Array
+    neighbors: Array
+    costs: Array
 
 
 def fit_centres(coordinates: Array, count: int, seed: Sequence[int]) -> Array:
-    """Centres that start at random rows: unlike k-means++, that makes parts of similar size."""
+    """Centres that start at random rows: unlike k-means++, that makes parts of similar size.
+
+    Near ones stand side by side, so a run of positions is a compact part of the data.
+    """
     rng = np.random.default_rng(seed)
     sample = coordinates[rng.permutation(len(coordinates))[: count * ROWS_PER_CENTRE]]
-    return lloyd(sample, sample[:count].astype(np.float64), LLOYD_ROUNDS)
+    return similar_together(lloyd(sample, sample[:count].astype(np.float64), LLOYD_ROUNDS))
 
 
 def build_shard(
@@ -135,46 +193,86 @@ def build_shard(
     )
 
 
-def choose_probes(points: Points, locate: Locator, cells: Cells, count: int, k: int) -> Array:
-    """Each point's own cell, and the next nearest, nearest first. An absent point has −1."""
-    coordinates = locate(points.rows)
-    probes = np.full((len(points), count), -1, np.int32)
-    present = np.flatnonzero(points.present)
-    own_cells = cells.cell_of(points.ids[present])
-    shortlists = cells.shortlists(np.unique(own_cells))
+def probe_ranks(points: Points, others: Array, locate: Locator, cells: Cells, most: int) -> Array:
+    """How many cells each point must probe to meet each position in its row of `others`."""
+    ranks = np.full(others.shape, most + 1)
+    for rows, shortlist, costs in _shortlisted(points, points.present, locate, cells, most):
+        probed = shortlist[costs.argsort(axis=1, kind="stable")[:, :most]]
+        reached = cells.cell_of(others[rows])[:, :, None] == probed[:, None, :]
+        ranks[rows] = np.where(reached.any(axis=2), reached.argmax(axis=2), most) + 1
+    return ranks
+
+
+def _shortlisted(
+    points: Points, mask: Array, locate: Locator, cells: Cells, n_probes: int
+) -> Iterator[tuple[Array, Array, Array]]:
+    """For each cell: its masked points, its shortlist, and their costs. Its own is the least."""
+    coordinates, masked = locate(points.rows), np.flatnonzero(mask)
+    own_cells = cells.cell_of(points.ids[masked])
+    shortlists = cells.shortlists(np.unique(own_cells), n_probes)
     for group, shortlist in zip(_groups(own_cells), shortlists, strict=True):
-        rows, centres = present[group], cells.centres[shortlist]
+        rows, centres = masked[group], cells.centres[shortlist]
         costs = centre_costs(coordinates[rows] - centres[0], centres - centres[0])
-        costs[:, 0] = -np.inf
-        chosen = shortlist[_least(costs, count)]
+        costs[:, 0] = costs.min(axis=1)
+        yield rows, shortlist, costs
+
+
+def _choose_probes(
+    points: Points, mask: Array, locate: Locator, cells: Cells, count: int, k: int
+) -> Probes:
+    """For each masked point, the `count` − 1 nearest cells besides its own."""
+    shape = len(points), len(cells)
+    chosen = np.empty((mask.sum(), count - 1), np.int32)
+    places = np.cumsum(mask) - 1
+    for rows, shortlist, costs in _shortlisted(points, mask, locate, cells, count):
+        nearest = shortlist[_least_in_any_order(costs, costs.max(axis=1), count)]
         # An outlier among tiny cells must still meet k others.
-        too_few = cells.sizes[chosen].sum(axis=1) <= k
-        if too_few.any():
-            apart = squared_norms(cells.centres - centres[0])
-            chosen[too_few, -1] = np.where(cells.sizes > k, apart, np.inf).argmin()
-        probes[rows] = chosen
-    return probes
+        if count > 1 and cells.sizes[shortlist[0]] <= k and cells.sizes.max() > k:
+            apart = squared_norms(cells.centres - cells.centres[shortlist[0]])
+            too_few = cells.sizes[nearest].sum(axis=1) <= k
+            nearest[too_few, -1] = np.where(cells.sizes > k, apart, np.inf).argmin()
+        chosen[places[rows]] = nearest[:, 1:]
+    starts = np.append(0, (places + 1) * (count - 1)).astype(index_dtype(chosen.size))
+    by_cell = sparse.csr_array((np.ones(chosen.size, bool), chosen.ravel(), starts), shape).tocsc()
+    return Probes(by_cell.indptr, by_cell.indices)
 
 
-def search_cells(
-    shard: Shard, first_cell: int, batches: Sequence[Queries], spec: SearchSpec
-) -> list[Matches]:
+def search_own_rows(
+    shard: Shard, span: tuple[int, int], locate: Locator, cells: Cells, count: int, spec: SearchSpec
+) -> tuple[Nearest, Probes]:
+    """The neighbours that a shard's rows have in its `span` of cells, and their other probes."""
+    (points,) = prepare(spec, shard.points)
+    spare = points.spare_copies(spec, shard.cells.cell_of(shard.points.ids))
+    probes = _choose_probes(
+        shard.points, shard.points.present & ~spare, locate, cells, count, spec.k
+    )
+    top_k = TopK(points, points, spec, spare)
+    # A query that starts in its own cell has a tight limit for the others.
+    for start, stop in shard.cell_spans:
+        top_k.search(np.arange(start, stop), start, stop)
+    for cell, (start, stop) in enumerate(shard.cell_spans, span[0]):
+        top_k.search(probes.of_cell(cell).astype(np.int64), start, stop)
+    return top_k.result(), probes.without_cells(*span)
+
+
+def search_for_others(shard: Shard, batches: Sequence[Queries], spec: SearchSpec) -> list[Matches]:
     """For each batch of queries, their neighbours in those of the shard's cells that they probe."""
-    probes = np.concatenate([batch.probes for batch in batches]) - first_cell
-    targets, queries = prepare(spec, shard.points, Points.stack([it.points for it in batches]))
-    top_k = TopK(queries, targets, spec)
-    # Columns first: a query that starts in its nearest cell has a tight limit for the others.
-    ranks, rows = np.nonzero(((probes >= 0) & (probes < len(shard.cells.sizes))).T)
-    cells = probes[rows, ranks]
-    for group in _groups(cells + len(shard.cells.sizes) * (ranks > 0)):
-        cell = cells[group[0]]
-        start = shard.cells.starts[cell] - shard.points.ids[0]
-        top_k.search(rows[group], start, start + shard.cells.sizes[cell])
-    found = top_k.result().astype(shard.points.rows.dtype, np.int64)
-    spans = pairwise(np.cumsum([0, *(len(batch.points) for batch in batches)]))
-    return [
-        Matches(it.points.ids, found[slice(*span)]) for it, span in zip(batches, spans, strict=True)
-    ]
+    points = Points.stack([batch.points for batch in batches])
+    targets, queries = prepare(spec, shard.points, points)
+    spare = targets.spare_copies(spec, shard.cells.cell_of(shard.points.ids))
+    top_k = TopK(queries, targets, spec, spare, np.concatenate([it.limits for it in batches]))
+    bounds = np.cumsum([0, *(len(batch.points) for batch in batches)])
+    for cell, (start, stop) in enumerate(shard.cell_spans):
+        rows = [it.probes.of_cell(cell) + first for it, first in zip(batches, bounds, strict=False)]
+        top_k.search(np.concatenate(rows), start, stop)
+    found, dtype = top_k.result(), index_dtype(max(points.ids.max(), shard.points.ids.max()))
+    matches = []
+    for span in pairwise(bounds):
+        ids, part = points.ids[slice(*span)], found[slice(*span)]
+        real = part.indices != NO_NEIGHBOR
+        pairs = ids.repeat(real.sum(axis=1)).astype(dtype), part.indices[real].astype(dtype)
+        matches.append(Matches(*pairs, part.costs[real].astype(points.rows.dtype)))
+    return matches
 
 
 def _split(coordinates: Array, cell_size: int, seed: Sequence[int]) -> list[Array]:
@@ -199,3 +297,26 @@ def _least(costs: Array, count: int) -> Array:
     """The columns of each row's `count` least costs, in order."""
     best = np.argpartition(costs, count - 1, axis=1)[:, :count]
     return np.take_along_axis(best, np.take_along_axis(costs, best, 1).argsort(axis=1), 1)
+
+
+@kernel
+def _least_in_any_order(costs: Array, highest: Array, count: int) -> Array:
+    """`_least` for rows whose first cost is their least, by bisection: counting is vectorised."""
+    width = costs.shape[1]
+    columns = np.empty((len(costs), count + 1), np.int32)
+    for i in range(len(costs)):
+        low, high = costs[i, 0], highest[i]
+        for _ in range(MOST_BISECTIONS):
+            middle, below = costs.dtype.type((low + high) / 2), np.int32(0)
+            for j in range(width):
+                below = np.int32(below + (costs[i, j] <= middle))
+            low, high = (middle, high) if below < count else (low, middle)
+            if below == count:
+                break
+        taken = 0
+        for j in range(width):
+            columns[i, taken] = j
+            taken += not costs[i, j] > high
+            if taken == count:
+                break
+    return columns[:, :count]

@@ -32,7 +32,6 @@ NO_NEIGHBOR = -1
 
 TILE = 1008  # not a power of two, so that a tile's columns do not collide in the cache
 TIE = 1e-12
-RUN = 32
 
 
 def index_dtype(n: int) -> type[np.signedinteger[Any]]:
@@ -64,7 +63,8 @@ class Nearest(ArrayRecord):
 
     def __add__(self, other: Nearest) -> Nearest:
         merged = self.widened()
-        merged.absorb(np.arange(len(self.costs)), other)
+        rows, wide = np.arange(len(self.costs)).repeat(self.costs.shape[1]), other.widened()
+        merged.offer(rows, wide.indices.ravel(), wide.costs.ravel())
         return merged
 
     def astype(self, cost_type: Any, index_type: Any) -> Nearest:
@@ -79,11 +79,6 @@ class Nearest(ArrayRecord):
     def offer(self, rows: Array, indices: Array, costs: Array) -> None:
         """Enter candidates, in place. No pair may be offered twice."""
         _offer(self.costs, self.indices, rows, indices, costs, self.tolerance)
-
-    def absorb(self, rows: Array, other: Nearest) -> None:
-        """Enter what another search found for `rows`, in place."""
-        wide = other.widened()
-        self.offer(np.repeat(rows, wide.costs.shape[1]), wide.indices.ravel(), wide.costs.ravel())
 
     def to_csr(self, n_columns: int) -> Block:
         found = self.indices != NO_NEIGHBOR
@@ -117,27 +112,25 @@ class Within(ArrayRecord):
 
 
 @kernel
-def _insert(costs: Array, indices: Array, cost: float, index: int, tolerance: float) -> None:
-    margin = tolerance * abs(cost)
-    place = len(costs)
-    while place > 0 and (
-        cost + margin < costs[place - 1]
-        or (cost - margin <= costs[place - 1] and index < indices[place - 1])
-    ):
-        place -= 1
-        if place + 1 < len(costs):
-            costs[place + 1], indices[place + 1] = costs[place], indices[place]
-    if place < len(costs):
-        costs[place], indices[place] = cost, index
-
-
-@kernel
 def _offer(
     costs: Array, indices: Array, rows: Array, others: Array, offered: Array, tolerance: float
 ) -> None:
+    k = costs.shape[1]
     for pair in range(len(rows)):
-        if others[pair] != NO_NEIGHBOR:
-            _insert(costs[rows[pair]], indices[rows[pair]], offered[pair], others[pair], tolerance)
+        row, index, cost = rows[pair], others[pair], offered[pair]
+        if index == NO_NEIGHBOR:
+            continue
+        place, margin = k, tolerance * abs(cost)
+        while place > 0 and (
+            cost + margin < costs[row, place - 1]
+            or (cost - margin <= costs[row, place - 1] and index < indices[row, place - 1])
+        ):
+            place -= 1
+            if place + 1 < k:
+                costs[row, place + 1] = costs[row, place]
+                indices[row, place + 1] = indices[row, place]
+        if place < k:
+            costs[row, place], indices[row, place] = cost, index
 
 
 @dataclass(frozen=True)
@@ -185,15 +178,46 @@ class ScaledPoints:
         norms = np.where(points.present, squared_norms(self.rows), np.nan)
         self.least_norms = (norms * (1 - self.slack)).astype(self.rows.dtype)
 
+    def spare_copies(self, spec: SearchSpec, groups: Array | int = 0) -> Array:
+        """The mask of the points that have over k equal ones before them, in their group.
+
+        Ties go to the lower index, so these are nobody's neighbours. Were they candidates, each
+        would be measured against all the others.
+        """
+        norms, needed = np.sort(self.least_norms), spec.k + 1
+        spare = np.zeros(len(norms), bool)
+        if not spec.k or not (norms[needed:] == norms[:-needed]).any():
+            return spare
+        rows, groups = self.points.rows, np.broadcast_to(groups, len(norms))
+        mix = np.random.default_rng(0).standard_normal(rows.shape[1]) * spec.factor
+        hashes = rows @ mix if sparse.issparse(rows) else np.einsum("ij,j->i", rows, mix)
+        order = np.lexsort((self.points.ids, hashes, groups))
+        order = order[self.points.present[order]]
+        apart = pair_distances(rows, rows, order[1:], order[:-1], spec.factor) > 0
+        runs = np.append(0, np.cumsum(apart | (np.diff(groups[order]) > 0)))
+        spare[order[needed:]] = runs[needed:] == runs[:-needed]
+        return spare
+
 
 class TopK:
-    """Collects, tile by tile, the neighbours that `queries` have among `targets`."""
+    """Collects, tile by tile, the neighbours that `queries` have among `targets`.
 
-    def __init__(self, queries: ScaledPoints, targets: ScaledPoints, spec: SearchSpec) -> None:
+    It passes over the `spare` targets, and those beyond a query's squared distance in `limits`.
+    """
+
+    def __init__(
+        self,
+        queries: ScaledPoints,
+        targets: ScaledPoints,
+        spec: SearchSpec,
+        spare: Array | None = None,
+        limits: Array | None = None,
+    ) -> None:
         self._queries, self._targets, self._spec = queries, targets, spec
-        n = len(queries.points)
-        self._limits = np.full(n, spec.radius**2)
-        self._most = np.full((n, spec.k), np.inf)
+        n, spare = len(queries.points), targets.spare_copies(spec) if spare is None else spare
+        self._target_norms = np.where(spare, np.nan, targets.least_norms)
+        self._limits = np.full(n, spec.radius**2 if limits is None else limits, np.float64)
+        self._most = self._limits.repeat(spec.k).reshape(n, spec.k)
         capacity = min(2 * TILE * TILE, n * len(targets.points))
         self._rows, self._others = np.empty((2, capacity), np.int64)
         self._least = np.empty(capacity)
@@ -211,7 +235,7 @@ class TopK:
             rows,
             first,
             (self._queries.points.ids, self._targets.points.ids),
-            (self._queries.least_norms, self._targets.least_norms),
+            (self._queries.least_norms, self._target_norms),
             self._queries.slack,
             self._limits,
             self._most,
@@ -295,38 +319,35 @@ def _collect_candidates(
 ) -> int:
     width, k = products.shape[1], most.shape[1]
     norms = least_norms[1][first : first + width]
-    least = np.empty(width, products.dtype)
+    near = np.zeros(-(-width // 8) * 8, np.uint8)
+    eights = near.view(np.uint64)
     for i in range(len(rows)):
         row = rows[i]
-        own, limit = least_norms[0][row], limits[row]
+        own, limit = least_norms[0][row], products.dtype.type(limits[row])
+        # Most rows of a tile have no candidate, and these two loops are vectorised.
+        any_near = False
         for j in range(width):
-            least[j] = (own + norms[j]) - (products[i, j] + products[i, j])
-        for start in range(0, width, RUN):
-            # Nearly all runs have no candidate, and this test of one is vectorised.
-            run = least[start : start + RUN]
-            any_near = False
-            for j in range(len(run)):
-                any_near |= run[j] <= limit
-            if not any_near:
+            any_near |= (own + norms[j]) - (products[i, j] + products[i, j]) <= limit
+        if not any_near:
+            continue
+        for j in range(width):
+            near[j] = (own + norms[j]) - (products[i, j] + products[i, j]) <= limit
+        for eight in range(len(eights)):
+            if not eights[eight]:
                 continue
-            for j in range(start, start + len(run)):
-                if not least[j] <= limit or ids[0][row] == ids[1][first + j]:
+            for j in range(8 * eight, min(8 * eight + 8, width)):
+                least = (own + norms[j]) - (products[i, j] + products[i, j])
+                if not least <= limits[row] or ids[0][row] == ids[1][first + j]:
                     continue
-                candidates[0][count], candidates[1][count], candidates[2][count] = (
-                    row,
-                    first + j,
-                    least[j],
-                )
+                candidates[0][count], candidates[1][count] = row, first + j
+                candidates[2][count] = least
                 count += 1
-                bound = least[j] + 2 * slack * (own + norms[j])
-                if k > 0 and bound < limit:
-                    place = k - 1
-                    while place > 0 and most[row, place - 1] > bound:
-                        most[row, place] = most[row, place - 1]
-                        place -= 1
-                    most[row, place] = bound
-                    limit = most[row, k - 1]
-        limits[row] = limit
+                if k > 0:  # a sorted insertion, without a branch to mispredict
+                    bound = least + 2 * slack * (own + norms[j])
+                    for place in range(k):
+                        kept = most[row, place]
+                        most[row, place], bound = min(kept, bound), max(kept, bound)
+                    limits[row] = most[row, k - 1]
     return count
 
 

@@ -15,6 +15,7 @@ from dfs.blocks.checkpoint import Bundle, resumable, saved_to_scratch
 from dfs.blocks.job import report_round, stage
 from dfs.blocks.rows import RowBlocks
 from dfs.errors import InputError
+from dfs.graph.coarse import coarse_eigenvectors, has_coarse_graph
 from dfs.graph.graph import Adjacency
 from dfs.graph.samples import SampleGraphOptions, build_sample_graph
 from dfs.graph.subgraphs import without_dropped
@@ -132,7 +133,7 @@ def embed(
     def solve() -> Bundle:
         pairs = leading_eigenpairs(
             graph.normalised(width * np.dtype(dtype).itemsize),
-            graph.layout.rows.map(_start, graph.degrees, width, seed, dtype),
+            _start(graph, width, seed, dtype),
             graph.degrees.map(np.sqrt).persist(),
             wanted=wanted,
             tol=max(tol, 100 * eps),
@@ -150,7 +151,13 @@ def embed(
     return Eigenpairs(found["values"], found["vectors"], convergence, found["products"])
 
 
-def _start(rows: Array, degrees: Array, width: int, seed: int, dtype: Any) -> Array:
+def _start(graph: Adjacency, width: int, seed: int, dtype: Any) -> RowBlocks:
+    if has_coarse_graph(graph, width):
+        return coarse_eigenvectors(graph, width, dtype)
+    return graph.layout.rows.map(_noise, graph.degrees, width, seed, dtype)
+
+
+def _noise(rows: Array, degrees: Array, width: int, seed: int, dtype: Any) -> Array:
     return row_noise(rows, width, seed, dtype) * (degrees > 0)[:, None]
 
 

@@ -13,9 +13,16 @@ from dfs.blocks.exchange import SQUARE
 from dfs.blocks.resources import Resources, gather_limit
 from dfs.graph.graph import Adjacency
 from dfs.graph.samples import SampleGraphOptions, searched_width, searches_components
-from dfs.graph.search import COMPONENTS, GRAPH_EFFORT, LEAST_ROW_BYTES, exact_search_run, is_exact
+from dfs.graph.search import (
+    COMPONENTS,
+    GRAPH_EFFORT,
+    LEAST_ROW_BYTES,
+    NEIGHBORS_EFFORT,
+    SearchEffort,
+    exact_search_run,
+    is_exact,
+)
 from dfs.io.arrays import ASSUMED_SPARSE_ROW_BYTES
-from dfs.kernels.cells import CELL_SIZE
 from dfs.kernels.neighbors import TILE
 from dfs.preprocessing.data import WIDEST_HELD_GRAM
 from dfs.preprocessing.first_pass import ranked_row_count, sample_row_count
@@ -253,7 +260,7 @@ def sample_graph_size(shape: Shape, options: SampleGraphOptions) -> GraphSize:
     width = searched_width(shape.d)
     projection = summing_pass(shape, "graph", 8 * shape.d * width)
     shard_rows = shape.rows_in_block_of(max(4 * width, LEAST_ROW_BYTES))
-    search = cell_search_cost(shape, shape.n, width, k, shard_rows)
+    search = cell_search_cost(shape.n, width, k, shard_rows, GRAPH_EFFORT)
     if width < shape.d:
         projection = components_cost(shape, "graph").then(projection)
     return GraphSize.of_neighbors(shape.n, k, 4, projection.then(search))
@@ -277,7 +284,7 @@ def neighbors_cost(shape: Shape, k: int, search: str) -> Cost:
     """An approximate search in the space of X itself keeps whole rows in its cells."""
     if is_exact(search, shape.n):
         return _exact_search(shape, k)
-    cells = cell_search_cost(shape, shape.n, shape.row_bytes / 4, k, shape.block_rows)
+    cells = cell_search_cost(shape.n, shape.row_bytes / 4, k, shape.block_rows, NEIGHBORS_EFFORT)
     return components_cost(shape, "graph").then(replace(cells, passes=3))
 
 
@@ -299,14 +306,13 @@ def _exact_search(shape: Shape, k: int) -> Cost:
     return Cost("graph", passes, task, held=min(workers, SQUARE) * alive)
 
 
-def cell_search_cost(shape: Shape, n: int, width: float, k: int, shard_rows: float) -> Cost:
-    """The points are there twice while they are sorted into cells, and again as queries."""
-    point = 4 * width + 17
-    held = n * (2 * point + 4 * GRAPH_EFFORT.most_probes + 8 * k)
-    task = max(4, hub_size(math.ceil(n / shard_rows))) * shard_rows * point + _top_k_bytes(
-        shard_rows, k
-    )
-    return Cost("graph", task=task, held=held, client=3 * point * n / CELL_SIZE)
+def cell_search_cost(n: int, width: float, k: int, shard_rows: float, effort: SearchEffort) -> Cost:
+    """The points are there twice while they are sorted into cells, and then with their probes."""
+    point, probes = 4 * width + 17, 4 * min(effort.most_probes, n / effort.cell_size)
+    held = n * (point + max(point, probes) + 16 * k)
+    copies = max(4, hub_size(math.ceil(n / shard_rows)))
+    task = shard_rows * max(copies * point, 2 * point + 2.5 * probes) + _top_k_bytes(shard_rows, k)
+    return Cost("graph", task=task, held=held)
 
 
 def _top_k_bytes(rows: float, k: int) -> float:

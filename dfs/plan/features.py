@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from dfs.blocks.exchange import SQUARE
 from dfs.graph.features import SAMPLED_COLUMNS, SPARE_CANDIDATES, FeatureGraphOptions
-from dfs.graph.search import COMPONENTS
+from dfs.graph.search import COLUMNS_EFFORT, COMPONENTS
 from dfs.graph.similarities import FROM_GRAM, STRIPE_VALUES, fits_each_worker, tile_side
 from dfs.kernels.similarity import BINS
 from dfs.plan.costs import (
@@ -36,7 +36,7 @@ def _approximate_cost(shape: Shape, k: int) -> Cost:
     d, count = shape.d, k + SPARE_CANDIDATES
     rows = min(d / 2, shape.resources.block_bytes / (4 * COMPONENTS + 24 * count))
     rescoring = summing_pass(shape, "graph", 8 * d * count, passes=2)
-    search = cell_search_cost(shape, 2 * d, COMPONENTS, count, rows)
+    search = cell_search_cost(2 * d, COMPONENTS, count, rows, COLUMNS_EFFORT)
     return (
         components_cost(shape, "graph").then(search).then(rescoring.beside(client=24 * d * count))
     )

@@ -115,8 +115,9 @@ def signal_components(
         vectors, values = principal_components(data, count, seed)
     order = np.argsort(-values, kind="stable")
     vectors, values, active = vectors[:, order], values[order], data.active
-    above = count_above_noise(vectors[active], values, data.squared_lengths[active], data.n_rows)
-    kept = max(above, least)
+    rows, diagonal = vectors[active], data.squared_lengths[active]
+    above = count_above_noise(rows, values, diagonal, data.n_rows)
+    kept = max(count_shared(rows, values[:above], diagonal, data.n_rows), least)
     return np.ascontiguousarray(vectors[:, :kept]), values[:kept]
 
 
@@ -156,3 +157,22 @@ def count_above_noise(vectors: Array, leading: Array, diagonal: Array, n: int) -
             return count
         left = np.maximum(left - value * vectors[:, count] ** 2, 0)
     return len(leading)
+
+
+def count_shared(vectors: Array, leading: Array, diagonal: Array, n: int) -> int:
+    """How many `leading` eigenvalues there are up to the last that needs correlated columns.
+
+    Where columns differ in their noise, the noisiest alone give eigenvalues above the bulk's edge.
+    Once components with leverage h are removed, a column keeps at least (1 − h)² of its noise.
+    """
+    left, leverage, count = diagonal.astype(np.float64), np.zeros(len(diagonal)), 0
+    for place, value in enumerate(leading):
+        shares, d = vectors[:, place] ** 2, left.sum() ** 2 / (left @ left or 1)
+        noise = min(shares @ (left * reciprocal((1 - leverage) ** 2)), NOISIEST_BULK * left.mean())
+        if value > noise * (1 + math.sqrt(d / n)) ** 2:
+            left, leverage, count = (
+                np.maximum(left - value * shares, 0),
+                leverage + shares,
+                place + 1,
+            )
+    return count

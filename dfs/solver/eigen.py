@@ -105,11 +105,13 @@ def _recur(image: Array, now: Array, before: Array, cut: float, twice: int, past
 
 
 def _projections(vectors: Array, images: Array) -> tuple[Array, Array]:
-    return inner(vectors, images), inner(vectors, vectors)
+    wide = vectors.astype(np.float64, copy=False)
+    return inner(wide, images), inner(wide, wide)
 
 
 def _residuals(vectors: Array, images: Array, values: Array) -> Array:
-    return np.square(images - vectors * values).sum(axis=0)
+    residuals = images - vectors * values.astype(vectors.dtype)
+    return np.einsum("ij,ij->j", residuals, residuals, dtype=np.float64)
 
 
 def inner(left: Array, right: Array) -> Array:

@@ -5,8 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.neighbors import NearestNeighbors
 
 import dfs
+from dfs.kernels import neighbors
 from tests import planted
 from tests.oracles import columns, graphs
 
@@ -75,6 +77,31 @@ def test_approximate_search_among_many_copies(placement, distinct):
     assert not distances.any()
     assert (indices != np.arange(800)[:, None]).all()
     assert_array_equal(X[indices[:, -1]], X)
+
+
+@pytest.mark.parametrize("method", ["exact", "approximate"])
+def test_copies_of_a_row_are_not_all_measured_against_each_other(monkeypatch, stored, method):
+    X, measured, measure = planted.factors(3000, 5), [], neighbors.pair_distances
+    X[300:] = X[0]
+
+    def counting(left, right, rows, *rest):
+        measured.append(len(rows))
+        return measure(left, right, rows, *rest)
+
+    monkeypatch.setattr(neighbors, "pair_distances", counting)
+    distances, _ = dfs.nearest_neighbors(stored(X), 5, method)
+    assert sum(measured) < 30 * len(X)
+    assert not distances[300:].any()
+    reach = graphs.neighbors(X[:306], 5)[0][:300, -1:]
+    assert (distances[:300] <= reach + 1e-9).mean() > 0.95
+
+
+def test_a_graph_probes_as_many_cells_as_its_recall_needs():
+    X = np.random.default_rng(0).standard_normal((16_000, 32), np.float32)
+    graph = dfs.sample_graph(X, 5, neighbors="approximate")
+    true = NearestNeighbors(n_neighbors=6).fit(X).kneighbors(X[:500])[1][:, 1:]
+    assert graph.diagnostics["probes"] > 16
+    assert (graph.to_scipy()[np.arange(500).repeat(5), true.ravel()] > 0).mean() > 0.9
 
 
 def test_approximate_search_of_a_few_rows_is_exact(placement):

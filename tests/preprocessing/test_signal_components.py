@@ -33,6 +33,12 @@ def test_it_is_at_most_64_even_if_all_the_signal_is_alike():
     assert components(X) == 64
 
 
+def test_columns_with_more_noise_than_others_add_no_component():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(8000, 8)) @ rng.normal(size=(8, 140)) / 2 + rng.normal(size=(8000, 140))
+    assert components(X) == 8
+
+
 def test_a_rare_group_gets_its_component_and_keeps_to_itself():
     X = factors(8000, 160, 4)
     X[:40, -8:] += 4

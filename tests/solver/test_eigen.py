@@ -52,3 +52,12 @@ def test_any_count_on_any_small_graph(n, share, density, seed):
 def test_more_vectors_than_the_graph_has_are_refused():
     with pytest.raises(dfs.InputError, match=r"n_components=3.*at most 2"):
         dfs.spectral_embedding(planted.path(3), 3)
+
+
+def test_the_order_of_an_approximate_graph_saves_products():
+    X = planted.clusters(21_000, 12, dtype=np.float32).X
+    warm = dfs.BalancedSpectralSelector(4, n_clusters=3).fit(X)
+    cold = dfs.BalancedSpectralSelector(4, n_clusters=3, graph=warm.graph_.to_scipy()).fit(X)
+    products = [fit.result_.diagnostics["eigensolver_products"] for fit in (warm, cold)]
+    assert products[0] < 0.7 * products[1]
+    assert_allclose(warm.eigenvalues_, cold.eigenvalues_, atol=1e-3)
