@@ -32,6 +32,7 @@ SELECTORS = {
     "bsfs": "BalancedSpectralSelector",
     "markov": "MarkovSelector",
     "laplacian": "LaplacianSelector",
+    "reconstruction": "ReconstructionSelector",
 }
 PICKS = 20
 HEADER = (
@@ -88,7 +89,7 @@ def measure(shape: str, method: str, options: argparse.Namespace) -> str:
         restarts = len(workers - set(client.nthreads()))
     result = selector.result_
     if options.verbose:
-        print(plan, f"{len(result.history)} rounds; {result.diagnostics['graph']}", sep="\n")
+        print(plan, f"{len(result.history)} rounds; {result.diagnostics.get('graph')}", sep="\n")
         print(f"Products with the graph: {result.diagnostics.get('eigensolver_products', 0)}")
         for stage, (seconds, tasks, sent) in counter.work.items():
             print(

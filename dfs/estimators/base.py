@@ -51,7 +51,7 @@ from dfs.selection.eligibility import Eligibility
 from dfs.selection.greedy import Picks
 from dfs.selection.merging import read_new_rows, rebuilt_share
 from dfs.selection.rules import SelectionRule
-from dfs.selection.summarize import pick_by_rule, score_order, with_tiers
+from dfs.selection.summarize import check_candidates_hold, pick_by_rule, score_order, with_tiers
 from dfs.selection.summary import Summary, completed, ranked
 from dfs.types import Array
 
@@ -288,6 +288,7 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
             asked = Eligibility.of_all(matrix.n_features)
         else:
             asked = Eligibility.of(matrix.feature_names, matrix.set_aside, **given)
+        check_candidates_hold(asked, with_keep=isinstance(self, ByObjective))
         return asked.limited(self._count(asked), self.budget, getattr(self, "min_r2", None))
 
     def _count(self, eligibility: Eligibility) -> Any:

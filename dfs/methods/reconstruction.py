@@ -30,6 +30,7 @@ from dfs.selection.summarize import (
     LARGEST_DECODER,
     MOST_CANDIDATES,
     anchored,
+    anchoring_passes,
     candidate_count,
     choose_candidates,
     measure_covariance,
@@ -59,10 +60,11 @@ class Reconstruct(Algorithm):
         eligibility, rank = with_tiers(context.eligibility, data), _rank(data.n_features, context)
         with stage("sketch"):
             sketch = _Sketch(*_low_rank_factor(data, rank, context.seed), data, eligibility)
-            scores, criterion = sketch.gains(), Reconstruction(np.sort(sketch.shortlist(rank)))
+            scores, shortlist = sketch.gains(), sketch.shortlist(rank)
         with stage("covariance"):
             nominal = replace(eligibility, count=eligibility.count or rank)
-            candidates = choose_candidates(data, nominal, sketch.promise, criterion.anchors)
+            candidates = choose_candidates(data, nominal, sketch.promise, shortlist)
+            criterion = Reconstruction(np.intersect1d(shortlist, candidates))
             covariance = measure_covariance(data, candidates, criterion.anchors)
             covariance, picks = _pick(data, criterion, covariance, eligibility)
             if eligibility.min_r2 is not None:
@@ -88,9 +90,16 @@ class Reconstruct(Algorithm):
             return [picking]
         factor = 8 * shape.d * (rank + SKETCH_SPARE)
         sketching = summing_pass(shape, "sketch", factor, SKETCH_PASSES).beside(client=6 * factor)
-        anchors = rank + min(count, LARGEST_DECODER // shape.d)
-        measuring = covariance_cost(shape, "covariance", width, anchors)
-        return [sketching, measuring.beside(client=picking.client + 3 * factor)]
+        decoded = min(count, LARGEST_DECODER // shape.d)
+        passes, decoder = anchoring_passes(shape.d, decoded), 8 * shape.d * decoded
+        measuring = covariance_cost(shape, "covariance", width, rank).beside(client=picking.client)
+        anchoring = summing_pass(shape, "covariance", decoder * shape.itemsize / 8 / passes, passes)
+        anchoring = anchoring.beside(client=8 * width**2 + 3 * decoder)
+        return [sketching, measuring.then(anchoring).beside(client=3 * factor)]
+
+    def explains_all_columns(self, context: FitContext) -> bool:
+        """Its own passes have done so."""
+        return False
 
 
 def _result(criterion: Reconstruction, covariance: Covariance, estimates: Array) -> MethodResult:
@@ -184,10 +193,14 @@ def _until_rebuilt(
         if not len(short):
             return covariance, picks
         further = replace(eligibility, keep=picks.columns)
-        candidates = choose_candidates(data, further, -r2, criterion.anchors)
-        if not covariance.knows_all_about(picks.columns) or not np.isin(short, candidates).any():
+        candidates = choose_candidates(data, replace(further, count=1), -r2, covariance.anchors)
+        has_room = (
+            np.isin(covariance.anchors, candidates).all() and np.isin(short, candidates).any()
+        )
+        if not (has_room and covariance.knows_all_about(picks.columns)):
             break
-        covariance = measure_covariance(data, candidates, criterion.anchors)
+        among = measure_covariance(data, candidates).among
+        covariance = replace(covariance, candidates=candidates, among=among)
         covariance, picks = _pick(data, criterion, covariance, further)
     warn(
         f"min_r2 needs more picks than can be compared. After {len(picks.columns):,}, all "

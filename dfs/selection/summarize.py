@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from dfs.blocks.checkpoint import Bundle, resumable
 from dfs.blocks.job import stage
+from dfs.errors import InputError
 from dfs.kernels.block import cross, gram_tile, self_cross, take_columns
 from dfs.preprocessing.data import WIDEST_HELD_GRAM, PreparedData
 from dfs.preprocessing.gram import gram_among
@@ -17,6 +19,7 @@ from dfs.selection.eligibility import Eligibility, Tier
 from dfs.selection.greedy import Picks
 from dfs.selection.rules import FeatureScores, SelectionRule
 from dfs.selection.summary import (
+    MOST_PRODUCTS,
     among_candidates,
     anchor_count,
     completed,
@@ -169,15 +172,39 @@ def measure_covariance(
 
 
 def anchored(data: PreparedData, covariance: Covariance, columns: Array, name: str) -> Covariance:
-    """With these candidates among its anchors, which takes a pass unless they are."""
+    """With these candidates among its anchors. Each pass adds as many as a task can hold."""
     if covariance.knows_all_about(columns):
         return covariance
-    new = np.setdiff1d(columns, covariance.anchors)
-    anchors, products = np.append(covariance.anchors, new), _measure(data, NO_COLUMNS, new, name)[1]
+    anchors = np.union1d(covariance.anchors, columns)
+    is_new, products = (
+        ~np.isin(anchors, covariance.anchors),
+        np.empty((data.n_features, len(anchors))),
+    )
     if covariance.with_anchors is not None:
-        products = np.hstack([covariance.with_anchors, products])
-    order = np.argsort(anchors)
-    return replace(covariance, anchors=anchors[order], with_anchors=products[:, order])
+        products[:, ~is_new] = covariance.with_anchors
+    new = np.flatnonzero(is_new)
+    for places in np.array_split(new, anchoring_passes(data.n_features, len(new))):
+        products[:, places] = _measure(data, NO_COLUMNS, anchors[places], name)[1]
+    return replace(covariance, anchors=anchors, with_anchors=products)
+
+
+def anchoring_passes(n_features: int, n_anchors: int) -> int:
+    return math.ceil(n_anchors / max(1, MOST_PRODUCTS // n_features))
+
+
+def check_candidates_hold(eligibility: Eligibility, with_keep: bool) -> None:
+    """Refuse a group, or a group and `keep`, that is too wide to be compared."""
+    width = len(eligibility.excluded)
+    if width <= MOST_CANDIDATES or not (eligibility.group_names or len(eligibility.keep)):
+        return
+    kept = eligibility.with_groups(np.isin(np.arange(width), eligibility.keep)) & with_keep
+    needed = kept.sum() + np.bincount(eligibility.leaders[~kept], minlength=1).max()
+    if needed > MOST_CANDIDATES:
+        raise InputError(
+            f"At most {MOST_CANDIDATES:,} columns can be compared with each other, and "
+            f"{'keep and ' * bool(kept.any())}the largest column or group have {needed:,}. "
+            "Make them fewer."
+        )
 
 
 def _measure(data: PreparedData, among: Array, anchors: Array, name: str) -> tuple[Array, Array]:

@@ -142,6 +142,43 @@ def test_min_r2_on_wide_sparse_data_finds_every_unique_column():
     assert set(fitted.result_.explain()["status"]) == {"picked", "redundant"}
 
 
+@pytest.fixture
+def wide_from_50(shrink):
+    shrink(WIDEST_HELD_GRAM=50, MOST_CANDIDATES=50, FEWEST_CANDIDATES=20, LEAST_RANK=8)
+    shrink(MOST_PRODUCTS=1000)
+
+
+def test_min_r2_on_wide_data_goes_on_among_the_columns_that_fall_short(wide_from_50):
+    random = np.random.default_rng(0)
+    copied = random.permutation(np.r_[np.arange(36), random.integers(3, size=164)])
+    values = da.from_array(random.normal(size=(120, 36))[:, copied], chunks=(60, -1))
+    result = dfs.ReconstructionSelector(min_r2=0.99).fit(values).result_
+    assert sorted(copied[result.selected]) == list(range(36))
+    np.testing.assert_allclose(result.explain()["r2"], 1)
+
+
+def test_min_r2_keeps_what_it_has_no_room_to_compare(wide_from_50):
+    values = np.random.default_rng(0).normal(size=(300, 80))
+    with pytest.warns(dfs.SelectionWarning, match="more picks than can be compared"):
+        assert len(dfs.ReconstructionSelector(min_r2=0.9).fit(values).selected_) == 80
+
+
+def test_groups_on_wide_data_are_picked_whole_or_refused(wide_from_50):
+    values, groups = field(side=10), {row: range(10 * row, 10 * row + 10) for row in range(10)}
+    picks = dfs.ReconstructionSelector(2, column_groups=groups).fit(values).selected_
+    assert (len(picks), len(set(picks // 10))) == (20, 2)
+    for options in ({"keep": range(55)}, {"column_groups": {"most": range(55)}}):
+        with pytest.raises(dfs.InputError, match="At most 50 columns"):
+            dfs.ReconstructionSelector(**options).fit(values)
+
+
+@pytest.mark.parametrize("width", [20_000, 100_000])
+def test_pruning_wide_data_fits_small_workers(width):
+    lazy = da.zeros((20_000, width), dtype="float32", chunks=(100, -1))
+    small = {"workers": 2, "threads_per_worker": 1, "memory_limit": "1.5GB"}
+    assert dfs.ReconstructionSelector(min_r2=0.9).plan(lazy, **small).fits
+
+
 @pytest.mark.parametrize("min_r2", [0, 1.5, "high", np.nan])
 def test_a_bad_min_r2_is_refused(min_r2):
     with pytest.raises(dfs.InputError, match=r"min_r2 must be a number in \(0, 1\]"):
