@@ -24,6 +24,7 @@ from dfs.plot.canvas import (
     matplotlib,
     whole_ticks,
 )
+from dfs.plot.grid import on_grid
 from dfs.result.result import Result, result_of
 from dfs.result.views import joins_columns, mean_redundancy, picks_of
 from dfs.types import Array
@@ -103,28 +104,37 @@ def _dots(ax: Axes, result: Result, picked: Any) -> None:
 
 
 def image(
-    result: Any, shape: Sequence[int], *, background: Any = None, ax: Axes | None = None
+    result: Any,
+    shape: Sequence[int] | None = None,
+    *,
+    background: Any = None,
+    ax: Axes | None = None,
 ) -> Axes:
-    """The picks as pixels, where each row of X is an image that was flattened row by row.
+    """The picks on their grid, or as pixels of an image that was flattened row by row.
 
     Parameters
     ----------
     result : Result or fitted selector
-    shape : (height, width) or (height, width, channels)
+    shape : (height, width) or (height, width, channels), optional
+        Input from xarray or NetCDF needs none: its picks are drawn at their coordinates.
     background : array of n_features values, optional
-        Shown in grey under the picks, such as the mean image. The default is the scores.
+        Shown under the picks, such as the mean image. The default is the scores, and on a grid
+        the R² with which the picks rebuild each cell.
     ax : Axes, optional
     """
-    result, shape = result_of(result), tuple(shape)
+    result = result_of(result)
     count = len(result.scores)
+    shades = np.asarray(result.scores if background is None else background, float)
+    if shades.size != count:
+        raise InputError(f"background must have {count:,} values; got shape {shades.shape}.")
+    if shape is None:
+        return on_grid(result, None if background is None else shades.ravel(), ax=ax)
+    shape = tuple(shape)
     if len(shape) not in (2, 3) or min(shape) < 1 or math.prod(shape) != count:
         raise InputError(
             "An image's shape must be (height, width) or (height, width, channels), with one "
             f"value for each of the {count:,} columns; got {shape}."
         )
-    shades = np.asarray(result.scores if background is None else background, float)
-    if shades.size != count:
-        raise InputError(f"background must have {count:,} values; got shape {shades.shape}.")
     ax = axes(ax, (4.6, 4.6), title=f"{len(result.selected):,} picks on the image")
     greys = matplotlib("colors").LinearSegmentedColormap.from_list("greys", ["#f7f8fa", "#4a5561"])
     ax.imshow(shades.reshape(*shape[:2], -1).mean(axis=2), cmap=greys)

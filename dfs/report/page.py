@@ -26,6 +26,7 @@ from dfs.result.views import (
     joins_columns,
     left_out,
     mean_redundancy,
+    optimism,
 )
 from dfs.selection.explanation import REDUNDANT_R2
 
@@ -164,7 +165,7 @@ def summary(result: Result, groups: Groups | None) -> str:
 
 
 def warning_list(result: Result) -> str:
-    notes = "".join(f"<li>{escape(note)}</li>" for note in findings(result))
+    notes = "".join(f"<li>{escape(note)}</li>" for note in [*findings(result), *optimism(result)])
     if not notes:
         return "<p>The checks found nothing to warn of.</p>"
     return f'<ul class="warnings">{notes}</ul>'

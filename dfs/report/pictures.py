@@ -22,14 +22,19 @@ Drawing = tuple[Callable[..., Any], Size | Callable[[Result], Size], str]
 
 WIDE, SQUARE = (6.0, 4.0), (6.0, 5.8)
 ON_THE_IMAGE = "Each dot is a picked pixel. Darker pixels have higher scores."
-OF_PICKS: list[Drawing] = [
-    (
-        explained,
-        (10.0, 3.2),
-        "Where the curve flattens, more picks add little. dfs reselect gives another count, with "
-        "no data.",
-    ),
-]
+ON_THE_GRID: Drawing = (
+    plot.image,
+    (10.0, 5.2),
+    "The picks are orange, and numbered in their order if they are few. R² is the share of a "
+    "cell's variance that they rebuild. Grey cells are empty, constant or excluded, or were "
+    "not measured. Any further dimension is averaged.",
+)
+CURVE: Drawing = (
+    explained,
+    (10.0, 3.2),
+    "Where the curve flattens, more picks add little. dfs reselect gives another count, with "
+    "no data.",
+)
 OF_GROUPS: list[Drawing] = [
     (
         plot.markers,
@@ -96,10 +101,9 @@ class Picture:
 
 def pictures_of(result: Result, image_shape: Sequence[int] | None) -> dict[str, list[Picture]]:
     """Those that the result has something for, by the report's section."""
-    sections = {"picks": OF_PICKS, "groups": OF_GROUPS, "fit": OF_THE_FIT}
-    if image_shape is not None:
-        image: Drawing = partial(plot.image, shape=image_shape), SQUARE, ON_THE_IMAGE
-        sections["picks"] = [image, *OF_PICKS]
+    image: Drawing = partial(plot.image, shape=image_shape), SQUARE, ON_THE_IMAGE
+    places = ON_THE_GRID if image_shape is None else image
+    sections = {"picks": [places, CURVE], "groups": OF_GROUPS, "fit": OF_THE_FIT}
     return {name: list(_drawn(result, wanted)) for name, wanted in sections.items()}
 
 

@@ -34,8 +34,10 @@ def command(result: Result) -> str | None:
     reading, where = _reading(result), _where(result)
     aside = [name for name in reading.get("labels", []) if name not in (*where, *target.values())]
     # The command takes the first of its --labels for y.
-    if "y" not in target and aside and "groups" in result.diagnostics:
-        parameters["exclude"], aside = [*parameters.get("exclude", ()), *aside], []
+    if "y" not in target and "groups" in result.diagnostics:
+        if reading.get("format") in ("csv", "parquet"):  # elsewhere, labels are never features
+            parameters["exclude"] = [*parameters.get("exclude", ()), *aside]
+        aside = []
     reading["labels"] = [target.pop("y"), *aside] if "y" in target else aside
     rows = [f"{name}={'' if it is None else it}" for name in where for it in where[name]]
     options = {"method": result.method} | parameters | reading | {"where": rows} | target

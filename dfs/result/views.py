@@ -22,6 +22,7 @@ EXTREMES_SHOWN = 5
 STATUS_WORDS = {"batch": "passed over for the batch", "not_candidate": "not among the candidates"}
 
 CONFUSED = 0.05
+MUCH_CHANCE = 0.2
 NEAR_COPY = 0.95
 LOW_RECALL = 0.8
 TINY_CLUSTER = 0.05
@@ -127,6 +128,20 @@ def remarks(result: Record) -> Iterator[str]:
     if columns := left_out(result):
         counts = (f"{len(it):,} {STATUS_WORDS.get(name, name)}" for name, it in columns.items())
         yield f"Left out: {', '.join(counts)}."
+    yield from optimism(result)
+
+
+def optimism(result: Record) -> Iterator[str]:
+    """Least squares on m unrelated columns explains m of the n − 1 degrees of freedom."""
+    count = len(result.selected)
+    if (
+        result._explanation is not None
+        and (chance := count / (result.n_samples - 1)) >= MUCH_CHANCE
+    ):
+        yield (
+            f"With {count:,} picks on {result.n_samples:,} rows, chance alone gives an R² of about "
+            f"{min(chance, 1):.2f}. The picks will do worse on new rows than these figures say."
+        )
 
 
 def extremes(result: Record) -> list[dict[str, str]]:
@@ -169,7 +184,7 @@ def confused_groups(groups: Groups) -> Iterator[str]:
             f"{len(shares):,}. The worst: {named}."
         )
     else:
-        yield f"The picks confuse no pair of them in more than {shares[0]:.1%} of rows."
+        yield f"The picks confuse the worst pair of them in {shares[0]:.1%} of its rows."
 
 
 def findings(result: Record) -> list[str]:
@@ -186,7 +201,8 @@ def mean_redundancy(correlations: list[list[float]]) -> float:
 
 def _of_columns(result: Record) -> Iterator[str]:
     found, names = result.diagnostics, result.feature_names
-    if constant := found.get("constant_columns"):
+    expects_empty = result.parameters.get("nan_policy") == "drop_empty"
+    if (constant := found.get("constant_columns")) and not expects_empty:
         yield f"Columns with one value in every row tell nothing: {listed(names[constant])}."
     if flat := found.get("nearly_constant_picks"):
         yield (

@@ -90,3 +90,11 @@ def test_the_notebook_view_leads_with_the_reasons():
 def test_only_groups_of_rows_can_be_confused():
     with pytest.raises(dfs.InputError, match="knows no groups of rows"):
         dfs.VarianceSelector(2).fit(X).result_.confusions()
+
+
+def test_the_view_says_when_chance_alone_would_explain_much():
+    noise = np.random.default_rng(0).normal(size=(21, 300))
+    result = dfs.RandomSelector(10).fit(noise).result_
+    assert "chance alone gives an R² of about 0.50" in result._repr_html_()
+    assert result.explain()["r2"].mean() == pytest.approx(0.5, abs=0.05)
+    assert "chance" not in result.reselect(3)._repr_html_()

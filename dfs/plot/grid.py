@@ -1,0 +1,117 @@
+"""The picks where they lie: on a field, among stations, or along one coordinate."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from dfs.io.grid import Grid
+from dfs.plot.canvas import (
+    AS_TYPED,
+    LINE,
+    PICKED,
+    NothingToDrawError,
+    axes,
+    colour_bar,
+    label,
+    matplotlib,
+)
+from dfs.result.record import explanation_of
+from dfs.result.result import Result
+from dfs.types import Array
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+SIZE = (8.0, 4.6)
+NUMBERED_PICKS = 30
+HORIZONTAL = ("x", "lon", "longitude", "easting")
+VERTICAL = ("y", "lat", "latitude", "northing")
+
+
+@dataclass(frozen=True, eq=False)
+class Direction:
+    name: str
+    at: Array
+    """Each column's position."""
+    units: str | None = None
+
+    @property
+    def title(self) -> str:
+        return label(self.name if self.units is None else f"{self.name} ({self.units})", 40)
+
+    @property
+    def sideways(self) -> int:
+        return (self.name.lower() in HORIZONTAL) - (self.name.lower() in VERTICAL)
+
+
+def on_grid(result: Result, background: Array | None = None, *, ax: Axes | None = None) -> Axes:
+    """Over the `background`, or else over the R² with which they rebuild each cell."""
+    grid, picks = result._grid, result.selected
+    if grid is None or not (directions := _directions(grid)):
+        raise NothingToDrawError(
+            f"This {result.method} result has no grid to draw. Give the image's shape."
+        )
+    shades, meaning = (
+        (explanation_of(result).r2, "R² from the picks") if background is None else (background, "")
+    )
+    ax = axes(ax, SIZE, title=f"{len(picks):,} picks on the grid")
+    x = directions[-1]
+    if len(directions) == 1:
+        y, order = Direction(meaning, np.nan_to_num(shades)), np.argsort(x.at)
+        ax.plot(x.at[order], shades[order], color=LINE, lw=1)
+    else:
+        y = directions[0]
+        colours = matplotlib("colors").LinearSegmentedColormap.from_list("", ["#f2f8fc", LINE])
+        style: dict[str, Any] = {"cmap": colours.with_extremes(bad="#c9ced4"), "rasterized": True}
+        if len(grid.dims) == 1:
+            shown: Any = ax.scatter(x.at, y.at, 18, shades, plotnonfinite=True, **style)
+        else:
+            shown = ax.pcolormesh(*_averaged(x.at, y.at, shades), shading="nearest", **style)
+        if background is None:
+            shown.set_clim(np.floor(10 * min(np.nanmin(shades), 0.9)) / 10, 1)
+        colour_bar(ax, shown, meaning)
+    ax.set_xlabel(x.title, **AS_TYPED)
+    ax.set_ylabel(y.title, **AS_TYPED)
+    _mark(ax, x.at[picks], y.at[picks])
+    return ax
+
+
+def _directions(grid: Grid) -> list[Direction]:
+    """At most two, the vertical one first. A dimension with no numbers of its own is counted."""
+    columns = np.arange(np.prod(grid.shape))
+    places = grid.places(columns)
+    numeric = {
+        it.name: Direction(it.name, places[it.name], dict(it.attributes).get("units"))
+        for it in grid.coordinates
+        if it.values.dtype.kind in "iuf" and np.isfinite(it.values).all()
+    }
+    found = list(numeric.values())
+    if len(grid.dims) > 1:
+        cells = zip(grid.dims, np.unravel_index(columns, grid.shape), strict=True)
+        found = [numeric.get(dim, Direction(dim, at)) for dim, at in cells]
+    found = [it for it in found if np.ptp(it.at)]
+    best = sorted(found, key=lambda it: (abs(it.sideways), len(np.unique(it.at))))[-2:]
+    return sorted(best, key=lambda it: (it.sideways, found.index(it)))
+
+
+def _averaged(x: Array, y: Array, shades: Array) -> tuple[Array, Array, Array]:
+    """Ascending positions, and the mean of the cells at each pair, over any further dimensions."""
+    (xs, across), (ys, up) = np.unique(x, return_inverse=True), np.unique(y, return_inverse=True)
+    known, size = ~np.isnan(shades), len(xs) * len(ys)
+    cells = (up * len(xs) + across)[known]
+    means = np.ma.divide(np.bincount(cells, shades[known], size), np.bincount(cells, None, size))
+    return xs, ys, means.reshape(len(ys), len(xs))
+
+
+def _mark(ax: Axes, x: Array, y: Array) -> None:
+    numbered = len(x) <= NUMBERED_PICKS
+    size = 13 if numbered else np.clip(70 / np.sqrt(len(x)), 2, 8)
+    style: dict[str, Any] = {"color": PICKED, "mec": "white", "mew": size / 14, "clip_on": False}
+    ax.plot(x, y, "o", ms=size, **style)
+    if numbered:  # of picks at one place, such as at several depths, only the first
+        text: dict[str, Any] = {"ha": "center", "va": "center_baseline", "color": "white"}
+        for first in np.sort(np.unique([x, y], axis=1, return_index=True)[1]):
+            ax.text(x[first], y[first], str(first + 1), fontsize=7, **text)
