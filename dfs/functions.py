@@ -8,7 +8,7 @@ from dfs.blocks.job import job, stage
 from dfs.blocks.resources import check_dense_fits
 from dfs.errors import InputError
 from dfs.graph.features import FeatureGraphOptions, build_feature_graph
-from dfs.graph.graph import Graph, adjacency_of, check_symmetric
+from dfs.graph.graph import Graph, adjacency_of, check_symmetric, graph_of
 from dfs.graph.samples import (
     SampleGraphOptions,
     build_sample_graph,
@@ -125,9 +125,12 @@ def sample_graph(
         Join all rows within this distance instead. That search is always exact.
     metric : {"euclidean", "cosine"}
         Under "cosine", rows of zeros are left without edges.
-    neighbors : {"auto", "exact", "approximate"}
+    neighbors : {"auto", "exact", "approximate", "landmarks"}
         "auto" is exact up to 20,000 rows. An approximate search runs on 64 principal components
         if there are over 128 columns, and its recall is in the graph's ``diagnostics``.
+        "landmarks" joins rows through the `n_neighbors` (5) nearest of 512 k-means centres. That
+        is much cheaper, and misses rare groups. A selector's "auto" takes it, with a warning, where
+        its plan has no room for the others.
     bandwidth : {"local", "median", "binary"} or float
         σ_i is the distance to i's last neighbour, the median neighbour distance, infinite (all
         weights are 1), or this number. The exponent is capped at 10.
@@ -246,7 +249,7 @@ def spectral_embedding(
     check_count("n_components", n_components)
     check_number("tol", tol, "[0, inf)")
     check_count("random_state", random_state, least=0)
-    adjacency, count = adjacency_of(graph), int(n_components)
+    adjacency, count = graph_of(graph), int(n_components)
     check_symmetric(adjacency)
     if count > (most := most_components(adjacency)):
         raise InputError(

@@ -91,7 +91,7 @@ GRAPH = (
 SAMPLE_GRAPH = (
     Option("radius", float, "R", "join all rows within this distance"),
     Option("metric", str, "NAME", "euclidean or cosine (default: euclidean)"),
-    Option("neighbors", str, "SEARCH", "auto, exact or approximate (default: auto)"),
+    Option("neighbors", str, "SEARCH", "auto, exact, approximate or landmarks (default: auto)"),
     Option("bandwidth", number_or_word, "B", "local, median, binary or a number (default: local)"),
     Option("bandwidth_scale", float, "S", "multiplies the bandwidth (default: 1.0)"),
 )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from copy import copy
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from functools import partial
@@ -19,7 +20,7 @@ from dfs.blocks.resources import assuming, resources_like
 from dfs.errors import InputError, collecting_warnings, warn
 from dfs.estimators.diagnostics import diagnose, preparation_record, summarize, versions
 from dfs.estimators.transform import LazyTransforms
-from dfs.graph.graph import Graph, adjacency_of
+from dfs.graph.graph import Graph, graph_of
 from dfs.graph.subgraphs import with_dropped
 from dfs.io.arrays import is_pandas_frame, plain_block
 from dfs.io.dataset import check_same_features, check_two_rows
@@ -39,7 +40,7 @@ from dfs.plan.costs import (
     selection_cost,
     stats_bytes,
 )
-from dfs.plan.plan import Plan, check_job, make_plan
+from dfs.plan.plan import Plan, admit_job, job_shape, make_plan, refusal_of
 from dfs.preprocessing.data import SCALES, PreparedData
 from dfs.preprocessing.prepare import NAN_POLICIES, NORMALIZATIONS, prepare_data
 from dfs.preprocessing.problems import describe, describe_batches
@@ -198,7 +199,9 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
             algorithm = selector._algorithm(context)
             algorithm.check(context)
             shape = Shape.of(context.matrix, resources)
-            return make_plan(method_name(self), shape, partial(_fit_costs, algorithm, context))
+            algorithm, remark = _affordable(algorithm, context, shape)
+            costing = partial(_fit_costs, algorithm, context)
+            return make_plan(method_name(self), shape, costing, remark)
 
     def score_features(self, X: da.Array, y: da.Array | None) -> Any:
         """For your own subclass to override: a score for each column, where higher is better.
@@ -239,7 +242,11 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
     def _checked_algorithm(self, context: FitContext) -> Algorithm:
         algorithm = self._algorithm(context)
         algorithm.check(context)
-        check_job(context.matrix, partial(_fit_costs, algorithm, context))
+        shape = job_shape(context.matrix)
+        algorithm, remark = _affordable(algorithm, context, shape)
+        admit_job(shape, partial(_fit_costs, algorithm, context))
+        if remark:
+            warn(remark)
         return algorithm
 
     def _algorithm(self, context: FitContext) -> Algorithm:
@@ -498,6 +505,21 @@ def _fit_kept_rows(algorithm: Algorithm, data: PreparedData, context: FitContext
     return replace(found, graph=graph, attributes=found.attributes | per_row)
 
 
+def _affordable(
+    algorithm: Algorithm, context: FitContext, shape: Shape
+) -> tuple[Algorithm, str | None]:
+    """The method as it is; or on landmarks if only that fits, with what to tell the user."""
+    cheaper = algorithm.with_landmarks()
+    if cheaper and (refusal := refusal_of(shape, partial(_fit_costs, algorithm, context))):
+        with suppress(InputError):  # more neighbours were asked for than there are landmarks
+            if not refusal_of(shape, partial(_fit_costs, cheaper, context)):
+                return cheaper, (
+                    "The graph of nearest neighbours does not fit, so neighbors='auto' takes "
+                    f"'landmarks', which can miss rare groups. With nearest neighbours: {refusal}"
+                )
+    return algorithm, None
+
+
 def _fit_costs(algorithm: Algorithm, context: FitContext, shape: Shape) -> list[Cost]:
     rule, shape = context.rule, replace(shape, n_batches=context.n_batches)
     selection = selection_cost(shape, rule.selection, rule.count)
@@ -529,6 +551,4 @@ def _check_enough_vary(data: PreparedData, eligibility: Eligibility) -> None:
 
 
 def _is_on_cluster(value: Any) -> bool:
-    return is_lazy_input(value) or (
-        isinstance(value, Graph) and adjacency_of(value).weights.blocks.on_cluster
-    )
+    return is_lazy_input(value) or (isinstance(value, Graph) and graph_of(value).on_cluster)

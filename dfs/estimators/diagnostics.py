@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
 from importlib.metadata import version
+from operator import attrgetter
 from typing import Any
 
 import dask.array as da
@@ -16,7 +17,8 @@ import numpy as np
 from dfs.blocks.exchange import LocalRows
 from dfs.errors import heard_warnings, redacted
 from dfs.graph.components import component_labels
-from dfs.graph.graph import Adjacency
+from dfs.graph.graph import AnyGraph
+from dfs.graph.landmarks import LandmarkGraph
 from dfs.io.files import Origin
 from dfs.kernels.block import (
     as_dense,
@@ -189,17 +191,27 @@ def _nearly_constant(data: PreparedData, picks: Array) -> Array:
     return np.union1d(flags, picks[span <= data.tolerance * np.abs(stats.moments.mean[picks])])
 
 
-def _graph_diagnostics(graph: Adjacency, seed: int) -> dict[str, Any]:
+def _graph_diagnostics(graph: AnyGraph, seed: int) -> dict[str, Any]:
     degrees = graph.degrees.take(sample_rows(graph.n_nodes, SAMPLED_NODES, seed))
-    profile = graph.summary() | {
-        "degree_deciles": np.quantile(degrees, np.arange(11) / 10).tolist(),
-        "weight_histogram": graph.weights.blocks.reduce(_weight_histogram).tolist(),
+    profile = graph.summary()
+    profile["degree_deciles"] = np.quantile(degrees, np.arange(11) / 10).tolist()
+    if isinstance(graph, LandmarkGraph):
+        weights = graph.links.map(attrgetter("data")).reduce(histogram)
+        profile |= _components(graph.component_sizes(), graph.n_isolated)
+    else:
+        weights = graph.weights.blocks.reduce(_weight_histogram)
+        if graph.n_nodes <= MOST_NODES_FOR_COMPONENTS:
+            profile |= _components(np.bincount(component_labels(graph)))
+    return profile | {"weight_histogram": weights.tolist()}
+
+
+def _components(sizes: Array, n_single: int = 0) -> dict[str, Any]:
+    largest = [*np.sort(sizes)[::-1][:LISTED_COMPONENTS].tolist(), *[1] * LISTED_COMPONENTS]
+    count = len(sizes) + n_single
+    return {
+        "connected_components": count,
+        "component_sizes": largest[: min(count, LISTED_COMPONENTS)],
     }
-    if graph.n_nodes <= MOST_NODES_FOR_COMPONENTS:
-        sizes = np.sort(np.bincount(component_labels(graph)))[::-1]
-        profile["connected_components"] = len(sizes)
-        profile["component_sizes"] = sizes[:LISTED_COMPONENTS].tolist()
-    return profile
 
 
 def _weight_histogram(rows: LocalRows) -> Array:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from dfs.estimators.base import Selector
-from dfs.graph.graph import Adjacency, adjacency_of, check_symmetric
+from dfs.graph.graph import AnyGraph, check_symmetric, graph_of
 from dfs.graph.samples import SampleGraphOptions
 from dfs.methods.base import FitContext
 
@@ -19,10 +19,10 @@ class SampleGraphSelector(Selector):
     bandwidth_scale: float = 1.0
     graph: Any = None
 
-    def _graph(self, context: FitContext) -> Adjacency | SampleGraphOptions:
+    def _graph(self, context: FitContext) -> AnyGraph | SampleGraphOptions:
         """The user's graph, or how to build one."""
         if self.graph is None:
             return self._options(SampleGraphOptions)
-        given = adjacency_of(self.graph, context.matrix.n_rows, "rows")
+        given = graph_of(self.graph, context.matrix.n_rows, "rows")
         check_symmetric(given)
         return given

@@ -41,6 +41,7 @@ class UDFSSelector(SampleGraphSelector):
     n_neighbors, radius, metric, neighbors, bandwidth, bandwidth_scale
         How the graph between rows is built: see `dfs.sample_graph`. A neighbourhood has the
         `n_neighbors` nearest of the rows that the graph links to, whatever the edges' weights.
+        Landmarks are refused.
     **shared
         Common to all selectors: see `Selector`.
 

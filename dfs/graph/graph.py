@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -17,19 +17,21 @@ from dfs.blocks.job import job
 from dfs.blocks.resources import (
     block_bounds,
     blocks_at_once,
-    check_dense_fits,
     gather_limit,
     work_dir,
 )
 from dfs.blocks.rows import RowBlocks
 from dfs.blocks.tasks import Recipe, evaluate
 from dfs.errors import InputError
-from dfs.kernels.block import as_dense, entry_rows, reciprocal, summing_kernel, with_values
+from dfs.graph.landmarks import LandmarkGraph
+from dfs.graph.operator import SquareOperator
+from dfs.kernels.block import entry_rows, reciprocal, summing_kernel, with_values
 from dfs.types import Array, Block
 
 ASYMMETRY_OF_ROUNDING = 1e-6
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""It added landmarks. Other graphs are written as version 1, which earlier releases read."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +44,18 @@ class Adjacency:
     @property
     def n_nodes(self) -> int:
         return self.weights.blocks.n_rows
+
+    @property
+    def nnz(self) -> int:
+        return self.weights.nnz
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.weights.dtype
+
+    @property
+    def on_cluster(self) -> bool:
+        return self.weights.blocks.on_cluster
 
     @cached_property
     def degrees(self) -> RowBlocks:
@@ -84,6 +98,16 @@ class Adjacency:
         at_once = blocks_at_once(halos) if halos.any() else 0
         return replace(self.operator(scale, scale), _at_once=at_once)
 
+    def transition(self) -> GraphOperator:
+        return self.operator(left=self.degrees.map(reciprocal))
+
+    def laplacian(self) -> GraphOperator:
+        scale = self.inverse_root_degrees()
+        return self.operator(scale.map(np.negative), scale, shift=1.0)
+
+    def to_scipy(self) -> sparse.csr_array:
+        return self.layout.restore_square(self.weights.in_full().gather())
+
     def reversed(self) -> Adjacency:
         if self.symmetric:
             return self
@@ -118,6 +142,9 @@ class Adjacency:
         return replace(self, weights=SparseRows.of(weights), layout=replace(self.layout, rows=rows))
 
 
+AnyGraph: TypeAlias = Adjacency | LandmarkGraph
+
+
 def resumable_graph(inputs: Callable[[], Any], build: Callable[[], Adjacency]) -> Adjacency:
     """The symmetric graph that `build` makes, or has made before from the same `inputs`."""
     if work_dir() is None:
@@ -143,7 +170,7 @@ def _row_sums(rows: LocalRows) -> Array:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class GraphOperator:
+class GraphOperator(SquareOperator):
     """shift · I + diag(left) · A · diag(right), for a graph's weights A, which are not copied.
 
     Multiply it with ``@``, from either side, or bring it into this process with `to_scipy`.
@@ -159,40 +186,16 @@ class GraphOperator:
     _at_once: int = 0
     """The most blocks whose halos fit in memory together."""
 
-    __array_ufunc__ = None  # so that NumPy leaves `vector @ self` to `__rmatmul__`
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self._left.n_rows, self._left.n_rows
-
     def apply(self, vectors: RowBlocks) -> RowBlocks:
         """The product with persisted vectors that are in the graph's own order and blocks."""
         extended = self._weights.with_halo(vectors, self._at_once)
         product = self._weights.blocks.map(_product, extended, self._left, self._right, self._shift)
         return product.persist(self._at_once) if 0 < self._at_once < len(product.parts) else product
 
-    def __matmul__(self, vectors: Any) -> Array:
-        """The product with a vector or a matrix, as a NumPy array."""
-        values = np.asarray(as_dense(vectors), np.float64)
-        if values.ndim not in (1, 2) or len(values) != self.shape[1]:
-            raise InputError(f"Cannot multiply shape {self.shape} by shape {values.shape}.")
-        product = self.apply(self._layout.arrange(RowBlocks.of(values)))
-        return self._layout.restore(product).gather()
-
-    def __rmatmul__(self, vectors: Any) -> Array:
-        values = np.asarray(as_dense(vectors), np.float64)
-        if values.ndim not in (1, 2) or values.shape[-1] != self.shape[0]:
-            raise InputError(f"Cannot multiply shape {values.shape} by shape {self.shape}.")
-        arranged = self._layout.arrange(RowBlocks.of(np.ascontiguousarray(values.T)))
+    def _transposed_times(self, values: Array) -> Array:
+        arranged = self._layout.arrange(RowBlocks.of(values))
         product = self._scaled_blocks().reduce(_transposed_product, arranged)
-        return product[np.argsort(self._layout.rows.gather())].T + self._shift * values
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        check_dense_fits(self.shape[0], "matrix", "Multiply it with @, or use to_scipy().")
-        return np.asarray(self.to_scipy().toarray(), dtype)
-
-    def __repr__(self) -> str:
-        return f"<operator of a dfs.Graph: {self.shape[0]:,} × {self.shape[1]:,}>"
+        return product[np.argsort(self._layout.rows.gather())] + self._shift * values
 
     def to_scipy(self) -> sparse.csr_array:
         """The whole matrix, in this process."""
@@ -247,6 +250,7 @@ class Graph:
 
     A large graph stays on the workers that built it. One below ``dfs.gather-limit`` is in this
     process. `sample_graph`, `feature_graph`, `Graph.from_scipy` and `Graph.load` make graphs.
+    One through landmarks stores only each row's weights on them, from which `to_scipy` forms A.
 
     Examples
     --------
@@ -255,7 +259,7 @@ class Graph:
     array([0.5, 0. , 0.5])
     """
 
-    _adjacency: Adjacency
+    _adjacency: AnyGraph
 
     def __post_init__(self) -> None:
         # Were they first computed by a later job, its failure would release them.
@@ -288,7 +292,7 @@ class Graph:
     @property
     def nnz(self) -> int:
         """The number of stored weights, which counts an undirected edge twice."""
-        return self._adjacency.weights.nnz
+        return self._adjacency.nnz
 
     @property
     def diagnostics(self) -> dict[str, Any]:
@@ -297,20 +301,18 @@ class Graph:
 
     def to_scipy(self) -> sparse.csr_array:
         """All of A, in this process."""
-        return self._adjacency.layout.restore_square(self._adjacency.weights.in_full().gather())
+        return self._adjacency.to_scipy()
 
-    def transition(self) -> GraphOperator:
+    def transition(self) -> SquareOperator:
         """P = D⁻¹·A, where D holds the degrees. A node without edges has a row of zeros."""
-        return self._adjacency.operator(left=self._adjacency.degrees.map(reciprocal))
+        return self._adjacency.transition()
 
-    def laplacian(self) -> GraphOperator:
+    def laplacian(self) -> SquareOperator:
         """L = I − S, where S = D^-½·A·D^-½. An isolated node has a row of zeros in S."""
-        scale = self._adjacency.inverse_root_degrees()
-        return self._adjacency.operator(scale.map(np.negative), scale, shift=1.0)
+        return self._adjacency.laplacian()
 
     def __repr__(self) -> str:
-        on_cluster = self._adjacency.weights.blocks.on_cluster
-        place = "in blocks on the workers" if on_cluster else "in this process"
+        place = "in blocks on the workers" if self._adjacency.on_cluster else "in this process"
         return f"<dfs.Graph: {self.shape[0]:,} nodes, {self.nnz:,} weights, {place}>"
 
     def __deepcopy__(self, memo: Any) -> Graph:
@@ -318,6 +320,17 @@ class Graph:
 
 
 def adjacency_of(graph: Any, n_nodes: int | None = None, nodes: str = "") -> Adjacency:
+    """Like `graph_of`, for a use that needs the edges themselves."""
+    adjacency = graph_of(graph, n_nodes, nodes)
+    if isinstance(adjacency, LandmarkGraph):
+        raise InputError(
+            "A graph through landmarks stores no edges between rows, and this needs them. Build "
+            "it with neighbors='approximate' or, if it is small, pass its to_scipy()."
+        )
+    return adjacency
+
+
+def graph_of(graph: Any, n_nodes: int | None = None, nodes: str = "") -> AnyGraph:
     """What is inside a user's `Graph` or matrix, which must have one node for each of `nodes`."""
     adjacency = (graph if isinstance(graph, Graph) else Graph.from_scipy(graph))._adjacency
     if n_nodes is not None and adjacency.n_nodes != n_nodes:
@@ -328,8 +341,8 @@ def adjacency_of(graph: Any, n_nodes: int | None = None, nodes: str = "") -> Adj
     return adjacency
 
 
-def check_symmetric(adjacency: Adjacency) -> None:
-    if not adjacency.symmetric:
+def check_symmetric(graph: AnyGraph) -> None:
+    if isinstance(graph, Adjacency) and not graph.symmetric:
         raise InputError("The graph is asymmetric. Make it symmetric first: A.maximum(A.T).")
 
 
@@ -349,36 +362,34 @@ def checked_weights(weights: Any) -> sparse.csr_array:
     return matrix
 
 
-def graph_folder(path: Location) -> Folder:
-    return Folder.at(path, "graph", FORMAT_VERSION)
-
-
-def save_graph(graph: Adjacency, path: Location, overwrite: bool) -> None:
-    weights, layout = graph.weights, graph.layout
-    folder = graph_folder(path)
+def save_graph(graph: AnyGraph, path: Location, overwrite: bool) -> None:
+    content: dict[str, Any]
+    if isinstance(graph, LandmarkGraph):
+        blocks, version, content = graph.links, FORMAT_VERSION, {"landmarks": graph.n_landmarks}
+    else:
+        blocks, version = graph.weights.in_full(), 1
+        content = {"shuffled": graph.layout.shuffled, "symmetric": graph.symmetric}
+    folder = Folder.at(path, "graph", version)
     folder.check_writable(overwrite)
-    archives = weights.in_full().map(_write_block, layout.rows, folder).collect()
-    content = {
-        "bounds": weights.blocks.bounds.tolist(),
-        "nnz": weights.nnz,
-        "shuffled": layout.shuffled,
-        "symmetric": graph.symmetric,
-        "diagnostics": graph.facts,
-    }
+    archives = blocks.map(_write_block, graph.layout.rows, folder).collect()
+    content |= {"bounds": blocks.bounds.tolist(), "nnz": graph.nnz, "diagnostics": graph.facts}
     folder.commit(content, archives)
 
 
-def load_graph(path: Location) -> Adjacency:
-    folder = graph_folder(path)
+def load_graph(path: Location) -> AnyGraph:
+    folder = Folder.at(path, "graph", FORMAT_VERSION)
     content, archives = folder.open()
     bounds = np.array(content["bounds"])
-    parts = [Recipe(_read_block, (folder, archive, bounds[-1])) for archive in archives]
+    width = content.get("landmarks", bounds[-1])
+    parts = [Recipe(_read_block, (folder, archive, width)) for archive in archives]
     if 12 * content["nnz"] < gather_limit():  # then the workers need not reach the folder
         blocks, rows = zip(*map(evaluate, parts), strict=True)
         matrix = RowBlocks.of(sparse.vstack(blocks, format="csr"))
         order = RowBlocks.of(np.concatenate(rows))
     else:
         matrix, order = RowBlocks(parts, bounds).as_tasks().unzip(2)
+    if "landmarks" in content:
+        return LandmarkGraph.of(matrix, content["diagnostics"])
     layout = Layout(order.persist(), content["shuffled"])
     return Adjacency(SparseRows.of(matrix), layout, content["symmetric"], content["diagnostics"])
 

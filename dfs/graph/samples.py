@@ -13,12 +13,15 @@ from typing import Any
 
 import numpy as np
 
+from dfs.blocks.checkpoint import Bundle, resumable
 from dfs.blocks.exchange import Layout, LocalRows, SparseRows, transposed
 from dfs.blocks.job import reused
 from dfs.blocks.resources import block_bounds, check_edges_fit
 from dfs.blocks.rows import RowBlocks
 from dfs.errors import InputError
-from dfs.graph.graph import Adjacency, resumable_graph, union
+from dfs.graph.graph import Adjacency, AnyGraph, resumable_graph, union
+from dfs.graph.landmark_search import link_count, link_to_landmarks
+from dfs.graph.landmarks import LandmarkGraph
 from dfs.graph.search import (
     COMPONENTS,
     GRAPH_EFFORT,
@@ -39,7 +42,14 @@ from dfs.kernels.block import (
     with_values,
 )
 from dfs.kernels.moments import as_points
-from dfs.kernels.neighbors import Nearest, Points, SearchSpec, count_within, search_among
+from dfs.kernels.neighbors import (
+    LARGEST_EXPONENT,
+    Nearest,
+    Points,
+    SearchSpec,
+    count_within,
+    search_among,
+)
 from dfs.parameters import check_choice, check_count, check_number, is_auto
 from dfs.preprocessing.data import PreparedData
 from dfs.preprocessing.gram import principal_components, signal_components
@@ -55,8 +65,6 @@ MOST_CENTRED_VALUES = 2**25
 ROWS_PER_COMPONENT = 3
 """In as many whitened components as there are rows, all rows are equally far apart."""
 
-LARGEST_EXPONENT = 10.0
-
 
 @dataclass(frozen=True)
 class SampleGraphOptions:
@@ -69,7 +77,7 @@ class SampleGraphOptions:
 
     def __post_init__(self) -> None:
         check_choice("metric", self.metric, ("euclidean", "cosine"))
-        check_choice("neighbors", self.neighbors, SEARCHES)
+        check_choice("neighbors", self.neighbors, (*SEARCHES, "landmarks"))
         check_number("bandwidth_scale", self.bandwidth_scale, "(0, inf)")
         if isinstance(self.bandwidth, str):
             check_choice(
@@ -83,13 +91,24 @@ class SampleGraphOptions:
             check_number("radius", self.radius, "(0, 1e150]")  # it is squared
             if not is_auto(self.n_neighbors):
                 raise InputError("Give n_neighbors or radius, not both.")
-            if self.neighbors == "approximate":
+            if self.neighbors in ("approximate", "landmarks"):
                 raise InputError("A radius search is always exact. Leave neighbors at 'auto'.")
+
+    @property
+    def on_landmarks(self) -> bool:
+        return self.neighbors == "landmarks"
+
+    def with_landmarks(self) -> SampleGraphOptions:
+        """The same with landmarks, if the choice was left open."""
+        is_open = self.neighbors == "auto" and self.radius is None
+        return replace(self, neighbors="landmarks") if is_open else self
 
     def needs_gram(self, n_rows: int) -> bool:
         return self.radius is None and not is_exact(self.neighbors, n_rows)
 
     def neighbor_count(self, n_rows: int, is_sparse: bool) -> int:
+        if self.on_landmarks:
+            return link_count(None if is_auto(self.n_neighbors) else int(self.n_neighbors), n_rows)
         if is_auto(self.n_neighbors):
             default = (
                 SPARSE_NEIGHBORS if is_sparse else min(max(round(math.log(n_rows)) - 2, 5), 15)
@@ -109,8 +128,14 @@ def check_enough_rows(n_neighbors: int, n_rows: int) -> None:
 
 def build_sample_graph(
     data: PreparedData, options: SampleGraphOptions, seed: int, basis: Array | None = None
-) -> Adjacency:
+) -> AnyGraph:
     """The graph between the rows of Z or, given a `basis`, between those of Z · basis."""
+    if options.on_landmarks:
+        return reused(
+            "landmarks",
+            (data, options, seed, None if basis is None else basis.tobytes()),
+            lambda: _through_landmarks(data, options, seed, basis),
+        )
     on_signal = basis is None and data.scale != "whiten" and _on_components(data, options)
     space = "signal components" if on_signal else "samples"
     return resumable_graph(
@@ -146,9 +171,36 @@ def _build(
     return Adjacency(replace(edges, blocks=weights), layout, True, facts)
 
 
-def _distances(
+def _through_landmarks(
     data: PreparedData, options: SampleGraphOptions, seed: int, basis: Array | None
-) -> tuple[RowBlocks, Layout, dict[str, Any]]:
+) -> LandmarkGraph:
+    def build() -> Bundle:
+        scaled, projection = _search_space(data, options, seed, basis)
+        if projection is None:
+            components = _basis(scaled, partial(signal_components, scaled, seed))
+            projection = Projection(scaled, components / scaled.gain, unit=False)
+        width = len(projection.factor)
+        links = link_to_landmarks(
+            projection.points(),
+            width * data.itemsize,
+            data.n_rows * data.n_features * data.cell_bytes,
+            options.neighbor_count(data.n_rows, data.matrix.is_sparse),
+            options.bandwidth,
+            options.bandwidth_scale,
+            seed,
+        )
+        return {"links": links, "components": width, "empty_rows": scaled.stats.empty_rows}
+
+    found = resumable("graph", lambda: ["landmarks", data.fingerprint, options, seed, basis], build)
+    graph = LandmarkGraph.of(found.pop("links"), {})
+    k = graph.nnz // max(graph.n_nodes - graph.n_isolated, 1)
+    facts = {"search": "landmarks", "landmarks": graph.n_landmarks, "n_neighbors": k, **found}
+    return replace(graph, facts=facts)
+
+
+def _search_space(
+    data: PreparedData, options: SampleGraphOptions, seed: int, basis: Array | None
+) -> tuple[PreparedData, Projection | None]:
     cosine = options.metric == "cosine"
     if basis is None and data.scale == "whiten":
         basis = whitening(data, seed)
@@ -157,18 +209,25 @@ def _distances(
     projection = None if basis is None else Projection(data, basis, cosine)
     if projection is None and data.is_low_rank and _on_components(data, options):
         projection = Projection(data, signal_components(data, seed)[0] / data.gain, unit=False)
-    n_present = data.n_rows - data.stats.empty_rows
-    if n_present < 2:
+    if (n_present := data.n_rows - data.stats.empty_rows) < 2:
         raise InputError(
             f"Only {n_present} of the {data.n_rows} rows have a value that is not zero."
         )
+    return data, projection
+
+
+def _distances(
+    data: PreparedData, options: SampleGraphOptions, seed: int, basis: Array | None
+) -> tuple[RowBlocks, Layout, dict[str, Any]]:
+    data, projection = _search_space(data, options, seed, basis)
+    n_present = data.n_rows - data.stats.empty_rows
     if options.radius is None:
         k = options.neighbor_count(n_present, data.matrix.is_sparse)
         search = projection.neighbors if projection else partial(find_graph_neighbors, data)
         found = search(k, options.neighbors, seed)
         facts: dict[str, Any] = {"n_neighbors": k}
     else:
-        found = _within_radius(data, projection, options.radius, cosine)
+        found = _within_radius(data, projection, options.radius, options.metric == "cosine")
         facts = {"radius": float(options.radius)}
     facts |= {**found.facts, "empty_rows": data.n_rows - n_present}
     return *_distance_blocks(found), facts

@@ -234,6 +234,12 @@ def scaled_cross(block: Block, scaling: Scaling, vectors: Array) -> Array:
     return _cross(scaling.apply(block), scaling.offset(block), vectors)
 
 
+def scaled_squares(block: Block, scaling: Scaling, weights: Array) -> Array:
+    """Σ_i w_i·z_i² for each column of Z."""
+    (total, squares), offset = weighted_sums(scaling.apply(block), weights), scaling.offset(block)
+    return squares - 2 * offset * total + offset**2 * weights.sum()
+
+
 def scaled_gram_times(block: Block, scaling: Scaling, matrix: Array) -> Array:
     """ZᵀZ · matrix."""
     rows, offset = scaling.apply(block), scaling.offset(block)

@@ -33,6 +33,9 @@ NO_NEIGHBOR = -1
 TILE = 1008  # not a power of two, so that a tile's columns do not collide in the cache
 TIE = 1e-12
 
+LARGEST_EXPONENT = 10.0
+"""In the weight of an edge."""
+
 
 def index_dtype(n: int) -> type[np.signedinteger[Any]]:
     return np.int32 if n < 2**31 else np.int64

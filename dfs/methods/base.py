@@ -12,7 +12,7 @@ import numpy as np
 from dfs.blocks.resources import gather_limit
 from dfs.blocks.rows import RowBlocks
 from dfs.errors import InputError, warn
-from dfs.graph.graph import Adjacency
+from dfs.graph.graph import AnyGraph
 from dfs.kernels.moments import is_labelled
 from dfs.plan.costs import NUMBERS_A_COLUMN, Cost, Shape, summing_pass
 from dfs.preprocessing.batches import batch_names
@@ -90,7 +90,7 @@ class FitContext:
 @dataclass(frozen=True, eq=False)
 class MethodResult:
     features: FeatureScores
-    graph: Adjacency | None = None
+    graph: AnyGraph | None = None
     convergence: Convergence = field(default_factory=lambda: Convergence(True, ()))
     diagnostics: dict[str, Any] = field(default_factory=dict)
     attributes: dict[str, Any] = field(default_factory=dict)
@@ -126,6 +126,10 @@ class Algorithm(ABC):
     def explains_all_columns(self, context: FitContext) -> bool:
         """Whether the R² of the columns that are no candidates is worth a pass."""
         return True
+
+    def with_landmarks(self) -> Self | None:
+        """The method on the cheaper graph, if its options leave that choice to the plan."""
+        return None
 
     def without_rows(self, dropped: DroppedRows) -> Self:
         """For a method that has an option with an entry for each row."""

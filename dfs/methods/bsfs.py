@@ -12,7 +12,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Protocol
+from typing import Protocol, Self
 
 import numpy as np
 
@@ -20,7 +20,9 @@ from dfs.blocks.checkpoint import Bundle, resumable
 from dfs.blocks.job import report_round, stage
 from dfs.blocks.rows import RowBlocks
 from dfs.errors import InputError, warn
-from dfs.graph.graph import Adjacency
+from dfs.graph.graph import AnyGraph
+from dfs.graph.landmark_search import holds_points
+from dfs.graph.landmarks import LandmarkGraph
 from dfs.graph.samples import SampleGraphOptions, build_sample_graph
 from dfs.kernels import kmeans
 from dfs.kernels.block import (
@@ -56,13 +58,14 @@ from dfs.plan.costs import (
     gram_among_cost,
     holds_gram,
     iterating_cost,
+    landmark_rows_cost,
     sample_graph_size,
     summing_pass,
 )
 from dfs.preprocessing.data import PreparedData
 from dfs.preprocessing.gram import gram_among
 from dfs.selection.rules import FeatureScores
-from dfs.solver.eigen import inner, polar
+from dfs.solver.eigen import Eigenpairs, inner, polar
 from dfs.solver.irls import WORKING_SET, Design, SparseRegression, row_norms
 from dfs.types import Array, Convergence
 
@@ -115,18 +118,18 @@ class Bsfs(ClusteringAlgorithm):
         _warn_of_few_picks(data, context.rule.count, len(result.attributes["eigenvalues_"]))
         return replace(result, diagnostics=result.diagnostics | estimate)
 
-    def fit_on(self, data: PreparedData, graph: Adjacency, seed: int) -> MethodResult:
+    def fit_on(self, data: PreparedData, graph: AnyGraph, seed: int) -> MethodResult:
         lengths = laplacian(data, graph).features.weights if self.init == "laplacian" else None
         with stage("embedding"):
             count, width = self.embedding_widths(data.n_rows, most_components(graph))
-            dtype = graph.weights.dtype
+            dtype = graph.dtype
             placed = placed_for(graph, width, dtype)
             pairs = embed(placed, count, width, 1e-3 if dtype == np.float32 else 1e-5, dtype, seed)
         with stage("alternation"):
             found = resumable(
                 "alternation",
                 lambda: [data.fingerprint, placed.fingerprint, self.fingerprint, seed],
-                lambda: self._minimise(data, placed, pairs.vectors, count, lengths, seed),
+                lambda: self._minimise(data, placed, pairs, count, lengths, seed),
             )
             eigenvalues = np.maximum(1 - pairs.values[:count], 0)
             attributes = {
@@ -151,14 +154,14 @@ class Bsfs(ClusteringAlgorithm):
     def _minimise(
         self,
         data: PreparedData,
-        graph: Adjacency,
-        vectors: RowBlocks,
+        graph: AnyGraph,
+        pairs: Eigenpairs[RowBlocks],
         count: int,
         lengths: Array | None,
         seed: int,
     ) -> Bundle:
         kind = Subspace if self.in_subspace(data.n_rows) else FullSpace
-        space = kind(data, graph, vectors, count)
+        space = kind(data, graph, pairs, count)
         state = Alternation(data, space, self, lengths, seed)
         return {
             **vars(alternate(state, self)),
@@ -194,6 +197,10 @@ class Bsfs(ClusteringAlgorithm):
                     "has no meaning. Use n_neighbors, and bandwidth='local' or 'median'."
                 )
 
+    def with_landmarks(self) -> Self | None:
+        method = super().with_landmarks()
+        return method and replace(method, updated_graph=self.updated_graph.with_landmarks())
+
     def cluster_count(self, n_rows: int) -> int:
         """K or, while that is still to be estimated, the most that it can be."""
         if is_auto(self.n_clusters):
@@ -210,13 +217,19 @@ class Bsfs(ClusteringAlgorithm):
 
     def costs_on(self, shape: Shape, graph: GraphSize) -> list[Cost]:
         count, width = self.embedding_widths(shape.n, max(shape.n - 1, 1))
-        embedding = iterating_cost(shape, graph, "embedding", width * graph.itemsize)
+        embedding = iterates = iterating_cost(shape, graph, "embedding", width * graph.itemsize)
+        if graph.n_landmarks:
+            embedding = Cost("embedding")
+        if graph.n_landmarks and self.in_subspace(shape.n):  # only Y and the labels are kept
+            kept = count * graph.itemsize + 8
+            iterates = landmark_rows_cost(shape, "alternation", width * graph.itemsize, kept)
+            iterates = replace(iterates, checkpoint=shape.n * kept)
         working = min(shape.d, WORKING_SET)
         regression = gram_among_cost(shape, "alternation", working, 8).beside(
             client=16 * working**2
         )
         products = summing_pass(shape, "alternation", 8 * shape.d * width, passes=0)
-        cost = regression.then(products).then(embedding)
+        cost = regression.then(products).then(iterates)
         # A round takes Zᵀ·Y and Z·W unless it is in the subspace, and G's parts unless G is held.
         each_round = 2 * (not self.in_subspace(shape.n)) + (2 + cost.passes) * (
             not holds_gram(shape)
@@ -227,8 +240,11 @@ class Bsfs(ClusteringAlgorithm):
             stages = [laplacian_cost(shape, graph), *stages]
         # An update's search is on the few columns of ZW, which one pass gives.
         narrow = replace(shape, d=count, row_bytes=float(count * shape.itemsize))
-        search, *later = sample_graph_size(narrow, SampleGraphOptions()).with_later(*stages)
-        update = replace(search.then(summing_pass(shape, "graph", 0)), passes=1)
+        options = self.updated_graph if self.updated_graph.on_landmarks else SampleGraphOptions()
+        search, *later = sample_graph_size(narrow, options).with_later(*stages)
+        kept = holds_points(shape.resources, narrow.nbytes, shape.nbytes)
+        passes = 2 if options.on_landmarks and not kept else 1
+        update = replace(search.then(summing_pass(shape, "graph", 0)), passes=passes)
         updates = range(1, self.graph_updates + 1)
         again = [
             replace(c, stage=f"{c.stage}, update {i}") for i in updates for c in (update, *later)
@@ -395,11 +411,11 @@ class FullSpace:
     """Coordinates are rows. Each product with Z is a pass over X."""
 
     def __init__(
-        self, data: PreparedData, graph: Adjacency, vectors: RowBlocks, count: int
+        self, data: PreparedData, graph: AnyGraph, pairs: Eigenpairs[RowBlocks], count: int
     ) -> None:
         self._data, self._layout, self._normalised = data, graph.layout, graph.normalised(8 * count)
         self.ones = graph.degrees.map(np.ones_like).persist()
-        self.start = polar(vectors.map(take_columns, np.arange(count)), self.ones)
+        self.start = polar(pairs.vectors.map(take_columns, np.arange(count)), self.ones)
 
     def smooth(self, embedding: RowBlocks) -> RowBlocks:
         return self._normalised.apply(embedding)
@@ -421,14 +437,20 @@ class Subspace:
     """Y = V·A for a fixed V, and coordinates are the small A. One pass over X gives ZᵀV."""
 
     def __init__(
-        self, data: PreparedData, graph: Adjacency, vectors: RowBlocks, count: int
+        self, data: PreparedData, graph: AnyGraph, pairs: Eigenpairs[RowBlocks], count: int
     ) -> None:
-        self._basis = basis = polar(vectors, graph.degrees.map(np.ones_like))
-        row_bytes = 3 * count * graph.weights.dtype.itemsize
-        self._normalised = graph.normalised(row_bytes).apply(basis).reduce(inner, basis)
+        if isinstance(graph, LandmarkGraph):  # its eigenvectors are exact, and centred
+            basis, self._normalised = pairs.vectors, np.diag(pairs.values)
+            start = np.eye(len(pairs.values))
+        else:
+            basis = polar(pairs.vectors, graph.degrees.map(np.ones_like))
+            row_bytes = 3 * count * graph.dtype.itemsize
+            self._normalised = graph.normalised(row_bytes).apply(basis).reduce(inner, basis)
+            start = basis.reduce(inner, pairs.vectors)
+        self._basis = basis
         self._correlations = data.cross(graph.layout.restore(basis))
         self.ones = RowBlocks.of(np.zeros(len(self._normalised)))  # V is centred already
-        self.start = polar(RowBlocks.of(basis.reduce(inner, vectors)[:, :count]), self.ones)
+        self.start = polar(RowBlocks.of(start[:, :count]), self.ones)
 
     def smooth(self, embedding: RowBlocks) -> RowBlocks:
         return RowBlocks.of(self._normalised @ embedding.gather())

@@ -6,7 +6,7 @@ import numpy as np
 
 from dfs.blocks.resources import block_bounds
 from dfs.blocks.rows import RowBlocks
-from dfs.graph.graph import Adjacency
+from dfs.graph.graph import AnyGraph
 from dfs.kernels.block import (
     reciprocal,
     row_noise,
@@ -61,7 +61,7 @@ def locate(rows: RowBlocks, space: SignalSpace) -> RowBlocks:
     return located.persist()
 
 
-def spectral_coordinates(graph: Adjacency, count: int, seed: int) -> RowBlocks:
+def spectral_coordinates(graph: AnyGraph, count: int, seed: int) -> RowBlocks:
     """The unit rows of the graph's lowest eigenvectors, the trivial one included."""
     spectrum = Spectrum.of(graph, count - 1, seed, EIGENVECTOR_TOLERANCE)
     degrees = spectrum.graph.degrees

@@ -14,9 +14,10 @@ from dfs.blocks.exchange import LocalRows, Lookup
 from dfs.blocks.job import stage
 from dfs.blocks.panels import column_panels
 from dfs.blocks.resources import Resources, blocks_at_once, current_resources
-from dfs.graph.graph import Adjacency
+from dfs.graph.graph import Adjacency, AnyGraph
+from dfs.graph.landmarks import LandmarkGraph
 from dfs.kernels.batches import less_shifts
-from dfs.kernels.block import Entries, entries, kernel, weighted_sums
+from dfs.kernels.block import Entries, entries, kernel, reciprocal, scaled_squares, weighted_sums
 from dfs.kernels.similarity import strips
 from dfs.methods.base import FitContext, MethodResult
 from dfs.methods.spectral import SampleGraphAlgorithm
@@ -25,8 +26,9 @@ from dfs.plan.costs import (
     GraphSize,
     Shape,
     panels_cost,
+    summing_pass,
 )
-from dfs.preprocessing.data import PreparedData
+from dfs.preprocessing.data import WIDEST_HELD_GRAM, PreparedData
 from dfs.selection.rules import FeatureScores
 from dfs.types import Array, Block
 
@@ -44,10 +46,12 @@ class LaplacianScore(SampleGraphAlgorithm):
         return [laplacian_cost(shape, graph)]
 
 
-def laplacian(data: PreparedData, graph: Adjacency) -> MethodResult:
+def laplacian(data: PreparedData, graph: AnyGraph) -> MethodResult:
     graph.check_has_edges()
 
     def score() -> Bundle:
+        if isinstance(graph, LandmarkGraph):
+            return {"scores": landmark_scores(data, graph)}
         return {"scores": laplacian_scores(data, graph.spread() if data.blocks.is_lazy else graph)}
 
     with stage("scores"):
@@ -87,7 +91,30 @@ def laplacian_scores(data: PreparedData, graph: Adjacency) -> Array:
     return np.minimum(scores, WORST)
 
 
+def landmark_scores(data: PreparedData, graph: LandmarkGraph) -> Array:
+    """fᵀAf = ‖Λ^-½·Bᵀf‖², so one pass scores as many columns as Bᵀ·Z has room for."""
+    n_linked, inverse_masses = graph.n_nodes - graph.n_isolated, reciprocal(graph.masses)
+    total, smooth = np.zeros((2, data.n_features))
+    count = landmark_panel_count(current_resources(), data.n_features, graph.n_landmarks)
+    for columns in np.array_split(np.arange(data.n_features), count):
+        sums = (data.narrowed(columns, with_gram=False) if count > 1 else data).cross(graph.links)
+        total[columns], smooth[columns] = sums.sum(axis=1), sums**2 @ inverse_masses
+    squares = data.squared_lengths
+    if graph.n_isolated:
+        squares = data.unscaled.reduce(scaled_squares, data.scaling, graph.degrees)
+    spread = squares - total**2 / n_linked
+    varies = spread > data.tolerance * squares  # on the rows that have edges
+    return np.where(varies, np.maximum(squares - smooth, 0) * reciprocal(spread), WORST)
+
+
+def landmark_panel_count(resources: Resources, n_features: int, n_landmarks: int) -> int:
+    return math.ceil(n_features / max(WIDEST_HELD_GRAM, resources.block_bytes // (8 * n_landmarks)))
+
+
 def laplacian_cost(shape: Shape, graph: GraphSize) -> Cost:
+    if graph.n_landmarks:
+        count = landmark_panel_count(shape.resources, shape.d, graph.n_landmarks)
+        return summing_pass(shape, "scores", 8 * graph.n_landmarks * shape.d / count, count)
     count = panel_count(shape.resources, shape.n, int(shape.touched_rows), shape.row_bytes)
     task = max(3, shape.hub_size) * shape.touched_rows * shape.row_bytes / count
     panel = Cost("scores", task=task, held=2 * shape.nbytes / count)

@@ -111,7 +111,7 @@ class Markov(Algorithm):
     ) -> MethodResult:
         """Walk again until a selection recurs, since the model has nothing new to say of it."""
         graph = result.graph
-        assert graph is not None
+        assert isinstance(graph, Adjacency)
         seen, recurs = [_picks(data, result, context.rule)], False
         shares: list[Array] = []
         changes: list[int] = []

@@ -15,7 +15,7 @@ import numpy as np
 from dfs.blocks.checkpoint import Bundle, resumable, saved_to_scratch
 from dfs.blocks.job import report_round, stage
 from dfs.blocks.rows import RowBlocks
-from dfs.graph.graph import Adjacency
+from dfs.graph.graph import AnyGraph
 from dfs.kernels.block import sample_rows
 from dfs.kernels.kmeans import first_centres, first_labels
 from dfs.methods.base import (
@@ -120,7 +120,7 @@ class Alternation:
     _overlaps: Array
 
     def __init__(
-        self, data: PreparedData, graph: Adjacency, start: RowBlocks, options: Ndfs
+        self, data: PreparedData, graph: AnyGraph, start: RowBlocks, options: Ndfs
     ) -> None:
         self._data, self._layout, self._options = data, graph.layout, options
         self._normalised = graph.normalised(8 * options.n_clusters)

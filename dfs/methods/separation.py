@@ -16,7 +16,7 @@ from dfs.blocks.checkpoint import Bundle, digest_of_blocks, resumable
 from dfs.blocks.job import stage
 from dfs.blocks.rows import RowBlocks
 from dfs.errors import InputError, TooLargeError, warn
-from dfs.graph.graph import Adjacency
+from dfs.graph.graph import AnyGraph
 from dfs.graph.search import is_exact
 from dfs.kernels.groups import (
     ROWS_AT_ONCE,
@@ -69,7 +69,7 @@ class Separate(SampleGraphAlgorithm):
 
     def check(self, context: FitContext) -> None:
         check_choice("grouping", self.grouping, GROUPINGS)
-        if self.grouping == "kmeans" and isinstance(self.graph, Adjacency):
+        if self.grouping == "kmeans" and isinstance(self.graph, AnyGraph):
             raise InputError("grouping='kmeans' uses no graph. Leave out one of the two.")
         if context.target is None:
             self.group_count(context.matrix.n_rows)
@@ -90,6 +90,9 @@ class Separate(SampleGraphAlgorithm):
         repairs = super().repairs(context)
         return repairs if context.target is None else replace(repairs, duplicates=False)
 
+    def with_landmarks(self) -> None:
+        """They lose the rare groups, so they must be asked for."""
+
     def group_count(self, n_rows: int) -> int:
         if is_auto(self.n_clusters):
             usual = min(max(round(math.sqrt(n_rows) / 2), USUAL_GROUPS), MOST_USUAL_GROUPS)
@@ -107,7 +110,7 @@ class Separate(SampleGraphAlgorithm):
         """On counts, the graph's groups give no better panels than those of plain k-means."""
         if self.grouping != "auto":
             return self.grouping == "graph"
-        return isinstance(self.graph, Adjacency) or (is_exact("auto", n_rows) and not is_counts)
+        return isinstance(self.graph, AnyGraph) or (is_exact("auto", n_rows) and not is_counts)
 
     def fit(self, data: PreparedData, context: FitContext) -> MethodResult:
         candidates = choose_candidates(data, context.eligibility)
@@ -132,7 +135,7 @@ class Separate(SampleGraphAlgorithm):
 
     def _find_groups(
         self, data: PreparedData, seed: int
-    ) -> tuple[RowBlocks, GroupCentres, Adjacency | None]:
+    ) -> tuple[RowBlocks, GroupCentres, AnyGraph | None]:
         count, graph = self.group_count(data.n_rows), None
         least_rows = FEWEST_ROWS if is_auto(self.n_clusters) else 1
         if data.normalize:  # or the genes that vary most in every cell would decide

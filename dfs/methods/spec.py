@@ -15,8 +15,8 @@ import numpy as np
 
 from dfs.blocks.job import stage
 from dfs.blocks.rows import RowBlocks
-from dfs.graph.graph import Adjacency
-from dfs.kernels.block import Scaling, reciprocal, scale_rows, scaled_cross, weighted_sums
+from dfs.graph.graph import AnyGraph
+from dfs.kernels.block import Scaling, reciprocal, scale_rows, scaled_cross, scaled_squares
 from dfs.methods.base import FitContext, MethodResult
 from dfs.methods.laplacian import LEAST_WEIGHT, WORST, laplacian, laplacian_cost
 from dfs.methods.spectral import ClusteringAlgorithm, Spectrum, embedding_cost
@@ -69,7 +69,7 @@ class Spec(ClusteringAlgorithm):
         return [laplacian_cost(shape, graph), *trivial]
 
 
-def _squared_cosines(data: PreparedData, graph: Adjacency, vectors: RowBlocks) -> Array:
+def _squared_cosines(data: PreparedData, graph: AnyGraph, vectors: RowBlocks) -> Array:
     """α² between each column and each of some unit vectors, in one pass."""
     pulled = vectors.map(scale_rows, graph.degrees.map(np.sqrt))
     products, squares = data.unscaled.reduce(
@@ -80,9 +80,7 @@ def _squared_cosines(data: PreparedData, graph: Adjacency, vectors: RowBlocks) -
 
 def _sums(block: Block, scaling: Scaling, pulled: Array, degrees: Array) -> tuple[Array, Array]:
     """Zᵀ·D^½·ξ, and fᵀDf for each column f."""
-    (total, squares), offset = weighted_sums(scaling.apply(block), degrees), scaling.offset(block)
-    centred = squares - 2 * offset * total + offset**2 * degrees.sum()
-    return scaled_cross(block, scaling, pulled), centred
+    return scaled_cross(block, scaling, pulled), scaled_squares(block, scaling, degrees)
 
 
 def _trivial(degrees: Array, volume: float) -> Array:

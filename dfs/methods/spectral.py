@@ -16,7 +16,8 @@ from dfs.blocks.job import report_round, stage
 from dfs.blocks.rows import RowBlocks
 from dfs.errors import InputError
 from dfs.graph.coarse import coarse_eigenvectors, has_coarse_graph
-from dfs.graph.graph import Adjacency
+from dfs.graph.graph import Adjacency, AnyGraph
+from dfs.graph.landmarks import LandmarkGraph
 from dfs.graph.samples import SampleGraphOptions, build_sample_graph
 from dfs.graph.subgraphs import without_dropped
 from dfs.kernels.block import row_noise, take_columns
@@ -29,6 +30,7 @@ from dfs.plan.costs import (
     Shape,
     components_cost,
     iterating_cost,
+    landmark_rows_cost,
     sample_graph_size,
 )
 from dfs.preprocessing.data import PreparedData
@@ -42,7 +44,7 @@ USUAL_CLUSTERS = 10
 
 @dataclass(frozen=True, eq=False)
 class SampleGraphAlgorithm(Algorithm):
-    graph: Adjacency | SampleGraphOptions
+    graph: AnyGraph | SampleGraphOptions
     """The user's graph, or how to build one."""
 
     has_sample_graph = True
@@ -53,7 +55,7 @@ class SampleGraphAlgorithm(Algorithm):
         return {
             name: value
             for name, value in vars(self).items()
-            if not isinstance(value, Adjacency | SampleGraphOptions)
+            if not isinstance(value, AnyGraph | SampleGraphOptions)
         }
 
     def check(self, context: FitContext) -> None:
@@ -63,23 +65,28 @@ class SampleGraphAlgorithm(Algorithm):
     def repairs(self, context: FitContext) -> Repairs:
         """A given graph may need the copies, unless it is from a fit that left them out."""
         repairs = super().repairs(context)
-        if isinstance(self.graph, Adjacency) and not self.graph.facts.get("duplicate_rows"):
+        if isinstance(self.graph, AnyGraph) and not self.graph.facts.get("duplicate_rows"):
             return replace(repairs, duplicates=False)
         return repairs
 
+    def with_landmarks(self) -> Self | None:
+        if isinstance(self.graph, AnyGraph) or self.graph.with_landmarks() == self.graph:
+            return None
+        return replace(self, graph=self.graph.with_landmarks())
+
     def without_rows(self, dropped: DroppedRows) -> Self:
-        if isinstance(self.graph, Adjacency):
+        if isinstance(self.graph, AnyGraph):
             return replace(self, graph=without_dropped(self.graph, dropped))
         return self
 
-    def sample_graph(self, data: PreparedData, seed: int, basis: Array | None = None) -> Adjacency:
-        if isinstance(self.graph, Adjacency):
+    def sample_graph(self, data: PreparedData, seed: int, basis: Array | None = None) -> AnyGraph:
+        if isinstance(self.graph, AnyGraph):
             return self.graph
         with stage("graph"):
             return build_sample_graph(data, self.graph, seed, basis).placed()
 
     def costs(self, shape: Shape, context: FitContext, selection: Cost) -> list[Cost]:
-        if isinstance(self.graph, Adjacency):
+        if isinstance(self.graph, AnyGraph):
             graph = GraphSize.of(self.graph)
         else:
             graph = sample_graph_size(shape, self.graph)
@@ -110,9 +117,11 @@ class ClusteringAlgorithm(SampleGraphAlgorithm):
         return min(self.n_clusters, n_rows)
 
 
-def most_components(graph: Adjacency) -> int:
+def most_components(graph: AnyGraph) -> int:
     """Isolated nodes take no part, and one eigenvector is trivial."""
     graph.check_has_edges()
+    if isinstance(graph, LandmarkGraph):
+        return len(graph.spectrum[0])
     return graph.n_nodes - graph.n_isolated - 1
 
 
@@ -120,14 +129,16 @@ def with_spares(count: int) -> int:
     return count + max(8, count // 2)
 
 
-def placed_for(graph: Adjacency, width: int, dtype: Any) -> Adjacency:
+def placed_for(graph: AnyGraph, width: int, dtype: Any) -> AnyGraph:
     return graph.placed(LIVE_ITERATES * graph.n_nodes * width * np.dtype(dtype).itemsize)
 
 
 def embed(
-    graph: Adjacency, wanted: int, width: int, tol: float, dtype: Any, seed: int
+    graph: AnyGraph, wanted: int, width: int, tol: float, dtype: Any, seed: int
 ) -> Eigenpairs[RowBlocks]:
     """`width` Ritz pairs of S, in the graph's order, of which the first `wanted` meet `tol`."""
+    if isinstance(graph, LandmarkGraph):
+        return Eigenpairs(*graph.eigenpairs(width, dtype), Convergence(True, ()), products=0)
     eps = float(np.finfo(dtype).eps)
 
     def solve() -> Bundle:
@@ -165,15 +176,15 @@ def _noise(rows: Array, degrees: Array, width: int, seed: int, dtype: Any) -> Ar
 class Spectrum:
     """The lowest eigenpairs of L after the trivial one, in the order and blocks of `graph`."""
 
-    graph: Adjacency
+    graph: AnyGraph
     values: Array
     vectors: RowBlocks
 
     @classmethod
-    def of(cls, graph: Adjacency, count: int, seed: int, tol: float | None = None) -> Spectrum:
+    def of(cls, graph: AnyGraph, count: int, seed: int, tol: float | None = None) -> Spectrum:
         """`count` pairs: but at least one, and no more than the graph has."""
         with stage("embedding"):
-            most, dtype = most_components(graph), graph.weights.dtype
+            most, dtype = most_components(graph), graph.dtype
             count = min(max(count, 1), most)
             width = min(with_spares(count), most)
             placed = placed_for(graph, width, dtype)
@@ -184,4 +195,7 @@ class Spectrum:
 
 
 def embedding_cost(shape: Shape, graph: GraphSize, count: int) -> Cost:
+    if graph.n_landmarks:
+        made = with_spares(count) * graph.itemsize
+        return landmark_rows_cost(shape, "embedding", made, count * graph.itemsize)
     return iterating_cost(shape, graph, "embedding", with_spares(count) * graph.itemsize)

@@ -17,8 +17,9 @@ from dfs.blocks.job import report_round, stage
 from dfs.blocks.resources import Resources, current_resources
 from dfs.blocks.rows import RowBlocks, add_up
 from dfs.blocks.tasks import Part, compute, task
-from dfs.errors import TooLargeError
+from dfs.errors import InputError, TooLargeError
 from dfs.graph.graph import Adjacency
+from dfs.graph.landmarks import LandmarkGraph
 from dfs.graph.samples import SampleGraphOptions
 from dfs.kernels.block import cross, entry_rows, sample_rows, stack_rows
 from dfs.kernels.neighbors import pair_distances
@@ -66,6 +67,9 @@ class Udfs(ClusteringAlgorithm):
     def neighborhood_count(self, n_rows: int) -> int:
         return min(self.max_neighborhoods or n_rows, n_rows)
 
+    def with_landmarks(self) -> None:
+        return None
+
     def check(self, context: FitContext) -> None:
         n_features = context.matrix.n_features
         if n_features > MOST_COLUMNS:
@@ -74,11 +78,19 @@ class Udfs(ClusteringAlgorithm):
                 f"{MOST_COLUMNS:,}, and X has {n_features:,}. Narrow X with another selector "
                 "first, or use NDFSSelector (--method ndfs)."
             )
+        if isinstance(self.graph, LandmarkGraph) or (
+            isinstance(self.graph, SampleGraphOptions) and self.graph.on_landmarks
+        ):
+            raise InputError(
+                "UDFS needs each row's neighbours, and a graph through landmarks has none. Use "
+                "neighbors='approximate', or NDFSSelector (--method ndfs)."
+            )
         super().check(context)
         self.neighborhood.neighbor_count(context.matrix.n_rows, context.matrix.is_sparse)
 
     def fit(self, data: PreparedData, context: FitContext) -> MethodResult:
         graph, seed = self.sample_graph(data, context.seed), context.seed
+        assert isinstance(graph, Adjacency)
         graph.check_has_edges()
         k = self.neighborhood.neighbor_count(data.n_rows, data.matrix.is_sparse)
         centres = sample_rows(data.n_rows, self.neighborhood_count(data.n_rows), seed)

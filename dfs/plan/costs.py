@@ -11,7 +11,9 @@ import numpy as np
 from dfs.blocks.all_to_all import hub_size
 from dfs.blocks.exchange import SQUARE
 from dfs.blocks.resources import Resources, gather_limit
-from dfs.graph.graph import Adjacency
+from dfs.graph.graph import AnyGraph
+from dfs.graph.landmark_search import SAMPLED_ROWS, holds_points, landmark_count, most_block_rows
+from dfs.graph.landmarks import LandmarkGraph, is_gathered
 from dfs.graph.samples import SampleGraphOptions, searched_width, searches_components
 from dfs.graph.search import (
     COMPONENTS,
@@ -229,9 +231,12 @@ class GraphSize:
     itemsize: int
     cost: Cost | None = None
     """Of building it. A graph that the user gave has none."""
+    n_landmarks: int = 0
 
     @classmethod
-    def of(cls, graph: Adjacency) -> GraphSize:
+    def of(cls, graph: AnyGraph) -> GraphSize:
+        if isinstance(graph, LandmarkGraph):
+            return cls(graph.n_nodes, graph.nbytes, graph.dtype.itemsize, None, graph.n_landmarks)
         return cls(graph.n_nodes, graph.weights.nbytes, graph.weights.dtype.itemsize)
 
     @classmethod
@@ -243,13 +248,16 @@ class GraphSize:
 
     def with_later(self, *stages: Cost) -> list[Cost]:
         """The graph's own stage, and those during which it stays in memory."""
-        place = {"held": self.nbytes, "client": self.nbytes * (self.nbytes < gather_limit())}
+        gathered = is_gathered(self.n_nodes) if self.n_landmarks else self.nbytes < gather_limit()
+        place = {"held": self.nbytes, "client": self.nbytes * gathered}
         return [*filter(None, [self.cost]), *(stage.beside(**place) for stage in stages)]
 
 
 def sample_graph_size(shape: Shape, options: SampleGraphOptions) -> GraphSize:
     """The edges within a radius cannot be foreseen. They are checked on a sample, later."""
     k = options.neighbor_count(max(shape.n, 2), shape.is_sparse)
+    if options.on_landmarks:
+        return _landmark_graph_size(shape, k)
     is_low_rank = shape.is_sparse and shape.n_batches > 0
     if not options.needs_gram(shape.n):
         # Sparse rows are dense once they are centred within batches.
@@ -266,9 +274,38 @@ def sample_graph_size(shape: Shape, options: SampleGraphOptions) -> GraphSize:
     return GraphSize.of_neighbors(shape.n, k, 4, projection.then(search))
 
 
+def _landmark_graph_size(shape: Shape, k: int) -> GraphSize:
+    width, count = searched_width(shape.d), landmark_count(shape.n)
+    point, nbytes = width * shape.itemsize, shape.n * (k * (shape.itemsize + 4) + 4)
+    kept = holds_points(shape.resources, shape.n * point, shape.nbytes)
+    rows = most_block_rows(shape.resources, shape.n_blocks, shape.block_rows, point)
+    cost = Cost(
+        "graph",
+        passes=1 if kept else 2,
+        task=COPIES_OF_A_BLOCK * shape.block_bytes + rows * (2 * point + 48 * k),
+        held=nbytes + kept * shape.n * point,
+        client=4 * min(shape.n, SAMPLED_ROWS) * point + 48 * count**2,
+        checkpoint=nbytes,
+    )
+    if width < shape.d:
+        cost = components_cost(shape, "graph").then(cost)
+    return GraphSize(shape.n, nbytes, shape.itemsize, cost, count)
+
+
+def landmark_rows_cost(shape: Shape, stage: str, made: float, kept: float) -> Cost:
+    """For each row, so many bytes are made from its landmarks in a task, and so many are kept."""
+    if shape.in_process or is_gathered(shape.n, shape.n * kept):
+        return Cost(stage, client=shape.n * (3 * made + kept))
+    rows = most_block_rows(shape.resources, shape.n_blocks, shape.block_rows, 0)
+    return Cost(stage, task=3 * rows * made, held=shape.n * kept)
+
+
 def iterating_cost(shape: Shape, graph: GraphSize, stage: str, row_bytes: float) -> Cost:
     """Repeated products of the graph with a matrix that has so many bytes in a row."""
     iterate = graph.n_nodes * row_bytes
+    if graph.n_landmarks:
+        cost = landmark_rows_cost(shape, stage, row_bytes, LIVE_ITERATES * row_bytes)
+        return replace(cost, checkpoint=iterate)
     if graph.nbytes + LIVE_ITERATES * iterate < gather_limit():
         return Cost(stage, client=2 * LIVE_ITERATES * iterate, checkpoint=iterate)
     touched = min(graph.n_nodes, shape.touched_rows) * row_bytes

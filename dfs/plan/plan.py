@@ -55,6 +55,7 @@ class Plan:
     _shape: Shape
     _costs: tuple[Cost, ...]
     refusal: str | None
+    _remark: str | None = None
 
     @property
     def fits(self) -> bool:
@@ -127,13 +128,14 @@ class Plan:
         spills = not is_local(self._shape) and any(cost.held > room for cost in self._costs)
         disk = format_bytes(disk_bytes(self._costs, checkpoints=True))
         return [
+            *filter(None, [self._remark]),
             f"A work directory would need about {disk} of disk space.",
             "It fits, but the workers will spill to their disks." if spills else "It fits.",
         ]
 
 
-def make_plan(method: str, shape: Shape, costing: Costing) -> Plan:
-    return Plan(method, shape, tuple(costing(shape)), refusal_of(shape, costing))
+def make_plan(method: str, shape: Shape, costing: Costing, remark: str | None = None) -> Plan:
+    return Plan(method, shape, tuple(costing(shape)), refusal_of(shape, costing), remark)
 
 
 def is_local(shape: Shape) -> bool:
@@ -240,7 +242,11 @@ def _rows(shape: Shape, costing: Costing) -> str | None:
 
 
 def check_job(matrix: Matrix, costing: Costing) -> None:
-    """Refuse a job that cannot fit, and tell the running job which files its workers need."""
+    admit_job(job_shape(matrix), costing)
+
+
+def job_shape(matrix: Matrix) -> Shape:
+    """With the workers that there are, once the running job knows which files they need."""
     if (origin := matrix.origin) is not None:
         _check_apart(origin)
         if not is_loaded(matrix.blocks):
@@ -252,7 +258,11 @@ def check_job(matrix: Matrix, costing: Costing) -> None:
                 running.needs(places)
     if matrix.blocks.is_lazy:
         await_first_worker()
-    shape = Shape.of(matrix, current_resources())
+    return Shape.of(matrix, current_resources())
+
+
+def admit_job(shape: Shape, costing: Costing) -> None:
+    """Refuse a job that cannot fit."""
     if refusal := refusal_of(shape, costing):
         raise TooLargeError(refusal)
     with job() as running:

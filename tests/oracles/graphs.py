@@ -41,6 +41,17 @@ def sample_graph(X, k=None, *, radius=None, bandwidth="local", bandwidth_scale=1
     return np.maximum(directed, directed.T)
 
 
+def through_landmarks(X, landmarks, k, bandwidth="local", bandwidth_scale=1.0):
+    between = cdist(dense(X), dense(landmarks))
+    spans = np.sort(between, axis=1)[:, :k]
+    named = {"local": spans[:, -1:], "median": np.median(spans), "binary": np.inf}
+    sigma = named.get(bandwidth, bandwidth) * bandwidth_scale
+    exponent = np.minimum((between**2 - spans[:, :1] ** 2) / sigma**2, 10)
+    B = np.exp(-exponent) * (between <= spans[:, -1:])
+    B /= B.sum(axis=1, keepdims=True)
+    return B @ np.diag(1 / B.sum(axis=0)) @ B.T
+
+
 def feature_graph(X, n_neighbors=None, threshold=None, quantile=None):
     similarity = np.abs(correlation(X))
     np.fill_diagonal(similarity, 0)

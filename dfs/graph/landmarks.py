@@ -1,0 +1,185 @@
+"""The graph that joins rows through landmarks (Liu, He and Chang, 2010).
+
+Row i of B has the weights of i's few nearest landmarks, which sum to 1. With Λ = diag(Bᵀ1), the
+graph is A = B·Λ⁻¹·Bᵀ. Every degree is 1, so S = A; and all that a block needs of the others is a
+sum with a row for each landmark.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from dfs.blocks.checkpoint import digest_of_blocks
+from dfs.blocks.exchange import Layout
+from dfs.blocks.resources import block_bounds, check_edges_fit, gather_limit
+from dfs.blocks.rows import RowBlocks
+from dfs.errors import InputError
+from dfs.graph.operator import SquareOperator
+from dfs.kernels.block import as_dense, reciprocal, scale_rows, times
+from dfs.types import Array, Block, size_of
+
+LEAST_EIGENVALUE = 1e-4
+"""An eigenvector is divided by the root of its eigenvalue, which would blow up rounding."""
+
+BYTES_A_GATHERED_ROW = 2048
+"""A solver's iterates included. Gathering only saves round trips, which matter for few rows."""
+
+
+@dataclass(frozen=True, eq=False)
+class LandmarkGraph:
+    links: RowBlocks
+    """B as held CSR blocks, in the order of X. A row without links is an isolated node."""
+    overlap: Array
+    """BᵀB."""
+    n_isolated: int
+    nnz: int
+    nbytes: int
+    dtype: np.dtype[Any]
+    facts: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, links: RowBlocks, facts: dict[str, Any]) -> LandmarkGraph:
+        links = links.persist()
+        overlap, isolated, nnz, nbytes, no_values = links.reduce(_totals)
+        return cls(links, as_dense(overlap), isolated, nnz, nbytes, no_values.dtype, facts)
+
+    @property
+    def n_nodes(self) -> int:
+        return self.links.n_rows
+
+    @property
+    def n_landmarks(self) -> int:
+        return len(self.overlap)
+
+    @property
+    def on_cluster(self) -> bool:
+        return self.links.on_cluster
+
+    @property
+    def masses(self) -> Array:
+        """The diagonal of Λ."""
+        return self.overlap.sum(axis=0)
+
+    @property
+    def layout(self) -> Layout:
+        return Layout.natural(self.links)
+
+    @property
+    def degrees(self) -> RowBlocks:
+        return self.links.map(_degrees)
+
+    @cached_property
+    def fingerprint(self) -> list[str]:
+        return ["landmarks", digest_of_blocks(self.links)]
+
+    @cached_property
+    def spectrum(self) -> tuple[Array, Array]:
+        """A's eigenvalues after the trivial one, descending, and C: its eigenvectors are B·C."""
+        roots = np.sqrt(self.masses)
+        inverse, trivial = reciprocal(roots), roots / (np.linalg.norm(roots) or 1)
+        small = self.overlap * inverse * inverse[:, None] - np.outer(trivial, trivial)
+        values, vectors = np.linalg.eigh(small)
+        kept = np.flatnonzero(values > LEAST_EIGENVALUE)[::-1]
+        return values[kept], vectors[:, kept] * inverse[:, None] / np.sqrt(values[kept])
+
+    def eigenpairs(self, count: int, dtype: Any) -> tuple[Array, RowBlocks]:
+        """The vectors are made where they are used: they would take far more memory than B."""
+        values, coefficients = self.spectrum
+        return values[:count], self.links.map(_combined, coefficients[:, :count].astype(dtype))
+
+    def check_has_edges(self) -> None:
+        if not len(self.spectrum[0]):
+            raise InputError(
+                "All rows have the same weights on the landmarks, so the graph tells none apart. "
+                "Use fewer neighbours, or a smaller bandwidth."
+            )
+
+    def summary(self) -> dict[str, Any]:
+        sizes = {"nodes": self.n_nodes, "weights": self.nnz, "isolated": self.n_isolated}
+        return {**sizes, **self.facts}
+
+    def component_sizes(self) -> Array:
+        """Of the components that are not isolated nodes."""
+        sizes = np.bincount(connected_components(self.overlap > 0)[1], self.masses).round()
+        return sizes[sizes > 0].astype(np.int64)
+
+    def inverse_root_degrees(self) -> RowBlocks:
+        return self.degrees
+
+    def normalised(self, row_bytes: int = 0) -> LandmarkOperator:
+        return LandmarkOperator(self.links, self.layout, reciprocal(self.masses))
+
+    def transition(self) -> LandmarkOperator:
+        return self.normalised()
+
+    def laplacian(self) -> LandmarkOperator:
+        return LandmarkOperator(self.links, self.layout, -reciprocal(self.masses), 1.0)
+
+    def to_scipy(self) -> sparse.csr_array:
+        return self.normalised().to_scipy()
+
+    def placed(self, iterate_bytes: float = 0) -> LandmarkGraph:
+        """The graph where it is best iterated on: in this process while it is small."""
+        if self.links.is_lazy and is_gathered(self.n_nodes, iterate_bytes):
+            return replace(self, links=RowBlocks.of(self.links.gather()))
+        if self.links.is_lazy or self.nbytes + iterate_bytes < gather_limit():
+            return self
+        bounds = block_bounds(self.n_nodes, BYTES_A_GATHERED_ROW)
+        return replace(self, links=RowBlocks.spread(self.links.gather(), bounds))
+
+
+def is_gathered(n_nodes: int, iterate_bytes: float = 0) -> bool:
+    return max(n_nodes * BYTES_A_GATHERED_ROW, iterate_bytes) < gather_limit()
+
+
+def _totals(links: Block) -> tuple[Block, int, int, int, Array]:
+    wide, isolated = links.astype(np.float64), int((np.diff(links.indptr) == 0).sum())
+    return wide.T @ wide, isolated, links.nnz, size_of(links), np.empty(0, links.dtype)
+
+
+def _degrees(links: Block) -> Array:
+    return (np.diff(links.indptr) > 0).astype(np.float64)
+
+
+def _combined(links: Block, coefficients: Array) -> Array:
+    return times(links.astype(coefficients.dtype, copy=False), coefficients)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LandmarkOperator(SquareOperator):
+    """shift · I + B · diag(middle) · Bᵀ."""
+
+    _links: RowBlocks
+    _layout: Layout
+    _middle: Array
+    _shift: float = 0.0
+
+    def apply(self, vectors: RowBlocks) -> RowBlocks:
+        sums = scale_rows(self._links.reduce(_landmark_sums, vectors), self._middle)
+        return self._links.map(_product, sums, vectors, self._shift)
+
+    def to_scipy(self) -> sparse.csr_array:
+        links = self._links.gather().astype(np.float64)
+        pairs = min(np.square(np.bincount(links.indices), dtype=float).sum(), self.shape[0] ** 2)
+        check_edges_fit(pairs, "joining all rows that share a landmark", "Multiply with @ instead.")
+        matrix = sparse.csr_array(links @ sparse.diags_array(self._middle) @ links.T)
+        identity = sparse.eye_array(self.shape[0], format="csr")
+        return (matrix + self._shift * identity if self._shift else matrix).sorted_indices()
+
+    def _transposed_times(self, values: Array) -> Array:
+        return self @ values
+
+
+def _landmark_sums(links: Block, vectors: Array) -> Array:
+    return links.T @ vectors.astype(np.float64, copy=False)
+
+
+def _product(links: Block, sums: Array, vectors: Array, shift: float) -> Array:
+    product = _combined(links, sums.astype(vectors.dtype))
+    return product + shift * vectors if shift else product
