@@ -30,7 +30,7 @@ from dfs.preprocessing.data import WIDEST_HELD_GRAM
 from dfs.preprocessing.first_pass import ranked_row_count, sample_row_count
 from dfs.preprocessing.gram import SKETCH_PASSES, SKETCH_SPARE, STRIPE_ROWS, gathered_tile_columns
 from dfs.selection.cover import MOST_GREEDY_PICKS
-from dfs.selection.lookahead import ARRAYS_OF_READY_ROWS, MOST_READY
+from dfs.selection.lookahead import ready_row_count
 from dfs.selection.summarize import LARGEST_FLOAT64_POOL, POOL, candidate_count
 from dfs.selection.summary import anchor_count
 
@@ -205,7 +205,7 @@ def selection_cost(shape: Shape, selection: str, count: int) -> Cost:
         return Cost("selection")
     pool = min(shape.d, POOL)
     cost = gram_among_cost(shape, "selection", pool, 8 if pool <= LARGEST_FLOAT64_POOL else 4)
-    rows = min(count, MOST_GREEDY_PICKS) + ARRAYS_OF_READY_ROWS * min(count, MOST_READY)
+    rows = min(count, MOST_GREEDY_PICKS) + ready_row_count(count)
     return cost.beside(client=8 * pool * rows)
 
 

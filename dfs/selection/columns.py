@@ -46,7 +46,7 @@ class ColumnFinder:
             return np.empty(0, np.int64)
         items: list[Any] = list(columns) if _is_collection(columns) else [columns]
         width = len(self.names)
-        if items and all(isinstance(item, bool | np.bool_) for item in items):
+        if items and set(map(type, items)) <= {bool, np.bool_}:
             if len(items) != width:
                 raise InputError(f"{option} is a mask of {len(items)} values, for {width} columns.")
             ordered = in_column_order(option, columns, self.names)

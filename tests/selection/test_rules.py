@@ -38,7 +38,7 @@ def test_cover(make_selector, stored, scale, keep):
 
 @pytest.mark.parametrize("keep", [[], list(range(119, 80, -2))], ids=len)
 def test_cover_with_many_picks(keep, shrink):
-    shrink(MOST_READY=12, MOST_AHEAD=5)
+    shrink(MOST_READY=12, MOST_AHEAD=5, PICKS_ONE_BY_ONE=6)
     values = planted.factors(200, 120, n_factors=30)
     fitted = dfs.BalancedSpectralSelector(100, keep=keep).fit(values)
     Z = columns.design(values, "zscore")
