@@ -6,11 +6,10 @@ from collections.abc import Callable
 from functools import partial
 from tempfile import TemporaryDirectory
 
-from distributed import Client, LocalCluster
-
 import dfs
 from benchmarks.tables import print_header, print_row
-from benchmarks.timing import fastest
+from benchmarks.timing import worked
+from dfs.cli.cluster import local_cluster
 from dfs.planted import rare_groups
 
 PICKS = 30
@@ -37,23 +36,17 @@ def main() -> None:
     warnings.simplefilter("ignore", dfs.SelectionWarning)
     selectors = SELECTORS | (OTHER_SELECTORS if arguments.others else {})
     figures: dict[str, list[tuple[int, int, float]]] = {name: [] for name in selectors}
-    workers = {"n_workers": 2, "threads_per_worker": 1, "memory_limit": "1.5GB"}
-    with (
-        LocalCluster(host="127.0.0.1", dashboard_address="127.0.0.1:0", **workers) as cluster,
-        Client(cluster),
-    ):
+    with local_cluster(2, 1, "1.5GB") as client:
         for seed in range(arguments.seeds):
             planted = rare_groups(arguments.rows, arguments.percent / 100, seed)
             with TemporaryDirectory(prefix="dfs-benchmark-") as store:
                 planted.X.to_zarr(store, compressors=None)
                 for name, make in selectors.items():
-                    fit = fastest(partial(make(PICKS).fit, store), repeats=1)
+                    fit, cpu = worked(client, partial(make(PICKS).fit, store), repeats=1)
                     picks = fit.value.selected_
-                    figures[name].append(
-                        (planted.n_found(picks), planted.n_noise(picks), fit.seconds)
-                    )
+                    figures[name].append((planted.n_found(picks), planted.n_noise(picks), cpu))
     title = f"{PICKS} picks from {arguments.rows:,} rows, with three groups of {arguments.percent}%"
-    print_header(title, ("", "rare groups found, by seed", "noise picks", "seconds"))
+    print_header(title, ("", "rare groups found, by seed", "noise picks", "CPU seconds"))
     for name, runs in figures.items():
         found, noise, seconds = zip(*runs, strict=True)
         print_row(

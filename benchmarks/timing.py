@@ -10,6 +10,7 @@ from typing import Any
 
 import dask
 from dask.system import CPU_COUNT
+from distributed import Client
 from threadpoolctl import threadpool_limits
 
 from benchmarks.tables import Target, print_header, print_row
@@ -41,6 +42,16 @@ def fastest(job: Callable[[], Any], repeats: int) -> Timed:
             value = job()
             runs.append(Timed(time.perf_counter() - started, value))
     return min(runs, key=lambda run: run.seconds)
+
+
+def worked(client: Client, job: Callable[[], Any], repeats: int) -> tuple[Timed, float]:
+    """Also the CPU seconds of a run, in this process and on the workers together."""
+
+    def used() -> float:
+        return float(time.process_time() + sum(client.run(time.process_time).values()))
+
+    before = used()
+    return fastest(job, repeats), (used() - before) / repeats
 
 
 @contextmanager

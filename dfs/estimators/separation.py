@@ -9,7 +9,7 @@ from dfs.estimators.incremental import Incremental
 from dfs.estimators.on_samples import SampleGraphSelector
 from dfs.kernels.moments import UNLABELLED
 from dfs.methods.base import Algorithm, FitContext
-from dfs.methods.separation import Separate
+from dfs.methods.separation import Separate, holds_expression
 from dfs.preprocessing.data import PreparedData
 
 
@@ -28,13 +28,14 @@ class SeparationSelector(ByObjective, SampleGraphSelector, Incremental):
         A count, or a fraction of the columns. By default 50, or all columns if there are fewer.
     n_clusters : int or "auto", default "auto"
         How many groups to find without labels. Too many cost little, and too few cost much. "auto"
-        is √n / 2 within 32 to 64, and at most n / 10.
+        is 0.4·√n within 20 to 64, and at most n / 10.
     grouping : {"auto", "graph", "kmeans"}, default "auto"
         k-means runs on the sample graph's eigenvectors, or straight on the signal components.
         "auto" takes the graph for up to 20,000 rows, unless they are counts.
     normalize : {"auto", "counts", None}, default "auto"
     scale : str, default "auto"
-        See `Selector`. Here "auto" is "center" for counts, and otherwise "zscore".
+        See `Selector`. Here "auto" is "center" for counts and for their logarithms in sparse
+        AnnData, and otherwise "zscore".
     missing_label : number or str, optional
         In y, it marks a row that has no label. Such rows take no part.
     n_neighbors, radius, metric, neighbors, bandwidth, bandwidth_scale
@@ -78,7 +79,7 @@ class SeparationSelector(ByObjective, SampleGraphSelector, Incremental):
 
     def _prepare(self, algorithm: Algorithm, context: FitContext, source: int) -> PreparedData:
         data = super()._prepare(algorithm, context, source)
-        return data.rescaled("center") if data.normalize and self.scale == "auto" else data
+        return data.rescaled("center") if self.scale == "auto" and holds_expression(data) else data
 
     def _record(self, data: PreparedData, context: FitContext, *arguments: Any) -> None:
         super()._record(data, context, *arguments)

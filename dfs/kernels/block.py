@@ -22,6 +22,8 @@ Entries = tuple[Array, Array, Array]
 """A CSR block as a compiled kernel takes it."""
 
 DENSE_PIECE_ROWS = 1024
+PANEL_COLUMNS = 64
+"""So many columns of a dense piece stay in a core's own cache."""
 
 kernel: Decorator = njit(nogil=True, cache=True, error_model="numpy")
 
@@ -108,13 +110,13 @@ def take_columns(block: Block, columns: Array) -> Block:
 def squared_norms(block: Block) -> Array:
     """The squared length of each row, in float64."""
     if sparse.issparse(block):
-        return np.bincount(entry_rows(block), block.data**2, block.shape[0]).astype(np.float64)
+        return with_values(block, block.data**2) @ np.ones(block.shape[1])
     return _dense_squared_norms(block)
 
 
 def scale_rows(block: Block, factors: Array) -> Block:
     if sparse.issparse(block):
-        return with_values(block, block.data * factors[entry_rows(block)])
+        return with_values(block, block.data * np.repeat(factors, np.diff(block.indptr)))
     return (block.T * factors.astype(block.dtype, copy=False)).T
 
 
@@ -251,19 +253,69 @@ def project(block: Block, scaling: Scaling, basis: Array) -> Array:
 
 
 def self_cross(block: Block) -> Array:
-    """blockᵀ · block, for which BLAS does half the work of a general product."""
-    if not sparse.issparse(block) or not _is_crowded(block):
+    """blockᵀ · block, which is half the work of a general product.
+
+    For a pair of values SciPy's sparse product takes about 100 times as long as BLAS, and
+    `_add_panels` 4 times. The first skips a pair with any zero, and the last the sparser column's.
+    """
+    if not sparse.issparse(block) or not block.nnz:
         return cross(block, block)
-    total = np.zeros((block.shape[1], block.shape[1]))
-    for start in range(0, block.shape[0], DENSE_PIECE_ROWS):
-        total += self_cross(block[start : start + DENSE_PIECE_ROWS].toarray())
-    return total
+    count, width = block.shape
+    filled = np.bincount(block.indices, minlength=width)
+    order = np.argsort(-filled, kind="stable")
+    in_scipy = 100 * np.square(np.diff(block.indptr), dtype=np.float64).sum()
+    in_panels = 4 * 2 * float(filled[order] @ np.arange(PANEL_COLUMNS, width + PANEL_COLUMNS))
+    in_blas = count * width**2
+    if in_scipy < min(in_panels, in_blas):
+        return cross(block, block)
+    total = np.zeros((width, width))
+    for start in range(0, count, DENSE_PIECE_ROWS):
+        piece = block[start : start + DENSE_PIECE_ROWS]
+        if in_blas < in_panels:
+            total += self_cross(piece.toarray())
+        else:
+            _add_panels(entries(piece.tocsc()), piece.shape[0], order, total)
+    return total if in_blas < in_panels else _mirrored(total, np.argsort(order))
 
 
-def _is_crowded(block: Block) -> bool:
-    """Whether dense products are quicker. BLAS takes a pair in a hundredth of SciPy's time."""
-    shares = np.diff(block.indptr) / max(block.shape[1], 1)
-    return bool(shares @ shares > len(shares) / 100)
+@summing_kernel
+def _add_panels(by_column: Entries, n_rows: int, order: Array, lower: Array) -> None:
+    """Make a few columns dense, and multiply them with every column from there on in the order."""
+    starts, rows, values = by_column
+    panel = np.empty((n_rows, PANEL_COLUMNS))
+    for first in range(0, len(order), PANEL_COLUMNS):
+        panel[:] = 0
+        for at, j in enumerate(order[first : first + PANEL_COLUMNS]):
+            for entry in range(starts[j], starts[j + 1]):
+                panel[rows[entry], at] = values[entry]
+        for place in range(first, len(order)):
+            sums = lower[place, first : first + PANEL_COLUMNS]
+            start, stop = starts[order[place]], starts[order[place] + 1]
+            rest = stop - (stop - start) % 4
+            for e in range(start, rest, 4):  # four at once spare most writes
+                a, b, c, d = rows[e], rows[e + 1], rows[e + 2], rows[e + 3]
+                w, x, y, z = values[e], values[e + 1], values[e + 2], values[e + 3]
+                for k in range(len(sums)):
+                    sums[k] += w * panel[a, k] + x * panel[b, k] + y * panel[c, k] + z * panel[d, k]
+            for e in range(rest, stop):
+                a, w = rows[e], values[e]
+                for k in range(len(sums)):
+                    sums[k] += w * panel[a, k]
+
+
+@kernel
+def _mirrored(lower: Array, places: Array) -> Array:
+    """The whole of a symmetric matrix, with its rows and columns taken from these places."""
+    for first in range(0, len(lower), PANEL_COLUMNS):
+        for i in range(first, len(lower)):
+            for j in range(first, min(first + PANEL_COLUMNS, i)):
+                lower[j, i] = lower[i, j]
+    whole = np.empty_like(lower)
+    for i in range(len(lower)):
+        row = lower[places[i]]
+        for j in range(len(lower)):
+            whole[i, j] = row[places[j]]
+    return whole
 
 
 def panel_cross(block: Block, left: slice, right: slice) -> Array:

@@ -8,10 +8,12 @@ import numpy as np
 from scipy import sparse
 from scipy.special import xlogy
 
-from dfs.kernels.block import reciprocal, scale_rows, with_values
+from dfs.kernels.block import Entries, entries, kernel, scale_rows, with_values
 from dfs.types import Array, ArrayRecord, Block
 
 ROW_TOTAL = 10_000
+SMALL_COUNTS = 256
+"""Their logarithms come from a table."""
 
 
 def log_normalized(block: Block) -> Block:
@@ -56,15 +58,27 @@ class CountSums(ArrayRecord):
 
 def count_sums(block: Block) -> CountSums:
     counts = sparse.csr_array(_finite(block), dtype=np.float64)  # zeros add nothing to any sum
-    shares = scale_rows(counts, reciprocal(counts.sum(axis=1))).data
-    logs = np.log(shares, out=np.zeros_like(shares), where=shares > 0)
-    columns, width = counts.indices, block.shape[1]
-    return CountSums(
-        counts.sum(axis=0),
-        with_values(counts, counts.data * logs).sum(axis=0),
-        np.bincount(columns[counts.data < 0], minlength=width),
-        holds_counts(counts),
-    )
+    return CountSums(*_count_sums(entries(counts), block.shape[1]))
+
+
+@kernel
+def _count_sums(block: Entries, width: int) -> tuple[Array, Array, Array, bool]:
+    indptr, columns, stored = block
+    total, log_likelihood, negative = np.zeros(width), np.zeros(width), np.zeros(width, np.int64)
+    logs, whole = np.log(np.arange(SMALL_COUNTS)), True
+    for i in range(len(indptr) - 1):
+        log_total = np.log(stored[indptr[i] : indptr[i + 1]].sum())
+        for entry in range(indptr[i], indptr[i + 1]):
+            j, x = columns[entry], stored[entry]
+            total[j] += x
+            if 0 < x < SMALL_COUNTS and x == int(x):
+                log_likelihood[j] += x * (logs[int(x)] - log_total)
+                continue
+            negative[j] += x < 0
+            whole &= x >= 0 and x == np.rint(x)
+            if x > 0:
+                log_likelihood[j] += x * (np.log(x) - log_total)
+    return total, log_likelihood, negative, whole
 
 
 def _stored(block: Block) -> Array:

@@ -5,14 +5,21 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
 from dfs.kernels.batches import less_shifts
-from dfs.kernels.block import Scaling, reciprocal, squared_norms, take_rows, times
+from dfs.kernels.block import (
+    Entries,
+    Scaling,
+    entries,
+    kernel,
+    reciprocal,
+    squared_norms,
+    take_rows,
+    times,
+)
 from dfs.kernels.moments import block_moments
 from dfs.types import Array, ArrayRecord, Block
-
-ROWS_AT_ONCE = 1024
-"""Sparse rows become dense when they are centred."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +43,10 @@ class GroupMoments(ArrayRecord):
         means = self.means + share * delta
         return GroupMoments(sizes, means, scatters, self.nonzeros + other.nonzeros)
 
+    def of_columns(self, columns: Array) -> GroupMoments:
+        tables = self.means, self.scatters, self.nonzeros
+        return GroupMoments(self.sizes, *(table[:, columns] for table in tables))
+
     def placed_at(self, places: Array, n_groups: int) -> GroupMoments:
         """Among more groups, of which the others are empty."""
         wider = GroupMoments.empty(n_groups, self.means.shape[1])
@@ -45,26 +56,55 @@ class GroupMoments(ArrayRecord):
 
 
 def block_group_moments(
-    block: Block,
-    labels: Array,
-    n_groups: int,
-    batches: Array | None = None,
-    shifts: Array | None = None,
+    block: Block, labels: Array, n_groups: int, batches: Array | None, shifts: Array | None
 ) -> GroupMoments:
-    """With `batches`, of the rows less their batch's `shifts`. Zeros are counted before that."""
+    """Of the rows less their batch's `shifts`, if any. Zeros are counted before that."""
+    if sparse.issparse(block):
+        return _sparse_group_moments(block, labels, n_groups, *_or_one(block, batches, shifts))
     found = GroupMoments.empty(n_groups, block.shape[1])
     for group in np.unique(labels):
-        members, parts = np.flatnonzero(labels == group), []
-        for some in np.array_split(members, -(-len(members) // ROWS_AT_ONCE)):
-            rows = take_rows(block, some)
-            found.nonzeros[group] += (rows != 0).sum(axis=0)
-            if batches is not None and shifts is not None:
-                rows = less_shifts(rows, batches[some], shifts)
-            parts.append(block_moments(rows))
-        moments = sum(parts[1:], parts[0])
+        rows = take_rows(block, members := np.flatnonzero(labels == group))
+        found.nonzeros[group] = np.count_nonzero(rows, axis=0)
+        if batches is not None and shifts is not None:
+            rows = less_shifts(rows, batches[members], shifts)
+        moments = block_moments(rows)
         found.sizes[group], found.means[group] = moments.count, moments.mean
         found.scatters[group] = moments.scatter
     return found
+
+
+def _or_one(block: Block, batches: Array | None, shifts: Array | None) -> tuple[Array, Array]:
+    """Without batches, all rows are in one that is not shifted."""
+    if batches is None or shifts is None:
+        return np.zeros(block.shape[0], np.int32), np.zeros((1, block.shape[1]))
+    return batches, shifts
+
+
+def _sparse_group_moments(
+    block: Block, labels: Array, n_groups: int, batches: Array, shifts: Array
+) -> GroupMoments:
+    """The sums that rows of zeros would have, and then what the stored values add."""
+    members = sparse.csr_array((np.ones(len(labels)), (labels, batches)), (n_groups, len(shifts)))
+    sizes, sums, squares = members.sum(axis=1), -(members @ shifts), members @ shifts**2
+    nonzeros = _add_stored(entries(block), labels, batches, shifts, sums, squares)
+    means = sums * reciprocal(sizes)[:, None]
+    return GroupMoments(sizes, means, np.maximum(squares - sums * means, 0), nonzeros)
+
+
+@kernel
+def _add_stored(
+    block: Entries, labels: Array, batches: Array, shifts: Array, sums: Array, squares: Array
+) -> Array:
+    indptr, columns, stored = block
+    nonzeros = np.zeros_like(sums)
+    for i in np.argsort(batches, kind="mergesort"):  # so that a batch's shifts stay in the cache
+        group, shift = labels[i], shifts[batches[i]]
+        for entry in range(indptr[i], indptr[i + 1]):
+            j, x = columns[entry], stored[entry]
+            sums[group, j] += x
+            squares[group, j] += x * (x - 2 * shift[j])
+            nonzeros[group, j] += x != 0
+    return nonzeros
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,15 +125,52 @@ class GroupCentres(ArrayRecord):
     reach: Array
 
 
-def position_in(block: Block, space: SignalSpace) -> Array:
+def position_in(
+    block: Block, space: SignalSpace, batches: Array | None, shifts: Array | None
+) -> Array:
     """Each row's weighted coordinates, and last its squared distance from the space."""
-    rows, offset = space.scaling.apply(block), space.scaling.offset(block)
-    lengths, inside = squared_norms(rows), times(rows, space.vectors)
-    if offset.any():
-        lengths += offset @ offset - 2 * (rows @ offset)
-        inside -= offset @ space.vectors
+    if sparse.issparse(block):
+        inside, lengths = _sparse_position(block, space, *_or_one(block, batches, shifts))
+    else:
+        if batches is not None and shifts is not None:
+            block = less_shifts(block, batches, shifts)
+        rows = space.scaling.apply(block)
+        inside, lengths = times(rows, space.vectors), squared_norms(rows)
     outside = np.maximum(lengths - squared_norms(inside), 0)
     return np.column_stack([inside * space.weights, outside]).astype(np.float32)
+
+
+def _sparse_position(
+    block: Block, space: SignalSpace, batches: Array, shifts: Array
+) -> tuple[Array, Array]:
+    """From where a row of zeros lies in each batch."""
+    origins, factor = shifts + space.scaling.mean, space.scaling.factor
+    origins *= -factor
+    inside, lengths = (origins @ space.vectors)[batches], squared_norms(origins)[batches]
+    _move_by_stored(entries(block), factor, space.vectors, batches, origins, inside, lengths)
+    return inside, lengths
+
+
+@kernel
+def _move_by_stored(
+    block: Entries,
+    factor: Array,
+    vectors: Array,
+    batches: Array,
+    origins: Array,
+    inside: Array,
+    lengths: Array,
+) -> None:
+    indptr, columns, stored = block
+    for i in np.argsort(batches, kind="mergesort"):
+        origin, point, length = origins[batches[i]], inside[i], lengths[i]
+        for entry in range(indptr[i], indptr[i + 1]):
+            j = columns[entry]
+            x = stored[entry] * factor[j]
+            length += x * (x + 2 * origin[j])
+            for k in range(len(point)):
+                point[k] += x * vectors[j, k]
+        lengths[i] = length
 
 
 def coordinates(positions: Array) -> Array:

@@ -30,11 +30,13 @@ REACH = 4
 """In standard deviations of the distance between a group's rows and its centre."""
 
 
-def signal_space(data: PreparedData, seed: int) -> SignalSpace:
+def signal_space(data: PreparedData, most: int, seed: int) -> SignalSpace:
     """Only the components above the noise, if any are: groups cut along noise ask for noise."""
     vectors, values = signal_components(data, seed, least=MOST_SIGNAL_COMPONENTS)
     real = int((values > max(data.tolerance, 1e-8) * values[0]).sum())
-    count = min(_count_shared(vectors, values, data.squared_lengths, data.n_rows) or real, real)
+    count = min(
+        _count_shared(vectors, values, data.squared_lengths, data.n_rows) or real, real, most
+    )
     weights = values[:count].astype(np.float64) ** -(0.5 if data.scale == "whiten" else WHITENING)
     return SignalSpace(data.scaling, np.ascontiguousarray(vectors[:, :count]), weights)
 
@@ -53,9 +55,10 @@ def _count_shared(vectors: Array, values: Array, variances: Array, n_rows: int) 
     return len(values)
 
 
-def locate(rows: RowBlocks, space: SignalSpace) -> RowBlocks:
+def locate(data: PreparedData, space: SignalSpace) -> RowBlocks:
     """In one pass. The result is held."""
-    located = rows.map(position_in, space)
+    rows, batches, shifts = data.before_centring
+    located = rows.map(position_in, space, batches, shifts)
     if located.is_lazy:
         located = located.as_tasks().reblock(block_bounds(rows.n_rows, 4 * len(space.weights) + 4))
     return located.persist()
@@ -76,7 +79,7 @@ def _with_trivial(vectors: Array, degrees: Array, total: float) -> Array:
 def cluster(points: RowBlocks, count: int, least_rows: int, seed: int) -> RowBlocks:
     """Each row's group by k-means, numbered from the largest. Smaller ones are dissolved."""
     sample = _sample_with_rare_rows(points, count, seed).astype(np.float64)
-    centres = best_centres(sample, count, seed)
+    centres = best_centres(sample, count, seed, starts=2)
     sizes = np.bincount(nearest_centre(sample, centres), minlength=count)
     centres = centres[sizes >= min(least_rows, np.sort(sizes)[-2])]
     labels = points.map(nearest_centre, centres).persist()
@@ -141,11 +144,11 @@ def _with_squares(values: Array) -> Array:
     return np.column_stack([values, values**2])
 
 
-def assign(rows: RowBlocks, groups: GroupCentres) -> tuple[RowBlocks, float]:
+def assign(data: PreparedData, groups: GroupCentres) -> tuple[RowBlocks, float]:
     """Each new row's nearest group, and the share of the rows that fit none."""
-    located = locate(rows, groups.space)
+    located = locate(data, groups.space)
     labels = located.map(coordinates).map(nearest_centre, groups.centres).persist()
-    return labels, located.reduce(_count_beyond_reach, labels, groups) / rows.n_rows
+    return labels, located.reduce(_count_beyond_reach, labels, groups) / data.n_rows
 
 
 def _count_beyond_reach(located: Array, labels: Array, groups: GroupCentres) -> int:

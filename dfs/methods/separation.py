@@ -18,8 +18,8 @@ from dfs.blocks.rows import RowBlocks
 from dfs.errors import InputError, TooLargeError, warn
 from dfs.graph.graph import AnyGraph
 from dfs.graph.search import is_exact
+from dfs.kernels.block import DENSE_PIECE_ROWS, reciprocal
 from dfs.kernels.groups import (
-    ROWS_AT_ONCE,
     GroupCentres,
     GroupMoments,
     block_group_moments,
@@ -35,9 +35,23 @@ from dfs.methods.grouping import (
     signal_space,
     spectral_coordinates,
 )
+from dfs.methods.separation_candidates import (
+    candidate_count,
+    candidates_by,
+    excess_dispersion,
+    shared_variance,
+)
 from dfs.methods.spectral import SampleGraphAlgorithm, embedding_cost
 from dfs.parameters import check_choice, check_count, is_auto, listed
-from dfs.plan.costs import Cost, GraphSize, Shape, covariance_cost, holds_gram, summing_pass
+from dfs.plan.costs import (
+    Cost,
+    GraphSize,
+    Shape,
+    components_cost,
+    covariance_cost,
+    holds_gram,
+    summing_pass,
+)
 from dfs.preprocessing.classes import check_table_fits
 from dfs.preprocessing.data import PreparedData
 from dfs.preprocessing.gram import MOST_SIGNAL_COMPONENTS
@@ -45,7 +59,7 @@ from dfs.preprocessing.repairs import Repairs
 from dfs.selection.covariance import Covariance
 from dfs.selection.rules import FeatureScores
 from dfs.selection.separation import MOST_GREEDY_PICKS, Separation
-from dfs.selection.summarize import candidate_count, choose_candidates
+from dfs.selection.summarize import MOST_CANDIDATES
 from dfs.selection.summary import Summary
 from dfs.types import Array
 
@@ -53,10 +67,16 @@ if TYPE_CHECKING:
     from dfs.io.target import Target
 
 GROUPINGS = ("auto", "graph", "kmeans")
-USUAL_GROUPS, MOST_USUAL_GROUPS = 32, 64
-ROWS_A_GROUP, FEWEST_ROWS = 10, 5
+USUAL_GROUPS, MOST_USUAL_GROUPS = 20, 64
+ROWS_A_GROUP = 10
 MOST_GROUPS = 1000
 MOST_UNASSIGNED = 0.05
+
+TEMPERING_ROWS = 10
+GENES_RIDGE_SHARE = 0.25
+"""The usual variance is that of the most variable genes, which is far above a marker's."""
+FOUND_TYPES_CHANCE = 4.0
+"""k-means also cuts cells along their noise, and then the means differ by more than luck."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,13 +97,14 @@ class Separate(SampleGraphAlgorithm):
         else:
             _check_group_count(len(_names_in(context.target)))
 
-    def expects_counts(self, context: FitContext) -> bool:
-        """As far as is known before any value is read."""
-        return self.normalize == "counts" or bool(self.normalize and context.matrix.is_annotated)
+    def expects_expression(self, context: FitContext) -> bool:
+        """`holds_expression`, as far as it is known before any value is read."""
+        matrix = context.matrix
+        return self.normalize == "counts" or (matrix.is_annotated and matrix.is_sparse)
 
     def explains_all_columns(self, context: FitContext) -> bool:
-        """Genes of low deviance are mostly zeros, which no panel explains."""
-        return not self.expects_counts(context)
+        """The genes that are no candidates are mostly zeros, which no panel explains."""
+        return not self.expects_expression(context)
 
     def repairs(self, context: FitContext) -> Repairs:
         """With labels, equal rows do no harm, and may be in different groups."""
@@ -95,7 +116,7 @@ class Separate(SampleGraphAlgorithm):
 
     def group_count(self, n_rows: int) -> int:
         if is_auto(self.n_clusters):
-            usual = min(max(round(math.sqrt(n_rows) / 2), USUAL_GROUPS), MOST_USUAL_GROUPS)
+            usual = min(max(round(0.4 * math.sqrt(n_rows)), USUAL_GROUPS), MOST_USUAL_GROUPS)
             return max(min(usual, n_rows // ROWS_A_GROUP), 2)
         check_count("n_clusters, unless 'auto',", self.n_clusters)
         count = int(self.n_clusters)
@@ -106,48 +127,53 @@ class Separate(SampleGraphAlgorithm):
         _check_group_count(count)
         return count
 
-    def uses_graph(self, n_rows: int, is_counts: bool) -> bool:
-        """On counts, the graph's groups give no better panels than those of plain k-means."""
+    def uses_graph(self, n_rows: int, is_expression: bool) -> bool:
+        """On genes, the graph's groups give no better panels than those of plain k-means."""
         if self.grouping != "auto":
             return self.grouping == "graph"
-        return isinstance(self.graph, AnyGraph) or (is_exact("auto", n_rows) and not is_counts)
+        return isinstance(self.graph, AnyGraph) or (is_exact("auto", n_rows) and not is_expression)
 
     def fit(self, data: PreparedData, context: FitContext) -> MethodResult:
-        candidates = choose_candidates(data, context.eligibility)
-        narrow = data
-        if data.gram is None:
-            with stage("covariance"):
-                narrow = data.narrowed(candidates)
-        assert narrow.gram is not None
-        covariance = Covariance(candidates, narrow.gram, data.squared_lengths, data.tolerance)
+        is_expression, centres, graph = holds_expression(data), None, None
         if context.target is None:
-            labels, centres, graph = self._find_groups(narrow, context.seed)
+            narrow, covariance = _narrowed(data, context)
+            labels, centres, graph = self._find_groups(narrow, is_expression, context.seed)
             names = np.arange(len(centres.centres))
+            _check_several(names, "The rows form")
+            groups = _group_moments(narrow, labels, len(names))
         else:
-            names, centres, graph = _names_in(context.target), None, None
+            _check_several(names := _names_in(context.target), "The labels name")
             labels = _places_among(names, context.target)
-        if len(names) < 2:
-            source = "The rows form" if context.target is None else "The labels name"
-            raise InputError(f"{source} one group only, and separation needs at least 2 classes.")
-        groups = _group_moments(narrow, labels, len(names))
-        found = _result(data, covariance, names, groups, labels, centres)
-        return replace(found, graph=graph, is_final=not self.explains_all_columns(context))
+            if is_expression:  # a table of every gene in hundreds of types would be large
+                narrow, covariance = _narrowed(data, context)
+                groups = _group_moments(narrow, labels, len(names))
+            else:
+                groups = _group_moments(data, labels, len(names))
+                covariance = _narrowed(data, context, groups)[1]
+                groups = groups.of_columns(covariance.candidates)
+        criterion = Separation(names, groups, data.scaling.factor[covariance.candidates])
+        if is_expression:
+            chance = criterion.chance if centres is None else FOUND_TYPES_CHANCE
+            criterion = replace(criterion, ridge_share=GENES_RIDGE_SHARE, chance=chance)
+        found = _result(data, covariance, criterion, labels, centres)
+        return replace(found, graph=graph, is_final=is_expression)
 
     def _find_groups(
-        self, data: PreparedData, seed: int
+        self, data: PreparedData, is_expression: bool, seed: int
     ) -> tuple[RowBlocks, GroupCentres, AnyGraph | None]:
         count, graph = self.group_count(data.n_rows), None
-        least_rows = FEWEST_ROWS if is_auto(self.n_clusters) else 1
-        if data.normalize:  # or the genes that vary most in every cell would decide
-            data = data.rescaled("zscore")
-        space = signal_space(data, seed)
-        if self.uses_graph(data.n_rows, bool(data.normalize)):
+        least_rows = min(ROWS_A_GROUP, data.n_rows // count // 2) if is_auto(self.n_clusters) else 1
+        most = MOST_SIGNAL_COMPONENTS
+        if is_expression:  # or the genes that vary most in every cell would decide
+            data, most = data.tempered(TEMPERING_ROWS), max(count, USUAL_GROUPS)
+        space = signal_space(data, most, seed)
+        if self.uses_graph(data.n_rows, is_expression):
             graph = self.sample_graph(data, seed, None if data.scale == "whiten" else space.vectors)
 
         def find() -> Bundle:
             points = None if graph is None else spectral_coordinates(graph, count, seed)
             with stage("grouping"):
-                located = locate(data.unscaled, space)
+                located = locate(data, space)
                 labels = cluster(points or located.map(coordinates), count, least_rows, seed)
                 centres, reach = centres_and_reach(located, labels, space)
             return {"labels": labels, "centres": centres, "reach": reach}
@@ -171,7 +197,7 @@ class Separate(SampleGraphAlgorithm):
             groups = groups.placed_at(np.searchsorted(names, before.names), len(names))
         else:
             with stage("grouping"):
-                codes, share = assign(narrow.unscaled, centres)
+                codes, share = assign(narrow, centres)
             diagnostics = {"unassigned_share": share}
             if share > MOST_UNASSIGNED:
                 warn(
@@ -179,31 +205,70 @@ class Separate(SampleGraphAlgorithm):
                     "nearest. Fit again on all rows, so that they get groups of their own."
                 )
         groups += _group_moments(narrow, codes, len(names))
-        found = _result(data, covariance, names, groups, codes, centres)
+        factor = data.scaling.factor[covariance.candidates]
+        criterion = replace(before, names=names, groups=groups, factor=factor)
+        found = _result(data, covariance, criterion, codes, centres)
         return replace(found, diagnostics=found.diagnostics | diagnostics)
 
     def costs(self, shape: Shape, context: FitContext, selection: Cost) -> list[Cost]:
         width = candidate_count(shape.d, context.rule.count)
         labels = context.target
         count = len(_names_in(labels)) if labels else self.group_count(shape.n)
-        tables, gram = 3 * 8 * count * width, 8 * width**2
-        rows = Cost("groups", task=2 * 8 * min(ROWS_AT_ONCE, shape.block_rows) * width)
-        measuring = summing_pass(shape, "groups", tables)
-        measuring = replace(measuring, task=measuring.task + rows.task).beside(held=8 * shape.n)
+        is_expression, gram = self.expects_expression(context), 8 * width**2
+        tables = 3 * 8 * count * (shape.d if labels and not is_expression else width)
+        measuring = summing_pass(shape, "groups", tables).beside(held=8 * shape.n)
         picking = gram + 3 * tables + 3 * 8 * width * min(context.rule.count, MOST_GREEDY_PICKS)
         stages = [measuring, Cost("selection", client=picking)]
         if labels is None:
             finding = [_grouping_cost(shape, width, count)]
-            if self.uses_graph(shape.n, self.expects_counts(context)):
+            if self.uses_graph(shape.n, is_expression):
                 finding = super().costs(shape, context, finding[0])
             stages = finding + stages
         if holds_gram(shape):
             return stages
-        later = (cost.beside(client=gram) for cost in stages)
-        return [covariance_cost(shape, "covariance", width, 0), *later]
+        first = covariance_cost(shape, "covariance", width, 0)
+        first = replace(first, task=first.task + 8 * DENSE_PIECE_ROWS * width * shape.is_sparse)
+        if labels is None and not is_expression:
+            first = components_cost(shape, "covariance").then(first)
+        return [first, *(cost.beside(client=gram) for cost in stages)]
 
     def costs_on(self, shape: Shape, graph: GraphSize) -> list[Cost]:
         return [embedding_cost(shape, graph, self.group_count(shape.n))]
+
+
+def holds_expression(data: PreparedData) -> bool:
+    """Whether the values are the logarithms of counts: ours, or a user's in sparse AnnData."""
+    matrix = data.matrix
+    is_prepared = matrix.is_annotated and matrix.is_sparse and not data.findings.raw_counts
+    return bool(data.normalize or (is_prepared and not (data.stats.low < 0).any()))
+
+
+def _narrowed(
+    data: PreparedData, context: FitContext, groups: GroupMoments | None = None
+) -> tuple[PreparedData, Covariance]:
+    """To the candidates. `groups` are those of the labels, in all columns."""
+    candidates, narrow = np.arange(data.n_features), data
+    if data.gram is None:
+        with stage("covariance"):
+            if data.n_features > MOST_CANDIDATES:
+                promise = _promise(data, groups, context.seed)
+                candidates = candidates_by(promise, data, context.eligibility)
+            narrow = data.narrowed(candidates)
+    assert narrow.gram is not None
+    return narrow, Covariance(candidates, narrow.gram, data.squared_lengths, data.tolerance)
+
+
+def _promise(data: PreparedData, groups: GroupMoments | None, seed: int) -> Array:
+    if groups is None:
+        return excess_dispersion(data) if holds_expression(data) else shared_variance(data, seed)
+    # The largest t² of any one group against the mean, so that a small group counts.
+    gaps = groups.sizes[:, None] * (groups.means - data.stats.moments.mean) ** 2
+    return gaps.max(axis=0) * reciprocal(data.stats.moments.scatter)
+
+
+def _check_several(names: Array, source: str) -> None:
+    if len(names) < 2:
+        raise InputError(f"{source} one group only, and separation needs at least 2 classes.")
 
 
 def _grouping_cost(shape: Shape, width: int, count: int) -> Cost:
@@ -254,13 +319,12 @@ def _places(labels: Array, names: Array) -> Array:
 def _group_moments(data: PreparedData, labels: RowBlocks, count: int) -> GroupMoments:
     """In one pass."""
     check_table_fits(count, 3 * 8 * data.n_features)
-    rows, centring = data.preparation.apply(data.matrix.blocks), data.centring
-    batches = (centring.batches.codes, centring.shifts) if centring else ()
+    rows, batches, shifts = data.before_centring
     with stage("groups"):
         found = resumable(
             "groups",
             lambda: [data.fingerprint, digest_of_blocks(labels), count],
-            lambda: vars(rows.reduce(block_group_moments, labels, count, *batches)),
+            lambda: vars(rows.reduce(block_group_moments, labels, count, batches, shifts)),
         )
     return GroupMoments(**found)
 
@@ -268,18 +332,17 @@ def _group_moments(data: PreparedData, labels: RowBlocks, count: int) -> GroupMo
 def _result(
     data: PreparedData,
     covariance: Covariance,
-    names: Array,
-    groups: GroupMoments,
+    criterion: Separation,
     labels: RowBlocks,
     centres: GroupCentres | None,
 ) -> MethodResult:
     """A column's score is its gain as the first pick."""
+    names, groups = criterion.names, criterion.groups
     if len(alone := names[groups.sizes == 1]):
         warn(
             f"These groups have one row each, so what marks them may be noise: {listed(alone)}. "
             "Merge them into others, or take away their labels."
         )
-    criterion = Separation(names, groups, data.scaling.factor[covariance.candidates])
     scores = np.zeros(data.n_features)
     scores[covariance.candidates] = criterion.objective(covariance).gains()
     return MethodResult(

@@ -201,9 +201,21 @@ class PreparedData:
         gain = float(np.sqrt(self.active.sum() / total)) if total else 1.0
         return self._with_factors(scale, factor, gain)
 
+    def tempered(self, n_rows: float) -> PreparedData:
+        """Z-scores, as though so many more rows had each column's most extreme value.
+
+        A column that a handful of rows hold would otherwise put those rows far from all others.
+        """
+        stats, moments = self.stats, self.stats.moments
+        scatter = moments.scatter + n_rows * np.square(stats.high - stats.low, dtype=np.float64)
+        factor = self.active * reciprocal(np.sqrt(scatter / moments.count))
+        return self._with_factors("tempered", factor, 1 / np.sqrt(moments.count))
+
     def _with_factors(self, scale: str, factor: Array, gain: float) -> PreparedData:
         ratio = factor * gain * reciprocal(self.scaling.factor)
-        gram = None if self.gram is None else self.gram * ratio * ratio[:, None]
+        gram = None if self.gram is None else self.gram * ratio
+        if gram is not None:
+            gram *= ratio[:, None]
         return replace(self, scale=scale, factor=factor, gain=gain, gram=gram)
 
     def setting_aside(self, nearly_constant: Array) -> PreparedData:
@@ -240,7 +252,8 @@ class PreparedData:
     def _read_gram(self) -> Array:
         sparse, between = self.sparse_part, self.between()
         products = sparse.blocks.reduce(self_cross).astype(np.float64, copy=False)
-        return gram_tile(products, sparse.offset, sparse.offset, self.n_rows) - between.T @ between
+        gram = gram_tile(products, sparse.offset, sparse.offset, self.n_rows)
+        return gram - between.T @ between if len(between) else gram
 
     @property
     def is_low_rank(self) -> bool:
@@ -254,6 +267,12 @@ class PreparedData:
             return self
         rows = self.preparation.apply(self.matrix.blocks)
         return replace(self, unscaled=rows, centring=None, gram=None)
+
+    @property
+    def before_centring(self) -> tuple[RowBlocks, RowBlocks | None, Array | None]:
+        """For a kernel that takes out the shifts itself: the rows, their batches, the shifts."""
+        rows, centring = self.preparation.apply(self.matrix.blocks), self.centring
+        return (rows, centring.batches.codes, centring.shifts) if centring else (rows, None, None)
 
     def between(self, columns: Array | slice = slice(None)) -> Array:
         """B, such that G is that of `sparse_part` less BᵀB. It has no rows if they are one."""

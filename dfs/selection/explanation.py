@@ -10,6 +10,7 @@ from dfs.kernels.block import reciprocal
 from dfs.selection.covariance import Covariance
 from dfs.selection.eligibility import Eligibility, Tier
 from dfs.selection.greedy import Picks
+from dfs.selection.residual import divided, independent_factor
 from dfs.types import Array
 
 STATUSES = ("picked", "excluded", "constant", "batch", "redundant", "not_candidate", "unexplained")
@@ -67,28 +68,34 @@ def rebuilt_by(covariance: Covariance, picks: Array) -> tuple[Array, Array]:
 
     A pick adds a direction q that is orthogonal to the earlier ones, and explains ‖Zᵀq‖².
     """
-    basis, diagonal = covariance.basis(picks), covariance.diagonal
-    adds = basis.diagonal() > 0
-    basis, directions = basis[np.ix_(adds, adds)], picks[adds]
-    rebuilt, shares = np.full(len(diagonal), np.nan), np.zeros(len(picks))
-    if covariance.knows_all_about(picks):
-        squares = np.square(covariance.known_products(directions) @ basis)
-        rebuilt, shares[adds] = squares.sum(axis=1), squares.sum(axis=0)
+    diagonal, knows_all = covariance.diagonal, covariance.knows_all_about(picks)
+    least = covariance.tolerance * diagonal[picks]
+    adds, factor = independent_factor(covariance.block(picks, picks), least)
+    directions = picks[adds]
+    known = np.arange(len(diagonal)) if knows_all else covariance.candidates
+    rest = np.setdiff1d(known, directions)
+    if knows_all:
+        products = covariance.known_products(directions)[rest]
     else:
-        squares = np.square(covariance.block(covariance.candidates, directions) @ basis)
-        rebuilt[covariance.candidates] = squares.sum(axis=1)
+        products = covariance.block(rest, directions)
+    squares = np.square(divided(products, factor))
+    rebuilt, shares = np.full(len(diagonal), np.nan), np.zeros(len(picks))
+    rebuilt[rest], rebuilt[directions] = squares.sum(axis=1), diagonal[directions]
+    shares[adds] = squares.sum(axis=0) + np.square(factor).sum(axis=1)
+    if not knows_all:
         others, overlaps = covariance.through_anchors(directions, covariance.anchors)
-        overlaps = overlaps @ basis
-        shares[adds] = squares.sum(axis=0) + (overlaps * (others.T @ others @ overlaps)).sum(axis=0)
+        overlaps = divided(overlaps, factor)
+        shares[adds] += (overlaps * (others.T @ others @ overlaps)).sum(axis=0)
     r2 = np.where(diagonal > 0, np.minimum(rebuilt * reciprocal(diagonal), 1), np.nan)
     return r2, shares / diagonal.sum()
 
 
 def _closest_picks(covariance: Covariance, picks: Array) -> Array:
-    """The pick with the largest |r|."""
+    """For the other columns, the pick with the largest |r|."""
     inverse = reciprocal(np.sqrt(covariance.diagonal[picks]))
     if covariance.knows_all_about(picks):
         return picks[np.abs(covariance.known_products(picks) * inverse).argmax(axis=1)]
     closest, rows = np.full(len(covariance.diagonal), NO_PICK), covariance.candidates
+    rows = np.setdiff1d(rows, picks)
     closest[rows] = picks[np.abs(covariance.block(rows, picks) * inverse).argmax(axis=1)]
     return closest

@@ -39,6 +39,10 @@ class Residual:
         self._least_pivots = tolerance * self.diagonal
 
     @property
+    def factor(self) -> Array:
+        return self._factor.rows
+
+    @property
     def pivots(self) -> Array:
         return self.diagonal + self._ridges
 
@@ -60,26 +64,34 @@ class Residual:
         self.diagonal -= row**2
 
 
-def orthonormaliser(gram: Array, least_pivots: Array) -> Array:
-    """Gram-Schmidt: a triangular B with BᵀGB = I, but for zeros where a column adds nothing.
+def independent_factor(gram: Array, least_pivots: Array) -> tuple[Array, Array]:
+    """The places of the columns that add something, and the upper Cholesky factor of their G.
 
     A column adds nothing if the earlier ones leave it no more than its entry of `least_pivots`.
     """
-    if not len(gram):  # the oldest SciPy solves no empty system
-        return np.empty((0, 0))
-    gram, identity = gram.astype(np.float64, copy=False), np.eye(len(gram))
+    gram = gram.astype(np.float64, copy=False)
     with suppress(linalg.LinAlgError):
         factor = np.linalg.cholesky(gram)
         if (factor.diagonal() ** 2 > least_pivots).all():
-            return linalg.solve_triangular(factor.T, identity, check_finite=False)
-    residual, independent, rows = Residual(gram), [], []
+            return np.arange(len(gram)), factor.T
+    residual, independent = Residual(gram), []
     for place, least in enumerate(least_pivots):
         if residual.diagonal[place] > least:
             independent.append(place)
-            rows.append(residual.next_row(place))
-            residual.remove(rows[-1])
-    basis = np.zeros_like(gram)
-    if independent:
-        block = np.ix_(independent, independent)
-        basis[block] = linalg.solve_triangular(np.array(rows)[:, independent], identity[block])
+            residual.remove(residual.next_row(place))
+    return np.array(independent, np.int64), np.triu(residual.factor[:, independent])
+
+
+def divided(rows: Array, factor: Array) -> Array:
+    """rows · factor⁻¹, for an upper triangular factor."""
+    if not rows.size:  # the oldest SciPy solves no empty system
+        return rows
+    return linalg.solve_triangular(factor, rows.T, trans="T", check_finite=False).T
+
+
+def orthonormaliser(gram: Array, least_pivots: Array) -> Array:
+    """Gram-Schmidt: a triangular B with BᵀGB = I, but for zeros where a column adds nothing."""
+    independent, factor = independent_factor(gram, least_pivots)
+    basis = np.zeros(gram.shape)
+    basis[np.ix_(independent, independent)] = divided(np.eye(len(factor)), factor)
     return basis

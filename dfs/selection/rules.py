@@ -161,8 +161,9 @@ def rank_order(scores: Array, tolerance: float) -> Array:
     order = np.argsort(-scores, kind="stable")
     descending = scores[order]
     tie_ends = np.searchsorted(-descending, -descending + tolerance * np.abs(descending), "right")
-    start = 0
-    while start < len(order):
-        order[start : tie_ends[start]].sort()
-        start = tie_ends[start]
+    end = 0
+    for start in np.flatnonzero(tie_ends > np.arange(1, len(order) + 1)).tolist():
+        if start >= end:
+            end = tie_ends[start]
+            order[start:end].sort()
     return order

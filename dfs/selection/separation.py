@@ -8,7 +8,7 @@ that are still confused. docs/mathematics.md has the corrections to D², and the
 from __future__ import annotations
 
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import linalg
@@ -19,18 +19,19 @@ from dfs.kernels.block import reciprocal, summing_kernel
 from dfs.kernels.groups import GroupMoments
 from dfs.selection.covariance import Covariance
 from dfs.selection.criterion import Criterion, Quality
-from dfs.selection.greedy import Objective
+from dfs.selection.eligibility import Eligibility
+from dfs.selection.greedy import Objective, Picks
 from dfs.selection.residual import Residual
 from dfs.types import Array
 
 FAR_APART = 16.0
 """The D² at which 2% of a pair's rows are confused, and a quarter of its loss is left."""
-RIDGE_SHARE = 0.25
-CHANCE = 4
-"""Two standard errors, squared: so much of a difference between means may be luck."""
+OWN_SPREAD = 0.75
+"""So much of a group's variance is taken from its own rows, and the rest from all groups."""
 MOST_GROUPS_ALL_PAIRED = 64
 PARTNERS = 32
-MOST_GREEDY_PICKS = 512
+MOST_GREEDY_PICKS, GREEDY_AMONG_MORE = 512, 64
+"""A longer list is for a later analysis of all of it, in which the order matters little."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,14 +43,23 @@ class Separation(Criterion):
     """Of the candidates, before they are centred and scaled."""
     factor: Array
     """What scales the candidates to those of Z."""
+    ridge_share: float = 1.0
+    """Of the usual variance within groups."""
+    chance: float = 2.0
+    """In standard errors: so much of a difference between means may be luck."""
 
     def objective(self, covariance: Covariance) -> PairLoss:
         sizes, means = self.groups.sizes, self._means()
         within = self._within(covariance.among, means)
         own = self.groups.scatters * self.factor**2 / np.maximum(sizes - 1, 1)[:, None]
-        # Half of a group's spread is taken from its own rows, and half from all groups.
-        spreads = (1 + own * reciprocal(self._variances())) / 2
-        return PairLoss(within, self._ridge(covariance), means, spreads, sizes)
+        spreads = 1 - OWN_SPREAD + OWN_SPREAD * own * reciprocal(self._variances())
+        return PairLoss(within, self._ridge(covariance), means, spreads, self.chance**2 / sizes)
+
+    def pick(self, covariance: Covariance, eligibility: Eligibility) -> Picks:
+        if (eligibility.count or 0) > MOST_GREEDY_PICKS and eligibility.is_plain:
+            count = max(GREEDY_AMONG_MORE, len(eligibility.keep))
+            eligibility = replace(eligibility, count=count)
+        return super().pick(covariance, eligibility)
 
     def marks(self, covariance: Covariance, picks: Array) -> Array:
         return self.names[self.groups.means[:, covariance.places(picks)].argmax(axis=0)]
@@ -114,7 +124,7 @@ class Separation(Criterion):
         variances = self._variances()
         usual = variances @ variances / (variances.sum() or 1)
         rounding = covariance.tolerance * covariance.diagonal.max() / self._degrees_of_freedom
-        return float(max(RIDGE_SHARE * usual, 100 * rounding))
+        return float(max(self.ridge_share * usual, 100 * rounding))
 
 
 class PairLoss(Objective):
@@ -123,12 +133,12 @@ class PairLoss(Objective):
     most_picks = MOST_GREEDY_PICKS
 
     def __init__(
-        self, within: Array, ridge: float, means: Array, spreads: Array, sizes: Array
+        self, within: Array, ridge: float, means: Array, spreads: Array, chance: Array
     ) -> None:
         self._residual, self._ridge = Residual(within, ridge), ridge
-        self._means, self._spreads = means, spreads
+        self._means, self._spreads = np.ascontiguousarray(means), np.ascontiguousarray(spreads)
         self._pairs = compared_pairs(means)
-        self._chance = CHANCE * (1 / sizes)[self._pairs].sum(axis=1)
+        self._chance = chance[self._pairs].sum(axis=1)
         self._distances = np.zeros(len(self._pairs))
 
     def gains(self) -> Array:
@@ -192,7 +202,8 @@ def _mean_gains(
         loss = (FAR_APART / reach) ** 2
         for j in range(len(left)):
             variance = left[j] * (spreads[a, j] + spreads[b, j]) / 2
-            excess = max((means[a, j] - means[b, j]) ** 2 - by_chance * variance, 0.0)
+            excess = (means[a, j] - means[b, j]) ** 2 - by_chance * variance
+            excess = excess if excess > 0 else 0.0
             # 1 − (reach / (reach + step))², in a form in which nothing cancels.
             share = excess / (excess + reach * (variance + ridge))
             gains[j] += loss * share * (2 - share)

@@ -113,6 +113,7 @@ def choose_candidates(
     eligibility: Eligibility,
     priority: Array | None = None,
     first: Array = NO_COLUMNS,
+    count: int | None = None,
 ) -> Array:
     """All columns if they are few. Else `keep`, the `first`, and the highest in `priority`."""
     if data.n_features <= MOST_CANDIDATES:
@@ -125,7 +126,7 @@ def choose_candidates(
     by_priority = np.argsort(-priority, kind="stable")
     order = ranked(musts, by_priority, eligibility)
     order = order[(eligibility.tiers[order] <= Tier.BATCH) | np.isin(order, musts)]
-    count = candidate_count(data.n_features, eligibility.most_picks)
+    count = count or candidate_count(data.n_features, eligibility.most_picks)
     count += len(np.setdiff1d(eligibility.keep, by_priority[:count]))
     return _whole_groups(order[: max(count, len(musts))], eligibility, MOST_CANDIDATES)
 

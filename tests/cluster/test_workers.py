@@ -52,6 +52,24 @@ def test_a_death_in_each_stage_changes_nothing(
     )
 
 
+@pytest.mark.parametrize("y", [None, np.arange(120) % 4], ids=["found groups", "labels"])
+def test_a_death_in_each_stage_of_separation_changes_nothing(site, store, y):
+    selector, struck = dfs.SeparationSelector(4, grouping="kmeans"), []
+    undisturbed = on_threads(clone(selector), store, y)
+
+    def strike(stage):
+        eventually(lambda: len(site.living()) == 2)
+        site.replace_fullest_worker(0 if stage == "selection" else 1)
+        struck.append(stage)
+
+    with at_each_stage(strike):
+        selector.fit(store, y)
+    assert "groups" in struck
+    assert_array_equal(selector.selected_, undisturbed.selected_)
+    assert_array_equal(selector.labels_, undisturbed.labels_)
+    assert_allclose(selector.scores_, undisturbed.scores_, atol=1e-5)
+
+
 def test_a_death_among_the_hubs_changes_nothing(site, store):
     undisturbed = on_threads(dfs.LaplacianSelector(4, n_neighbors=15), store)
     with (

@@ -11,10 +11,10 @@ CHUNK_ROWS = 30
 QUICK = {"MarkovSelector": {"damping": 0.3, "tol": 1e-3}, "BalancedSpectralSelector": {"tol": 0.1}}
 
 
-def on_threads(selector, X):
+def on_threads(selector, X, y=None):
     """The fit that nothing disturbs: no cluster, and no work directory."""
     with dask.config.set({"scheduler": "threads", "dfs.work-dir": None}):
-        return selector.fit(X)
+        return selector.fit(X, y)
 
 
 def resumed(selector):

@@ -3,9 +3,11 @@
 import dask.array as da
 import numpy as np
 import pytest
+from anndata import AnnData
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.stats import zscore
+from sklearn.base import clone
 from sklearn.metrics import adjusted_rand_score, homogeneity_score
 
 import dfs
@@ -55,16 +57,58 @@ def test_all_rows_show_a_group_that_a_sample_misses():
     assert_array_equal(dfs.SeparationSelector(10).fit(X).selected_, selector.selected_)
 
 
-def test_a_rare_cell_type_earns_its_marker_among_many_genes():
-    random, types = np.random.default_rng(0), np.repeat([0, 1, 2], [500, 485, 15])
-    rates = np.tile(random.gamma(0.3, 0.3, 4200), (3, 1))
-    rates[:, :30] = np.kron(np.eye(3), np.full(10, 8)) + 0.05
-    counts = sparse.csr_array(random.poisson(rates[types]))
-    selector = dfs.SeparationSelector(9, n_clusters=3, normalize="counts").fit(counts)
-    marks = selector.result_.explain()["marks"].to_numpy()
-    assert set(selector.selected_ // 10) == {0, 1, 2}
-    for gene in selector.selected_:
-        assert set(types[selector.labels_ == marks[gene]]) == {gene // 10}
+@pytest.mark.parametrize("is_logged", [False, True])
+def test_a_rare_cell_type_earns_a_marker_that_deviance_passes_over(is_logged):
+    random, types = np.random.default_rng(0), np.repeat([0, 1, 2], [500, 488, 12])
+    rates = np.tile(random.gamma(0.5, 0.6, 4200), (3, 1))
+    rates[:, -30:] = np.kron(np.diag([8, 8, 4]), np.ones(10))
+    counts = random.poisson(rates[types]).astype(np.float32)
+    values = np.log1p(counts * 10_000 / counts.sum(axis=1, keepdims=True)) if is_logged else counts
+    selector = dfs.SeparationSelector(3).fit(AnnData(sparse.csr_array(values)))
+    marked = (selector.selected_ - 4170) // 10
+    assert 2 in marked
+    for mark, kind in zip(
+        selector.result_.explain()["marks"].iloc[selector.selected_], marked, strict=True
+    ):
+        assert set(types[selector.labels_ == mark]) == {kind}
+
+
+@pytest.mark.parametrize("labelled", [False, True])
+def test_wide_data_finds_its_columns_though_they_vary_least(labelled):
+    random, labels = np.random.default_rng(0), np.arange(200) % 3
+    X = random.standard_normal((200, 4200), np.float32)
+    X[:, -60:] = (X[:, -60:] + random.normal(0, 2, (3, 60))[labels]) / 10
+    selector = dfs.SeparationSelector(4, n_clusters=3).fit(X, labels if labelled else None)
+    assert selector.selected_.min() >= 4140
+
+
+def test_sparse_rows_in_batches_give_what_dense_ones_do():
+    random, batch = np.random.default_rng(0), np.arange(1200) % 7
+    rates = random.gamma(1, 1, (3, 150))[random.integers(3, size=1200)] * np.geomspace(0.02, 3, 150)
+    counts = random.poisson(rates * random.uniform(0.8, 1.2, (7, 150))[batch]).astype(float)
+    forms = counts, sparse.csr_array(counts), da.from_array(sparse.csr_array(counts), (500, -1))
+    selector = dfs.SeparationSelector(6, normalize="counts", n_clusters=3)
+    dense, *others = (clone(selector).fit(X, batch=batch) for X in forms)
+    for other in others:
+        assert_array_equal(other.labels_, dense.labels_)
+        assert_allclose(other.scores_, dense.scores_, atol=1e-9)
+        assert_allclose(other.result_.explain()["r2"], dense.result_.explain()["r2"], atol=1e-9)
+
+
+def test_a_long_list_begins_with_the_panel():
+    X, labels, _ = planted.clusters(120, 600)
+    short, long = (dfs.SeparationSelector(m).fit(X, labels).selected_ for m in (50, 550))
+    assert_array_equal(long[:50], short)
+    assert len(set(long)) == 550
+
+
+def test_an_evaluation_keeps_its_labels_to_itself():
+    X, _, _ = planted.clusters()
+    X[:, 0] = (secret := np.arange(120) % 2) + np.random.default_rng(0).normal(0, 0.1, 120)
+    selector = dfs.SeparationSelector(1, n_clusters=3)
+    assert clone(selector).fit(X, secret).selected_.tolist() == [0]
+    curves = dfs.evaluation.compare(X, selector, secret, m=1, measures="accuracy")
+    assert curves.set_index("method")["accuracy"]["separation"] < 0.7
 
 
 def test_a_given_graph_decides_the_groups():

@@ -12,7 +12,7 @@ def pooled(Z, labels):
     deviations = np.vstack([rows - rows.mean(axis=0) for rows in groups])
     within = deviations.T @ deviations / (len(Z) - len(groups))
     variances = np.diag(within)
-    return groups, within, np.average(variances, weights=variances) / 4
+    return groups, within, np.average(variances, weights=variances)
 
 
 def loss(Z, labels, picks):
@@ -25,7 +25,8 @@ def loss(Z, labels, picks):
             system = within[np.ix_(earlier, earlier)] + ridge * np.eye(turn)
             slopes = np.linalg.solve(system, within[earlier, j])
             own = (a[:, j].var(ddof=1) + b[:, j].var(ddof=1)) / 2
-            variance = (within[j, j] - slopes @ within[earlier, j]) * (1 + own / within[j, j]) / 2
+            left = within[j, j] - slopes @ within[earlier, j]
+            variance = left * (1 + 3 * own / within[j, j]) / 4
             chance = 4 * (1 / len(a) + 1 / len(b)) * variance
             excess = (delta[j] - slopes @ delta[earlier]) ** 2 - chance
             distance += max(excess, 0) / (variance + ridge)

@@ -36,6 +36,7 @@ def case(name, title="dense", stored=np.asarray, n_rows=None, gather_limit="256M
 CASES = [
     *map(case, SELECTORS),
     case("LaplacianSelector", "approximate-in-blocks", n_rows=21_000, gather_limit=0),
+    case("SeparationSelector", "tall", n_rows=N_ROWS),
     case("MarkovSelector", "csr", sparse.csr_array),
 ]
 

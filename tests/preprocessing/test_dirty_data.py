@@ -33,7 +33,9 @@ VARIANTS = {
 }
 
 
-@pytest.mark.parametrize("kind", [BSFS, dfs.MarkovSelector, dfs.LaplacianSelector])
+@pytest.mark.parametrize(
+    "kind", [BSFS, dfs.MarkovSelector, dfs.LaplacianSelector, dfs.SeparationSelector]
+)
 @pytest.mark.parametrize(("make", "message"), CASES.values(), ids=CASES)
 def test_the_picks_are_right_and_the_dirt_is_named(kind, make, message):
     selector, warned = fitted(kind(6, nan_policy="mean"), make())
@@ -58,7 +60,8 @@ def test_heavy_tails_are_named_with_a_remedy_that_works():
     _, warned = fitted(BSFS(6), X)
     assert "heavy tails: 4, namely x40, x41, x42, x43" in warned
     assert "--scale rank" in warned
-    assert set(BSFS(6, scale="rank").fit(X).selected_) <= SIGNAL
+    for kind in (BSFS, dfs.SeparationSelector):
+        assert set(kind(6, scale="rank").fit(X).selected_) <= SIGNAL
 
 
 def test_a_fit_without_dirty_rows_is_that_of_the_others_but_answers_for_all(placement):

@@ -1,0 +1,57 @@
+"""Which columns of wide data separation compares."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.ndimage import median_filter
+
+from dfs.kernels.block import reciprocal
+from dfs.preprocessing.data import PreparedData
+from dfs.preprocessing.gram import signal_components
+from dfs.selection.eligibility import Eligibility
+from dfs.selection.summarize import FEWEST_CANDIDATES, MOST_CANDIDATES, choose_candidates
+from dfs.types import Array
+
+SPARE_CANDIDATES = 250
+SIMILAR_GENES = 201
+
+
+def candidate_count(n_features: int, n_picks: int) -> int:
+    """Few are spare, since late picks matter little, and G takes the square of their number."""
+    if n_features <= MOST_CANDIDATES:
+        return n_features
+    return min(max(FEWEST_CANDIDATES, n_picks + SPARE_CANDIDATES), MOST_CANDIDATES)
+
+
+def candidates_by(promise: Array, data: PreparedData, eligibility: Eligibility) -> Array:
+    """In turn the most promising, and the highest in deviance or variance."""
+    usual = data.stats.moments.scatter if data.deviance is None else data.deviance
+    offered = data.active & ~data.batch_columns
+    rank = np.minimum(_ranks(usual, offered), _ranks(promise, offered) + 0.5)
+    count = candidate_count(data.n_features, eligibility.most_picks)
+    return choose_candidates(data, eligibility, -rank, count=count)
+
+
+def _ranks(values: Array, offered: Array) -> Array:
+    return np.argsort(np.lexsort((-values.astype(np.float32), ~offered)))
+
+
+def excess_dispersion(data: PreparedData) -> Array:
+    """Variance over mean, as a robust z-score among the genes of about the same mean.
+
+    Deviance grows with a gene's level, and so passes over the markers of a rare type.
+    """
+    moments, excess = data.stats.moments, np.zeros(data.n_features)
+    genes = np.flatnonzero(data.active & (moments.mean > 0))
+    genes = genes[np.argsort(moments.mean[genes].astype(np.float32), kind="stable")]
+    above = np.log(moments.scatter[genes] / moments.mean[genes])
+    above -= median_filter(above, SIMILAR_GENES, mode="mirror")
+    spread = median_filter(np.abs(above), SIMILAR_GENES, mode="mirror")
+    excess[genes] = above * reciprocal(spread * (spread > data.tolerance))
+    return excess
+
+
+def shared_variance(data: PreparedData, seed: int) -> Array:
+    """How much of each column lies in the signal components. It takes a few passes."""
+    vectors, values = signal_components(data, seed)
+    return vectors**2 @ values
