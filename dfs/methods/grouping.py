@@ -77,14 +77,24 @@ def _with_trivial(vectors: Array, degrees: Array, total: float) -> Array:
 
 
 def cluster(points: RowBlocks, count: int, least_rows: int, seed: int) -> RowBlocks:
-    """Each row's group by k-means, numbered from the largest. Smaller ones are dissolved."""
+    """Each row's group by k-means, numbered from the largest. Small ones are dissolved."""
     sample = _sample_with_rare_rows(points, count, seed).astype(np.float64)
-    centres = best_centres(sample, count, seed, starts=2)
-    sizes = np.bincount(nearest_centre(sample, centres), minlength=count)
-    centres = centres[sizes >= min(least_rows, np.sort(sizes)[-2])]
+    centres = _without_small(
+        best_centres(sample, count, seed, starts=2), sample, max(least_rows, 1)
+    )
     labels = points.map(nearest_centre, centres).persist()
     by_size = np.argsort(-labels.reduce(np.bincount, None, len(centres)), kind="stable")
     return labels.map(_renumbered, np.argsort(by_size).astype(np.int32)).persist()
+
+
+def _without_small(centres: Array, sample: Array, least_rows: int) -> Array:
+    """One at a time, so that the pieces of a rare group join each other and not a common one."""
+    while len(centres) > 2:
+        sizes = np.bincount(nearest_centre(sample, centres), minlength=len(centres))
+        if sizes.min() >= least_rows:
+            break
+        centres = np.delete(centres, sizes.argmin(), axis=0)
+    return centres
 
 
 def _renumbered(labels: Array, numbers: Array) -> Array:

@@ -64,13 +64,13 @@ def test_a_rare_cell_type_earns_a_marker_that_deviance_passes_over(is_logged):
     rates[:, -30:] = np.kron(np.diag([8, 8, 4]), np.ones(10))
     counts = random.poisson(rates[types]).astype(np.float32)
     values = np.log1p(counts * 10_000 / counts.sum(axis=1, keepdims=True)) if is_logged else counts
-    selector = dfs.SeparationSelector(3).fit(AnnData(sparse.csr_array(values)))
-    marked = (selector.selected_ - 4170) // 10
-    assert 2 in marked
-    for mark, kind in zip(
-        selector.result_.explain()["marks"].iloc[selector.selected_], marked, strict=True
-    ):
-        assert set(types[selector.labels_ == mark]) == {kind}
+    selector = dfs.SeparationSelector(10).fit(AnnData(sparse.csr_array(values)))
+    marks, markers = (
+        selector.result_.explain()["marks"],
+        selector.selected_[selector.selected_ >= 4190],
+    )
+    assert len(markers)
+    assert_array_equal(selector.labels_ == marks.iloc[markers[0]], types == 2)
 
 
 @pytest.mark.parametrize("labelled", [False, True])

@@ -6,17 +6,17 @@ import numpy as np
 from scipy.stats import norm
 
 
-def pooled(Z, labels):
+def pooled(Z, labels, ridge_share=1):
     """The groups' rows, the covariance within groups, and the ridge."""
     groups = [Z[labels == label] for label in np.unique(labels)]
     deviations = np.vstack([rows - rows.mean(axis=0) for rows in groups])
     within = deviations.T @ deviations / (len(Z) - len(groups))
     variances = np.diag(within)
-    return groups, within, np.average(variances, weights=variances)
+    return groups, within, ridge_share * np.average(variances, weights=variances)
 
 
-def loss(Z, labels, picks):
-    groups, within, ridge = pooled(Z, labels)
+def loss(Z, labels, picks, ridge_share=1):
+    groups, within, ridge = pooled(Z, labels, ridge_share)
     losses = []
     for a, b in combinations(groups, 2):
         delta, distance = a.mean(axis=0) - b.mean(axis=0), 0.0
