@@ -148,7 +148,7 @@ class File:
 
     def starts_with(self, signature: bytes) -> bool:
         files, path = self.system()
-        return files.cat_file(path, 0, len(signature)) == signature
+        return files.cat_file(path, start=0, end=len(signature)) == signature
 
     def check_replaceable(
         self, mark: bytes | Callable[[File], bool], what: str, overwrite: bool

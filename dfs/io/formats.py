@@ -25,7 +25,7 @@ from dfs.io.csv import open_delimited
 from dfs.io.csv_transposed import open_transposed
 from dfs.io.dataset import Dataset
 from dfs.io.files import File, Origin, explained, natural_order
-from dfs.io.frames import frame_dataset
+from dfs.io.frames import arrow_dataset, frame_dataset
 from dfs.io.joining import join_by_name, open_and_join
 from dfs.io.matlab import open_mat
 from dfs.io.matrix_market import open_matrix_market
@@ -264,7 +264,7 @@ def _of_object(data: Any, reading: ReadOptions) -> Dataset:
     if is_xarray_dataset(data):
         return variables_dataset(data, reading)
     if hasattr(data, "to_pandas") and hasattr(data, "schema"):  # a table of Arrow or Polars
-        data = data.to_pandas()
+        return arrow_dataset(data, reading)
     if is_frame(data):
         return frame_dataset(data, reading)
     reading.allow("an array", "sample_dim")

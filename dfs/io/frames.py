@@ -29,6 +29,7 @@ from dfs.io.dataset import (
     label_dtype,
     label_values,
 )
+from dfs.io.files import require
 from dfs.io.options import OF_TABLES, ReadOptions
 from dfs.io.tables import ColumnRoles, assign_roles
 from dfs.io.typed import Table
@@ -57,6 +58,24 @@ def frame_dataset(frame: Any, reading: ReadOptions) -> Dataset:
     if naming == "named" or roles.expanded:
         return dataset
     return replace(dataset, _names=names, _named=False, _numbered=True)
+
+
+def arrow_dataset(table: Any, reading: ReadOptions) -> Dataset:
+    """pandas' own types would round long whole numbers beside a missing one."""
+    dataset, table = (
+        frame_dataset(table.to_pandas(), reading),
+        require("pyarrow", "parquet").table(table),
+    )
+    assert dataset._table is not None
+    if len(set(table.column_names)) < table.num_columns:
+        return dataset
+    exact = Table.of_frame(table.to_pandas(types_mapper=pd.ArrowDtype, ignore_metadata=True))
+    schema = partial(_schema_among, table.schema.empty_table())
+    return replace(dataset, _table=replace(exact, sources=dataset._table.sources, schema=schema))
+
+
+def _schema_among(table: Any, names: Sequence[str]) -> Any:
+    return table.select(list(names)).schema
 
 
 def column_naming(columns: Any) -> tuple[Array, Naming]:

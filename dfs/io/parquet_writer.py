@@ -33,9 +33,8 @@ def write_parquet(dataset: Dataset, path: str) -> None:
     arrow, parquet = require("pyarrow", "parquet"), require("pyarrow.parquet", "parquet")
     streams = list(_streams(dataset))
     fields = [field for stream in streams for field in stream.schema]
-    names = distinct_names(field.name for field in fields)
     schema = arrow.schema(
-        [field.with_name(name) for field, name in zip(fields, names, strict=True)],
+        fields,
         {**(streams[0].schema.metadata or {}), MARK: b"1"},
     )
     with parquet.ParquetWriter(path, schema) as writer:
@@ -55,6 +54,8 @@ def _streams(dataset: Dataset) -> Iterator[Stream]:
     table, names = dataset._table, dataset.feature_names
     sources = table.sources if table and table.sources else (None,) * len(names)
     renamed = {source: name for source, name in zip(sources, names, strict=True) if source}
+    labels = distinct_names([*names, *dataset.label_names])[len(names) :]  # a gene may share one
+    renamed |= dict(zip(dataset.label_names, labels, strict=True))
     for labelled, columns in label_tables(dataset, also=renamed):
         yield _of_table(labelled, columns, renamed)
     if len(made := np.flatnonzero([source is None for source in sources])):
@@ -83,6 +84,8 @@ def _as_arrow(frame: pd.DataFrame, renamed: dict[str, str], has_index: bool) -> 
     for name, column in frame.items():
         if isinstance(column.dtype, pd.SparseDtype):
             frame[name] = column.sparse.to_dense()
+        elif isinstance(getattr(column.dtype, "categories", None), pd.IntervalIndex):
+            frame[name] = column.cat.rename_categories(str)  # Parquet has no such dictionary
         elif column.dtype == object:
             try:
                 arrow.array(column, from_pandas=True)

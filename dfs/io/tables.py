@@ -95,12 +95,9 @@ class ColumnRoles:
             raise InputError(f"as_features would give two features the name {twice!r}. Rename one.")
         dtype = working_dtype(np.result_type(dtype, common))
         dataset = dataset_of(expanded_blocks(table, columns, dtype), len(names), dtype)
-        for name, known in self.expanded.items():
-            if (
-                not known
-                and isinstance(it := found[name], list)
-                and 2 < len(it) == dataset.shape[0]
-            ):
+        for name, values in found.items():
+            is_new = isinstance(values, list) and self.expanded[name] is None
+            if is_new and 2 < len(expanded_names(name, values)) == dataset.shape[0]:
                 raise InputError(f"{name!r} cannot be a feature: no two rows have the same value.")
         notes = (
             it for name in found for it in unknown_categories(name, found[name], expanded[name])

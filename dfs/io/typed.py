@@ -194,7 +194,10 @@ def layout_of(present: pd.Series) -> Layout | None:
 
 
 def _zone_name(zone: Any) -> str:
-    return str(getattr(zone, "key", zone))
+    """A name such as Europe/Oslo, or else the offset from UTC."""
+    name = zone if isinstance(zone, str) else getattr(zone, "key", getattr(zone, "zone", None))
+    offset = pd.Timestamp(0, tz=zone).isoformat()[-6:]
+    return name or ("UTC" if offset == "+00:00" else offset)
 
 
 def _merged(layouts: set[Any]) -> Layout | None:

@@ -12,7 +12,6 @@ from dfs.blocks.folder import Archive, Folder, Location
 from dfs.errors import FormatError, InputError
 from dfs.result.annotation import annotate
 from dfs.result.export import as_csv, as_json, write_export
-from dfs.result.rebuilding import reconstructed
 from dfs.result.record import ARRAYS, Record, summary_of
 from dfs.result.reselection import reselected
 from dfs.result.storage import outline_of, value_of
@@ -137,6 +136,8 @@ class Result(Record):
            celsius  kelvin
         0    100.0  373.15
         """
+        from dfs.result.rebuilding import reconstructed  # the readers are slow to import
+
         return reconstructed(self, X_selected)
 
     def confusions(self) -> pd.DataFrame:

@@ -72,6 +72,8 @@ def test_parquet_keeps_every_type_and_value(typed, tmp_path, client):
     out = dfs.apply(result, source, tmp_path / "out.parquet")
     assert pq.read_table(tmp_path / "out.parquet") == pq.read_table(source, columns=NAMES + others)
     assert (out.feature_names.tolist(), list(out.label_names)) == (NAMES, others)
+    dfs.apply(result, pq.read_table(source), tmp_path / "out.parquet", overwrite=True)
+    assert pq.read_table(tmp_path / "out.parquet") == pq.read_table(source, columns=NAMES + others)
     some = dfs.open_dataset(source, labels="price").where(kind="a")
     dfs.apply(result, some, tmp_path / "out.parquet", overwrite=True)
     expected = pq.read_table(source, columns=NAMES + others).take(ROWS[::2])
@@ -213,8 +215,10 @@ def test_anndata_keeps_its_layers(source, output, tmp_path):
 
 def test_anndata_as_a_table(tmp_path):
     adata = annotated(sparse.csr_matrix(X))
+    adata.obs["c4"] = "like a gene"
     dfs.apply(picking(adata), adata, tmp_path / "out.parquet")
-    expected = adata.obs.assign(obs_names=adata.obs_names).join(adata.to_df()[NAMES])
+    obs = adata.obs.rename(columns={"c4": "c4.1"})
+    expected = obs.assign(obs_names=adata.obs_names).join(adata.to_df()[NAMES])
     assert_frame_equal(pd.read_parquet(tmp_path / "out.parquet"), expected.reset_index(drop=True))
 
 

@@ -93,6 +93,15 @@ def test_a_newer_version_asks_for_an_upgrade(tmp_path):
         dfs.open_dataset(tmp_path / "a.zarr")
 
 
+def test_stored_times_and_lists_stay_readable(tmp_path):
+    store = dfs.open_dataset(FIXTURES / "store-v1-typed")
+    dfs.apply(dfs.RandomSelector(1).fit(store), store, tmp_path / "a.parquet")
+    found = pd.read_parquet(tmp_path / "a.parquet")
+    assert found["when"].tolist() == [pd.Timestamp("2020-01-01 12:00+02:00"), pd.NaT]
+    assert str(found["when"][0]).endswith("+02:00")
+    assert [row.tolist() for row in found["v"]] == [[1.5, 2], [3, 4]]
+
+
 def test_stores_of_version_1_stay_readable():
     dense = [[1.5, 0], [0, 2]], ["a", "温度"], {"kind": ["x", "y"]}
     assert everything(FIXTURES / "store-v1-dense") == dense

@@ -63,6 +63,15 @@ def test_each_kind_of_input_is_read_from_a_web_server(web_server, tmp_path):
         dfs.open_dataset(f"{web_server}/v2.zarr", missing_chunks="raise").X.compute()
 
 
+@pytest.mark.parametrize("name", ["small.parquet", "small[1].h5ad"])
+def test_a_file_is_written_to_a_bucket(name, s3, bucket):
+    selector = dfs.VarianceSelector(4).fit(frame_of(X))
+    for _ in range(2):
+        small = dfs.apply(selector, frame_of(X), f"{bucket}/{name}", overwrite=True)
+    np.testing.assert_array_equal(small.X, selector.transform(frame_of(X)))
+    assert [path.rpartition("/")[2] for path in s3.find(bucket)] == [name]
+
+
 def test_the_whole_job_in_a_bucket_on_workers(s3, bucket):
     s3.pipe_file(f"{bucket}/in.csv", frame_of(X).to_csv(index=False).encode())
     store, run, small = (f"{bucket}/{name}" for name in ("in.zarr", "run", "small.zarr"))
