@@ -61,7 +61,7 @@ def test_all_rows_show_a_group_that_a_sample_misses():
 def test_a_rare_cell_type_earns_a_marker_that_deviance_passes_over(is_logged):
     random, types = np.random.default_rng(0), np.repeat([0, 1, 2], [500, 488, 12])
     rates = np.tile(random.gamma(0.5, 0.6, 4200), (3, 1))
-    rates[:, -30:] = np.kron(np.diag([8, 8, 4]), np.ones(10))
+    rates[:, -30:] = np.kron([[8, 0, 0], [0, 8, 0], [0, 8, 4]], np.ones(10))
     counts = random.poisson(rates[types]).astype(np.float32)
     values = np.log1p(counts * 10_000 / counts.sum(axis=1, keepdims=True)) if is_logged else counts
     selector = dfs.SeparationSelector(10).fit(AnnData(sparse.csr_array(values)))
