@@ -71,7 +71,7 @@ def on_grid(result: Result, background: Array | None = None, *, ax: Axes | None 
         else:
             shown = ax.pcolormesh(*_averaged(x.at, y.at, shades), shading="nearest", **style)
         if background is None:
-            shown.set_clim(np.floor(10 * min(np.nanmin(shades), 0.9)) / 10, 1)
+            shown.set_clim(np.nanmin(shades, initial=0.99), 1)
         colour_bar(ax, shown, meaning)
     ax.set_xlabel(x.title, **AS_TYPED)
     ax.set_ylabel(y.title, **AS_TYPED)

@@ -7,7 +7,11 @@ from nbformat.v4 import new_code_cell
 
 from tests.docs.pages import NOTEBOOKS, for_each
 
-STRICT = "import warnings; warnings.simplefilter('error', UserWarning)"
+STRICT = """
+import warnings
+warnings.simplefilter("error", UserWarning)
+warnings.filterwarnings("default", "Columns that the batch explains: 20, namely DONOR")
+"""
 
 # What each notebook's prose says of its outputs, run as its last cell.
 CLAIMS = {
@@ -29,18 +33,20 @@ CLAIMS = {
         assert small.shape == (ROWS, SIGNALS)
         assert not folder.exists()
     """,
-    "3-genes-and-priors": """
-        unguided, by_labels, by_list, by_graph = (
-            genes["program"].iloc[run.selected_].tolist() for run in runs.values()
-        )
-        assert "NOISE" not in unguided and not set(TYPES) <= set(unguided)
-        assert len({"RIBO", "CYCLE", "STRESS", "MITO"} & set(unguided)) >= 2
-        assert set(TYPES) <= set(by_labels)
-        assert by_list[0] == "LIGAND" and "RECEPTOR" not in by_list
-        assert "RECEPTOR" in by_graph
-        assert shares["no guidance"].idxmax() == "NOISE"
-        assert shares.loc[TYPES, "prior from labels"].sum() > 0.9
-        assert panel.shape == (CELLS, 6) and "cell_type" in panel.obs
+    "3-gene-panel": """
+        def programs(result):
+            return {name.partition("-")[0] for name in result.names}
+
+        assert programs(unlabelled.result_) - {"MEMORY"} == {"T", "B", "NK", "MONO", "DC"}
+        dendritic = found.loc[:, found.idxmax() == "DC"]
+        assert dendritic.loc["DC"].sum() > 0.9 * max(dendritic.sum().sum(), found.loc["DC"].sum())
+        assert programs(panel) == {"T", "B", "NK", "MONO", "DC", "MEMORY"}
+        worst, second = panel.confusions().head(2).itertuples()
+        assert {worst.group_a, worst.group_b} == {"T naive", "T memory"}
+        assert worst.confusion > 0.05 > second.confusion
+        assert "NK-1" in smaller.names and panel.names[0] not in smaller.names
+        assert set(adata.var_names[adata.varm["PCs"].any(axis=1)]) == set(smaller.names)
+        assert small.shape == (CELLS, 10) and "cell_type" in small.obs
     """,
     "4-choosing-and-tuning": """
         means = curves.groupby("method")["explained_variance"].mean()
@@ -48,6 +54,15 @@ CLAIMS = {
         assert explained.drop("laplacian, top").min() > means["laplacian, top"] + 0.05
         assert len(kept) <= 10 and set(kept) <= set(X.columns)
         assert accuracy > accuracy_on_all - 0.05
+    """,
+    "5-sensors-on-a-field": """
+        assert rebuilt.dims == future.dims and (rebuilt.isnull() == future.isnull()).all()
+        assert np.sqrt(((rebuilt - future) ** 2).mean()) < 1.5 * NOISE
+        errors = dict(zip(counts, placed))
+        assert errors[8] > 2 * errors[10] and errors[10] < 2 * NOISE
+        assert (np.array(placed) < at_random).all()
+        assert costs[cheap.selected].sum() <= 14
+        assert (costs[cheap.selected] == 1).mean() > 0.8 > (costs[result.selected] == 1).mean()
     """,
 }
 
