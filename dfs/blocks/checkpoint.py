@@ -204,6 +204,6 @@ def _write_pieces(
 
 def _read_piece(url: str, names: tuple[str, ...], start: int, stop: int) -> Block:
     files, path = fsspec.url_to_fs(url)
-    content = io.BytesIO(files.cat_file(path, start, stop))
+    content = io.BytesIO(files.cat_file(path, start=start, end=stop))
     arrays: dict[str, Array] = {name: np.load(content, allow_pickle=False) for name in names}
     return from_arrays(arrays)
