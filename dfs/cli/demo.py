@@ -1,9 +1,8 @@
-"""Find the telling pixels of handwritten digits among decoys, on a local cluster."""
+"""Find three rare groups in 100,000 rows on a local cluster, and see a sample miss them."""
 
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
-from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
@@ -11,108 +10,72 @@ from dfs.cli.methods import make_selector
 from dfs.cli.terminal import print_table, tell
 
 if TYPE_CHECKING:
-    from dfs.types import Array
+    from dfs.planted import RareGroups
+    from dfs.result.result import SelectionResult
 
-SHOWN = ("bsfs", "markov", "laplacian")
-SIDE = 8
-PIXELS = SIDE * SIDE
-DECOYS_A_PIXEL = 7
-PICKS = 16
-RANDOM_DRAWS = 5
-# Pixels share a unit, so they are only centred. Z-scores would blow up the rarely inked ones.
-PARAMETERS = {"n_features_to_select": PICKS, "n_clusters": 10, "scale": "center"}
+ROWS, SHARE, PICKS = 100_000, 0.002, 30
+ALL_ROWS = "separation, all rows"
+RUNS = {
+    ALL_ROWS: ("separation", None),
+    "separation, a sample of 20,000": ("separation", 20_000),
+    "separation, a sample of 2,000": ("separation", 2_000),
+    "highest variance, all rows": ("variance", None),
+}
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.epilog = "It downloads nothing, and leaves nothing behind."
+    parser.epilog = "It downloads nothing, writes 200 MB to a temporary folder, and removes that."
 
 
 def run(arguments: Namespace) -> None:
-    X, digits, origins = _digits_among_decoys()
+    from dfs.planted import rare_groups
+
+    planted = rare_groups(ROWS, SHARE)
+    n_rare, n_markers = planted.markers.shape
     print(
-        f"{len(X):,} handwritten digits of {SIDE} x {SIDE} pixels, hidden among "
-        f"{X.shape[1] - PIXELS} decoy columns. A decoy is a\npixel with its rows shuffled: the "
-        f"same values, and no meaning. Each method picks {PICKS}\nof the {X.shape[1]} columns, "
-        "and never sees which digit a row shows.\n",
+        f"{ROWS:,} rows of noise in {planted.X.shape[1]} columns. Common groups differ in "
+        f"{len(planted.common)} of them. {n_rare} rare groups,\nof {ROWS * SHARE:.0f} rows each, "
+        f"are higher in {n_markers} columns each. Each run picks {PICKS} columns, and sees no "
+        "labels.\nA group is found when two of its columns are picked.\n",
         flush=True,
     )
-    picks = _select_on_cluster(X)
-    _print_grids({method: origins[columns] for method, columns in picks.items()})
-    _print_comparison(X, digits, origins, picks)
+    results = _select_on_cluster(planted)
+    _print_comparison(planted, results)
+    _print_rare_groups(planted, results[ALL_ROWS])
 
 
-def _digits_among_decoys() -> tuple[Array, Array, Array]:
-    """The matrix, its rows' digits, and each column's pixel: `PIXELS` or more for a decoy."""
-    import numpy as np
-    from sklearn.datasets import load_digits
-
-    images, digits = load_digits(return_X_y=True)
-    random = np.random.default_rng(0)
-    decoys = random.permuted(np.tile(images, DECOYS_A_PIXEL), axis=0)
-    origins = random.permutation(PIXELS + decoys.shape[1])
-    return np.hstack([images, decoys])[:, origins].astype(np.float32), digits, origins
-
-
-def _select_on_cluster(X: Array) -> dict[str, Array]:
-    import zarr
-
+def _select_on_cluster(planted: RareGroups) -> dict[str, SelectionResult]:
     from dfs.cli.cluster import local_cluster
 
-    picks = {}
+    results = {}
     tell("Starting two workers. The first run also compiles the kernels, which takes a while.")
-    with TemporaryDirectory(prefix="dfs-demo-") as folder, local_cluster(workers=2):
-        store = Path(folder, "digits.zarr")
-        zarr.create_array(store, data=X, chunks=(256, X.shape[1]))
-        for method in SHOWN:
-            selector = make_selector(method, **PARAMETERS).fit(store)
-            tell(f"{method} took {sum(selector.result_.stage_seconds.values()):.1f} s")
-            picks[method] = selector.selected_
+    with TemporaryDirectory(prefix="dfs-demo-") as store, local_cluster(workers=2):
+        planted.X.to_zarr(store, compressors=None)
+        for name, (method, max_samples) in RUNS.items():
+            selector = make_selector(method, n_features_to_select=PICKS, max_samples=max_samples)
+            results[name] = selector.fit(store).result_
+            tell(f"{name}: {sum(results[name].stage_seconds.values()):.1f} s")
     tell("")
-    return picks
+    return results
 
 
-def _print_grids(pixels: dict[str, Array]) -> None:
-    """Side by side, so that one sees the picks spread over the strokes and avoid the margins."""
-    print("The pixels picked (#):\n")
+def _print_comparison(planted: RareGroups, results: dict[str, SelectionResult]) -> None:
+    picks = {name: result.selected for name, result in results.items()}
     rows = [
-        [
-            " ".join("#" if start + x in picked else "." for x in range(SIDE)) + "  "
-            for picked in pixels.values()
-        ]
-        for start in range(0, PIXELS, SIDE)
+        (name, f"{planted.n_found(columns)} of {len(planted.markers)}", planted.n_noise(columns))
+        for name, columns in picks.items()
     ]
-    print_table(list(pixels), rows, align="<" * len(pixels))
+    print_table(("", "rare groups found", "noise picks"), rows, align="<>>")
 
 
-def _print_comparison(X: Array, digits: Array, origins: Array, picks: dict[str, Array]) -> None:
-    import numpy as np
-
-    random, width = np.random.default_rng(0), X.shape[1]
-    draws = {method: [columns] for method, columns in picks.items()} | {
-        "highest variance": [np.argsort(-X.var(axis=0, dtype=float).round(6))[:PICKS]],
-        "random": [random.choice(width, PICKS, replace=False) for _ in range(RANDOM_DRAWS)],
-        "all columns": [np.arange(width)],
-    }
-    rows = []
-    for name, selections in draws.items():
-        decoys = np.mean([(origins[columns] >= PIXELS).sum() for columns in selections])
-        nmi, accuracy = np.mean([_score(X[:, columns], digits) for columns in selections], axis=0)
-        rows.append((name, len(selections[0]), f"{decoys:.0f}", f"{nmi:.0%}", f"{accuracy:.0%}"))
-    print()
-    print_table(("", "columns", "decoys", "NMI", "accuracy"), rows, align="<>>>>")
-    print(
-        "\nNMI: how well k-means on those columns finds the ten digits.\n"
-        "Accuracy: of a 5-nearest-neighbour classifier on them, cross-validated.\n"
-        "A decoy has its pixel's variance, so only the links between columns give it away."
-    )
-
-
-def _score(columns: Array, digits: Array) -> tuple[float, float]:
-    from sklearn.cluster import KMeans
-    from sklearn.metrics import normalized_mutual_info_score
-    from sklearn.model_selection import cross_val_score
-    from sklearn.neighbors import KNeighborsClassifier
-
-    clusters = KMeans(10, n_init=5, random_state=0).fit_predict(columns)
-    accuracy = cross_val_score(KNeighborsClassifier(5), columns, digits).mean()
-    return normalized_mutual_info_score(digits, clusters), accuracy
+def _print_rare_groups(planted: RareGroups, result: SelectionResult) -> None:
+    """The fit's own account of the picks that are planted markers."""
+    groups = result.diagnostics["groups"]
+    sizes = dict(zip(groups["names"], groups["sizes"], strict=True))
+    markers = result.explain().iloc[sorted(set(result.selected) & set(planted.markers.flat))]
+    rows = [
+        (group, f"{sizes[group]:,}", ", ".join(picks.index))
+        for group, picks in markers.groupby("marks")
+    ]
+    print("\nWhat the fit on all rows says of the rare groups' columns that it picked:\n")
+    print_table(("group", "rows", "marked by"), rows, align=">><")
