@@ -39,7 +39,6 @@ from dfs.io.tables import (
     IDENTIFIER,
     ColumnRoles,
     assign_roles,
-    check_same_columns,
     joined,
     reason_by_name,
 )
@@ -64,7 +63,9 @@ def open_delimited(files: Sequence[File], reading: ReadOptions, place: File) -> 
     reading.allow("delimited text", "sample_dim", *OF_TABLES, *OF_TEXT)
     scans = _scans(files, reading, place)
     headers = [scan.header or default_names(len(scan.counts.whole)).tolist() for scan in scans]
-    check_same_columns([scan.pieces[0].file for scan in scans], headers)
+    scans = [
+        _matched(scan, own, scans[0], headers[0]) for scan, own in zip(scans, headers, strict=True)
+    ]
     counts = reduce(add, (scan.counts for scan in scans))
     roles = roles_from_counts(headers[0], counts, reading, place, "column")
     pieces = [piece for scan in scans for piece in scan.pieces]
@@ -96,6 +97,26 @@ def open_delimited(files: Sequence[File], reading: ReadOptions, place: File) -> 
         _sequential_bytes=tallest * dataset.shape[1] * CELL_BYTES,
         _notes=notes,
     )
+
+
+def _matched(scan: Scan, own: list[str], first: Scan, names: list[str]) -> Scan:
+    """A part of a table, with its columns numbered as those of the same name in the first."""
+    if own == names:
+        return scan
+    file, first_file = scan.pieces[0].file, first.pieces[0].file
+    if differing := set(own) ^ set(names):
+        raise InputError(
+            f"The files must have the same columns, but only one of {file} and {first_file} has "
+            f"{min(differing)!r}. Name only the files that belong together."
+        )
+    if len(set(own)) < max(len(own), len(names)):
+        raise InputError(
+            f"{file} and {first_file} have their columns in different orders, and some share a "
+            "name. Give each column a name of its own."
+        )
+    places = tuple(pd.Index(own).get_indexer(pd.Index(names)).tolist())
+    pieces = [replace(piece, places=places) for piece in scan.pieces]
+    return replace(scan, pieces=pieces, counts=scan.counts.taken(places))
 
 
 def _scans(files: Sequence[File], reading: ReadOptions, place: File) -> list[Scan]:
@@ -145,22 +166,25 @@ def roles_from_counts(
     return roles
 
 
-def _read(piece: Piece, **options: Any) -> Any:
+def _read(piece: Piece, columns: list[int], **by_column: dict[int, Any]) -> Any:
     file, layout = piece.file, piece.layout
+    own = {column: piece.places[column] if piece.places else column for column in columns}
+    options = {name: {own[at]: it[at] for at in it} for name, it in by_column.items()}
+    used = list(own.values())
     span = f"{piece.first_row} to {piece.first_row + piece.height - 1}"
     with explained(f"read rows {span} of {file}"):
         with cursor(file, partial(open_text, file, layout.encoding)) as text:
             if text.tell() != piece.position:
                 text.seek(piece.position)
             found = islice(checked_rows(lines_of(text), layout, file), piece.height)
-            frame = parse((row for _, row in found), layout, **EXACTLY, **options)
+            frame = parse((row for _, row in found), layout, usecols=used, **EXACTLY, **options)
         if len(frame) != piece.height:
             raise ValueError("the file has changed since it was opened.")
-    return frame
+    return frame[used].set_axis(columns, axis=1) if piece.places else frame
 
 
 def _values(piece: Piece, columns: Array) -> Array:
-    frame = _read(piece, usecols=columns.tolist())
+    frame = _read(piece, columns.tolist())
     with explained(f"read {piece.file}, which has changed since it was opened"):
         return as_floats(frame, piece.layout)
 
@@ -189,7 +213,7 @@ def _labels(piece: Piece, kinds: Mapping[int, np.dtype[Any]]) -> tuple[Array, ..
     texts = {column: object for column, kind in kinds.items() if kind == TEXT}
     # Among texts "NA" and "None" may well be classes.
     missing = {column: missing_cells(piece.layout) for column in kinds if column not in texts}
-    frame = _read(piece, usecols=list(kinds), dtype=texts, na_values=missing)
+    frame = _read(piece, list(kinds), dtype=texts, na_values=missing)
     return tuple(
         as_floats(frame[[column]].copy(), piece.layout)[:, 0]
         if kind.kind == "f"
@@ -207,6 +231,8 @@ class Piece:
     position: int
     first_row: int
     height: int
+    places: tuple[int, ...] = ()
+    """Where the file has each column of the table, if its order is not the first file's."""
 
 
 @dataclass
@@ -223,6 +249,12 @@ class CellCounts:
     @classmethod
     def empty(cls, width: int) -> CellCounts:
         return cls(np.zeros(width, np.int64), np.zeros(width, np.int64), np.ones(width, bool))
+
+    def taken(self, columns: Sequence[int]) -> CellCounts:
+        found = self.non_numbers
+        moved = {new: found[old] for new, old in enumerate(columns) if old in found}
+        at = list(columns)
+        return CellCounts(self.numbers[at], self.texts[at], self.whole[at], moved)
 
     def __add__(self, other: CellCounts) -> CellCounts:
         sums = self.numbers + other.numbers, self.texts + other.texts

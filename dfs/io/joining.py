@@ -17,7 +17,16 @@ from dfs.blocks.rows import RowBlocks
 from dfs.blocks.tasks import Part, Recipe, call, is_lazy, lazy
 from dfs.errors import InputError
 from dfs.io.arrays import ENTRY_BYTES
-from dfs.io.dataset import TEXT, Columns, Dataset, Labels, dataset_of, distinct_names, named
+from dfs.io.dataset import (
+    TEXT,
+    Columns,
+    Dataset,
+    Labels,
+    as_texts,
+    dataset_of,
+    distinct_names,
+    named,
+)
 from dfs.io.files import File, explained
 from dfs.io.obs import ROW_NAMES
 from dfs.io.options import ReadOptions
@@ -241,8 +250,7 @@ def _as_type(column: Array, dtype: np.dtype[Any]) -> Array:
     """Where another input has text, the number 1.0 is its "1"."""
     if dtype != TEXT or column.dtype == TEXT:
         return column.astype(dtype, copy=False)
-    texts = np.array([str(value).removesuffix(".0") for value in column], TEXT)
-    return np.where(np.isnan(column), "", texts)
+    return as_texts(column)
 
 
 def _annotations(

@@ -61,7 +61,7 @@ def open_parquet(files: Sequence[File], reading: ReadOptions, place: File) -> Da
     folders = [os.path.dirname(file.system()[1].partition("*")[0]) for file in (place, *files)]
     root = os.path.commonpath(folders)
     parts = [_part(file, root) for file in files]
-    parts = [part for part in parts if part.bounds[-1]] or parts[:1]
+    parts = _one_spelling([part for part in parts if part.bounds[-1]] or parts[:1])
     names = _shared_columns(parts)
     roles = assign_roles(names, _unusable(parts, names), reading, place)
     columns = tuple(names[column] for column in roles.features)
@@ -124,6 +124,16 @@ def _part(file: File, root: str) -> Part:
     unusable = {name: f"of type {kind}" for name, kind in types.items() if kind in others}
     unusable |= described | dict.fromkeys(constants, IN_FOLDERS)
     return Part(file, types, bounds, constants, unusable)
+
+
+def _one_spelling(parts: list[Part]) -> list[Part]:
+    """A batch of rows with a missing value is written under y=1.0, and others under y=1."""
+    known = {pair for part in parts for pair in part.constants.items()}
+    for part in parts:
+        for name, value in part.constants.items():
+            if (name, value.removesuffix(".0")) in known:
+                part.constants[name] = value.removesuffix(".0")
+    return parts
 
 
 def _described(reader: Any) -> dict[str, str]:

@@ -16,7 +16,6 @@ from dfs.blocks.tasks import Recipe
 from dfs.errors import InputError, TooLargeError
 from dfs.io.dataset import Columns, Dataset, Expansion, Labels, dataset_of, distinct_names, named
 from dfs.io.expansion import expanded_blocks, expanded_names, find_expansions, unknown_categories
-from dfs.io.files import File
 from dfs.io.options import ReadOptions
 from dfs.io.typed import Table
 from dfs.kernels.block import working_dtype
@@ -172,14 +171,3 @@ def joined(pieces: Sequence[Recipe], heights: Sequence[int], row_bytes: float) -
     """The pieces in order, with small ones merged."""
     blocks = RowBlocks(list(pieces), np.cumsum([0, *heights]))
     return blocks.reblock(aligned_bounds(blocks.bounds, row_bytes, whole_chunks=True))
-
-
-def check_same_columns(files: Sequence[File], names: Sequence[Sequence[Any]]) -> None:
-    for file, own in zip(files, names, strict=True):
-        if list(own) != list(names[0]):
-            pairs = enumerate(zip([*own, None], [*names[0], None], strict=False))
-            column, (here, there) = next(pair for pair in pairs if pair[1][0] != pair[1][1])
-            raise InputError(
-                f"The files must have the same columns in the same order, but column {column + 1} "
-                f"is {here!r} in {file} and {there!r} in {files[0]}."
-            )

@@ -179,8 +179,8 @@ def test_files_come_as_a_list_or_a_pattern(tmp_path):
     np.testing.assert_array_equal(two.X, np.vstack([X[5:10], X[:5]]))
     with pytest.raises(FileNotFoundError, match="not found"):
         dfs.open_dataset(folder / "prat-*.csv")
-    frame_of(X).iloc[:, ::-1].to_csv(folder / "part-12.csv", index=False)
-    with pytest.raises(dfs.InputError, match=r"column 1 is 'c11' in .*part-12"):
+    frame_of(X).iloc[:, :-1].to_csv(folder / "part-12.csv", index=False)
+    with pytest.raises(dfs.InputError, match=r"only one of .*part-12.* has 'c11'"):
         dfs.open_dataset(folder)
 
 

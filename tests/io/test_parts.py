@@ -116,3 +116,26 @@ def test_parts_are_matched_by_name_and_empty_ones_passed_over(tmp_path):
     write(tmp_path / "3.parquet", c=[1, 2])
     with pytest.raises(dfs.InputError, match=r"'c' is in .*3\.parquet and not in .*1\.parquet"):
         dfs.open_dataset(tmp_path)
+
+
+def test_a_folder_names_one_class_with_or_without_a_decimal_point(tmp_path):
+    for folder in ("y=1", "y=1.0", "y=2.5"):
+        write(tmp_path / folder / "part.parquet")
+    assert set(dfs.open_dataset(tmp_path).labels("y").compute()) == {"1", "2.5"}
+
+
+def test_parts_of_text_are_matched_by_name(tmp_path):
+    (tmp_path / "1.csv").write_text("a,b,id,kind\n1,5,01,x\n2,7,02,y\n")
+    (tmp_path / "2.csv").write_text("kind,id,b,a\nz,03,9,3\nNA,04,6,4\n")
+    data = dfs.open_dataset(tmp_path)
+    assert data.X.compute().tolist() == [[1, 5], [2, 7], [3, 9], [4, 6]]
+    assert data.labels("id").compute().tolist() == ["01", "02", "03", "04"]
+    assert data.labels("kind").compute().tolist() == ["x", "y", "z", "NA"]
+
+
+@pytest.mark.parametrize(("header", "message"), [("a,a,c", "has 'b'"), ("a,b,a", "share a name")])
+def test_parts_of_text_that_names_cannot_match_are_refused(header, message, tmp_path):
+    (tmp_path / "1.csv").write_text("a,a,b\n1.5,5.5,2.5\n")
+    (tmp_path / "2.csv").write_text(f"{header}\n1.5,5.5,2.5\n")
+    with pytest.raises(dfs.InputError, match=message):
+        dfs.open_dataset(tmp_path)

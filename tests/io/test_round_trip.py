@@ -1,4 +1,4 @@
-"""A random table, in any format and any parts, reads back the same or is refused."""
+"""A random table, in any format and any parts, reads back the same."""
 
 import anndata
 import dask
@@ -9,7 +9,7 @@ import xarray as xr
 from scipy import sparse
 
 import dfs
-from tests.io.formats import values_of, write_10x, write_10x_h5, write_anndata
+from tests.io.formats import values_of, write_10x, write_10x_h5, write_anndata, written
 
 NAMES = ["CD4", "mt-Co1", "größe", "温度", "a b", "a,b", "5'UTR", "NA", "400", "1.5", "x0", "=A1"]
 KINDS = ["T cell", "B, naive", "None", "温", None]
@@ -38,6 +38,10 @@ def _transposed(values, labels, path):
 
 def _parquet(values, labels, path):
     values.join(labels).to_parquet(path, index=False, row_group_size=3)
+
+
+def _by_convert(values, labels, path):
+    dfs.convert(dfs.open_dataset(values.join(labels), labels=list(labels)), path)
 
 
 def _anndata(convert):
@@ -75,17 +79,23 @@ WRITERS = {
     ".h5ad": (_anndata(sparse.csc_matrix), {}),
     "-dense.h5ad": (_anndata(np.asarray), {}),
     ".zarr": (_anndata(sparse.csr_matrix), {}),
+    "-own.zarr": (_by_convert, {}),
     "-xarray.zarr": (_xarray(lambda field, path: field.to_zarr(path, consolidated=False)), {}),
     ".nc3": (_xarray(lambda field, path: field.to_netcdf(path, engine="scipy")), {}),
     ".nc4": (_xarray(lambda field, path: field.to_netcdf(path, engine="h5netcdf")), {}),
     "-10x": (_10x(write_10x), {}),
     ".h5": (_10x(write_10x_h5), {}),
 }
+# These hold no names, and are never in parts.
+BARE = [
+    *("sharded.zarr", "store.zip", "fortran.npy", "dense.npz", "csc.npz", "coo.npz", "v5.mat"),
+    *("v73.mat", "sparse-v73.mat", "dense.mtx", "by-columns.mtx", "images-idx3-ubyte.gz"),
+]
 SEEDS = range(4)
 
 
 def read_back(ending, seed, folder):
-    """The table, and what its parts open as. None, if they are refused."""
+    """The table, and what its parts open as."""
     random = np.random.default_rng([seed, *ending.encode()])
     (values, labels), (write, options) = random_table(random), WRITERS[ending]
     cuts = np.sort(random.choice(np.arange(1, len(values)), random.integers(3), replace=False))
@@ -95,20 +105,26 @@ def read_back(ending, seed, folder):
         columns = random.permutation(values.columns) if seed % 2 else values.columns
         write(values.loc[rows, columns], labels.loc[rows], paths[-1])
     with dask.config.set({"dfs.block-size": int(random.choice([100, 1000, 2**20]))}):
-        try:
-            data = dfs.open_dataset(paths, **options)
-            return values, labels, data, values_of(data)
-        except dfs.InputError:
-            return None
+        data = dfs.open_dataset(paths, **options)
+        return values, labels, data, values_of(data)
 
 
 @pytest.mark.parametrize("ending", WRITERS)
-def test_a_random_table_reads_back_the_same_or_is_refused(ending, tmp_path):
-    opened = list(filter(None, (read_back(ending, seed, tmp_path) for seed in SEEDS)))
-    assert len(opened) >= len(SEEDS) / 2
-    for values, labels, data, found in opened:
+def test_a_random_table_reads_back_the_same(ending, tmp_path):
+    for values, labels, data, found in (read_back(ending, seed, tmp_path) for seed in SEEDS):
         assert sorted(data.feature_names) == sorted(values)
         np.testing.assert_array_equal(found, values[data.feature_names])
         if ending not in ("-10x", ".h5"):
             assert data.labels("kind").compute().tolist() == labels.kind.fillna("").tolist()
             np.testing.assert_array_equal(data.labels("dose"), labels.dose)
+
+
+@pytest.mark.parametrize("name", BARE)
+def test_a_random_matrix_reads_back_the_same(name, tmp_path_factory):
+    for seed in SEEDS[:2]:
+        random = np.random.default_rng([seed, *name.encode()])
+        X = np.tile(random_table(random)[0].to_numpy(), (4, 2))  # as the writers' chunks need
+        path, options = written(name, X, tmp_path_factory.mktemp("bare"))
+        with dask.config.set({"dfs.block-size": int(random.choice([100, 1000]))}):
+            data = dfs.open_dataset(path, missing_chunks="fill", **options)
+        np.testing.assert_array_equal(values_of(data), X)
