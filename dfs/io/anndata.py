@@ -20,6 +20,7 @@ from dfs.io.arrays import (
     is_anndata_raw,
 )
 from dfs.io.dataset import Dataset, Labels, check_matrix, named, with_columns, with_rows
+from dfs.io.elements import StoredElement, loaded, read_element
 from dfs.io.files import File, explained, require
 from dfs.io.hdf5 import Hdf5Array, open_hdf5, with_chunks_checked
 from dfs.io.obs import ROW_NAMES, Opener, stored_labels
@@ -28,7 +29,6 @@ from dfs.kernels.block import stack_rows, take_rows
 from dfs.types import Array
 
 RAW = "raw/X"
-KEPT = ("obs", "obsm", "uns", "varm")
 
 ANNDATA, CSR, MAPPING, DENSE = (
     {ENCODING: kind, "encoding-version": "0.2.0" if kind == "array" else "0.1.0"}
@@ -49,7 +49,7 @@ def stored_anndata(
     path = _choose((["X"] if "X" in root else []) + layers + raw, reading, place)
     dataset, var = open_matrix(root[path]), "raw/var" if path == RAW else "var"
     with explained(f"read the feature names of {place}"):
-        names = _read_element(root[var][root[var].attrs["_index"]])
+        names = read_element(root[var][root[var].attrs["_index"]])
     return replace(
         named(dataset, names),
         _labels=stored_labels(root["obs"], reopen, place),
@@ -110,12 +110,12 @@ def anndata_dataset(
         dataset = _viewed(dataset, adata, by_columns=path != RAW) if adata.is_view else dataset
     else:
         dataset = array_dataset(raw.X if path == RAW else adata.X)
-    obs, var = _loaded(adata.obs), _loaded(raw.var if path == RAW else adata.var)
-    obsm = {name: _loaded(element) for name, element in adata.obsm.items()}
+    obs, var = loaded(adata.obs), loaded(raw.var if path == RAW else adata.var)
+    obsm = {name: loaded(element) for name, element in adata.obsm.items()}
     annotations = {"obs": obs, "obsm": obsm, "uns": dict(adata.uns), "var": var}
     if path == RAW:
         return annotated(dataset, annotations)
-    annotations["varm"] = {name: _loaded(element) for name, element in adata.varm.items()}
+    annotations["varm"] = {name: loaded(element) for name, element in adata.varm.items()}
     return replace(annotated(dataset, annotations), _layers=partial(_layers_of, adata))
 
 
@@ -155,21 +155,12 @@ def _rows_in_order(blocks: RowBlocks, rows: Array) -> RowBlocks:
     return RowBlocks(parts, bounds)
 
 
-def _loaded(element: Any) -> Any:
-    """anndata's `read_lazy` gives stand-ins for data frames."""
-    return element.to_memory() if hasattr(element, "to_memory") else element
-
-
 def _choose(paths: list[str], reading: ReadOptions, place: Any) -> str:
     reading.allow("AnnData", "key")
     key = reading.key
     if key is not None and key not in paths:
         key = next((path for path in (f"layers/{key}", f"{key}/X") if path in paths), key)
     return choose_key(paths, ["X"] if "X" in paths else paths, key, place)
-
-
-def _read_element(element: Any) -> Any:
-    return require("anndata.io", "anndata").read_elem(element)
 
 
 def _columns_of(obs: Any) -> dict[str, Any]:
@@ -179,6 +170,7 @@ def _columns_of(obs: Any) -> dict[str, Any]:
 
 def _read_annotations(opener: Opener, var: str, place: Any) -> dict[str, Any]:
     with explained(f"read the annotations of {place}"), opener() as root:
-        names = (name for name in KEPT if name in root and (name, var) != ("varm", "raw/var"))
-        kept = {name: _read_element(root[name]) for name in names}
-        return {**kept, "var": _read_element(root[var])}
+        whole = {"var": var, "uns": "uns"} | ({"varm": "varm"} if var == "var" else {})
+        found = {name: read_element(root[path]) for name, path in whole.items() if path in root}
+        obsm = {name: StoredElement(opener, f"obsm/{name}", place) for name in root.get("obsm", ())}
+    return {"obs": StoredElement(opener, "obs", place), "obsm": obsm, **found}

@@ -118,11 +118,13 @@ def _is_missing(value: Any) -> bool:
 
 
 def _matches(columns: tuple[Array, ...], wanted: tuple[dict[Any, Any], ...]) -> Matches:
+    import pandas as pd
+
     mask, found, examples = np.ones(len(columns[0]), bool), [], []
     for column, accepted in zip(columns, wanted, strict=True):
-        values = [None if _is_missing(value) else value for value in column.tolist()]
-        mask &= np.fromiter((value in accepted for value in values), bool)
-        distinct = dict.fromkeys(values)
+        codes, classes = pd.factorize(column, use_na_sentinel=False)
+        distinct = [None if _is_missing(value) else value for value in classes.tolist()]
+        mask &= np.array([value in accepted for value in distinct])[codes]
         found.append({accepted[value] for value in distinct if value in accepted})
-        examples.append(list(islice(distinct, EXAMPLES)))
+        examples.append(distinct[:EXAMPLES])
     return Matches(mask, found, examples)

@@ -88,6 +88,9 @@ def as_texts(labels: Any) -> Array:
     """One text for each class, and the empty one for None, NaN, NaT and pandas' NA."""
     import pandas as pd
 
+    if pd.api.types.infer_dtype(labels) in ("string", "categorical"):
+        codes, classes = pd.factorize(labels)  # so that the rows of a class share one string
+        return np.array([*map(_as_text, classes), ""], TEXT)[codes]
     return np.where(pd.isna(labels), "", np.array([_as_text(label) for label in labels], TEXT))
 
 

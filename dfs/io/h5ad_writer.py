@@ -11,7 +11,8 @@ from scipy import sparse
 from dfs.errors import warn
 from dfs.io.anndata import ANNDATA, CSR, DENSE, MAPPING
 from dfs.io.arrays import cast_exactly
-from dfs.io.dataset import Dataset, as_texts
+from dfs.io.dataset import TEXT, Dataset, as_texts
+from dfs.io.elements import write_annotations
 from dfs.io.files import File, in_order, require
 from dfs.io.hdf5 import open_hdf5
 from dfs.io.typed import Table, in_pandas_types, label_tables, layouts_of
@@ -45,8 +46,12 @@ def write_h5ad(dataset: Dataset, path: str) -> None:
             annotations = dataset._annotations()
         else:
             annotations = {"obs": _obs(dataset, _mapping(root, "obsm")), "var": _var(dataset)}
-        for name, element in annotations.items():
-            anndata.io.write_elem(root, name, element)
+        write_annotations(root, annotations, _new_array)
+
+
+def _new_array(group: Any, name: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
+    text = require("h5py", "anndata").string_dtype()
+    return group.create_dataset(name, shape, text if dtype == TEXT else dtype)
 
 
 def _mapping(root: Any, name: str) -> Any:

@@ -27,6 +27,7 @@ from dfs.io.dataset import (
     distinct_names,
     named,
 )
+from dfs.io.elements import loaded
 from dfs.io.files import File, explained
 from dfs.io.obs import ROW_NAMES
 from dfs.io.options import ReadOptions
@@ -260,19 +261,17 @@ def _annotations(
     import anndata
 
     own = [dataset._annotations() for dataset in datasets if dataset._annotations]
+    shared = set.intersection(*(set(one.get("obsm", ())) for one in own))
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Observation names are not unique")  # as barcodes are
         parts = [
             anndata.AnnData(
-                obs=one["obs"].rename(columns={SOURCE: OWN_SOURCE}),
+                obs=loaded(one["obs"]).rename(columns={SOURCE: OWN_SOURCE}),
                 var=one["var"].set_axis(dataset.feature_names),
-                obsm=one.get("obsm"),
+                obsm={name: loaded(one["obsm"][name]) for name in shared},
             )
             for one, dataset in zip(own, datasets, strict=True)
         ]
-        shared = set.intersection(*(set(part.obsm) for part in parts))
-        for part in parts:
-            part.obsm = {name: part.obsm[name] for name in shared}
         joined = anndata.concat(parts, join="outer", merge="same", label=SOURCE, keys=sources)
     obs, var = _writable(joined.obs), _writable(joined.var.loc[names])
     return {"obs": obs, "obsm": dict(joined.obsm), "var": var}

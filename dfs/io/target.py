@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -176,10 +175,9 @@ def _as_numbers(labels: Array, marker: Any) -> Array:
 
 
 def _as_text(labels: Array, marker: Any) -> Array:
-    """The rows of a class share one string, so that a held label takes only a pointer."""
-    texts = np.array([sys.intern(text) for text in as_texts(labels).tolist()], object)
+    texts = as_texts(labels)
     if marker is not None:
-        texts[np.isin(texts, [str(marker), *as_texts([marker])])] = ""
+        texts[np.isin(texts, [str(marker), *as_texts(np.array([marker], object))])] = ""
     return texts
 
 

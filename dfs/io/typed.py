@@ -16,6 +16,7 @@ from dfs.blocks.resources import block_bytes, even_bounds
 from dfs.blocks.rows import RowBlocks
 from dfs.blocks.tasks import Recipe
 from dfs.io.dataset import Dataset, Labels
+from dfs.io.elements import loaded
 from dfs.io.grid import Grid
 from dfs.types import Array
 
@@ -62,7 +63,7 @@ def label_tables(dataset: Dataset, also: Collection[str] = ()) -> Iterator[tuple
     """The labels, each from where its type is best known; and `also` these columns of a table."""
     table, labels = dataset._table, dataset.label_names
     if dataset._annotations is not None:
-        obs = dataset._annotations()["obs"].rename(columns=str)
+        obs = loaded(dataset._annotations()["obs"]).rename(columns=str)
         table = Table.of_frame(obs.assign(**{it: obs.index for it in labels if it not in obs}))
     known, wanted = table.names if table else (), {*labels, *also}
     if table and (names := [name for name in known if name in wanted]):

@@ -31,6 +31,7 @@ from dfs.errors import InputError
 from dfs.io.anndata import ANNDATA, CSR, DENSE, MAPPING
 from dfs.io.arrays import cast_exactly
 from dfs.io.dataset import MOST_ROWS, Dataset
+from dfs.io.elements import write_annotations
 from dfs.io.files import File, explained, one_by_one
 from dfs.io.typed import Layout, layouts_of
 from dfs.io.xarray_writer import consolidated, write_coordinates
@@ -156,8 +157,7 @@ def _write_annotations(group: zarr.Group, annotations: Mapping[str, Any]) -> Non
         warnings.filterwarnings("ignore", ".*shard")
         # scanpy leaves record arrays in `uns`, which format 3 does not yet specify.
         warnings.simplefilter("ignore", UnstableSpecificationWarning)
-        for name, element in annotations.items():
-            anndata.io.write_elem(group, name, element, dataset_kwargs=array_options())
+        write_annotations(group, annotations, new_array, **array_options())
 
 
 def _write_csr(
