@@ -42,7 +42,7 @@ class Planted:
 
     def array(self) -> da.Array:
         step = max(1, BLOCK_VALUES // (self.values_a_row or self.n_features))
-        make = self._sparse_rows if self.values_a_row else self._dense_rows
+        make = self._sparse_rows if self.values_a_row else self.dense_rows
         meta = sparse.csr_array((0, 0)) if self.values_a_row else np.empty((0, 0))
         blocks = []
         for start in range(0, self.n_rows, step):
@@ -51,7 +51,7 @@ class Planted:
             blocks.append(da.from_delayed(rows, shape, meta=meta.astype(np.float32)))
         return da.concatenate(blocks)
 
-    def _dense_rows(self, count: int, start: int) -> Array:
+    def dense_rows(self, count: int, start: int) -> Array:
         columns, rng = self.columns, np.random.default_rng([1, start])
         means = SPREAD * np.random.default_rng(2).standard_normal((CLUSTERS, len(columns)))
         rows = rng.standard_normal((count, self.n_features), np.float32)

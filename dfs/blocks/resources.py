@@ -119,8 +119,13 @@ def resources_like(workers: int | None, threads: int | None, memory: int | str |
 
 
 def gather_limit() -> int:
-    """A graph with its iterates is gathered into one process while it is smaller than this."""
+    """A graph is gathered into one process while it is smaller than this."""
     return as_bytes("dfs.gather-limit", dask.config.get("dfs.gather-limit", 256 * MIB))
+
+
+def solving_limit() -> int:
+    """The same for a graph with its iterates. Above it, a product outlasts its round trip."""
+    return gather_limit() // 4
 
 
 def block_bytes() -> int:

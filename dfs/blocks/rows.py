@@ -179,6 +179,11 @@ class RowBlocks:
             parts.append(call(stack_rows, pieces))
         return RowBlocks(parts, bounds)
 
+    def joined(self, most_rows: int) -> RowBlocks:
+        """Runs of whole blocks as single ones, so that a pass takes a few long tasks."""
+        run = max(1, min(self._longest_run, most_rows // self.most_rows))
+        return self.reblock(np.unique([*self.bounds[::run], self.n_rows]))
+
     def to_dask(self, row_shape: tuple[int, ...], dtype: Any) -> da.Array:
         nodes = [as_task(part) if is_lazy(part) else lazy(part) for part in self.parts]
         name, graph = f"rows-{uuid4().hex}", task_graph(nodes)
@@ -189,8 +194,12 @@ class RowBlocks:
         return da.Array(graph, name, chunks, dtype)
 
     @property
+    def _longest_run(self) -> int:
+        return min(len(self.parts) // FEWEST_TASKS, MOST_BLOCKS_A_TASK)
+
+    @property
     def _run_length(self) -> int:
-        return min(len(self.parts) // FEWEST_TASKS, MOST_BLOCKS_A_TASK) if self.streamed else 1
+        return self._longest_run if self.streamed else 1
 
     def _by_block(self, argument: Any) -> list[Part]:
         if isinstance(argument, RowBlocks):

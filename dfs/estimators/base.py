@@ -396,7 +396,7 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
     ) -> None:
         by_score = score_order(data, found.features) if summary is None else summary.by_score
         order = ranked(picks.columns, by_score, with_tiers(context.eligibility, data))
-        self.graph_ = found.graph and Graph(found.graph)
+        self.graph_ = found.graph and Graph(found.graph.placed())
         self.scores_, self.selected_ = found.features.scores, picks.columns
         self.ranking_ = np.argsort(order) + 1
         self.history_ = np.array(found.convergence.history)

@@ -18,6 +18,7 @@ from dfs.blocks.resources import (
     block_bounds,
     blocks_at_once,
     gather_limit,
+    solving_limit,
     work_dir,
 )
 from dfs.blocks.rows import RowBlocks
@@ -113,9 +114,10 @@ class Adjacency:
             return self
         return replace(self, weights=SparseRows.of(transposed(self.weights.in_full())))
 
-    def placed(self, iterate_bytes: float = 0) -> Adjacency:
-        """The graph where it is best iterated on: in this process while it is small."""
-        if self.weights.nbytes + iterate_bytes >= gather_limit():
+    def placed(self, iterate_bytes: float | None = None) -> Adjacency:
+        """The graph in this process while it is small: to be kept, or for work on such iterates."""
+        limit = gather_limit() if iterate_bytes is None else solving_limit()
+        if self.weights.nbytes + (iterate_bytes or 0) >= limit:
             return self.spread()
         if not self.weights.blocks.is_lazy:
             return self

@@ -6,9 +6,10 @@ Neighbours are sought among the scaled rows, or among their coordinates on a bas
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
+from operator import add, attrgetter
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ import numpy as np
 from dfs.blocks.checkpoint import Bundle, resumable
 from dfs.blocks.exchange import Layout, LocalRows, SparseRows, transposed
 from dfs.blocks.job import reused
-from dfs.blocks.resources import block_bounds, check_edges_fit
+from dfs.blocks.resources import block_bounds, check_edges_fit, rows_per_block
 from dfs.blocks.rows import RowBlocks
 from dfs.errors import InputError
 from dfs.graph.graph import Adjacency, AnyGraph, resumable_graph, union
@@ -54,7 +55,7 @@ from dfs.parameters import check_choice, check_count, check_number, is_auto
 from dfs.preprocessing.data import PreparedData
 from dfs.preprocessing.gram import principal_components, signal_components
 from dfs.preprocessing.prepare import with_unit_rows
-from dfs.types import Array, Block
+from dfs.types import Array, ArrayRecord, Block
 
 SIGMA_FLOOR = 1e-3
 ROWS_FOR_MEDIAN = 100_000
@@ -299,13 +300,10 @@ def find_graph_neighbors(data: PreparedData, k: int, search: str, seed: int) -> 
         return find_neighbors(data, k, search, seed)
     basis, sample = _basis(data, partial(signal_components, data, seed)), data.stats.sample
     width = basis.shape[1]
-    projected, exact_by_block = (
-        points_of(data)
-        .map(_project_and_check, _distance_scaling(data), basis, sample, k)
-        .as_tasks()
-    ).unzip(2)
-    points, exact = projected.reblock(block_bounds(data.n_rows, 4 * width)).persist_with_sum(
-        exact_by_block
+    checked = points_of(data).map(_project_and_check, _distance_scaling(data), basis, sample, k)
+    checked = checked.joined(rows_per_block(data.n_rows, 4 * width)).as_tasks()
+    points, exact = checked.map(attrgetter("points")).persist_with_sum(
+        checked.map(attrgetter("exact"))
     )
     found = approximate_search(
         points, 4 * width, SearchSpec(np.ones(width), k), np.asarray, GRAPH_EFFORT, seed
@@ -337,14 +335,24 @@ def _distance_scaling(data: PreparedData) -> Scaling:
     return Scaling(data.scaling.mean, data.factor)
 
 
+@dataclass(frozen=True)
+class Checked(ArrayRecord):
+    """Projected points, and the neighbours that the sample rows had among them before that."""
+
+    points: Points
+    exact: Nearest
+
+    @classmethod
+    def stack(cls, parts: Sequence[Checked]) -> Checked:
+        points = Points.stack([part.points for part in parts])
+        return cls(points, reduce(add, (part.exact for part in parts)))
+
+
 def _project_and_check(
     points: Points, scaling: Scaling, basis: Array, sample: Points, k: int
-) -> tuple[Points, Nearest]:
-    """While a block is in memory, also seek the sample rows' true neighbours in it."""
-    coordinates: Block = project(points.rows, scaling, basis)
-    return replace(points, rows=coordinates), search_among(
-        points, sample, SearchSpec(scaling.factor, k)
-    )
+) -> Checked:
+    projected = replace(points, rows=project(points.rows, scaling, basis))
+    return Checked(projected, search_among(points, sample, SearchSpec(scaling.factor, k)))
 
 
 def whitening(data: PreparedData, seed: int) -> Array:
@@ -383,8 +391,7 @@ class Projection:
         if is_exact(search, self.data.n_rows):
             found = exact_search(self.data, self.points().persist(), spec)
         else:
-            bounds = block_bounds(self.data.n_rows, row_bytes)
-            points = self.points().as_tasks().reblock(bounds).persist()
+            points = self.points().joined(rows_per_block(self.data.n_rows, row_bytes)).persist()
             found = approximate_search(points, row_bytes, spec, np.asarray, GRAPH_EFFORT, seed)
         return replace(found, facts={**found.facts, "components": len(self.factor)})
 

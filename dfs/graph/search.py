@@ -291,12 +291,16 @@ def _recall(found: Nearest, exact: Nearest) -> float:
     return float((found.costs <= reach)[real].mean()) if real.any() else 1.0
 
 
+def region_count(n_rows: int, cell_size: int) -> int:
+    return max(1, math.isqrt(n_rows // cell_size))
+
+
 def partition(
     points: RowBlocks, row_bytes: float, locate: Locator, cell_size: int, seed: int
 ) -> RowBlocks:
     """Persisted shards. Regions are fitted here on a sample, and cells where their rows are."""
     n = points.n_rows
-    count = max(1, math.isqrt(n // cell_size))
+    count = region_count(n, cell_size)
     sample: Points = points.take(sample_rows(n, count * ROWS_PER_CENTRE, seed))
     coordinates = locate(sample[np.flatnonzero(sample.present | ~sample.present.any())].rows)
     centres = fit_centres(coordinates, count, [seed])

@@ -167,7 +167,18 @@ def weighted_sums(block: Block, weights: Array) -> tuple[Array, Array]:
     """Σ_i w_i·x_i and Σ_i w_i·x_i² for each column, in float64."""
     if sparse.issparse(block):
         return weights @ block, weights @ block.power(2)
-    return np.einsum("i,ij->j", weights, block), np.einsum("i,ij,ij->j", weights, block, block)
+    return _dense_weighted_sums(block, weights)
+
+
+@kernel
+def _dense_weighted_sums(block: Array, weights: Array) -> tuple[Array, Array]:
+    sums, squares = np.zeros(block.shape[1]), np.zeros(block.shape[1])
+    for i in range(block.shape[0]):
+        for j in range(block.shape[1]):
+            weighted = np.float64(weights[i]) * block[i, j]
+            sums[j] += weighted
+            squares[j] += weighted * block[i, j]
+    return sums, squares
 
 
 @summing_kernel

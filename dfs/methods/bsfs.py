@@ -113,7 +113,9 @@ class Bsfs(ClusteringAlgorithm):
         for _ in range(self.graph_updates):
             with stage("graph"):
                 weights = result.attributes["weights_"]
-                graph = build_sample_graph(data, self.updated_graph, seed, weights).placed()
+                graph = build_sample_graph(data, self.updated_graph, seed, weights).placed(
+                    iterate_bytes=0
+                )
             result = method.fit_on(data, graph, seed)
         _warn_of_few_picks(data, context.rule.count, len(result.attributes["eigenvalues_"]))
         return replace(result, diagnostics=result.diagnostics | estimate)

@@ -10,14 +10,22 @@ import numpy as np
 from scipy import sparse
 
 from dfs.blocks.checkpoint import Bundle, resumable
-from dfs.blocks.exchange import LocalRows, Lookup
+from dfs.blocks.exchange import LocalRows, Lookup, SparseRows
 from dfs.blocks.job import stage
 from dfs.blocks.panels import column_panels
 from dfs.blocks.resources import Resources, blocks_at_once, current_resources
 from dfs.graph.graph import Adjacency, AnyGraph
 from dfs.graph.landmarks import LandmarkGraph
 from dfs.kernels.batches import less_shifts
-from dfs.kernels.block import Entries, entries, kernel, reciprocal, scaled_squares, weighted_sums
+from dfs.kernels.block import (
+    Entries,
+    entries,
+    entry_rows,
+    kernel,
+    reciprocal,
+    scaled_squares,
+    weighted_sums,
+)
 from dfs.kernels.similarity import strips
 from dfs.methods.base import FitContext, MethodResult
 from dfs.methods.spectral import SampleGraphAlgorithm
@@ -65,7 +73,8 @@ def laplacian(data: PreparedData, graph: AnyGraph) -> MethodResult:
 
 def laplacian_scores(data: PreparedData, graph: Adjacency) -> Array:
     """An edge joins rows of any two blocks, so all rows of a few columns are needed at once."""
-    touched = Lookup(graph.weights.with_halo(graph.layout.rows))
+    edges = SparseRows.of(graph.weights.blocks.map(_each_edge_once, graph.weights.blocks.bounds))
+    touched = Lookup(edges.with_halo(graph.layout.rows))
     centring = data.centring if data.is_low_rank else None
     codes = centring and touched.fetch(graph.layout.beside(centring.batches.codes)).persist()
     data = data.sparse_part
@@ -80,14 +89,12 @@ def laplacian_scores(data: PreparedData, graph: Adjacency) -> Array:
     for columns in panels:
         values = touched.fetch(graph.layout.beside(waiting.pop(0)).persist(), at_once)
         shifts = centring and centring.shifts[:, columns] * data.scaling.factor[columns]
-        sums = graph.weights.blocks.map(_sums, values, graph.degrees, codes, shifts).persist(
-            at_once
-        )
+        sums = edges.blocks.map(_sums, values, graph.degrees, codes, shifts).persist(at_once)
         del values
         rough, total, squares = np.sum(sums.collect(), axis=0)
         spread = squares - total**2 / (volume or 1)
         varies = spread > 1e-12 * squares  # on the rows that have edges
-        scores[columns[varies]] = rough[varies] / 2 / spread[varies]
+        scores[columns[varies]] = rough[varies] / spread[varies]
     return np.minimum(scores, WORST)
 
 
@@ -125,6 +132,17 @@ def panel_count(resources: Resources, n_rows: int, most_touched: int, row_bytes:
     """Enough panels that the workers can hold one, and a task the rows that its edges touch."""
     shares = 3 * n_rows / resources.room, most_touched / (2 * resources.block_bytes)
     return math.ceil(max(shares) * row_bytes)
+
+
+def _each_edge_once(rows: LocalRows, bounds: Array) -> Block:
+    """One of two blocks takes all the edges between them, so that half as many rows travel."""
+    edges = rows.in_full(bounds[-1])
+    apart = np.searchsorted(bounds, edges.indices, "right") - np.searchsorted(
+        bounds, rows.start, "right"
+    )
+    kept = (edges.indices > rows.start + entry_rows(edges)) != (apart % 2 == 1)
+    indptr = np.append(0, np.cumsum(kept))[edges.indptr].astype(edges.indptr.dtype)
+    return sparse.csr_array((edges.data[kept], edges.indices[kept], indptr), edges.shape)
 
 
 def _sums(

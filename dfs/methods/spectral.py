@@ -83,7 +83,7 @@ class SampleGraphAlgorithm(Algorithm):
         if isinstance(self.graph, AnyGraph):
             return self.graph
         with stage("graph"):
-            return build_sample_graph(data, self.graph, seed, basis).placed()
+            return build_sample_graph(data, self.graph, seed, basis).placed(iterate_bytes=0)
 
     def costs(self, shape: Shape, context: FitContext, selection: Cost) -> list[Cost]:
         if isinstance(self.graph, AnyGraph):

@@ -10,7 +10,7 @@ import numpy as np
 
 from dfs.blocks.all_to_all import hub_size
 from dfs.blocks.exchange import SQUARE
-from dfs.blocks.resources import Resources, gather_limit
+from dfs.blocks.resources import Resources, gather_limit, solving_limit
 from dfs.graph.graph import AnyGraph
 from dfs.graph.landmark_search import SAMPLED_ROWS, holds_points, landmark_count, most_block_rows
 from dfs.graph.landmarks import LandmarkGraph, is_gathered
@@ -306,7 +306,7 @@ def iterating_cost(shape: Shape, graph: GraphSize, stage: str, row_bytes: float)
     if graph.n_landmarks:
         cost = landmark_rows_cost(shape, stage, row_bytes, LIVE_ITERATES * row_bytes)
         return replace(cost, checkpoint=iterate)
-    if graph.nbytes + LIVE_ITERATES * iterate < gather_limit():
+    if graph.nbytes + LIVE_ITERATES * iterate < solving_limit():
         return Cost(stage, client=2 * LIVE_ITERATES * iterate, checkpoint=iterate)
     touched = min(graph.n_nodes, shape.touched_rows) * row_bytes
     return Cost(

@@ -91,7 +91,7 @@ def test_a_gathered_graph_is_not_sent_back_to_the_workers(site, store):
         return sum(key.startswith("value-") for key in dask_scheduler.tasks)
 
     with (
-        dask.config.set({"dfs.gather-limit": 16 * graph.nnz}),
+        dask.config.set({"dfs.gather-limit": 64 * graph.nnz}),
         at_each_stage(lambda stage: values.append(site.client.run_on_scheduler(count_values))),
     ):
         selector.fit(store)
