@@ -114,16 +114,16 @@ def anndata_dataset(
     obsm = {name: loaded(element) for name, element in adata.obsm.items()}
     annotations = {"obs": obs, "obsm": obsm, "uns": dict(adata.uns), "var": var}
     if path == RAW:
-        return annotated(dataset, annotations)
+        return _annotated(dataset, annotations)
     annotations["varm"] = {name: loaded(element) for name, element in adata.varm.items()}
-    return replace(annotated(dataset, annotations), _layers=partial(_layers_of, adata))
+    return replace(_annotated(dataset, annotations), _layers=partial(_layers_of, adata))
 
 
 def _layers_of(adata: Any) -> dict[str, Dataset]:
     return {name: array_dataset(adata.layers[name]) for name in adata.layers if name}
 
 
-def annotated(dataset: Dataset, annotations: dict[str, Any]) -> Dataset:
+def _annotated(dataset: Dataset, annotations: dict[str, Any]) -> Dataset:
     """With the names of `var` and the labels of `obs`, both of which are in memory."""
     return replace(
         named(dataset, annotations["var"].index),

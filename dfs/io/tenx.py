@@ -4,19 +4,21 @@ Both hold a row for each gene. They open as scanpy reads them, with a row for ea
 """
 
 import re
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from fsspec.utils import infer_compression
 
 from dfs.errors import InputError
-from dfs.io.anndata import annotated
 from dfs.io.arrays import SPARSE_ARRAYS, StoredCsr, compressed_dataset
-from dfs.io.dataset import Dataset, with_columns
+from dfs.io.dataset import TEXT, Columns, Dataset, Labels, label_values, named, with_columns
 from dfs.io.files import File, explained, require
 from dfs.io.hdf5 import Hdf5Array, open_hdf5, with_chunks_checked
 from dfs.io.matrix_market import open_matrix_market
+from dfs.io.obs import ROW_NAMES
 from dfs.io.options import ReadOptions, choose_key
 from dfs.parameters import listed
 
@@ -34,6 +36,22 @@ FEATURE_ARRAYS = {
     "genes": "gene_ids",
     "gene_names": "name",
 }
+
+
+@dataclass(frozen=True)
+class Barcodes:
+    """A fit needs only their number, so they are read when asked for."""
+
+    count: int
+    read: Callable[[], Any]
+
+    def labels(self, names: Sequence[str]) -> Columns:
+        return Labels.of({ROW_NAMES: label_values(self.read(), TEXT)}).read(names)
+
+    def annotations(self, var: Any) -> dict[str, Any]:
+        import pandas as pd
+
+        return {"obs": pd.DataFrame(index=label_values(self.read(), TEXT)), "var": var}
 
 
 def is_10x_folder(folder: File) -> bool:
@@ -83,7 +101,10 @@ def _from_tables(matrix: File, reading: ReadOptions) -> Dataset:
     table = _read_table(features)
     columns = {name: table[at] for at, name in enumerate(FEATURE_COLUMNS) if at in table}
     dataset = open_matrix_market(matrix, ReadOptions(sample_dim=1))
-    return _described(dataset, _read_table(barcodes)[0], columns, reading.key, matrix)
+    with explained(f"read {barcodes}"), barcodes.open() as stream:
+        count = sum(1 for line in stream if line.strip())
+    cells = Barcodes(count, partial(_first_column, barcodes))
+    return _described(dataset, cells, columns, reading.key, matrix)
 
 
 def _read_table(file: File) -> Any:
@@ -91,6 +112,10 @@ def _read_table(file: File) -> Any:
 
     with explained(f"read {file}"), file.open() as stream:
         return pd.read_csv(stream, sep="\t", header=None, dtype=str, keep_default_na=False)
+
+
+def _first_column(file: File) -> Any:
+    return _read_table(file)[0]
 
 
 def _from_hdf5(file: File, reading: ReadOptions) -> Dataset:
@@ -110,7 +135,8 @@ def _from_hdf5(file: File, reading: ReadOptions) -> Dataset:
         dataset = compressed_dataset(StoredCsr(data, indices, indptr, (n_cells, n_genes)), 0, file)
         dataset = with_chunks_checked(dataset, arrays, reading.missing_chunks, file)
         columns = {name: _texts(group[at]) for at, name in FEATURE_ARRAYS.items() if at in group}
-        barcodes = _texts(group["barcodes"])
+        stored = Hdf5Array.of(file, group["barcodes"])
+    barcodes = Barcodes(stored.shape[0], partial(stored.__getitem__, ()))
     return _described(dataset, barcodes, columns, None if is_old else reading.key, file)
 
 
@@ -119,18 +145,18 @@ def _texts(array: Any) -> Any:
 
 
 def _described(
-    dataset: Dataset, barcodes: Any, columns: dict[str, Any], key: str | None, place: File
+    dataset: Dataset, barcodes: Barcodes, columns: dict[str, Any], key: str | None, place: File
 ) -> Dataset:
     """With names and annotations, and with the features of one type: genes, unless `key` says."""
     import pandas as pd
     from anndata.utils import make_index_unique
 
     var = pd.DataFrame(columns)
-    if (len(barcodes), len(var)) != dataset.shape:
+    if (barcodes.count, len(var)) != dataset.shape:
         raise InputError(
             f"{place} has {dataset.shape[1]:,} rows and {dataset.shape[0]:,} columns, but comes "
-            f"with {len(var):,} features and {len(barcodes):,} barcodes. Each feature needs a row, "
-            "and each barcode a column."
+            f"with {len(var):,} features and {barcodes.count:,} barcodes. Each feature needs a "
+            "row, and each barcode a column."
         )
     var.index = pd.Index(var.pop("name") if "name" in var else var["gene_ids"]).rename(None)
     var.index = make_index_unique(var.index)
@@ -144,5 +170,8 @@ def _described(
         others = [f"{count:,} of {name!r}" for name, count in counts.items() if name != chosen]
         note = f"Only genes were read, and not the {listed(others)}: key= (--key) takes those."
         dataset = replace(dataset, _notes=(note,))
-    obs = pd.DataFrame(index=pd.Index(barcodes).rename(None))
-    return annotated(dataset, {"obs": obs, "var": var})
+    return replace(
+        named(dataset, var.index),
+        _labels=Labels((ROW_NAMES,), barcodes.labels),
+        _annotations=partial(barcodes.annotations, var),
+    )

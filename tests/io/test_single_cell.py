@@ -130,7 +130,7 @@ def test_convert_decodes_a_10x_matrix_once(tmp_path, monkeypatch):
     )
     np.testing.assert_array_equal(values_of(dfs.convert(data, tmp_path / "a.zarr")), counts)
     assert data.X.numblocks[0] > 8
-    assert len(starts) <= 2  # at its start and at its end
+    assert len(starts) <= 4  # the matrix and the barcodes, each at its start and at its end
 
 
 @pytest.fixture
