@@ -150,7 +150,7 @@ def summary(result: Result, groups: Groups | None) -> str:
     found = result.diagnostics
     figures = {f"of {len(result.scores):,} columns picked": f"{len(result.selected):,}"}
     if groups is not None:
-        worst = f"{groups.confusion.max():.0%}"
+        worst = f"{groups.confusion.max():.1%}"
         figures[f"confusion in the worst pair of the {len(groups.names):,} groups"] = worst
     if (known := result._explanation) is not None:
         figures["of all variance explained"] = f"{np.nanmax([0, *known.explained]):.1%}"
