@@ -174,7 +174,8 @@ def left_out(result: Record) -> dict[str, Array]:
 def confused_groups(groups: Groups) -> Iterator[str]:
     names, sizes, (a, b) = groups.names, groups.sizes, groups.worst_pairs()
     which = "groups" if groups.are_labels else "groups were found"
-    yield f"{len(names):,} {which}, of {sizes.min():,} to {sizes.max():,} rows."
+    span = " to ".join(f"{size:,}" for size in sorted({sizes.min(), sizes.max()}))
+    yield f"{len(names):,} {which}, of {span} rows."
     shares = groups.confusion[a, b]
     if count := int((shares >= CONFUSED).sum()):
         worst = range(min(count, NAMES_SHOWN))
