@@ -22,6 +22,8 @@ Entries = tuple[Array, Array, Array]
 """A CSR block as a compiled kernel takes it."""
 
 DENSE_PIECE_ROWS = 1024
+SPARSE_PAIR_COST = 30
+"""For a pair of values, `_sparse_cross` takes so many times as long as BLAS."""
 PANEL_COLUMNS = 64
 """So many columns of a dense piece stay in a core's own cache."""
 
@@ -331,7 +333,21 @@ def _mirrored(lower: Array, places: Array) -> Array:
 
 def panel_cross(block: Block, left: slice, right: slice) -> Array:
     """The products of one run of columns with another."""
-    return self_cross(block[:, left]) if left == right else cross(block[:, left], block[:, right])
+    if left == right:
+        return self_cross(block[:, left])
+    first, second = block[:, left], block[:, right]
+    if not sparse.issparse(block) or not _is_crowded(first, second):
+        return cross(first, second)
+    total = np.zeros((first.shape[1], second.shape[1]))
+    for start in range(0, block.shape[0], DENSE_PIECE_ROWS):
+        rows = slice(start, start + DENSE_PIECE_ROWS)
+        total += first[rows].toarray().T @ second[rows].toarray()
+    return total
+
+
+def _is_crowded(left: Block, right: Block) -> bool:
+    pairs = np.diff(left.indptr).astype(np.float64) @ np.diff(right.indptr)
+    return bool(SPARSE_PAIR_COST * pairs > left.shape[0] * left.shape[1] * right.shape[1])
 
 
 def gram_tile(products: Array, left_offset: Array, right_offset: Array, n_rows: int) -> Array:
