@@ -18,6 +18,7 @@ from dfs.evaluation import compare
 from dfs.evaluation.incremental import IncrementalScorer, Minibatches
 from dfs.evaluation.scorers import ClassLabels, InMemoryScorer, accuracy, cluster_measures
 from tests import planted
+from tests.io.formats import annotated, write_anndata
 from tests.oracles import evaluation as oracle
 
 MEASURES = ["nmi", "clustering_accuracy", "cluster_entropy", "accuracy"]
@@ -134,3 +135,10 @@ def test_of_many_labels_only_a_sample_reaches_the_client(shrink, monkeypatch):
     lazy = da.from_array(X, chunks=(70, -1)), da.from_array(labels, chunks=40)
     assert_frame_equal(compare(lazy[0], dfs.FisherSelector(), lazy[1], **options), expected)
     assert max(heights) == 60
+
+
+def test_workers_read_and_keep_the_labels_of_a_file(client, tmp_path):
+    path = write_anndata(annotated(X, LABELS), tmp_path / "a.h5ad")
+    options = {"m": 3, "n_random": 1, "measures": "accuracy"}
+    curves = compare(path, dfs.FisherSelector(), "kind", **options)
+    assert_frame_equal(curves, compare(X, dfs.FisherSelector(), LABELS, **options))
