@@ -11,7 +11,7 @@ from dfs.cli.terminal import print_table, tell
 
 if TYPE_CHECKING:
     from dfs.planted import RareGroups
-    from dfs.result.result import SelectionResult
+    from dfs.result.result import Result
 
 ROWS, SHARE, PICKS = 100_000, 0.002, 30
 ALL_ROWS = "separation, all rows"
@@ -44,7 +44,7 @@ def run(arguments: Namespace) -> None:
     _print_rare_groups(planted, results[ALL_ROWS])
 
 
-def _select_on_cluster(planted: RareGroups) -> dict[str, SelectionResult]:
+def _select_on_cluster(planted: RareGroups) -> dict[str, Result]:
     from dfs.cli.cluster import local_cluster
 
     results = {}
@@ -59,7 +59,7 @@ def _select_on_cluster(planted: RareGroups) -> dict[str, SelectionResult]:
     return results
 
 
-def _print_comparison(planted: RareGroups, results: dict[str, SelectionResult]) -> None:
+def _print_comparison(planted: RareGroups, results: dict[str, Result]) -> None:
     picks = {name: result.selected for name, result in results.items()}
     rows = [
         (name, f"{planted.n_found(columns)} of {len(planted.markers)}", planted.n_noise(columns))
@@ -68,7 +68,7 @@ def _print_comparison(planted: RareGroups, results: dict[str, SelectionResult]) 
     print_table(("", "rare groups found", "noise picks"), rows, align="<>>")
 
 
-def _print_rare_groups(planted: RareGroups, result: SelectionResult) -> None:
+def _print_rare_groups(planted: RareGroups, result: Result) -> None:
     """The fit's own account of the picks that are planted markers."""
     groups = result.diagnostics["groups"]
     sizes = dict(zip(groups["names"], groups["sizes"], strict=True))
