@@ -24,7 +24,8 @@ SAMPLED_COLUMNS = 256
 def print_cover(path: Path, repeats: int) -> None:
     data = dfs.open_dataset(path)
     selector = dfs.BalancedSpectralSelector(PICKS, normalize="counts")
-    fit = fastest(lambda: selector.fit(data).result_, repeats)
+    with warnings.catch_warnings(action="ignore"):
+        fit = fastest(lambda: selector.fit(data).result_, repeats)
     cover = fit.value.stage_seconds["selection"]
     rest = fit.seconds - cover
     shape = f"{data.shape[0]:,} × {data.shape[1]:,}"

@@ -21,7 +21,7 @@ from dfs.types import Array
 
 ONLY_NAMED = re.compile(r"<\w+>")
 """How a result records a parameter that JSON cannot hold, such as a model."""
-ROWS_A_PICK = 10
+LEAST_ROWS, ROWS_A_PICK = 100, 5
 LEAST_DROP = 0.05
 
 
@@ -76,7 +76,7 @@ def drift(result: Result, X: Any, y: Any = None, batch: Any = None) -> Drift:
     """Names are not compared, since near-copies trade places from one fit to the next."""
     fresh = selector_of(result)._fit(X, y, batch, like=result).result_
     summary = summary_of(fresh)
-    if fresh.n_samples < ROWS_A_PICK * len(result.selected):
+    if fresh.n_samples < max(LEAST_ROWS, ROWS_A_PICK * len(result.selected)):
         warn(
             f"{fresh.n_samples:,} rows are few for {len(result.selected):,} picks, so both figures "
             "are too high, and the check can err either way."

@@ -233,7 +233,9 @@ def strongest_correlations(
     strongest = Nearest.empty(data.n_features, k, data.tolerance)
     strongest.offer(rows[real], others[real], -similarity[real])
     measured = active[sample_rows(len(active), MEASURED_COLUMNS, seed)]
-    return strongest, {"search": "approximate", **_recall(data, measured, strongest[measured])}
+    edges = as_similarities(strongest, data.n_features)
+    either_way = edges[measured].maximum(edges[:, measured].T).toarray()
+    return strongest, {"search": "approximate", **_recall(data, measured, either_way, k)}
 
 
 def _candidates(data: PreparedData, active: Array, count: int, seed: int) -> Array:
@@ -262,14 +264,13 @@ def _similarities(data: PreparedData, columns: Array, candidates: Array) -> Arra
     return np.minimum(np.abs(1 - distances / 2), 1)
 
 
-def _recall(data: PreparedData, columns: Array, found: Nearest) -> dict[str, float]:
+def _recall(data: PreparedData, columns: Array, found: Array, k: int) -> dict[str, float]:
     """The share of some columns' true edges that were found, by number and by weight."""
     indicators = np.zeros((data.n_features, len(columns)), np.float32)
     indicators[columns, np.arange(len(columns))] = 1
     similarities = np.abs(data.gram_times(indicators)).T
     similarities[np.arange(len(columns)), columns] = 0
-    k = found.costs.shape[1]
-    true, weights = np.partition(similarities, -k)[:, -k:], np.maximum(-found.costs, 0)
+    true, weights = (np.partition(rows, -k)[:, -k:] for rows in (similarities, found))
     hits = weights >= true.min(axis=1, keepdims=True) - 1e-5
     share = weights.sum() / true.sum() if true.any() else 1.0
     return {"recall": float(hits.mean()), "recall_by_weight": min(float(share), 1.0)}

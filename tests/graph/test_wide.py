@@ -32,7 +32,7 @@ def test_it_finds_the_edges_of_both_signs_and_weighs_them_exactly(placement, sto
 
 
 def test_it_reports_that_noise_defeats_it():
-    X = np.random.default_rng(0).standard_normal((600, 900))
+    X = np.random.default_rng(0).standard_normal((600, 3000))
     with pytest.warns(dfs.SelectionWarning, match="weight of the true strongest.*'exact'"):
         graph = dfs.feature_graph(X, 8, neighbors="approximate")
     assert graph.diagnostics["recall"] == pytest.approx(recall(graph, X), abs=0.1)
