@@ -58,6 +58,7 @@ def merged(
     old, own_factor = summary.covariance, new.scaling.factor
     added = measure_covariance(new, old.candidates, old.anchors)
     before, tiers = summary.moments, summary.eligibility.data_tiers
+    assert tiers is not None
     if new.centring is not None:
         new = _at_earlier_level(new, summary, max_batch_variance)
     moments = before + new.stats.moments
