@@ -1,6 +1,6 @@
 """Run jobs larger than the workers' memory, and compare the measured peaks with the plan's.
 
-    python -m benchmarks.memory FOLDER [--shapes tall wide sparse] [--methods bsfs markov laplacian]
+    python -m benchmarks.memory FOLDER [--shapes tall long wide]  [--methods bsfs markov laplacian]
 
 The stores are generated in FOLDER, and kept. With its scratch files, the tall one takes 35 GB.
 Peaks are the kernel's high-water marks of resident memory, so this needs Linux.
@@ -13,6 +13,7 @@ import re
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -25,14 +26,18 @@ from benchmarks.shapes import Planted
 
 SHAPES = {
     "tall": Planted(2_000_000, 2048),
+    "long": Planted(20_000_000, 64, in_bytes=True),
     "wide": Planted(2000, 100_000),
     "sparse": Planted(200_000, 50_000, values_a_row=50),
 }
 SELECTORS = {
-    "bsfs": "BalancedSpectralSelector",
-    "markov": "MarkovSelector",
-    "laplacian": "LaplacianSelector",
-    "reconstruction": "ReconstructionSelector",
+    "bsfs": ("BalancedSpectralSelector", {}),
+    "bsfs-landmarks": ("BalancedSpectralSelector", {"neighbors": "landmarks"}),
+    "markov": ("MarkovSelector", {}),
+    "laplacian": ("LaplacianSelector", {}),
+    "laplacian-landmarks": ("LaplacianSelector", {"neighbors": "landmarks"}),
+    "reconstruction": ("ReconstructionSelector", {}),
+    "separation": ("SeparationSelector", {}),
 }
 PICKS = 20
 HEADER = (
@@ -69,9 +74,10 @@ class StageCounter(logging.Handler):
         self.work[stage], self._before = self.work.get(stage, 0) + now - self._before, now
 
 
-def measure(shape: str, method: str, options: argparse.Namespace) -> str:
+def measure(shape: str, planted: Planted, method: str, options: argparse.Namespace) -> str:
     """One row of the table. The client, which also runs the scheduler, is a fresh process."""
-    planted, selector = SHAPES[shape], getattr(dfs, SELECTORS[method])(PICKS)
+    name, parameters = SELECTORS[method]
+    selector = getattr(dfs, name)(PICKS, **parameters)
     store = planted.store_in(options.folder)
     cluster = {"n_workers": 2, "threads_per_worker": 1, "memory_limit": options.memory_limit}
     with (
@@ -117,6 +123,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
     parser.add_argument("--methods", nargs="+", choices=SELECTORS, default=list(SELECTORS))
+    parser.add_argument("--rows", type=int, help="in place of each shape's own")
     parser.add_argument("--memory-limit", default="1.5GB")
     parser.add_argument("--work-dir", action=argparse.BooleanOptionalAction, default=True)
     parser.add_argument("--verbose", action="store_true", help="also show the plan and each stage")
@@ -124,9 +131,10 @@ def main() -> None:
     options.folder.mkdir(parents=True, exist_ok=True)
     print(HEADER, "|---" * (HEADER.count("|") - 1) + "|", sep="\n")
     for shape in options.shapes:
-        in_fresh_process(SHAPES[shape].store_in, options.folder)
+        planted = replace(SHAPES[shape], n_rows=options.rows or SHAPES[shape].n_rows)
+        in_fresh_process(planted.store_in, options.folder)
         for method in options.methods:
-            print(in_fresh_process(measure, shape, method, options), flush=True)
+            print(in_fresh_process(measure, shape, planted, method, options), flush=True)
 
 
 if __name__ == "__main__":

@@ -24,20 +24,22 @@ class Planted:
     n_features: int
     values_a_row: int | None = None
     """Given for a sparse matrix."""
+    in_bytes: bool = False
+    """Whether the store rounds dense values to int8, in steps of 1/8."""
 
     @property
     def columns(self) -> Array:
-        """One column in a hundred, but at least 64, at random places."""
-        count = max(64, self.n_features // 100)
+        """One column in a hundred, but at least 64 or a third of all, at random places."""
+        count = max(min(64, self.n_features // 3), self.n_features // 100)
         return np.random.default_rng(0).choice(self.n_features, count, replace=False)
 
     def store_in(self, folder: Path) -> Path:
         """The store, which is written unless an earlier run left it."""
-        path = (
-            folder / f"planted-{self.n_rows}-{self.n_features}-{self.values_a_row or 'dense'}.zarr"
-        )
+        kind = self.values_a_row or ("bytes" if self.in_bytes else "dense")
+        path = folder / f"planted-{self.n_rows}-{self.n_features}-{kind}.zarr"
         if not path.exists():
-            dfs.convert(self.array(), path)
+            X = self.array()
+            dfs.convert((8 * X).round().clip(-128, 127).astype("i1") if self.in_bytes else X, path)
         return path
 
     def array(self) -> da.Array:

@@ -163,7 +163,8 @@ class Bsfs(ClusteringAlgorithm):
         seed: int,
     ) -> Bundle:
         kind = Subspace if self.in_subspace(data.n_rows) else FullSpace
-        space = kind(data, graph, pairs, count)
+        size = max(SAMPLED_ROWS, 20 * self.cluster_count(data.n_rows))
+        space = kind(data, graph, pairs, count, sample_rows(data.n_rows, size, seed))
         state = Alternation(data, space, self, lengths, seed)
         return {
             **vars(alternate(state, self)),
@@ -290,7 +291,6 @@ class Alternation:
         self._space, self._options, self._n_rows = space, options, data.n_rows
         self._n_active = int(data.active.sum())
         self._n_clusters = options.cluster_count(data.n_rows)
-        self._sample = sample_rows(data.n_rows, max(SAMPLED_ROWS, 20 * self._n_clusters), seed)
         self._move_to(space.start)
         self.target = space.correlate(self.embedding)
 
@@ -306,7 +306,7 @@ class Alternation:
         self.regression.improve(self.target, options.tol)
 
         rows = space.rows(self.embedding)
-        centres = kmeans.first_centres(rows.take(self._sample), self._n_clusters, seed)
+        centres = kmeans.first_centres(space.sample(self.embedding), self._n_clusters, seed)
         self.clusters = self._clusters(rows.map(kmeans.first_labels, centres))
 
     def objective(self) -> float:
@@ -318,7 +318,7 @@ class Alternation:
     def improve_clusters(self) -> None:
         rows, means = self._space.rows(self.embedding), self._means()
         weight = self._options.balance / self._n_rows
-        prices = kmeans.cluster_prices(rows.take(self._sample), means, weight)
+        prices = kmeans.cluster_prices(self._space.sample(self.embedding), means, weight)
         proposal = self._clusters(rows.map(nearest_centre, means, prices))
         self.clusters = min(self.clusters, proposal, key=self._cost)
 
@@ -408,14 +408,23 @@ class Space(Protocol):
     def rows(self, embedding: RowBlocks) -> RowBlocks:
         """Y itself, in the graph's order."""
 
+    def sample(self, embedding: RowBlocks) -> Array:
+        """The same few rows of Y, each time."""
+
 
 class FullSpace:
     """Coordinates are rows. Each product with Z is a pass over X."""
 
     def __init__(
-        self, data: PreparedData, graph: AnyGraph, pairs: Eigenpairs[RowBlocks], count: int
+        self,
+        data: PreparedData,
+        graph: AnyGraph,
+        pairs: Eigenpairs[RowBlocks],
+        count: int,
+        sample: Array,
     ) -> None:
         self._data, self._layout, self._normalised = data, graph.layout, graph.normalised(8 * count)
+        self._sample = sample
         self.ones = graph.degrees.map(np.ones_like).persist()
         self.start = polar(pairs.vectors.map(take_columns, np.arange(count)), self.ones)
 
@@ -434,12 +443,20 @@ class FullSpace:
     def rows(self, embedding: RowBlocks) -> RowBlocks:
         return embedding
 
+    def sample(self, embedding: RowBlocks) -> Array:
+        return embedding.take(self._sample)
+
 
 class Subspace:
     """Y = V·A for a fixed V, and coordinates are the small A. One pass over X gives ZᵀV."""
 
     def __init__(
-        self, data: PreparedData, graph: AnyGraph, pairs: Eigenpairs[RowBlocks], count: int
+        self,
+        data: PreparedData,
+        graph: AnyGraph,
+        pairs: Eigenpairs[RowBlocks],
+        count: int,
+        sample: Array,
     ) -> None:
         if isinstance(graph, LandmarkGraph):  # its eigenvectors are exact, and centred
             basis, self._normalised = pairs.vectors, np.diag(pairs.values)
@@ -449,7 +466,7 @@ class Subspace:
             row_bytes = 3 * count * graph.dtype.itemsize
             self._normalised = graph.normalised(row_bytes).apply(basis).reduce(inner, basis)
             start = basis.reduce(inner, pairs.vectors)
-        self._basis = basis
+        self._basis, self._sampled = basis, basis.take(sample)
         self._correlations = data.cross(graph.layout.restore(basis))
         self.ones = RowBlocks.of(np.zeros(len(self._normalised)))  # V is centred already
         self.start = polar(RowBlocks.of(start[:, :count]), self.ones)
@@ -469,6 +486,9 @@ class Subspace:
 
     def rows(self, embedding: RowBlocks) -> RowBlocks:
         return self._basis.map(times, embedding.gather())
+
+    def sample(self, embedding: RowBlocks) -> Array:
+        return times(self._sampled, embedding.gather())
 
 
 def _one_hot(labels: Array, n_clusters: int) -> Array:
