@@ -26,6 +26,9 @@ SPARSE_PAIR_COST = 30
 """For a pair of values, `_sparse_cross` takes so many times as long as BLAS."""
 PANEL_COLUMNS = 64
 """So many columns of a dense piece stay in a core's own cache."""
+DENSE_PIECE_VALUES = 2**21
+BLAS_SPEEDUP = 16
+"""The pairs of dense values that BLAS multiplies while `_sparse_cross` takes one."""
 
 kernel: Decorator = njit(nogil=True, cache=True, error_model="numpy")
 
@@ -147,9 +150,18 @@ def times(block: Block, matrix: Array) -> Array:
 def cross(left: Block, right: Block) -> Array:
     """leftᵀ · right as a dense array, in the precision of `left`."""
     right = right.astype(left.dtype, copy=False)
-    if sparse.issparse(left) and sparse.issparse(right):
-        return _sparse_cross(entries(left.tocsc()), entries(right.tocsr()), right.shape[1])
-    return as_dense(left.T @ right)
+    if not (sparse.issparse(left) and sparse.issparse(right)):
+        return as_dense(left.T @ right)
+    right, widths = right.tocsr(), (left.shape[1], right.shape[1])
+    filled = np.diff(left.indptr) if left.format == "csr" else np.bincount(left.indices)
+    pairs = filled.astype(np.float64) @ np.diff(right.indptr)[: len(filled)]
+    if pairs <= left.shape[0] * (widths[0] * widths[1] / BLAS_SPEEDUP + 2 * sum(widths)):
+        return _sparse_cross(entries(left.tocsc()), entries(right), widths[1])
+    left, step = left.tocsr(), DENSE_PIECE_VALUES // sum(widths) + 1
+    total = left[:step].toarray().T @ right[:step].toarray()
+    for start in range(step, left.shape[0], step):
+        total += left[start : start + step].toarray().T @ right[start : start + step].toarray()
+    return total
 
 
 @kernel

@@ -17,7 +17,7 @@ from scipy import sparse
 
 from dfs.kernels.block import (
     Entries,
-    as_dense,
+    cross,
     entries,
     kernel,
     squared_norms,
@@ -252,7 +252,7 @@ class TopK:
             targets = self._targets.rows[first : min(first + TILE, stop)]
             for at in range(0, len(rows), TILE):
                 some = rows[at : at + TILE]
-                self.update(as_dense(take_rows(self._queries.rows, some) @ targets.T), some, first)
+                self.update(cross(take_rows(self._queries.rows, some).T, targets.T), some, first)
 
     def result(self) -> Any:
         """A `Nearest` or a `Within`, whose costs are squared distances."""
@@ -300,7 +300,7 @@ def search_pair(spec: SearchSpec, *blocks: Points) -> tuple[Any, ...]:
     top_ks = [TopK(*sides, spec) for sides in [(left, right), (right, left)][: len(blocks)]]
     for i in range(0, len(left.points), TILE):
         for j in range(i if left is right else 0, len(right.points), TILE):
-            products = as_dense(left.rows[i : i + TILE] @ right.rows[j : j + TILE].T)
+            products = cross(left.rows[i : i + TILE].T, right.rows[j : j + TILE].T)
             top_ks[0].update(products, i + np.arange(products.shape[0]), j)
             if left is not right or i != j:
                 top_ks[-1].update(products.T, j + np.arange(products.shape[1]), i)
@@ -355,7 +355,7 @@ def _collect_candidates(
 
 
 def pair_distances(left: Block, right: Block, rows: Array, others: Array, factor: Array) -> Array:
-    """‖(left[rows] − right[others]) · factor‖² for each pair. CSR indices must be sorted."""
+    """‖(left[rows] − right[others]) · factor‖² for each pair."""
     if sparse.issparse(left):
         return _sparse_distances(entries(left), entries(right), rows, others, factor)
     return _dense_distances(left, right, rows, others, factor)
@@ -383,21 +383,19 @@ def _dense_distances(left: Array, right: Array, rows: Array, others: Array, fact
 def _sparse_distances(
     left: Entries, right: Entries, rows: Array, others: Array, factor: Array
 ) -> Array:
-    distances = np.empty(len(rows))
+    """One row is spread out and the other subtracted, since merging them mispredicts branches."""
+    distances, spread = np.empty(len(rows)), np.zeros(len(factor))
     for pair in range(len(rows)):
-        a, a_end = left[0][rows[pair]], left[0][rows[pair] + 1]
-        b, b_end = right[0][others[pair]], right[0][others[pair] + 1]
+        ours = slice(left[0][rows[pair]], left[0][rows[pair] + 1])
+        theirs = slice(right[0][others[pair]], right[0][others[pair] + 1])
         total = 0.0
-        while a < a_end or b < b_end:
-            in_a = left[1][a] if a < a_end else len(factor)
-            in_b = right[1][b] if b < b_end else len(factor)
-            difference = 0.0
-            if in_a <= in_b:
-                difference += left[2][a]
-                a += 1
-            if in_b <= in_a:
-                difference -= right[2][b]
-                b += 1
-            total += (difference * factor[min(in_a, in_b)]) ** 2
+        for j, value in zip(left[1][ours], left[2][ours]):  # noqa: B905
+            spread[np.uint64(j)] = value  # unsigned: no wrapping
+        for j, value in zip(right[1][theirs], right[2][theirs]):  # noqa: B905
+            total += ((spread[np.uint64(j)] - value) * factor[np.uint64(j)]) ** 2
+            spread[np.uint64(j)] = 0
+        for j in left[1][ours]:
+            total += (spread[np.uint64(j)] * factor[np.uint64(j)]) ** 2
+            spread[np.uint64(j)] = 0
         distances[pair] = total
     return distances
