@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from dfs.kernels.block import kernel, reciprocal, squared_norms
+from dfs.kernels.block import kernel, squared_norms
 from dfs.kernels.neighbors import LARGEST_EXPONENT, Points
 from dfs.types import Array, Block
 
@@ -42,10 +42,10 @@ def link(points: Points, landmarks: Array, count: int, sigma: float | None, scal
     """The rows of B: exp(−d²/σ²), summing to 1. Without a `sigma`, each row's is its last d."""
     rows = points.rows if points.present.all() else points.rows[points.present]
     squares, numbers = nearest_landmarks(rows, landmarks, count)
-    spans = np.sqrt(squares[:, -1:]) if sigma is None else np.array(sigma)
+    spans = np.sqrt(squares[:, -1:]) if sigma is None else sigma
     with np.errstate(over="ignore"):
-        inverse = reciprocal(spans * scale)
-        exponents = (squares - squares[:, :1]) * inverse * inverse
+        spans = np.maximum(spans * scale, np.finfo(float).tiny)
+        exponents = (squares - squares[:, :1]) / spans / spans
     weights = np.exp(-np.minimum(exponents, LARGEST_EXPONENT))
     weights /= weights.sum(axis=1, keepdims=True)
     starts = np.append(0, np.cumsum(points.present * count))

@@ -101,6 +101,21 @@ def test_a_gathered_graph_is_not_sent_back_to_the_workers(site, store):
     assert_allclose(selector.scores_, on_threads(clone(selector), store).scores_, atol=1e-5)
 
 
+def test_deaths_change_nothing_on_landmarks(site, store):
+    options = {"n_clusters": 3, "neighbors": "landmarks", "subspace": True, "tol": 0.1}
+    undisturbed = on_threads(dfs.BalancedSpectralSelector(4, **options), store)
+    workers = len(site.workers)
+    with (
+        at_stage("graph", lambda: site.replace_fullest_worker(5)),
+        at_stage("embedding", lambda: eventually(lambda: len(site.living()) == 2)),
+        at_stage("alternation", lambda: site.replace_fullest_worker(12)),
+    ):
+        selector = dfs.BalancedSpectralSelector(4, **options).fit(store)
+    eventually(lambda: len(site.living()) == len(site.workers) - 2 == workers)
+    assert_array_equal(selector.selected_, undisturbed.selected_)
+    assert_allclose(selector.scores_, undisturbed.scores_, atol=1e-9)
+
+
 def test_values_from_memory_outlive_all_the_workers(site, X):
     def replace_all():
         for worker in site.workers:

@@ -20,7 +20,7 @@ def through_landmarks(X, *arguments, **options):
     return dfs.sample_graph(X, *arguments, neighbors="landmarks", **options)
 
 
-@pytest.mark.parametrize("bandwidth", ["local", "median", "binary", 1.5])
+@pytest.mark.parametrize("bandwidth", ["local", "median", "binary", 2])
 def test_the_weights_where_every_row_is_a_landmark(shrink, stored, bandwidth):
     shrink(ROWS_PER_LANDMARK=1)
     graph = through_landmarks(stored(X), 4, bandwidth=bandwidth, bandwidth_scale=0.8)

@@ -26,9 +26,10 @@ N_ROWS_FOR_A_GRAPH = 6000
 QUICK = {"n_clusters": 3, "max_iter": 2, "max_neighborhoods": 500}
 
 
-def case(name, title="dense", stored=np.asarray, n_rows=None, gather_limit="256MiB"):
+def case(name, title="dense", stored=np.asarray, n_rows=None, gather_limit="256MiB", **given):
     parameters = SELECTORS[name]().get_params()
     selector = SELECTORS[name](10, **{key: QUICK[key] for key in QUICK.keys() & parameters})
+    selector.set_params(**given)
     n_rows = n_rows or (N_ROWS_FOR_A_GRAPH if "bandwidth" in parameters else N_ROWS)
     return pytest.param(selector, n_rows, stored, gather_limit, id=f"{name}-{title}")
 
@@ -37,6 +38,7 @@ CASES = [
     *map(case, SELECTORS),
     case("LaplacianSelector", "approximate-in-blocks", n_rows=21_000, gather_limit=0),
     case("SeparationSelector", "tall", n_rows=N_ROWS),
+    case("BalancedSpectralSelector", "landmarks", n_rows=N_ROWS, neighbors="landmarks"),
     case("MarkovSelector", "csr", sparse.csr_array),
 ]
 
