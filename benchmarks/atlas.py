@@ -76,7 +76,7 @@ def main() -> None:
         atlas, small = Path(folder, "atlas.zarr"), Path(folder, "small.zarr")
         write_atlas(atlas, cells, arguments.rows)
         write_atlas(small, cells, 2 * CHUNK_ROWS)
-        passes = dfs.SeparationSelector(PANEL).plan(atlas).passes
+        passes = dfs.SeparationSelector(PANEL).plan(atlas).to_frame()["passes"].sum()
         title = f"{arguments.rows:,} cells, of which separation plans {passes} passes"
         print_header(title, ("", "seconds", "CPU seconds", f"{PANEL} genes on the real cells"))
         for name, route in routes.items():

@@ -35,7 +35,8 @@ def main() -> None:
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", dfs.SelectionWarning)
     selectors = SELECTORS | (OTHER_SELECTORS if arguments.others else {})
-    figures: dict[str, list[tuple[int, int, float]]] = {name: [] for name in selectors}
+    title = f"{PICKS} picks from {arguments.rows:,} rows, with three groups of {arguments.percent}%"
+    print_header(title, ("seed", "", "rare groups found", "noise picks", "CPU seconds"))
     with local_cluster(2, 1, "1.5GB") as client:
         for seed in range(arguments.seeds):
             planted = rare_groups(arguments.rows, arguments.percent / 100, seed)
@@ -44,14 +45,9 @@ def main() -> None:
                 for name, make in selectors.items():
                     fit, cpu = worked(client, partial(make(PICKS).fit, store), repeats=1)
                     picks = fit.value.selected_
-                    figures[name].append((planted.n_found(picks), planted.n_noise(picks), cpu))
-    title = f"{PICKS} picks from {arguments.rows:,} rows, with three groups of {arguments.percent}%"
-    print_header(title, ("", "rare groups found, by seed", "noise picks", "CPU seconds"))
-    for name, runs in figures.items():
-        found, noise, seconds = zip(*runs, strict=True)
-        print_row(
-            name, *(", ".join(map(str, counts)) for counts in (found, noise)), f"{min(seconds):.1f}"
-        )
+                    print_row(
+                        seed, name, planted.n_found(picks), planted.n_noise(picks), f"{cpu:.1f}"
+                    )
 
 
 if __name__ == "__main__":

@@ -51,7 +51,7 @@ def save_and_print(result: Result, arguments: Namespace) -> None:
 
 
 def _print_picks(result: Result) -> None:
-    from dfs.result.views import extremes, picks_of, reasons, remarks
+    from dfs.result.views import extremes, group_profiles, picks_of, reasons, remarks
 
     rows = [
         {"rank": pick.rank, "column": pick.column} | reasons(pick, result) | {"name": pick.name}
@@ -62,7 +62,13 @@ def _print_picks(result: Result) -> None:
     print(end="", flush=True)
     for line in remarks(result):
         tell(line)
-    if others := extremes(result):
-        tell("Those explained worst and best; --csv lists all:")
-        for line in table_lines(list(others[0]), (list(row.values()) for row in others), "<><<"):
-            tell(f"  {line}")
+    if groups := group_profiles(result):
+        _tell_table("The groups:", groups, "<><")
+    elif others := extremes(result):
+        _tell_table("Those explained worst and best; --csv lists all:", others, "<><<")
+
+
+def _tell_table(title: str, rows: list[dict[str, str]], align: str) -> None:
+    tell(title)
+    for line in table_lines(list(rows[0]), (list(row.values()) for row in rows), align):
+        tell(f"  {line}")

@@ -37,7 +37,10 @@ def run(arguments: Namespace) -> None:
 
 
 def _source_of_groups(label: str | None, offered: Sequence[str]) -> str:
+    from dfs.io.obs import ROW_NAMES
+
     if label is not None:
         return f"The groups are the values of the label {label!r}"
+    offered = [name for name in offered if name != ROW_NAMES]
     hint = f"; --labels NAME would take one of {listed(offered)}" if offered else ""
     return f"No label is used, so groups are found in the data{hint}"

@@ -11,6 +11,8 @@ from dfs.result.record import Record, summary_of
 from dfs.selection.separation import Separation
 from dfs.types import Array
 
+WELL_ABOVE = 0.25
+
 
 @dataclass(frozen=True, eq=False)
 class Groups:
@@ -32,6 +34,12 @@ class Groups:
     def marked(self) -> Array:
         """The group that each pick marks."""
         return self.levels.argmax(axis=0)
+
+    def high_in(self, group: int) -> Array:
+        """The picks in which a group stands well above the others, the clearest first."""
+        above = self.levels[group] - self.levels.mean(axis=0)
+        order = np.argsort(-above, kind="stable")
+        return self.picks[order[above[order] >= WELL_ABOVE]]
 
     def worst_pairs(self) -> tuple[Array, Array]:
         a, b = np.triu_indices(len(self.names), 1)

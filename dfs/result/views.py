@@ -17,6 +17,7 @@ from dfs.types import Array
 
 ROWS_SHOWN = 20
 NAMES_SHOWN = 3
+MARKERS_SHOWN = 5
 EXTREMES_SHOWN = 5
 
 STATUS_WORDS = {"batch": "passed over for the batch", "not_candidate": "not among the candidates"}
@@ -78,7 +79,7 @@ def headline(result: Record) -> str:
 
 
 def notebook_view(result: Record) -> str:
-    picks, others = picks_of(result, ROWS_SHOWN), extremes(result)
+    picks, others = picks_of(result, ROWS_SHOWN), group_profiles(result) or extremes(result)
     rest = len(result.selected) - len(picks)
     call = "to_frame" if result._explanation is None else "explain"
     notes = "".join(f"<li>{escape(note)}</li>" for note in findings(result))
@@ -142,6 +143,20 @@ def optimism(result: Record) -> Iterator[str]:
             f"With {count:,} picks on {result.n_samples:,} rows, chance alone gives an R² of about "
             f"{min(chance, 1):.2f}. The picks will do worse on new rows than these figures say."
         )
+
+
+def group_profiles(result: Record) -> list[dict[str, str]]:
+    """What a reader needs to recognise each group, as the cells of a table."""
+    if (groups := groups_of(result)) is None:
+        return []
+    return [
+        {
+            "group": name,
+            "rows": f"{groups.sizes[group]:,}",
+            "high in": ", ".join(result.feature_names[groups.high_in(group)[:MARKERS_SHOWN]]),
+        }
+        for group, name in enumerate(groups.names)
+    ]
 
 
 def extremes(result: Record) -> list[dict[str, str]]:

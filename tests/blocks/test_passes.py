@@ -6,6 +6,7 @@ import dask.array as da
 import numpy as np
 import pytest
 import zarr
+from scipy import sparse
 from zarr.storage import LocalStore
 
 import dfs
@@ -25,6 +26,7 @@ JOBS = {
     "laplacian, own graph": (dfs.LaplacianSelector(3, graph=planted.path(80)).fit, 2),
     "laplacian, approximate": (dfs.LaplacianSelector(3, neighbors="approximate").fit, 3),
     "bsfs, subspace": (dfs.BalancedSpectralSelector(3, n_clusters=3, subspace=True).fit, 3),
+    "separation": (dfs.SeparationSelector(3, grouping="kmeans").fit, 3),
 }
 
 
@@ -104,3 +106,13 @@ def test_fit_transform_reads_no_more_than_fit(watched):
     lazy, log = watched
     assert isinstance(dfs.MarkovSelector(3).fit_transform(lazy), da.Array)
     assert log.passes() == 1
+
+
+@pytest.mark.filterwarnings("ignore::dfs.SelectionWarning")
+@pytest.mark.parametrize("batch", [None, np.arange(80) % 4], ids=["plain", "batches"])
+def test_a_panel_from_many_genes_takes_four_passes(tmp_path, batch):
+    counts, log = np.random.default_rng(0).poisson(0.3, (80, 4200)), Log(tmp_path / "reads")
+    chunked = da.from_array(sparse.csr_array(counts), chunks=(40, -1))
+    genes = chunked.map_blocks(logged, log, meta=sparse.csr_array((0, 0), dtype=int))
+    selector = dfs.SeparationSelector(3, normalize="counts").fit(genes, batch=batch)
+    assert log.passes() == selector.plan(genes, batch=batch).to_frame()["passes"].sum() == 4
