@@ -45,9 +45,8 @@ def main() -> None:
                 for name, make in selectors.items():
                     fit, cpu = worked(client, partial(make(PICKS).fit, store), repeats=1)
                     picks = fit.value.selected_
-                    print_row(
-                        seed, name, planted.n_found(picks), planted.n_noise(picks), f"{cpu:.1f}"
-                    )
+                    counts = planted.n_found(picks), planted.n_noise(picks)
+                    print_row(str(seed), name, *map(str, counts), f"{cpu:.1f}")
 
 
 if __name__ == "__main__":
