@@ -32,7 +32,7 @@ class RareGroups:
 
 
 def rare_groups(n_rows: int, share: float = 0.002, seed: int = 0) -> RareGroups:
-    """Each rare group has this `share` of the rows: common ones, but higher in its markers."""
+    """Each rare group has this `share` of the rows: part of a common one, but for its markers."""
     random = np.random.default_rng(seed)
     ends = COMMON_COLUMNS, COMMON_COLUMNS + RARE_GROUPS * MARKERS
     common, markers, _ = np.split(random.permutation(COLUMNS), ends)
@@ -45,9 +45,12 @@ def rare_groups(n_rows: int, share: float = 0.002, seed: int = 0) -> RareGroups:
         start, size = int(numbers[0]), len(numbers)
         random = np.random.default_rng([seed, start, 1])
         values = random.standard_normal((size, COLUMNS), np.float32)
-        values += centres[random.integers(COMMON_GROUPS, size=size)]
-        for rows, columns in zip(rare_rows - start, markers, strict=True):
-            values[np.ix_(rows[(rows >= 0) & (rows < size)], columns)] += MARKER_HEIGHT
+        groups = random.integers(COMMON_GROUPS, size=size)
+        for group, (rows, columns) in enumerate(zip(rare_rows - start, markers, strict=True)):
+            here = rows[(rows >= 0) & (rows < size)]
+            groups[here] = group
+            values[np.ix_(here, columns)] += MARKER_HEIGHT
+        values += centres[groups]
         return values
 
     numbers = da.arange(n_rows, chunks=CHUNK_ROWS)

@@ -26,6 +26,8 @@ SAMPLED_ROWS_A_GROUP = 50
 WHITENING = 0.25
 """A component is divided by this power of its variance: halfway to making all of them equal."""
 EIGENVECTOR_TOLERANCE = 1e-3
+ONLY_NOISE = 2.5
+"""In standard deviations of the noise. The halves of a normal group are 1.6 apart."""
 REACH = 4
 """In standard deviations of the distance between a group's rows and its centre."""
 
@@ -83,7 +85,35 @@ def cluster(points: RowBlocks, count: int, least_rows: int, seed: int) -> RowBlo
         best_centres(sample, count, seed, starts=2), sample, max(least_rows, 1)
     )
     labels = points.map(nearest_centre, centres).persist()
-    by_size = np.argsort(-labels.reduce(np.bincount, None, len(centres)), kind="stable")
+    return _from_the_largest(labels, len(centres))
+
+
+def merged_across_noise(
+    labels: RowBlocks, located: RowBlocks, space: SignalSpace, data: PreparedData
+) -> RowBlocks:
+    """Join the closest groups, for as long as the columns' own noise could have parted them."""
+    assert data.gram is not None
+    vectors, count = space.vectors, max(labels.map(np.max).collect()) + 1
+    left = np.maximum(data.squared_lengths - (vectors * (data.gram @ vectors)).sum(axis=1), 0)
+    noise = (vectors.T * left) @ vectors / data.n_rows
+    sums, sizes = located.map(coordinates).reduce(cluster_totals, labels, count)
+    sums, homes = sums / space.weights, np.arange(count)
+    while len(living := np.unique(homes)) > 2:
+        a, b = living[np.array(np.triu_indices(len(living), 1))]
+        centres = cluster_means(sums, sizes)
+        gaps = centres[a] - centres[b]
+        closeness = ((gaps @ noise) * gaps).sum(axis=1) * reciprocal(squared_norms(gaps) ** 2)
+        if closeness.max() < ONLY_NOISE**-2:
+            break
+        stays, goes = a[closeness.argmax()], b[closeness.argmax()]
+        sums[stays] += sums[goes]
+        sizes[stays] += sizes[goes]
+        homes[homes == goes] = stays
+    return _from_the_largest(labels.map(_renumbered, homes), count)
+
+
+def _from_the_largest(labels: RowBlocks, count: int) -> RowBlocks:
+    by_size = np.argsort(-labels.reduce(np.bincount, None, count), kind="stable")
     return labels.map(_renumbered, np.argsort(by_size).astype(np.int32)).persist()
 
 

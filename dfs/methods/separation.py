@@ -31,6 +31,7 @@ from dfs.methods.grouping import (
     centres_and_reach,
     cluster,
     locate,
+    merged_across_noise,
     sample_size,
     signal_space,
     spectral_coordinates,
@@ -175,6 +176,8 @@ class Separate(SampleGraphAlgorithm):
             with stage("grouping"):
                 located = locate(data, space)
                 labels = cluster(points or located.map(coordinates), count, least_rows, seed)
+                if is_auto(self.n_clusters) and not is_expression:  # cell types lie that close
+                    labels = merged_across_noise(labels, located, space, data)
                 centres, reach = centres_and_reach(located, labels, space)
             return {"labels": labels, "centres": centres, "reach": reach}
 

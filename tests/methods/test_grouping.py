@@ -54,6 +54,7 @@ def test_all_rows_show_a_group_that_a_sample_misses():
     assert np.isin(selector.selected_, range(16, 22)).sum() >= 2
     assert selector.selected_.max() < 22
     assert not np.isin(selector.labels_[:-60], selector.labels_[-60:]).any()
+    assert selector.labels_.max() < 16, "the 64 pieces of eight true groups are joined again"
     assert_array_equal(dfs.SeparationSelector(10).fit(X).selected_, selector.selected_)
 
 
