@@ -146,7 +146,7 @@ def main() -> None:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=existing_folder, help="with the .h5ad files")
     parser.add_argument("--tables", nargs="+", choices=TABLES, default=TABLES, help="only these")
-    parser.add_argument("--seeds", type=int, default=5, help="separation's figures are their mean")
+    parser.add_argument("--seeds", type=int, default=3, help="separation's figures are their mean")
     parser.add_argument("--spapros", metavar="PYTHON", help="an interpreter that has Spapros")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")

@@ -70,6 +70,7 @@ SCIKIT_FEATURE: dict[str, Method] = {
 }
 SELECTORS: dict[str, Method] = {
     **{method: partial(selected_by, method) for method in ("spec", "mcfs", "udfs", "ndfs")},
+    "separation": partial(selected_by, "separation"),
     **{
         f"{method}, {selection}": partial(selected_by, method, selection=selection)
         for method in ("markov", "laplacian", "bsfs")
