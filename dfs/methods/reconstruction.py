@@ -95,7 +95,7 @@ class Reconstruct(Algorithm):
         measuring = covariance_cost(shape, "covariance", width, rank).beside(client=picking.client)
         anchoring = summing_pass(shape, "covariance", decoder * shape.itemsize / 8 / passes, passes)
         anchoring = anchoring.beside(client=8 * width**2 + 3 * decoder)
-        return [sketching, measuring.then(anchoring).beside(client=3 * factor)]
+        return [sketching, measuring.then(anchoring).beside(client=8 * factor)]
 
     def explains_all_columns(self, context: FitContext) -> bool:
         """Its own passes have done so."""
