@@ -67,21 +67,24 @@ def temporary_store(X: Array) -> Iterator[Path]:
         yield Path(folder)
 
 
-@contextmanager
-def generated_store(n_rows: int, n_columns: int) -> Iterator[Path]:
-    """A temporary float32 store: overlapping groups on 16 hidden factors, plus noise.
-
-    It is written chunk by chunk, and a longer one begins with the rows of a shorter one.
-    """
+def generated_chunks(n_rows: int, n_columns: int, noise: float = 1) -> Iterator[Array]:
+    """Overlapping groups on 16 hidden factors, plus noise. More rows begin as fewer do."""
     random = np.random.default_rng(0)
     centres = random.standard_normal((GROUPS, 16), np.float32)
     loadings = random.standard_normal((16, n_columns), np.float32) / 4
+    for start in range(0, n_rows, CHUNK_ROWS):
+        factors = centres[random.integers(GROUPS, size=CHUNK_ROWS)]
+        factors += random.standard_normal(factors.shape, np.float32)
+        errors = random.standard_normal((CHUNK_ROWS, n_columns), np.float32)
+        yield (factors @ loadings + noise * errors)[: n_rows - start]
+
+
+@contextmanager
+def generated_store(n_rows: int, n_columns: int) -> Iterator[Path]:
+    """A temporary float32 store of `generated_chunks`."""
     with TemporaryDirectory(prefix="dfs-benchmark-") as folder:
         shape, chunks = (n_rows, n_columns), (CHUNK_ROWS, n_columns)
         store = zarr.create_array(folder, shape=shape, chunks=chunks, dtype=np.float32)
-        for start in range(0, n_rows, CHUNK_ROWS):
-            factors = centres[random.integers(GROUPS, size=CHUNK_ROWS)]
-            factors += random.standard_normal(factors.shape, np.float32)
-            chunk = factors @ loadings + random.standard_normal(chunks, np.float32)
-            store[start : start + CHUNK_ROWS] = chunk[: n_rows - start]
+        for place, chunk in enumerate(generated_chunks(n_rows, n_columns)):
+            store.blocks[place] = chunk
         yield Path(folder)

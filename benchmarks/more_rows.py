@@ -3,23 +3,31 @@
 from functools import partial
 from pathlib import Path
 
+import dfs
 from benchmarks.data import GROUPS, generated_store
 from benchmarks.tables import Target
 from benchmarks.timing import fastest, print_cost, speed_parser, start_table
 from dfs.cli.cluster import local_cluster
 from dfs.cli.methods import make_selector
-from dfs.cli.terminal import format_stage_times
 
 METHODS = ("bsfs", "markov", "laplacian")
 COLUMNS = 256
 
 
-def fit(method: str, store: Path) -> str:
-    """Where the time went, and the recall of an approximate search."""
-    result = make_selector(method, n_features_to_select=50, n_clusters=GROUPS).fit(store).result_
-    stages = format_stage_times(result.stage_seconds)
-    recall = result.diagnostics["graph"].get("recall", 1)
-    return f"{stages}; {len(result.history)} rounds; recall {recall:.2f}"
+def fit(method: str, store: Path) -> dfs.Result:
+    return make_selector(method, n_features_to_select=50, n_clusters=GROUPS).fit(store).result_
+
+
+def describe(few: dfs.Result, many: dfs.Result) -> str:
+    """The growth of each stage that takes a second, and the recall of an approximate search."""
+    stages = [
+        f"{stage} {few.stage_seconds[stage]:.1f} to {seconds:.1f} s "
+        f"({seconds / few.stage_seconds[stage]:.1f}×)"
+        for stage, seconds in many.stage_seconds.items()
+        if seconds >= 1
+    ]
+    recalls = [result.diagnostics["graph"].get("recall", 1) for result in (few, many)]
+    return f"{', '.join(stages)}; recall {recalls[0]:.2f} and {recalls[1]:.2f}"
 
 
 def main() -> None:
@@ -38,8 +46,8 @@ def main() -> None:
             fit(method, short)  # a cold first run would flatter the ratio
             base = fastest(partial(fit, method, short), arguments.repeats)
             ours = fastest(partial(fit, method, long), arguments.repeats)
-            print_cost(ours, f"{method} on {few:,} rows", base, Target("at most", 13))
-            details += [f"{method}, {few:,}: {base.value}", f"{method}, {many:,}: {ours.value}"]
+            print_cost(ours, f"{method} on {few:,} rows", base, Target("at most", 11.5))
+            details.append(f"{method}: {describe(base.value, ours.value)}")
     print("", *details, sep="\n")
 
 

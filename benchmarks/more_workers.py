@@ -10,12 +10,13 @@ from dask.system import CPU_COUNT
 from threadpoolctl import threadpool_limits
 
 import dfs
-from benchmarks.data import add_fashion_argument, load_fashion, temporary_store
+from benchmarks.data import GROUPS, generated_store
 from benchmarks.tables import Target, print_header, print_row
 from benchmarks.timing import Timed, fastest, speed_parser
 from dfs.cli.cluster import local_cluster
 
 TARGET = Target("at least", 0.85)
+EXACT_ROWS = 20_000
 PRODUCTS, SIDE = 16, 2_000
 
 
@@ -38,24 +39,21 @@ def on_workers(workers: int, jobs: dict[str, Callable[[], Any]], repeats: int) -
 
 
 def main() -> None:
-    parser = speed_parser(__doc__, rows=60_000, repeats=2)
-    add_fashion_argument(parser)
-    arguments = parser.parse_args()
-    X, _ = load_fashion(arguments.fashion, arguments.rows)
-    third, selector = X[: len(X) // 3], dfs.BalancedSpectralSelector(50, n_clusters=10)
+    arguments = speed_parser(__doc__, rows=1_000_000, repeats=2).parse_args()
+    selector = dfs.BalancedSpectralSelector(50, n_clusters=GROUPS)
 
-    with temporary_store(X) as store, temporary_store(third) as short:
+    with generated_store(arguments.rows, 256) as store, generated_store(EXACT_ROWS, 784) as short:
         search = partial(dfs.nearest_neighbors, short, 10, "exact")
         jobs: dict[str, Callable[[], Any]] = {
-            f"BSFS, {len(X):,} rows": lambda: selector.fit(store).result_,
-            f"exact neighbours, {len(third):,} rows": search,
+            f"BSFS, {arguments.rows:,} × 256": lambda: selector.fit(store).result_,
+            f"exact neighbours, {EXACT_ROWS:,} × 784": search,
         }
         one, two = (on_workers(workers, jobs, arguments.repeats) for workers in (1, 2))
     bare_one, bare_two = (bare_products(processes, arguments.repeats) for processes in (1, 2))
     ideal = bare_one.seconds / bare_two.seconds
 
     columns = ("job", "one worker", "two", "speed-up", "share of sgemm's", "target")
-    print_header(f"Fashion-MNIST from Zarr, on {CPU_COUNT} cores", columns)
+    print_header(f"Generated stores, on {CPU_COUNT} cores", columns)
     print_row("bare sgemm", str(bare_one), str(bare_two), f"{ideal:.2f}×", "", "")
     for name in jobs:
         speedup = one[name].seconds / two[name].seconds
