@@ -47,12 +47,12 @@ def test_each_target_gets_its_pieces_in_the_order_of_their_sources(shape, densit
 
 
 def test_ten_times_the_blocks_make_at_most_twelve_times_the_tasks(tmp_path):
-    X = planted.clusters(1400, 64, dtype=np.float32).X
+    X = planted.clusters(1400, 64, 60, n_clusters=5, dtype=np.float32).X
     store = write_store(tmp_path / "X.zarr", X, chunk_rows=20)
     fits, tasks = [], []
     for count in (7, 70):
         with in_blocks(count, len(X)) as counted:
-            fits.append(dfs.BalancedSpectralSelector(4, n_clusters=3, subspace=True).fit(store))
+            fits.append(dfs.BalancedSpectralSelector(4, n_clusters=5, subspace=True).fit(store))
         tasks.append(counted)
     assert tasks[1].total() <= 12 * tasks[0].total()
     assert tasks[1]["graph"] <= 12 * tasks[0]["graph"]
