@@ -138,7 +138,7 @@ class SearchEffort:
 
 
 # A graph's spectrum hardly notices a few missed edges; a caller who asks for neighbours does.
-GRAPH_EFFORT = SearchEffort(recall=0.92, most_probes=96)
+GRAPH_EFFORT = SearchEffort(recall=0.93, most_probes=96)
 # Columns lose far more of their edges to the projection than to the cells.
 COLUMNS_EFFORT = SearchEffort(recall=0.9, most_probes=16)
 # Products of whole rows are costly, and smaller cells reach the same recall with fewer of them.
