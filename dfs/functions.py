@@ -126,7 +126,7 @@ def sample_graph(
     metric : {"euclidean", "cosine"}
         Under "cosine", rows of zeros are left without edges.
     neighbors : {"auto", "exact", "approximate", "landmarks"}
-        "auto" is exact up to 20,000 rows. An approximate search runs on 64 principal components
+        "auto" is exact up to 20,000 rows. An approximate search runs on the signal components
         if there are over 128 columns, and its recall is in the graph's ``diagnostics``.
         "landmarks" joins rows through the `n_neighbors` (5) nearest of 512 k-means centres. That
         is much cheaper, and misses rare groups. A selector's "auto" takes it, with a warning, where

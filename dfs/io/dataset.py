@@ -141,8 +141,6 @@ class Dataset:
     ----------
     X : dask.array.Array of shape (n_samples, n_features)
         Its chunks are NumPy arrays, or SciPy's `csr_array` if the input is sparse.
-    feature_names : ndarray of str of shape (n_features,)
-        "x0", "x1", … where the input names no columns. A second "a" is "a.1".
     set_aside : dict
         The columns of a table that were not taken as features, each with the reason. Those that
         ``labels=`` named are not listed. `labels` reads any of them.
@@ -185,7 +183,7 @@ class Dataset:
 
     @property
     def feature_names(self) -> Array:
-        """The columns' names."""
+        """They are "x0", "x1", … where the input names no columns. A second "a" is "a.1"."""
         return self._default_names if self._names is None else self._names
 
     @cached_property
