@@ -23,7 +23,7 @@ from dfs.estimators.transform import LazyTransforms
 from dfs.graph.graph import Graph, graph_of
 from dfs.graph.subgraphs import with_dropped
 from dfs.io.arrays import is_pandas_frame, plain_block
-from dfs.io.dataset import check_same_features, check_two_rows
+from dfs.io.dataset import check_two_rows
 from dfs.io.expansion import one_hot_groups
 from dfs.io.formats import open_dataset
 from dfs.io.matrix import IN_MEMORY_CHECKS, Matrix, as_matrix, in_memory_matrix, is_lazy_input
@@ -31,7 +31,7 @@ from dfs.io.target import Target, as_target
 from dfs.kernels.block import sample_rows
 from dfs.methods.base import Algorithm, FitContext, MethodResult
 from dfs.methods.custom import CustomScore
-from dfs.parameters import check_choice, check_count, check_number, listed, plain_parameters
+from dfs.parameters import check_choice, check_count, check_number, plain_parameters
 from dfs.plan.costs import (
     Cost,
     Shape,
@@ -45,7 +45,7 @@ from dfs.preprocessing.data import SCALES, PreparedData
 from dfs.preprocessing.prepare import NAN_POLICIES, NORMALIZATIONS, prepare_data
 from dfs.preprocessing.problems import describe, describe_batches
 from dfs.registry import method_name
-from dfs.result.matching import naming_of, reading_like
+from dfs.result.matching import in_fitted_order, reading_like
 from dfs.result.record import summary_of
 from dfs.result.result import Result
 from dfs.selection.eligibility import Eligibility
@@ -328,13 +328,10 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
             except ValueError as error:
                 raise InputError(str(error)) from None
         matrix, labels = self._open(X, y, batch)
-        _check_same_columns(matrix, result.feature_names, type(self).__name__)
+        matrix = in_fitted_order(matrix, result, type(self).__name__)
         self.__dict__.pop("feature_names_in_", None)
-        self.__dict__.update(fitted)
-        set_aside = dict.fromkeys(result.diagnostics.get("set_aside", ()), "as in the fit")
-        set_aside |= matrix.set_aside
-        matrix = replace(matrix, naming=naming_of(result), grid=result._grid)
-        return replace(matrix, names=result.feature_names, set_aside=set_aside), labels
+        self.__dict__.update(fitted, n_features_in_=matrix.n_features)
+        return matrix, labels
 
     def _preparation(self, algorithm: Algorithm, context: FitContext) -> dict[str, Any]:
         """The options of `prepare_data` that are plain values."""
@@ -468,16 +465,6 @@ def _pick(data: PreparedData, context: FitContext, found: MethodResult) -> Picks
     eligibility = with_tiers(context.eligibility, data)
     picks = found.picks or found.criterion.pick(found.covariance, eligibility)
     return completed(picks, found.criterion, score_order(data, found.features), eligibility)
-
-
-def _check_same_columns(matrix: Matrix, fitted: Array, selector: str) -> None:
-    names = matrix.feature_names
-    if len(names) != len(fitted):
-        message = f"X has {len(names)} features, but {selector} is expecting {len(fitted)} features"
-        odd = np.setxor1d(names, fitted) if matrix.names is not None else ()
-        differences = f" These are in only one of the two: {listed(odd)}." if len(odd) else ""
-        raise InputError(f"{message} as input.{differences}")
-    check_same_features(names, fitted)
 
 
 def _label_column(

@@ -12,7 +12,9 @@ from dfs.blocks.job import job, stage, timed_stages
 from dfs.errors import InputError, collecting_warnings, warn
 from dfs.estimators.base import Selector
 from dfs.methods.base import FitContext
+from dfs.parameters import listed
 from dfs.preprocessing.problems import describe
+from dfs.result.matching import UNSEEN
 from dfs.result.record import summary_of
 from dfs.result.reselection import without_unread
 from dfs.result.result import Result
@@ -65,6 +67,11 @@ class Incremental(Selector):
 
 
 def _continued(context: FitContext, result: Result) -> FitContext:
+    if unseen := [name for name, why in context.matrix.set_aside.items() if why == UNSEEN]:
+        raise InputError(
+            f"The new rows have features that the earlier ones lack: {listed(unseen)}. Fit again "
+            "to consider them, or set a table's columns aside with labels= (--labels)."
+        )
     for name, given in (("batch", context.batch), ("labels", context.target)):
         if (name in result.diagnostics) != (given is not None):
             had, have = ("had no", "do") if given else ("had", "do not")

@@ -52,7 +52,9 @@ class LazyTransforms:
             return X[:, columns]
         if (places := _by_other_names(self, X, columns)) is not None:
             return X.iloc[:, places.tolist()]
-        if not is_lazy_input(X):
+        with reading_like(self.result_):
+            is_lazy = is_lazy_input(X)
+        if not is_lazy:
             reduced = SelectorMixin.transform(self, X)
             if sparse.issparse(X) and X.format in ("csc", "coo"):  # scikit-learn made it CSR
                 return reduced.asformat(X.format)
@@ -124,8 +126,6 @@ def _data_array_columns(selector: Any, array: Any, columns: Array) -> Any:
     fitted = selector.result_._grid
     samples = samples_of(array, fitted)
     dims = [dim for dim in array.dims if dim != samples]
-    if fitted is not None and set(dims) == set(fitted.dims):  # a name lists them in that order
-        dims = list(fitted.dims)
     dataset = open_dataset(array.transpose(samples, *dims), sample_dim=samples)
     _, places = _array_and_places(selector, dataset, columns)
     if len(dims) == 1:
@@ -140,7 +140,8 @@ def _features_of(selector: Any, frame: Any) -> Array:
     """The places of a frame's features. One that the fit used is one, whatever it is called."""
     fitted = set(getattr(selector, "feature_names_in_", ()))
     reading = ReadOptions(as_features=tuple(name for name in frame.columns if name in fitted))
-    features = frame_roles(frame, reading).features
+    with reading_like(selector.result_):
+        features = frame_roles(frame, reading).features
     is_named = string_names(frame.columns[features]) is not None
     names = distinct_names(frame.columns)[features] if is_named else None
     _check_columns(selector, len(features), names)

@@ -431,7 +431,8 @@ def check_same_features(names: Array, fitted: Array) -> None:
             "Give it the columns that the fit had, read with the same options."
         )
     unnamed = default_names(len(names))
-    if (names != fitted).any() and (names != unnamed).any() and (fitted != unnamed).any():
+    both_named = (names != unnamed).any() and (fitted != unnamed).any()
+    if (names != fitted).any() and (both_named or set(names) == set(fitted)):
         column = int((names != fitted).argmax())
         raise InputError(
             "The feature names should match those that were passed during fit. Column "

@@ -250,6 +250,9 @@ class Origin:
         rows = digest([self.reading.get("rows"), np.packbits(mask)])
         return replace(self, reading={**self.reading, "where": list(where.items()), "rows": rows})
 
+    def with_columns(self, columns: Array) -> Origin:
+        return replace(self, reading={**self.reading, "columns": digest([columns])})
+
 
 def one_by_one(blocks: RowBlocks) -> Iterator[Any]:
     """Blocks that read themselves, read by this process in their order.

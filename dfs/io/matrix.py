@@ -33,7 +33,7 @@ from dfs.io.formats import is_list_of_inputs, is_location, open_dataset, warn_of
 from dfs.io.frames import column_naming, frame_roles
 from dfs.io.grid import Grid
 from dfs.io.options import ReadOptions
-from dfs.kernels.block import as_float, sample_rows, working_dtype
+from dfs.kernels.block import as_float, sample_rows, take_columns, working_dtype
 from dfs.types import Array, Block
 
 MOST_SEQUENTIAL_BYTES = 2048 * MIB
@@ -84,6 +84,22 @@ class Matrix:
         rows, origin = np.flatnonzero(mask), self.origin and self.origin.narrowed(mask, {})
         nnz = self.nnz and self.nnz * len(rows) // self.n_rows
         return replace(self, blocks=self.blocks.subset(rows), origin=origin, nnz=nnz)
+
+    def with_columns(self, columns: Array) -> Matrix:
+        return replace(
+            self,
+            blocks=self.blocks.map(_in_order, columns),
+            n_features=len(columns),
+            names=self.feature_names[columns],
+            origin=self.origin and self.origin.with_columns(columns),
+        )
+
+
+def _in_order(block: Block, columns: Array) -> Block:
+    taken = take_columns(block, columns)
+    if sparse.issparse(taken):
+        taken.sort_indices()
+    return taken
 
 
 def is_lazy_input(data: Any) -> bool:

@@ -22,7 +22,7 @@ from dfs.errors import InputError
 from dfs.io.dataset import TEXT, Columns, Dataset, check_matrix, label_values
 from dfs.io.files import File, cursor, explained, require
 from dfs.io.options import OF_TABLES, ReadOptions
-from dfs.io.tables import ROW_INDEX, assign_roles, check_width, joined
+from dfs.io.tables import ROW_INDEX, UNTYPED, assign_roles, check_width, joined
 from dfs.io.typed import CELL_BYTES, Table
 from dfs.kernels.block import working_dtype
 from dfs.types import Array
@@ -178,7 +178,7 @@ def _unusable(parts: Sequence[Part], names: Sequence[str]) -> dict[int, str]:
     reasons = {name: why for part in reversed(parts) for name, why in part.unusable.items()}
     for name in set(names) - reasons.keys():
         if all(part.types[name] == "null" for part in parts):
-            reasons[name] = "of type null"
+            reasons[name] = UNTYPED
     return {column: reasons[name] for column, name in enumerate(names) if name in reasons}
 
 

@@ -23,7 +23,7 @@ from dfs.parameters import listed
 
 MOST_COLUMNS = 200_000
 
-EMPTY = "empty"
+EMPTY, UNTYPED = "empty", "of type null"
 ROW_INDEX, IDENTIFIER, LABEL = "the row index", "an identifier, by its name", "a label, by its name"
 BY_NAME = {
     ROW_INDEX: re.compile(r"(?i)unnamed: 0(\.\d+)?|__index_level_\d+__|index"),
@@ -149,7 +149,7 @@ def assign_roles(
             labels[name] = column
         elif name in expected or (name in wanted and reason):
             labels[name], expanded[name] = column, expected.get(name)
-        elif name in wanted or (name in known.features and not reason):
+        elif name in wanted or (name in known.features and reason in (None, EMPTY, UNTYPED)):
             features.append(column)
         elif reason := reason_by_name(name) or reason:
             labels[name], set_aside[name] = column, reason

@@ -10,12 +10,14 @@ from uuid import uuid4
 import numpy as np
 
 from dfs.blocks.resources import rows_per_block
+from dfs.errors import InputError
 from dfs.io.arrays import array_dataset, dense_dataset
 from dfs.io.dataset import TEXT, Dataset, Labels, label_values, named
 from dfs.io.files import require
 from dfs.io.grid import Grid
 from dfs.io.options import OF_ARRAYS, ReadOptions, choose_key, sample_axis
 from dfs.io.typed import Table
+from dfs.parameters import listed
 from dfs.types import Array
 
 SCALING = ("scale_factor", "add_offset")
@@ -123,6 +125,11 @@ def samples_of(array: Any, fitted: Grid | None) -> Any:
     """The dimension that holds the samples, in data that is like a fit's."""
     if fitted is not None:
         others = [dim for dim in array.dims if dim not in fitted.dims]
+        if not others:
+            raise InputError(
+                f"This DataArray has no dimension for the samples, only {listed(array.dims)}. For "
+                f"a single one, add it with expand_dims({fitted.sample_dim!r})."
+            )
         if fitted.sample_dim in array.dims or len(others) == 1:
             return fitted.sample_dim if fitted.sample_dim in array.dims else others[0]
     return array.dims[xarray_axis(array, None)]

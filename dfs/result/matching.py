@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from contextlib import AbstractContextManager
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,6 +14,12 @@ from dfs.io.tables import KnownColumns, knowing
 from dfs.parameters import listed
 from dfs.result.record import Record
 from dfs.types import Array
+
+if TYPE_CHECKING:
+    from dfs.io.matrix import Matrix
+
+UNSEEN = "not among the fit's features"
+ABSENT = -1
 
 
 def reading_like(result: Record) -> AbstractContextManager[None]:
@@ -47,22 +55,64 @@ class MissingPicksError(InputError):
 
 def find_names(names: Array, naming: Naming, result: Record, columns: Array) -> Array | None:
     """None where there are no names to go by."""
-    fitted, fitted_naming = result.feature_names, naming_of(result)
+    places = _places(names, naming, result, columns)
+    if places is not None and len(missing := columns[places == ABSENT]):
+        raise MissingPicksError(
+            f"The input lacks {len(missing):,} of the {len(columns):,} picks: "
+            f"{listed(list(map(repr, result.feature_names[missing])), most=30)}."
+        )
+    return places
+
+
+def in_fitted_order(matrix: Matrix, result: Record, selector: str) -> Matrix:
+    """New rows with just the fit's columns. Any other is set aside as `UNSEEN`."""
+    fitted, names = result.feature_names, matrix.feature_names
+    columns = np.arange(len(fitted))
+    places = _places(names, matrix.naming, result, columns)
+    if places is None and len(names) != len(fitted):  # in scikit-learn's words
+        raise InputError(
+            f"X has {len(names)} features, but {selector} is expecting {len(fitted)} features as "
+            "input."
+        )
+    places = columns if places is None else places
+    unseen = np.delete(names, places[places != ABSENT])
+    if len(missing := fitted[places == ABSENT]):
+        reasons = [
+            f"{name} ({why})" if (why := matrix.set_aside.get(name)) else name for name in missing
+        ]
+        raise InputError(
+            f"The feature names should match those of the fit. The new rows lack {len(missing):,} "
+            f"of its {len(fitted):,} features: {listed(reasons)}."
+            + (f" They have others: {listed(unseen)}." if len(unseen) else "")
+        )
+    if len(unseen) or (places != columns).any():
+        matrix = matrix.with_columns(places)
+    set_aside = dict.fromkeys(result.diagnostics.get("set_aside", ()), "as in the fit")
+    set_aside |= {**matrix.set_aside, **dict.fromkeys(unseen, UNSEEN)}
+    return replace(
+        matrix, names=fitted, naming=naming_of(result), grid=result._grid, set_aside=set_aside
+    )
+
+
+def _places(names: Array, naming: Naming, result: Record, columns: Array) -> Array | None:
+    fitted_naming = naming_of(result)
     if "unnamed" in (naming, fitted_naming):
         return None
-    given, known = _keys(names, naming), _keys(fitted, fitted_naming)
+    given, known = _keys(names, naming), _keys(result.feature_names, fitted_naming)
     if "numbered" in (naming, fitted_naming) and set(given) != set(known):
         return None
     if _count_up(given) and _count_up(known):  # as AnnData's do where it has no names
         return None
-    places = {name: place for place, name in enumerate(given)}
     wanted = [known[column] for column in columns]
-    if missing := [repr(name) for name in wanted if name not in places]:
-        raise MissingPicksError(
-            f"The input lacks {len(missing):,} of the {len(wanted):,} picks: "
-            f"{listed(missing, most=30)}."
-        )
-    return np.array([places[name] for name in wanted], np.int64)
+    if result._grid and len(result._grid.dims) > 1 and not set(wanted) <= set(given):
+        given, wanted = (list(map(_cell, it)) for it in (given, wanted))
+    places = {name: place for place, name in enumerate(given)}
+    return np.array([places.get(name, ABSENT) for name in wanted], np.int64)
+
+
+def _cell(name: str) -> str:
+    """One spelling for "lat=5.0,lon=10.0" and "lon=10,lat=5"."""
+    return ",".join(sorted(part.removesuffix(".0") for part in name.split(",")))
 
 
 def naming_of(result: Record) -> Naming:

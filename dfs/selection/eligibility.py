@@ -74,7 +74,7 @@ class Eligibility:
         kept = finder.find("keep", keep, groups)
         found = cls(kept, excluded, group_of, tuple(groups), _costs(costs, finder, groups))
         if len(both := kept[found.barred[kept]]):
-            raise InputError(f"keep and exclude both have columns {listed(both)}.")
+            raise InputError(f"keep and exclude both have columns {listed(names[both])}.")
         if found.barred.all():
             raise InputError(f"exclude leaves none of the {len(names)} columns.")
         if split := [name for name, members in groups.items() if len(set(excluded[members])) > 1]:

@@ -135,7 +135,7 @@ def test_update_names_the_methods_that_can(run, refusal):
 @pytest.mark.parametrize("command", [("update", "--out", "run2"), ("check",)])
 def test_new_rows_with_other_columns_are_refused(refusal, tmp_path, command):
     table(50, 2).drop(columns="b2").to_parquet("other.parquet")
-    assert "only one of the two: b2" in refusal(command[0], "run", "other.parquet", *command[1:])
+    assert "1 of its 12 features: b2" in refusal(command[0], "run", "other.parquet", *command[1:])
     assert not (tmp_path / "run2").exists()
 
 
@@ -163,3 +163,26 @@ def test_check_names_the_columns_that_went_their_own_way(run, first_run):
     assert sorted(column["name"] for column in found["worse"]) == loose
     lenient = run("check", "run", "changed.parquet", "--tolerance", 0.2)
     assert (lenient.status, loose[0] in lenient.out) == (0, True)
+
+
+def test_columns_may_come_in_another_order_or_beside_a_new_one(run, refusal):
+    table(100, 1).iloc[:, ::-1].assign(added=np.arange(100.0)).to_parquet("turned.parquet")
+    assert run("check", "run", "turned.parquet") == run("check", "run", "tuesday.parquet")
+    assert "earlier ones lack: added" in refusal("update", "run", "turned.parquet")
+    updated = run("update", "run", "turned.parquet", "--labels", "added", "--json")
+    assert names_in(updated) == names_in(run("update", "run", "tuesday.parquet", "--json"))
+
+
+def test_a_checkpoint_of_matched_columns_does_not_serve_a_fit_on_that_file(run):
+    table(100, 1).iloc[:, ::-1].to_parquet("turned.parquet")
+    fit = "select", "turned.parquet", "--labels", "grade", *BY, "--min-r2", 0.95, "--csv"
+    assert run("check", "run", "turned.parquet", "--work-dir", "work").status == 0
+    assert run(*fit, "--work-dir", "work").out == run(*fit).out
+
+
+@pytest.mark.parametrize("kind", ["csv", "parquet"])
+def test_a_pick_with_no_value_in_a_file_is_still_a_feature(run, first_run, kind):
+    pick = first_run.names[0]
+    getattr(table(50, 2).assign(**{pick: None}), f"to_{kind}")(f"outage.{kind}", index=False)
+    assert run("apply", "run", f"outage.{kind}", "small.parquet").status == 0
+    assert pd.read_parquet("small.parquet")[pick].isna().all()

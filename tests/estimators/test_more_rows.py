@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
+from scipy import sparse
 from sklearn.model_selection import GridSearchCV
 
 import dfs
@@ -165,6 +166,28 @@ def test_score_is_the_share_that_the_fits_least_squares_rebuilds(width, stored):
     expected = 1 - np.square(errors).mean(axis=0).sum() / new.var(axis=0).sum()
     assert selector.score(stored(later)) == pytest.approx(expected)
     assert selector.score(first) == pytest.approx(selector.result_.explain()["explained"].max())
+
+
+@pytest.mark.parametrize("names", [range(14), [f"x{j}" for j in range(14)], np.arange(14) / 2])
+def test_new_rows_are_matched_by_name(names):
+    frame = pd.DataFrame(X, columns=names)
+    fitted = dfs.ReconstructionSelector(4).fit(frame[:90])
+    turned = dfs.open_dataset(frame.iloc[90:, ::-1])
+    assert fitted.score(turned) == pytest.approx(fitted.score(X[90:]))
+    assert_same_fit(fitted.partial_fit(turned), dfs.ReconstructionSelector(4).fit(frame))
+
+
+def test_sparse_rows_are_matched_by_name_and_only_score_passes_over_a_new_column():
+    anndata = pytest.importorskip("anndata")
+    cells = anndata.AnnData(sparse.csr_matrix(X))
+    cells.var_names = list("abcdefghijklmn")
+    fitted = dfs.ReconstructionSelector(4).fit(cells[:90, 1:].copy())
+    turned = cells[90:, ::-1].copy()
+    assert fitted.score(turned) == pytest.approx(fitted.score(X[90:, 1:]))
+    with pytest.raises(dfs.InputError, match="that the earlier ones lack: a"):
+        fitted.partial_fit(turned)
+    fitted.partial_fit(turned[:, :-1].copy())
+    assert_same_fit(fitted, dfs.ReconstructionSelector(4).fit(cells[:, 1:].copy()))
 
 
 def test_a_grid_search_needs_no_labels():

@@ -120,3 +120,16 @@ def test_names_that_are_numbers_are_matched_as_names(names):
 def test_a_dataset_is_matched_by_name():
     other = dfs.open_dataset(FRAME.iloc[:, :0:-1].assign(new=1.0))
     assert_array_equal(fitted_on(FRAME).transform(other), FRAME[["b", "e", "g"]])
+
+
+def test_a_frames_labels_are_those_of_the_fit():
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(20, 4)), columns=list("abcy"))
+    fitted = dfs.VarianceSelector(2).fit(dfs.open_dataset(frame, labels="y"))
+    assert fitted.transform(frame).equals(frame[fitted.get_feature_names_out()])
+
+
+def test_names_like_the_default_ones_cannot_trade_places():
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(20, 3)), columns=["x0", "x1", "x2"])
+    fitted = dfs.VarianceSelector(1).fit(frame)
+    with pytest.raises(dfs.InputError, match="Column 0 is 'x2'"):
+        fitted.transform(frame.iloc[:, ::-1].assign(note="late"))

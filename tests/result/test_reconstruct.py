@@ -121,6 +121,17 @@ def test_a_field_comes_back_on_its_grid_with_its_land(dims, tmp_path):
         )
 
 
+def test_cells_are_matched_by_their_coordinates():
+    field = sea().assign_coords(lon=np.arange(5.0))
+    sensors = sensors_on(field)
+    turned = field.assign_coords(lon=np.arange(5)).transpose("lon", "time", "lat")[..., ::-1]
+    assert sensors.score(turned) == pytest.approx(1)
+    for readings in (turned, sensors.transform(turned)):
+        assert_allclose(sensors.result_.reconstruct(readings), field)
+    with pytest.raises(dfs.InputError, match=r"only lat, lon.*expand_dims\('time'\)"):
+        sensors.transform(field[0])
+
+
 def test_files_give_a_lazy_grid(tmp_path):
     field = sea()
     field[:30].to_netcdf(tmp_path / "a.nc", engine="scipy")
