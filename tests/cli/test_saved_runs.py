@@ -129,7 +129,7 @@ def test_update_warns_of_a_file_that_it_has_read(run):
 
 def test_update_names_the_methods_that_can(run, refusal):
     run("select", "monday.parquet", "--method", "laplacian", "--out", "other")
-    assert "can are reconstruction, " in refusal("update", "other", "tuesday.parquet")
+    assert "can are separation, reconstruction, " in refusal("update", "other", "tuesday.parquet")
 
 
 @pytest.mark.parametrize("command", [("update", "--out", "run2"), ("check",)])
