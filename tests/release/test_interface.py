@@ -11,8 +11,11 @@ def accepts_the_same_calls(then, now):
     count = len(then["positional"])
     others = {*now["positional"][count:], *now["keyword"]}
     added = others - set(then["keyword"])
+    # A required argument may gain a default, but no default may change.
+    pairs = zip(then["positional"], now["positional"], strict=False)
     return (
-        now["positional"][:count] == then["positional"]
+        len(now["positional"]) >= count
+        and all(old in (new, new.partition("=")[0]) for old, new in pairs)
         and others >= set(then["keyword"])
         and all("=" in argument or argument.startswith("*") for argument in added)
     )
