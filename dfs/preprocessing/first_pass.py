@@ -96,7 +96,8 @@ class Reader:
         blocks, width = self.matrix.blocks, self.matrix.n_features
         n_batches = 0 if self.batches is None else len(self.batches.sizes)
         if n_batches:
-            check_table_fits(n_batches, 8 * width, "batches")
+            # The sums of sparse rows are sparse, and fill up only in the last few merges.
+            check_table_fits(n_batches, (4 if self.matrix.is_sparse else 8) * width, "batches")
         request = Request(
             blocks.n_rows,
             sample_rows(blocks.n_rows, sample_row_count(width), self.seed),
