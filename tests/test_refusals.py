@@ -128,9 +128,11 @@ def test_transform_with_another_width(make_selector, form):
 def test_transform_with_other_names(tmp_path):
     fitted = dfs.MarkovSelector(2).fit(pd.DataFrame(X, columns=NAMES))
     zarr.create_array(tmp_path / "other", data=X, attributes={"feature_names": NAMES[::-1]})
-    for other in (pd.DataFrame(X, columns=NAMES[::-1]), tmp_path / "other"):
-        with pytest.raises(ValueError, match="feature names should match"):
-            fitted.transform(other)
+    with pytest.raises(ValueError, match="feature names should match"):  # as scikit-learn demands
+        fitted.transform(pd.DataFrame(X, columns=NAMES[::-1]))
+    np.testing.assert_array_equal(
+        fitted.transform(tmp_path / "other"), X[:, ::-1][:, fitted.get_support()]
+    )
 
 
 def test_a_dense_result_that_cannot_fit():

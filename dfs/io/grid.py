@@ -99,4 +99,6 @@ def _storable(values: Array) -> Array:
     """A saved result holds no objects but texts."""
     if values.dtype.kind in "biufMmU":
         return values.astype(values.dtype.newbyteorder("="))
-    return values.astype(str) if values.dtype.kind == "S" else np.vectorize(str, "U")(values)
+    if values.dtype.kind == "S":
+        return np.strings.decode(values, "utf-8")
+    return np.vectorize(str, "U")(values)

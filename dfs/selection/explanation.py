@@ -87,7 +87,7 @@ def rebuilt_by(covariance: Covariance, picks: Array) -> tuple[Array, Array]:
         overlaps = divided(overlaps, factor)
         shares[adds] += (overlaps * (others.T @ others @ overlaps)).sum(axis=0)
     r2 = np.where(diagonal > 0, np.minimum(rebuilt * reciprocal(diagonal), 1), np.nan)
-    return r2, shares / diagonal.sum()
+    return r2, shares / (diagonal.sum() or 1)
 
 
 def _closest_picks(covariance: Covariance, picks: Array) -> Array:

@@ -88,7 +88,7 @@ def test_a_manifest_that_an_editor_only_reformatted_is_read(kind, folder):
     assert_equal(contents(kind, folder), expected)
 
 
-@pytest.mark.parametrize(("version", "cause"), [(2, "version 2.*Upgrade"), (None, "damaged")])
+@pytest.mark.parametrize(("version", "cause"), [(99, "version 99.*Upgrade"), (None, "damaged")])
 def test_another_version(kind, folder, version, cause):
     manifest = json.loads((folder / "dfs.json").read_text())
     (folder / "dfs.json").write_text(json.dumps({**manifest, "version": version}))

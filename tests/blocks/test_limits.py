@@ -70,7 +70,8 @@ def test_too_little_disk_is_refused_beforehand_unless_the_fit_resumes(work_dir, 
 def test_a_copy_of_x_counts_as_disk_space(work_dir, leave_free):
     leave_free(10**10)
     tall = da.zeros((2_000_000, 2048), dtype="float32", chunks=(4096, -1))
-    plan = dfs.LaplacianSelector(50).plan(tall, workers=2, memory_limit="1.5GB")
+    selector = dfs.LaplacianSelector(50, neighbors="approximate")  # "auto" would take landmarks
+    plan = selector.plan(tall, workers=2, memory_limit="1.5GB")
     assert re.match(r"The job needs about 15\.\d+ GiB of disk space", plan.refusal)
 
 

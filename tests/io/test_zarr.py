@@ -178,8 +178,9 @@ def test_other_dimensions_are_flattened_to_named_features(kept, tmp_path):
         "unloaded": xr.open_zarr(tmp_path / "a.zarr", chunks=None, consolidated=False)["v"],
     }[kept]
     with pytest.raises(dfs.InputError, match=r"lat, day, lon.*sample_dim"):
-        dfs.open_dataset(given)
+        dfs.open_dataset(array.drop_vars("day"))
     data = dfs.open_dataset(given, sample_dim="day")
+    np.testing.assert_array_equal(dfs.open_dataset(given).X, data.X)  # it is the only time
     np.testing.assert_array_equal(data.X, values.transpose(1, 0, 2).reshape(5, 6))
     assert data.feature_names[[0, 5]].tolist() == ["lat=1.5,lon=0", "lat=2.5,lon=2"]
     assert data.labels("wet").compute().tolist() == [1, 0, 1, 1, 0]
