@@ -3,10 +3,9 @@
 import json
 from argparse import ArgumentParser, Namespace
 
-import dfs
 from dfs.cli.cluster import add_cluster_arguments, running_as_asked
 from dfs.cli.files import check_destination
-from dfs.cli.new_rows import add_new_rows_arguments, open_new_rows
+from dfs.cli.new_rows import add_new_rows_arguments, load_run, open_new_rows
 from dfs.cli.terminal import print_table
 from dfs.parameters import check_number
 
@@ -34,7 +33,7 @@ def run(arguments: Namespace) -> int:
     check_number("--tolerance", arguments.tolerance, "[0, 1]")
     places = {"the input": arguments.input, "the result": [arguments.run]}
     check_destination("--work-dir", arguments.work_dir, outside=places)
-    result = dfs.load_result(arguments.run)
+    result = load_run(arguments)
     with running_as_asked(arguments):
         found = drift(result, *open_new_rows(arguments, result))
     holds = found.fresh - found.achieved <= arguments.tolerance + 1e-9  # beyond rounding

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
+from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Any
 
+import dfs
 from dfs.cli.files import add_input_arguments, open_input
 from dfs.cli.picks import add_run_argument
 
@@ -20,6 +22,17 @@ def add_new_rows_arguments(parser: ArgumentParser) -> None:
     add_run_argument(parser)
     add_input_arguments(parser)
     parser.add_argument("--batch", metavar="NAME", help="the label column (default: the run's)")
+    parser.add_argument(
+        "--nan-policy", metavar="HOW", help="raise, mean or drop_empty (default: the run's)"
+    )
+
+
+def load_run(arguments: Namespace) -> Result:
+    """New rows may have missing values, though the earlier ones had none."""
+    result = dfs.load_result(arguments.run)
+    if arguments.nan_policy is None:
+        return result
+    return replace(result, parameters=result.parameters | {"nan_policy": arguments.nan_policy})
 
 
 def open_new_rows(arguments: Namespace, result: Result) -> tuple[Dataset, str | None, str | None]:
@@ -27,7 +40,6 @@ def open_new_rows(arguments: Namespace, result: Result) -> tuple[Dataset, str | 
     from dfs.result.matching import reading_like
 
     found = result.diagnostics
-    labels = next(iter(arguments.labels or ()), _name(found.get("labels")))
     batch = arguments.batch or _name(found.get("batch"))
     given = {name: value for name, value in vars(arguments).items() if value is not None}
     options = vars(arguments) | _earlier_reading(result, arguments.input) | given | {"batch": batch}
@@ -36,6 +48,9 @@ def open_new_rows(arguments: Namespace, result: Result) -> tuple[Dataset, str | 
     if not arguments.where:  # a file that lacks the label holds only such rows
         conditions = found.get("input", {}).get("reading", {}).get("where", ())
         data = data.where(**{name: among for name, among in conditions if name in data.label_names})
+    labels = _name(found.get("labels"))
+    if arguments.labels and labels not in data.label_names:  # else they only set columns aside
+        labels = arguments.labels[0]
     return data, labels if "labels" in found else None, batch
 
 

@@ -2,9 +2,8 @@
 
 from argparse import ArgumentParser, Namespace
 
-import dfs
 from dfs.cli.cluster import add_cluster_arguments, running_as_asked
-from dfs.cli.new_rows import add_new_rows_arguments, open_new_rows
+from dfs.cli.new_rows import add_new_rows_arguments, load_run, open_new_rows
 from dfs.cli.picks import add_result_arguments, check_result_destination, save_and_print
 from dfs.cli.terminal import tell, tell_stage_times
 from dfs.errors import InputError, warn
@@ -22,7 +21,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     from dfs.estimators.saved import selector_of
 
-    earlier = dfs.load_result(arguments.run)
+    earlier = load_run(arguments)
     able = [method for method in SELECTORS if hasattr(selector_class(method)(), "partial_fit")]
     if earlier.method not in able or not hasattr(selector := selector_of(earlier), "partial_fit"):
         raise InputError(
@@ -36,6 +35,8 @@ def run(arguments: Namespace) -> None:
         tell(f"Adding {data.shape[0]:,} rows to {earlier.n_samples:,}")
         result = selector.partial_fit(data, labels, batch=batch).result_
     tell_stage_times(result.stage_seconds)
+    if (min_r2 := earlier.parameters.get("min_r2")) and not hasattr(selector, "min_r2"):
+        result = result.reselect(min_r2=min_r2)  # which only a reselection had given this method
     paths = result.diagnostics.get("input", {}).get("paths", [])
     if again := [path for path in dict.fromkeys(paths) if paths.count(path) > 1]:
         warn(

@@ -13,6 +13,7 @@ import numpy as np
 
 from dfs.errors import InputError, warn
 from dfs.estimators.base import Selector
+from dfs.parameters import listed
 from dfs.registry import SELECTORS, selector_class
 from dfs.result.record import explanation_of, summary_of
 from dfs.result.result import Result
@@ -81,12 +82,16 @@ def drift(result: Result, X: Any, y: Any = None, batch: Any = None) -> Drift:
             f"{fresh.n_samples:,} rows are few for {len(result.selected):,} picks, so both figures "
             "are too high, and the check can err either way."
         )
+    was, now = (it.covariance.diagonal > 0 for it in (summary_of(result), summary))
+    if len(stuck := result.selected[(was & ~now)[result.selected]]):
+        warn(f"These picks do not vary in the new rows: {listed(result.feature_names[stuck])}.")
     old, new = (
         summary.criterion.quality(summary.covariance, it.selected) for it in (result, fresh)
     )
     # Groups of rows may be found anew, so a pair has no earlier figure to go by.
     by_column = old.names is None
-    expected = explanation_of(result).r2 if by_column else new.parts
+    # A constant was rebuilt exactly, by its mean.
+    expected = np.where(was, explanation_of(result).r2, 1) if by_column else new.parts
     names = result.feature_names if by_column else old.names
     chance = 2 / math.sqrt(fresh.n_samples) * by_column
     worse = _worse(names, expected, old.parts, LEAST_DROP + chance)

@@ -423,6 +423,15 @@ def distinct_names(names: Iterable[Any]) -> Array:
     return np.array(texts, dtype=object)
 
 
+def match_by_position(names: Array, fitted: Array) -> bool:
+    """Default names stand for any others, unless those are the same in another order."""
+    if len(names) != len(fitted):
+        return False
+    unnamed = default_names(len(names))
+    is_unnamed = (names == unnamed).all() or (fitted == unnamed).all()
+    return bool((names == fitted).all() or (is_unnamed and set(names) != set(fitted)))
+
+
 def check_same_features(names: Array, fitted: Array) -> None:
     """Require the columns that a fit had. Where either side names none, only their number."""
     if len(names) != len(fitted):
@@ -430,9 +439,7 @@ def check_same_features(names: Array, fitted: Array) -> None:
             f"The input has {len(names)} features, but the selection was made among {len(fitted)}. "
             "Give it the columns that the fit had, read with the same options."
         )
-    unnamed = default_names(len(names))
-    both_named = (names != unnamed).any() and (fitted != unnamed).any()
-    if (names != fitted).any() and (both_named or set(names) == set(fitted)):
+    if not match_by_position(names, fitted):
         column = int((names != fitted).argmax())
         raise InputError(
             "The feature names should match those that were passed during fit. Column "

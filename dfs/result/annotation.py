@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from dfs.errors import InputError
-from dfs.io.dataset import default_names, distinct_names
+from dfs.io.dataset import distinct_names, match_by_position
 from dfs.parameters import listed
 from dfs.result.record import Record
 from dfs.types import Array
@@ -42,8 +42,7 @@ def annotate(result: Record, adata: Any, prefix: str, highly_variable: bool) -> 
 
 def _fitted_columns(names: Array, fitted: Array) -> Array:
     """For each of the names, its column in the fit, or `ABSENT`."""
-    unnamed = default_names(len(fitted))
-    if len(names) == len(fitted) and ((names == unnamed).all() or (fitted == unnamed).all()):
+    if match_by_position(names, fitted):
         return np.arange(len(names))
     columns = {name: column for column, name in enumerate(fitted)}
     for column, name in enumerate(fitted):

@@ -186,3 +186,40 @@ def test_a_pick_with_no_value_in_a_file_is_still_a_feature(run, first_run, kind)
     getattr(table(50, 2).assign(**{pick: None}), f"to_{kind}")(f"outage.{kind}", index=False)
     assert run("apply", "run", f"outage.{kind}", "small.parquet").status == 0
     assert pd.read_parquet("small.parquet")[pick].isna().all()
+
+
+def test_setting_a_new_column_aside_leaves_the_runs_labels(run):
+    run("select", "monday.parquet", "--labels", "grade", "--method", "fisher", "--out", "other")
+    table(100, 1).assign(added=np.arange(100) % 2).to_parquet("added.parquet")
+    updated = run("update", "other", "added.parquet", "--labels", "added", "--csv")
+    assert updated.out == run("update", "other", "tuesday.parquet", "--csv").out != ""
+
+
+@pytest.mark.parametrize("command", ["update", "check"])
+def test_the_advice_on_missing_values_can_be_followed(run, refusal, command):
+    gaps = table(100, 1)
+    gaps.loc[3, "b2"] = np.nan
+    gaps.to_parquet("gaps.parquet")
+    assert "--nan-policy mean" in refusal(command, "run", "gaps.parquet")
+    assert run(command, "run", "gaps.parquet", "--nan-policy", "mean").status == 0
+
+
+def test_update_keeps_a_min_r2_that_only_reselect_gave(run):
+    run("select", "monday.parquet", "--labels", "grade", "--method", "variance", "--out", "other")
+    run("reselect", "other", "--min-r2", 0.95, "--out", "lossless")
+    table(100, 1).assign(a1=np.arange(100.0)).to_parquet("parted.parquet")
+    run("update", "lossless", "parted.parquet", "--out", "run2")
+    updated = dfs.load_result("run2")
+    assert (len(updated.names), updated.explain().r2.min() >= 0.95) == (5, True)
+
+
+def test_check_names_a_pick_that_stopped_and_a_constant_that_started(run):
+    table(300, 0).assign(spare=0.0).to_parquet("idle.parquet")
+    fit = run(
+        "select", "idle.parquet", "--labels", "grade", *BY, "-k", 4, "--out", "idle", "--json"
+    )
+    pick, noise = names_in(fit)[0], np.random.default_rng(3).normal(size=200)
+    table(200, 1).assign(**{"spare": noise, pick: 0.0}).to_parquet("woken.parquet")
+    outcome = run("check", "idle", "woken.parquet", "--json")
+    assert "spare" in [column["name"] for column in json.loads(outcome.out)["worse"]]
+    assert f"do not vary in the new rows: {pick}." in outcome.err

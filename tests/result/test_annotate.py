@@ -70,3 +70,11 @@ def test_a_fit_without_names_goes_by_position():
     assert_array_equal(adata.var["dfs_selected"], selector.get_support())
     with pytest.raises(dfs.InputError, match="lacks 3 of the 3 picks"):
         selector.result_.annotate(annotated(X[:, :7]))
+
+
+def test_names_like_the_default_ones_are_matched_too():
+    values = np.random.default_rng(0).normal(size=(20, 3)) * [9, 1, 1]
+    result = dfs.VarianceSelector(1).fit(values).result_
+    turned = anndata.AnnData(values[:, ::-1].copy(), var={"var_names": ["x2", "x1", "x0"]})
+    result.annotate(turned)
+    assert turned.var.dfs_selected.tolist() == [False, False, True]
