@@ -18,6 +18,7 @@ from dfs.evaluation.fitting import (
     checked_counts,
     counts_up_to,
     excluded_by_all,
+    first_in_use,
     reads_labels,
     settings_of,
     with_count,
@@ -33,7 +34,7 @@ from dfs.evaluation.measures import (
 from dfs.io.dataset import check_same_features, distinct_names
 from dfs.parameters import check_count
 from dfs.plan.plan import check_job
-from dfs.preprocessing.prepare import prepare_data
+from dfs.preprocessing.prepare import NORMALIZATIONS, prepare_data
 from dfs.registry import method_name
 from dfs.result.result import Result
 from dfs.selection.columns import resolve_columns
@@ -70,7 +71,8 @@ def compare(
     """Measure selections of several sizes, beside variance, random columns and all columns.
 
     Each selector is copied and fitted once, at the largest m. One that reads labels is fitted
-    again inside each fold, so that its `accuracy` is on rows that it has never seen.
+    again inside each fold, so that its `accuracy` is on rows that it has never seen. If any
+    selector has `normalize`, the measures and the baselines have it too.
 
     Parameters
     ----------
@@ -138,20 +140,19 @@ def compare(
     names = source.matrix.feature_names
     excluded = excluded_by_all(given.values(), names)
     if nan_policy is None:
-        policies = settings_of(given.values(), "nan_policy")
-        nan_policy = next((it for it in ("mean", "drop_empty") if it in policies), "raise")
+        nan_policy = first_in_use(given.values(), "nan_policy", ("mean", "drop_empty")) or "raise"
+    normalize = first_in_use(given.values(), "normalize", NORMALIZATIONS)
+    shared: dict[str, Any] = {"nan_policy": nan_policy, "normalize": normalize}
     candidates = {name: _as_candidate(name, item, names) for name, item in given.items()}
     counts = _counts_for(m, candidates.values(), excluded)
-    candidates.setdefault("variance", VarianceSelector(exclude=excluded, nan_policy=nan_policy))
+    candidates.setdefault("variance", VarianceSelector(exclude=excluded, **shared))
     for candidate in candidates.values():
         if isinstance(candidate, Selector):
             source.check(with_count(candidate, counts[-1], names))
     check_job(source.matrix, partial(costs, n_orders=len(candidates) + n_random, count=counts[-1]))
 
     with stage("moments"):
-        data = prepare_data(
-            source.matrix, scale, excluded=excluded, nan_policy=nan_policy, seed=random_state
-        )
+        data = prepare_data(source.matrix, scale, excluded=excluded, seed=random_state, **shared)
     varying = np.flatnonzero(data.active)
     if not len(varying):
         raise InputError("Every column is constant or excluded, so there is nothing to compare.")

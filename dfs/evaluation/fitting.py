@@ -105,6 +105,12 @@ def settings_of(given: Iterable[Any], parameter: str) -> list[Any]:
     ]
 
 
+def first_in_use(given: Iterable[Any], parameter: str, choices: Iterable[str]) -> str | None:
+    """The first of the choices that any selector has for this parameter."""
+    settings = settings_of(given, parameter)
+    return next((choice for choice in choices if choice in settings), None)
+
+
 def excluded_by_all(given: Iterable[Any], names: Array) -> Array:
     """The mask of the columns that no selector may pick, which the baselines may not either."""
     excluded = np.zeros(len(names), bool)

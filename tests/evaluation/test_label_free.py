@@ -26,6 +26,18 @@ def expected(Z, order, counts, measures=MEASURES):
     return [[getattr(oracle, name)(Z, order[:m]) for name in measures] for m in counts]
 
 
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("fitted", [False, True])
+def test_the_measures_and_baselines_normalize_as_the_selectors_do(form, fitted):
+    counts = np.random.default_rng(0).poisson(np.geomspace(1, 200, 12), (60, 12))
+    logs = np.log1p(1e4 * normalize(counts, "l1"))
+    selector = dfs.RandomSelector(3, normalize="counts")
+    given = selector.fit(form(counts)).result_ if fitted else selector
+    curves = compare(form(counts), {"mine": given}, m=3)
+    by_hand = compare(form(logs), {"mine": dfs.RandomSelector(3)}, m=3)
+    pd.testing.assert_frame_equal(curves, by_hand, atol=1e-5)
+
+
 def test_every_method_matches_the_oracles():
     selector, Z = dfs.MarkovSelector(5), stats.zscore(X)
     curves = compare(X, {"markov": selector, "mine": MINE})
