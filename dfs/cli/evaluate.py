@@ -100,6 +100,11 @@ def run(arguments: Namespace) -> None:
 
 def _check_options(arguments: Namespace) -> None:
     check_destination("--work-dir", arguments.work_dir, outside={"the input": arguments.input})
+    if arguments.batch is not None:
+        raise InputError(
+            "An evaluation does not centre within batches. Leave out --batch, or give it to "
+            "`dfs select` and measure that result with --run."
+        )
     if arguments.values and not arguments.sweep:
         raise InputError("--values are those of a sweep. Name its parameter with --sweep.")
     if arguments.m and arguments.sweep:

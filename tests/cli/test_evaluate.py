@@ -77,6 +77,7 @@ def test_a_sweep_takes_the_methods_that_have_its_parameter(run, store):
     [
         (["--method", "markov,pca"], "--method must be one of"),
         (["--method", "markov,laplacian", "--alpha", 2], "not an option of markov or laplacian"),
+        (["--batch", "donor"], "Leave out --batch"),
         (["--labels", "kind"], "no label column 'kind'"),
         (["--measures", "accuracy"], "--labels"),
         (["-m", "5,13"], "more than the 12 columns"),
