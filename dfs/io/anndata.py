@@ -87,6 +87,12 @@ def _hdf5_matrix(file: File, policy: str, node: Any) -> Dataset:
     return with_chunks_checked(dataset, arrays, policy, file)
 
 
+def backed_dataset(group: Any, reading: ReadOptions) -> Dataset:
+    """A sparse matrix in an HDF5 file that the user has opened."""
+    reading.allow("a backed matrix")
+    return _hdf5_matrix(File.at(group.file.filename), reading.missing_chunks, group)
+
+
 def anndata_dataset(
     adata: Any, reading: ReadOptions, open_files: Callable[..., Dataset]
 ) -> Dataset:

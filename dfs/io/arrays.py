@@ -80,6 +80,11 @@ def is_anndata_raw(data: Any) -> bool:
     return _is_a(data, "anndata", "Raw")
 
 
+def is_backed_sparse(data: Any) -> bool:
+    """As the X of backed AnnData is."""
+    return any(_is_a(data, "anndata.abc", name) for name in ("CSRDataset", "CSCDataset"))
+
+
 def is_data_array(data: Any) -> bool:
     return _is_a(data, "xarray", "DataArray")
 

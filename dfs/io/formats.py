@@ -12,10 +12,11 @@ import zarr
 from fsspec.utils import infer_compression
 
 from dfs.errors import InputError, warn
-from dfs.io.anndata import anndata_dataset, open_h5ad
+from dfs.io.anndata import anndata_dataset, backed_dataset, open_h5ad
 from dfs.io.arrays import (
     array_dataset,
     is_anndata_object,
+    is_backed_sparse,
     is_data_array,
     is_frame,
     is_xarray_dataset,
@@ -257,6 +258,9 @@ def _opened_object(data: Any, reading: ReadOptions) -> Dataset:
 def _of_object(data: Any, reading: ReadOptions) -> Dataset:
     if isinstance(data, zarr.Array | zarr.Group):
         return open_node(data, reading)
+    if is_backed_sparse(data):
+        opener = open_node if isinstance(data.group, zarr.Group) else backed_dataset
+        return opener(data.group, reading)
     if is_anndata_object(data):
         return anndata_dataset(data, reading, open_files)
     if is_data_array(data):

@@ -20,6 +20,7 @@ from dfs.errors import TooLargeError
 from dfs.io.arrays import (
     blocks_of,
     is_anndata_object,
+    is_backed_sparse,
     is_dask_frame,
     is_data_array,
     is_pandas_frame,
@@ -114,6 +115,7 @@ def is_lazy_input(data: Any) -> bool:
         or is_list_of_inputs(data)
         or is_dask_frame(data)
         or is_anndata_object(data)
+        or is_backed_sparse(data)
         or is_data_array(data)
         or is_xarray_dataset(data)
     )

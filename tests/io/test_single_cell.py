@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scanpy as sc
+import zarr
 from scipy import io, sparse
 
 import dfs
@@ -173,3 +174,16 @@ def test_a_view_of_a_backed_file_is_read_in_blocks(index, processed, tmp_path):
     converted = anndata.read_zarr(tmp_path / "view.zarr")
     np.testing.assert_array_equal(converted.obsm["place"], expected.obsm["place"])
     pd.testing.assert_series_equal(converted.obs["depth"], expected.obs["depth"], check_index=False)
+
+
+@pytest.mark.parametrize("form", [sparse.csr_matrix, sparse.csc_matrix])
+def test_a_backed_sparse_matrix_is_read_without_its_anndata(form, tmp_path):
+    values = np.random.default_rng(0).poisson([1, 30, 2], (20, 3))
+    anndata.AnnData(form(values)).write_h5ad(tmp_path / "a.h5ad")
+    group = zarr.open_group(tmp_path / "a.zarr", zarr_format=2)
+    anndata.io.write_elem(group, "X", form(values))
+    backed = anndata.read_h5ad(tmp_path / "a.h5ad", backed="r")
+    for X in (backed.X, anndata.io.sparse_dataset(group["X"])):
+        np.testing.assert_array_equal(dfs.open_dataset(X).X.compute().toarray(), values)
+        picked = dfs.VarianceSelector(1).fit_transform(X)
+        np.testing.assert_array_equal(picked.compute().toarray(), values[:, [1]])
