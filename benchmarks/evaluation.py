@@ -23,10 +23,10 @@ WIDTH, ROWS_A_FILE = 4, 1_000_000
 
 def generate(folder: Path, n_rows: int) -> None:
     """The first column tells two classes apart, with an accuracy of 0.933 at best."""
-    for part in range(n_rows // ROWS_A_FILE):
-        random = np.random.default_rng(part)
-        classes = random.integers(2, size=ROWS_A_FILE)
-        values = random.standard_normal((ROWS_A_FILE, WIDTH), np.float32)
+    for part, start in enumerate(range(0, n_rows, ROWS_A_FILE)):
+        random, size = np.random.default_rng(part), min(ROWS_A_FILE, n_rows - start)
+        classes = random.integers(2, size=size)
+        values = random.standard_normal((size, WIDTH), np.float32)
         values[:, 0] += 3 * classes
         kinds = pd.Categorical.from_codes(classes, ["healthy", "treated"])
         frame = pd.DataFrame(values).add_prefix("c").assign(kind=kinds)
