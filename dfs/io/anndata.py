@@ -12,16 +12,10 @@ from dfs.blocks.resources import even_bounds
 from dfs.blocks.rows import RowBlocks
 from dfs.blocks.tasks import call
 from dfs.errors import InputError
-from dfs.io.arrays import (
-    ENCODING,
-    array_dataset,
-    arrays_of,
-    element_dataset,
-    is_anndata_raw,
-)
+from dfs.io.arrays import ENCODING, arrays_of, element_dataset, is_anndata_raw
 from dfs.io.dataset import Dataset, Labels, check_matrix, named, with_columns, with_rows
 from dfs.io.elements import StoredElement, loaded, read_element
-from dfs.io.files import File, explained, require
+from dfs.io.files import File, Origin, explained, require
 from dfs.io.hdf5 import Hdf5Array, open_hdf5, with_chunks_checked
 from dfs.io.obs import ROW_NAMES, Opener, stored_labels
 from dfs.io.options import ReadOptions, choose_key
@@ -87,21 +81,25 @@ def _hdf5_matrix(file: File, policy: str, node: Any) -> Dataset:
     return with_chunks_checked(dataset, arrays, policy, file)
 
 
-def backed_dataset(group: Any, reading: ReadOptions) -> Dataset:
+def backed_dataset(group: Any, missing_chunks: str) -> Dataset:
     """A sparse matrix in an HDF5 file that the user has opened."""
-    reading.allow("a backed matrix")
-    return _hdf5_matrix(File.at(group.file.filename), reading.missing_chunks, group)
+    file = File.at(group.file.filename)
+    origin = Origin((file.url,), {"key": group.name.lstrip("/")})
+    return replace(_hdf5_matrix(file, missing_chunks, group), _origin=origin)
 
 
 def anndata_dataset(
-    adata: Any, reading: ReadOptions, open_files: Callable[..., Dataset]
+    adata: Any,
+    reading: ReadOptions,
+    open_files: Callable[..., Dataset],
+    open_matrix: Callable[[Any], Dataset],
 ) -> Dataset:
     """Of an object, or of its `raw`. The layers of a backed object are in memory all the same."""
     if is_anndata_raw(adata):
         reading.allow("the raw matrix of AnnData")
         adata, raw, path = adata._adata, adata, RAW
         if adata.raw is not raw:  # a slice, to which older releases leave the `obs` of all cells
-            return named(array_dataset(raw.X), raw.var_names)
+            return named(open_matrix(raw.X), raw.var_names)
     else:
         raw = adata.raw
         paths = [f"layers/{name}" for name in adata.layers if name] + [RAW] * (raw is not None)
@@ -109,24 +107,25 @@ def anndata_dataset(
         has_x = "X" in adata.file if adata.isbacked else adata.X is not None
         path = _choose(paths + ["X"] * has_x, reading, "This AnnData")
     if path.startswith("layers/"):
-        dataset = array_dataset(adata.layers[path.removeprefix("layers/")])
+        dataset = open_matrix(adata.layers[path.removeprefix("layers/")])
     elif adata.isbacked:
         key = None if path == "X" else path
         dataset = open_files([File.at(adata.filename)], "h5ad", replace(reading, key=key))
         dataset = _viewed(dataset, adata, by_columns=path != RAW) if adata.is_view else dataset
     else:
-        dataset = array_dataset(raw.X if path == RAW else adata.X)
+        dataset = open_matrix(raw.X if path == RAW else adata.X)
     obs, var = loaded(adata.obs), loaded(raw.var if path == RAW else adata.var)
     obsm = {name: loaded(element) for name, element in adata.obsm.items()}
     annotations = {"obs": obs, "obsm": obsm, "uns": dict(adata.uns), "var": var}
     if path == RAW:
         return _annotated(dataset, annotations)
     annotations["varm"] = {name: loaded(element) for name, element in adata.varm.items()}
-    return replace(_annotated(dataset, annotations), _layers=partial(_layers_of, adata))
+    layers = partial(_layers_of, adata, open_matrix)
+    return replace(_annotated(dataset, annotations), _layers=layers)
 
 
-def _layers_of(adata: Any) -> dict[str, Dataset]:
-    return {name: array_dataset(adata.layers[name]) for name in adata.layers if name}
+def _layers_of(adata: Any, open_matrix: Callable[[Any], Dataset]) -> dict[str, Dataset]:
+    return {name: open_matrix(adata.layers[name]) for name in adata.layers if name}
 
 
 def _annotated(dataset: Dataset, annotations: dict[str, Any]) -> Dataset:

@@ -259,10 +259,11 @@ def _of_object(data: Any, reading: ReadOptions) -> Dataset:
     if isinstance(data, zarr.Array | zarr.Group):
         return open_node(data, reading)
     if is_backed_sparse(data):
-        opener = open_node if isinstance(data.group, zarr.Group) else backed_dataset
-        return opener(data.group, reading)
+        reading.allow("a backed matrix")
+        return _of_anndata_matrix(reading.missing_chunks, data)
     if is_anndata_object(data):
-        return anndata_dataset(data, reading, open_files)
+        open_matrix = partial(_of_anndata_matrix, reading.missing_chunks)
+        return anndata_dataset(data, reading, open_files, open_matrix)
     if is_data_array(data):
         return data_array_dataset(data, reading)
     if is_xarray_dataset(data):
@@ -273,6 +274,15 @@ def _of_object(data: Any, reading: ReadOptions) -> Dataset:
         return frame_dataset(data, reading)
     reading.allow("an array", "sample_dim")
     return array_dataset(data, reading.sample_dim)
+
+
+def _of_anndata_matrix(missing_chunks: str, matrix: Any) -> Dataset:
+    """X or a layer, which `anndata.io.sparse_dataset` may have left in its file."""
+    if not is_backed_sparse(matrix):
+        return array_dataset(matrix)
+    if isinstance(matrix.group, zarr.Group):
+        return open_node(matrix.group, ReadOptions(missing_chunks=missing_chunks))
+    return backed_dataset(matrix.group, missing_chunks)
 
 
 def open_files(places: Sequence[File], format: str | None, reading: ReadOptions) -> Dataset:

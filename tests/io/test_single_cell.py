@@ -177,7 +177,7 @@ def test_a_view_of_a_backed_file_is_read_in_blocks(index, processed, tmp_path):
 
 
 @pytest.mark.parametrize("form", [sparse.csr_matrix, sparse.csc_matrix])
-def test_a_backed_sparse_matrix_is_read_without_its_anndata(form, tmp_path):
+def test_a_backed_sparse_matrix_is_read_alone_or_in_another_anndata(form, tmp_path):
     values = np.random.default_rng(0).poisson([1, 30, 2], (20, 3))
     anndata.AnnData(form(values)).write_h5ad(tmp_path / "a.h5ad")
     group = zarr.open_group(tmp_path / "a.zarr", zarr_format=2)
@@ -185,5 +185,15 @@ def test_a_backed_sparse_matrix_is_read_without_its_anndata(form, tmp_path):
     backed = anndata.read_h5ad(tmp_path / "a.h5ad", backed="r")
     for X in (backed.X, anndata.io.sparse_dataset(group["X"])):
         np.testing.assert_array_equal(dfs.open_dataset(X).X.compute().toarray(), values)
-        picked = dfs.VarianceSelector(1).fit_transform(X)
+        selector = dfs.VarianceSelector(1)
+        picked = selector.fit_transform(X)
         np.testing.assert_array_equal(picked.compute().toarray(), values[:, [1]])
+        holder = anndata.AnnData(X, layers={"counts": X})
+        dfs.apply(selector.result_, holder, tmp_path / "picked.h5ad", overwrite=True)
+        written = anndata.read_h5ad(tmp_path / "picked.h5ad")
+        for matrix in (written.X, written.layers["counts"]):
+            np.testing.assert_array_equal(matrix.toarray(), values[:, [1]])
+    own = anndata.read_h5ad(tmp_path / "picked.h5ad", backed="r").X
+    result = dfs.VarianceSelector(1).fit(own).result_
+    with pytest.raises(dfs.InputError, match="overlaps the input"):
+        dfs.apply(result, own, tmp_path / "picked.h5ad", overwrite=True)
