@@ -14,6 +14,9 @@ from dfs.types import Array, ArrayRecord, Block
 ROW_TOTAL = 10_000
 SMALL_COUNTS = 256
 """Their logarithms come from a table."""
+LARGEST_LOGARITHM = 20
+"""That of a million, to the base 2."""
+SURELY_NO_LOGARITHM = 50
 
 
 def log_normalized(block: Block) -> Block:
@@ -29,6 +32,19 @@ def holds_counts(block: Block) -> bool:
     """Whether the finite values are all whole numbers, and none is negative."""
     values = _stored(_finite(block))
     return bool((values >= 0).all() and (values == np.rint(values)).all())
+
+
+def holds_logarithms(block: Block) -> bool:
+    """Whether the values look like those of `log_normalized`. Shares of a total stay below 1."""
+    return 1 < _stored(_finite(block)).max(initial=0) <= LARGEST_LOGARITHM and not holds_counts(
+        block
+    )
+
+
+def holds_amounts(block: Block) -> bool:
+    """Whether the values look like counts, whole or not: none is negative, and some are large."""
+    values = _stored(_finite(block))
+    return bool((values >= 0).all() and (values > SURELY_NO_LOGARITHM).any())
 
 
 @dataclass(frozen=True)

@@ -52,6 +52,8 @@ class Findings:
     rounding: Array | None = None
     heavy_tailed: Array | None = None
     raw_counts: bool = False
+    fractional_counts: bool = False
+    logged_twice: bool = False
 
 
 @dataclass(frozen=True, eq=False)

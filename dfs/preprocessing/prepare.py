@@ -12,7 +12,7 @@ from dfs.blocks.resources import block_bounds, block_bytes
 from dfs.blocks.rows import RowBlocks
 from dfs.errors import InputError
 from dfs.io.dataset import check_two_rows
-from dfs.kernels.counts import holds_counts
+from dfs.kernels.counts import holds_amounts, holds_counts, holds_logarithms
 from dfs.kernels.moments import ColumnStats
 from dfs.kernels.ranks import Quantiles
 from dfs.parameters import listed
@@ -102,7 +102,7 @@ def prepare_like(
         stats = reader.measure(saved, "mended").stats
     constant = ~(stats.low < stats.high)
     data = _assemble(reader, saved, stats, scale, constant, excluded, missing)
-    return replace(data, findings=Findings(dropped=dropped or None))
+    return replace(data, findings=first._with_kind_of_values(Findings(dropped=dropped or None)))
 
 
 def with_unit_rows(data: PreparedData, with_gram: bool, seed: int) -> PreparedData:
@@ -164,12 +164,24 @@ class FirstPass:
         data, check = clean._prepared(max_batch_variance), clean._row_check
         matrix, findings = data.matrix, replace(data.findings, dropped=dropped or None)
         if matrix.is_annotated:  # in which rare and long-tailed genes are the rule
-            raw = data.normalize is None and holds_counts(check.screen.sample)
-            findings = replace(findings, raw_counts=raw and not (clean.found.stats.low < 0).any())
+            findings = clean._with_kind_of_values(findings)
         elif data.normalize is None:
             rare, heavy = odd_columns(data, check.screen, check.usual, self.repairs.nearly_constant)
             data, findings = data.setting_aside(rare), replace(findings, heavy_tailed=heavy)
         return replace(data, findings=findings)
+
+    def _with_kind_of_values(self, findings: Findings) -> Findings:
+        """Whether genes are counts that are left as they are, or logarithms taken for counts."""
+        matrix, screen = self.reader.matrix, self.found.screen
+        if screen is None or not matrix.is_annotated or (self.found.stats.low < 0).any():
+            return findings
+        if self.steps.has(NormalizeCounts):
+            return replace(findings, logged_twice=holds_logarithms(screen.sample))
+        if holds_counts(screen.sample):
+            return replace(findings, raw_counts=True)
+        return replace(
+            findings, fractional_counts=matrix.is_sparse and holds_amounts(screen.sample)
+        )
 
     @property
     def _row_check(self) -> RowCheck:

@@ -54,6 +54,18 @@ def describe(data: PreparedData, sampled: Array | None = None) -> dict[str, str]
             "most abundant genes. For a gene panel use SeparationSelector (--method separation); "
             "or give this selector normalize='counts' (--normalize counts)."
         )
+    if found.fractional_counts:
+        problems["fractional_counts"] = (
+            "X's values are not whole, but too large to be logarithms. If they are corrected or "
+            "scaled counts, such as CPM, give normalize='counts' (--normalize counts), or the "
+            "picks will follow the most abundant genes."
+        )
+    if found.logged_twice:
+        problems["logged_twice"] = (
+            "X is normalised as counts, but its values are small and not whole, as logarithms "
+            "are. Give the counts themselves, such as AnnData's layer of them, or fit without "
+            "normalize='counts' (--normalize counts)."
+        )
     return problems
 
 

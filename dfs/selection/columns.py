@@ -42,10 +42,7 @@ class ColumnFinder:
 
         The name of one of the `groups` means its columns, and one that is `set_aside` means none.
         """
-        if columns is None:
-            return np.empty(0, np.int64)
-        items: list[Any] = list(columns) if _is_collection(columns) else [columns]
-        width = len(self.names)
+        items, width = _items(columns), len(self.names)
         if items and set(map(type, items)) <= {bool, np.bool_}:
             if len(items) != width:
                 raise InputError(f"{option} is a mask of {len(items)} values, for {width} columns.")
@@ -59,6 +56,12 @@ class ColumnFinder:
         indices = np.array(list(dict.fromkeys(i for meant in found for i in meant)), np.int64)
         # The order of a set of names changes from one process to the next.
         return np.sort(indices) if isinstance(columns, set | frozenset) else indices
+
+    def named(self, option: str, columns: Any, groups: Mapping[str, Array]) -> Array:
+        """The indices that `find` gives without the patterns."""
+        items = _items(columns)
+        exact = [it for it in items if not isinstance(it, str) or self.has(it) or it in groups]
+        return self.find(option, columns if len(exact) == len(items) else exact, groups)
 
     def _meant_by(
         self, option: str, item: Any, groups: Mapping[str, Array], set_aside: Collection[str]
@@ -99,5 +102,7 @@ def in_column_order(name: str, values: Any, feature_names: Array) -> Any:
     return values.loc[feature_names]
 
 
-def _is_collection(columns: Any) -> bool:
-    return np.iterable(columns) and not isinstance(columns, str)
+def _items(columns: Any) -> list[Any]:
+    if columns is None:
+        return []
+    return list(columns) if np.iterable(columns) and not isinstance(columns, str) else [columns]

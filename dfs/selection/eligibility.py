@@ -72,6 +72,11 @@ class Eligibility:
             group_of[members] = number
         excluded[finder.find("exclude", exclude, groups, set_aside)] = True
         kept = finder.find("keep", keep, groups)
+        if excluded[kept].any():  # a name in one wins over a pattern in the other
+            wanted = finder.named("keep", keep, groups)
+            unwanted = finder.named("exclude", exclude, groups)
+            excluded[np.setdiff1d(wanted, unwanted)] = False
+            kept = kept[~np.isin(kept, np.setdiff1d(unwanted, wanted))]
         found = cls(kept, excluded, group_of, tuple(groups), _costs(costs, finder, groups))
         if len(both := kept[found.barred[kept]]):
             raise InputError(f"keep and exclude both have columns {listed(names[both])}.")

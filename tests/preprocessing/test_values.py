@@ -3,6 +3,7 @@
 import anndata
 import dask.array as da
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse, special, stats
 
@@ -72,6 +73,39 @@ def test_raw_counts_are_warned_of_with_the_remedy():
     assert "raw counts" in warned
     assert "--normalize counts" in warned
     assert not fitted(dfs.MarkovSelector(5), anndata.AnnData(logged(dirt.counts(100))))[1]
+
+
+def test_counts_that_are_not_whole_are_warned_of_until_they_are_normalised():
+    cells = anndata.AnnData(sparse.csr_matrix(0.9 * dirt.counts(100)))
+    assert "too large to be logarithms" in fitted(dfs.SeparationSelector(5), cells)[1]
+    assert not fitted(dfs.SeparationSelector(5, normalize="counts"), cells)[1]
+
+
+def test_logarithms_that_are_taken_for_counts_are_warned_of():
+    X, labels = dirt.counts(100), np.arange(100) % 2
+    logs = anndata.AnnData(logged(X))
+    assert "as logarithms are" in fitted(dfs.SeparationSelector(5, normalize="counts"), logs)[1]
+    panel = dfs.SeparationSelector(5).fit(anndata.AnnData(X), labels)
+    with pytest.warns(dfs.SelectionWarning, match="as logarithms are"):
+        panel.partial_fit(logs, labels)
+
+
+def test_a_name_wins_over_a_pattern_that_matches_it():
+    X, labels = dirt.groups(100)
+    panel = dfs.SeparationSelector(3, keep="x12", exclude="x1*").fit(X, labels)
+    assert panel.selected_[0] == 12
+    assert (panel.result_.explain()["status"] == "excluded").sum() == 10
+    panel = dfs.SeparationSelector(2, keep="x2[0-2]", exclude="x21").fit(X, labels)
+    assert panel.selected_.tolist() == [20, 22]
+    for keep, exclude in [("x12", ["x12", "x1*"]), ("x1[2]", "x1*")]:
+        with pytest.raises(dfs.InputError, match="both have columns x12"):
+            dfs.SeparationSelector(3, keep=keep, exclude=exclude).fit(X, labels)
+
+
+def test_labels_may_be_nullable_integers():
+    X, labels = dirt.groups(100)
+    panel = dfs.SeparationSelector(3).fit(X, pd.array([None, *labels[1:]], "Int64"))
+    assert panel.labels_.tolist() == [-1, *labels[1:]]
 
 
 @pytest.mark.parametrize("kind", [dfs.MarkovSelector, dfs.LaplacianSelector])
