@@ -147,7 +147,7 @@ def _as_array(y: Any) -> Any:
         y = da.from_zarr(y)
     if isinstance(y, da.Array):
         return with_known_chunks(y)
-    if isinstance(y, np.ma.MaskedArray) and np.ma.is_masked(y):
+    if np.ma.isMaskedArray(y) and y.mask.any():
         return np.where(y.mask, None, y.data)
     # Among texts, NumPy would turn a NaN into "nan".
     return np.asarray(y, object if isinstance(y, list | tuple) or hasattr(y, "cat") else None)

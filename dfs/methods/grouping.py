@@ -26,6 +26,8 @@ SAMPLED_ROWS_A_GROUP = 50
 WHITENING = 0.25
 """A component is divided by this power of its variance: halfway to making all of them equal."""
 EIGENVECTOR_TOLERANCE = 1e-3
+UNRELATED = 0.7
+"""A cosine between rows of eigenvectors."""
 ONLY_NOISE = 2.5
 """In standard deviations of the noise. The halves of a normal group are 1.6 apart."""
 REACH = 4
@@ -78,14 +80,41 @@ def _with_trivial(vectors: Array, degrees: Array, total: float) -> Array:
     return unit_rows(np.column_stack([np.sqrt(degrees / total), vectors]))
 
 
-def cluster(points: RowBlocks, count: int, least_rows: int, seed: int) -> RowBlocks:
+def cluster(
+    points: RowBlocks, count: int, least_rows: int, seed: int, is_spectral: bool = False
+) -> RowBlocks:
     """Each row's group by k-means, numbered from the largest. Small ones are dissolved."""
     sample = _sample_with_rare_rows(points, count, seed).astype(np.float64)
-    centres = _without_small(
-        best_centres(sample, count, seed, starts=2), sample, max(least_rows, 1)
-    )
+    centres, least_rows = best_centres(sample, count, seed, starts=2), max(least_rows, 1)
+    if is_spectral:
+        centres = _with_detached_groups(centres, sample, least_rows, seed)
+    centres = _without_small(centres, sample, least_rows)
     labels = points.map(nearest_centre, centres).persist()
     return _from_the_largest(labels, len(centres))
+
+
+def _with_detached_groups(centres: Array, sample: Array, least_rows: int, seed: int) -> Array:
+    """As many centres, with one for each small group that the graph hardly joins to the rest.
+
+    Its unit rows are alike, and at right angles to all others. Yet k-means gains more by halving a
+    large group than by giving it a centre.
+    """
+    fit = (sample @ unit_rows(centres).T).max(axis=1)
+    detached, others = [], np.ones(len(sample), bool)
+    for _ in range(len(centres) - 1):
+        if fit.min() > UNRELATED:
+            break
+        stray = fit.argmin()
+        near = sample @ sample[stray] > UNRELATED / 2
+        fit[near] = fit[stray] = 1
+        if least_rows <= near.sum() <= len(sample) / len(centres) / 2:
+            detached.append(sample[near].mean(axis=0))
+            others &= ~near
+    if not detached:
+        return centres
+    return np.vstack(
+        [best_centres(sample[others], len(centres) - len(detached), seed, 2), detached]
+    )
 
 
 def merged_across_noise(

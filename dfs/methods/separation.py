@@ -175,7 +175,8 @@ class Separate(SampleGraphAlgorithm):
             points = None if graph is None else spectral_coordinates(graph, count, seed)
             with stage("grouping"):
                 located = locate(data, space)
-                labels = cluster(points or located.map(coordinates), count, least_rows, seed)
+                rows = points or located.map(coordinates)
+                labels = cluster(rows, count, least_rows, seed, is_spectral=points is not None)
                 if is_auto(self.n_clusters) and not is_expression:  # cell types lie that close
                     labels = merged_across_noise(labels, located, space, data)
                 centres, reach = centres_and_reach(located, labels, space)

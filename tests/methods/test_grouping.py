@@ -14,6 +14,7 @@ import dfs
 from dfs.errors import InputError, SelectionWarning
 from tests import planted
 from tests.oracles import separation as oracle
+from tests.preprocessing import dirt
 
 groupings = pytest.mark.parametrize("grouping", ["graph", "kmeans"])
 
@@ -46,6 +47,16 @@ def test_too_many_groups_do_not_bring_in_noise(grouping, n_clusters):
     sizes = selector.result_.diagnostics["groups"]["sizes"]
     assert sizes == np.bincount(selector.labels_).tolist() == sorted(sizes, reverse=True)
     assert min(sizes) >= 5
+
+
+@groupings
+@pytest.mark.parametrize("seed", range(3))
+def test_a_small_group_far_from_the_others_is_found_in_a_small_table(grouping, seed):
+    X, _ = dirt.groups(seed=seed)
+    X[:12, 20:24] += 8
+    selector = dfs.SeparationSelector(8, grouping=grouping).fit(X)
+    assert np.flatnonzero(selector.labels_ == selector.labels_[0]).tolist() == list(range(12))
+    assert np.isin(selector.selected_, range(20, 24)).any()
 
 
 def test_all_rows_show_a_group_that_a_sample_misses():
