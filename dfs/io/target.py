@@ -147,8 +147,8 @@ def _as_array(y: Any) -> Any:
         y = da.from_zarr(y)
     if isinstance(y, da.Array):
         return with_known_chunks(y)
-    if np.ma.isMaskedArray(y) and y.mask.any():
-        return np.where(y.mask, None, y.data)
+    if isinstance(y, np.ma.MaskedArray) and y.mask.any():  # pandas has masks too
+        return np.where(y.mask, np.array(None), y.data)
     # Among texts, NumPy would turn a NaN into "nan".
     return np.asarray(y, object if isinstance(y, list | tuple) or hasattr(y, "cat") else None)
 
