@@ -42,5 +42,5 @@ def _source_of_groups(label: str | None, offered: Sequence[str]) -> str:
     if label is not None:
         return f"The groups are the values of the label {label!r}"
     offered = [name for name in offered if name != ROW_NAMES]
-    hint = f"; --labels NAME would take one of {listed(offered)}" if offered else ""
+    hint = f"; --labels NAME takes known groups, from: {listed(offered)}" if offered else ""
     return f"No label is used, so groups are found in the data{hint}"
