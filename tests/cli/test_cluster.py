@@ -39,7 +39,7 @@ def bystander(cluster):
 @pytest.mark.slow
 def test_a_running_scheduler(run, refusal, store, values, bystander, tmp_path):
     address, scheduler_file = bystander.scheduler.address, tmp_path / "scheduler.json"
-    bystander.write_scheduler_file(str(scheduler_file))
+    scheduler_file.write_text(json.dumps({"address": address}))
 
     def executed():
         return sum(bystander.run(lambda dask_worker: dask_worker.state.executed_count).values())

@@ -133,7 +133,7 @@ def test_text_and_folders_give_their_types(tmp_path):
         data = dfs.open_dataset(tmp_path / name, labels="year")
         dfs.apply(picking(frame_of(X)), data, tmp_path / f"{name}.parquet")
         found = pq.read_table(tmp_path / f"{name}.parquet").to_pydict()
-        assert found == frame[[*NAMES, "id", "note", "year"]].to_dict("list")
+        assert found == frame[[*NAMES, "id", "year"]].to_dict("list") | {"note": [None, "a"] * 12}
 
 
 @pytest.mark.parametrize("output", OUTPUTS)

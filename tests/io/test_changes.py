@@ -3,7 +3,6 @@
 import gc
 import os
 import shutil
-from itertools import count
 
 import dask
 import dask.array as da
@@ -61,9 +60,12 @@ def test_labels_that_are_shuffled_apart_from_their_rows_are_refused(merged):
         np.testing.assert_allclose(found, expected)
 
 
+def shuffled_anew(part):
+    return part.sample(frac=1, random_state=np.random.default_rng())
+
+
 def test_a_frame_that_is_shuffled_anew_on_each_pass_is_refused(tmp_path):
-    seeds, frame = count(), dd.from_pandas(frame_of(X).assign(label=KINDS), 3)
-    frame = frame.map_partitions(lambda part: part.sample(frac=1, random_state=next(seeds)))
+    frame = dd.from_pandas(frame_of(X).assign(label=KINDS), 3).map_partitions(shuffled_anew)
     data = dfs.open_dataset(frame, labels="label")
     for read in (data.labels("label").compute, lambda: dfs.convert(data, tmp_path / "a.zarr")):
         with pytest.raises(dfs.InputError, match=r"changed between two readings.*persist"):

@@ -1,8 +1,10 @@
 """The same matrix, in every format."""
 
+import gc
 import pickle
 import subprocess
 import sys
+import warnings
 from functools import cache
 from zipfile import ZipFile
 
@@ -82,8 +84,11 @@ def test_a_file_that_was_cut_short_is_refused_by_name(name, tmp_path):
     path, options = written(name, X, tmp_path)
     content = path.read_bytes()
     path.write_bytes(content[: len(content) // 2 | 1])
-    with pytest.raises(dfs.InputError, match=name):
-        values_of(dfs.open_dataset(path, **options))
+    # SciPy leaves open a NetCDF file that it cannot parse, and would warn of it in a later test.
+    with warnings.catch_warnings(action="ignore" if name.endswith(".nc") else "error"):
+        with pytest.raises(dfs.InputError, match=name):
+            values_of(dfs.open_dataset(path, **options))
+        gc.collect()
 
 
 def test_idx_images_come_with_their_labels(tmp_path):
