@@ -37,7 +37,6 @@ from dfs.io.arrays import (
 from dfs.io.dataset import Dataset, Labels, named
 from dfs.io.files import File, Origin, explained
 from dfs.io.options import OF_ARRAYS, ReadOptions, choose_key
-from dfs.io.typed import Layout, StoredColumn, Table
 from dfs.io.xarray import PACKING, SCALING, Decoded, zarr_xarray
 
 ATTRIBUTE = "dfs"
@@ -304,6 +303,8 @@ def _own_store(group: zarr.Group, manifest: Manifest, reading: ReadOptions, plac
 
 
 def _plain(group: zarr.Group, manifest: Manifest, reading: ReadOptions, place: Any) -> Dataset:
+    from dfs.io.typed import Table  # it imports pandas, which a task that reads X can do without
+
     reading.allow("a store that dfs wrote", "key")
     dataset = _matrix(group[choose_key([MATRIX], [MATRIX], reading.key, place)], reading, place)
     if NAMES in manifest.members:
@@ -322,6 +323,8 @@ def _plain(group: zarr.Group, manifest: Manifest, reading: ReadOptions, place: A
 
 
 def _typed_columns(group: Any) -> dict[str, Any]:
+    from dfs.io.typed import Layout, StoredColumn
+
     columns = {}
     for index, name in enumerate(group.attrs["names"]):
         values, missing = group[f"{index}/values"], group[f"{index}/missing"]
