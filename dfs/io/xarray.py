@@ -16,7 +16,6 @@ from dfs.io.dataset import TEXT, Dataset, Labels, label_values, named
 from dfs.io.files import require
 from dfs.io.grid import Grid
 from dfs.io.options import OF_ARRAYS, ReadOptions, choose_key, sample_axis
-from dfs.io.typed import Table
 from dfs.parameters import listed
 from dfs.types import Array
 
@@ -150,6 +149,8 @@ def units_of(coordinate: Any) -> str:
 
 
 def described_by_coordinates(dataset: Dataset, array: Any, axis: int, variables: Any) -> Dataset:
+    from dfs.io.typed import Table  # it imports pandas, which a task that reads X can do without
+
     samples = array.dims[axis]
     labels = {str(name): column for name, column in variables.items() if column.dims == (samples,)}
     names = _feature_names(array, [dim for dim in array.dims if dim != samples])
