@@ -71,7 +71,7 @@ def value_problems(
         except InputError as error:
             return [*problems, Problem("values", str(error), refused=True)]
     target = context.on_rows_of(data).target
-    found = describe(data, context.sampled) | describe_batches(data, target)
+    found = describe(data, context.numbers_in_input) | describe_batches(data, target)
     return problems + [Problem(kind, message) for kind, message in found.items()]
 
 

@@ -32,10 +32,11 @@ def check_number(name: str, value: Any, interval: str) -> None:
         raise InputError(f"{name} must be a number in {interval}; got {value!r}.")
 
 
-def listed(items: Collection[Any], most: int = 10) -> str:
-    """The first few items, for a message."""
+def listed(items: Collection[Any], most: int = 10, total: int = 0) -> str:
+    """The first few items, for a message. They may be only the first of a `total`."""
     shown = ", ".join(str(item) for item, _ in zip(items, range(most), strict=False))
-    return shown if len(items) <= most else f"{shown} and {len(items) - most} more"
+    more = max(len(items), total) - most
+    return f"{shown} and {more} more" if more > 0 else shown
 
 
 def plain(value: Any) -> Any:

@@ -21,6 +21,7 @@ from dfs.blocks.tasks import (
     as_task,
     call,
     compute,
+    evaluate,
     is_lazy,
     lazy,
     persist,
@@ -54,6 +55,11 @@ class RowBlocks:
         """A matrix from this process, cut up and handed to the workers."""
         return cls(persist([lazy(block[start:stop]) for start, stop in pairwise(bounds)]), bounds)
 
+    @classmethod
+    def arange(cls, bounds: Array) -> RowBlocks:
+        """The numbers 0 … n − 1, which are made where they are used."""
+        return cls([Recipe(np.arange, span) for span in pairwise(bounds.tolist())], bounds)
+
     @property
     def n_rows(self) -> int:
         return int(self.bounds[-1])
@@ -84,8 +90,8 @@ class RowBlocks:
 
     def row_numbers(self) -> RowBlocks:
         """The numbers 0 … n − 1, blocked alike."""
-        make = Recipe if self.is_lazy else lambda function, span: function(*span)
-        return self.with_parts([make(np.arange, span) for span in self.spans])
+        numbers = RowBlocks.arange(self.bounds)
+        return numbers if self.is_lazy else self.with_parts(evaluate(numbers.parts))
 
     def map(self, function: Callable[..., Any], *arguments: Any) -> RowBlocks:
         """Apply a function to each block. Lazy blocks stay lazy, and the steps fuse."""

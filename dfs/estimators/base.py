@@ -29,7 +29,7 @@ from dfs.io.formats import open_dataset
 from dfs.io.matrix import IN_MEMORY_CHECKS, Matrix, as_matrix, in_memory_matrix, is_lazy_input
 from dfs.io.target import Target, as_target
 from dfs.kernels.block import sample_rows
-from dfs.methods.base import Algorithm, FitContext, MethodResult
+from dfs.methods.base import Algorithm, FitContext, MethodResult, for_all_rows
 from dfs.methods.custom import CustomScore
 from dfs.parameters import check_choice, check_count, check_number, plain_parameters
 from dfs.plan.costs import (
@@ -359,7 +359,8 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
                 lambda: prepare_data(context.matrix, batch=batch, excluded=excluded, **options),
             )
         labels = context.on_rows_of(data).target
-        for message in (describe(data, context.sampled) | describe_batches(data, labels)).values():
+        problems = describe(data, context.numbers_in_input) | describe_batches(data, labels)
+        for message in problems.values():
             warn(message)
         _check_enough_vary(data, rule.eligibility)
         return data
@@ -482,7 +483,7 @@ def _fit_kept_rows(algorithm: Algorithm, data: PreparedData, context: FitContext
         return algorithm.fit(data, context)
     found = algorithm.without_rows(dropped).fit(data, context.on_rows_of(data))
     per_row = {
-        name: dropped.restore(found.attributes[name], fill)
+        name: for_all_rows(found.attributes[name], fill, dropped.restore)
         for name, fill in (("labels_", -1), ("embedding_", 0))
         if name in found.attributes
     }

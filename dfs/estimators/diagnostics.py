@@ -36,7 +36,6 @@ from dfs.version import __version__
 
 EMBEDDED_ROWS = 1000
 LISTED_FILES = 100
-LISTED_ROWS = 1000
 LISTED_WARNINGS = 50
 
 _wanted: ContextVar[bool] = ContextVar("diagnostics", default=True)
@@ -137,9 +136,8 @@ def preparation_record(data: PreparedData, context: FitContext, batch: Any) -> d
     if data.nearly_constant.any():
         found["nearly_constant_columns"] = np.flatnonzero(data.nearly_constant).tolist()
     if (dropped := data.findings.dropped) is not None:
-        rows = dropped.outliers if context.sampled is None else context.sampled[dropped.outliers]
-        found["outlying_rows"] = rows[:LISTED_ROWS].tolist()
-        found["dropped_rows"] = {"outliers": len(rows), "duplicates": len(dropped.copies)}
+        found["outlying_rows"] = context.numbers_in_input(dropped.outliers).tolist()
+        found["dropped_rows"] = {"outliers": dropped.n_outliers, "duplicates": dropped.n_copies}
     return found
 
 

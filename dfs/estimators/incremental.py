@@ -58,7 +58,7 @@ class Incremental(Selector):
                     earlier, context.matrix, context.batch, self.nan_policy, outliers
                 )
                 data, covariance = merged(earlier, new, self.max_batch_variance)
-            for message in describe(new, context.sampled).values():
+            for message in describe(new, context.numbers_in_input).values():
                 warn(message)
             context = replace(context.on_rows_of(data), covariance=covariance)
             found = algorithm.update(data, context, earlier)

@@ -8,7 +8,7 @@ from dfs.estimators.base import ByObjective
 from dfs.estimators.incremental import Incremental
 from dfs.estimators.on_samples import SampleGraphSelector
 from dfs.kernels.moments import UNLABELLED
-from dfs.methods.base import Algorithm, FitContext
+from dfs.methods.base import Algorithm, FitContext, for_all_rows
 from dfs.methods.separation import Separate, holds_expression
 from dfs.preprocessing.data import PreparedData
 
@@ -83,5 +83,5 @@ class SeparationSelector(ByObjective, SampleGraphSelector, Incremental):
 
     def _record(self, data: PreparedData, context: FitContext, *arguments: Any) -> None:
         super()._record(data, context, *arguments)
-        if context.unlabelled is not None:
-            self.labels_: Any = context.unlabelled.restore(self.labels_, UNLABELLED)
+        if context.labelled is not None:
+            self.labels_: Any = for_all_rows(self.labels_, UNLABELLED, context.labelled.spread)

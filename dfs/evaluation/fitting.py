@@ -4,18 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import reduce
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 from sklearn.utils import get_tags
 
+from dfs.blocks.mask import RowMask
 from dfs.errors import InputError
 from dfs.estimators.base import Selector
 from dfs.estimators.diagnostics import without_diagnostics
 from dfs.estimators.on_samples import SampleGraphSelector
-from dfs.io.conditions import masked
 from dfs.io.dataset import Dataset, with_rows
 from dfs.io.formats import open_dataset, warn_of_reading
 from dfs.io.matrix import Matrix, as_matrix
@@ -49,11 +49,10 @@ class EvaluationData:
         target = as_target(values, dataset.shape[0], missing_label)
         return cls(dataset, as_matrix(dataset), replace(target, blocks=target.values))
 
-    def subset(self, mask: Array) -> EvaluationData:
+    def masked(self, mask: RowMask) -> EvaluationData:
         """Only the marked rows. They stay as lazy as the whole."""
-        take = partial(masked, mask=mask)
-        part = replace(with_rows(self.dataset, take, mask), _origin=None)
-        target = self.target and replace(self.target, blocks=take(self.target.blocks))
+        part = replace(with_rows(self.dataset, mask.take, mask), _origin=None)
+        target = self.target and self.target.masked(mask)
         return EvaluationData(part, as_matrix(part), target)
 
     def check(self, selector: Selector) -> None:

@@ -7,7 +7,9 @@ import numpy as np
 import pandas as pd
 
 from dfs.blocks.job import job, reusing
+from dfs.blocks.mask import RowMask
 from dfs.blocks.resources import even_bounds
+from dfs.blocks.rows import RowBlocks
 from dfs.errors import InputError
 from dfs.estimators.base import Selector
 from dfs.evaluation.fitting import (
@@ -88,7 +90,7 @@ def stability(
     resized = with_count(selector, counts[-1], names)
     source.check(resized)
     seeds = range(random_state, random_state + n_draws)
-    picks = [source.subset(_drawn(n_rows, fraction, seed)).picks(resized) for seed in seeds]
+    picks = [source.masked(_drawn(n_rows, fraction, seed)).picks(resized) for seed in seeds]
     overlaps = np.array(
         [[_overlap(a[:count], b[:count]) for count in counts] for a, b in combinations(picks, 2)]
     )
@@ -161,13 +163,17 @@ def sweep(
     )
 
 
-def _drawn(n_rows: int, fraction: float, seed: int) -> Array:
-    """A mask of the rows. Each run of them is drawn by itself, so that no list holds them all."""
-    mask, random = np.zeros(n_rows, bool), np.random.default_rng(seed)
-    for run in np.split(mask, even_bounds(n_rows, ROWS_DRAWN_AT_ONCE)[1:-1]):
-        size = min(max(2, int(fraction * len(run))), len(run))
-        run[random.choice(len(run), size, replace=False)] = True
-    return mask
+def _drawn(n_rows: int, fraction: float, seed: int) -> RowMask:
+    """Each run of rows is drawn by itself, so that no list holds them all."""
+    random = np.random.default_rng(seed)
+    rows = RowBlocks.arange(even_bounds(n_rows, ROWS_DRAWN_AT_ONCE))
+
+    def draw(count: int) -> Array:
+        flags = np.zeros(count, bool)
+        flags[random.choice(count, min(max(2, int(fraction * count)), count), replace=False)] = True
+        return np.packbits(flags)
+
+    return RowMask.of_packed(map(draw, np.diff(rows.bounds)), rows)
 
 
 def _checked_values(parameter: str, values: Any) -> list[Any]:

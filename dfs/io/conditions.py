@@ -10,13 +10,12 @@ from typing import Any
 import numpy as np
 
 from dfs.blocks.job import stage
+from dfs.blocks.mask import RowMask
 from dfs.blocks.rows import RowBlocks
-from dfs.blocks.tasks import call
 from dfs.errors import InputError, warn
 from dfs.io.files import one_by_one
-from dfs.kernels.block import take_rows
 from dfs.parameters import listed
-from dfs.types import Array, Block
+from dfs.types import Array
 
 EXAMPLES = 20
 TRUTHS = {"true": 1, "false": 0}
@@ -26,7 +25,8 @@ TRUTHS = {"true": 1, "false": 0}
 class Matches:
     """What one block of labels holds. A missing label is None."""
 
-    mask: Array
+    bits: Array
+    """Packed: which rows meet every condition."""
     found: list[set[Any]]
     """For each label, the wanted values that some row has."""
     examples: list[list[Any]]
@@ -37,7 +37,7 @@ def matching_rows(
     labels: RowBlocks,
     dtypes: Sequence[np.dtype[Any]],
     is_sequential: bool,
-) -> tuple[Array, dict[str, list[Any]]]:
+) -> tuple[RowMask, dict[str, list[Any]]]:
     """A mask of the rows that meet every condition, and for each the values that occur."""
     wanted = [
         list(dict.fromkeys(_as_label(value, dtype) for value in _alternatives(name, given)))
@@ -61,25 +61,10 @@ def matching_rows(
             if not found:
                 raise InputError(problem)
             warn(problem)
-    mask = np.concatenate([block.mask for block in blocks])
-    if not mask.any():
+    mask = RowMask.of_packed((block.bits for block in blocks), labels.row_numbers())
+    if not mask.count:
         raise InputError(f"No row meets all of the conditions on {listed(conditions)}.")
     return mask, occurring
-
-
-def masked(blocks: RowBlocks, mask: Array) -> RowBlocks:
-    """Blocks without a marked row are never read. The others carry a bit for each of their rows."""
-    shares = zip(blocks.parts, np.split(mask, blocks.bounds[1:-1]), strict=True)
-    kept = [(part, share) for part, share in shares if share.any()]
-    parts = [call(_marked_rows, part, np.packbits(share)) for part, share in kept]
-    return RowBlocks(parts, np.cumsum([0, *(share.sum() for _, share in kept)]))
-
-
-def _marked_rows(block: Block | tuple[Array, ...], bits: Array) -> Any:
-    rows = np.flatnonzero(np.unpackbits(bits))
-    if isinstance(block, tuple):
-        return tuple(column[rows] for column in block)
-    return block.iloc[rows] if hasattr(block, "iloc") else take_rows(block, rows)
 
 
 def _alternatives(name: str, given: Any) -> list[Any]:
@@ -127,4 +112,4 @@ def _matches(columns: tuple[Array, ...], wanted: tuple[dict[Any, Any], ...]) -> 
         mask &= np.array([value in accepted for value in distinct])[codes]
         found.append({accepted[value] for value in distinct if value in accepted})
         examples.append(distinct[:EXAMPLES])
-    return Matches(mask, found, examples)
+    return Matches(np.packbits(mask), found, examples)

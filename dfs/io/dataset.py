@@ -14,13 +14,14 @@ import dask.array as da
 import numpy as np
 from dask.array.utils import meta_from_array
 from dask.utils import format_bytes
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from dfs.blocks.resources import block_bytes, even_bounds
 from dfs.blocks.rows import RowBlocks
 from dfs.blocks.tasks import Recipe, call, lazy
 from dfs.errors import InputError, TooLargeError, redacted
-from dfs.io.conditions import masked, matching_rows
+from dfs.io.conditions import matching_rows
 from dfs.io.files import Origin, explained
 from dfs.io.grid import Grid
 from dfs.kernels.block import take_columns
@@ -226,7 +227,7 @@ class Dataset:
         labels, dtypes = self._labels.read(list(conditions))
         mask, values = matching_rows(conditions, labels, dtypes, bool(self._sequential_bytes))
         origin = self._origin and self._origin.narrowed(mask, values)
-        return replace(with_rows(self, partial(masked, mask=mask), mask), _origin=origin)
+        return replace(with_rows(self, mask.take, mask), _origin=origin)
 
     def _check_label(self, name: str) -> None:
         if name not in self.label_names:
@@ -269,7 +270,7 @@ def named(dataset: Dataset, names: Iterable[Any] | None) -> Dataset:
     return replace(dataset, _names=texts, _named=True)
 
 
-def with_rows(dataset: Dataset, take: Callable[[RowBlocks], RowBlocks], rows: Array) -> Dataset:
+def with_rows(dataset: Dataset, take: Callable[[RowBlocks], RowBlocks], rows: ArrayLike) -> Dataset:
     """`take` gives those rows of the matrix or of the labels. `rows` is a mask, or numbers."""
     blocks = take(dataset._blocks)
     is_csr = sparse.issparse(meta_from_array(dataset.X))
@@ -288,7 +289,9 @@ def with_rows(dataset: Dataset, take: Callable[[RowBlocks], RowBlocks], rows: Ar
 
 
 def _layers_of_rows(
-    layers: Callable[[], dict[str, Dataset]], take: Callable[[RowBlocks], RowBlocks], rows: Array
+    layers: Callable[[], dict[str, Dataset]],
+    take: Callable[[RowBlocks], RowBlocks],
+    rows: ArrayLike,
 ) -> dict[str, Dataset]:
     return {name: with_rows(layer, take, rows) for name, layer in layers().items()}
 
@@ -300,9 +303,9 @@ def _labels_of_rows(
     return take(blocks), dtypes
 
 
-def _annotations_of_rows(read: Callable[[], dict[str, Any]], rows: Array) -> dict[str, Any]:
+def _annotations_of_rows(read: Callable[[], dict[str, Any]], rows: ArrayLike) -> dict[str, Any]:
     def taken(element: Any) -> Any:
-        return getattr(element, "iloc", element)[rows]
+        return getattr(element, "iloc", element)[np.asarray(rows)]
 
     whole = read()
     obsm = {name: taken(element) for name, element in whole.get("obsm", {}).items()}

@@ -17,13 +17,13 @@ from uuid import uuid4
 from zipfile import ZipFile
 
 import fsspec
-import numpy as np
 from fsspec.compression import compr
 from fsspec.implementations.local import LocalFileSystem
 
 from dfs.blocks import job as progress
 from dfs.blocks.checkpoint import digest
 from dfs.blocks.folder import Location, absolute, check_bucket
+from dfs.blocks.mask import RowMask
 from dfs.blocks.resources import MIB, current_resources
 from dfs.blocks.rows import RowBlocks
 from dfs.blocks.tasks import compute, evaluate
@@ -244,10 +244,10 @@ class Origin:
     def fingerprint(self) -> list[Any] | None:
         return [self.urls, {**self.reading, **self.packing}, self.stamps] if self.stamps else None
 
-    def narrowed(self, mask: Array, conditions: Mapping[str, list[Any]]) -> Origin:
+    def narrowed(self, mask: RowMask, conditions: Mapping[str, list[Any]]) -> Origin:
         """Of the rows that `where` took. Their digest counts too, since labels can be changed."""
         where = dict(self.reading.get("where", ())) | dict(conditions)
-        rows = digest([self.reading.get("rows"), np.packbits(mask)])
+        rows = digest([self.reading.get("rows"), mask.bits])
         return replace(self, reading={**self.reading, "where": list(where.items()), "rows": rows})
 
     def with_columns(self, columns: Array) -> Origin:

@@ -14,6 +14,7 @@ from dask.utils import format_bytes
 from scipy import sparse
 from sklearn.utils import check_array
 
+from dfs.blocks.mask import RowMask
 from dfs.blocks.resources import MIB
 from dfs.blocks.rows import RowBlocks
 from dfs.errors import TooLargeError
@@ -81,10 +82,10 @@ class Matrix:
         blocks = self.blocks.subset(sample_rows(self.n_rows, size, seed))
         return replace(self, blocks=blocks, nnz=nnz)
 
-    def subset(self, mask: Array) -> Matrix:
-        rows, origin = np.flatnonzero(mask), self.origin and self.origin.narrowed(mask, {})
-        nnz = self.nnz and self.nnz * len(rows) // self.n_rows
-        return replace(self, blocks=self.blocks.subset(rows), origin=origin, nnz=nnz)
+    def masked(self, mask: RowMask) -> Matrix:
+        origin = self.origin and self.origin.narrowed(mask, {})
+        nnz = self.nnz and self.nnz * mask.count // self.n_rows
+        return replace(self, blocks=mask.take(self.blocks), origin=origin, nnz=nnz)
 
     def with_columns(self, columns: Array) -> Matrix:
         return replace(

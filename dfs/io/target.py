@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from numbers import Real
@@ -13,6 +13,7 @@ import numpy as np
 import zarr
 from dask import is_dask_collection
 
+from dfs.blocks.mask import RowMask
 from dfs.blocks.rows import RowBlocks
 from dfs.blocks.tasks import call, compute, lazy
 from dfs.errors import InputError
@@ -97,6 +98,9 @@ class Target:
 
     def subset(self, rows: Array) -> Target:
         return Target(self.blocks.subset(rows), self.is_numeric)
+
+    def masked(self, mask: RowMask) -> Target:
+        return replace(self, blocks=mask.take(self.blocks))
 
 
 def as_target(y: Any, n_rows: int, marker: Any = None, name: str = "y") -> Target:

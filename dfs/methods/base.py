@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
+from dfs.blocks.mask import RowMask
 from dfs.blocks.resources import gather_limit
 from dfs.blocks.rows import RowBlocks
+from dfs.blocks.tasks import chunks_of
 from dfs.errors import InputError, warn
 from dfs.graph.graph import AnyGraph
 from dfs.kernels.moments import is_labelled
 from dfs.plan.costs import NUMBERS_A_COLUMN, Cost, Shape, summing_pass
 from dfs.preprocessing.batches import batch_names
 from dfs.preprocessing.data import PreparedData
-from dfs.preprocessing.dirty_rows import NONE, DroppedRows
+from dfs.preprocessing.dirty_rows import DroppedRows
 from dfs.preprocessing.repairs import Repairs
 from dfs.selection.covariance import Covariance
 from dfs.selection.criterion import Criterion
@@ -44,8 +47,8 @@ class FitContext:
     batch: Target | None = None
     sampled: Array | None = None
     """The numbers of the rows in `matrix`, if they are a sample of the input's."""
-    unlabelled: DroppedRows | None = None
-    """For a method in which they take no part: the rows that were left out for having no label."""
+    labelled: RowMask | None = None
+    """For a method in which rows without a label take no part: those that `matrix` still has."""
     covariance: Covariance | None = None
     """When rows are added to an earlier fit: that of all rows, once the new ones are read."""
 
@@ -68,22 +71,22 @@ class FitContext:
             return self
         if not self.target.n_labelled:
             raise InputError(f"None of the {self.matrix.n_rows:,} rows has a label in y.")
-        mask, matrix = self.target.values.map(is_labelled).gather(), self.matrix
-        rows = np.flatnonzero(mask)
-        return replace(
-            self,
-            matrix=matrix.subset(mask),
-            target=self.target.subset(rows),
-            batch=self.batch and self.batch.subset(rows),
-            sampled=rows if self.sampled is None else self.sampled[rows],
-            unlabelled=DroppedRows(matrix.n_rows, np.flatnonzero(~mask), NONE, NONE),
-        )
+        mask = RowMask.of(self.target.values.map(is_labelled))
+        target, batch = (it and it.masked(mask) for it in (self.target, self.batch))
+        matrix = self.matrix.masked(mask)
+        return replace(self, matrix=matrix, target=target, batch=batch, labelled=mask)
+
+    def numbers_in_input(self, rows: Array) -> Array:
+        """For a few ascending rows of `matrix`."""
+        if self.labelled is not None and len(rows):
+            rows = self.labelled.numbers.take(rows)
+        return rows if self.sampled is None else self.sampled[rows]
 
     def on_rows_of(self, data: PreparedData) -> FitContext:
         """Without the rows that preparing the data dropped."""
         if (dropped := data.findings.dropped) is None:
             return self
-        target, batch = (it and dropped.drop_labels(it) for it in (self.target, self.batch))
+        target, batch = (it and it.masked(dropped.kept) for it in (self.target, self.batch))
         return replace(self, matrix=data.matrix, target=target, batch=batch)
 
 
@@ -168,3 +171,13 @@ def per_row_array(rows: RowBlocks, row_shape: tuple[int, ...], dtype: Any) -> An
     rows = rows.persist()
     array = rows.to_dask(row_shape, dtype)
     return rows.gather() if array.nbytes < gather_limit() / 4 else array
+
+
+def for_all_rows(values: Any, fill: int, restore: Callable[[RowBlocks, Array], RowBlocks]) -> Any:
+    """A `per_row_array` of some rows, with the others put back by `restore`."""
+    if isinstance(values, np.ndarray):
+        blocks = RowBlocks.of(values)
+    else:
+        blocks = RowBlocks(list(chunks_of(values).flat), np.cumsum([0, *values.chunks[0]]))
+    blank = np.full((1, *values.shape[1:]), fill, values.dtype)
+    return per_row_array(restore(blocks, blank), values.shape[1:], values.dtype)

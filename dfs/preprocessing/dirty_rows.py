@@ -5,17 +5,18 @@ The first pass shows whether there are any. Only then does a second one find the
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from operator import getitem
 
 import numpy as np
 
 from dfs.blocks.checkpoint import Bundle, resumable
-from dfs.blocks.resources import free_memory
+from dfs.blocks.exchange import Lookup
+from dfs.blocks.mask import RowMask
+from dfs.blocks.resources import block_bounds
 from dfs.blocks.rows import RowBlocks
-from dfs.blocks.tasks import call
-from dfs.errors import warn
 from dfs.kernels.block import as_dense, sample_rows, stack_rows, take_rows
 from dfs.kernels.screening import (
     EMPTY_ROW,
@@ -26,62 +27,50 @@ from dfs.kernels.screening import (
     outlying,
     row_hashes,
 )
+from dfs.preprocessing.copies import Copies
 from dfs.preprocessing.first_pass import sample_row_count
 from dfs.preprocessing.steps import Preparation
 from dfs.types import Array, Block
-
-if TYPE_CHECKING:  # a worker can do without it
-    from dfs.io.target import Target
 
 MOST_COPIES_A_ROW = 0.25
 """On average. A row's copies take the places of its neighbours, of which it may have only 5."""
 FEWEST_ROWS = 20
 """Fewer copies cannot matter, and fewer distinct rows are the levels of a design."""
-BYTES_TO_SORT_A_ROW = 64
+LISTED_ROWS = 1000
+BYTES_A_ROW = 256
+"""Of a block of the rows' hashes while they are sorted, and later of their embedding."""
 
 NONE = np.empty(0, np.int64)
 
 
 @dataclass(frozen=True, eq=False)
 class DroppedRows:
-    """The numbers, among `n_rows`, of the rows that a fit leaves out. It is false if none are."""
+    """The rows that a fit leaves out."""
 
-    n_rows: int
+    kept: RowMask
+    n_outliers: int
     outliers: Array
-    copies: Array
-    originals: Array
-    """The first row that equals each of `copies`."""
+    """The numbers of the first `LISTED_ROWS`."""
+    originals: RowBlocks | None = None
+    """If there are copies: for each row, the first that equals it."""
+    commonest: Sequence[int] = ()
+    """The row with the most copies, and their number."""
+
+    @property
+    def n_rows(self) -> int:
+        return self.kept.rows.n_rows
+
+    @property
+    def n_copies(self) -> int:
+        return len(self) - self.n_outliers
 
     def __len__(self) -> int:
-        return len(self.outliers) + len(self.copies)
+        return self.n_rows - self.kept.count
 
-    @cached_property
-    def kept(self) -> Array:
-        """The mask of the other rows."""
-        mask = np.ones(self.n_rows, bool)
-        mask[self.outliers] = mask[self.copies] = False
-        return mask
-
-    def drop_from(self, blocks: RowBlocks) -> RowBlocks:
-        parts, sizes = [], [0]
-        for part, (start, stop) in zip(blocks.parts, blocks.spans, strict=True):
-            if (kept := self.kept[start:stop]).any():
-                parts.append(part if kept.all() else call(_take, part, np.packbits(kept)))
-                sizes.append(kept.sum())
-        return RowBlocks(parts, np.cumsum(sizes))
-
-    def drop_labels(self, labels: Target) -> Target:
-        return replace(labels, blocks=self.drop_from(labels.blocks))
-
-    def restore(self, values: Any, fill: int) -> Any:
+    def restore(self, values: RowBlocks, blank: Array) -> RowBlocks:
         """From values for the kept rows, those for all: a copy's are its original's."""
-        places = np.cumsum(self.kept) - 1
-        places[self.copies], places[self.outliers] = places[self.originals], len(values)
-        return np.concatenate([values, np.full((1, *values.shape[1:]), fill, values.dtype)])[places]
-
-
-def _take(block: Block, bits: Array) -> Block:
-    return take_rows(block, np.flatnonzero(np.unpackbits(bits)))
+        values = self.kept.spread(values, blank)
+        return values if self.originals is None else Lookup(self.originals).fetch(values)
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,29 +96,23 @@ class RowCheck:
     def usual(self) -> UsualValues:
         return UsualValues.of(self.sample)
 
-    def find(self, outliers: bool, duplicates: bool) -> DroppedRows:
-        n_rows = self.blocks.n_rows
+    def find(self, outliers: bool, duplicates: bool) -> DroppedRows | None:
         outliers = outliers and bool(
             outlying(self.screen.remote, self.usual, self.only_codes).any()
         )
         duplicates = duplicates and self._suspects_copies()
         if not outliers and not duplicates:
-            return DroppedRows(n_rows, NONE, NONE, NONE)
-        inputs = [self.steps.fingerprint, outliers, duplicates, self.only_codes]
+            return None
+        inputs = [self.steps.fingerprint, [outliers, duplicates, self.only_codes]]
         found = resumable("rows", lambda: inputs, lambda: self._read(outliers, duplicates))
-        return DroppedRows(n_rows, **found)
+        return DroppedRows(RowMask.of(found.pop("kept")), **found) or None
 
     def _suspects_copies(self) -> bool:
         n_rows, hashes = self.blocks.n_rows, self.screen.hashes
-        counts = np.unique(hashes[self._compared(hashes)], return_counts=True)[1]
+        counts = np.unique(hashes[_compared(hashes, self.skips_empty)], return_counts=True)[1]
         copies_a_row = counts @ (counts - 1) / hashed_share(n_rows) ** 2 / n_rows
         # The estimate is rough, so it only has to reach half of the limit.
-        if copies_a_row < MOST_COPIES_A_ROW / 2 or self._repeats_by_chance():
-            return False
-        if BYTES_TO_SORT_A_ROW * n_rows > free_memory():
-            warn("X has many duplicate rows, but too many rows to find them here. Remove them.")
-            return False
-        return True
+        return copies_a_row >= MOST_COPIES_A_ROW / 2 and not self._repeats_by_chance()
 
     def _repeats_by_chance(self) -> bool:
         """Whether independent columns with these values would give an equal pair of rows.
@@ -141,40 +124,42 @@ class RowCheck:
         agreement = np.mean([(values == row).mean(axis=0) for row in values], axis=0)
         return bool(np.log(agreement).sum() + 2 * np.log(self.blocks.n_rows) > 0)
 
-    def _compared(self, hashes: Array) -> Array:
-        return hashes != EMPTY_ROW if self.skips_empty else np.ones(len(hashes), bool)
-
     def _read(self, outliers: bool, duplicates: bool) -> Bundle:
-        blocks, usual = self.blocks, self.usual if outliers else None
-        options = self.steps, usual, self.only_codes, duplicates
-        found = blocks.map(_examine, blocks.row_numbers(), *options).collect()
-        far, hashes = map(np.concatenate, zip(*found, strict=True))
-        copies = originals = NONE
+        usual = self.usual if outliers else None
+        examined = self.blocks.map(_examine, self.steps, usual, self.only_codes, duplicates)
+        if examined.is_lazy:
+            examined = examined.reblock(block_bounds(examined.n_rows, BYTES_A_ROW))
+        examined = examined.persist()
+        far, hashes = examined.map(getitem, "far"), examined.map(getitem, "hash")
+        mask = RowMask.of(far)
+        first = mask.numbers.take(np.arange(min(mask.count, LISTED_ROWS))) if mask.count else NONE
+        found = {"kept": far.map(np.logical_not), "n_outliers": mask.count, "outliers": first}
         if duplicates:
-            compared = self._compared(hashes)
-            compared[far] = False
-            copies, originals = _copies(hashes[compared], np.flatnonzero(compared))
-        return {"outliers": far, "copies": copies, "originals": originals}
+            compared = hashes.map(_compared, self.skips_empty).map(np.logical_and, found["kept"])
+            if _matter(copies := Copies.among(hashes, compared)):
+                distinct = copies.originals.map(np.equal, hashes.row_numbers())
+                found["kept"] = distinct.map(np.logical_and, found["kept"])
+                found |= {"originals": copies.originals, "commonest": copies.commonest}
+        return found
 
 
 def _examine(
-    block: Block,
-    rows: Array,
-    steps: Preparation,
-    usual: UsualValues | None,
-    only_codes: bool,
-    with_hashes: bool,
-) -> tuple[Array, Array]:
+    block: Block, steps: Preparation, usual: UsualValues | None, only_codes: bool, with_hashes: bool
+) -> Array:
     block = steps.only_excluding(block)
-    far = NONE if usual is None else rows[outlying(block, usual, only_codes)]
-    return far, row_hashes(block) if with_hashes else NONE
+    found = np.zeros(block.shape[0], [("hash", np.uint64), ("far", bool)])
+    if usual is not None:
+        found["far"] = outlying(block, usual, only_codes)
+    if with_hashes:
+        found["hash"] = row_hashes(block)
+    return found
 
 
-def _copies(hashes: Array, rows: Array) -> tuple[Array, Array]:
-    """The rows that repeat an earlier one, and that one; or none, if they are too few to matter."""
-    _, first, kinds, counts = np.unique(hashes, True, True, True)
-    few = counts @ (counts - 1.0) < MOST_COPIES_A_ROW * len(rows)
-    if few or min(len(first), len(rows) - len(first)) < FEWEST_ROWS:
-        return NONE, NONE
-    originals = rows[first[kinds]]
-    return rows[originals != rows], originals[originals != rows]
+def _compared(hashes: Array, skips_empty: bool) -> Array:
+    return hashes != EMPTY_ROW if skips_empty else np.ones(len(hashes), bool)
+
+
+def _matter(copies: Copies) -> bool:
+    n_copies = copies.n_compared - copies.n_distinct
+    is_many = copies.n_pairs >= MOST_COPIES_A_ROW * copies.n_compared
+    return is_many and min(copies.n_distinct, n_copies) >= FEWEST_ROWS

@@ -102,7 +102,7 @@ def prepare_like(
         stats = reader.measure(saved, "mended").stats
     constant = ~(stats.low < stats.high)
     data = _assemble(reader, saved, stats, scale, constant, excluded, missing)
-    return replace(data, findings=first._with_kind_of_values(Findings(dropped=dropped or None)))
+    return replace(data, findings=first._with_kind_of_values(Findings(dropped=dropped)))
 
 
 def with_unit_rows(data: PreparedData, with_gram: bool, seed: int) -> PreparedData:
@@ -162,7 +162,7 @@ class FirstPass:
         dropped = self._row_check.find(self.repairs.outliers, self.repairs.duplicates)
         clean = self._without(dropped) if dropped else self
         data, check = clean._prepared(max_batch_variance), clean._row_check
-        matrix, findings = data.matrix, replace(data.findings, dropped=dropped or None)
+        matrix, findings = data.matrix, replace(data.findings, dropped=dropped)
         if matrix.is_annotated:  # in which rare and long-tailed genes are the rule
             findings = clean._with_kind_of_values(findings)
         elif data.normalize is None:
@@ -192,11 +192,11 @@ class FirstPass:
 
     def _without(self, dropped: DroppedRows) -> FirstPass:
         """The first pass again, over the other rows."""
-        matrix = replace(self.reader.matrix, blocks=dropped.drop_from(self.reader.matrix.blocks))
+        matrix = replace(self.reader.matrix, blocks=dropped.kept.take(self.reader.matrix.blocks))
         check_two_rows(matrix.n_rows)
-        batch = self.batch and dropped.drop_labels(self.batch)
+        batch = self.batch and self.batch.masked(dropped.kept)
         reader = replace(self.reader, matrix=matrix, batches=Batches.of(batch) if batch else None)
-        steps = replace(self.steps, source=digest([self.steps.source, dropped.kept]))
+        steps = replace(self.steps, source=digest([self.steps.source, dropped.kept.bits]))
         found = _read(reader, steps, self.scale, self.repairs)
         return replace(self, reader=reader, steps=steps, found=found, batch=batch)
 

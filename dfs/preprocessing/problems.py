@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -17,10 +18,10 @@ if TYPE_CHECKING:
 MOST_OVERLAP = 0.9
 
 
-def describe(data: PreparedData, sampled: Array | None = None) -> dict[str, str]:
-    """A message for each kind of problem. `sampled` has the rows' numbers in the whole input."""
+def describe(data: PreparedData, numbers: Callable[[Array], Array] = np.asarray) -> dict[str, str]:
+    """A message for each kind of problem. `numbers` gives those of rows in the whole input."""
     found = data.findings
-    problems = {} if found.dropped is None else _dropped_rows(found.dropped, sampled)
+    problems = {} if found.dropped is None else _dropped_rows(found.dropped, numbers)
 
     def of_columns(kind: str, mask: Array | None, title: str, explanation: str) -> None:
         if mask is not None and mask.any():
@@ -69,24 +70,21 @@ def describe(data: PreparedData, sampled: Array | None = None) -> dict[str, str]
     return problems
 
 
-def _dropped_rows(dropped: DroppedRows, sampled: Array | None) -> dict[str, str]:
-    def numbers(rows: Array) -> Array:
-        return rows if sampled is None else sampled[rows]
-
+def _dropped_rows(dropped: DroppedRows, numbers: Callable[[Array], Array]) -> dict[str, str]:
     problems = {}
-    if len(dropped.outliers):
+    if dropped.n_outliers:
         problems["outlying_rows"] = (
-            f"Outlying rows: {len(dropped.outliers):,}, namely row "
-            f"{listed(numbers(dropped.outliers))} (counting from 0). They are far from all others "
-            "in many columns at once, as with a missing-value code such as 9999, and are left out "
-            "of the fit."
+            f"Outlying rows: {dropped.n_outliers:,}, namely row "
+            f"{listed(numbers(dropped.outliers), total=dropped.n_outliers)} (counting from 0). "
+            "They are far from all others in many columns at once, as with a missing-value code "
+            "such as 9999, and are left out of the fit."
         )
-    if len(dropped.copies):
-        rows, copies = np.unique(dropped.originals, return_counts=True)
+    if dropped.n_copies:
+        row, count = dropped.commonest
         problems["duplicate_rows"] = (
-            f"Duplicate rows: {len(dropped.copies):,} of {dropped.n_rows:,} are copies of an "
-            f"earlier row; row {numbers(rows)[copies.argmax()]} (counting from 0) has the most, "
-            f"{copies.max():,}. Each distinct row counts once in the fit."
+            f"Duplicate rows: {dropped.n_copies:,} of {dropped.n_rows:,} are copies of an "
+            f"earlier row; row {numbers(np.array([row]))[0]} (counting from 0) has the most, "
+            f"{count:,}. Each distinct row counts once in the fit."
         )
     return problems
 
