@@ -36,6 +36,13 @@ class RowMask:
             bits[start // 8 :][: len(aligned)] |= aligned
         return cls(bits, rows)
 
+    @classmethod
+    def without(cls, numbers: Array, rows: RowBlocks) -> RowMask:
+        """All rows but a few."""
+        bits = np.full(-(-rows.n_rows // 8), 255, np.uint8)
+        np.bitwise_and.at(bits, numbers // 8, ~(128 >> numbers % 8).astype(np.uint8))
+        return cls(bits, rows)
+
     @cached_property
     def count(self) -> int:
         return int(sum(np.count_nonzero(self._between(*span)) for span in self.rows.spans))
@@ -62,7 +69,7 @@ class RowMask:
         for part, span in zip(blocks.parts, blocks.spans, strict=True):
             if (flags := self._between(*span)).any():
                 parts.append(part if flags.all() else call(_chosen, part, np.packbits(flags)))
-                sizes.append(np.count_nonzero(flags))
+                sizes.append(int(np.count_nonzero(flags)))
         return RowBlocks(parts, np.cumsum(sizes))
 
     def spread(self, values: RowBlocks, blank: Block) -> RowBlocks:

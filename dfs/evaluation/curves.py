@@ -206,7 +206,7 @@ def _fit_candidates(
     labelled: EvaluationSet | None,
 ) -> list[Selection]:
     """Fit the selectors, and again in each fold those that read labels."""
-    names, n_rows = source.matrix.feature_names, source.matrix.n_rows
+    names, rows = source.matrix.feature_names, source.matrix.blocks.row_numbers()
     selectors = {
         name: with_count(item, counts[-1], names)
         for name, item in candidates.items()
@@ -218,7 +218,7 @@ def _fit_candidates(
     for name, item in candidates.items():
         order, in_folds = fitted[name] if isinstance(item, Selector) else item[: counts[-1]], None
         if labelled and isinstance(item, Selector) and reads_labels(item):
-            folds = map(source.subset, labelled.training_rows(n_rows))
+            folds = map(source.masked, labelled.training_rows(rows))
             in_folds = [fold.picks(selectors[name]) for fold in folds]
         reached = sorted({min(count, len(order)) for count in counts})
         selections.append(Selection(name, order, reached, in_folds))

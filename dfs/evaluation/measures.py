@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 
 from dfs.blocks.job import advance, expect, stage
+from dfs.blocks.mask import RowMask
 from dfs.blocks.resources import gather_limit
+from dfs.blocks.rows import RowBlocks
 from dfs.errors import InputError
 from dfs.evaluation.incremental import IncrementalScorer, has_room
 from dfs.evaluation.label_free import (
@@ -77,12 +79,10 @@ class EvaluationSet:
         rows, labels = target.sample(max_samples or MOST_SCORED_ROWS, seed)
         return cls(rows, ClassLabels.of(labels, seed))
 
-    def training_rows(self, n_rows: int) -> Iterator[Array]:
-        """For each fold, a mask of the rows that it does not test, with a label or without."""
+    def training_rows(self, rows: RowBlocks) -> Iterator[RowMask]:
+        """For each fold, the rows that it does not test, with a label or without."""
         for fold in range(FOLDS):
-            mask = np.ones(n_rows, bool)
-            mask[self.rows[self.labels.folds == fold]] = False
-            yield mask
+            yield RowMask.without(self.rows[self.labels.folds == fold], rows)
 
     def scores(
         self, data: PreparedData, order: Array, counts: list[int], measures: Collection[str]

@@ -112,7 +112,7 @@ class RowCheck:
         counts = np.unique(hashes[_compared(hashes, self.skips_empty)], return_counts=True)[1]
         copies_a_row = counts @ (counts - 1) / hashed_share(n_rows) ** 2 / n_rows
         # The estimate is rough, so it only has to reach half of the limit.
-        return copies_a_row >= MOST_COPIES_A_ROW / 2 and not self._repeats_by_chance()
+        return bool(copies_a_row >= MOST_COPIES_A_ROW / 2) and not self._repeats_by_chance()
 
     def _repeats_by_chance(self) -> bool:
         """Whether independent columns with these values would give an equal pair of rows.

@@ -20,6 +20,7 @@ def test_a_mask_takes_and_spreads_as_numpy_does_however_the_rows_are_cut(seed):
     mask = RowMask.of(in_blocks(flags, random, 12))
 
     assert_array_equal(mask, flags)
+    assert_array_equal(RowMask.without(np.flatnonzero(~flags), mask.rows), flags)
     assert_array_equal((~mask).numbers.gather(), np.flatnonzero(~flags))
     assert_array_equal(mask.ranks.gather(), np.where(flags, np.cumsum(flags) - 1, -1))
     taken = mask.take(in_blocks(values, random, 7))
