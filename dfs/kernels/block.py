@@ -109,7 +109,11 @@ def take_rows(block: Block, rows: Array) -> Block:
 
 
 def take_columns(block: Block, columns: Array) -> Block:
-    return block[:, columns] if sparse.issparse(block) else block.take(columns, axis=1)
+    if sparse.issparse(block):
+        return block[:, columns]
+    if len(columns) > 1 and columns[0] >= 0 and (np.diff(columns) == 1).all():
+        return block[:, columns[0] : columns[-1] + 1].copy()  # several times as quick
+    return block.take(columns, axis=1)
 
 
 def squared_norms(block: Block) -> Array:
