@@ -21,6 +21,13 @@ from dfs.kernels.block import (
 from dfs.kernels.moments import block_moments
 from dfs.types import Array, ArrayRecord, Block
 
+RARE_ROWS = 0.05
+
+
+def are_rare(sizes: Array) -> Array:
+    """The mask of the smallest groups, for as long as they hold few of the rows together."""
+    return sizes @ (sizes[:, None] <= sizes) <= RARE_ROWS * sizes.sum()
+
 
 @dataclass(frozen=True)
 class GroupMoments(ArrayRecord):

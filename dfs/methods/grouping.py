@@ -14,13 +14,21 @@ from dfs.kernels.block import (
     squared_norms,
     unit_rows,
 )
-from dfs.kernels.groups import GroupCentres, SignalSpace, coordinates, distances_from, position_in
+from dfs.kernels.groups import (
+    GroupCentres,
+    SignalSpace,
+    are_rare,
+    coordinates,
+    distances_from,
+    position_in,
+)
 from dfs.kernels.kmeans import best_centres, cluster_means, cluster_totals, nearest_centre
 from dfs.methods.spectral import Spectrum
 from dfs.preprocessing.data import PreparedData
 from dfs.preprocessing.gram import MOST_SIGNAL_COMPONENTS, signal_components
 from dfs.types import Array
 
+ROWS_A_GROUP = 10
 SAMPLED_ROWS = 10_000
 SAMPLED_ROWS_A_GROUP = 50
 WHITENING = 0.25
@@ -81,16 +89,34 @@ def _with_trivial(vectors: Array, degrees: Array, total: float) -> Array:
 
 
 def cluster(
-    points: RowBlocks, count: int, least_rows: int, seed: int, is_spectral: bool = False
+    points: RowBlocks, count: int, seed: int, is_free: bool, is_spectral: bool
 ) -> RowBlocks:
-    """Each row's group by k-means, numbered from the largest. Small ones are dissolved."""
-    sample = _sample_with_rare_rows(points, count, seed).astype(np.float64)
-    centres, least_rows = best_centres(sample, count, seed, starts=2), max(least_rows, 1)
+    """Each row's group by k-means, numbered from the largest.
+
+    If the count `is_free`, small groups are dissolved, and rare ones get at most half of it.
+    """
+    uniform = points.take(sample_rows(points.n_rows, sample_size(count), seed)).astype(np.float64)
+    sample = _sample_with_rare_rows(points, uniform, count, seed)
+    centres = best_centres(sample, count, seed, starts=2)
+    least_rows = max(min(ROWS_A_GROUP, points.n_rows // count // 2) * is_free, 1)
     if is_spectral:
         centres = _with_detached_groups(centres, sample, least_rows, seed)
+    elif is_free:
+        centres = _with_half_for_common_rows(centres, uniform, sample, seed)
     centres = _without_small(centres, sample, least_rows)
     labels = points.map(nearest_centre, centres).persist()
     return _from_the_largest(labels, len(centres))
+
+
+def _with_half_for_common_rows(centres: Array, uniform: Array, sample: Array, seed: int) -> Array:
+    """A few rows that differ much among themselves would take nearly every centre."""
+    labels, half = nearest_centre(uniform, centres), len(centres) // 2
+    rare = are_rare(np.bincount(labels, minlength=len(centres)))
+    rare_rows = sample[rare[nearest_centre(sample, centres)]]
+    if min(rare.sum(), len(rare_rows)) <= half:
+        return centres
+    common = best_centres(uniform[~rare[labels]], len(centres) - half, seed, starts=2)
+    return np.vstack([common, best_centres(rare_rows, half, seed, starts=2)])
 
 
 def _with_detached_groups(centres: Array, sample: Array, least_rows: int, seed: int) -> Array:
@@ -164,20 +190,19 @@ def sample_size(n_groups: int) -> int:
     return max(SAMPLED_ROWS, SAMPLED_ROWS_A_GROUP * n_groups)
 
 
-def _sample_with_rare_rows(points: RowBlocks, count: int, seed: int) -> Array:
+def _sample_with_rare_rows(points: RowBlocks, uniform: Array, count: int, seed: int) -> Array:
     """Rows drawn by their sensitivity to a first k-means (Bachem, Lucic and Krause, 2017).
 
     A rare group is either far from those centres, or has one for few rows. Both make it likely.
     """
-    size = sample_size(count)
-    uniform = points.take(sample_rows(points.n_rows, size, seed))
+    size = len(uniform)
     if points.n_rows <= size:
         return uniform
-    centres = best_centres(uniform.astype(np.float64), count, seed, starts=1)
+    centres = best_centres(uniform, count, seed, starts=1)
     sizes, cost = points.reduce(_sizes_and_cost, centres)
     by_group, by_distance = size / 2 * reciprocal(count * sizes), size / 2 / (cost or 1)
     drawn = points.map(_drawn, points.row_numbers(), centres, by_group, by_distance, seed)
-    return np.concatenate(drawn.collect())
+    return np.concatenate(drawn.collect(), dtype=np.float64)
 
 
 def _nearest(points: Array, centres: Array) -> tuple[Array, Array]:

@@ -27,6 +27,7 @@ from dfs.kernels.groups import (
 )
 from dfs.methods.base import FitContext, MethodResult, per_row_array
 from dfs.methods.grouping import (
+    ROWS_A_GROUP,
     assign,
     centres_and_reach,
     cluster,
@@ -69,10 +70,10 @@ if TYPE_CHECKING:
 
 GROUPINGS = ("auto", "graph", "kmeans")
 USUAL_GROUPS, MOST_USUAL_GROUPS = 20, 64
-ROWS_A_GROUP = 10
 MOST_GROUPS = 1000
 MOST_UNASSIGNED = 0.05
 
+FOUND_RARE_SHARE = 1 / 3
 TEMPERING_ROWS = 10
 GENES_RIDGE_SHARE = 0.25
 """The usual variance is that of the most variable genes, which is far above a marker's."""
@@ -153,6 +154,8 @@ class Separate(SampleGraphAlgorithm):
                 covariance = _narrowed(data, context, groups)[1]
                 groups = groups.of_columns(covariance.candidates)
         criterion = Separation(names, groups, data.scaling.factor[covariance.candidates])
+        if centres is not None and is_auto(self.n_clusters):
+            criterion = replace(criterion, rare_share=FOUND_RARE_SHARE)
         if is_expression:
             chance = criterion.chance if centres is None else FOUND_TYPES_CHANCE
             criterion = replace(criterion, ridge_share=GENES_RIDGE_SHARE, chance=chance)
@@ -163,8 +166,7 @@ class Separate(SampleGraphAlgorithm):
         self, data: PreparedData, is_expression: bool, seed: int
     ) -> tuple[RowBlocks, GroupCentres, AnyGraph | None]:
         count, graph = self.group_count(data.n_rows), None
-        least_rows = min(ROWS_A_GROUP, data.n_rows // count // 2) if is_auto(self.n_clusters) else 1
-        most = MOST_SIGNAL_COMPONENTS
+        is_free, most = is_auto(self.n_clusters), MOST_SIGNAL_COMPONENTS
         if is_expression:  # or the genes that vary most in every cell would decide
             data, most = data.tempered(TEMPERING_ROWS), max(count, USUAL_GROUPS)
         space = signal_space(data, most, seed)
@@ -176,8 +178,8 @@ class Separate(SampleGraphAlgorithm):
             with stage("grouping"):
                 located = locate(data, space)
                 rows = points or located.map(coordinates)
-                labels = cluster(rows, count, least_rows, seed, is_spectral=points is not None)
-                if is_auto(self.n_clusters) and not is_expression:  # cell types lie that close
+                labels = cluster(rows, count, seed, is_free, is_spectral=points is not None)
+                if is_free and not is_expression:  # cell types lie that close
                     labels = merged_across_noise(labels, located, space, data)
                 centres, reach = centres_and_reach(located, labels, space)
             return {"labels": labels, "centres": centres, "reach": reach}

@@ -16,7 +16,7 @@ from scipy.spatial.distance import pdist, squareform
 from scipy.special import ndtr
 
 from dfs.kernels.block import reciprocal, summing_kernel
-from dfs.kernels.groups import GroupMoments
+from dfs.kernels.groups import GroupMoments, are_rare
 from dfs.selection.covariance import Covariance
 from dfs.selection.criterion import Criterion, Quality
 from dfs.selection.eligibility import Eligibility
@@ -47,13 +47,16 @@ class Separation(Criterion):
     """Of the usual variance within groups."""
     chance: float = 2.0
     """In standard errors: so much of a difference between means may be luck."""
+    rare_share: float = 1.0
+    """The most weight that the rare groups have together, as a share of all."""
 
     def objective(self, covariance: Covariance) -> PairLoss:
         sizes, means = self.groups.sizes, self._means()
         within = self._within(covariance.among, means)
         own = self.groups.scatters * self.factor**2 / np.maximum(sizes - 1, 1)[:, None]
         spreads = 1 - OWN_SPREAD + OWN_SPREAD * own * reciprocal(self._variances())
-        return PairLoss(within, self._ridge(covariance), means, spreads, self.chance**2 / sizes)
+        chance, weights = self.chance**2 / sizes, group_weights(sizes, self.rare_share)
+        return PairLoss(within, self._ridge(covariance), means, spreads, chance, weights)
 
     def pick(self, covariance: Covariance, eligibility: Eligibility) -> Picks:
         if (eligibility.count or 0) > MOST_GREEDY_PICKS and eligibility.is_plain:
@@ -127,23 +130,38 @@ class Separation(Criterion):
         return float(max(self.ridge_share * usual, 100 * rounding))
 
 
+def group_weights(sizes: Array, rare_share: float) -> Array:
+    """1 for each group, unless the rare ones are so many that their pairs would take every pick."""
+    rare = are_rare(sizes)
+    if rare.mean() <= rare_share:
+        return np.ones(len(sizes))
+    return np.where(rare, rare_share / (1 - rare_share) * (~rare).sum() / rare.sum(), 1)
+
+
 class PairLoss(Objective):
     """Holds each pair's D², and what the picks leave of Σ and of the groups' means."""
 
     most_picks = MOST_GREEDY_PICKS
 
     def __init__(
-        self, within: Array, ridge: float, means: Array, spreads: Array, chance: Array
+        self,
+        within: Array,
+        ridge: float,
+        means: Array,
+        spreads: Array,
+        chance: Array,
+        weights: Array,
     ) -> None:
         self._residual, self._ridge = Residual(within, ridge), ridge
         self._means, self._spreads = np.ascontiguousarray(means), np.ascontiguousarray(spreads)
         self._pairs = compared_pairs(means)
         self._chance = chance[self._pairs].sum(axis=1)
+        self._weights = weights[self._pairs].prod(axis=1)
         self._distances = np.zeros(len(self._pairs))
 
     def gains(self) -> Array:
         left = np.maximum(self._residual.diagonal, 0)
-        pairs = self._pairs, self._chance, self._distances
+        pairs = self._pairs, self._weights, self._chance, self._distances
         return _mean_gains(self._means, self._spreads, left, self._ridge, *pairs)
 
     def joint_gain(self, places: Array) -> float:
@@ -165,7 +183,7 @@ class PairLoss(Objective):
         self._residual.remove(row)
 
     def _loss(self) -> float:
-        return float(np.mean((1 + self._distances / FAR_APART) ** -2))
+        return float(np.average((1 + self._distances / FAR_APART) ** -2, weights=self._weights))
 
 
 def compared_pairs(means: Array) -> Array:
@@ -191,6 +209,7 @@ def _mean_gains(
     left: Array,
     ridge: float,
     pairs: Array,
+    weights: Array,
     chance: Array,
     distances: Array,
 ) -> Array:
@@ -199,7 +218,7 @@ def _mean_gains(
     for pair in range(len(pairs)):
         a, b = pairs[pair, 0], pairs[pair, 1]
         reach, by_chance = FAR_APART + distances[pair], chance[pair]
-        loss = (FAR_APART / reach) ** 2
+        loss = weights[pair] * (FAR_APART / reach) ** 2
         for j in range(len(left)):
             variance = left[j] * (spreads[a, j] + spreads[b, j]) / 2
             excess = (means[a, j] - means[b, j]) ** 2 - by_chance * variance
@@ -207,4 +226,4 @@ def _mean_gains(
             # 1 − (reach / (reach + step))², in a form in which nothing cancels.
             share = excess / (excess + reach * (variance + ridge))
             gains[j] += loss * share * (2 - share)
-    return gains / len(pairs)
+    return gains / weights.sum()
