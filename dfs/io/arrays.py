@@ -300,7 +300,9 @@ class StoredCsr:
     def rows(self, start: int, stop: int) -> Block:
         pointers = np.asarray(self.indptr[start : stop + 1], np.int64)
         entries = slice(int(pointers[0]), int(pointers[-1]))
-        arrays = self.data[entries], self.indices[entries], pointers - pointers[0]
+        # SciPy would widen the indices to the pointers' type.
+        pointers = (pointers - pointers[0]).astype(sparse.get_index_dtype(maxval=np.ptp(pointers)))
+        arrays = self.data[entries], self.indices[entries], pointers
         block = sparse.csr_array(arrays, shape=(stop - start, self.shape[1]))
         block.check_format()  # an index out of range would be followed into foreign memory
         block.indices, block.indptr = sparse.safely_cast_index_arrays(block, _index_dtype(block))

@@ -25,7 +25,8 @@ DENSE_PIECE_ROWS = 1024
 SPARSE_PAIR_COST = 30
 """For a pair of values, `_sparse_cross` takes so many times as long as BLAS."""
 PANEL_COLUMNS = 64
-"""So many columns of a dense piece stay in a core's own cache."""
+PANEL_ROWS = 4096
+"""Each panel writes a whole strip of G, so a shorter one that fits the cache is slower."""
 DENSE_PIECE_VALUES = 2**21
 BLAS_SPEEDUP = 16
 """The pairs of dense values that BLAS multiplies while `_sparse_cross` takes one."""
@@ -298,8 +299,9 @@ def self_cross(block: Block) -> Array:
     if in_scipy < min(in_panels, in_blas):
         return cross(block, block)
     total = np.zeros((width, width))
-    for start in range(0, count, DENSE_PIECE_ROWS):
-        piece = block[start : start + DENSE_PIECE_ROWS]
+    step = DENSE_PIECE_ROWS if in_blas < in_panels else PANEL_ROWS
+    for start in range(0, count, step):
+        piece = block[start : start + step]
         if in_blas < in_panels:
             total += self_cross(piece.toarray())
         else:

@@ -24,7 +24,8 @@ def log_normalized(block: Block) -> Block:
     totals = _finite(block).sum(axis=1, dtype=np.float64)
     scaled = scale_rows(block, ROW_TOTAL / np.where(totals > 0, totals, 1))
     values = _stored(scaled)
-    np.log1p(values, out=values, where=values > 0)
+    is_plain = values.min(initial=0) >= 0  # without a mask, NumPy uses vector instructions
+    np.log1p(values, out=values, where=True if is_plain else values > 0)
     return scaled
 
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from dfs.blocks.checkpoint import digest, resumable
+from dfs.blocks.resources import block_bytes
 from dfs.blocks.rows import RowBlocks
 from dfs.errors import InputError
 from dfs.kernels.batches import batch_sums, less_shifts
@@ -253,7 +254,9 @@ class PreparedData:
 
     def _read_gram(self) -> Array:
         sparse, between = self.sparse_part, self.between()
-        products = sparse.blocks.reduce(self_cross).astype(np.float64, copy=False)
+        # However few rows a block has, it costs a whole G.
+        blocks = sparse.blocks.joined(int(block_bytes() / (sparse.cell_bytes * self.n_features)))
+        products = blocks.reduce(self_cross).astype(np.float64, copy=False)
         gram = gram_tile(products, sparse.offset, sparse.offset, self.n_rows)
         return gram - between.T @ between if len(between) else gram
 
