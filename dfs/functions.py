@@ -15,7 +15,7 @@ from dfs.graph.samples import (
     check_enough_rows,
     find_neighbors,
 )
-from dfs.graph.search import SEARCHES, is_exact
+from dfs.graph.search import SEARCHES
 from dfs.graph.similarities import FROM_GRAM
 from dfs.io.matrix import as_matrix
 from dfs.kernels.block import take_columns
@@ -93,8 +93,7 @@ def nearest_neighbors(
     check_enough_rows(k, matrix.n_rows)
     check_job(matrix, lambda shape: [moments_cost(shape), neighbors_cost(shape, k, method)])
     with stage("neighbours"):
-        with_gram = not is_exact(method, matrix.n_rows)
-        data = prepare_data(matrix, "center", with_gram=with_gram, seed=random_state)
+        data = prepare_data(matrix, "center", with_gram=False, seed=random_state)
         found = find_neighbors(data, k, method, random_state)
         distances, indices = found.in_row_order()
         pair = per_row_array(distances, (k,), np.float64), per_row_array(indices, (k,), np.int64)

@@ -53,7 +53,7 @@ from dfs.kernels.neighbors import (
 )
 from dfs.parameters import check_choice, check_count, check_number, is_auto
 from dfs.preprocessing.data import PreparedData
-from dfs.preprocessing.gram import principal_components, signal_components
+from dfs.preprocessing.gram import principal_components, rough_components, signal_components
 from dfs.preprocessing.prepare import with_unit_rows
 from dfs.types import Array, ArrayRecord, Block
 
@@ -288,7 +288,7 @@ def find_neighbors(data: PreparedData, k: int, search: str, seed: int) -> Neighb
     spec = SearchSpec(data.factor, k)
     if is_exact(search, data.n_rows):
         return exact_search(data, points_of(data), spec)
-    basis = _basis(data, partial(principal_components, data, COMPONENTS, seed))
+    basis = _basis(data, partial(rough_components, data, COMPONENTS, seed))
     locate = partial(project, scaling=_distance_scaling(data), basis=basis)
     row_bytes = data.cell_bytes * data.n_features
     return approximate_search(points_of(data), row_bytes, spec, locate, NEIGHBORS_EFFORT, seed)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from itertools import combinations_with_replacement, pairwise
 from operator import getitem
 from typing import Any
@@ -12,14 +13,23 @@ from scipy import linalg
 
 from dfs.blocks.resources import Resources, current_resources, even_bounds, merged_bounds
 from dfs.blocks.tasks import call, compute
-from dfs.kernels.block import cross, gram_tile, panel_cross, reciprocal, take_columns
-from dfs.preprocessing.data import PreparedData
+from dfs.kernels.block import (
+    cross,
+    gram_tile,
+    panel_cross,
+    reciprocal,
+    sample_rows,
+    self_cross,
+    take_columns,
+)
+from dfs.preprocessing.data import WIDEST_HELD_GRAM, PreparedData
 from dfs.types import Array, Block
 
 TILE_COLUMNS = 2048
 STRIPE_ROWS = 512
 """Of a tile, fetched at once: on its way here, a value is in memory several times."""
 
+ROUGH_VALUES = 2**22
 SKETCH_PASSES = 3
 SKETCH_SPARE = 8
 WIDEST_FULL_EIGENPROBLEM = 1024
@@ -101,6 +111,15 @@ def principal_components(data: PreparedData, count: int, seed: int) -> tuple[Arr
         image = data.gram_times(linalg.qr(image, mode="economic")[0]).astype(np.float32)
     vectors, values, _ = linalg.svd(image, full_matrices=False)
     return np.ascontiguousarray(vectors[:, :count]), values[:count]
+
+
+def rough_components(data: PreparedData, count: int, seed: int) -> tuple[Array, Array]:
+    """Those of a sample, unless G is at hand. They do to sort rows into cells."""
+    if data.gram is not None or data.n_features > WIDEST_HELD_GRAM:
+        return principal_components(data, count, seed)
+    rows = data.blocks.take(sample_rows(data.n_rows, ROUGH_VALUES // data.n_features, seed))
+    gram = gram_tile(self_cross(rows), data.offset, data.offset, rows.shape[0])
+    return principal_components(replace(data, gram=gram), count, seed)
 
 
 def signal_components(
