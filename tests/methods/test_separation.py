@@ -151,6 +151,24 @@ def test_among_many_groups_two_families_get_their_column():
     assert len(selector.result_.confusions()) == 100 * 99 // 2
 
 
+def test_a_varied_minority_leaves_groups_and_picks_for_the_other_rows():
+    """Eight kinds have a pair of markers each. 4% of the rows lie in 60 tiny, distant groups."""
+    random, kinds = np.random.default_rng(0), np.arange(24_000) % 8
+    X = random.standard_normal((24_000, 56))
+    X[:, :16] += 4 * (kinds[:, None] == np.arange(16) // 2)
+    X[:960, 16:] += np.repeat(random.normal(0, 4, (60, 40)), 16, axis=0)
+
+    selector = dfs.SeparationSelector(12).fit(X)
+
+    picks, labels = selector.selected_, np.asarray(selector.labels_)
+    assert len({*picks[picks < 16] // 2}) >= 7
+    assert len({np.bincount(labels[kinds == kind]).argmax() for kind in range(8)}) == 8
+    rare = np.cumsum(np.bincount(labels)[::-1])[::-1] <= 0.05 * len(X)
+    weights = np.where(rare, (~rare).sum() / rare.sum() / 2, 1)
+    left = oracle.loss(zscore(X), labels, picks.tolist(), weights=weights)
+    assert_allclose(gains_of(selector.result_).sum(), 1 - left)
+
+
 def test_groups_without_spread_are_told_apart():
     labels = np.arange(30) % 3
     selector = dfs.SeparationSelector(2).fit(np.eye(3)[labels][:, [0, 0, 1]], labels)

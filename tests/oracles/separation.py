@@ -15,7 +15,7 @@ def pooled(Z, labels, ridge_share=1):
     return groups, within, ridge_share * np.average(variances, weights=variances)
 
 
-def loss(Z, labels, picks, ridge_share=1):
+def loss(Z, labels, picks, ridge_share=1, weights=None):
     groups, within, ridge = pooled(Z, labels, ridge_share)
     losses = []
     for a, b in combinations(groups, 2):
@@ -31,7 +31,8 @@ def loss(Z, labels, picks, ridge_share=1):
             excess = (delta[j] - slopes @ delta[earlier]) ** 2 - chance
             distance += max(excess, 0) / (variance + ridge)
         losses.append((1 + distance / 16) ** -2)
-    return np.mean(losses)
+    by_pair = None if weights is None else [a * b for a, b in combinations(weights, 2)]
+    return np.average(losses, weights=by_pair)
 
 
 def greedy(Z, labels, count, offers=None, costs=None):
