@@ -53,11 +53,15 @@ class Planted:
             blocks.append(da.from_delayed(rows, shape, meta=meta.astype(np.float32)))
         return da.concatenate(blocks)
 
+    @property
+    def means(self) -> Array:
+        """Of the clusters, in the planted columns of a dense matrix."""
+        return SPREAD * np.random.default_rng(2).standard_normal((CLUSTERS, len(self.columns)))
+
     def dense_rows(self, count: int, start: int) -> Array:
-        columns, rng = self.columns, np.random.default_rng([1, start])
-        means = SPREAD * np.random.default_rng(2).standard_normal((CLUSTERS, len(columns)))
+        rng = np.random.default_rng([1, start])
         rows = rng.standard_normal((count, self.n_features), np.float32)
-        rows[:, columns] += means[rng.integers(CLUSTERS, size=count)]
+        rows[:, self.columns] += self.means[rng.integers(CLUSTERS, size=count)]
         return rows
 
     def _sparse_rows(self, count: int, start: int) -> Block:

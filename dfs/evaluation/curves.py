@@ -94,7 +94,8 @@ def compare(
     n_random : int, default 5
         The draws of which "random" is the mean.
     max_samples : int, optional
-        Cluster and classify a seeded sample of this many labelled rows; by default a million.
+        Cluster and classify a seeded sample of this many labelled rows. By default as many as
+        take 256 MiB, from 20,000 to a million.
     missing_label : number or str, optional
         Another mark of a row without a label, such as −1. By default, that of the selectors.
     random_state : int, default 0
@@ -135,7 +136,7 @@ def compare(
     source = EvaluationData.open(X, labels, next((it for it in markers if it is not None), None))
     labelled = None
     if source.target is not None and set(requested) & set(LABELLED_MEASURES):
-        labelled = EvaluationSet.of(source.target, max_samples, random_state)
+        labelled = EvaluationSet.of(source.target, source.matrix, max_samples, random_state)
 
     names = source.matrix.feature_names
     excluded = excluded_by_all(given.values(), names)

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from dfs.blocks.job import advance, expect, stage
 from dfs.blocks.mask import RowMask
-from dfs.blocks.resources import gather_limit
+from dfs.blocks.resources import MIB, current_resources, gather_limit
 from dfs.blocks.rows import RowBlocks
 from dfs.errors import InputError
 from dfs.evaluation.incremental import IncrementalScorer, has_room
@@ -30,6 +30,7 @@ from dfs.evaluation.scorers import (
     accuracy,
     cluster_measures,
 )
+from dfs.io.matrix import Matrix
 from dfs.io.target import Target
 from dfs.kernels.block import standardise, take_columns
 from dfs.parameters import check_choice
@@ -50,8 +51,10 @@ MEASURES = (*LABEL_FREE_MEASURES, *LABELLED_MEASURES)
 
 Row = dict[str, Any]
 
-MOST_SCORED_ROWS = 1_000_000
-"""An accuracy on so many has a standard error of at most 0.0005."""
+FEWEST_SCORED_ROWS, MOST_SCORED_ROWS = 20_000, 1_000_000
+"""An accuracy on so many has a standard error of at most 0.004, and 0.0005."""
+SCORED_BYTES = 256 * MIB
+"""A small cluster can hold so much. What it cannot hold is read again for each round of a model."""
 COPIES = 4
 """Of a gathered table, that scikit-learn's solvers make."""
 
@@ -73,11 +76,24 @@ class EvaluationSet:
 
     rows: Array
     labels: ClassLabels
+    held: RowBlocks | None = None
+    """Their values in all columns, where the workers have room for them."""
 
     @classmethod
-    def of(cls, target: Target, max_samples: int | None, seed: int) -> EvaluationSet:
-        rows, labels = target.sample(max_samples or MOST_SCORED_ROWS, seed)
+    def of(cls, target: Target, matrix: Matrix, size: int | None, seed: int) -> EvaluationSet:
+        fitting = int(SCORED_BYTES / Shape.of(matrix, current_resources()).row_bytes)
+        usual = min(max(fitting, FEWEST_SCORED_ROWS), MOST_SCORED_ROWS)
+        rows, labels = target.sample(size or usual, seed)
         return cls(rows, ClassLabels.of(labels, seed))
+
+    def holding(self, data: PreparedData) -> EvaluationSet:
+        """One pass then serves every selection."""
+        row_bytes = data.cell_bytes * data.n_features
+        if not has_room(len(self.rows) * row_bytes):
+            return self
+        table = data.unscaled.subset(self.rows)
+        table = table.joined(int(current_resources().block_bytes / row_bytes))
+        return replace(self, held=table.persist())
 
     def training_rows(self, rows: RowBlocks) -> Iterator[RowMask]:
         """For each fold, the rows that it does not test, with a label or without."""
@@ -109,7 +125,7 @@ class EvaluationSet:
     def _scorers(self, data: PreparedData, order: Array, counts: list[int]) -> Iterator[Scorer]:
         # The columns get a mean variance of 1, unless the rows have unit length.
         factor = data.factor * (1 if data.unit else data.gain * np.sqrt(data.n_rows))
-        table = data.unscaled.subset(self.rows).map(take_columns, order)
+        table = (self.held or data.unscaled.subset(self.rows)).map(take_columns, order)
         table = table.map(standardise, data.scaling.mean[order], factor[order])
         if has_room(table.n_rows * _row_bytes(data, len(order))):
             table = table.persist()
@@ -159,6 +175,7 @@ def measure(
     if labelled is None:
         return rows
     with stage("measures with labels"):
+        labelled = labelled.holding(data)
         expect(sum(len(it.counts) * (1 + len(it.in_folds or ())) for it in selections))
         scores = [row for it in selections for row in _with_labels(data, it, labelled, requested)]
     return [row | score for row, score in zip(rows, scores, strict=True)]

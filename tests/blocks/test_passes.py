@@ -10,6 +10,7 @@ from scipy import sparse
 from zarr.storage import LocalStore
 
 import dfs
+from dfs.evaluation import compare
 from tests import planted
 
 X = planted.factors(80, 10)
@@ -84,6 +85,16 @@ def test_workers_read_no_more(client, watched, name):
     (job, most), (lazy, log) = JOBS[name], watched
     job(lazy)
     assert 1 <= log.passes() <= most
+
+
+def test_an_evaluation_reads_no_more_for_more_selections(watched):
+    (lazy, log), labels = watched, np.arange(len(X)) % 2
+    passes = []
+    for n_random in (1, 4):
+        log.path.write_text("")
+        compare(lazy, {"mine": [0, 1]}, labels, m=2, n_random=n_random, measures="accuracy")
+        passes.append(log.passes())
+    assert passes[0] == passes[1] > 0
 
 
 def test_a_round_in_the_full_space_reads_twice(watched):
