@@ -169,6 +169,33 @@ def cross(left: Block, right: Block) -> Array:
     return total
 
 
+class Buffer:
+    """Memory that a loop's results take in turn.
+
+    On Dask's workers every array above 128 kB gets fresh pages, which can cost more than a product.
+    """
+
+    def __init__(self) -> None:
+        self._bytes = np.empty(0, np.uint8)
+
+    def product(self, left: Block, right: Block) -> Array:
+        """left · rightᵀ."""
+        if sparse.issparse(left):
+            return cross(left.T, right.T)
+        return np.matmul(left, right.T, out=self._array(len(left), len(right), left.dtype))
+
+    def rows(self, block: Block, rows: Array) -> Block:
+        if sparse.issparse(block):
+            return block[rows]
+        # With the usual mode, NumPy would copy through an array of its own.
+        return block.take(rows, 0, self._array(len(rows), block.shape[1], block.dtype), "clip")
+
+    def _array(self, height: int, width: int, dtype: np.dtype[Any]) -> Array:
+        if len(self._bytes) < height * width * dtype.itemsize:
+            self._bytes = np.empty(height * width * dtype.itemsize, np.uint8)
+        return np.ndarray((height, width), dtype, self._bytes)
+
+
 @kernel
 def _sparse_cross(by_column: Entries, by_row: Entries, width: int) -> Array:
     """SciPy would first count and then build a sparse product, only for it to be made dense."""

@@ -13,7 +13,7 @@ from itertools import pairwise
 import numpy as np
 from scipy import sparse
 
-from dfs.kernels.block import kernel, squared_norms
+from dfs.kernels.block import Buffer, kernel, squared_norms
 from dfs.kernels.kmeans import centre_costs, lloyd, nearest_centre, similar_together
 from dfs.kernels.neighbors import (
     NO_NEIGHBOR,
@@ -206,13 +206,16 @@ def probe_ranks(points: Points, others: Array, locate: Locator, cells: Cells, mo
 def _shortlisted(
     points: Points, mask: Array, locate: Locator, cells: Cells, n_probes: int
 ) -> Iterator[tuple[Array, Array, Array]]:
-    """For each cell: its masked points, its shortlist, and their costs. Its own is the least."""
+    """For each cell: its masked points, its shortlist, and their costs, valid until the next.
+
+    The cell's own is the least.
+    """
     coordinates, masked = locate(points.rows), np.flatnonzero(mask)
     own_cells = cells.cell_of(points.ids[masked])
-    shortlists = cells.shortlists(np.unique(own_cells), n_probes)
+    shortlists, buffer = cells.shortlists(np.unique(own_cells), n_probes), Buffer()
     for group, shortlist in zip(_groups(own_cells), shortlists, strict=True):
         rows, centres = masked[group], cells.centres[shortlist]
-        costs = centre_costs(coordinates[rows] - centres[0], centres - centres[0])
+        costs = centre_costs(coordinates[rows] - centres[0], centres - centres[0], buffer)
         costs[:, 0] = costs.min(axis=1)
         yield rows, shortlist, costs
 

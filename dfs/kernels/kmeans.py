@@ -5,7 +5,7 @@ from scipy.cluster import hierarchy
 from scipy.spatial.distance import pdist
 from scipy.special import xlogy
 
-from dfs.kernels.block import kernel, squared_norms, unit_rows
+from dfs.kernels.block import Buffer, kernel, squared_norms, unit_rows
 from dfs.types import Array
 
 ROWS_AT_ONCE = 4096
@@ -16,18 +16,18 @@ PRICE_ROUNDS = 12
 PRICE_DAMPING = 0.3
 
 
-def centre_costs(points: Array, centres: Array) -> Array:
+def centre_costs(points: Array, centres: Array, buffer: Buffer | None = None) -> Array:
     """The squared distance from each point to each centre, less the point's own squared norm."""
-    costs = points @ (-2 * centres).astype(points.dtype).T
+    costs = (buffer or Buffer()).product(points, (-2 * centres).astype(points.dtype))
     costs += squared_norms(centres).astype(points.dtype)
     return costs
 
 
 def nearest_centre(points: Array, centres: Array, prices: Array | None = None) -> Array:
     """The centre with the least squared distance, plus its price, for each point."""
-    labels = np.empty(len(points), np.int32)
+    labels, buffer = np.empty(len(points), np.int32), Buffer()
     for start in range(0, len(points), ROWS_AT_ONCE):
-        costs = centre_costs(points[start : start + ROWS_AT_ONCE], centres)
+        costs = centre_costs(points[start : start + ROWS_AT_ONCE], centres, buffer)
         if prices is not None:
             costs += prices.astype(costs.dtype)
         labels[start : start + ROWS_AT_ONCE] = costs.argmin(axis=1)

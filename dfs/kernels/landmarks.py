@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from dfs.kernels.block import kernel, squared_norms
+from dfs.kernels.block import Buffer, kernel, squared_norms
 from dfs.kernels.neighbors import LARGEST_EXPONENT, Points
 from dfs.types import Array, Block
 
@@ -14,11 +14,12 @@ ROWS_AT_ONCE = 256
 def nearest_landmarks(rows: Array, landmarks: Array, count: int) -> tuple[Array, Array]:
     """For each row, its squared distances to the nearest landmarks, and their numbers."""
     landmarks = landmarks.astype(rows.dtype)
-    doubled, norms = -2 * landmarks.T, squared_norms(landmarks).astype(rows.dtype)
+    doubled, norms = -2 * landmarks, squared_norms(landmarks).astype(rows.dtype)
     costs, numbers = np.empty((len(rows), count), rows.dtype), np.zeros((len(rows), count), "i4")
+    tile = Buffer()
     for start in range(0, len(rows), ROWS_AT_ONCE):
         part = slice(start, start + ROWS_AT_ONCE)
-        _keep_lowest(rows[part] @ doubled, norms, costs[part], numbers[part])
+        _keep_lowest(tile.product(rows[part], doubled), norms, costs[part], numbers[part])
     return np.maximum(costs + squared_norms(rows)[:, None], 0), numbers
 
 

@@ -16,15 +16,14 @@ import numpy as np
 from scipy import sparse
 
 from dfs.kernels.block import (
+    Buffer,
     Entries,
-    cross,
     entries,
     kernel,
     squared_norms,
     stack_rows,
     standardise,
     summing_kernel,
-    take_rows,
 )
 from dfs.types import Array, ArrayRecord, Block
 
@@ -224,7 +223,7 @@ class TopK:
         capacity = min(2 * TILE * TILE, n * len(targets.points))
         self._rows, self._others = np.empty((2, capacity), np.int64)
         self._least = np.empty(capacity)
-        self._n_candidates = 0
+        self._n_candidates, self._taken, self._tile = 0, Buffer(), Buffer()
         self._found: Any = (
             Nearest.empty(n, spec.k, TIE) if spec.k else Within(n, *np.empty((3, 0), np.int64))
         )
@@ -252,7 +251,8 @@ class TopK:
             targets = self._targets.rows[first : min(first + TILE, stop)]
             for at in range(0, len(rows), TILE):
                 some = rows[at : at + TILE]
-                self.update(cross(take_rows(self._queries.rows, some).T, targets.T), some, first)
+                queries = self._taken.rows(self._queries.rows, some)
+                self.update(self._tile.product(queries, targets), some, first)
 
     def result(self) -> Any:
         """A `Nearest` or a `Within`, whose costs are squared distances."""
@@ -296,11 +296,11 @@ def count_within(targets: Points, queries: Points, spec: SearchSpec) -> int:
 def search_pair(spec: SearchSpec, *blocks: Points) -> tuple[Any, ...]:
     """The neighbours of two blocks in each other, or of one in itself, from one set of products."""
     prepared = prepare(spec, *blocks)
-    left, right = prepared[0], prepared[-1]
+    left, right, tile = prepared[0], prepared[-1], Buffer()
     top_ks = [TopK(*sides, spec) for sides in [(left, right), (right, left)][: len(blocks)]]
     for i in range(0, len(left.points), TILE):
         for j in range(i if left is right else 0, len(right.points), TILE):
-            products = cross(left.rows[i : i + TILE].T, right.rows[j : j + TILE].T)
+            products = tile.product(left.rows[i : i + TILE], right.rows[j : j + TILE])
             top_ks[0].update(products, i + np.arange(products.shape[0]), j)
             if left is not right or i != j:
                 top_ks[-1].update(products.T, j + np.arange(products.shape[1]), i)
