@@ -27,6 +27,7 @@ from dfs.errors import InputError
 from dfs.graph.landmarks import LandmarkGraph
 from dfs.graph.operator import SquareOperator
 from dfs.kernels.block import entry_rows, reciprocal, summing_kernel, with_values
+from dfs.kernels.prefetch import EDGES_AHEAD, prefetch_row
 from dfs.types import Array, Block
 
 ASYMMETRY_OF_ROUNDING = 1e-6
@@ -227,13 +228,14 @@ def _accumulate(
     indptr: Array, indices: Array, weights: Array, left: Array, right: Array, x: Array, out: Array
 ) -> None:
     for i in range(len(out)):
-        total = out[i]
         for entry in range(indptr[i], indptr[i + 1]):
-            other = indices[entry]
+            later = indices[min(entry + EDGES_AHEAD, len(indices) - 1)]
+            prefetch_row(x, later)
+            prefetch_row(right, later)
+            other = np.uint64(indices[entry])  # unsigned: no wrapping
             weight = out.dtype.type(left[i] * weights[entry] * right[other])
-            row = x[other]
-            for j in range(len(total)):
-                total[j] += weight * row[j]
+            for j in range(x.shape[1]):
+                out[i, j] += weight * x[other, j]
 
 
 def _transposed_product(block: Block, vectors: Array) -> Array:

@@ -26,6 +26,7 @@ from dfs.kernels.block import (
     scaled_squares,
     weighted_sums,
 )
+from dfs.kernels.prefetch import EDGES_AHEAD, prefetch_row
 from dfs.kernels.similarity import strips
 from dfs.methods.base import FitContext, MethodResult
 from dfs.methods.spectral import SampleGraphAlgorithm
@@ -174,6 +175,7 @@ def _dense_roughness(graph: Entries, values: Array) -> Array:
     for i in range(len(indptr) - 1):
         own = values[i]
         for edge in range(indptr[i], indptr[i + 1]):
+            prefetch_row(values, indices[min(edge + EDGES_AHEAD, len(indices) - 1)])
             other, weight = values[indices[edge]], np.float64(weights[edge])
             for j in range(len(total)):
                 total[j] += weight * np.float64(own[j] - other[j]) ** 2
