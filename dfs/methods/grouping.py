@@ -101,21 +101,24 @@ def cluster(
     least_rows = max(min(ROWS_A_GROUP, points.n_rows // count // 2) * is_free, 1)
     if is_spectral:
         centres = _with_detached_groups(centres, sample, least_rows, seed)
-    elif is_free:
-        centres = _with_half_for_common_rows(centres, uniform, sample, seed)
     centres = _without_small(centres, sample, least_rows)
+    if is_free and not is_spectral:
+        centres = _with_half_for_common_rows(centres, count, uniform, sample, seed)
+        centres = _without_small(centres, sample, least_rows)
     labels = points.map(nearest_centre, centres).persist()
     return _from_the_largest(labels, len(centres))
 
 
-def _with_half_for_common_rows(centres: Array, uniform: Array, sample: Array, seed: int) -> Array:
+def _with_half_for_common_rows(
+    centres: Array, count: int, uniform: Array, sample: Array, seed: int
+) -> Array:
     """A few rows that differ much among themselves would take nearly every centre."""
-    labels, half = nearest_centre(uniform, centres), len(centres) // 2
+    labels, half = nearest_centre(uniform, centres), count // 2
     rare = are_rare(np.bincount(labels, minlength=len(centres)))
     rare_rows = sample[rare[nearest_centre(sample, centres)]]
     if min(rare.sum(), len(rare_rows)) <= half:
         return centres
-    common = best_centres(uniform[~rare[labels]], len(centres) - half, seed, starts=2)
+    common = best_centres(uniform[~rare[labels]], count - half, seed, starts=2)
     return np.vstack([common, best_centres(rare_rows, half, seed, starts=2)])
 
 
