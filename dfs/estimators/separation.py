@@ -17,8 +17,9 @@ from dfs.preprocessing.data import PreparedData
 class SeparationSelector(ByObjective, SampleGraphSelector, Incremental):
     """Select the columns that tell every group of rows from every other, the rare ones too.
 
-    The groups are the labels if `fit` is given any, and are found otherwise. Each pair of groups
-    has the same weight whatever their sizes, and the picks go to the pairs that are still confused.
+    The groups are the labels if `fit` is given any, and are found otherwise. Pairs of groups
+    weigh the same whatever their sizes, except that found groups which are rare share a third of
+    the weight at most. The picks go to the pairs that are still confused.
     `result_.explain()` says which group each pick marks, and `result_.confusions()` which pairs
     stay confused.
 

@@ -95,7 +95,7 @@ def compare(
         The draws of which "random" is the mean.
     max_samples : int, optional
         Cluster and classify a seeded sample of this many labelled rows. By default as many as
-        take 256 MiB, from 20,000 to a million.
+        take 256 MiB, from 20,000 to a million, with more of any rare class.
     missing_label : number or str, optional
         Another mark of a row without a label, such as −1. By default, that of the selectors.
     random_state : int, default 0

@@ -55,6 +55,7 @@ FEWEST_SCORED_ROWS, MOST_SCORED_ROWS = 20_000, 1_000_000
 """An accuracy on so many has a standard error of at most 0.004, and 0.0005."""
 SCORED_BYTES = 256 * MIB
 """A small cluster can hold so much. What it cannot hold is read again for each round of a model."""
+FEWEST_ROWS_A_CLASS = 50
 COPIES = 4
 """Of a gathered table, that scikit-learn's solvers make."""
 
@@ -81,9 +82,11 @@ class EvaluationSet:
 
     @classmethod
     def of(cls, target: Target, matrix: Matrix, size: int | None, seed: int) -> EvaluationSet:
-        fitting = int(SCORED_BYTES / Shape.of(matrix, current_resources()).row_bytes)
-        usual = min(max(fitting, FEWEST_SCORED_ROWS), MOST_SCORED_ROWS)
-        rows, labels = target.sample(size or usual, seed)
+        rows, labels = target.sample(size or MOST_SCORED_ROWS, seed)
+        if size is None:
+            fitting = int(SCORED_BYTES / Shape.of(matrix, current_resources()).row_bytes)
+            kept = _with_rare_classes(labels, max(fitting, FEWEST_SCORED_ROWS), seed)
+            rows, labels = rows[kept], labels[kept]
         return cls(rows, ClassLabels.of(labels, seed))
 
     def holding(self, data: PreparedData) -> EvaluationSet:
@@ -136,6 +139,17 @@ class EvaluationSet:
             else:
                 yield InMemoryScorer(prefix.gather(), self.labels)
             advance()
+
+
+def _with_rare_classes(labels: Array, size: int, seed: int) -> Array:
+    """The mask of a uniform sample, and of more rows of each class that has few in it."""
+    turns = np.random.default_rng(seed).permutation(len(labels))
+    classes = np.unique(labels, return_inverse=True)[1]
+    order = np.lexsort((turns, classes))
+    places = np.arange(len(labels)) - np.searchsorted(classes[order], classes[order])
+    kept = turns < size
+    kept[order[places < FEWEST_ROWS_A_CLASS]] = True
+    return kept
 
 
 def checked_measures(measures: Any, has_labels: bool) -> list[str]:

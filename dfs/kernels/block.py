@@ -110,11 +110,34 @@ def take_rows(block: Block, rows: Array) -> Block:
 
 
 def take_columns(block: Block, columns: Array) -> Block:
-    if sparse.issparse(block):
+    ascend = len(columns) > 1 and columns[0] >= 0 and np.less(columns[:-1], columns[1:]).all()
+    if not sparse.issparse(block):
+        if ascend and columns[-1] - columns[0] < len(columns):
+            return block[:, columns[0] : columns[-1] + 1].copy()  # several times as quick
+        return block.take(columns, axis=1)
+    if not ascend or block.format != "csr" or block.dtype != np.float64:
         return block[:, columns]
-    if len(columns) > 1 and columns[0] >= 0 and (np.diff(columns) == 1).all():
-        return block[:, columns[0] : columns[-1] + 1].copy()  # several times as quick
-    return block.take(columns, axis=1)
+    places = np.full(block.shape[1], -1, block.indices.dtype)
+    places[columns] = np.arange(len(columns))
+    return sparse.csr_array(_renumbered(entries(block), places), (block.shape[0], len(columns)))
+
+
+@kernel
+def _renumbered(block: Entries, places: Array) -> tuple[Array, Array, Array]:
+    """Every value is written, and one without a place overwritten: a branch would mispredict."""
+    indptr, columns, stored = block
+    count = 0
+    for j in columns:
+        count += places[np.uint64(j)] >= 0
+    values, kept = np.empty(count + 1), np.empty(count + 1, columns.dtype)
+    starts, at = np.zeros_like(indptr), np.uint64(0)
+    for i in range(len(indptr) - 1):
+        for entry in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
+            place = places[np.uint64(columns[entry])]
+            values[at], kept[at] = stored[entry], place
+            at += np.uint64(place >= 0)
+        starts[i + 1] = at
+    return values[:count], kept[:count], starts
 
 
 def squared_norms(block: Block) -> Array:

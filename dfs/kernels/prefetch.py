@@ -6,12 +6,17 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
+from dfs.kernels.block import Decorator
+
 EDGES_AHEAD = 16
 READ, KEEP_CLOSE, DATA = 0, 3, 1
 CACHE_LINE, LINES = 64, 3
 
 
-@intrinsic
+inlined: Decorator = intrinsic
+
+
+@inlined
 def prefetch_row(typing: Any, array: Any, row: Any) -> Any:
     """In a kernel: start to load the first bytes of a row. No address can make that fail."""
 

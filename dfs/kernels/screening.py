@@ -77,7 +77,7 @@ def hashed_share(n_rows: int) -> float:
 
 def _survey(block: Block) -> tuple[Block, Array, Array]:
     """The most remote rows; and each column's rough median, with the rows that equal it."""
-    count, width = block.shape
+    count = block.shape[0]
     some = np.linspace(0, count - 1, min(count, ROWS_FOR_A_MEDIAN)).astype(np.int64)
     values = np.sort(as_dense(take_rows(block, some)), axis=0)
     median = values[len(some) // 2]
@@ -85,7 +85,6 @@ def _survey(block: Block) -> tuple[Block, Array, Array]:
         weights = reciprocal(np.nansum(np.abs(values - median), axis=0) / len(some))
         if sparse.issparse(block):
             distances, equal = _stored_distances(entries(block), median, weights)
-            equal += (count - np.bincount(block.indices, minlength=width)) * (median == 0)
         else:
             distances, equal = _dense_distances(block, median, weights)
     kept = np.argsort(-distances)[: REMOTE_ROWS if count > ROWS_FOR_A_MEDIAN else count]
@@ -108,13 +107,14 @@ def _dense_distances(block: Array, median: Array, weights: Array) -> tuple[Array
 @kernel
 def _stored_distances(block: Entries, median: Array, weights: Array) -> tuple[Array, Array]:
     indptr, columns, stored = block
-    distances, equal = np.zeros(len(indptr) - 1), np.zeros(len(median), np.int64)
+    distances = np.zeros(len(indptr) - 1)
+    equal = len(distances) * (median == 0)  # as though every row held a zero
     for i in range(len(distances)):
         for entry in range(indptr[i], indptr[i + 1]):
-            j = columns[entry]
+            j = np.uint64(columns[entry])  # unsigned: no wrapping
             deviations = abs(stored[entry] - median[j]) * weights[j]
             distances[i] += min(deviations, MOST_DEVIATIONS) if deviations > 0 else 0.0
-            equal[j] += stored[entry] == median[j]
+            equal[j] += int(stored[entry] == median[j]) - int(median[j] == 0)
     return distances, equal
 
 

@@ -128,7 +128,7 @@ class RowCheck:
         usual = self.usual if outliers else None
         examined = self.blocks.map(_examine, self.steps, usual, self.only_codes, duplicates)
         if examined.is_lazy:
-            examined = examined.reblock(block_bounds(examined.n_rows, BYTES_A_ROW))
+            examined = examined.as_tasks().reblock(block_bounds(examined.n_rows, BYTES_A_ROW))
         examined = examined.persist()
         far, hashes = examined.map(getitem, "far"), examined.map(getitem, "hash")
         mask = RowMask.of(far)

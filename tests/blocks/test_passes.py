@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+import dask
 import dask.array as da
 import numpy as np
 import pytest
@@ -95,6 +96,16 @@ def test_an_evaluation_reads_no_more_for_more_selections(watched):
         compare(lazy, {"mine": [0, 1]}, labels, m=2, n_random=n_random, measures="accuracy")
         passes.append(log.passes())
     assert passes[0] == passes[1] > 0
+
+
+def test_dirty_rows_are_found_in_one_pass_however_narrow_they_are(tmp_path):
+    values = planted.factors(2000, 4)
+    values[7] = 9999
+    zarr.create_array(tmp_path / "X", data=values, chunks=(100, 4))
+    log, store = Log(tmp_path / "reads"), LoggedStore(tmp_path / "X", read_only=True)
+    with dask.config.set({"dfs.block-size": 16_000}), pytest.warns(dfs.SelectionWarning):
+        dfs.MarkovSelector(2).fit(zarr.open_array(store, mode="r"))
+    assert log.passes() == 3  # the moments, the dirty rows, and the moments without those
 
 
 def test_a_round_in_the_full_space_reads_twice(watched):

@@ -2,6 +2,7 @@
 
 import os
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import dask
 import dask.array as da
@@ -9,9 +10,12 @@ import numpy as np
 import pytest
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
+from pandas.testing import assert_frame_equal
 from sklearn.base import clone
 
 import dfs
+from dfs.evaluation import compare
+from dfs.preprocessing.copies import Copies
 from tests.cluster.faults import at_each_stage, at_stage, signal_after
 from tests.cluster.processes import eventually
 from tests.cluster.watching import QUICK, on_threads
@@ -68,6 +72,29 @@ def test_a_death_in_each_stage_of_separation_changes_nothing(site, store, y):
     assert_array_equal(selector.selected_, undisturbed.selected_)
     assert_array_equal(selector.labels_, undisturbed.labels_)
     assert_allclose(selector.scores_, undisturbed.scores_, atol=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore::dfs.SelectionWarning")
+def test_deaths_change_nothing_where_rows_are_left_out(site, X, monkeypatch):
+    dirty = np.vstack([X, X[:60], np.full_like(X[:1], 9999)])
+    selector, lazy = dfs.SeparationSelector(4, grouping="kmeans"), da.from_array(dirty, (30, -1))
+    undisturbed = on_threads(clone(selector), lazy)
+    among = Copies.among
+    monkeypatch.setattr(Copies, "among", lambda *it: site.replace_fullest_worker(5) or among(*it))
+    selector.fit(lazy)
+    eventually(lambda: len(site.living()) == len(site.workers) - 1 == 2)
+    site.replace_fullest_worker()
+    assert_array_equal(selector.selected_, undisturbed.selected_)
+    assert_array_equal(labels := np.asarray(selector.labels_), undisturbed.labels_)
+    assert_array_equal(labels[len(X) :], [*labels[:60], -1])
+
+
+def test_a_death_changes_nothing_in_an_evaluation(site, store):
+    job = partial(compare, store, {"mine": [0, 1]}, np.arange(120) % 2, measures="accuracy", m=2)
+    undisturbed = job(n_random=1)
+    with at_stage("measures with labels", lambda: site.replace_fullest_worker(8)):
+        assert_frame_equal(job(n_random=1), undisturbed)
+    eventually(lambda: len(site.living()) == len(site.workers) - 1 == 2)
 
 
 def test_a_death_among_the_hubs_changes_nothing(site, store):

@@ -137,6 +137,20 @@ def test_of_many_labels_only_a_sample_reaches_the_client(shrink, monkeypatch):
     assert max(heights) == 60
 
 
+def test_the_sample_of_wide_rows_keeps_a_rare_class(shrink, monkeypatch):
+    values, labels = np.random.default_rng(0).standard_normal((3000, 4)), np.arange(3000) < 8
+    values[labels, 0] += 20
+    shrink(SCORED_BYTES=200 * values[0].nbytes, FEWEST_SCORED_ROWS=100)
+    sizes, of = [], ClassLabels.of
+    monkeypatch.setattr(
+        ClassLabels, "of", lambda it, seed: sizes.append((len(it), it.sum())) or of(it, seed)
+    )
+    curves = compare(values, {"mine": [0]}, labels, n_random=1, measures="accuracy")
+    ((n_scored, n_rare),) = sizes
+    assert 200 <= n_scored <= 208
+    assert (n_rare, curves.accuracy[0]) == (8, 1)
+
+
 def test_workers_read_and_keep_the_labels_of_a_file(client, tmp_path):
     path = write_anndata(annotated(X, LABELS), tmp_path / "a.h5ad")
     options = {"m": 3, "n_random": 1, "measures": "accuracy"}
