@@ -20,6 +20,7 @@ from dfs.graph.graph import AnyGraph
 from dfs.graph.search import is_exact
 from dfs.kernels.block import DENSE_PIECE_ROWS, reciprocal
 from dfs.kernels.groups import (
+    RARE_ROWS,
     GroupCentres,
     GroupMoments,
     block_group_moments,
@@ -186,7 +187,13 @@ class Separate(SampleGraphAlgorithm):
 
         found = resumable(
             "grouping",
-            lambda: [data.fingerprint, graph and graph.fingerprint, self.fingerprint, seed],
+            lambda: [
+                data.fingerprint,
+                graph and graph.fingerprint,
+                self.fingerprint,
+                seed,
+                RARE_ROWS,
+            ],
             find,
         )
         return found["labels"], GroupCentres(space, found["centres"], found["reach"]), graph
