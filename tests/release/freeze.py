@@ -1,235 +1,185 @@
-"""Record what release 1 (commit 5babc97) stored, picked and offered, in tests/fixtures/release-1.
+"""Write what a release stores, and what it reads back from that, to one zip file.
 
-Run once, by a Python in which that release is installed: `python tests/release/freeze.py`.
-The fixtures stand for what users have, so they are never written again by later code.
+Run it once: `PYTHONPATH=RELEASE_CHECKOUT:. python tests/release/freeze.py OUT.zip`.
+The fixtures stand for what users have, so later code never writes them again.
 """
 
-import inspect
 import json
 import pickle
+import sys
+import tempfile
 import warnings
+import zipfile
+from contextlib import chdir
 from pathlib import Path
 
 import dask
+import fsspec
 import numpy as np
-import pandas as pd
-from scipy import sparse
 
 import dfs
-from dfs.cli.program import build_parser
-
-RELEASE = Path(__file__).parents[1] / "fixtures" / "release-1"
+from tests.release.common import (
+    data_of,
+    described,
+    exported,
+    file_of,
+    input_of,
+    plain,
+    reselected,
+    run,
+    typed_table,
+)
 
 BSFS, MARKOV, LAPLACIAN = "BalancedSpectralSelector", "MarkovSelector", "LaplacianSelector"
 K = {"n_clusters": 3}
-KINDS = {
-    BSFS: K,
-    MARKOV: {},
-    LAPLACIAN: {},
-    "SPECSelector": K,
-    "MCFSSelector": K,
-    "UDFSSelector": K,
-    "NDFSSelector": K,
-    "VarianceSelector": {},
-    "FisherSelector": {},
-    "ChiSquaredSelector": {},
-    "RandomSelector": {},
+SELECTORS = {
+    **dict.fromkeys([BSFS, "SPECSelector", "MCFSSelector", "UDFSSelector", "NDFSSelector"], K),
+    **{kind: {} for kind in (MARKOV, LAPLACIAN, "SeparationSelector", "ReconstructionSelector")},
+    **{f"{kind}Selector": {} for kind in ("Variance", "Fisher", "ChiSquared", "Random")},
 }
-CHOSEN = {"keep": [12], "exclude": [0, 9]}
-NAMED = {"keep": ["gene 12"], "exclude": ["gene 0", "gene 9"]}
-HALVES = [list(range(0, 16, 2)), list(range(1, 16, 2))]
 IN_BLOCKS = {"dfs.gather-limit": 0, "dfs.block-size": "8KiB"}
 
 
-def case(kind, data="dense", settings=None, **options):
-    options = {"n_features_to_select": 4, **KINDS[kind], **options}
-    return {"selector": kind, "data": data, "options": options, "settings": settings or {}}
+def pickled(kind, data="dense", settings=None, labelled=True, **options):
+    options = {"n_features_to_select": 4, **SELECTORS[kind], **options}
+    case = {"selector": kind, "data": data, "options": options, "settings": settings or {}}
+    return case | {"labelled": labelled}
 
 
-WORK_DIRS = {
-    "bsfs": case(BSFS),
-    "bsfs-filled": case(BSFS, "missing", nan_policy="mean", **CHOSEN),
-    "bsfs-sparse": case(BSFS, "sparse"),
-    "markov": case(MARKOV),
-}
 PICKLES = {
-    **{kind: case(kind) for kind in KINDS},
-    "named": case(BSFS, "named", **NAMED),
-    "given-graph": case(LAPLACIAN, graph="rows"),
-    "given-domain-graph": case(MARKOV, "named", domain_graph="columns"),
-    "modalities": case(MARKOV, modalities=HALVES),
-    "graph-in-blocks": case(BSFS, settings=IN_BLOCKS),
-    "reordered-graph-in-blocks": case(LAPLACIAN, settings=IN_BLOCKS, neighbors="approximate"),
-    "column-graph-in-blocks": case(MARKOV, settings=IN_BLOCKS),
+    **{kind: pickled(kind) for kind in SELECTORS},
+    "found-groups": pickled("SeparationSelector", labelled=False, n_clusters=3),
+    "graph-in-blocks": pickled(BSFS, settings=IN_BLOCKS),
+    "landmarks": pickled(LAPLACIAN, neighbors="landmarks"),
+    "modalities": pickled(MARKOV, modalities=[list(range(0, 16, 2)), list(range(1, 16, 2))]),
+    "given-graph": pickled(LAPLACIAN, graph="rows"),
+    "grid": pickled("ReconstructionSelector", "grid", nan_policy="drop_empty"),
+    "one-hot": pickled("FisherSelector", "table", keep=["city"]),
 }
-PICKS = [
-    *(case(kind, data) for kind in KINDS for data in ("dense", "sparse")),
-    *(case(kind, "named", **NAMED) for kind in KINDS),
-    *(case(kind, "missing", nan_policy="mean") for kind in (BSFS, MARKOV, "VarianceSelector")),
-    *(case(BSFS, selection=rule) for rule in ("plain_cover", "top", "threshold")),
-    *(case(LAPLACIAN, scale=scale) for scale in ("center", "l2", "whiten")),
-    *(case(kind, settings=IN_BLOCKS) for kind in (BSFS, MARKOV)),
-    case(BSFS, subspace=True),
-    case(BSFS, n_clusters="auto", init="laplacian"),
-    case(BSFS, graph_updates=1),
-    case(BSFS, "sparse", scale="zscore"),
-    case(LAPLACIAN, max_samples=80, random_state=3),
-    case(LAPLACIAN, metric="cosine", n_neighbors=8, bandwidth="median"),
-    case(LAPLACIAN, graph="rows"),
-    case(MARKOV, prior="f_stat", damping=0.6),
-    case(MARKOV, similarity="gaussian", selection="top"),
-    case(MARKOV, domain_graph="columns"),
-    case(MARKOV, modalities=HALVES),
-    case("SPECSelector", criterion="phi3"),
-    case("VarianceSelector", n_features_to_select=0.5, selection="cover"),
-]
+TABLE = "--labels kind --labels weight --as-features city --as-features v"
+RESULTS = {
+    "bsfs-cover": ("named", "--method bsfs --clusters 3 -k 4"),
+    "top": ("sparse", "--method laplacian --selection top -k 4"),
+    "threshold": ("dense", "--method laplacian --selection threshold --max-redundancy 0.3 -k 4"),
+    "markov": ("dense", "--method markov -k 4 --keep 12 --exclude 9"),
+    "unit-rows": ("constant", "--method markov --scale l2 -k 4"),
+    "ranks": ("missing", "--method markov --scale rank --nan-policy mean -k 4"),
+    "min-r2": ("named", "--method reconstruction --min-r2 0.3"),
+    "separation": ("counts", "--method separation --labels kind --batch donor -k 4"),
+    "found-groups": ("dense", "--method separation --clusters 3 --grouping kmeans -k 4"),
+    "fisher": ("counts", "--method fisher --labels kind -k 4"),
+    "table": ("table", f"--method reconstruction {TABLE} --keep city -k 4"),
+    "costs": ("named", "--method markov --column-groups groups.csv --costs costs.csv --budget 5"),
+    "grid": ("grid", "--method reconstruction --nan-policy drop_empty -k 4"),
+    "repeated-names": ("repeated", "--method reconstruction -k 6"),
+}
+# The command, the form of its input, and its options.
+EXPORTS = {
+    "selection": ("select", "named", "--method reconstruction -k 4"),
+    "check": ("check results/min-r2", "named", ""),
+    "curves": ("evaluate", "table", "--labels kind --method variance -m 2,3,4"),
+    "stability": ("evaluate", "named", "--method variance --stability -m 2,4"),
+    "sweep": ("evaluate", "named", "--method markov -k 4 --sweep damping --values 0.5,0.8"),
+    "inspection": ("inspect", "table", "--labels kind --method variance"),
+}
 
 
-def make_inputs():
-    """Three groups that differ in the first eight columns, with no outlier and no repeated row."""
-    rng = np.random.default_rng(1)
-    labels = rng.permutation(np.arange(120) % 3)
-    values = rng.normal(size=(120, 16))
-    values[:, :8] += rng.normal(scale=1.5, size=(3, 8))[labels]
-    values *= rng.uniform(0.7, 1.4, 16)
-    return {"values": values, "labels": labels, "missing": rng.random(values.shape) < 0.02}
+def in_memory(form):
+    """Return the URL of an input file, since a result would record a folder of this machine."""
+    name = file_of(form)
+    fsspec.filesystem("memory").pipe(name, Path(name).read_bytes())
+    return f"memory://{name}"
 
 
-def data_of(case, jitter=1):
-    """X, which is non-negative for the chi-squared test's sake, and y."""
-    with np.load(RELEASE / "inputs.npz") as inputs:
-        values, labels, missing = inputs["values"] * jitter, inputs["labels"], inputs["missing"]
-    dense = values + 10
-    forms = {
-        "dense": dense,
-        "sparse": sparse.csr_array(np.maximum(values, 0)),
-        "named": pd.DataFrame(dense).add_prefix("gene "),
-        "missing": np.where(missing, np.nan, dense),
-    }
-    return forms[case["data"]], labels
-
-
-def fit(case, jitter=1):
-    X, y = data_of(case, jitter)
-    options = dict(case["options"])
-    with dask.config.set(case["settings"]):
-        if "graph" in options:
-            options["graph"] = dfs.sample_graph(X, 6)
-        if "domain_graph" in options:
-            options["domain_graph"] = dfs.spatial_graph((4, 4))
-        return getattr(dfs, case["selector"])(**options).fit(X, y)
-
-
-def recorded(case, selector):
-    """The case with its answer, which must survive errors far larger than those of rounding."""
-    jitter = np.random.default_rng(0).normal(1, 1e-5, (120, 16))
-    assert np.array_equal(fit(case, jitter).selected_, selector.selected_), case
-    scores = [float(f"{score:.7g}") for score in selector.scores_]
-    return {**case, "selected": selector.selected_.tolist(), "scores": scores}
-
-
-def freeze_work_dir(name, case):
-    with dask.config.set({"dfs.work-dir": RELEASE / "work" / name}):
-        first, again = fit(case), fit(case)
-    for attempt in list((RELEASE / "work" / name).glob("*/*")):  # named for this host and process
-        attempt.rename(attempt.with_name(f"{'0' * 12}-1-{attempt.name.split('-')[-1]}"))
-    return recorded(case, first) | {"stages": again.result_.diagnostics["resumed"]}
+def weights_of(graph):
+    return graph and {"nnz": graph.nnz, "sum": float(graph.to_scipy().sum())}
 
 
 def freeze_pickle(name, case):
-    selector = fit(case)
-    (RELEASE / "pickles" / f"{name}.pickle").write_bytes(pickle.dumps(selector))
-    graph = selector.graph_
-    weights = graph and {"nnz": graph.nnz, "sum": float(graph.to_scipy().sum())}
-    fitted = sorted(name for name in vars(pickle.loads(pickle.dumps(selector))) if name[-1] == "_")
-    return recorded(case, selector) | {"graph": weights, "attributes": fitted}
-
-
-def offered_names():
-    """Each public name and member, with its arguments if it can be called."""
-    graph = dfs.Graph.from_scipy([[0, 1], [1, 0]])
-    items = {
-        f"{package.__name__}.{name}": getattr(package, name)
-        for package in (dfs, dfs.evaluation, dfs.plot)
-        for name in package.__all__
+    (X, y), options = input_of(case["data"]), dict(case["options"])
+    later, y = input_of(case["data"], later=True)[0], y if case["labelled"] else None
+    with dask.config.set(case["settings"]):
+        if "graph" in options:
+            options["graph"] = dfs.sample_graph(X, 6)
+        selector = getattr(dfs, case["selector"])(**options).fit(X, y)
+    Path(f"pickles/{name}.pickle").write_bytes(stored := pickle.dumps(selector))
+    selector = pickle.loads(stored)
+    found = {
+        "selected": selector.selected_.tolist(),
+        "scores": selector.scores_.tolist(),
+        "graph": weights_of(selector.graph_),
+        "attributes": sorted(it for it in vars(selector) if it[-1] == "_" and it[0] != "_"),
+        "result": described(selector.result_),
+        "reselected": described(reselected(selector.result_)),
     }
-    items["GraphOperator"] = type(graph.transition())
-    items["Neighbors"] = type(dfs.nearest_neighbors(np.arange(6.0).reshape(3, 2), 1))
-    offered = {}
-    for name, item in items.items():
-        # Functions make the other classes' objects, so their constructors are private.
-        is_called = inspect.isfunction(item) or name.endswith("Selector")
-        offered[name] = arguments_of(item) if is_called else None
-        if inspect.isclass(item):
-            offered |= {f"{name}.{member}": found for member, found in members_of(item)}
-    return offered
+    if hasattr(selector, "partial_fit") and "modalities" not in options:
+        found["updated"] = described(selector.partial_fit(later, y).result_)
+    return case | found
 
 
-def members_of(kind):
-    """Not those of the libraries' classes, which differ from release to release."""
-    for owner in kind.__mro__:
-        if owner.__module__.startswith("dfs."):
-            fields = (*getattr(owner, "__dataclass_fields__", ()), *getattr(owner, "_fields", ()))
-            for name in (*vars(owner), *fields):
-                member = getattr(kind, name, None)
-                is_constant = member is None and name not in fields
-                if not name.startswith("_") and not is_constant:
-                    yield name, arguments_of(member) if inspect.isroutine(member) else None
-
-
-def arguments_of(function):
-    found = {"positional": [], "keyword": []}
-    for it in inspect.signature(function).parameters.values():
-        name = {it.VAR_POSITIONAL: "*", it.VAR_KEYWORD: "**"}.get(it.kind, it.name)
-        text = name if it.default is it.empty else f"{name}={it.default!r}"
-        found["keyword" if it.kind >= it.KEYWORD_ONLY else "positional"].append(text)
+def freeze_result(name, form, options):
+    path, later = f"results/{name}", file_of(form, later=True)
+    run("select", in_memory(form), *options.split(), "--out", path)
+    result = dfs.load_result(path)
+    found = {"data": form, "options": options, "result": described(result)}
+    found["reselected"] = described(reselected(result))
+    found["check"] = exported("check", path, later)
+    if result.method not in ("bsfs", "laplacian"):
+        run("update", path, later, "--out", f"updated-{name}")
+        found["updated"] = described(dfs.load_result(f"updated-{name}"))
+    if result.method == "separation":
+        found["confusions"] = plain(result.confusions())
     return found
 
 
-def offered_flags():
-    """Each command's operands and flags, with how many values each takes, and which."""
-    program = build_parser()
-    (commands,) = (action.choices for action in program._actions if action.dest == "command")
-    offered = {}
-    for parser in (program, *commands.values()):
-        operands = [action for action in parser._actions if not action.option_strings]
-        for action in parser._actions:
-            for flag in action.option_strings or [f"operand {operands.index(action) + 1}"]:
-                offered[f"{parser.prog.split()[-1]} {flag}"] = {
-                    "values": 1 if action.nargs is None else action.nargs,
-                    "required": action.required,
-                    "choices": list(action.choices or ()),
-                }
-    return offered
+def freeze_export(command, form, options):
+    output = exported(*command.split(), in_memory(form), *options.split())
+    return {"command": command, "data": form, "options": options, "output": output}
 
 
-def read(name):
-    return json.loads((RELEASE / f"{name}.json").read_text("utf-8"))
+def freeze_outputs():
+    typed = dfs.open_dataset(typed_table(), labels=list(typed_table())[2:])
+    dfs.convert(typed, "outputs/typed.zarr")
+    dfs.apply(dfs.VarianceSelector(2).fit(typed), typed, "outputs/typed.parquet")
+    for suffix in ("zarr", "h5ad"):
+        dfs.apply("results/separation", file_of("counts"), f"outputs/cells.{suffix}")
+    dfs.apply("results/grid", file_of("grid"), "outputs/grid.zarr")
 
 
-def write(name, entries):
-    """One entry on each line."""
-    lines = (f"{json.dumps(key)}: {json.dumps(value)}" for key, value in entries.items())
-    (RELEASE / f"{name}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n", "utf-8")
+def freeze_alone():
+    """Store a result and graphs that no selector holds."""
+    X, _ = data_of("dense")
+    Path("alone/result.pickle").write_bytes(pickle.dumps(dfs.load_result("results/table")))
+    graphs = {name: dfs.sample_graph(X[:40], 3, neighbors=name) for name in ("exact", "landmarks")}
+    for name, graph in graphs.items():
+        Path(f"alone/{name}.pickle").write_bytes(pickle.dumps(graph))
+        graph.save(f"alone/{name}")
+        np.save(f"alone/{name}.npy", graph.to_scipy().toarray())
 
 
-def title(case):
-    usual = {"n_features_to_select": 4, **K}
-    options = [
-        f"{name}={value}" if isinstance(value, str | float) else name
-        for name, value in case["options"].items()
-        if usual.get(name) != value
-    ]
-    blocks = ["in-blocks"] if case["settings"] else []
-    return "-".join([case["selector"].removesuffix("Selector"), case["data"], *options, *blocks])
+def freeze(target):
+    folders = [Path(name) for name in ("pickles", "results", "outputs", "alone")]
+    for folder in folders:
+        folder.mkdir()
+    Path("groups.csv").write_text("pair,gene 0\npair,gene 11\n")
+    Path("costs.csv").write_text("pair,1.5\ngene 2,3\ngene 3,0.5\n")
+    recorded = {
+        "pickles": {name: freeze_pickle(name, case) for name, case in PICKLES.items()},
+        "results": {name: freeze_result(name, *case) for name, case in RESULTS.items()},
+        "exports": {name: freeze_export(*case) for name, case in EXPORTS.items()},
+    }
+    freeze_outputs()
+    freeze_alone()
+    with zipfile.ZipFile(target, "x", zipfile.ZIP_DEFLATED, compresslevel=9) as archive:
+        archive.writestr(
+            zipfile.ZipInfo("recorded.json"), json.dumps(recorded), archive.compression
+        )
+        for path in sorted(it for folder in folders for it in folder.rglob("*") if it.is_file()):
+            archive.writestr(zipfile.ZipInfo(str(path)), path.read_bytes(), archive.compression)
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", dfs.SelectionWarning)
-    (RELEASE / "pickles").mkdir(parents=True)
-    np.savez_compressed(RELEASE / "inputs.npz", **make_inputs())
-    write("pickles", {name: freeze_pickle(name, case) for name, case in PICKLES.items()})
-    write("work", {name: freeze_work_dir(name, case) for name, case in WORK_DIRS.items()})
-    write("picks", {title(case): recorded(case, fit(case)) for case in PICKS})
-    write("names", offered_names())
-    write("flags", offered_flags())
+    target = Path(sys.argv[1]).resolve()
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        freeze(target)

@@ -1,5 +1,6 @@
-"""Selectors that release 1 fitted and pickled still work in every way."""
+"""Selectors, results and graphs that a release pickled still work in every way."""
 
+import json
 import pickle
 import subprocess
 import sys
@@ -10,9 +11,19 @@ import pytest
 from sklearn.base import clone
 
 import dfs
-from tests.release.freeze import RELEASE, data_of, read
+from tests.release.common import (
+    FIXTURES,
+    assert_matches,
+    data_of,
+    described,
+    input_of,
+    recorded,
+    reselected,
+)
 
-CASES = read("pickles")
+FIRST = json.loads((FIXTURES / "release-1" / "pickles.json").read_text("utf-8"))
+SECOND = {f"2/{name}": case for name, case in recorded("pickles").items()}
+CASES = {f"1/{name}": case for name, case in FIRST.items()} | SECOND
 LOAD_ALL = """
 import pathlib, pickle, sys
 for path in sys.argv[1:]:
@@ -20,8 +31,14 @@ for path in sys.argv[1:]:
 """
 
 
-def path_of(name):
-    return RELEASE / "pickles" / f"{name}.pickle"
+@pytest.fixture
+def path_of(stored_by_release):
+    folders = {"1": FIXTURES / "release-1", "2": stored_by_release}
+    return lambda name: folders[name[0]] / "pickles" / f"{name[2:]}.pickle"
+
+
+def labels_of(case):
+    return data_of("dense")[1] if case.get("labelled", True) else None
 
 
 @pytest.fixture(params=CASES)
@@ -35,13 +52,15 @@ def case(name):
 
 
 @pytest.fixture
-def old(name):
+def old(name, path_of):
     return pickle.loads(path_of(name).read_bytes())
 
 
-def test_plain_pickle_loads_them_in_a_process_that_has_not_imported_dfs():
+def test_plain_pickle_loads_them_in_a_process_that_has_not_imported_dfs(path_of):
     command = [sys.executable, "-W", "error", "-c", LOAD_ALL, *map(path_of, CASES)]
-    loaded = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout.split()
+    loaded = subprocess.run(
+        command, check=True, stdout=subprocess.PIPE, text=True, cwd=FIXTURES.parents[1]
+    ).stdout.split()
     assert loaded == [case["selector"] for case in CASES.values()]
 
 
@@ -49,31 +68,46 @@ def test_it_is_a_fitted_selector_of_today(old, case):
     assert type(old) is getattr(dfs, case["selector"])
     assert repr(old).startswith(f"{case['selector']}(")
     assert old.get_params(deep=False).keys() == type(old)().get_params(deep=False).keys()
+    options = {key: it for key, it in case["options"].items() if not key.endswith("graph")}
+    assert {key: old.get_params()[key] for key in options} == options
     assert [name for name in case["attributes"] if not hasattr(old, name)] == []
     assert old.selected_.tolist() == case["selected"]
     np.testing.assert_allclose(old.scores_, case["scores"], rtol=1e-6)
 
 
 def test_it_transforms_also_when_pickled_again(old, case):
-    X, _ = data_of(case)
-    columns = sorted(case["selected"])
+    X, _ = input_of(case["data"])
+    dataset, columns = dfs.open_dataset(X), sorted(case["selected"])
     for selector in (old, pickle.loads(pickle.dumps(old))):
-        np.testing.assert_array_equal(selector.transform(X), np.asarray(X)[:, columns])
-    prefix = "gene " if case["data"] == "named" else "x"
-    assert old.get_feature_names_out().tolist() == [f"{prefix}{column}" for column in columns]
+        np.testing.assert_array_equal(selector.transform(X), np.asarray(dataset.X)[:, columns])
+    assert list(old.get_feature_names_out()) == list(dataset.feature_names[columns])
 
 
-def test_it_and_its_clone_refit_to_the_same_picks(old, case):
+def test_it_refits_as_a_new_selector_does(old, case):
+    X, y = input_of(case["data"], later=True)[0], labels_of(case)
     with dask.config.set(case["settings"]):
-        for selector in (clone(old), old):
-            assert selector.fit(*data_of(case)).selected_.tolist() == case["selected"]
+        new = clone(old).fit(X, y)
+        assert_matches(described(old.fit(X, y).result_), described(new.result_))
+    assert not np.array_equal(old.scores_, case["scores"]) or type(old) is dfs.RandomSelector
+
+
+@pytest.mark.parametrize("name", SECOND)
+def test_its_result_explains_and_selects_again(old, case):
+    assert_matches(described(old.result_), case["result"])
+    assert_matches(described(reselected(old.result_)), case["reselected"])
+
+
+@pytest.mark.parametrize("name", [name for name, case in SECOND.items() if "updated" in case])
+def test_it_takes_more_rows(old, case):
+    old.partial_fit(input_of(case["data"], later=True)[0], labels_of(case))
+    assert_matches(described(old.result_), case["updated"])
 
 
 def test_its_result_is_shown_and_saved(old, case, tmp_path):
     result = old.result_
     assert type(result) is dfs.Result
     assert result.method in repr(result).lower()
-    assert result.to_frame().index[:4].tolist() == case["selected"]
+    assert result.to_frame().index[: len(case["selected"])].tolist() == case["selected"]
     assert set(result.stands_for()["pick"]) <= set(case["selected"])
     result.save(tmp_path / "run")
     assert dfs.load_result(tmp_path / "run").to_json() == result.to_json()
@@ -93,3 +127,21 @@ def test_its_graph_is_whole(old, case, tmp_path):
     saved = dfs.Graph.load(tmp_path / "graph")
     assert (saved.to_scipy() != weights).nnz == 0
     assert saved.diagnostics == graph.diagnostics
+
+
+def test_a_result_that_was_pickled_alone_explains_and_selects_again(stored_by_release):
+    result = pickle.loads((stored_by_release / "alone" / "result.pickle").read_bytes())
+    case = recorded("results")["table"]
+    assert_matches(described(result), case["result"])
+    assert_matches(described(reselected(result)), case["reselected"])
+
+
+@pytest.mark.parametrize("search", ["exact", "landmarks"])
+def test_a_graph_that_was_pickled_or_saved_alone_is_whole(stored_by_release, search):
+    path = stored_by_release / "alone" / search
+    weights, (X, _) = np.load(path.with_suffix(".npy")), data_of("dense")
+    expected = dfs.LaplacianSelector(4, graph=dfs.Graph.from_scipy(weights)).fit(X[:40]).scores_
+    for graph in (pickle.loads(path.with_suffix(".pickle").read_bytes()), dfs.Graph.load(path)):
+        np.testing.assert_allclose(graph.to_scipy().toarray(), weights, rtol=1e-6)
+        found = dfs.LaplacianSelector(4, graph=graph).fit(X[:40]).scores_
+        np.testing.assert_allclose(found, expected, atol=1e-5)

@@ -1,0 +1,18 @@
+"""What `--json` prints has every key that release 2 printed, in the same type and version."""
+
+import pytest
+
+from tests.release.common import assert_matches, exported, file_of, recorded
+
+CASES = recorded("exports")
+# These tell of the machine, the input's place or the defaults, or are prose: only their types hold.
+VARYING = {"stage_seconds", "versions", "diagnostics", "parameters", "plan", "notes", "facts"}
+
+
+@pytest.mark.parametrize("case", CASES.values(), ids=CASES)
+def test_an_export_keeps_its_keys_and_their_meaning(case, stored_by_release):
+    command, *runs = case["command"].split()
+    runs = [stored_by_release / run for run in runs]
+    found = exported(command, *runs, file_of(case["data"]), *case["options"].split())
+    for key, expected in case["output"].items():
+        assert_matches(found[key], expected, key, values=key not in VARYING)
