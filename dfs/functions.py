@@ -7,6 +7,7 @@ import numpy as np
 from dfs.blocks.job import job, stage
 from dfs.blocks.resources import check_dense_fits
 from dfs.errors import InputError
+from dfs.graph.embedding import embed, most_components, placed_for, with_spares
 from dfs.graph.features import FeatureGraphOptions, build_feature_graph
 from dfs.graph.graph import Graph, adjacency_of, check_symmetric, graph_of
 from dfs.graph.samples import (
@@ -21,7 +22,6 @@ from dfs.io.matrix import as_matrix
 from dfs.kernels.block import take_columns
 from dfs.methods.base import per_row_array
 from dfs.methods.markov import WalkOptions, checked_prior, walk
-from dfs.methods.spectral import embed, most_components, placed_for, with_spares
 from dfs.parameters import check_choice, check_count, check_number
 from dfs.plan.costs import gram_among_cost, moments_cost, neighbors_cost, sample_graph_size
 from dfs.plan.features import feature_graph_size

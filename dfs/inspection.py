@@ -18,7 +18,7 @@ from dfs.kernels.block import as_float
 from dfs.kernels.moments import ColumnStats, block_stats
 from dfs.parameters import listed
 from dfs.preprocessing.prepare import FirstPass, refused_missing
-from dfs.preprocessing.problems import describe, describe_batches
+from dfs.preprocessing.repairs import describe, describe_batches
 from dfs.types import Array, Block
 
 

@@ -136,7 +136,7 @@ class Layout:
         rows = self.rows.gather() if self.shuffled else np.arange(self.rows.n_rows)
         return Layout(RowBlocks.of(rows), self.shuffled)
 
-    def beside(self, values: RowBlocks) -> RowBlocks:
+    def align(self, values: RowBlocks) -> RowBlocks:
         """Rows in X's order, in these blocks and in the same place."""
         if not self.rows.is_lazy:
             return RowBlocks.of(values.gather())
@@ -146,7 +146,7 @@ class Layout:
 
     def arrange(self, values: RowBlocks) -> RowBlocks:
         """Rows in X's order, put in this order and held in these blocks."""
-        values = self.beside(values)
+        values = self.align(values)
         return (Lookup(self.rows).fetch(values) if self.shuffled else values).persist()
 
     def restore(self, values: RowBlocks) -> RowBlocks:

@@ -15,6 +15,7 @@ import numpy as np
 from dask.task_spec import Alias
 
 from dfs.blocks.job import job
+from dfs.blocks.resources import block_bytes
 from dfs.blocks.tasks import (
     Part,
     Recipe,
@@ -105,7 +106,7 @@ class RowBlocks:
         # A task's rows of a held argument come in one piece, no larger than its own blocks.
         run = min([self._run_length, *(each.most_rows // self.most_rows for each in held)])
         if run > 1:
-            runs = np.unique([*self.bounds[::run], self.n_rows])
+            runs = self._run_bounds(run)
             arguments = tuple(
                 each.reblock(runs).as_tasks().reblock(self.bounds, fused=True)
                 if any(each is other for other in held)
@@ -185,10 +186,14 @@ class RowBlocks:
             parts.append(call(stack_rows, pieces))
         return RowBlocks(parts, bounds)
 
-    def joined(self, most_rows: int) -> RowBlocks:
-        """Runs of whole blocks as single ones, so that a pass takes a few long tasks."""
-        run = max(1, min(self._longest_run, most_rows // self.most_rows))
-        return self.reblock(np.unique([*self.bounds[::run], self.n_rows]))
+    def joined(self, row_bytes: float, most_blocks: int | None = None) -> RowBlocks:
+        """Join runs of whole blocks, each up to the block size at `row_bytes` a row.
+
+        A run has at most `most_blocks` blocks. The default leaves a few tasks for each pass.
+        """
+        fitting = block_bytes() / row_bytes // self.most_rows if row_bytes else len(self.parts)
+        most = self._longest_run if most_blocks is None else most_blocks
+        return self.reblock(self._run_bounds(int(min(fitting, most))))
 
     def to_dask(self, row_shape: tuple[int, ...], dtype: Any) -> da.Array:
         nodes = [as_task(part) if is_lazy(part) else lazy(part) for part in self.parts]
@@ -198,6 +203,9 @@ class RowBlocks:
             graph[key] = Alias(key, node.key)
         chunks = tuple(np.diff(self.bounds).tolist()), *((size,) for size in row_shape)
         return da.Array(graph, name, chunks, dtype)
+
+    def _run_bounds(self, run: int) -> Array:
+        return np.unique([*self.bounds[:: max(run, 1)], self.n_rows])
 
     @property
     def _longest_run(self) -> int:

@@ -43,7 +43,7 @@ from dfs.plan.costs import (
 from dfs.plan.plan import Plan, admit_job, job_shape, make_plan, refusal_of
 from dfs.preprocessing.data import SCALES, PreparedData
 from dfs.preprocessing.prepare import NAN_POLICIES, NORMALIZATIONS, prepare_data
-from dfs.preprocessing.problems import describe, describe_batches
+from dfs.preprocessing.repairs import describe, describe_batches
 from dfs.registry import method_name
 from dfs.result.matching import in_fitted_order, reading_like
 from dfs.result.record import summary_of

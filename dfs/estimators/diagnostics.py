@@ -16,8 +16,7 @@ import numpy as np
 
 from dfs.blocks.exchange import LocalRows
 from dfs.errors import heard_warnings, redacted
-from dfs.graph.components import component_labels
-from dfs.graph.graph import AnyGraph
+from dfs.graph.graph import AnyGraph, component_labels
 from dfs.graph.landmarks import LandmarkGraph
 from dfs.io.files import Origin
 from dfs.kernels.block import (

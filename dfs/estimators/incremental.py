@@ -13,7 +13,7 @@ from dfs.errors import InputError, collecting_warnings, warn
 from dfs.estimators.base import Selector
 from dfs.methods.base import FitContext
 from dfs.parameters import listed
-from dfs.preprocessing.problems import describe
+from dfs.preprocessing.repairs import describe
 from dfs.result.matching import UNSEEN
 from dfs.result.record import summary_of
 from dfs.result.reselection import without_unread

@@ -8,11 +8,11 @@ import numpy as np
 
 from dfs.blocks.resources import MIB, block_bytes, even_bounds
 from dfs.graph.samples import points_of
-from dfs.kernels.block import cross, gram_tile, reciprocal, sample_rows, take_columns
+from dfs.kernels.block import reciprocal, sample_rows, take_columns
 from dfs.kernels.neighbors import NO_NEIGHBOR, Nearest, Points, SearchSpec, search_among
 from dfs.preprocessing.data import PreparedData
 from dfs.preprocessing.gram import correlation_among, gram_among
-from dfs.types import Array, Block
+from dfs.types import Array
 
 SAMPLED_COLUMNS = 2048
 
@@ -74,17 +74,11 @@ def _orthonormaliser(gram: Array, tolerance: float) -> Array:
 
 def _gram_rows(data: PreparedData, columns: Array) -> Iterator[Array]:
     """G[:, columns] in runs of rows. Unless G is held, each run takes a pass."""
-    if data.gram is not None:
-        yield data.gram[:, columns]
-        return
-    most, offset = 2 * block_bytes() // (len(columns) * data.itemsize), data.offset
-    for start, stop in pairwise(even_bounds(data.n_features, most).tolist()):
-        products = data.blocks.reduce(_products, slice(start, stop), columns)
-        yield gram_tile(products, offset[start:stop], offset[columns], data.n_rows)
-
-
-def _products(block: Block, run: slice, columns: Array) -> Array:
-    return cross(block[:, run], take_columns(block, columns))
+    most = 2 * block_bytes() // (len(columns) * data.itemsize)
+    for span in pairwise(
+        even_bounds(data.n_features, most if data.gram is None else len(data.gram)).tolist()
+    ):
+        yield data.gram_columns(columns, slice(*span))
 
 
 def neighbors_preserved(data: PreparedData, selections: list[Array], seed: int) -> list[float]:

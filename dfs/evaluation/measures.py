@@ -94,8 +94,7 @@ class EvaluationSet:
         row_bytes = data.cell_bytes * data.n_features
         if not has_room(len(self.rows) * row_bytes):
             return self
-        table = data.unscaled.subset(self.rows)
-        table = table.joined(int(current_resources().block_bytes / row_bytes))
+        table = data.unscaled.subset(self.rows).joined(row_bytes)
         return replace(self, held=table.persist())
 
     def training_rows(self, rows: RowBlocks) -> Iterator[RowMask]:
@@ -143,6 +142,8 @@ class EvaluationSet:
 
 def _with_rare_classes(labels: Array, size: int, seed: int) -> Array:
     """The mask of a uniform sample, and of more rows of each class that has few in it."""
+    if size >= len(labels):
+        return np.ones(len(labels), bool)
     turns = np.random.default_rng(seed).permutation(len(labels))
     classes = np.unique(labels, return_inverse=True)[1]
     order = np.lexsort((turns, classes))

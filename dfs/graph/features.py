@@ -20,7 +20,6 @@ from dfs.graph.similarities import (
     Measure,
     SimilarityTiles,
     edges_by_stripes,
-    measure_of,
     suits_stripes,
     tile_side,
 )
@@ -135,7 +134,7 @@ def build_feature_graph(
 def _build(
     data: PreparedData, options: FeatureGraphOptions, seed: int, layers: Array, as_given: bool
 ) -> Adjacency:
-    measure, side = measure_of(options.similarity, data, as_given), tile_side(options.similarity)
+    measure, side = MEASURES[options.similarity](data, as_given), tile_side(options.similarity)
     facts: dict[str, Any] = {"similarity": options.similarity}
     if options.by_strength:
         k, threshold = 0, _threshold(data, options, _sampled(data, measure, side, seed))
@@ -231,7 +230,7 @@ def strongest_correlations(
     # A column and its negation may both have been found.
     real = (np.diff(candidates, prepend=-1) > 0) & (others != rows) & (similarity > threshold)
     strongest = Nearest.empty(data.n_features, k, data.tolerance)
-    strongest.offer(rows[real], others[real], -similarity[real])
+    strongest.insert(rows[real], others[real], -similarity[real])
     measured = active[sample_rows(len(active), MEASURED_COLUMNS, seed)]
     edges = as_similarities(strongest, data.n_features)
     either_way = edges[measured].maximum(edges[:, measured].T).toarray()

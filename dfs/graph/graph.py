@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
 from dfs.blocks.checkpoint import Bundle, digest_of_blocks, resumable
 from dfs.blocks.exchange import Layout, LocalRows, SparseRows, transposed
@@ -28,7 +29,7 @@ from dfs.graph.landmarks import LandmarkGraph
 from dfs.graph.operator import SquareOperator
 from dfs.kernels.block import entry_rows, reciprocal, summing_kernel, with_values
 from dfs.kernels.prefetch import EDGES_AHEAD, prefetch_row
-from dfs.types import Array, Block
+from dfs.types import Array, ArrayRecord, Block
 
 ASYMMETRY_OF_ROUNDING = 1e-6
 
@@ -409,3 +410,33 @@ def _read_block(folder: Folder, archive: Archive, n: int) -> tuple[Block, Array]
     block = sparse.csr_array(entries, shape=(len(arrays["rows"]), n))
     block.check_format()
     return block, arrays["rows"]
+
+
+@dataclass(frozen=True)
+class Components(ArrayRecord):
+    """The component of each node, by some of the edges. A sum goes by the edges of both."""
+
+    labels: Array
+
+    def __add__(self, other: Components) -> Components:
+        n = len(self.labels)
+        links = np.ones(n, bool), (self.labels, n + other.labels)
+        joined = connected_components(sparse.csr_array(links, shape=(2 * n, 2 * n)))[1]
+        return Components(_numbered(joined[self.labels]))
+
+
+def component_labels(graph: Adjacency) -> Array:
+    """Each node's component, from 0, in the graph's order. Edges count in both directions."""
+    return graph.weights.blocks.reduce(_block_components, graph.n_nodes).labels
+
+
+def _block_components(rows: LocalRows, n_nodes: int) -> Components:
+    edges = rows.in_full(n_nodes)
+    indptr = np.pad(edges.indptr, (rows.start, n_nodes - rows.start - edges.shape[0]), "edge")
+    square = sparse.csr_array((edges.data, edges.indices, indptr), shape=(n_nodes, n_nodes))
+    return Components(connected_components(square)[1])
+
+
+def _numbered(labels: Array) -> Array:
+    """The same groups, with no number left out."""
+    return (np.cumsum(np.bincount(labels) > 0, dtype=np.int32) - 1)[labels]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from dfs.blocks.resources import Resources, current_resources, merged_bounds
+from dfs.blocks.resources import Resources, current_resources
 from dfs.blocks.rows import FEWEST_TASKS, MOST_BLOCKS_A_TASK, RowBlocks
 from dfs.errors import InputError
 from dfs.kernels.block import sample_rows
@@ -60,10 +60,8 @@ def link_to_landmarks(
     seed: int,
 ) -> RowBlocks:
     """B, not yet computed, from blocks of `Points` that have so many bytes in a row."""
-    resources, block_rows = current_resources(), points.most_rows
-    most_rows = most_block_rows(resources, len(points.parts), block_rows, row_bytes)
-    points = points.reblock(merged_bounds(points.bounds, most_rows))
-    if holds_points(resources, points.n_rows * row_bytes, data_bytes):
+    points = points.joined(max(row_bytes, BYTES_A_ROW))
+    if holds_points(current_resources(), points.n_rows * row_bytes, data_bytes):
         points = points.persist()
     sample: Points = points.take(sample_rows(points.n_rows, SAMPLED_ROWS, seed))
     rows = sample.rows[sample.present | ~sample.present.any()]

@@ -17,7 +17,7 @@ import numpy as np
 from dfs.blocks.checkpoint import Bundle, resumable
 from dfs.blocks.exchange import Layout, LocalRows, SparseRows, transposed
 from dfs.blocks.job import reused
-from dfs.blocks.resources import block_bounds, check_edges_fit, rows_per_block
+from dfs.blocks.resources import block_bounds, check_edges_fit
 from dfs.blocks.rows import RowBlocks
 from dfs.errors import InputError
 from dfs.graph.graph import Adjacency, AnyGraph, resumable_graph, union
@@ -36,6 +36,7 @@ from dfs.graph.search import (
 from dfs.kernels.block import (
     Scaling,
     entry_rows,
+    float64_times,
     project,
     sample_rows,
     scaled_times,
@@ -137,10 +138,8 @@ def build_sample_graph(
             (data, options, seed, None if basis is None else basis.tobytes()),
             lambda: _through_landmarks(data, options, seed, basis),
         )
-    on_signal = basis is None and data.scale != "whiten" and _on_components(data, options)
-    space = "signal components" if on_signal else "samples"
     return resumable_graph(
-        lambda: [space, data.fingerprint, options, seed, basis],
+        lambda: ["samples", data.fingerprint, options, seed, basis],
         lambda: _build(data, options, seed, basis),
     )
 
@@ -150,10 +149,6 @@ def searches_components(options: SampleGraphOptions, n: int, d: int, is_low_rank
     if options.radius is not None or options.neighbors == "exact" or d <= WIDEST_UNPROJECTED:
         return False
     return options.needs_gram(n) or (is_low_rank and n * d > MOST_CENTRED_VALUES)
-
-
-def _on_components(data: PreparedData, options: SampleGraphOptions) -> bool:
-    return searches_components(options, data.n_rows, data.n_features, data.is_low_rank)
 
 
 def _build(
@@ -208,7 +203,11 @@ def _search_space(
     if basis is None and cosine and not data.unit:
         data = with_unit_rows(data, options.needs_gram(data.n_rows), seed)
     projection = None if basis is None else Projection(data, basis, cosine)
-    if projection is None and data.is_low_rank and _on_components(data, options):
+    if (
+        projection is None
+        and data.is_low_rank
+        and searches_components(options, data.n_rows, data.n_features, True)
+    ):
         projection = Projection(data, signal_components(data, seed)[0] / data.gain, unit=False)
     if (n_present := data.n_rows - data.stats.empty_rows) < 2:
         raise InputError(
@@ -274,7 +273,12 @@ def _bandwidths(distances: RowBlocks, options: SampleGraphOptions, seed: int) ->
 
 
 def _weighted(rows: LocalRows, sigma: Array) -> LocalRows:
-    return replace(rows, matrix=heat_weights(rows.matrix, sigma))
+    """Return the weights exp(−d² / (σ_i·σ_j)). Without the cap, an outlier would be cut off."""
+    distances, spans = rows.matrix, rows.matrix.data
+    with np.errstate(over="ignore"):
+        exponent = (spans / sigma[entry_rows(distances)]) * (spans / sigma[distances.indices])
+    weights = np.exp(-np.minimum(exponent, LARGEST_EXPONENT))
+    return replace(rows, matrix=with_values(distances, weights))
 
 
 def points_of(data: PreparedData) -> RowBlocks:
@@ -301,7 +305,7 @@ def find_graph_neighbors(data: PreparedData, k: int, search: str, seed: int) -> 
     basis, sample = _basis(data, partial(signal_components, data, seed)), data.stats.sample
     width = basis.shape[1]
     checked = points_of(data).map(_project_and_check, _distance_scaling(data), basis, sample, k)
-    checked = checked.joined(rows_per_block(data.n_rows, 4 * width)).as_tasks()
+    checked = checked.joined(4 * width).as_tasks()
     points, exact = checked.map(attrgetter("points")).persist_with_sum(
         checked.map(attrgetter("exact"))
     )
@@ -379,9 +383,9 @@ class Projection:
     def sample(self) -> Points:
         return _projected(self.data.stats.sample, *self._recipe())
 
-    def points(self) -> RowBlocks:
+    def points(self, in_float64: bool = False) -> RowBlocks:
         if not self.data.is_low_rank:
-            return points_of(self.data).map(_projected, *self._recipe())
+            return points_of(self.data).map(_projected, *self._recipe(), in_float64)
         rows = self.data.times(self.basis)
         rows = rows.map(unit_rows) if self.unit else rows
         return rows.map(as_points, rows.row_numbers(), False)
@@ -389,9 +393,9 @@ class Projection:
     def neighbors(self, k: int, search: str, seed: int) -> Neighbors:
         spec, row_bytes = SearchSpec(self.factor, k), self.data.itemsize * len(self.factor)
         if is_exact(search, self.data.n_rows):
-            found = exact_search(self.data, self.points().persist(), spec)
+            found = exact_search(self.data, self.points(self.data.float64_gram).persist(), spec)
         else:
-            points = self.points().joined(rows_per_block(self.data.n_rows, row_bytes)).persist()
+            points = self.points().joined(row_bytes).persist()
             found = approximate_search(points, row_bytes, spec, np.asarray, GRAPH_EFFORT, seed)
         return replace(found, facts={**found.facts, "components": len(self.factor)})
 
@@ -399,8 +403,10 @@ class Projection:
         return self.data.scaling, self.basis, self.unit
 
 
-def _projected(points: Points, scaling: Scaling, basis: Array, unit: bool) -> Points:
-    coordinates = scaled_times(points.rows, scaling, basis)
+def _projected(
+    points: Points, scaling: Scaling, basis: Array, unit: bool, in_float64: bool = False
+) -> Points:
+    coordinates = (float64_times if in_float64 else scaled_times)(points.rows, scaling, basis)
     return replace(points, rows=unit_rows(coordinates) if unit else coordinates)
 
 
@@ -421,11 +427,3 @@ def positive_median(distances: Array) -> float:
     """The median without duplicates' distances; 1 if there are no others."""
     positive = distances[distances > np.finfo(distances.dtype).tiny]
     return float(np.median(positive)) if len(positive) else 1.0
-
-
-def heat_weights(distances: Block, sigma: Array) -> Block:
-    """exp(−d² / (σ_i·σ_j)). The exponent is capped, or an outlier would become a component."""
-    spans = distances.data
-    with np.errstate(over="ignore"):
-        exponent = (spans / sigma[entry_rows(distances)]) * (spans / sigma[distances.indices])
-    return with_values(distances, np.exp(-np.minimum(exponent, LARGEST_EXPONENT)))

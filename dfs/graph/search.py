@@ -16,7 +16,7 @@ import numpy as np
 
 from dfs.blocks.all_to_all import all_to_all
 from dfs.blocks.exchange import Layout, LocalRows, SparseRows, visit_pairs
-from dfs.blocks.resources import aligned_bounds, blocks_at_once, current_resources, merged_bounds
+from dfs.blocks.resources import aligned_bounds, blocks_at_once, current_resources
 from dfs.blocks.rows import RowBlocks
 from dfs.blocks.tasks import Part, call, compute, persist, shared, task
 from dfs.kernels.block import sample_rows
@@ -88,7 +88,7 @@ class Neighbors:
 def _renumbered(nearest: Nearest, links: LocalRows, row_numbers: Array) -> Nearest:
     rows = np.nonzero(nearest.indices != NO_NEIGHBOR)[0]
     ordered = Nearest.empty(len(nearest.costs), nearest.costs.shape[1], nearest.tolerance)
-    ordered.offer(rows, row_numbers[links.matrix.indices], links.matrix.data.astype(np.float64))
+    ordered.insert(rows, row_numbers[links.matrix.indices], links.matrix.data.astype(np.float64))
     return ordered
 
 
@@ -115,8 +115,7 @@ def exact_search(data: PreparedData, points: RowBlocks, spec: SearchSpec) -> Nei
     # Every worker ends up with a copy of most blocks.
     fits = data.cell_bytes * data.n_rows * data.n_features <= resources.room / resources.workers
     if fits:
-        run = exact_search_run(len(points.parts))
-        points = points.reblock(merged_bounds(points.bounds, run * points.most_rows))
+        points = points.joined(0, exact_search_run(len(points.parts)))
     blocks = (points.persist() if fits else points.as_tasks()).parts
     shared_spec = shared(spec) if points.is_lazy else spec
 
@@ -280,7 +279,7 @@ def _merged(total: Nearest, matches: list[Matches], first: int) -> Nearest:
     merged = total.widened()
     for match in matches:
         rows, others = match.queries.astype(np.int64) - first, match.neighbors.astype(np.int64)
-        merged.offer(rows, others, match.costs.astype(np.float64))
+        merged.insert(rows, others, match.costs.astype(np.float64))
     return merged.astype(total.costs.dtype, total.indices.dtype)
 
 
@@ -306,10 +305,10 @@ def partition(
     centres = fit_centres(coordinates, count, [seed])
 
     nearest = points.map(_nearest_region, locate, centres).persist()
-    sizes = nearest.reduce(_label_counts, len(centres) + 1)
+    sizes = nearest.reduce(np.bincount, None, len(centres) + 1)
     slices = np.ceil(sizes / (LARGEST_REGION * n / count)).astype(np.int64)
     regions = nearest.map(_split_regions, points.row_numbers(), slices).persist()
-    counts = np.array(regions.map(_label_counts, slices.sum()).collect())
+    counts = np.array(regions.map(np.bincount, None, slices.sum()).collect())
 
     region_bounds = np.cumsum([0, *counts.sum(axis=0)])
     bounds = aligned_bounds(region_bounds, row_bytes, whole_chunks=True)
@@ -329,10 +328,6 @@ def partition(
 def _nearest_region(points: Points, locate: Locator, centres: Array) -> Array:
     """Absent points get a region of their own, the last."""
     return np.where(points.present, nearest_centre(locate(points.rows), centres), len(centres))
-
-
-def _label_counts(labels: Array, count: int) -> Array:
-    return np.bincount(labels, minlength=count)
 
 
 def _split_regions(regions: Array, rows: Array, slices: Array) -> Array:

@@ -18,10 +18,8 @@ from dfs.blocks.exchange import visit_pairs
 from dfs.blocks.panels import column_panels
 from dfs.blocks.resources import (
     Resources,
-    block_bytes,
     current_resources,
     even_bounds,
-    merged_bounds,
 )
 from dfs.blocks.rows import RowBlocks, add_up
 from dfs.blocks.tasks import Part, call, compute, shared
@@ -69,11 +67,6 @@ class Measure:
 
 def tile_side(name: str) -> int:
     return SIDES.get(name, TILE_COLUMNS)
-
-
-def measure_of(name: str, data: PreparedData, as_given: bool) -> Measure:
-    """Distances are between the columns of Z or, if `as_given`, of the X that `data` centres."""
-    return MEASURES[name](data, as_given)
 
 
 def _pearson(data: PreparedData, as_given: bool) -> Measure:
@@ -159,6 +152,7 @@ MEASURES = {
     "jaccard": _jaccard,
     "mutual_info": _mutual_info,
 }
+"""Distances are between the columns of Z or, if `as_given`, between those of X."""
 
 
 class SimilarityTiles:
@@ -172,8 +166,8 @@ class SimilarityTiles:
             cell_bytes = (data.sparse_part if measure.stays_sparse else data).cell_bytes
             self._blocks = column_panels(measure.blocks, self.panels, cell_bytes)
             if len(self.panels) == 1:  # each block, however few rows it has, costs a whole tile
-                (only,), rows = self._blocks, block_bytes() / (len(columns) * cell_bytes)
-                self._blocks = [only.reblock(merged_bounds(only.bounds, rows))]
+                (only,) = self._blocks
+                self._blocks = [only.joined(len(columns) * cell_bytes, len(only.parts))]
 
     def tile(self, i: int, j: int) -> Part:
         """A fresh array, with 0 for a column that takes no part."""

@@ -12,8 +12,7 @@ import numpy as np
 
 from dfs.blocks.exchange import SparseRows
 from dfs.blocks.rows import RowBlocks
-from dfs.graph.components import component_labels
-from dfs.graph.graph import Adjacency
+from dfs.graph.graph import Adjacency, component_labels
 from dfs.kernels.block import entry_rows, reciprocal, scale_rows, with_values
 from dfs.parameters import check_choice, check_number
 from dfs.types import Array, Block
@@ -49,7 +48,7 @@ class TransitionRules:
         order, prior = graph.layout.rows.gather(), self._balanced(prior)
         steps = graph.weights.in_full()
         if self.domain is not None and self.blends:
-            domain = graph.layout.beside(RowBlocks.of(self.domain[order][:, order]))
+            domain = graph.layout.align(RowBlocks.of(self.domain[order][:, order]))
             steps = steps.map(_blended, domain, prior[order], self.domain_weight)
         if self.layers is not None:
             arguments = self.layers[order], prior[order], self.coupling

@@ -7,8 +7,10 @@ and never on how rows are blocked.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
+from operator import iadd
 from typing import Any
 
 import numpy as np
@@ -31,12 +33,19 @@ DENSE_PIECE_VALUES = 2**21
 BLAS_SPEEDUP = 16
 """The pairs of dense values that BLAS multiplies while `_sparse_cross` takes one."""
 
-kernel: Decorator = njit(nogil=True, cache=True, error_model="numpy")
 
-# Reordering a sum lets it use vector instructions. NaN and infinity keep their meaning.
-summing_kernel: Decorator = njit(
-    nogil=True, cache=True, error_model="numpy", fastmath={"reassoc", "contract"}
-)
+def kernel(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+    """Compile a function with Numba, and cache the code on disk if any folder is writable."""
+    options |= {"nogil": True, "error_model": "numpy"}
+    try:
+        return njit(cache=True, **options)(function)
+    except RuntimeError:  # Numba found no writable folder, as in a read-only container
+        return njit(**options)(function)
+
+
+def summing_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a kernel that may reorder sums to vectorise them. NaN and infinity still count."""
+    return kernel(function, fastmath={"reassoc", "contract"})
 
 
 def working_dtype(dtype: Any) -> np.dtype[Any]:
@@ -309,6 +318,26 @@ class Scaling(ArrayRecord):
 def scaled_times(block: Block, scaling: Scaling, matrix: Array) -> Array:
     """Z · matrix."""
     return _times(scaling.apply(block), scaling.offset(block), matrix)
+
+
+def float64_pieces(block: Array) -> Iterator[Array]:
+    """Yield a dense block's rows in float64, a few at a time so that no whole copy is made."""
+    step = max(DENSE_PIECE_VALUES // block.shape[1], DENSE_PIECE_ROWS)
+    for start in range(0, len(block), step):
+        yield block[start : start + step].astype(np.float64, copy=False)
+
+
+def float64_self_cross(block: Block, scaling: Scaling) -> Array:
+    """Return the products of all pairs of scaled columns, computed in float64."""
+    if block.dtype == np.float64:
+        return self_cross(scaling.apply(block))
+    return reduce(iadd, (self_cross(scaling.apply(rows)) for rows in float64_pieces(block)))
+
+
+def float64_times(block: Block, scaling: Scaling, matrix: Array) -> Array:
+    """Return Z · matrix, computed in float64."""
+    pieces = [block] if block.dtype == np.float64 else float64_pieces(block)
+    return stack_rows([scaled_times(rows, scaling, matrix) for rows in pieces])
 
 
 def scaled_cross(block: Block, scaling: Scaling, vectors: Array) -> Array:

@@ -12,6 +12,7 @@ from dfs.kernels.block import (
     Entries,
     Scaling,
     entries,
+    float64_pieces,
     kernel,
     reciprocal,
     squared_norms,
@@ -141,8 +142,9 @@ def position_in(
     else:
         if batches is not None and shifts is not None:
             block = less_shifts(block, batches, shifts)
-        rows = space.scaling.apply(block)
-        inside, lengths = times(rows, space.vectors), squared_norms(rows)
+        pieces = map(space.scaling.apply, float64_pieces(block))
+        found = [(times(rows, space.vectors), squared_norms(rows)) for rows in pieces]
+        inside, lengths = map(np.concatenate, zip(*found, strict=True))
     outside = np.maximum(lengths - squared_norms(inside), 0)
     return np.column_stack([inside * space.weights, outside]).astype(np.float32)
 

@@ -1,5 +1,7 @@
 """Plain and balanced k-means for use in a task, without scikit-learn and its thread pools."""
 
+from typing import Any
+
 import numpy as np
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import pdist
@@ -23,11 +25,14 @@ def centre_costs(points: Array, centres: Array, buffer: Buffer | None = None) ->
     return costs
 
 
-def nearest_centre(points: Array, centres: Array, prices: Array | None = None) -> Array:
+def nearest_centre(
+    points: Array, centres: Array, prices: Array | None = None, dtype: Any = None
+) -> Array:
     """The centre with the least squared distance, plus its price, for each point."""
     labels, buffer = np.empty(len(points), np.int32), Buffer()
     for start in range(0, len(points), ROWS_AT_ONCE):
-        costs = centre_costs(points[start : start + ROWS_AT_ONCE], centres, buffer)
+        some = np.asarray(points[start : start + ROWS_AT_ONCE], dtype)
+        costs = centre_costs(some, centres, buffer)
         if prices is not None:
             costs += prices.astype(costs.dtype)
         labels[start : start + ROWS_AT_ONCE] = costs.argmin(axis=1)

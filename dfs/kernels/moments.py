@@ -7,7 +7,6 @@ Chan, Golub and LeVeque. Sums of raw squares would lose all digits on data far f
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -15,13 +14,14 @@ from scipy import sparse
 from dfs.kernels.batches import batch_sums
 from dfs.kernels.block import (
     Entries,
+    Scaling,
     entries,
+    float64_self_cross,
     kernel,
     reciprocal,
     self_cross,
     squared_norms,
     stack_rows,
-    standardise,
     take_columns,
     take_rows,
     unit_rows,
@@ -71,13 +71,15 @@ def block_moments(block: Block) -> Moments:
     return Moments(block.shape[0], *_dense_summary(block))
 
 
-def block_comoment(block: Block, moments: Moments) -> Array:
+def block_comoment(block: Block, moments: Moments, in_float64: bool) -> Array:
     if sparse.issparse(block):
         return self_cross(block) - moments.count * np.outer(moments.mean, moments.mean)
     # Columns of about unit length can neither overflow nor underflow in float32.
     length = np.sqrt(moments.scatter)
-    centred = standardise(block, moments.mean, reciprocal(length))
-    return _rescaled(self_cross(centred), length)
+    scaling = Scaling(moments.mean, reciprocal(length))
+    if in_float64:
+        return _rescaled(float64_self_cross(block, scaling), length)
+    return _rescaled(self_cross(scaling.apply(block)), length)
 
 
 def count_bad_values(block: Block) -> tuple[Array, Array]:
@@ -196,23 +198,6 @@ class ColumnStats(ArrayRecord):
         sample = as_points(rows, self.sample.ids, unit=False)
         return ColumnStats(low, high, total, missing, infinite, 0, nbytes, moments, sample)
 
-    def flattened(self) -> dict[str, Any]:
-        """The fields by name, with those of the inner records as "moments.mean" and so on."""
-        flat = dict(vars(self))
-        # Checkpoints store the sample under the prefix "specimens".
-        for field, prefix in (("moments", "moments"), ("sample", "specimens")):
-            flat |= {f"{prefix}.{name}": value for name, value in vars(flat.pop(field)).items()}
-        return flat
-
-    @classmethod
-    def unflattened(cls, flat: dict[str, Any]) -> ColumnStats:
-        records: dict[str, dict[str, Any]] = {"": {}, "moments": {}, "specimens": {}}
-        for key, value in flat.items():
-            record, _, name = key.rpartition(".")
-            records[record][name] = value
-        moments, sample = Moments(**records["moments"]), Points(**records["specimens"])
-        return cls(**records[""], moments=moments, sample=sample)
-
 
 def as_points(block: Block, rows: Array, unit: bool) -> Points:
     """Among unit rows, a row of zeros is equally near to all, so it stays out of the search."""
@@ -222,10 +207,13 @@ def as_points(block: Block, rows: Array, unit: bool) -> Points:
 def block_stats(
     block: Block,
     rows: Array,
+    batches: Array | None,
+    *,
     sample: Array,
     unit: bool,
     with_comoment: bool,
-    batches: tuple[Array, int] | None = None,
+    in_float64: bool,
+    n_batches: int,
 ) -> ColumnStats:
     """`batches` has each row's batch, and the number of batches."""
     width = block.shape[1]
@@ -243,11 +231,11 @@ def block_stats(
         block = unit_rows(block)
         moments = block_moments(block)
     if with_comoment:
-        moments = replace(moments, comoment=block_comoment(block, moments))
+        moments = replace(moments, comoment=block_comoment(block, moments, in_float64))
     points = as_points(block, rows, unit)
     empty_rows = int((~points.present).sum())
     chosen = points[np.flatnonzero(np.isin(rows, sample))]
-    sums = None if batches is None else batch_sums(block, *batches)
+    sums = None if batches is None else batch_sums(block, batches, n_batches)
     return ColumnStats(
         low, high, total, missing, infinite, empty_rows, size_of(block), moments, chosen, sums
     )

@@ -66,7 +66,7 @@ class Nearest(ArrayRecord):
     def __add__(self, other: Nearest) -> Nearest:
         merged = self.widened()
         rows, wide = np.arange(len(self.costs)).repeat(self.costs.shape[1]), other.widened()
-        merged.offer(rows, wide.indices.ravel(), wide.costs.ravel())
+        merged.insert(rows, wide.indices.ravel(), wide.costs.ravel())
         return merged
 
     def astype(self, cost_type: Any, index_type: Any) -> Nearest:
@@ -78,9 +78,9 @@ class Nearest(ArrayRecord):
         """A copy that can take offers."""
         return self.astype(np.float64, np.int64)
 
-    def offer(self, rows: Array, indices: Array, costs: Array) -> None:
+    def insert(self, rows: Array, indices: Array, costs: Array) -> None:
         """Enter candidates, in place. No pair may be offered twice."""
-        _offer(self.costs, self.indices, rows, indices, costs, self.tolerance)
+        _insert(self.costs, self.indices, rows, indices, costs, self.tolerance)
 
     def to_csr(self, n_columns: int) -> Block:
         found = self.indices != NO_NEIGHBOR
@@ -114,12 +114,12 @@ class Within(ArrayRecord):
 
 
 @kernel
-def _offer(
-    costs: Array, indices: Array, rows: Array, others: Array, offered: Array, tolerance: float
+def _insert(
+    costs: Array, indices: Array, rows: Array, others: Array, new_costs: Array, tolerance: float
 ) -> None:
     k = costs.shape[1]
     for pair in range(len(rows)):
-        row, index, cost = rows[pair], others[pair], offered[pair]
+        row, index, cost = rows[pair], others[pair], new_costs[pair]
         if index == NO_NEIGHBOR:
             continue
         place, margin = k, tolerance * abs(cost)
@@ -266,7 +266,7 @@ class TopK:
         queries, targets, spec = self._queries.points, self._targets.points, self._spec
         costs = pair_distances(queries.rows, targets.rows, rows, others, spec.factor)
         if spec.k:
-            self._found.offer(rows, targets.ids[others], costs)
+            self._found.insert(rows, targets.ids[others], costs)
         else:
             near = costs <= spec.radius**2 * (1 + TIE)
             self._found += Within(len(queries), rows[near], targets.ids[others[near]], costs[near])

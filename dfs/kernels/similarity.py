@@ -16,11 +16,8 @@ from scipy import sparse
 from scipy.special import entr
 
 from dfs.kernels.block import (
-    Entries,
     as_dense,
     cross,
-    entries,
-    kernel,
     reciprocal,
     summing_kernel,
     with_values,
@@ -45,11 +42,7 @@ STRIP = 256
 
 
 def products(left: Block, right: Block, *stats: Array) -> Array:
-    if not sparse.issparse(left):
-        return cross(left, right)
-    # SciPy would build a sparse product, only to expand it.
-    out = np.zeros((left.shape[1], right.shape[1]))
-    return _sparse_products(entries(left.tocsc()), entries(right), out)
+    return cross(left, right)
 
 
 def absolute_differences(left: Block, right: Block, ours: Array, theirs: Array) -> Array:
@@ -108,18 +101,6 @@ def _squared_distances(tile: Array, ours: Array, theirs: Array) -> Array:
 
 def _columns(rows: Block, offset: Array) -> Array:
     return np.ascontiguousarray(as_dense(rows).T - offset.astype(rows.dtype))
-
-
-@kernel
-def _sparse_products(columns: Entries, rows: Entries, out: Array) -> Array:
-    for i in range(len(out)):
-        totals = out[i]
-        for a in range(columns[0][i], columns[0][i + 1]):
-            row, value = columns[1][a], columns[2][a]
-            # Unsigned indices spare Numba its test for negative ones.
-            for b in range(np.uintp(rows[0][row]), np.uintp(rows[0][row + 1])):
-                totals[np.uintp(rows[1][b])] += value * rows[2][b]
-    return out
 
 
 @summing_kernel
@@ -287,7 +268,7 @@ def _strongest(tile: Array, right: TileSide, rule: EdgeRule) -> Nearest:
             values = tile[strip] if len(columns) == tile.shape[1] else tile[strip, columns]
             i, j, costs = _above(values, _floors(values, rule)[:, None])
             places = (strip.start + i) * rule.n_layers + layer
-            strongest.offer(places, right.first + columns[j], costs)
+            strongest.insert(places, right.first + columns[j], costs)
     return strongest
 
 

@@ -10,18 +10,32 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
+from dfs.blocks.job import stage
 from dfs.blocks.mask import RowMask
 from dfs.blocks.resources import gather_limit
 from dfs.blocks.rows import RowBlocks
 from dfs.blocks.tasks import chunks_of
-from dfs.errors import InputError, warn
+from dfs.errors import InputError
+from dfs.graph.embedding import with_spares
 from dfs.graph.graph import AnyGraph
+from dfs.graph.samples import SampleGraphOptions, build_sample_graph
+from dfs.graph.subgraphs import without_dropped
 from dfs.kernels.moments import is_labelled
-from dfs.plan.costs import NUMBERS_A_COLUMN, Cost, Shape, summing_pass
+from dfs.parameters import check_count
+from dfs.plan.costs import (
+    NUMBERS_A_COLUMN,
+    Cost,
+    GraphSize,
+    Shape,
+    components_cost,
+    iterating_cost,
+    landmark_rows_cost,
+    sample_graph_size,
+    summing_pass,
+)
 from dfs.preprocessing.batches import batch_names
 from dfs.preprocessing.data import PreparedData
-from dfs.preprocessing.dirty_rows import DroppedRows
-from dfs.preprocessing.repairs import Repairs
+from dfs.preprocessing.repairs import DroppedRows, Repairs
 from dfs.selection.covariance import Covariance
 from dfs.selection.criterion import Criterion
 from dfs.selection.eligibility import Eligibility
@@ -33,6 +47,8 @@ from dfs.types import Array, Convergence
 if TYPE_CHECKING:  # a worker can do without them
     from dfs.io.matrix import Matrix
     from dfs.io.target import Target
+
+USUAL_CLUSTERS = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,14 +172,6 @@ class Algorithm(ABC):
         return [summing_pass(shape, "scores", 8 * NUMBERS_A_COLUMN * shape.d), selection]
 
 
-def warn_unless_converged(convergence: Convergence, solver: str, remedy: str) -> None:
-    if not convergence.converged:
-        from sklearn.exceptions import ConvergenceWarning  # workers import this module
-
-        message = f"{solver} did not converge in {len(convergence.history)} rounds. {remedy}"
-        warn(message, ConvergenceWarning)
-
-
 def per_row_array(rows: RowBlocks, row_shape: tuple[int, ...], dtype: Any) -> Any:
     """A NumPy array while it is small, and else a Dask array of the held blocks."""
     if not rows.is_lazy:
@@ -181,3 +189,85 @@ def for_all_rows(values: Any, fill: int, restore: Callable[[RowBlocks, Array], R
         blocks = RowBlocks(list(chunks_of(values).flat), np.cumsum([0, *values.chunks[0]]))
     blank = np.full((1, *values.shape[1:]), fill, values.dtype)
     return per_row_array(restore(blocks, blank), values.shape[1:], values.dtype)
+
+
+@dataclass(frozen=True, eq=False)
+class SampleGraphAlgorithm(Algorithm):
+    graph: AnyGraph | SampleGraphOptions
+    """The user's graph, or how to build one."""
+
+    has_sample_graph = True
+
+    @property
+    def fingerprint(self) -> dict[str, Any]:
+        """The options, for a checkpoint's key. A graph has a fingerprint of its own."""
+        return {
+            name: value
+            for name, value in vars(self).items()
+            if not isinstance(value, AnyGraph | SampleGraphOptions)
+        }
+
+    def check(self, context: FitContext) -> None:
+        if isinstance(self.graph, SampleGraphOptions):
+            self.graph.neighbor_count(context.matrix.n_rows, context.matrix.is_sparse)
+
+    def repairs(self, context: FitContext) -> Repairs:
+        """A given graph may need the copies, unless it is from a fit that left them out."""
+        repairs = super().repairs(context)
+        if isinstance(self.graph, AnyGraph) and not self.graph.facts.get("duplicate_rows"):
+            return replace(repairs, duplicates=False)
+        return repairs
+
+    def with_landmarks(self) -> Self | None:
+        if isinstance(self.graph, AnyGraph) or self.graph.with_landmarks() == self.graph:
+            return None
+        return replace(self, graph=self.graph.with_landmarks())
+
+    def without_rows(self, dropped: DroppedRows) -> Self:
+        if isinstance(self.graph, AnyGraph):
+            return replace(self, graph=without_dropped(self.graph, dropped))
+        return self
+
+    def sample_graph(self, data: PreparedData, seed: int, basis: Array | None = None) -> AnyGraph:
+        if isinstance(self.graph, AnyGraph):
+            return self.graph
+        with stage("graph"):
+            return build_sample_graph(data, self.graph, seed, basis).placed(iterate_bytes=0)
+
+    def costs(self, shape: Shape, context: FitContext, selection: Cost) -> list[Cost]:
+        if isinstance(self.graph, AnyGraph):
+            graph = GraphSize.of(self.graph)
+        else:
+            graph = sample_graph_size(shape, self.graph)
+            if context.scale == "whiten" and graph.cost and not self.graph.needs_gram(shape.n):
+                graph = replace(graph, cost=components_cost(shape, "graph").then(graph.cost))
+        return graph.with_later(*self.costs_on(shape, graph), selection)
+
+    @abstractmethod
+    def costs_on(self, shape: Shape, graph: GraphSize) -> list[Cost]:
+        """Of the method's own stages, once it has its graph."""
+
+
+@dataclass(frozen=True, eq=False)
+class ClusteringAlgorithm(SampleGraphAlgorithm):
+    """For a method that expects so many groups of rows."""
+
+    n_clusters: int
+
+    def check(self, context: FitContext) -> None:
+        self.cluster_count(context.matrix.n_rows)
+        super().check(context)
+
+    def cluster_count(self, n_rows: int) -> int:
+        """The default gives way to small data."""
+        check_count("n_clusters", self.n_clusters)
+        if self.n_clusters > n_rows and self.n_clusters != USUAL_CLUSTERS:
+            raise InputError(f"n_clusters={self.n_clusters} is more than n_samples={n_rows}.")
+        return min(self.n_clusters, n_rows)
+
+
+def embedding_cost(shape: Shape, graph: GraphSize, count: int) -> Cost:
+    if graph.n_landmarks:
+        made = with_spares(count) * graph.itemsize
+        return landmark_rows_cost(shape, "embedding", made, count * graph.itemsize)
+    return iterating_cost(shape, graph, "embedding", with_spares(count) * graph.itemsize)

@@ -12,7 +12,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Protocol, Self
+from typing import Self
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from dfs.blocks.checkpoint import Bundle, resumable
 from dfs.blocks.job import report_round, stage
 from dfs.blocks.rows import RowBlocks
 from dfs.errors import InputError, warn
+from dfs.graph.embedding import Spectrum, embed, most_components, placed_for, with_spares
 from dfs.graph.graph import AnyGraph
 from dfs.graph.landmark_search import holds_points
 from dfs.graph.landmarks import LandmarkGraph
@@ -36,20 +37,12 @@ from dfs.kernels.block import (
 )
 from dfs.kernels.kmeans import cluster_totals, nearest_centre
 from dfs.methods.base import (
+    ClusteringAlgorithm,
     FitContext,
     MethodResult,
     per_row_array,
-    warn_unless_converged,
 )
 from dfs.methods.laplacian import laplacian, laplacian_cost
-from dfs.methods.spectral import (
-    ClusteringAlgorithm,
-    Spectrum,
-    embed,
-    most_components,
-    placed_for,
-    with_spares,
-)
 from dfs.parameters import check_choice, check_count, check_number, is_auto
 from dfs.plan.costs import (
     Cost,
@@ -65,6 +58,7 @@ from dfs.plan.costs import (
 from dfs.preprocessing.data import PreparedData
 from dfs.preprocessing.gram import gram_among
 from dfs.selection.rules import FeatureScores
+from dfs.solver.convergence import warn_unless_converged
 from dfs.solver.eigen import Eigenpairs, inner, polar
 from dfs.solver.irls import WORKING_SET, Design, SparseRegression, row_norms
 from dfs.types import Array, Convergence
@@ -241,6 +235,8 @@ class Bsfs(ClusteringAlgorithm):
         stages = [embedding, replace(cost, passes=each_round or 1, each_round=each_round > 0)]
         if self.init == "laplacian":
             stages = [laplacian_cost(shape, graph), *stages]
+        if not self.graph_updates:
+            return stages
         # An update's search is on the few columns of ZW, which one pass gives.
         narrow = replace(shape, d=count, row_bytes=float(count * shape.itemsize))
         options = self.updated_graph if self.updated_graph.on_landmarks else SampleGraphOptions()
@@ -282,7 +278,7 @@ class Alternation:
     def __init__(
         self,
         data: PreparedData,
-        space: Space,
+        space: FullSpace | Subspace,
         options: Bsfs,
         lengths: Array | None,
         seed: int,
@@ -387,33 +383,12 @@ def _pulled(
     return pulled.astype(embedding.dtype, copy=False)
 
 
-class Space(Protocol):
-    start: RowBlocks
-    """Y₀: the embedding, centred and orthonormal."""
-    ones: RowBlocks
-    """The constant vector, to which Y must stay orthogonal."""
-
-    def smooth(self, embedding: RowBlocks) -> RowBlocks:
-        """S·Y."""
-
-    def predict(self, weights: Array) -> RowBlocks:
-        """Z·W."""
-
-    def correlate(self, embedding: RowBlocks) -> Array:
-        """Zᵀ·Y."""
-
-    def members(self, labels: RowBlocks, n_clusters: int) -> tuple[RowBlocks, Array]:
-        """The n×K matrix that marks each row's cluster, and the clusters' sizes."""
-
-    def rows(self, embedding: RowBlocks) -> RowBlocks:
-        """Y itself, in the graph's order."""
-
-    def sample(self, embedding: RowBlocks) -> Array:
-        """The same few rows of Y, each time."""
-
-
 class FullSpace:
-    """Coordinates are rows. Each product with Z is a pass over X."""
+    """Coordinates are rows. Each product with Z is a pass over X.
+
+    `start` is Y₀, and Y stays orthogonal to `ones`. `smooth` returns S·Y, `predict` Z·W,
+    `correlate` Zᵀ·Y, `members` the clusters' indicators and sizes, and `sample` some rows of Y.
+    """
 
     def __init__(
         self,

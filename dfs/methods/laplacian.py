@@ -28,8 +28,7 @@ from dfs.kernels.block import (
 )
 from dfs.kernels.prefetch import EDGES_AHEAD, prefetch_row
 from dfs.kernels.similarity import strips
-from dfs.methods.base import FitContext, MethodResult
-from dfs.methods.spectral import SampleGraphAlgorithm
+from dfs.methods.base import FitContext, MethodResult, SampleGraphAlgorithm
 from dfs.plan.costs import (
     Cost,
     GraphSize,

@@ -20,7 +20,7 @@ from dfs.graph.features import FeatureGraphOptions, build_feature_graph
 from dfs.graph.graph import Adjacency
 from dfs.graph.transitions import TransitionRules
 from dfs.kernels.block import reciprocal
-from dfs.methods.base import Algorithm, FitContext, MethodResult, warn_unless_converged
+from dfs.methods.base import Algorithm, FitContext, MethodResult
 from dfs.methods.feedback import Feedback, feedback_cost
 from dfs.methods.priors import prior_cost, prior_from_labels
 from dfs.parameters import check_count, check_number
@@ -36,6 +36,7 @@ from dfs.preprocessing.data import WIDEST_HELD_GRAM, PreparedData
 from dfs.selection.rules import FeatureScores, SelectionRule
 from dfs.selection.summarize import pick_by_rule
 from dfs.selection.summary import Summary
+from dfs.solver.convergence import warn_unless_converged
 from dfs.solver.power import power_iteration
 from dfs.types import Array, Convergence, size_of
 

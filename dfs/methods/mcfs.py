@@ -12,9 +12,9 @@ import numpy as np
 
 from dfs.blocks.checkpoint import Bundle, resumable
 from dfs.blocks.job import report_round, stage
+from dfs.graph.embedding import Spectrum
 from dfs.kernels.block import reciprocal, scale_rows
-from dfs.methods.base import FitContext, MethodResult, warn_unless_converged
-from dfs.methods.spectral import ClusteringAlgorithm, Spectrum, embedding_cost
+from dfs.methods.base import ClusteringAlgorithm, FitContext, MethodResult, embedding_cost
 from dfs.plan.costs import (
     Cost,
     GraphSize,
@@ -26,6 +26,7 @@ from dfs.plan.costs import (
 from dfs.preprocessing.data import PreparedData
 from dfs.preprocessing.gram import gram_among
 from dfs.selection.rules import FeatureScores
+from dfs.solver.convergence import warn_unless_converged
 from dfs.solver.lars import lasso_with
 from dfs.types import Array, Convergence
 

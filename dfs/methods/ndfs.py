@@ -15,16 +15,17 @@ import numpy as np
 from dfs.blocks.checkpoint import Bundle, resumable, saved_to_scratch
 from dfs.blocks.job import report_round, stage
 from dfs.blocks.rows import RowBlocks
+from dfs.graph.embedding import Spectrum
 from dfs.graph.graph import AnyGraph
 from dfs.kernels.block import sample_rows
 from dfs.kernels.kmeans import first_centres, first_labels
 from dfs.methods.base import (
+    ClusteringAlgorithm,
     FitContext,
     MethodResult,
+    embedding_cost,
     per_row_array,
-    warn_unless_converged,
 )
-from dfs.methods.spectral import ClusteringAlgorithm, Spectrum, embedding_cost
 from dfs.parameters import check_count, check_number
 from dfs.plan.costs import (
     Cost,
@@ -38,6 +39,7 @@ from dfs.plan.costs import (
 from dfs.preprocessing.data import PreparedData
 from dfs.preprocessing.gram import gram_among
 from dfs.selection.rules import FeatureScores
+from dfs.solver.convergence import warn_unless_converged
 from dfs.solver.eigen import inner
 from dfs.solver.irls import WORKING_SET, Design, SparseRegression, row_norms
 from dfs.types import Array, Convergence

@@ -6,37 +6,30 @@ few. The objective is in `dfs.selection.separation`.
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dfs.blocks.checkpoint import Bundle, digest_of_blocks, resumable
+from dfs.blocks.checkpoint import digest_of_blocks, resumable
 from dfs.blocks.job import stage
 from dfs.blocks.rows import RowBlocks
 from dfs.errors import InputError, TooLargeError, warn
 from dfs.graph.graph import AnyGraph
 from dfs.graph.search import is_exact
+from dfs.grouping import assign_groups, default_group_count, find_groups, sample_size
 from dfs.kernels.block import DENSE_PIECE_ROWS, reciprocal
 from dfs.kernels.groups import (
-    RARE_ROWS,
     GroupCentres,
     GroupMoments,
     block_group_moments,
-    coordinates,
 )
-from dfs.methods.base import FitContext, MethodResult, per_row_array
-from dfs.methods.grouping import (
-    ROWS_A_GROUP,
-    assign,
-    centres_and_reach,
-    cluster,
-    locate,
-    merged_across_noise,
-    sample_size,
-    signal_space,
-    spectral_coordinates,
+from dfs.methods.base import (
+    FitContext,
+    MethodResult,
+    SampleGraphAlgorithm,
+    embedding_cost,
+    per_row_array,
 )
 from dfs.methods.separation_candidates import (
     candidate_count,
@@ -44,7 +37,6 @@ from dfs.methods.separation_candidates import (
     excess_dispersion,
     shared_variance,
 )
-from dfs.methods.spectral import SampleGraphAlgorithm, embedding_cost
 from dfs.parameters import check_choice, check_count, is_auto, listed
 from dfs.plan.costs import (
     Cost,
@@ -55,6 +47,7 @@ from dfs.plan.costs import (
     holds_gram,
     summing_pass,
 )
+from dfs.preprocessing.batches import distinct_labels
 from dfs.preprocessing.classes import check_table_fits
 from dfs.preprocessing.data import PreparedData
 from dfs.preprocessing.gram import MOST_SIGNAL_COMPONENTS
@@ -70,12 +63,10 @@ if TYPE_CHECKING:
     from dfs.io.target import Target
 
 GROUPINGS = ("auto", "graph", "kmeans")
-USUAL_GROUPS, MOST_USUAL_GROUPS = 20, 64
 MOST_GROUPS = 1000
 MOST_UNASSIGNED = 0.05
 
 FOUND_RARE_SHARE = 1 / 3
-TEMPERING_ROWS = 10
 GENES_RIDGE_SHARE = 0.25
 """The usual variance is that of the most variable genes, which is far above a marker's."""
 FOUND_TYPES_CHANCE = 4.0
@@ -112,15 +103,16 @@ class Separate(SampleGraphAlgorithm):
     def repairs(self, context: FitContext) -> Repairs:
         """With labels, equal rows do no harm, and may be in different groups."""
         repairs = super().repairs(context)
-        return repairs if context.target is None else replace(repairs, duplicates=False)
+        if context.target is None:  # k-means turns a change in the last digit into other groups
+            return replace(repairs, float64_gram=True)
+        return replace(repairs, duplicates=False)
 
     def with_landmarks(self) -> None:
         """They lose the rare groups, so they must be asked for."""
 
     def group_count(self, n_rows: int) -> int:
         if is_auto(self.n_clusters):
-            usual = min(max(round(0.4 * math.sqrt(n_rows)), USUAL_GROUPS), MOST_USUAL_GROUPS)
-            return max(min(usual, n_rows // ROWS_A_GROUP), 2)
+            return default_group_count(n_rows)
         check_count("n_clusters, unless 'auto',", self.n_clusters)
         count = int(self.n_clusters)
         if count == 1:
@@ -140,7 +132,15 @@ class Separate(SampleGraphAlgorithm):
         is_expression, centres, graph = holds_expression(data), None, None
         if context.target is None:
             narrow, covariance = _narrowed(data, context)
-            labels, centres, graph = self._find_groups(narrow, is_expression, context.seed)
+            labels, centres, graph = find_groups(
+                narrow,
+                None if is_auto(self.n_clusters) else self.group_count(data.n_rows),
+                is_expression=is_expression,
+                build_graph=self.sample_graph
+                if self.uses_graph(data.n_rows, is_expression)
+                else None,
+                seed=context.seed,
+            )
             names = np.arange(len(centres.centres))
             _check_several(names, "The rows form")
             groups = _group_moments(narrow, labels, len(names))
@@ -163,41 +163,6 @@ class Separate(SampleGraphAlgorithm):
         found = _result(data, covariance, criterion, labels, centres)
         return replace(found, graph=graph, is_final=is_expression)
 
-    def _find_groups(
-        self, data: PreparedData, is_expression: bool, seed: int
-    ) -> tuple[RowBlocks, GroupCentres, AnyGraph | None]:
-        count, graph = self.group_count(data.n_rows), None
-        is_free, most = is_auto(self.n_clusters), MOST_SIGNAL_COMPONENTS
-        if is_expression:  # or the genes that vary most in every cell would decide
-            data, most = data.tempered(TEMPERING_ROWS), max(count, USUAL_GROUPS)
-        space = signal_space(data, most, seed)
-        if self.uses_graph(data.n_rows, is_expression):
-            graph = self.sample_graph(data, seed, None if data.scale == "whiten" else space.vectors)
-
-        def find() -> Bundle:
-            points = None if graph is None else spectral_coordinates(graph, count, seed)
-            with stage("grouping"):
-                located = locate(data, space)
-                rows = points or located.map(coordinates)
-                labels = cluster(rows, count, seed, is_free, is_spectral=points is not None)
-                if is_free and not is_expression:  # cell types lie that close
-                    labels = merged_across_noise(labels, located, space, data)
-                centres, reach = centres_and_reach(located, labels, space)
-            return {"labels": labels, "centres": centres, "reach": reach}
-
-        found = resumable(
-            "grouping",
-            lambda: [
-                data.fingerprint,
-                graph and graph.fingerprint,
-                self.fingerprint,
-                seed,
-                RARE_ROWS,
-            ],
-            find,
-        )
-        return found["labels"], GroupCentres(space, found["centres"], found["reach"]), graph
-
     def update(self, data: PreparedData, context: FitContext, earlier: Summary) -> MethodResult:
         before, centres, covariance = earlier.criterion, earlier.method_state, context.covariance
         assert isinstance(before, Separation)
@@ -210,7 +175,7 @@ class Separate(SampleGraphAlgorithm):
             groups = groups.placed_at(np.searchsorted(names, before.names), len(names))
         else:
             with stage("grouping"):
-                codes, share = assign(narrow, centres)
+                codes, share = assign_groups(narrow, centres)
             diagnostics = {"unassigned_share": share}
             if share > MOST_UNASSIGNED:
                 warn(
@@ -304,13 +269,9 @@ def _check_group_count(count: int) -> None:
 
 def _names_in(target: Target) -> Array:
     """The distinct labels, ascending. Whole numbers are given back as such."""
-    names = np.unique(np.concatenate(target.values.map(_some_distinct).collect()))
+    names = distinct_labels(target, MOST_GROUPS)
     is_whole = target.is_numeric and ((names % 1 == 0) & (np.abs(names) < 2**63)).all()
     return names.astype(np.int64) if is_whole else names
-
-
-def _some_distinct(labels: Array) -> Array:
-    return np.unique(labels)[: MOST_GROUPS + 1]
 
 
 def _with_new_names(earlier: Array, target: Target) -> Array:

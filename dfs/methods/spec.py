@@ -15,11 +15,11 @@ import numpy as np
 
 from dfs.blocks.job import stage
 from dfs.blocks.rows import RowBlocks
+from dfs.graph.embedding import Spectrum
 from dfs.graph.graph import AnyGraph
 from dfs.kernels.block import Scaling, reciprocal, scale_rows, scaled_cross, scaled_squares
-from dfs.methods.base import FitContext, MethodResult
+from dfs.methods.base import ClusteringAlgorithm, FitContext, MethodResult, embedding_cost
 from dfs.methods.laplacian import LEAST_WEIGHT, WORST, laplacian, laplacian_cost
-from dfs.methods.spectral import ClusteringAlgorithm, Spectrum, embedding_cost
 from dfs.parameters import check_choice
 from dfs.plan.costs import (
     Cost,

@@ -23,9 +23,8 @@ from dfs.graph.landmarks import LandmarkGraph
 from dfs.graph.samples import SampleGraphOptions
 from dfs.kernels.block import cross, entry_rows, sample_rows, stack_rows
 from dfs.kernels.neighbors import pair_distances
-from dfs.methods.base import FitContext, MethodResult, warn_unless_converged
+from dfs.methods.base import ClusteringAlgorithm, FitContext, MethodResult
 from dfs.methods.laplacian import LEAST_WEIGHT
-from dfs.methods.spectral import ClusteringAlgorithm
 from dfs.parameters import check_count, check_number
 from dfs.plan.costs import (
     COPIES_OF_A_BLOCK,
@@ -35,6 +34,7 @@ from dfs.plan.costs import (
 )
 from dfs.preprocessing.data import PreparedData
 from dfs.selection.rules import FeatureScores
+from dfs.solver.convergence import warn_unless_converged
 from dfs.solver.irls import row_norms
 from dfs.types import Array, Block, Convergence
 

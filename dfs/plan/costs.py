@@ -11,6 +11,7 @@ import numpy as np
 from dfs.blocks.all_to_all import hub_size
 from dfs.blocks.exchange import SQUARE
 from dfs.blocks.resources import Resources, gather_limit, solving_limit
+from dfs.graph.embedding import LIVE_ITERATES
 from dfs.graph.graph import AnyGraph
 from dfs.graph.landmark_search import SAMPLED_ROWS, holds_points, landmark_count, most_block_rows
 from dfs.graph.landmarks import LandmarkGraph, is_gathered
@@ -27,8 +28,8 @@ from dfs.graph.search import (
 from dfs.io.arrays import ASSUMED_SPARSE_ROW_BYTES
 from dfs.kernels.neighbors import TILE
 from dfs.preprocessing.data import WIDEST_HELD_GRAM
-from dfs.preprocessing.first_pass import ranked_row_count, sample_row_count
 from dfs.preprocessing.gram import SKETCH_PASSES, SKETCH_SPARE, STRIPE_ROWS, gathered_tile_columns
+from dfs.preprocessing.prepare import ranked_row_count, sample_row_count
 from dfs.selection.cover import MOST_GREEDY_PICKS
 from dfs.selection.lookahead import ready_row_count
 from dfs.selection.summarize import LARGEST_FLOAT64_POOL, POOL, candidate_count
@@ -46,7 +47,6 @@ NUMBERS_A_COLUMN = 24
 TOUCHED_BLOCKS = 4
 """A block's edges are taken to touch as many rows as so many blocks have."""
 
-LIVE_ITERATES = 4
 
 COPIES_WHILE_MIRRORED = 3
 """The directed edges, their transpose and the union of both, against the finished graph."""

@@ -50,7 +50,7 @@ class Batches:
 
         It is the squared canonical correlation of the two, and 0 for labels that are a quantity.
         """
-        names = _names(labels, MOST_COMPARED_CLASSES)
+        names = distinct_labels(labels, MOST_COMPARED_CLASSES)
         if len(names) > min(MOST_COMPARED_CLASSES, labels.blocks.n_rows / 2):
             return 0.0
         shape = len(names) + 1, len(self.sizes)
@@ -61,7 +61,7 @@ class Batches:
 
 
 def batch_names(labels: Target) -> Array:
-    names, n_rows = _names(labels, MOST_BATCHES), labels.blocks.n_rows
+    names, n_rows = distinct_labels(labels, MOST_BATCHES), labels.blocks.n_rows
     if len(names) > min(MOST_BATCHES, n_rows / 2):
         raise InputError(
             f"batch has {len(names):,} different values in {n_rows:,} rows. There may be "
@@ -71,7 +71,7 @@ def batch_names(labels: Target) -> Array:
     return names
 
 
-def _names(labels: Target, most: int) -> Array:
+def distinct_labels(labels: Target, most: int) -> Array:
     return np.unique(np.concatenate(labels.values.map(_distinct, most).collect()))
 
 

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from dfs.blocks.checkpoint import digest, resumable
-from dfs.blocks.resources import block_bytes
 from dfs.blocks.rows import RowBlocks
 from dfs.errors import InputError
 from dfs.kernels.batches import batch_sums, less_shifts
 from dfs.kernels.block import (
     Scaling,
+    cross,
+    float64_self_cross,
     gram_tile,
     reciprocal,
     scaled_cross,
@@ -25,7 +26,7 @@ from dfs.kernels.block import (
 from dfs.kernels.moments import ColumnStats
 from dfs.parameters import check_choice, listed
 from dfs.preprocessing.batches import Centring
-from dfs.preprocessing.dirty_rows import DroppedRows
+from dfs.preprocessing.repairs import DroppedRows
 from dfs.preprocessing.steps import (
     BlankConstant,
     BlankEmpty,
@@ -34,7 +35,7 @@ from dfs.preprocessing.steps import (
     Standardise,
     UnitRows,
 )
-from dfs.types import Array
+from dfs.types import Array, Block
 
 if TYPE_CHECKING:
     from dfs.io.matrix import Matrix
@@ -89,6 +90,8 @@ class PreparedData:
     deviance: Array | None = None
     """Of each column, if X was taken as counts."""
     findings: Findings = field(default_factory=Findings)
+    float64_gram: bool = False
+    """Whether G is computed in float64 even if X is float32."""
 
     @property
     def n_rows(self) -> int:
@@ -204,7 +207,7 @@ class PreparedData:
         gain = float(np.sqrt(self.active.sum() / total)) if total else 1.0
         return self._with_factors(scale, factor, gain)
 
-    def tempered(self, n_rows: float) -> PreparedData:
+    def with_damped_zscores(self, n_rows: float) -> PreparedData:
         """Z-scores, as though so many more rows had each column's most extreme value.
 
         A column that a handful of rows hold would otherwise put those rows far from all others.
@@ -212,7 +215,7 @@ class PreparedData:
         stats, moments = self.stats, self.stats.moments
         scatter = moments.scatter + n_rows * np.square(stats.high - stats.low, dtype=np.float64)
         factor = self.active * reciprocal(np.sqrt(scatter / moments.count))
-        return self._with_factors("tempered", factor, 1 / np.sqrt(moments.count))
+        return self._with_factors("damped", factor, 1 / np.sqrt(moments.count))
 
     def _with_factors(self, scale: str, factor: Array, gain: float) -> PreparedData:
         ratio = factor * gain * reciprocal(self.scaling.factor)
@@ -221,7 +224,7 @@ class PreparedData:
             gram *= ratio[:, None]
         return replace(self, scale=scale, factor=factor, gain=gain, gram=gram)
 
-    def setting_aside(self, nearly_constant: Array) -> PreparedData:
+    def without_nearly_constant(self, nearly_constant: Array) -> PreparedData:
         if not nearly_constant.any():
             return self
         steps = replace(self.preparation, source=digest([self.preparation.source, nearly_constant]))
@@ -255,8 +258,12 @@ class PreparedData:
     def _read_gram(self) -> Array:
         sparse, between = self.sparse_part, self.between()
         # However few rows a block has, it costs a whole G.
-        blocks = sparse.blocks.joined(int(block_bytes() / (sparse.cell_bytes * self.n_features)))
-        products = blocks.reduce(self_cross).astype(np.float64, copy=False)
+        blocks = sparse.unscaled.joined(sparse.cell_bytes * self.n_features)
+        if self.float64_gram:
+            products = blocks.reduce(float64_self_cross, self.scaling)
+        else:
+            products = Standardise(self.scaling).apply(blocks).reduce(self_cross)
+        products = products.astype(np.float64, copy=False)
         gram = gram_tile(products, sparse.offset, sparse.offset, self.n_rows)
         return gram - between.T @ between if len(between) else gram
 
@@ -304,6 +311,15 @@ class PreparedData:
         sums = vectors.reduce(batch_sums, batches.codes, len(batches.sizes))
         return product - (sums.T @ self.centring.shifts * self.scaling.factor).T
 
+    def gram_columns(self, columns: Array, rows: slice = slice(None)) -> Array:
+        """Return G[rows, columns]. This takes one pass unless G is in memory."""
+        if self.gram is not None:
+            return self.gram[rows, columns]
+        sparse, between = self.sparse_part, self.between()
+        products, offset = sparse.blocks.reduce(_products, rows, columns), sparse.offset
+        products = gram_tile(products, offset[rows], offset[columns], self.n_rows)
+        return products - between[:, rows].T @ between[:, columns] if len(between) else products
+
     def gram_times(self, matrix: Array) -> Array:
         """G · matrix, in one pass unless G is held."""
         if self.gram is not None:
@@ -314,6 +330,10 @@ class PreparedData:
 
 
 BY_COLUMN = ("constant", "excluded", "missing", "factor", "batch_columns", "nearly_constant")
+
+
+def _products(block: Block, run: slice, columns: Array) -> Array:
+    return cross(block if run == slice(None) else block[:, run], take_columns(block, columns))
 
 
 def resolve_scale(scale: str, is_sparse: bool) -> str:

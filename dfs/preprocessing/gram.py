@@ -11,10 +11,9 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from dfs.blocks.resources import Resources, current_resources, even_bounds, merged_bounds
+from dfs.blocks.resources import Resources, current_resources, even_bounds
 from dfs.blocks.tasks import call, compute
 from dfs.kernels.block import (
-    cross,
     gram_tile,
     panel_cross,
     reciprocal,
@@ -23,7 +22,7 @@ from dfs.kernels.block import (
     take_columns,
 )
 from dfs.preprocessing.data import WIDEST_HELD_GRAM, PreparedData
-from dfs.types import Array, Block
+from dfs.types import Array
 
 TILE_COLUMNS = 2048
 STRIPE_ROWS = 512
@@ -54,7 +53,7 @@ def gram_among(data: PreparedData, columns: Array, dtype: Any = np.float64) -> A
     side = gathered_tile_columns(resources, data.itemsize)
     places = [slice(*span) for span in pairwise(even_bounds(len(columns), side))]
     narrow = data.blocks.map(take_columns, columns)
-    narrow = narrow.reblock(merged_bounds(narrow.bounds, resources.block_bytes / row_bytes))
+    narrow = narrow.joined(row_bytes, len(narrow.parts))
     if len(places) > 1 and data.n_rows * row_bytes <= resources.room / 2:
         narrow = narrow.persist()
     gram, offset = np.empty((len(columns), len(columns)), dtype), data.offset[columns]
@@ -69,20 +68,6 @@ def gram_among(data: PreparedData, columns: Array, dtype: Any = np.float64) -> A
         if left != right:
             gram[right, left] = gram[left, right].T
     return gram
-
-
-def gram_columns(data: PreparedData, columns: Array) -> Array:
-    """G[:, columns], in one pass unless G is held."""
-    if data.gram is not None:
-        return data.gram[:, columns]
-    sparse, between = data.sparse_part, data.between()
-    products, offset = sparse.blocks.reduce(_products_with, columns), sparse.offset
-    products = gram_tile(products, offset, offset[columns], data.n_rows)
-    return products - between.T @ between[:, columns] if len(between) else products
-
-
-def _products_with(block: Block, columns: Array) -> Array:
-    return cross(block, take_columns(block, columns))
 
 
 def gathered_tile_columns(resources: Resources, itemsize: int) -> int:
@@ -115,7 +100,7 @@ def principal_components(data: PreparedData, count: int, seed: int) -> tuple[Arr
 
 def rough_components(data: PreparedData, count: int, seed: int) -> tuple[Array, Array]:
     """Those of a sample, unless G is at hand. They do to sort rows into cells."""
-    if data.gram is not None or data.n_features > WIDEST_HELD_GRAM:
+    if data.n_features > WIDEST_HELD_GRAM:
         return principal_components(data, count, seed)
     rows = data.blocks.take(sample_rows(data.n_rows, ROUGH_VALUES // data.n_features, seed))
     gram = gram_tile(self_cross(rows), data.offset, data.offset, rows.shape[0])
@@ -129,7 +114,8 @@ def signal_components(
     n_active = int(data.active.sum())
     count = max(min(MOST_SIGNAL_COMPONENTS, n_active, data.n_rows - 1), 1)
     if data.gram is not None and data.n_features > WIDEST_FULL_EIGENPROBLEM:
-        vectors, values = _block_lanczos(data.gram.astype(np.float32), count, seed)
+        gram = data.gram if data.float64_gram else data.gram.astype(np.float32)
+        vectors, values = _block_lanczos(gram, count, seed)
     else:
         vectors, values = principal_components(data, count, seed)
     order = np.argsort(-values, kind="stable")
@@ -143,6 +129,7 @@ def signal_components(
 def _block_lanczos(gram: Array, count: int, seed: int) -> tuple[Array, Array]:
     """Unlike power iteration, it tells a rare group's eigenvalue from the noise just below."""
     block = np.random.default_rng(seed).standard_normal((len(gram), count), np.float32)
+    block = block.astype(gram.dtype)
     basis = images = block[:, :0]
     for _ in range(LANCZOS_ROUNDS):
         for _ in range(2):  # the second time removes what rounding left

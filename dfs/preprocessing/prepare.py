@@ -2,32 +2,36 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from dataclasses import dataclass, fields, is_dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dfs.blocks.checkpoint import digest
+from dfs.blocks.checkpoint import Bundle, digest, resumable
 from dfs.blocks.resources import block_bounds, block_bytes
 from dfs.blocks.rows import RowBlocks
 from dfs.errors import InputError
 from dfs.io.dataset import check_two_rows
-from dfs.kernels.counts import holds_amounts, holds_counts, holds_logarithms
-from dfs.kernels.moments import ColumnStats
+from dfs.kernels.block import sample_rows, take_rows
+from dfs.kernels.counts import CountSums, count_sums, holds_amounts, holds_counts, holds_logarithms
+from dfs.kernels.moments import ColumnStats, Moments, block_stats
+from dfs.kernels.neighbors import Points
 from dfs.kernels.ranks import Quantiles
+from dfs.kernels.screening import Screen, screen_block
 from dfs.parameters import listed
 from dfs.preprocessing.batches import Batches, Centring
+from dfs.preprocessing.classes import check_table_fits
 from dfs.preprocessing.data import WIDEST_HELD_GRAM, Findings, PreparedData, resolve_scale
-from dfs.preprocessing.dirty_columns import odd_columns, only_rounding
-from dfs.preprocessing.dirty_rows import DroppedRows, RowCheck
-from dfs.preprocessing.first_pass import (
-    SAMPLE_ROWS,
-    Measurements,
-    Reader,
-    ranked_row_count,
-    sample_row_count,
+from dfs.preprocessing.repairs import (
+    NO_REPAIRS,
+    DroppedRows,
+    Repairs,
+    RowCheck,
+    odd_columns,
+    only_rounding,
 )
-from dfs.preprocessing.repairs import NO_REPAIRS, Repairs
 from dfs.preprocessing.steps import (
     BlankConstant,
     BlankEmpty,
@@ -40,15 +44,145 @@ from dfs.preprocessing.steps import (
     UnitRows,
     matrix_fingerprint,
 )
-from dfs.types import Array
+from dfs.types import Array, ArrayRecord, Block
 
 if TYPE_CHECKING:  # a worker can do without them
     from dfs.io.matrix import Matrix
     from dfs.io.target import Target
 
+SAMPLE_ROWS = 128
+RANKED_ROWS = 4096
+SAMPLE_VALUES = 2**22
+
+RECORDS: dict[str, Any] = {
+    "stats": ColumnStats,
+    "stats.moments": Moments,
+    "stats.sample": Points,
+    "counts": CountSums,
+    "screen": Screen,
+}
+"""The records inside `Measurements`, by their names in a checkpoint."""
+
 NORMALIZATIONS = ("counts", "auto")
 NAN_POLICIES = ("raise", "mean", "drop_empty")
 USUAL_BATCH_VARIANCE = 0.1
+
+
+def sample_row_count(n_features: int) -> int:
+    return min(SAMPLE_ROWS, max(16, SAMPLE_VALUES // n_features))
+
+
+def ranked_row_count(n_features: int) -> int:
+    """The rows of the sample in which values are ranked."""
+    return min(RANKED_ROWS, max(SAMPLE_ROWS, SAMPLE_VALUES // n_features))
+
+
+@dataclass(frozen=True)
+class Measurements(ArrayRecord):
+    stats: ColumnStats
+    """Of the values after the steps."""
+    counts: CountSums | None = None
+    """Of the values as read, if they are taken as counts."""
+    screen: Screen | None = None
+    """Of the values as read, if it was asked for."""
+
+    def __add__(self, other: Measurements) -> Measurements:
+        return Measurements(
+            self.stats + other.stats,
+            self.counts and other.counts and self.counts + other.counts,
+            self.screen and other.screen and self.screen + other.screen,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Reader:
+    """Measures a matrix after some steps."""
+
+    matrix: Matrix
+    batches: Batches | None
+    unit: bool
+    """The kernel makes unit rows itself, since it needs the ranges before that."""
+    with_gram: bool
+    float64_gram: bool
+    seed: int
+
+    @property
+    def settings(self) -> tuple[Any, ...]:
+        return self.seed, self.unit, self.with_gram, self.float64_gram
+
+    def measure(self, steps: Preparation, which: str, screened_rows: int = 0) -> Measurements:
+        """With `screened_rows`, also a `Screen` that has a sample of so many rows."""
+
+        def read(stage: str) -> Measurements:
+            inputs = [steps.fingerprint, which]
+            flat = resumable(
+                stage, lambda: inputs, lambda: _flattened(self._read(steps, screened_rows))
+            )
+            return _unflattened(flat)
+
+        found = read("moments")
+        if screened_rows and found.screen is None:  # the checkpoint's fit did not screen
+            found = replace(found, screen=read("screen").screen)
+        return found
+
+    def _read(self, steps: Preparation, screened_rows: int) -> Measurements:
+        blocks, width = self.matrix.blocks, self.matrix.n_features
+        n_batches = 0 if self.batches is None else len(self.batches.sizes)
+        if n_batches:
+            # The sums of sparse rows are sparse, and fill up only in the last few merges.
+            check_table_fits(n_batches, (4 if self.matrix.is_sparse else 8) * width, "batches")
+        n_rows, seed = blocks.n_rows, self.seed
+        statistics = partial(
+            block_stats,
+            sample=sample_rows(n_rows, sample_row_count(width), seed),
+            unit=self.unit,
+            with_comoment=self.with_gram,
+            in_float64=self.float64_gram,
+            n_batches=n_batches,
+        )
+        codes, screened = (
+            self.batches and self.batches.codes,
+            sample_rows(n_rows, screened_rows, seed),
+        )
+        arguments = blocks.row_numbers(), codes, steps, statistics, screened, n_rows, seed
+        return blocks.reduce(_measure, *arguments)
+
+
+def _measure(
+    block: Block,
+    rows: Array,
+    codes: Array | None,
+    steps: Preparation,
+    statistics: Callable[..., ColumnStats],
+    screened: Array,
+    n_rows: int,
+    seed: int,
+) -> Measurements:
+    stats = statistics(steps(block), rows, codes)
+    counts = count_sums(block) if steps.has(NormalizeCounts) else None
+    if not len(screened):
+        return Measurements(stats, counts)
+    sample = take_rows(block, np.flatnonzero(np.isin(rows, screened)))
+    screen = screen_block(steps.only_excluding(block), rows, sample, n_rows, seed)
+    return Measurements(stats, counts, screen)
+
+
+def _flattened(record: Any, prefix: str = "") -> Bundle:
+    """Return a nested record's fields under names such as "stats.moments.mean"."""
+    flat: Bundle = {}
+    for name, value in vars(record).items():
+        key = prefix + name
+        flat |= _flattened(value, f"{key}.") if is_dataclass(value) else {key: value}
+    return flat
+
+
+def _unflattened(flat: Bundle, path: str = "") -> Any:
+    def field(name: str) -> Any:
+        key = f"{path}.{name}".lstrip(".")
+        return flat[key] if key in flat else _unflattened(flat, key)
+
+    kind = RECORDS[path] if path else Measurements
+    return kind(**{it.name: field(it.name) for it in fields(kind)})
 
 
 def prepare_data(
@@ -85,9 +219,8 @@ def prepare_like(
     """Other rows after an earlier fit's `steps`, with statistics and batches of their own."""
     scale, no_columns = resolve_scale(scale, matrix.is_sparse), np.zeros(matrix.n_features, bool)
     excluded = next((step.mask for step in steps if type(step) is Exclude), no_columns)
-    reader = _reader(matrix, batch, scale, with_gram, seed)
-    saved = _preparation(reader, excluded, steps).without(UnitRows)
-    saved = replace(saved, settings=(*saved.settings, [[type(it).__name__, it] for it in steps]))
+    reader = _reader(matrix, batch, scale, with_gram, False, seed)
+    saved = _preparation(reader, steps).without(UnitRows)
     unfilled, repairs = saved.without(FillMissing), replace(NO_REPAIRS, outliers=outliers)
     found = _read(reader, unfilled, "center", repairs)
     first, dropped = FirstPass(reader, unfilled, found, scale, batch, repairs, excluded), None
@@ -108,9 +241,10 @@ def prepare_like(
 def with_unit_rows(data: PreparedData, with_gram: bool, seed: int) -> PreparedData:
     """The columns that take part, in their own units but in rows of length 1. It takes a pass."""
     batches = data.centring.batches if data.centring else None
-    reader = Reader(data.matrix, batches, True, with_gram and _holds_gram(data.matrix), seed)
+    with_gram = with_gram and data.n_features <= WIDEST_HELD_GRAM
+    reader = Reader(data.matrix, batches, True, with_gram, data.float64_gram, seed)
     steps = data.preparation.then(BlankConstant(~data.active))
-    steps = replace(steps, settings=(data.excluded, seed, True, reader.with_gram))
+    steps = replace(steps, settings=reader.settings)
     stats = reader.measure(steps, "unit rows").stats
     return _assemble(reader, steps, stats, "l2", ~data.active, data.excluded, data.missing)
 
@@ -142,8 +276,8 @@ class FirstPass:
         check_two_rows(matrix.n_rows)
         scale = resolve_scale(scale, matrix.is_sparse)
         excluded = np.zeros(matrix.n_features, bool) if excluded is None else excluded
-        reader = _reader(matrix, batch, scale, with_gram, seed)
-        steps = _preparation(reader, excluded, (Exclude(excluded),))
+        reader = _reader(matrix, batch, scale, with_gram, repairs.float64_gram, seed)
+        steps = _preparation(reader, (Exclude(excluded),))
         if normalize == "counts" or (normalize == "auto" and _begins_with_counts(matrix)):
             as_counts = replace(steps, steps=(NormalizeCounts(), *steps.steps))
             found = _read(reader, as_counts, scale, repairs)
@@ -153,8 +287,30 @@ class FirstPass:
         return cls(reader, steps, found, scale, batch, repairs, excluded)
 
     def refusals(self, nan_policy: str) -> dict[str, str]:
-        """Why a fit cannot go on with these values."""
-        return _refusals(self.found, self.reader.matrix, nan_policy)
+        """Return an error message for each kind of value that stops a fit."""
+        found, matrix = self.found, self.reader.matrix
+        stats, names, refusals = found.stats, matrix.feature_names, {}
+        if stats.infinite.any():
+            refusals["infinite_values"] = (
+                f"X has infinity in these columns: {listed(names[stats.infinite > 0])}. "
+                "No nan_policy fills infinity: replace it, or exclude the columns."
+            )
+        if (refused := refused_missing(stats, nan_policy)).any():
+            remedy = "nan_policy='mean' (--nan-policy mean) fills each with its column's mean."
+            if (stats.missing[refused] == matrix.n_rows).all():
+                remedy = (
+                    "nan_policy='drop_empty' (--nan-policy drop_empty) leaves such empty ones out."
+                )
+            refusals["missing_values"] = (
+                f"X has NaN in these columns: {listed(names[refused])}. A selector's {remedy}"
+            )
+        if found.counts is not None and found.counts.negative.any():
+            refusals["negative_counts"] = (
+                "normalize='counts' needs raw counts, and X has negative values in these columns: "
+                f"{listed(names[found.counts.negative > 0])}. Give the counts themselves, such as "
+                "AnnData's layer of them, or leave out normalize if X is already scaled."
+            )
+        return refusals
 
     def finish(self, max_batch_variance: float) -> PreparedData:
         if not self.repairs:
@@ -167,7 +323,10 @@ class FirstPass:
             findings = clean._with_kind_of_values(findings)
         elif data.normalize is None:
             rare, heavy = odd_columns(data, check.screen, check.usual, self.repairs.nearly_constant)
-            data, findings = data.setting_aside(rare), replace(findings, heavy_tailed=heavy)
+            data, findings = (
+                data.without_nearly_constant(rare),
+                replace(findings, heavy_tailed=heavy),
+            )
         return replace(data, findings=findings)
 
     def _with_kind_of_values(self, findings: Findings) -> Findings:
@@ -188,7 +347,8 @@ class FirstPass:
         assert self.found.screen is not None
         only_codes = self.scale in ("l2", "rank") or self.steps.has(NormalizeCounts)
         blocks = self.reader.matrix.blocks
-        return RowCheck(blocks, self.steps, self.found.screen, only_codes, self.reader.unit)
+        size = sample_row_count(self.reader.matrix.n_features)
+        return RowCheck(blocks, self.steps, self.found.screen, size, only_codes, self.reader.unit)
 
     def _without(self, dropped: DroppedRows) -> FirstPass:
         """The first pass again, over the other rows."""
@@ -228,25 +388,24 @@ class FirstPass:
         return replace(data, deviance=deviance, batch_columns=explained, findings=findings)
 
 
-def _reader(matrix: Matrix, batch: Target | None, scale: str, with_gram: bool, seed: int) -> Reader:
+def _reader(
+    matrix: Matrix, batch: Target | None, scale: str, with_gram: bool, float64_gram: bool, seed: int
+) -> Reader:
     dense_row = 8 * matrix.n_features
     if batch and not matrix.blocks.is_lazy and matrix.n_rows * dense_row > block_bytes():
         # Centred rows are dense, and one plain block would be centred at once.
         bounds = block_bounds(matrix.n_rows, 0)
         matrix = replace(matrix, blocks=RowBlocks.spread(matrix.blocks.gather(), bounds))
-    with_gram = with_gram and _holds_gram(matrix)
-    return Reader(matrix, Batches.of(batch) if batch else None, scale == "l2", with_gram, seed)
+    with_gram = with_gram and matrix.n_features <= WIDEST_HELD_GRAM
+    batches = Batches.of(batch) if batch else None
+    return Reader(matrix, batches, scale == "l2", with_gram, float64_gram, seed)
 
 
-def _holds_gram(matrix: Matrix) -> bool:
-    return matrix.n_features <= WIDEST_HELD_GRAM
-
-
-def _preparation(reader: Reader, excluded: Array, steps: tuple[Step, ...]) -> Preparation:
+def _preparation(reader: Reader, steps: tuple[Step, ...]) -> Preparation:
     source = matrix_fingerprint(reader.matrix)
     if source and reader.batches:
         source = digest([source, reader.batches.fingerprint])
-    return Preparation(source, (excluded, reader.seed, reader.unit, reader.with_gram), steps)
+    return Preparation(source, reader.settings, steps)
 
 
 def _begins_with_counts(matrix: Matrix) -> bool:
@@ -271,29 +430,6 @@ def refused_missing(stats: ColumnStats, nan_policy: str) -> Array:
     """The mask of the columns whose missing values the policy does not accept."""
     dropped = (stats.missing == stats.moments.count) & (nan_policy == "drop_empty")
     return (stats.missing > 0) & ~dropped & (nan_policy != "mean")
-
-
-def _refusals(found: Measurements, matrix: Matrix, nan_policy: str) -> dict[str, str]:
-    stats, names, refusals = found.stats, matrix.feature_names, {}
-    if stats.infinite.any():
-        refusals["infinite_values"] = (
-            f"X has infinity in these columns: {listed(names[stats.infinite > 0])}. "
-            "No nan_policy fills infinity: replace it, or exclude the columns."
-        )
-    if (refused := refused_missing(stats, nan_policy)).any():
-        remedy = "nan_policy='mean' (--nan-policy mean) fills each with its column's mean."
-        if (stats.missing[refused] == matrix.n_rows).all():
-            remedy = "nan_policy='drop_empty' (--nan-policy drop_empty) leaves such empty ones out."
-        refusals["missing_values"] = (
-            f"X has NaN in these columns: {listed(names[refused])}. A selector's {remedy}"
-        )
-    if found.counts is not None and found.counts.negative.any():
-        refusals["negative_counts"] = (
-            "normalize='counts' needs raw counts, and X has negative values in these columns: "
-            f"{listed(names[found.counts.negative > 0])}. Give the counts themselves, such as "
-            "AnnData's layer of them, or leave out normalize if X is already scaled."
-        )
-    return refusals
 
 
 def _assemble(
@@ -334,6 +470,7 @@ def _assemble(
         centring=centring,
         batch_columns=no_columns,
         nearly_constant=no_columns,
+        float64_gram=reader.float64_gram,
     ).rescaled(scale)
     if gram is not None:  # in place, since it may be most of this process's memory
         gram *= data.scaling.factor[:, None]

@@ -105,9 +105,6 @@ class Standardise(Step):
 STEPS = (NormalizeCounts, Exclude, BlankConstant, BlankEmpty, Rank, FillMissing, UnitRows)
 """Those that a preparation may hold."""
 
-# A key has the settings from which these steps follow, as stored checkpoints need it to.
-KEYED_BY_SETTINGS = (Exclude, BlankConstant, BlankEmpty, FillMissing, UnitRows)
-
 
 @dataclass(frozen=True, eq=False)
 class Preparation(ArrayRecord):
@@ -119,9 +116,8 @@ class Preparation(ArrayRecord):
 
     @property
     def fingerprint(self) -> list[Any]:
-        """What a checkpoint that depends on the prepared blocks is keyed on."""
-        others = (step for step in self.steps if type(step) not in KEYED_BY_SETTINGS)
-        return [self.source, *self.settings, *([type(step).__name__, step] for step in others)]
+        """Return the key for checkpoints that depend on the prepared blocks."""
+        return [self.source, *self.settings, *([type(step).__name__, step] for step in self.steps)]
 
     @property
     def nbytes(self) -> int:

@@ -13,8 +13,8 @@ from dfs.errors import InputError
 from dfs.kernels.block import reciprocal
 from dfs.parameters import listed
 from dfs.preprocessing.data import PreparedData
-from dfs.preprocessing.dirty_columns import only_rounding
 from dfs.preprocessing.prepare import prepare_like
+from dfs.preprocessing.repairs import only_rounding
 from dfs.preprocessing.steps import FillMissing, Rank, UnitRows
 from dfs.selection.covariance import Covariance
 from dfs.selection.eligibility import Tier

@@ -69,6 +69,24 @@ def test_all_rows_show_a_group_that_a_sample_misses():
     assert_array_equal(dfs.SeparationSelector(10).fit(X).selected_, selector.selected_)
 
 
+@pytest.mark.parametrize(
+    ("n_rows", "n_noise", "grouping"),
+    [(60_000, 0, "kmeans"), (3000, 0, "graph"), (3000, 1000, "kmeans")],
+)
+def test_float32_rows_get_the_same_groups_in_any_chunks(n_rows, n_noise, grouping):
+    noise = np.random.default_rng(1).standard_normal((n_rows, n_noise), np.float32)
+    X, selector = (
+        np.c_[with_rare_group(n_rows, 60), noise],
+        dfs.SeparationSelector(10, grouping=grouping),
+    )
+    whole = clone(selector).fit(X)
+    for rows in (n_rows // 6, n_rows * 7 // 60, n_rows // 18):
+        chunked = clone(selector).fit(da.from_array(X, (rows, -1)))
+        assert_array_equal(chunked.labels_, whole.labels_)
+        assert_array_equal(chunked.selected_, whole.selected_)
+        assert_allclose(chunked.scores_, whole.scores_, atol=1e-10)
+
+
 @pytest.mark.parametrize("is_logged", [False, True])
 def test_a_rare_cell_type_earns_a_marker_that_deviance_passes_over(is_logged):
     random, types = np.random.default_rng(0), np.repeat([0, 1, 2], [500, 488, 12])
@@ -77,12 +95,14 @@ def test_a_rare_cell_type_earns_a_marker_that_deviance_passes_over(is_logged):
     counts = random.poisson(rates[types]).astype(np.float32)
     values = np.log1p(counts * 10_000 / counts.sum(axis=1, keepdims=True)) if is_logged else counts
     selector = dfs.SeparationSelector(10).fit(AnnData(sparse.csr_array(values)))
-    marks, markers = (
-        selector.result_.explain()["marks"],
-        selector.selected_[selector.selected_ >= 4190],
-    )
-    assert len(markers)
-    assert_array_equal(selector.labels_ == marks.iloc[markers[0]], types == 2)
+    marks, picks = selector.result_.explain()["marks"], selector.selected_
+    print(picks, [np.bincount(types[selector.labels_ == marks.iloc[p]]) for p in picks])
+    assert (picks >= 4190).any()
+    for pick in picks[picks >= 4190]:
+        assert_array_equal(selector.labels_ == marks.iloc[pick], types == 2)
+    assert ((picks >= 4170) & (picks < 4190)).any()
+    for pick in picks[(picks >= 4170) & (picks < 4190)]:
+        assert set(types[selector.labels_ == marks.iloc[pick]]) <= ({0} if pick < 4180 else {1, 2})
 
 
 @pytest.mark.parametrize("labelled", [False, True])

@@ -58,8 +58,9 @@ def test_counts_are_separated_on_their_centred_logarithms():
     counts = random.poisson(random.gamma(1, 3, (4, 10))[labels] * random.uniform(1, 3, (200, 1)))
     logs = np.log1p(counts * 1e4 / counts.sum(axis=1, keepdims=True))
     selector = dfs.SeparationSelector(4, normalize="counts").fit(sparse.csr_array(counts), labels)
-    left = oracle.loss(logs, labels, selector.selected_.tolist(), ridge_share=0.25)
-    assert_allclose(gains_of(selector.result_).sum(), 1 - left, rtol=1e-5)
+    picks, gains = oracle.greedy(logs, labels, 4, ridge_share=0.25)
+    assert selector.selected_.tolist() == picks
+    assert_allclose(gains_of(selector.result_), gains, rtol=1e-5)
 
 
 def test_it_says_what_each_pick_marks_and_what_stays_confused():

@@ -35,17 +35,18 @@ def loss(Z, labels, picks, ridge_share=1, weights=None):
     return np.average(losses, weights=by_pair)
 
 
-def greedy(Z, labels, count, offers=None, costs=None):
-    """The picks, and the gain of each. An offer is a list of columns, by default just one."""
-    offers = offers or [[j] for j in range(Z.shape[1])]
+def greedy(Z, labels, count, units=None, costs=None, ridge_share=1):
+    """The picks, and the gain of each. A unit is a list of columns that are picked together."""
+    units = units or [[j] for j in range(Z.shape[1])]
     costs = np.ones(Z.shape[1]) if costs is None else costs
     picks, gains = [], []
     for _ in range(count):
-        now = loss(Z, labels, picks)
-        free = [offer for offer in offers if offer[0] not in picks]
-        best = max(free, key=lambda new: (now - loss(Z, labels, picks + new)) / costs[new].sum())
+        now = loss(Z, labels, picks, ridge_share)
+        free = [unit for unit in units if unit[0] not in picks]
+        falls = [now - loss(Z, labels, picks + new, ridge_share) for new in free]
+        best = free[np.argmax(falls / np.array([costs[new].sum() for new in free]))]
         picks += best
-        gains.append(now - loss(Z, labels, picks))
+        gains.append(now - loss(Z, labels, picks, ridge_share))
     return picks, gains
 
 

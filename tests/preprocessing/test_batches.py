@@ -135,7 +135,7 @@ def test_sparse_data_stays_sparse(shrink):
     tracemalloc.start()
     try:
         fitted(selector, X, batch=np.arange(n) % 4)
-        assert tracemalloc.get_traced_memory()[1] < 0.7 * 8 * n * d
+        assert tracemalloc.get_traced_memory()[1] < 8 * n * d / 2
     finally:
         tracemalloc.stop()
 

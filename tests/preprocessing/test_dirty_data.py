@@ -170,3 +170,15 @@ def test_flags_are_found_among_one_hot_columns():
 
 def test_the_faint_edges_of_pictures_are_no_dirt():
     assert not fitted(dfs.MarkovSelector(6), load_digits().data)[1]
+
+
+@pytest.mark.parametrize(
+    ("offset", "step"),
+    [(2460000.5, 0.25), (1e6, 0.0625), (-1e15, 0.25), (4 * 10**15, 1), (2**24, 2)],
+)
+def test_small_exact_steps_at_a_large_offset_are_not_rounding(offset, step):
+    labels = np.arange(300) % 3
+    X = np.c_[np.random.default_rng(0).integers(5, size=(300, 4)), offset + step * labels]
+    selector = dfs.SeparationSelector(1).fit(X, labels)
+    assert selector.selected_.tolist() == [4]
+    assert not selector.result_.diagnostics.get("warnings")

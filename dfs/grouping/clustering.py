@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from dfs.blocks.resources import block_bounds
 from dfs.blocks.rows import RowBlocks
-from dfs.graph.graph import AnyGraph
 from dfs.kernels.block import (
     reciprocal,
     row_noise,
@@ -15,77 +13,21 @@ from dfs.kernels.block import (
     unit_rows,
 )
 from dfs.kernels.groups import (
-    GroupCentres,
     SignalSpace,
     are_rare,
     coordinates,
-    distances_from,
-    position_in,
 )
 from dfs.kernels.kmeans import best_centres, cluster_means, cluster_totals, nearest_centre
-from dfs.methods.spectral import Spectrum
 from dfs.preprocessing.data import PreparedData
-from dfs.preprocessing.gram import MOST_SIGNAL_COMPONENTS, signal_components
 from dfs.types import Array
 
 ROWS_A_GROUP = 10
 SAMPLED_ROWS = 10_000
 SAMPLED_ROWS_A_GROUP = 50
-WHITENING = 0.25
-"""A component is divided by this power of its variance: halfway to making all of them equal."""
-EIGENVECTOR_TOLERANCE = 1e-3
 UNRELATED = 0.7
 """A cosine between rows of eigenvectors."""
 ONLY_NOISE = 2.5
 """In standard deviations of the noise. The halves of a normal group are 1.6 apart."""
-REACH = 4
-"""In standard deviations of the distance between a group's rows and its centre."""
-
-
-def signal_space(data: PreparedData, most: int, seed: int) -> SignalSpace:
-    """Only the components above the noise, if any are: groups cut along noise ask for noise."""
-    vectors, values = signal_components(data, seed, least=MOST_SIGNAL_COMPONENTS)
-    real = int((values > max(data.tolerance, 1e-8) * values[0]).sum())
-    count = min(
-        _count_shared(vectors, values, data.squared_lengths, data.n_rows) or real, real, most
-    )
-    weights = values[:count].astype(np.float64) ** -(0.5 if data.scale == "whiten" else WHITENING)
-    return SignalSpace(data.scaling, np.ascontiguousarray(vectors[:, :count]), weights)
-
-
-def _count_shared(vectors: Array, values: Array, variances: Array, n_rows: int) -> int:
-    """The leading components that independent columns could not give, whatever their variances.
-
-    With v what the earlier components leave of those, noise reaches (√max v + √(Σv / n))².
-    """
-    margin = 1 + 3 * n_rows ** (-2 / 3)  # noise scatters about its edge, by the Tracy–Widom law
-    for count, value in enumerate(values):
-        edge = (np.sqrt(variances.max()) + np.sqrt(variances.sum() / (n_rows - count))) ** 2
-        if value <= margin * edge:
-            return count
-        variances = np.maximum(variances - value * vectors[:, count] ** 2, 0)
-    return len(values)
-
-
-def locate(data: PreparedData, space: SignalSpace) -> RowBlocks:
-    """In one pass. The result is held."""
-    rows, batches, shifts = data.before_centring
-    located = rows.map(position_in, space, batches, shifts)
-    if located.is_lazy:
-        located = located.as_tasks().reblock(block_bounds(rows.n_rows, 4 * len(space.weights) + 4))
-    return located.persist()
-
-
-def spectral_coordinates(graph: AnyGraph, count: int, seed: int) -> RowBlocks:
-    """The unit rows of the graph's lowest eigenvectors, the trivial one included."""
-    spectrum = Spectrum.of(graph, count - 1, seed, EIGENVECTOR_TOLERANCE)
-    degrees = spectrum.graph.degrees
-    rows = spectrum.vectors.map(_with_trivial, degrees, degrees.reduce(np.sum))
-    return spectrum.graph.layout.restore(rows).persist()
-
-
-def _with_trivial(vectors: Array, degrees: Array, total: float) -> Array:
-    return unit_rows(np.column_stack([np.sqrt(degrees / total), vectors]))
 
 
 def cluster(
@@ -105,7 +47,7 @@ def cluster(
     if is_free and not is_spectral:
         centres = _with_half_for_common_rows(centres, count, uniform, sample, seed)
         centres = _without_small(centres, sample, least_rows)
-    labels = points.map(nearest_centre, centres).persist()
+    labels = points.map(nearest_centre, centres, None, np.float64).persist()
     return _from_the_largest(labels, len(centres))
 
 
@@ -209,8 +151,8 @@ def _sample_with_rare_rows(points: RowBlocks, uniform: Array, count: int, seed: 
 
 
 def _nearest(points: Array, centres: Array) -> tuple[Array, Array]:
-    labels = nearest_centre(points, centres)
-    return labels, squared_norms(points - centres.astype(points.dtype)[labels])
+    labels = nearest_centre(points, centres, dtype=np.float64)
+    return labels, squared_norms(points - centres[labels])
 
 
 def _sizes_and_cost(points: Array, centres: Array) -> tuple[Array, float]:
@@ -224,30 +166,3 @@ def _drawn(
     labels, squares = _nearest(points, centres)
     draws = (row_noise(rows, 1, seed, np.dtype(np.float64))[:, 0] + 1) / 2
     return points[draws < by_group[labels] + by_distance * squares]
-
-
-def centres_and_reach(
-    located: RowBlocks, labels: RowBlocks, space: SignalSpace
-) -> tuple[Array, Array]:
-    count = max(labels.map(np.max).collect()) + 1
-    centres = cluster_means(*located.map(coordinates).reduce(cluster_totals, labels, count))
-    distances = located.map(distances_from, centres, labels, space.weights).map(_with_squares)
-    mean, square = cluster_means(*distances.reduce(cluster_totals, labels, count)).T
-    variances = np.maximum(square - mean**2, 0)  # a small group's own may be low by chance
-    return centres, mean + REACH * np.sqrt(np.maximum(variances, variances.mean()))
-
-
-def _with_squares(values: Array) -> Array:
-    return np.column_stack([values, values**2])
-
-
-def assign(data: PreparedData, groups: GroupCentres) -> tuple[RowBlocks, float]:
-    """Each new row's nearest group, and the share of the rows that fit none."""
-    located = locate(data, groups.space)
-    labels = located.map(coordinates).map(nearest_centre, groups.centres).persist()
-    return labels, located.reduce(_count_beyond_reach, labels, groups) / data.n_rows
-
-
-def _count_beyond_reach(located: Array, labels: Array, groups: GroupCentres) -> int:
-    distances = distances_from(located, groups.centres, labels, groups.space.weights)
-    return int((distances > groups.reach[labels]).sum())
