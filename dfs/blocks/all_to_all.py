@@ -1,4 +1,4 @@
-"""Sending a piece of each block to each other block, in about as many tasks as there are blocks.
+"""Send a piece of each block to each other block, in about as many tasks as there are blocks.
 
 A task for each piece would be S² tasks for S blocks. So the pieces of a few blocks are collected
 at a hub, hubs pass them on in bundles, and the last hub hands them out. That is a butterfly
@@ -30,7 +30,7 @@ def all_to_all(
     traffic: Array,
     at_once: int = 0,
 ) -> list[Part]:
-    """For each target j, the list of `cut(*source, target)` for each source i with `traffic[i, j]`.
+    """Return, for each target j, `cut(*source, target)` of each source i with `traffic[i, j]`.
 
     Pieces are cut where their source lies. If the results will be persisted `at_once` at a time,
     say so: each such run then has hubs of its own.
@@ -55,14 +55,14 @@ def all_to_all(
 
 
 def hub_size(n_blocks: int) -> int:
-    """How many blocks' pieces one task holds at most, on their way."""
+    """Return the largest number of blocks whose pieces one task holds while they are sent."""
     if n_blocks <= MOST_BLOCKS_WITHOUT_HUBS:
         return 1
     return min(math.ceil(math.sqrt(n_blocks)), MOST_BLOCKS_A_HUB)
 
 
 def _through_hubs(outboxes: dict[int, Part], senders: Array, receivers: Array) -> dict[int, Part]:
-    """Each hop sets one digit of a piece's hub number to that of the hub at its target."""
+    """Return each target's pieces. Each hop sets one digit of a hub's number to the target's."""
     sender_ranks, receiver_ranks = (
         np.unique(ends, return_inverse=True)[1] for ends in (senders, receivers)
     )

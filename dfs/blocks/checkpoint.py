@@ -1,4 +1,4 @@
-"""Finished stages, kept in the work directory so that a rerun need not repeat them.
+"""Checkpoints: finished stages, saved in the work directory so that a rerun can skip them.
 
 A stage's folder is named for a digest of all that its result depends on. Each job writes its
 attempt in a folder of its own inside that one, which counts once its manifest is there. So two
@@ -34,7 +34,7 @@ from dfs.kernels.block import from_arrays, to_arrays
 from dfs.types import Array, Block
 
 FORMAT_VERSION = 1
-"""A stage that comes to compute something else from the same inputs must get a new key."""
+"""A stage whose result changes for the same inputs must get a new key."""
 TOLD_BY_TEXT = (bytes, date, np.dtype, Number, PurePath)
 
 Bundle: TypeAlias = dict[str, Any]
@@ -42,7 +42,7 @@ Bundle: TypeAlias = dict[str, Any]
 
 
 def resumable(stage: str, inputs: Callable[[], Any], compute: Callable[[], Bundle]) -> Bundle:
-    """What `compute` returns, or what it returned before for the same `inputs`.
+    """Return the result of `compute`, from a checkpoint if one exists for the same `inputs`.
 
     A fresh result is read back too. Its blocks then depend on the checkpoint alone, so a worker's
     death costs one read, and not the stages before it.
@@ -76,7 +76,7 @@ def resumable(stage: str, inputs: Callable[[], Any], compute: Callable[[], Bundl
 
 
 def digest(value: Any) -> str:
-    """Of plain values, arrays, CSR matrices and dataclasses, the same in every process."""
+    """Return a hash of plain values, arrays or dataclasses that is the same in every process."""
     return hashlib.sha256(
         json.dumps(value, sort_keys=True, default=_described).encode()
     ).hexdigest()
@@ -109,14 +109,14 @@ def _job_names(url: str) -> list[str]:
 
 
 def _remove_unfinished(url: str, parent: str) -> None:
-    """Of jobs that have ended. That is asked first, since a running job may finish meanwhile."""
+    """Delete the unfinished attempts of ended jobs. A running job may yet finish its own."""
     for name in _job_names(url):
         if not names_in(scratch_url(parent, name)) and MANIFEST not in names_in(f"{url}/{name}"):
             remove_folder(f"{url}/{name}")
 
 
 def _finished_attempts(url: str) -> list[Folder]:
-    """Newest first, so that a damaged one is passed over only once."""
+    """Return the finished attempts, newest first, so that a damaged one is skipped only once."""
     files, root = fsspec.url_to_fs(url)
     names = [name for name in _job_names(url) if files.exists(f"{root}/{name}/{MANIFEST}")]
     names.sort(key=lambda name: files.modified(f"{root}/{name}/{MANIFEST}"), reverse=True)
@@ -165,7 +165,7 @@ def _read_block(folder: Folder, archive: Archive) -> Block:
 def spill(
     blocks: RowBlocks, folder: str, cut: Callable[[Block, Any], Block], pieces: list[Any]
 ) -> list[RowBlocks]:
-    """For each piece, `cut(block, piece)` of every block. One pass writes a file for each block."""
+    """Write `cut(block, piece)` of every block to disk in one pass, and return blocks by piece."""
     with job() as running, running.writing():
         files = blocks.map(_write_pieces, folder, cut, tuple(pieces)).collect()
     return [
@@ -177,7 +177,7 @@ def spill(
 
 
 def saved_to_scratch(blocks: RowBlocks) -> RowBlocks:
-    """The same held blocks, which a worker's death cannot send back through a long loop."""
+    """Return the blocks backed by scratch files, so that a lost worker does not repeat a loop."""
     with job() as running:
         folder = running.scratch() if blocks.on_cluster else None
         return blocks if folder is None else spill(blocks, folder, _whole, [None])[0].persist()

@@ -1,4 +1,4 @@
-"""Work in which blocks meet other blocks: shuffles, lookups, and the halos of a sparse product."""
+"""Operations that move rows between blocks: shuffles, lookups and sparse products."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ SQUARE = 6
 
 
 def visit_pairs(count: int, visit: Callable[[int, int], Part]) -> list[Part]:
-    """Visit each pair of blocks i ≤ j once, and add up what each block gains.
+    """Call `visit` on each pair of blocks i ≤ j, and return the sum of each block's results.
 
     A visit gives a tuple: the gain of i and, unless it is the same block, that of j. Pairs go in
     squares, one square at a time, so few blocks and few partial results are alive at once.
@@ -45,26 +45,26 @@ def visit_pairs(count: int, visit: Callable[[int, int], Part]) -> list[Part]:
 
 @dataclass(frozen=True, eq=False)
 class Routes:
-    """`asked[j][i]` lists the rows that block i asks of block j, and `counts[i, j]` how many."""
+    """The rows that blocks need from each other. Block i needs `asked[j][i]` from block j."""
 
     asked: list[Part]
     counts: Array
 
     @classmethod
     def of(cls, wanted: RowBlocks, bounds: Array) -> Routes:
-        """For blocks of ascending row numbers, in a matrix that is cut at `bounds`."""
+        """Return the routes for blocks of ascending row numbers, in a matrix cut at `bounds`."""
         counts = np.array(wanted.map(_counts, bounds).collect())
         spans = list(pairwise(bounds.tolist()))
         requests = all_to_all(_request, list(zip(wanted.parts)), spans, counts.astype(bool))
         return cls(persist(_by_sender(requests, counts)), counts)
 
     def pieces(self, values: RowBlocks, at_once: int = 0) -> list[Part]:
-        """For each block, the list of the rows that it asked of each other block."""
+        """Return, for each block, the list of the rows that it needs from each other block."""
         sources = list(zip(values.parts, self.asked, strict=True))
         return all_to_all(_answer, sources, range(len(self.counts)), self.counts.T, at_once)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """The first release pickled `requests[i][j]`, with a part for each pair of blocks."""
+        """Load a pickle. Those of the first release have `requests[i][j]` in place of `asked`."""
         if (requests := state.pop("requests", None)) is not None:
             received = [[of[j] for of in requests if j in of] for j in range(len(requests))]
             state["asked"] = _by_sender(received, state["counts"])
@@ -94,7 +94,7 @@ def _answer(block: Block, asked: dict[int, Array], sender: int) -> Block:
 
 
 class Lookup:
-    """Fetches any rows of a matrix, in any order, into the blocks that list them."""
+    """An index that fetches any rows of a matrix, in any order, into the blocks that list them."""
 
     def __init__(self, rows: RowBlocks) -> None:
         ascending, ranks = rows.map(_sorted_with_ranks).as_tasks().unzip(2)
@@ -119,7 +119,7 @@ def _in_order(pieces: list[Block], ranks: Array) -> Block:
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """`rows` tells which row of X stands at each position.
+    """The order of a graph's nodes: `rows` gives the row of X at each position.
 
     An approximate search leaves the rows in the order of their cells. Neighbours then mostly share
     a block, so that a product with the graph sends few rows between workers.
@@ -137,7 +137,7 @@ class Layout:
         return Layout(RowBlocks.of(rows), self.shuffled)
 
     def align(self, values: RowBlocks) -> RowBlocks:
-        """Rows in X's order, in these blocks and in the same place."""
+        """Return the values, still in X's order, with this layout's chunks and location."""
         if not self.rows.is_lazy:
             return RowBlocks.of(values.gather())
         if not values.is_lazy:
@@ -145,12 +145,12 @@ class Layout:
         return values.reblock(self.rows.bounds)
 
     def arrange(self, values: RowBlocks) -> RowBlocks:
-        """Rows in X's order, put in this order and held in these blocks."""
+        """Reorder rows from X's order into this layout's, and persist them."""
         values = self.align(values)
         return (Lookup(self.rows).fetch(values) if self.shuffled else values).persist()
 
     def restore(self, values: RowBlocks) -> RowBlocks:
-        """Rows in this order, put back in X's."""
+        """Reorder rows from this layout's order into X's."""
         if not self.shuffled:
             return values
         sources = list(zip(values.parts, self.rows.reblock(values.bounds).parts, strict=True))
@@ -159,14 +159,14 @@ class Layout:
         return self.rows.with_parts(received).map(_sorted).persist()
 
     def restore_square(self, matrix: Block) -> Block:
-        """A gathered CSR matrix between positions, as one between rows."""
+        """Reorder the rows and columns of an in-memory CSR matrix into X's order."""
         if not self.shuffled:
             return matrix
         positions = np.argsort(self.rows.gather())
         return matrix[positions][:, positions].sorted_indices()
 
     def positions_of(self, rows: Array) -> Array:
-        """Where a few rows stand."""
+        """Return the positions of a few rows of X."""
         return self.rows.reduce(_positions, self.rows.row_numbers(), rows)
 
 
@@ -193,7 +193,7 @@ class LocalRows(ArrayRecord):
     matrix: Block
     start: int
     halo: Array
-    """The other blocks' rows that these rows touch, ascending."""
+    """The rows of other blocks to which these rows have edges, ascending."""
 
     @classmethod
     def of(cls, rows: Block, start: int) -> LocalRows:
@@ -206,7 +206,7 @@ class LocalRows(ArrayRecord):
         return cls(sparse.csr_array(entries, shape=(count, count + len(halo))), start, halo)
 
     def in_full(self, n: int) -> Block:
-        """The rows with their true column numbers."""
+        """Return the rows with their true column numbers."""
         count = self.matrix.shape[0]
         numbers = np.concatenate([self.start + np.arange(count), self.halo]).astype(index_dtype(n))
         entries = self.matrix.data, numbers[self.matrix.indices], self.matrix.indptr
@@ -215,7 +215,7 @@ class LocalRows(ArrayRecord):
 
 @dataclass(frozen=True, eq=False)
 class SparseRows:
-    """Held `LocalRows`, with the routes of their halos."""
+    """A square sparse matrix as persisted `LocalRows`, with the routes that fetch their halos."""
 
     blocks: RowBlocks
     halos: Routes
@@ -224,7 +224,7 @@ class SparseRows:
 
     @classmethod
     def of(cls, rows: RowBlocks) -> SparseRows:
-        """From CSR blocks that span all n columns."""
+        """Build the matrix from CSR blocks that span all n columns."""
         starts = [start for start, _ in rows.spans]
         parts = [call(LocalRows.of, *block) for block in zip(rows.parts, starts, strict=True)]
         blocks = rows.with_parts(parts).persist()
@@ -237,11 +237,11 @@ class SparseRows:
         return self.nnz * (self.dtype.itemsize + 4) + 4 * self.blocks.n_rows
 
     def in_full(self) -> RowBlocks:
-        """CSR blocks that span all n columns."""
+        """Return CSR blocks that span all n columns."""
         return self.blocks.map(LocalRows.in_full, self.blocks.n_rows)
 
     def with_halo(self, values: RowBlocks, at_once: int = 0) -> RowBlocks:
-        """Each block of the held `values`, followed by the rows of its halo."""
+        """Return each block of the persisted `values`, followed by the rows of its halo."""
         return values.map(_extended, values.with_parts(self.halos.pieces(values, at_once)))
 
 
@@ -254,7 +254,7 @@ def _extended(own: Block, halo: list[Block]) -> Block:
 
 
 def transposed(rows: RowBlocks) -> RowBlocks:
-    """The transpose of a square matrix in held CSR blocks, blocked alike."""
+    """Return the transpose of a square matrix in persisted CSR blocks, with the same chunks."""
     traffic = np.array(rows.map(_entries_by_block, rows.bounds).collect())
     np.fill_diagonal(traffic, 0)  # most entries stay in their block
     sources = list(zip(rows.parts, rows.bounds.tolist(), strict=False))
@@ -267,7 +267,7 @@ def _entries_by_block(rows: Block, bounds: Array) -> Array:
 
 
 def _mirrored(rows: Block, start: int, span: tuple[int, int]) -> tuple[Array, Array, Array]:
-    """The entries in a span of columns, as values, rows within the span, and columns."""
+    """Return the entries in a span of columns, as values, rows within the span, and columns."""
     piece = rows[:, span[0] : span[1]].tocoo()
     return piece.data, piece.col, piece.row.astype(index_dtype(rows.shape[1])) + start
 

@@ -35,7 +35,7 @@ OBJECT_STORES = ("s3://", "s3a://", "gs://", "gcs://")
 
 
 def absolute(location: Location) -> str:
-    """A URL, or a path that does not depend on a worker's working directory."""
+    """Return a URL, or a path that does not depend on a worker's working directory."""
     url = os.fspath(location)
     if "://" not in url:
         return os.path.abspath(os.path.expanduser(url))
@@ -55,7 +55,7 @@ class Archive:
 
 @dataclass(frozen=True)
 class Folder:
-    """A path or URL that holds one saved thing, of a `kind` and a format `version`."""
+    """A path or URL that holds one saved result, graph or checkpoint, in a format `version`."""
 
     url: str
     kind: str
@@ -69,7 +69,7 @@ class Folder:
         return redacted(self.url)
 
     def check_writable(self, overwrite: bool) -> None:
-        """Refuse a place that holds anything but an earlier save, or that without `overwrite`."""
+        """Raise unless the folder is empty, or holds an earlier save and `overwrite` is set."""
         check_bucket(self.url)
         files, root = self._place()
         for path in (root, *map(str, PurePosixPath(root).parents if _is_local(files) else ())):
@@ -112,7 +112,7 @@ class Folder:
                 files.rm_file(f"{root}/{name}")
 
     def open(self) -> tuple[dict[str, Any], list[Archive]]:
-        """The content and the archives of a finished save."""
+        """Return the content and the archives of a finished save."""
         files, root = self._place()
         if not files.exists(root):
             raise FileNotFoundError(f"{self} was not found.")
@@ -145,7 +145,7 @@ class Folder:
             return dict(arrays)
 
     def _place(self) -> tuple[Any, str]:
-        """A plain path is not parsed as a URL, in which "::" would cut it short."""
+        """Return the file system and path. A plain path is not parsed, since "::" would cut it."""
         return fsspec.url_to_fs(self.url) if "://" in self.url else (LocalFileSystem(), self.url)
 
     def _manifest(self) -> dict[str, Any]:
@@ -180,7 +180,7 @@ def _digest(body: Mapping[str, Any]) -> str:
 
 
 def check_bucket(url: str, storage_options: Mapping[str, Any] | None = None) -> None:
-    """Before a write to `url`. Anything but an object store passes."""
+    """Raise if `url` is in an object store whose bucket is missing or denies access."""
     if not url.startswith(OBJECT_STORES):
         return
     files, path = fsspec.url_to_fs(url, **(storage_options or {}))

@@ -1,4 +1,4 @@
-"""Making Ctrl-C count wherever it lands.
+"""Make sure that Ctrl-C stops a job, wherever it is raised.
 
 Python drops a `KeyboardInterrupt` that is raised in a destructor or in a callback of the garbage
 collector, such as Dask's, and some libraries catch it. So it is also noted, and raised again.
@@ -16,7 +16,7 @@ _interrupted = False
 
 @contextmanager
 def interruptible() -> Iterator[None]:
-    """After Ctrl-C, end in `KeyboardInterrupt`. A program's own signal handler is left alone."""
+    """Raise `KeyboardInterrupt` at the end if Ctrl-C was lost. A custom handler is left alone."""
     global _interrupted
     if not _in_main_thread() or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
         yield

@@ -1,4 +1,4 @@
-"""A matrix as panels of columns, for work that needs all rows of a few columns at once."""
+"""Split a matrix into panels of columns, for work that needs all rows of a few columns."""
 
 from collections.abc import Sequence
 
@@ -14,7 +14,7 @@ from dfs.types import Array
 
 
 def column_panels(blocks: RowBlocks, panels: Sequence[Array], cell_bytes: float) -> list[RowBlocks]:
-    """The given panels, from one pass.
+    """Return the row blocks of each panel of columns, from one pass.
 
     The workers hold them if they have room. Else they go to the job's scratch folder or, on a
     cluster with no work directory, to wherever the workers spill.

@@ -1,4 +1,4 @@
-"""A matrix as a run of row blocks, which may be here, on workers, or not yet read."""
+"""A matrix as a list of row blocks, which may be in memory, on workers, or not yet read."""
 
 from __future__ import annotations
 
@@ -41,24 +41,24 @@ MERGED_AT_ONCE = 3
 
 @dataclass(frozen=True, eq=False)
 class RowBlocks:
-    """Block i holds the rows from `bounds[i]` up to `bounds[i + 1]`. A `RowPartitioned`."""
+    """A matrix whose block i holds the rows from `bounds[i]` up to `bounds[i + 1]`."""
 
     parts: list[Part]
     bounds: Array
 
     @classmethod
     def of(cls, block: Block) -> RowBlocks:
-        """One block, in this process."""
+        """Wrap an in-memory matrix as a single block."""
         return cls([block], np.array([0, block.shape[0]]))
 
     @classmethod
     def spread(cls, block: Block, bounds: Array) -> RowBlocks:
-        """A matrix from this process, cut up and handed to the workers."""
+        """Cut an in-memory matrix at `bounds`, and send the blocks to the workers."""
         return cls(persist([lazy(block[start:stop]) for start, stop in pairwise(bounds)]), bounds)
 
     @classmethod
     def arange(cls, bounds: Array) -> RowBlocks:
-        """The numbers 0 … n − 1, which are made where they are used."""
+        """Return the numbers 0 … n − 1 as lazy blocks."""
         return cls([Recipe(np.arange, span) for span in pairwise(bounds.tolist())], bounds)
 
     @property
@@ -75,7 +75,7 @@ class RowBlocks:
 
     @property
     def streamed(self) -> bool:
-        """Whether each block reads itself from a store, so that one task can go through many."""
+        """Return whether each block reads itself from a store, so one task can read many."""
         return all(isinstance(part, Recipe) and self_contained(part) for part in self.parts)
 
     @property
@@ -90,7 +90,7 @@ class RowBlocks:
         return RowBlocks(list(parts), self.bounds)
 
     def row_numbers(self) -> RowBlocks:
-        """The numbers 0 … n − 1, blocked alike."""
+        """Return the numbers 0 … n − 1, with the same chunks."""
         numbers = RowBlocks.arange(self.bounds)
         return numbers if self.is_lazy else self.with_parts(evaluate(numbers.parts))
 
@@ -117,18 +117,18 @@ class RowBlocks:
             return compute([self.map(function, *arguments).total(run)])[0]
 
     def total(self, run: int | None = None) -> Part:
-        """The sum of the blocks, held where it was made."""
+        """Return the sum of the blocks, persisted where it was computed."""
         partials = self.partial_sums(run)
         return persist([add_up(partials)], watch=partials)[0]
 
     def partial_sums(self, run: int | None = None) -> list[Part]:
-        """A few long tasks, each the sum of a run of blocks. Nested sums read one at a time."""
+        """Return a few tasks that each sum a run of blocks, reading one block at a time."""
         run = max(1, self._run_length if run is None else run)
         runs = (self.parts[start : start + run] for start in range(0, len(self.parts), run))
         return [as_task(reduce(partial(call, add), parts)) for parts in runs]
 
     def as_tasks(self) -> RowBlocks:
-        """The same blocks, each computed once however many tasks use it."""
+        """Return the same blocks, each computed once however many tasks use it."""
         return self.with_parts([as_task(part) for part in self.parts])
 
     def persist(self, at_once: int = 0) -> RowBlocks:
@@ -136,7 +136,7 @@ class RowBlocks:
         return self.with_parts(persist(self.parts, at_once=at_once))
 
     def persist_with_sum(self, others: RowBlocks) -> tuple[RowBlocks, Any]:
-        """Hold these blocks and add up the others in one run, since they share their tasks."""
+        """Persist these blocks and sum the others at once, so that shared tasks run once."""
         *held, total = persist([*self.parts, add_up(others.as_tasks().parts)])
         return self.with_parts(held), compute([total])[0]
 
@@ -145,15 +145,15 @@ class RowBlocks:
         return [self.map(getitem, item) for item in range(count)]
 
     def collect(self) -> list[Any]:
-        """Every block, in this process."""
+        """Compute the blocks, and return them as a list in this process."""
         return compute(self.parts)
 
     def gather(self) -> Block:
-        """The whole matrix, in this process."""
+        """Return the whole matrix, in this process."""
         return stack_rows(self.collect())
 
     def subset(self, rows: Array) -> RowBlocks:
-        """Only the given rows, which must ascend. Blocks that have none are never read."""
+        """Return the given rows, which must ascend. Blocks that have none are never read."""
         cuts = np.searchsorted(rows, self.bounds)
         parts = [
             call(take_rows, part, rows[low:high] - start)
@@ -168,7 +168,7 @@ class RowBlocks:
         return self.subset(rows).gather()
 
     def reblock(self, bounds: Array, fused: bool = False) -> RowBlocks:
-        """The same rows, cut at other bounds: if `fused`, by the tasks that use them."""
+        """Rechunk the rows at `bounds`. If `fused`, the tasks that use them do the cutting."""
         if np.array_equal(bounds, self.bounds):
             return self
         # Cutting a block where it lies moves less than sending it whole.
@@ -228,7 +228,7 @@ def add(left: Any, right: Any) -> Any:
 
 
 def add_up(parts: Sequence[Part]) -> Part:
-    """The sum of the parts, in order, as a tree of tasks."""
+    """Return the sum of the parts, in order, as a tree of tasks."""
     while len(parts) > 1:
         runs = range(0, len(parts), MERGED_AT_ONCE)
         parts = [task(_sum, list(parts[at : at + MERGED_AT_ONCE])) for at in runs]

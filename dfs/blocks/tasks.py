@@ -1,4 +1,4 @@
-"""Work that runs at once on plain values, and through Dask when any input is lazy.
+"""Function calls that run at once on plain values, and through Dask when any input is lazy.
 
 That one rule lets each algorithm be written once. A *part* is a plain value, a `Node` of a task
 graph, or a `Recipe`. Recipes nest, and a nest becomes a single task, so a block is read, scaled and
@@ -44,13 +44,13 @@ class Recipe:
 
 @dataclass(frozen=True, eq=False)
 class Node:
-    """A key of a task graph, and one of three ways to its value."""
+    """A key of a task graph, whose value comes from a task, a future or a user's Dask array."""
 
     key: Key
     spec: Task | DataNode | None = None
     needs: tuple[Node, ...] = ()
     future: Any = None
-    """Set once the cluster holds the value, which it does for as long as this node lives."""
+    """The future of a persisted value. The cluster keeps the value while this node lives."""
     graph: Any = None
     """The graph of the user's Dask array, of which this is a chunk."""
 
@@ -62,12 +62,12 @@ def is_lazy(part: Part) -> bool:
 
 
 def call(function: Callable[..., Any], *arguments: Part) -> Part:
-    """The function's value if all arguments, and items of lists, are plain; else its recipe."""
+    """Call the function if all arguments are plain, and else return a `Recipe` for the call."""
     return Recipe(function, arguments) if is_lazy(list(arguments)) else function(*arguments)
 
 
 def task(function: Callable[..., Any], *arguments: Part) -> Part:
-    """Like `call`, but a task of its own: it runs once, near its largest input."""
+    """Call the function as `call` does, but in a task of its own, which runs only once."""
     return as_task(call(function, *arguments))
 
 
@@ -81,38 +81,38 @@ def as_task(part: Part) -> Part:
 
 
 def lazy(value: Any) -> Node:
-    """A value from this process, inside the graph. Unlike scattered data, it outlives a worker."""
+    """Put a local value into the task graph. Unlike scattered data, it survives a lost worker."""
     key = _fresh_key("value")
     return Node(key, DataNode(key, value))
 
 
 def shared(value: Any) -> Part:
-    """An argument of many tasks. A large one is sent once to each worker, not with each task."""
+    """Wrap a large argument of many tasks, so that it is sent to each worker only once."""
     return lazy(value) if not is_lazy(value) and size_of(value) > MIB // 4 else value
 
 
 def chunks_of(array: da.Array) -> Array:
-    """The chunks of a Dask array, as a grid of nodes."""
+    """Return the chunks of a Dask array, as a grid of nodes."""
     chunks = array.to_delayed()
     return np.frompyfunc(lambda chunk: Node(chunk.key, graph=chunk.dask), 1, 1)(chunks)
 
 
 def evaluate(part: Part) -> Any:
-    """Inside a task: the value of a recipe that needs no other task."""
+    """Return the value of a recipe that needs no other task."""
     if isinstance(part, Recipe):
         return part.function(*map(evaluate, part.arguments))
     return [evaluate(item) for item in part] if isinstance(part, list) else part
 
 
 def self_contained(part: Part) -> bool:
-    """Whether `evaluate` can take this part."""
+    """Return whether `evaluate` can take this part."""
     if isinstance(part, Recipe | list):
         return all(map(self_contained, part.arguments if isinstance(part, Recipe) else part))
     return not isinstance(part, Node)
 
 
 def ancestry(nodes: Iterable[Node]) -> list[Node]:
-    """The nodes, and all that they need."""
+    """Return the nodes, and all that they need."""
     found: dict[Key, Node] = {}
     waiting = list(nodes)
     while waiting:
@@ -124,7 +124,7 @@ def ancestry(nodes: Iterable[Node]) -> list[Node]:
 
 
 def task_graph(nodes: Iterable[Node]) -> dict[Any, Any]:
-    """The Dask graph that computes the nodes."""
+    """Return the Dask graph that computes the nodes."""
     graph: dict[Any, Any] = {}
     borrowed: dict[int, tuple[Any, set[Key]]] = {}
     for node in ancestry(nodes):
@@ -151,7 +151,7 @@ def _spec(part: Part, needs: list[Node]) -> Any:
 
 
 def _fresh_key(name: str) -> str:
-    """With a key that is never used twice, no cluster can answer from a store's earlier data."""
+    """Return a new key, so that a cluster cannot answer with a store's earlier data."""
     return f"{name}-{uuid4().hex}"
 
 
@@ -195,14 +195,17 @@ def compute(parts: Sequence[Part], watch: Sequence[Part] = ()) -> list[Any]:
 
 
 def await_first_worker() -> None:
-    """Only a worker can tell its limits, and only a task makes an adaptive cluster start one."""
+    """Wait for a worker, whose memory limit is needed.
+
+    A task makes an adaptive cluster start one.
+    """
     if (client := current_client()) is not None and not ask(client, client.nthreads):
         with stage("waiting for a worker"):
             persist([Recipe(int, ())])
 
 
 def _owner(nodes: list[Node]) -> Client | None:
-    """The client whose cluster holds some input of the nodes."""
+    """Return the client whose cluster holds some input of the nodes."""
     for node in ancestry(nodes):
         if node.future is not None:
             if node.future.client is None or node.future.client.status != "running":
@@ -231,7 +234,7 @@ _thread_pools = cache(ThreadpoolController)
 
 @contextmanager
 def _one_blas_thread() -> Iterator[None]:
-    """The limit is the whole process's, so of jobs that overlap only the last may lift it."""
+    """Limit BLAS to one thread. The limit is process-wide, so the last job to end lifts it."""
     global _blas_users
     with _blas_lock:
         if not _blas_users:

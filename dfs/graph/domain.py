@@ -1,4 +1,4 @@
-"""What the user knows of how the columns relate: a list of edges, a matrix, or their places."""
+"""Build a graph between columns from the user's edges, matrix or coordinates."""
 
 from numbers import Integral
 from typing import Any
@@ -17,12 +17,12 @@ from dfs.types import Array, Block
 
 UNKNOWN = -1
 
-REACH_IN_BANDWIDTHS = 3
+RADIUS_IN_BANDWIDTHS = 3
 SAMPLED_PLACES = 256
 
 
 def domain_matrix(domain: Any, names: Array) -> Block:
-    """From a `Graph`, a matrix, a square frame with names on both sides, or a list of edges."""
+    """Return the CSR weights of a `Graph`, a matrix, a labelled square frame or a list of edges."""
     if is_pandas_frame(domain) and len(domain) and list(domain.index) == list(domain.columns):
         edges = checked_weights(domain.to_numpy()).tocoo()
         places = _places(list(domain.index), names)
@@ -42,7 +42,7 @@ def domain_matrix(domain: Any, names: Array) -> Block:
 
 
 def _has_square_rows(rows: list[Any], width: int) -> bool:
-    """Rows of two or three values are edges."""
+    """Return whether a list is a square matrix. Rows of two or three values are edges."""
     return len(rows) == width > 3 and all(np.shape(row) == (width,) for row in rows)
 
 
@@ -71,7 +71,7 @@ def _of_edges(edges: Any, names: Array) -> Block:
 
 
 def _places(nodes: list[Any], names: Array) -> Array:
-    """A number is a column's index, unless some columns have such numbers as their names."""
+    """Return each node's column. A number is an index, unless columns have such names."""
     places = {name: place for place, name in enumerate(names)}
     keys = list(map(str, nodes))
     if all(isinstance(node, Integral) for node in nodes) and places.keys().isdisjoint(keys):
@@ -85,7 +85,7 @@ def _places(nodes: list[Any], names: Array) -> Array:
 
 
 def _matrix(rows: Array, columns: Array, weights: Array, width: int) -> Block:
-    """An edge that is listed twice keeps its greater weight. None leads from a node to itself."""
+    """Return the edges as CSR, without self-loops. A repeated edge keeps its greater weight."""
     kept = np.flatnonzero((rows != UNKNOWN) & (columns != UNKNOWN) & (rows != columns))
     kept = kept[np.argsort(-weights[kept], kind="stable")]
     kept = kept[np.unique(rows[kept] * width + columns[kept], return_index=True)[1]]
@@ -99,7 +99,7 @@ def _matrix(rows: Array, columns: Array, weights: Array, width: int) -> Block:
 def spatial_graph(
     coordinates: Any, *, bandwidth: float | None = None, radius: float | None = None
 ) -> Graph:
-    """The graph that joins nearby columns with weight exp(−d²/2σ²), to use as a `domain_graph`.
+    """Return a `domain_graph` that joins nearby columns with weight exp(−d²/2σ²).
 
     Parameters
     ----------
@@ -121,11 +121,11 @@ def spatial_graph(
             check_number(name, value, "(0, inf)")
     points = _points(coordinates)
     sigma = bandwidth or _spacing(points)
-    reach, tree = radius or REACH_IN_BANDWIDTHS * sigma, KDTree(points)
+    radius, tree = radius or RADIUS_IN_BANDWIDTHS * sigma, KDTree(points)
     sample = points[sample_rows(len(points), SAMPLED_PLACES, 0)]
-    edges = tree.query_ball_point(sample, reach, return_length=True).mean() * len(points)
-    check_edges_fit(edges, f"a radius of {reach:g}", "Lower the radius.")
-    left, right = tree.query_pairs(reach, output_type="ndarray").T
+    edges = tree.query_ball_point(sample, radius, return_length=True).mean() * len(points)
+    check_edges_fit(edges, f"a radius of {radius:g}", "Lower the radius.")
+    left, right = tree.query_pairs(radius, output_type="ndarray").T
     weights = np.exp((((points[left] - points[right]) / sigma) ** 2).sum(axis=1) / -2)
     upper = sparse.csr_array((weights, (left, right)), shape=(len(points), len(points)))
     return Graph.from_scipy(upper + upper.T)
@@ -150,6 +150,6 @@ def _is_size(side: Any) -> bool:
 
 
 def _spacing(points: Array) -> float:
-    """Several columns may share a place, as the colours of a pixel do."""
+    """Return the median distance to the nearest other place. Columns may share a place."""
     places = np.unique(points, axis=0)
     return float(np.median(KDTree(places).query(places, [2])[0])) if len(places) > 1 else 1.0

@@ -33,7 +33,7 @@ FEWEST_RUNS_A_VECTOR = 4
 
 
 def most_components(graph: AnyGraph) -> int:
-    """Isolated nodes take no part, and one eigenvector is trivial."""
+    """Return the number of non-trivial eigenvectors, which isolated nodes do not add to."""
     graph.check_has_edges()
     if isinstance(graph, LandmarkGraph):
         return len(graph.spectrum[0])
@@ -51,7 +51,7 @@ def placed_for(graph: AnyGraph, width: int, dtype: Any) -> AnyGraph:
 def embed(
     graph: AnyGraph, wanted: int, width: int, tol: float, dtype: Any, seed: int
 ) -> Eigenpairs[RowBlocks]:
-    """`width` Ritz pairs of S, in the graph's order, of which the first `wanted` meet `tol`."""
+    """Return `width` Ritz pairs of S, in the graph's order. The first `wanted` meet `tol`."""
     if isinstance(graph, LandmarkGraph):
         return Eigenpairs(*graph.eigenpairs(width, dtype), Convergence(True, ()), products=0)
     eps = float(np.finfo(dtype).eps)
@@ -97,7 +97,7 @@ class Spectrum:
 
     @classmethod
     def of(cls, graph: AnyGraph, count: int, seed: int, tol: float | None = None) -> Spectrum:
-        """`count` pairs: but at least one, and no more than the graph has."""
+        """Compute `count` eigenpairs, but at least one and no more than the graph has."""
         with stage("embedding"):
             most, dtype = most_components(graph), graph.dtype
             count = min(max(count, 1), most)
@@ -110,13 +110,13 @@ class Spectrum:
 
 
 def has_coarse_graph(graph: Adjacency, count: int) -> bool:
-    """Whether the runs are compact, long enough to save work, and enough for so many vectors."""
+    """Return whether the runs are compact, long enough to save work, and enough for `count`."""
     enough = graph.n_nodes - graph.n_isolated >= FEWEST_ROWS_A_RUN * RUNS
     return graph.layout.shuffled and enough and FEWEST_RUNS_A_VECTOR * count <= RUNS
 
 
 def coarse_eigenvectors(graph: Adjacency, count: int, dtype: np.dtype) -> RowBlocks:
-    """Of S, after the trivial one: the best vectors D^½·u whose u is constant on each run."""
+    """Approximate S's non-trivial eigenvectors by D^½·u, with u constant on each run."""
     weights = graph.weights.blocks.reduce(_between_runs, graph.n_nodes).toarray()
     roots = np.sqrt(weights.sum(axis=1))
     scale, trivial = reciprocal(roots), roots / np.linalg.norm(roots)

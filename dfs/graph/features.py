@@ -105,7 +105,7 @@ def build_feature_graph(
     *,
     as_given: bool = False,
 ) -> Adjacency:
-    """A graph over all d columns, in which one that takes no part is isolated.
+    """Return a graph over all d columns, in which inactive columns are isolated.
 
     With `layers`, which number each column's modality, a column has neighbours in every layer.
     """
@@ -182,7 +182,7 @@ def _threshold(data: PreparedData, options: FeatureGraphOptions, similarities: A
 
 
 def _sampled(data: PreparedData, measure: Measure, side: int, seed: int) -> Array:
-    """The similarities of all pairs of columns if their sums are held, and else of a sample."""
+    """Return the similarities of all pairs if their sums are in memory, and else of a sample."""
     count = SAMPLED_COLUMNS if measure.held is None else data.n_features
     columns = _some_columns(data, count, seed)
     if len(columns) < 2:
@@ -198,7 +198,7 @@ def _some_columns(data: PreparedData, count: int, seed: int) -> Array:
 def above_threshold(
     threshold: float, tolerance: float, inputs: tuple[Any, ...], build: Callable[[], Adjacency]
 ) -> Adjacency:
-    """The graph that `build` makes, unless a sweep has one with the same `inputs` to thin."""
+    """Return `build()`, or thin a graph that a parameter sweep built from the same `inputs`."""
     lowest, graph = reused("similarities", inputs, lambda: (threshold, build()))
     if lowest >= threshold:
         return graph if lowest == threshold else build()
@@ -217,7 +217,7 @@ def _above(block: Block, threshold: float) -> Block:
 def strongest_correlations(
     data: PreparedData, k: int, threshold: float, seed: int
 ) -> tuple[Nearest, dict[str, Any]]:
-    """Up to k edges above `threshold` for each column, whose costs are −|r|, and their recall.
+    """Return up to k edges above `threshold` for each column, at cost −|r|, and their recall.
 
     To avoid d² products, columns are points on the leading principal components. The cell search
     finds candidates there, and one pass over X gives their exact correlations.
@@ -238,7 +238,7 @@ def strongest_correlations(
 
 
 def _candidates(data: PreparedData, active: Array, count: int, seed: int) -> Array:
-    """The sign of r does not matter, so each column is also entered negated."""
+    """Return each column's likely neighbours. Columns are also negated, since only |r| counts."""
     directions, variances = principal_components(data, min(COMPONENTS, data.n_features), seed)
     points = unit_rows((directions[active] * np.sqrt(variances)).astype(np.float32))
     points = np.concatenate([points, -points])
@@ -256,7 +256,7 @@ def _candidates(data: PreparedData, active: Array, count: int, seed: int) -> Arr
 
 
 def _similarities(data: PreparedData, columns: Array, candidates: Array) -> Array:
-    """Between centred columns of unit length, r = 1 − d²/2."""
+    """Return |r| with the candidates. Between centred unit columns, r = 1 − d²/2."""
     distances = data.blocks.reduce(column_distances, columns, candidates)
     if (offset := data.offset).any():
         distances -= data.n_rows * (offset[columns, None] - offset[candidates]) ** 2
@@ -264,7 +264,7 @@ def _similarities(data: PreparedData, columns: Array, candidates: Array) -> Arra
 
 
 def _recall(data: PreparedData, columns: Array, found: Array, k: int) -> dict[str, float]:
-    """The share of some columns' true edges that were found, by number and by weight."""
+    """Return the share of some columns' true edges that were found, by number and by weight."""
     indicators = np.zeros((data.n_features, len(columns)), np.float32)
     indicators[columns, np.arange(len(columns))] = 1
     similarities = np.abs(data.gram_times(indicators)).T

@@ -34,7 +34,7 @@ from dfs.types import Array, ArrayRecord, Block
 ASYMMETRY_OF_ROUNDING = 1e-6
 
 FORMAT_VERSION = 2
-"""It added landmarks. Other graphs are written as version 1, which earlier releases read."""
+"""Version 2 added landmarks. Other graphs are written as version 1, which old releases read."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +70,7 @@ class Adjacency:
 
     @cached_property
     def fingerprint(self) -> list[str]:
-        """What a checkpoint that depends on this graph is keyed on."""
+        """Return the key for checkpoints that depend on this graph."""
         return [digest_of_blocks(self.weights.in_full()), digest_of_blocks(self.layout.rows)]
 
     def check_has_edges(self) -> None:
@@ -86,7 +86,7 @@ class Adjacency:
     def operator(
         self, left: RowBlocks | None = None, right: RowBlocks | None = None, shift: float = 0.0
     ) -> GraphOperator:
-        """shift · I + diag(left) · A · diag(right)."""
+        """Return the operator shift · I + diag(left) · A · diag(right)."""
         ones = self.degrees.map(np.ones_like)
         extended = self.weights.with_halo((right or ones).persist()).persist()
         return GraphOperator(self.weights, self.layout, (left or ones).persist(), extended, shift)
@@ -95,7 +95,7 @@ class Adjacency:
         return self.degrees.map(np.sqrt).map(reciprocal)
 
     def normalised(self, row_bytes: int) -> GraphOperator:
-        """S = D^-½ · A · D^-½, for products with a matrix that has so many bytes in a row."""
+        """Return S = D^-½ · A · D^-½, for products with a matrix of `row_bytes` a row."""
         scale = self.inverse_root_degrees().persist()
         halos = self.weights.halos.counts.sum(axis=1) * row_bytes
         at_once = blocks_at_once(halos) if halos.any() else 0
@@ -117,7 +117,7 @@ class Adjacency:
         return replace(self, weights=SparseRows.of(transposed(self.weights.in_full())))
 
     def placed(self, iterate_bytes: float | None = None) -> Adjacency:
-        """The graph in this process while it is small: to be kept, or for work on such iterates."""
+        """Gather the graph if it is small, with any solver's vectors, and else distribute it."""
         limit = gather_limit() if iterate_bytes is None else solving_limit()
         if self.weights.nbytes + (iterate_bytes or 0) >= limit:
             return self.spread()
@@ -131,7 +131,7 @@ class Adjacency:
         return gathered
 
     def spread(self) -> Adjacency:
-        """The graph in blocks on the workers."""
+        """Return the graph in blocks on the workers."""
         if self.weights.blocks.is_lazy:
             return self
         bounds = block_bounds(self.n_nodes, self.weights.nbytes / self.n_nodes)
@@ -150,7 +150,7 @@ AnyGraph: TypeAlias = Adjacency | LandmarkGraph
 
 
 def resumable_graph(inputs: Callable[[], Any], build: Callable[[], Adjacency]) -> Adjacency:
-    """The symmetric graph that `build` makes, or has made before from the same `inputs`."""
+    """Return the symmetric graph from `build`, or from a checkpoint with the same `inputs`."""
     if work_dir() is None:
         return build()
 
@@ -165,7 +165,7 @@ def resumable_graph(inputs: Callable[[], Any], build: Callable[[], Adjacency]) -
 
 
 def union(block: Block, mirrored: Block) -> Block:
-    """The maximum of a block and the same rows of the transpose."""
+    """Return the maximum of a block and the same rows of the transpose."""
     return block.maximum(mirrored)
 
 
@@ -175,7 +175,7 @@ def _row_sums(rows: LocalRows) -> Array:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class GraphOperator(SquareOperator):
-    """shift · I + diag(left) · A · diag(right), for a graph's weights A, which are not copied.
+    """The operator shift · I + diag(left) · A · diag(right), which does not copy the weights A.
 
     Multiply it with ``@``, from either side, or bring it into this process with `to_scipy`.
     ``np.asarray`` makes it dense, if that fits.
@@ -185,13 +185,13 @@ class GraphOperator(SquareOperator):
     _layout: Layout
     _left: RowBlocks
     _right: RowBlocks
-    """Each block is followed by the entries of its halo."""
+    """The right factors, with each block followed by the entries of its halo."""
     _shift: float = 0.0
     _at_once: int = 0
     """The most blocks whose halos fit in memory together."""
 
     def apply(self, vectors: RowBlocks) -> RowBlocks:
-        """The product with persisted vectors that are in the graph's own order and blocks."""
+        """Multiply by persisted vectors that are in the graph's own order and chunks."""
         extended = self._weights.with_halo(vectors, self._at_once)
         product = self._weights.blocks.map(_product, extended, self._left, self._right, self._shift)
         return product.persist(self._at_once) if 0 < self._at_once < len(product.parts) else product
@@ -202,7 +202,7 @@ class GraphOperator(SquareOperator):
         return product[np.argsort(self._layout.rows.gather())] + self._shift * values
 
     def to_scipy(self) -> sparse.csr_array:
-        """The whole matrix, in this process."""
+        """Return the whole matrix, in this process."""
         n = self.shape[0]
         matrix = self._layout.restore_square(self._scaled_blocks().gather())
         return matrix + self._shift * sparse.eye_array(n, format="csr") if self._shift else matrix
@@ -217,7 +217,7 @@ def _product(rows: LocalRows, extended: Array, left: Array, right: Array, shift:
 
 
 def scaled_product(matrix: Block, vectors: Array, left: Array, right: Array) -> Array:
-    """diag(left) · matrix · diag(right) · vectors, in the precision of `vectors`."""
+    """Return diag(left) · matrix · diag(right) · vectors, in the precision of `vectors`."""
     columns = np.ascontiguousarray(vectors).reshape(len(vectors), -1)
     out = np.zeros((matrix.shape[0], columns.shape[1]), vectors.dtype)
     _accumulate(matrix.indptr, matrix.indices, matrix.data, left, right, columns, out)
@@ -272,7 +272,7 @@ class Graph:
 
     @classmethod
     def from_scipy(cls, weights: Any) -> Graph:
-        """The graph of a square sparse or dense matrix, with its diagonal kept."""
+        """Return the graph of a square sparse or dense matrix, with its diagonal kept."""
         matrix = checked_weights(weights)
         symmetric = abs(matrix - matrix.T).max() <= ASYMMETRY_OF_ROUNDING * matrix.max()
         rows = RowBlocks.of(matrix)
@@ -296,24 +296,24 @@ class Graph:
 
     @property
     def nnz(self) -> int:
-        """The number of stored weights, which counts an undirected edge twice."""
+        """Return the number of stored weights, which counts an undirected edge twice."""
         return self._adjacency.nnz
 
     @property
     def diagnostics(self) -> dict[str, Any]:
-        """How the graph was built: the search and its recall, the neighbours, the threshold."""
+        """Return how the graph was built: search, recall, neighbours and threshold."""
         return dict(self._adjacency.facts)
 
     def to_scipy(self) -> sparse.csr_array:
-        """All of A, in this process."""
+        """Return all of A as a CSR matrix in this process."""
         return self._adjacency.to_scipy()
 
     def transition(self) -> SquareOperator:
-        """P = D⁻¹·A, where D holds the degrees. A node without edges has a row of zeros."""
+        """Return P = D⁻¹·A, where D holds the degrees. A node without edges has a row of zeros."""
         return self._adjacency.transition()
 
     def laplacian(self) -> SquareOperator:
-        """L = I − S, where S = D^-½·A·D^-½. An isolated node has a row of zeros in S."""
+        """Return L = I − S, where S = D^-½·A·D^-½. An isolated node has a row of zeros in S."""
         return self._adjacency.laplacian()
 
     def __repr__(self) -> str:
@@ -325,7 +325,7 @@ class Graph:
 
 
 def adjacency_of(graph: Any, n_nodes: int | None = None, nodes: str = "") -> Adjacency:
-    """Like `graph_of`, for a use that needs the edges themselves."""
+    """Return `graph_of(graph)`, but raise for a landmark graph, which stores no edges."""
     adjacency = graph_of(graph, n_nodes, nodes)
     if isinstance(adjacency, LandmarkGraph):
         raise InputError(
@@ -336,7 +336,7 @@ def adjacency_of(graph: Any, n_nodes: int | None = None, nodes: str = "") -> Adj
 
 
 def graph_of(graph: Any, n_nodes: int | None = None, nodes: str = "") -> AnyGraph:
-    """What is inside a user's `Graph` or matrix, which must have one node for each of `nodes`."""
+    """Return the internal form of a user's `Graph` or matrix, after checking its size."""
     adjacency = (graph if isinstance(graph, Graph) else Graph.from_scipy(graph))._adjacency
     if n_nodes is not None and adjacency.n_nodes != n_nodes:
         raise InputError(
@@ -414,7 +414,7 @@ def _read_block(folder: Folder, archive: Archive, n: int) -> tuple[Block, Array]
 
 @dataclass(frozen=True)
 class Components(ArrayRecord):
-    """The component of each node, by some of the edges. A sum goes by the edges of both."""
+    """Each node's component, given some edges. Adding two gives those of both sets of edges."""
 
     labels: Array
 
@@ -426,7 +426,10 @@ class Components(ArrayRecord):
 
 
 def component_labels(graph: Adjacency) -> Array:
-    """Each node's component, from 0, in the graph's order. Edges count in both directions."""
+    """Return each node's component, from 0, in the graph's order.
+
+    Edges count in both directions.
+    """
     return graph.weights.blocks.reduce(_block_components, graph.n_nodes).labels
 
 
@@ -438,5 +441,5 @@ def _block_components(rows: LocalRows, n_nodes: int) -> Components:
 
 
 def _numbered(labels: Array) -> Array:
-    """The same groups, with no number left out."""
+    """Renumber labels so that no number is left out."""
     return (np.cumsum(np.bincount(labels) > 0, dtype=np.int32) - 1)[labels]

@@ -19,9 +19,9 @@ SAMPLED_ROWS = MOST_LANDMARKS * ROWS_PER_CENTRE
 USUAL_LINKS = 5
 
 LARGEST_HELD_SHARE = 1 / 8
-"""Of X. Coordinates that take more would be a copy of it, so X is read again instead."""
+"""Coordinates are kept only up to this share of X's size. Above it, X is read again."""
 BYTES_A_ROW = 256
-"""Of a block of B, with the eigenvectors that a task makes from it."""
+"""The bytes in a row of B, with the eigenvectors that a task makes from it."""
 
 
 def landmark_count(n_rows: int) -> int:
@@ -39,12 +39,12 @@ def link_count(n_neighbors: int | None, n_rows: int) -> int:
 
 
 def holds_points(resources: Resources, nbytes: float, data_bytes: float) -> bool:
-    """Whether the rows' coordinates are kept between drawing the sample and linking the rows."""
+    """Return whether the coordinates are kept in memory between sampling and linking."""
     return nbytes <= min(LARGEST_HELD_SHARE * data_bytes, resources.room)
 
 
 def most_block_rows(resources: Resources, n_blocks: int, block_rows: int, row_bytes: float) -> int:
-    """A block of B has the rows of a run of X's blocks, so that a pass need move neither."""
+    """Return the most rows in a block of B, which is a run of X's blocks so that neither moves."""
     run = min(n_blocks // FEWEST_TASKS, MOST_BLOCKS_A_TASK)
     fitting = resources.block_bytes / max(row_bytes, BYTES_A_ROW) // block_rows
     return block_rows * max(int(min(run, fitting)), 1)
@@ -59,7 +59,7 @@ def link_to_landmarks(
     bandwidth_scale: float,
     seed: int,
 ) -> RowBlocks:
-    """B, not yet computed, from blocks of `Points` that have so many bytes in a row."""
+    """Return B as lazy blocks, from blocks of `Points` that take `row_bytes` a row."""
     points = points.joined(max(row_bytes, BYTES_A_ROW))
     if holds_points(current_resources(), points.n_rows * row_bytes, data_bytes):
         points = points.persist()

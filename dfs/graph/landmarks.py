@@ -25,18 +25,18 @@ from dfs.kernels.block import as_dense, reciprocal, scale_rows, times
 from dfs.types import Array, Block, size_of
 
 LEAST_EIGENVALUE = 1e-4
-"""An eigenvector is divided by the root of its eigenvalue, which would blow up rounding."""
+"""Smaller eigenvalues are dropped, since dividing by their root would amplify rounding."""
 
 BYTES_A_GATHERED_ROW = 2048
-"""A solver's iterates included. Gathering only saves round trips, which matter for few rows."""
+"""The bytes of a row, with a solver's vectors. Gathering pays only for few rows."""
 
 
 @dataclass(frozen=True, eq=False)
 class LandmarkGraph:
     links: RowBlocks
-    """B as held CSR blocks, in the order of X. A row without links is an isolated node."""
+    """B as persisted CSR blocks, in the order of X. A row without links is an isolated node."""
     overlap: Array
-    """BᵀB."""
+    """The small matrix BᵀB."""
     n_isolated: int
     nnz: int
     nbytes: int
@@ -63,7 +63,7 @@ class LandmarkGraph:
 
     @property
     def masses(self) -> Array:
-        """The diagonal of Λ."""
+        """Return the diagonal of Λ."""
         return self.overlap.sum(axis=0)
 
     @property
@@ -80,7 +80,7 @@ class LandmarkGraph:
 
     @cached_property
     def spectrum(self) -> tuple[Array, Array]:
-        """A's eigenvalues after the trivial one, descending, and C: its eigenvectors are B·C."""
+        """Return A's non-trivial eigenvalues, descending, and C. The eigenvectors are B·C."""
         roots = np.sqrt(self.masses)
         inverse, trivial = reciprocal(roots), roots / (np.linalg.norm(roots) or 1)
         small = self.overlap * inverse * inverse[:, None] - np.outer(trivial, trivial)
@@ -89,7 +89,10 @@ class LandmarkGraph:
         return values[kept], vectors[:, kept] * inverse[:, None] / np.sqrt(values[kept])
 
     def eigenpairs(self, count: int, dtype: Any) -> tuple[Array, RowBlocks]:
-        """The vectors are made where they are used: they would take far more memory than B."""
+        """Return the leading eigenpairs.
+
+        The vectors stay lazy, since they are far larger than B.
+        """
         values, coefficients = self.spectrum
         return values[:count], self.links.map(_combined, coefficients[:, :count].astype(dtype))
 
@@ -105,7 +108,7 @@ class LandmarkGraph:
         return {**sizes, **self.facts}
 
     def component_sizes(self) -> Array:
-        """Of the components that are not isolated nodes."""
+        """Return the sizes of the connected components, without the isolated nodes."""
         sizes = np.bincount(connected_components(self.overlap > 0)[1], self.masses).round()
         return sizes[sizes > 0].astype(np.int64)
 
@@ -125,7 +128,7 @@ class LandmarkGraph:
         return self.normalised().to_scipy()
 
     def placed(self, iterate_bytes: float = 0) -> LandmarkGraph:
-        """The graph where it is best iterated on: in this process while it is small."""
+        """Gather the graph if it is small, and else distribute it."""
         if self.links.is_lazy and is_gathered(self.n_nodes, iterate_bytes):
             return replace(self, links=RowBlocks.of(self.links.gather()))
         if self.links.is_lazy or self.nbytes + iterate_bytes < gather_limit():
@@ -153,7 +156,7 @@ def _combined(links: Block, coefficients: Array) -> Array:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class LandmarkOperator(SquareOperator):
-    """shift · I + B · diag(middle) · Bᵀ."""
+    """The operator shift · I + B · diag(middle) · Bᵀ."""
 
     _links: RowBlocks
     _layout: Layout

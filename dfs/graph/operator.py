@@ -1,4 +1,4 @@
-"""What makes a product with a graph look like a matrix to the user."""
+"""The base class that lets a user treat a product with a graph as a matrix."""
 
 from __future__ import annotations
 
@@ -33,14 +33,14 @@ class SquareOperator(ABC):
 
     @abstractmethod
     def apply(self, vectors: RowBlocks) -> RowBlocks:
-        """The product with persisted vectors that are in the graph's own order and blocks."""
+        """Multiply by persisted vectors that are in the graph's own order and chunks."""
 
     @abstractmethod
     def to_scipy(self) -> sparse.csr_array:
-        """The whole matrix, in this process."""
+        """Return the whole matrix, in this process."""
 
     def __matmul__(self, vectors: Any) -> Array:
-        """The product with a vector or a matrix, as a NumPy array."""
+        """Return the product with a vector or a matrix, as a NumPy array."""
         values = np.asarray(as_dense(vectors), np.float64)
         if values.ndim not in (1, 2) or len(values) != self.shape[1]:
             raise InputError(f"Cannot multiply shape {self.shape} by shape {values.shape}.")

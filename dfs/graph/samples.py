@@ -65,7 +65,7 @@ WIDEST_UNPROJECTED = 128
 MOST_CENTRED_VALUES = 2**25
 
 ROWS_PER_COMPONENT = 3
-"""In as many whitened components as there are rows, all rows are equally far apart."""
+"""Whitening needs this many rows per component, or all rows become equally far apart."""
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,7 @@ class SampleGraphOptions:
         return self.neighbors == "landmarks"
 
     def with_landmarks(self) -> SampleGraphOptions:
-        """The same with landmarks, if the choice was left open."""
+        """Return these options with landmarks, unless the user chose the search."""
         is_open = self.neighbors == "auto" and self.radius is None
         return replace(self, neighbors="landmarks") if is_open else self
 
@@ -131,7 +131,7 @@ def check_enough_rows(n_neighbors: int, n_rows: int) -> None:
 def build_sample_graph(
     data: PreparedData, options: SampleGraphOptions, seed: int, basis: Array | None = None
 ) -> AnyGraph:
-    """The graph between the rows of Z or, given a `basis`, between those of Z · basis."""
+    """Return the graph between the rows of Z or, given a `basis`, between those of Z · basis."""
     if options.on_landmarks:
         return reused(
             "landmarks",
@@ -145,7 +145,7 @@ def build_sample_graph(
 
 
 def searches_components(options: SampleGraphOptions, n: int, d: int, is_low_rank: bool) -> bool:
-    """Centred within batches, sparse rows are dense, and too dear to compare whole."""
+    """Return whether to search on components. Sparse rows centred by batch are dense and costly."""
     if options.radius is not None or options.neighbors == "exact" or d <= WIDEST_UNPROJECTED:
         return False
     return options.needs_gram(n) or (is_low_rank and n * d > MOST_CENTRED_VALUES)
@@ -248,7 +248,7 @@ def _within_radius(
 
 
 def _distance_blocks(found: Neighbors) -> tuple[RowBlocks, Layout]:
-    """Directed CSR blocks. Those of an exact search were sized for X, so they are joined."""
+    """Return directed CSR blocks and their layout. Blocks that were sized for X are rechunked."""
     n = found.edges.n_rows
     distances = found.edges.map(as_distances, n)
     if found.layout.shuffled or not distances.is_lazy:
@@ -258,7 +258,7 @@ def _distance_blocks(found: Neighbors) -> tuple[RowBlocks, Layout]:
 
 
 def _bandwidths(distances: RowBlocks, options: SampleGraphOptions, seed: int) -> RowBlocks:
-    """σ for each row. An infinite one makes every weight 1."""
+    """Return σ for each row. An infinite one makes every weight 1."""
     local = distances.map(farthest)
     sample = sample_rows(distances.n_rows, ROWS_FOR_MEDIAN, seed)
     if options.bandwidth == "local":
@@ -288,7 +288,7 @@ def points_of(data: PreparedData) -> RowBlocks:
 
 
 def find_neighbors(data: PreparedData, k: int, search: str, seed: int) -> Neighbors:
-    """Neighbours by their distance in the space of `data` itself."""
+    """Return each row's neighbours by distance in the columns of `data` itself."""
     spec = SearchSpec(data.factor, k)
     if is_exact(search, data.n_rows):
         return exact_search(data, points_of(data), spec)
@@ -299,7 +299,7 @@ def find_neighbors(data: PreparedData, k: int, search: str, seed: int) -> Neighb
 
 
 def find_graph_neighbors(data: PreparedData, k: int, search: str, seed: int) -> Neighbors:
-    """Like `find_neighbors`, but an approximate search is on the signal components."""
+    """Return each row's neighbours. An approximate search is on the signal components."""
     if is_exact(search, data.n_rows):
         return find_neighbors(data, k, search, seed)
     basis, sample = _basis(data, partial(signal_components, data, seed)), data.stats.sample
@@ -321,7 +321,7 @@ def searched_width(n_features: int) -> int:
 
 
 def _check_distances_fit(data: PreparedData) -> None:
-    """Tiles of products are in the data's precision, and one that overflows loses neighbours."""
+    """Raise if squared distances would overflow float32, which would lose neighbours."""
     moments = data.stats.moments
     spans = np.subtract(moments.high, moments.low, dtype=np.float64) * data.factor
     if data.itemsize == 4 and 4 * spans @ spans > np.finfo(np.float32).max:
@@ -360,7 +360,7 @@ def _project_and_check(
 
 
 def whitening(data: PreparedData, seed: int) -> Array:
-    """The basis that turns Z into its leading principal components, each of variance 1."""
+    """Return the basis that turns Z into its leading principal components, each of variance 1."""
     count = min(searched_width(data.n_features), max(data.n_rows // ROWS_PER_COMPONENT, 1))
     vectors, values = principal_components(data, count, seed)
     real = values > max(data.tolerance, 1e-8) * values.max()  # rounding must not be blown up
@@ -369,7 +369,7 @@ def whitening(data: PreparedData, seed: int) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Projection:
-    """Z · basis, with rows of length 1 if `unit`."""
+    """The matrix Z · basis, with rows of length 1 if `unit`."""
 
     data: PreparedData
     basis: Array
@@ -411,7 +411,7 @@ def _projected(
 
 
 def as_distances(edges: Any, n: int) -> Block:
-    """`Nearest` or `Within` squared distances, as CSR distances.
+    """Turn `Nearest` or `Within` squared distances into CSR distances.
 
     A duplicate row is stored at the least positive float, because SciPy drops a stored zero.
     """
@@ -424,6 +424,6 @@ def farthest(block: Block) -> Array:
 
 
 def positive_median(distances: Array) -> float:
-    """The median without duplicates' distances; 1 if there are no others."""
+    """Return the median without duplicates' distances; 1 if there are no others."""
     positive = distances[distances > np.finfo(distances.dtype).tiny]
     return float(np.median(positive)) if len(positive) else 1.0

@@ -52,9 +52,9 @@ SEARCHES = ("auto", "exact", "approximate")
 MOST_ROWS_FOR_EXACT = 20_000
 COMPONENTS = 64
 LEAST_ROW_BYTES = 256
-"""However narrow its points are, a shard becomes a block of the graph, with all its edges."""
+"""The least size to assume for a row, since a shard becomes a graph block with all its edges."""
 LARGEST_REGION = 4
-"""Times the mean size. A larger region is split into several."""
+"""A region of more than this many times the mean size is split."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +66,7 @@ class Neighbors:
     facts: dict[str, Any]
 
     def in_row_order(self) -> tuple[RowBlocks, RowBlocks]:
-        """The distances to each row's neighbours, and their row numbers, nearest first."""
+        """Return the distances to each row's neighbours, and their row numbers, nearest first."""
         nearest = self.edges
         if self.layout.shuffled:
             links = SparseRows.of(nearest.map(Nearest.to_csr, nearest.n_rows))
@@ -75,7 +75,7 @@ class Neighbors:
         return nearest.map(_distances), nearest.map(_indices)
 
     def recall_of(self, rows: Array, exact: Nearest) -> float:
-        """The share of the true neighbours of a few rows that this search found."""
+        """Return the share of the true neighbours of a few rows that this search found."""
         positions = self.layout.positions_of(np.concatenate([rows, exact.indices.ravel()]))
         queried, true = positions[: len(rows)], positions[len(rows) :].reshape(exact.indices.shape)
         order = np.argsort(queried)
@@ -105,12 +105,12 @@ def is_exact(search: str, n_rows: int) -> bool:
 
 
 def exact_search_run(n_blocks: int) -> int:
-    """So many blocks are joined, which leaves about two pairs to search for each of them."""
+    """Return how many blocks to join, so that about two pairs remain for each original block."""
     return max(1, round(math.sqrt(n_blocks) / 2))
 
 
 def exact_search(data: PreparedData, points: RowBlocks, spec: SearchSpec) -> Neighbors:
-    """Read X once if the workers have room for it, and else a few blocks at a time."""
+    """Search all pairs of blocks. X is read only once if the workers have room for it."""
     resources = current_resources()
     # Every worker ends up with a copy of most blocks.
     fits = data.cell_bytes * data.n_rows * data.n_features <= resources.room / resources.workers
@@ -177,7 +177,7 @@ def approximate_search(
 def _probes_needed(
     sample: Points, exact: Nearest, locate: Locator, cells: Cells, effort: SearchEffort
 ) -> int:
-    """Copies of a row do not count: it finds some in any case, if not the first ones."""
+    """Return how many cells to probe. Duplicates are ignored, since a row always finds some."""
     most = min(effort.most_probes, len(cells))
     ranks = probe_ranks(sample, exact.indices, locate, cells, most)
     ranks = ranks[(exact.indices != NO_NEIGHBOR) & (exact.costs > 0)]
@@ -187,7 +187,7 @@ def _probes_needed(
 
 @dataclass(frozen=True)
 class Searched(ArrayRecord):
-    """What a shard's rows found in it, and the cells of other shards that they are to probe."""
+    """The neighbours found within a shard, and the cells of other shards that remain to probe."""
 
     found: Nearest
     probes: Probes
@@ -237,12 +237,12 @@ def _search_other_shards(
 
 
 def batch_rows(shard_rows: float, row_bytes: float) -> float:
-    """The queries that one task takes: about a block's bytes, with their probes and limits."""
+    """Return how many queries one task takes: about a block's bytes, with probes and limits."""
     return shard_rows * max(1, LEAST_ROW_BYTES / (max(row_bytes, 64) + 48))
 
 
 def _batches(traffic: Array, most_rows: float) -> tuple[list[int], Array]:
-    """Target shards, each with a mask of source shards whose queries fit in a task's memory.
+    """Return target shards, each with a mask of sources whose queries fit in a task's memory.
 
     Each target takes its sources from the next one on, so any run of batches loads them evenly.
     """
@@ -284,10 +284,10 @@ def _merged(total: Nearest, matches: list[Matches], first: int) -> Nearest:
 
 
 def _recall(found: Nearest, exact: Nearest) -> float:
-    """By distance, so that any one of several equally near rows counts."""
+    """Return the recall by distance, so that any one of several equally near rows counts."""
     real = exact.indices != NO_NEIGHBOR
-    reach = np.where(real, exact.costs, 0).max(axis=1, keepdims=True) * (1 + 1e-6)
-    return float((found.costs <= reach)[real].mean()) if real.any() else 1.0
+    limit = np.where(real, exact.costs, 0).max(axis=1, keepdims=True) * (1 + 1e-6)
+    return float((found.costs <= limit)[real].mean()) if real.any() else 1.0
 
 
 def region_count(n_rows: int, cell_size: int) -> int:
@@ -297,7 +297,7 @@ def region_count(n_rows: int, cell_size: int) -> int:
 def partition(
     points: RowBlocks, row_bytes: float, locate: Locator, cell_size: int, seed: int
 ) -> RowBlocks:
-    """Persisted shards. Regions are fitted here on a sample, and cells where their rows are."""
+    """Sort the points into persisted shards. Regions are fitted on a sample, cells in the tasks."""
     n = points.n_rows
     count = region_count(n, cell_size)
     sample: Points = points.take(sample_rows(n, count * ROWS_PER_CENTRE, seed))
@@ -326,7 +326,7 @@ def partition(
 
 
 def _nearest_region(points: Points, locate: Locator, centres: Array) -> Array:
-    """Absent points get a region of their own, the last."""
+    """Return each point's region. Absent points get a region of their own, the last."""
     return np.where(points.present, nearest_centre(locate(points.rows), centres), len(centres))
 
 

@@ -48,7 +48,7 @@ STRIPE_VALUES = 2**20
 
 @dataclass(frozen=True, eq=False)
 class Measure:
-    """See `dfs.kernels.similarity` for the two steps and the columns' `stats`."""
+    """A similarity as two steps and column `stats`, which `dfs.kernels.similarity` explains."""
 
     blocks: RowBlocks
     sums: Callable[[Block, Block, Array, Array], Array]
@@ -57,11 +57,11 @@ class Measure:
     held: Array | None = None
     """The sums of all pairs, where the first pass gave them."""
     rounding: float = 0.0
-    """A similarity below this is 0 but for rounding."""
+    """A similarity below this is only rounding error."""
 
     @property
     def stays_sparse(self) -> bool:
-        """Whether its blocks are CSR for sparse input, even if that has batches."""
+        """Return whether its blocks are CSR for sparse input, even if that has batches."""
         return self.finish in (similarity.absolute_cosines, similarity.jaccard)
 
 
@@ -120,18 +120,21 @@ def binned_blocks(data: PreparedData) -> RowBlocks:
 
 
 def _uncentred(data: PreparedData) -> Array:
-    """√n times the means that are still in the products. G has none."""
+    """Return √n times the means that are still in the products. G has none."""
     return math.sqrt(data.n_rows) * data.offset * (data.gram is None)
 
 
 def _levels(data: PreparedData, as_given: bool) -> Array:
-    """The means to put back into Z. Only their differences matter, so they are kept small."""
+    """Return the means to put back into Z.
+
+    Only their differences matter, so they are kept small.
+    """
     means = data.scaling.mean * data.scaling.factor * as_given
     return means - np.median(means)
 
 
 def _unit(data: PreparedData, as_given: bool) -> float:
-    """What turns the length of a column of Z into its root mean square, in X's unit or in none."""
+    """Return the factor from a column's length in Z to its root mean square in X, or else 1."""
     return 1 / (data.gain * math.sqrt(data.n_rows)) if as_given else 1.0
 
 
@@ -156,7 +159,7 @@ MEASURES = {
 
 
 class SimilarityTiles:
-    """Tile (i, j) is that of `panels[i]` by `panels[j]`. Together they take one pass at most."""
+    """The similarity matrix in tiles of `panels[i]` by `panels[j]`, from at most one pass."""
 
     def __init__(self, data: PreparedData, measure: Measure, columns: Array, side: int) -> None:
         self._measure, self._active = measure, data.active
@@ -170,14 +173,14 @@ class SimilarityTiles:
                 self._blocks = [only.joined(len(columns) * cell_bytes, len(only.parts))]
 
     def tile(self, i: int, j: int) -> Part:
-        """A fresh array, with 0 for a column that takes no part."""
+        """Return a tile as a new array, with 0 for inactive columns."""
         left, right = self.panels[i], self.panels[j]
         stats = self._measure.stats[left], self._measure.stats[right]
         inactive = ~self._active[left], ~self._active[right]
         return call(finished, self._sums(i, j, stats), self._measure.finish, stats, inactive)
 
     def edges(self, every: TileSide, rule: EdgeRule) -> tuple[RowBlocks, RowBlocks]:
-        """Of the tiles of all columns: the edges that the rule keeps, and histograms to add up."""
+        """Return the edges that the rule keeps among all columns, and histograms to add up."""
         sides = [every[start:stop] for start, stop in pairwise(self.bounds.tolist())]
 
         def thinned(i: int, j: int) -> Part:
@@ -187,7 +190,7 @@ class SimilarityTiles:
         return found.map(as_similarities, len(every.layers), rule.n_layers), histograms
 
     def all_pairs(self) -> Array:
-        """The similarity of each pair of different columns, in this process."""
+        """Return the similarity of each pair of different columns, in this process."""
         pairs = combinations_with_replacement(range(len(self.panels)), 2)
         return np.concatenate(compute([call(_pairs, self.tile(i, j), i == j) for i, j in pairs]))
 
@@ -225,7 +228,7 @@ def suits_stripes(data: PreparedData, measure: Measure) -> bool:
 def edges_by_stripes(
     data: PreparedData, measure: Measure, every: TileSide, rule: EdgeRule
 ) -> tuple[RowBlocks, RowBlocks]:
-    """The edges that the rule keeps, and histograms to add up, in one pass over a small sparse X.
+    """Return the edges that the rule keeps, and histograms, in one pass over a small sparse X.
 
     A square tile of sparse columns has few products in it, so its cost lies in finding each
     column's best edges again, tile after tile. Whole rows are thinned once, while in the cache.

@@ -1,4 +1,4 @@
-"""Between the graph of all rows, and that of the rows which a fit keeps."""
+"""Convert between the graph of all rows and that of the rows which a fit keeps."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from dfs.types import Array, Block
 
 
 def without_dropped(graph: AnyGraph, dropped: DroppedRows) -> AnyGraph:
-    """The edges among the rows that are kept, which are numbered anew."""
+    """Return the graph among the kept rows, which are renumbered."""
     if isinstance(graph, LandmarkGraph):
         return LandmarkGraph.of(dropped.kept.take(graph.links), graph.facts)
     rows = graph.layout.arrange(dropped.kept.ranks)
@@ -30,7 +30,7 @@ def without_dropped(graph: AnyGraph, dropped: DroppedRows) -> AnyGraph:
 
 
 def with_dropped(graph: AnyGraph, dropped: DroppedRows) -> AnyGraph:
-    """The same edges among all rows. Those that were dropped have none."""
+    """Return the same edges among all rows. Those that were dropped have none."""
     facts, n = {**graph.facts, "duplicate_rows": dropped.n_copies}, dropped.n_rows
     if isinstance(graph, LandmarkGraph):
         no_links = sparse.csr_array((1, graph.n_landmarks), dtype=graph.dtype)
@@ -48,7 +48,7 @@ def with_dropped(graph: AnyGraph, dropped: DroppedRows) -> AnyGraph:
 
 
 def _renumbered(rows: LocalRows, positions: Array, n: int) -> Block:
-    """Without the edges to a position of −1."""
+    """Renumber the columns, dropping the edges to a position of −1."""
     edges, columns = rows.matrix, positions[rows.matrix.indices]
     stays = columns >= 0
     entries = edges.data[stays], columns[stays], np.append(0, np.cumsum(stays))[edges.indptr]

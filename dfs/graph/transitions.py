@@ -1,4 +1,4 @@
-"""What shapes the walk's steps besides the data's graph: a domain graph, modalities and components.
+"""Adjust the random walk's steps for a domain graph, modalities and connected components.
 
 The walk steps from i to j in proportion to w_ij·r_j. Dividing some of i's edges by their Σ w_ij·r_j
 therefore gives them a fixed chance together, whatever their unit, their number and the prior r.
@@ -34,7 +34,7 @@ class TransitionRules:
 
     @property
     def blends(self) -> bool:
-        """At a weight of 1 the domain graph takes the place of the data's."""
+        """Return whether both graphs are used. At a weight of 1, only the domain graph is."""
         return self.domain is not None and 0 < self.domain_weight < 1
 
     @property
@@ -42,7 +42,7 @@ class TransitionRules:
         return not self.blends and self.layers is None and self.components == "teleport"
 
     def apply(self, graph: Adjacency, prior: Array) -> tuple[Adjacency, Array]:
-        """The graph and the prior on which a plain walk takes these steps."""
+        """Return the graph and the prior on which a plain walk takes these steps."""
         if self.is_plain:
             return graph, prior
         order, prior = graph.layout.rows.gather(), self._balanced(prior)
@@ -63,7 +63,7 @@ class TransitionRules:
         return graph, prior
 
     def _balanced(self, prior: Array) -> Array:
-        """The walk restarts in every layer equally often."""
+        """Rescale the prior so that the walk restarts in every layer equally often."""
         if self.layers is None:
             return prior
         return prior * reciprocal(np.bincount(self.layers, prior))[self.layers]
@@ -75,7 +75,7 @@ def _blended(own: Block, domain: Block, prior: Array, weight: float) -> Block:
 
 
 def _layered(block: Block, rows: Array, layers: Array, prior: Array, coupling: float) -> Block:
-    """The chance of crossing is shared equally by the other layers that a node has edges to."""
+    """Rescale edges so that the other layers a node is joined to share `coupling` equally."""
     n_layers = layers.max() + 1
     groups = entry_rows(block).astype(np.int64) * n_layers + layers[block.indices]
     sums = np.bincount(groups, block.data * prior[block.indices], len(rows) * n_layers)
@@ -87,7 +87,7 @@ def _layered(block: Block, rows: Array, layers: Array, prior: Array, coupling: f
 
 
 def _between_visited(block: Block, rows: Array, visited: Array) -> Block:
-    """Without the edges that the walk never takes, which would join components."""
+    """Drop the edges that the walk never takes, which would join components."""
     kept = block.copy()
     kept.data *= visited[rows][entry_rows(block)] & visited[block.indices]
     kept.eliminate_zeros()

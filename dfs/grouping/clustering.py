@@ -1,4 +1,4 @@
-"""Find groups of rows without labels, the rare ones too, and put new rows into them."""
+"""Cluster rows by k-means in a way that keeps rare groups."""
 
 from __future__ import annotations
 
@@ -25,15 +25,15 @@ ROWS_A_GROUP = 10
 SAMPLED_ROWS = 10_000
 SAMPLED_ROWS_A_GROUP = 50
 UNRELATED = 0.7
-"""A cosine between rows of eigenvectors."""
+"""Rows of eigenvectors with a cosine below this are unrelated."""
 ONLY_NOISE = 2.5
-"""In standard deviations of the noise. The halves of a normal group are 1.6 apart."""
+"""Centres within this many standard deviations are merged. A normal group's halves are at 1.6."""
 
 
 def cluster(
     points: RowBlocks, count: int, seed: int, is_free: bool, is_spectral: bool
 ) -> RowBlocks:
-    """Each row's group by k-means, numbered from the largest.
+    """Return each row's group by k-means, numbered from the largest.
 
     If the count `is_free`, small groups are dissolved, and rare ones get at most half of it.
     """
@@ -54,7 +54,7 @@ def cluster(
 def _with_half_for_common_rows(
     centres: Array, count: int, uniform: Array, sample: Array, seed: int
 ) -> Array:
-    """A few rows that differ much among themselves would take nearly every centre."""
+    """Give common rows half of the centres. A few very varied rows would take nearly all."""
     labels, half = nearest_centre(uniform, centres), count // 2
     rare = are_rare(np.bincount(labels, minlength=len(centres)))
     rare_rows = sample[rare[nearest_centre(sample, centres)]]
@@ -65,7 +65,7 @@ def _with_half_for_common_rows(
 
 
 def _with_detached_groups(centres: Array, sample: Array, least_rows: int, seed: int) -> Array:
-    """As many centres, with one for each small group that the graph hardly joins to the rest.
+    """Move a centre to each small group that the graph hardly joins to the rest.
 
     Its unit rows are alike, and at right angles to all others. Yet k-means gains more by halving a
     large group than by giving it a centre.
@@ -91,7 +91,7 @@ def _with_detached_groups(centres: Array, sample: Array, least_rows: int, seed: 
 def merged_across_noise(
     labels: RowBlocks, located: RowBlocks, space: SignalSpace, data: PreparedData
 ) -> RowBlocks:
-    """Join the closest groups, for as long as the columns' own noise could have parted them."""
+    """Merge the closest groups while the columns' noise could explain their distance."""
     assert data.gram is not None
     vectors, count = space.vectors, max(labels.map(np.max).collect()) + 1
     left = np.maximum(data.squared_lengths - (vectors * (data.gram @ vectors)).sum(axis=1), 0)
@@ -118,7 +118,7 @@ def _from_the_largest(labels: RowBlocks, count: int) -> RowBlocks:
 
 
 def _without_small(centres: Array, sample: Array, least_rows: int) -> Array:
-    """One at a time, so that the pieces of a rare group join each other and not a common one."""
+    """Drop small groups' centres one by one, so that the pieces of a rare group join each other."""
     while len(centres) > 2:
         sizes = np.bincount(nearest_centre(sample, centres), minlength=len(centres))
         if sizes.min() >= least_rows:
@@ -136,7 +136,7 @@ def sample_size(n_groups: int) -> int:
 
 
 def _sample_with_rare_rows(points: RowBlocks, uniform: Array, count: int, seed: int) -> Array:
-    """Rows drawn by their sensitivity to a first k-means (Bachem, Lucic and Krause, 2017).
+    """Sample rows by their sensitivity to a first k-means (Bachem, Lucic and Krause, 2017).
 
     A rare group is either far from those centres, or has one for few rows. Both make it likely.
     """

@@ -96,7 +96,7 @@ def _with_squares(values: Array) -> Array:
 
 
 def assign_groups(data: PreparedData, groups: GroupCentres) -> tuple[RowBlocks, float]:
-    """Each new row's nearest group, and the share of the rows that fit none."""
+    """Return each new row's nearest group, and the share of the rows that fit none."""
     located = locate(data, groups.space)
     labels = located.map(coordinates)
     labels = labels.map(nearest_centre, groups.centres, None, np.float64).persist()

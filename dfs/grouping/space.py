@@ -25,7 +25,10 @@ EIGENVECTOR_TOLERANCE = 1e-3
 
 
 def signal_space(data: PreparedData, most: int, seed: int) -> SignalSpace:
-    """Only the components above the noise, if any are: groups cut along noise ask for noise."""
+    """Return the components above the noise, if any.
+
+    Groups cut along noise select noise columns.
+    """
     vectors, values = signal_components(data, seed, least=MOST_SIGNAL_COMPONENTS)
     real = int((values > max(data.tolerance, 1e-8) * values[0]).sum())
     count = min(
@@ -36,7 +39,7 @@ def signal_space(data: PreparedData, most: int, seed: int) -> SignalSpace:
 
 
 def _count_shared(vectors: Array, values: Array, variances: Array, n_rows: int) -> int:
-    """The leading components that independent columns could not give, whatever their variances.
+    """Count the leading components that independent columns of any variances could not give.
 
     With v what the earlier components leave of those, noise reaches (√max v + √(Σv / n))².
     """
@@ -50,7 +53,7 @@ def _count_shared(vectors: Array, values: Array, variances: Array, n_rows: int) 
 
 
 def locate(data: PreparedData, space: SignalSpace) -> RowBlocks:
-    """In one pass. The result is held."""
+    """Return each row's position in the space, persisted, from one pass."""
     rows, batches, shifts = data.before_centring
     located = rows.map(position_in, space, batches, shifts)
     if located.is_lazy:
@@ -59,7 +62,7 @@ def locate(data: PreparedData, space: SignalSpace) -> RowBlocks:
 
 
 def spectral_coordinates(graph: AnyGraph, count: int, seed: int) -> RowBlocks:
-    """The unit rows of the graph's lowest eigenvectors, the trivial one included."""
+    """Return the unit rows of the graph's lowest eigenvectors, the trivial one included."""
     spectrum = Spectrum.of(graph, count - 1, seed, EIGENVECTOR_TOLERANCE)
     degrees = spectrum.graph.degrees
     rows = spectrum.vectors.map(_with_trivial, degrees, degrees.reduce(np.sum))

@@ -25,10 +25,10 @@ Entries = tuple[Array, Array, Array]
 
 DENSE_PIECE_ROWS = 1024
 SPARSE_PAIR_COST = 30
-"""For a pair of values, `_sparse_cross` takes so many times as long as BLAS."""
+"""How many times longer than BLAS `_sparse_cross` takes for a pair of values."""
 PANEL_COLUMNS = 64
 PANEL_ROWS = 4096
-"""Each panel writes a whole strip of G, so a shorter one that fits the cache is slower."""
+"""The rows of a panel. Each writes a whole strip of G, so shorter panels are slower."""
 DENSE_PIECE_VALUES = 2**21
 BLAS_SPEEDUP = 16
 """The pairs of dense values that BLAS multiplies while `_sparse_cross` takes one."""
@@ -49,12 +49,12 @@ def summing_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def working_dtype(dtype: Any) -> np.dtype[Any]:
-    """float32 where it holds every value of `dtype` exactly, and float64 otherwise."""
+    """Return float32 if it holds every value of `dtype` exactly, and float64 otherwise."""
     return np.dtype(np.float32 if np.can_cast(dtype, np.float32) else np.float64)
 
 
 def as_float(block: Block) -> Block:
-    """The block as contiguous floats, or as canonical CSR.
+    """Return the block as contiguous floats, or as canonical CSR.
 
     CSR is always float64: it cannot be centred, so its products need the spare digits.
     """
@@ -71,7 +71,7 @@ def as_dense(block: Block) -> Array:
 
 
 def to_arrays(block: Block) -> dict[str, Array]:
-    """A block as the plain arrays that a file can hold."""
+    """Return a block as the plain arrays that a file can hold."""
     if not sparse.issparse(block):
         return {"values": block}
     shape = np.array(block.shape)
@@ -90,12 +90,12 @@ def entries(block: Block) -> Entries:
 
 
 def with_values(block: Block, values: Array) -> Block:
-    """A CSR block with the same pattern and other values."""
+    """Return a CSR block with the same pattern and other values."""
     return sparse.csr_array((values, block.indices, block.indptr), shape=block.shape)
 
 
 def entry_rows(block: Block) -> Array:
-    """The row of each stored value of a CSR block."""
+    """Return the row of each stored value of a CSR block."""
     return np.repeat(np.arange(block.shape[0], dtype=block.indices.dtype), np.diff(block.indptr))
 
 
@@ -133,7 +133,7 @@ def take_columns(block: Block, columns: Array) -> Block:
 
 @kernel
 def _renumbered(block: Entries, places: Array) -> tuple[Array, Array, Array]:
-    """Every value is written, and one without a place overwritten: a branch would mispredict."""
+    """Return CSR entries with new column numbers, dropping those at −1 without a slow branch."""
     indptr, columns, stored = block
     count = 0
     for j in columns:
@@ -150,7 +150,7 @@ def _renumbered(block: Entries, places: Array) -> tuple[Array, Array, Array]:
 
 
 def squared_norms(block: Block) -> Array:
-    """The squared length of each row, in float64."""
+    """Return the squared length of each row, in float64."""
     if sparse.issparse(block):
         return with_values(block, block.data**2) @ np.ones(block.shape[1])
     return _dense_squared_norms(block)
@@ -163,29 +163,29 @@ def scale_rows(block: Block, factors: Array) -> Block:
 
 
 def reciprocal(values: Array) -> Array:
-    """1 / values, and 0 for 0."""
+    """Return 1 / values, and 0 for 0."""
     return np.divide(1.0, values, out=np.zeros_like(values), where=values != 0)
 
 
 def unit_rows(block: Block) -> Block:
-    """Each row at length 1. A row of zeros stays as it is."""
+    """Scale each row to length 1. A row of zeros stays as it is."""
     return scale_rows(block, reciprocal(np.sqrt(squared_norms(block))))
 
 
 def standardise(block: Block, shift: Array, factor: Array) -> Block:
-    """(block − shift) · factor by column. CSR is not shifted, so that it stays sparse."""
+    """Return (block − shift) · factor by column. CSR is not shifted, so that it stays sparse."""
     if sparse.issparse(block):
         return with_values(block, block.data * factor[block.indices])
     return _dense_standardise(block, shift, factor, np.empty(block.shape, block.dtype))
 
 
 def times(block: Block, matrix: Array) -> Array:
-    """block · matrix, in the block's precision."""
+    """Return block · matrix, in the block's precision."""
     return block @ matrix.astype(block.dtype, copy=False)
 
 
 def cross(left: Block, right: Block) -> Array:
-    """leftᵀ · right as a dense array, in the precision of `left`."""
+    """Return leftᵀ · right as a dense array, in the precision of `left`."""
     right = right.astype(left.dtype, copy=False)
     if not (sparse.issparse(left) and sparse.issparse(right)):
         return as_dense(left.T @ right)
@@ -202,7 +202,7 @@ def cross(left: Block, right: Block) -> Array:
 
 
 class Buffer:
-    """Memory that a loop's results take in turn.
+    """Memory that is reused for each result of a loop.
 
     On Dask's workers every array above 128 kB gets fresh pages, which can cost more than a product.
     """
@@ -211,7 +211,7 @@ class Buffer:
         self._bytes = np.empty(0, np.uint8)
 
     def product(self, left: Block, right: Block) -> Array:
-        """left · rightᵀ."""
+        """Return left · rightᵀ, which is valid until the next call."""
         if sparse.issparse(left):
             return cross(left.T, right.T)
         return np.matmul(left, right.T, out=self._array(len(left), len(right), left.dtype))
@@ -230,7 +230,7 @@ class Buffer:
 
 @kernel
 def _sparse_cross(by_column: Entries, by_row: Entries, width: int) -> Array:
-    """SciPy would first count and then build a sparse product, only for it to be made dense."""
+    """Multiply sparse matrices straight into a dense result, which SciPy cannot do."""
     (starts, rows, values), (indptr, columns, stored) = by_column, by_row
     products = np.zeros((len(starts) - 1, width), values.dtype)
     for j, sums in enumerate(products):
@@ -242,7 +242,7 @@ def _sparse_cross(by_column: Entries, by_row: Entries, width: int) -> Array:
 
 
 def weighted_sums(block: Block, weights: Array) -> tuple[Array, Array]:
-    """Σ_i w_i·x_i and Σ_i w_i·x_i² for each column, in float64."""
+    """Return Σ_i w_i·x_i and Σ_i w_i·x_i² for each column, in float64."""
     if sparse.issparse(block):
         return weights @ block, weights @ block.power(2)
     return _dense_weighted_sums(block, weights)
@@ -279,14 +279,14 @@ def _dense_standardise(block: Array, shift: Array, factor: Array, out: Array) ->
 
 
 def sample_rows(n_rows: int, size: int, seed: int) -> Array:
-    """At most `size` distinct row numbers, ascending."""
+    """Return at most `size` distinct random row numbers, ascending."""
     if size >= n_rows:
         return np.arange(n_rows)
     return np.sort(np.random.default_rng(seed).choice(n_rows, size, replace=False))
 
 
 def row_noise(rows: Array, width: int, seed: int, dtype: np.dtype) -> Array:
-    """`width` uniform numbers in [−1, 1) for each row number, from the SplitMix64 hash."""
+    """Return `width` uniform numbers in [−1, 1) for each row number, by the SplitMix64 hash."""
     noise = np.empty((len(rows), width), dtype)
     counters = rows.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
     for column, key in enumerate(np.random.SeedSequence(seed).generate_state(width, np.uint64)):
@@ -299,7 +299,7 @@ def row_noise(rows: Array, width: int, seed: int, dtype: np.dtype) -> Array:
 
 @dataclass(frozen=True)
 class Scaling(ArrayRecord):
-    """Z = (block − mean) · factor.
+    """The centring and scaling of columns: Z = (block − mean) · factor.
 
     A CSR block cannot be centred, so its mean enters each product as a rank-one correction.
     """
@@ -308,7 +308,7 @@ class Scaling(ArrayRecord):
     factor: Array
 
     def offset(self, block: Block) -> Array:
-        """What is still to be subtracted from each row after `apply`."""
+        """Return what must still be subtracted from each row after `apply`."""
         return self.mean * self.factor * sparse.issparse(block)
 
     def apply(self, block: Block) -> Block:
@@ -316,7 +316,7 @@ class Scaling(ArrayRecord):
 
 
 def scaled_times(block: Block, scaling: Scaling, matrix: Array) -> Array:
-    """Z · matrix."""
+    """Return Z · matrix."""
     return _times(scaling.apply(block), scaling.offset(block), matrix)
 
 
@@ -341,18 +341,18 @@ def float64_times(block: Block, scaling: Scaling, matrix: Array) -> Array:
 
 
 def scaled_cross(block: Block, scaling: Scaling, vectors: Array) -> Array:
-    """Zᵀ · vectors."""
+    """Return Zᵀ · vectors."""
     return _cross(scaling.apply(block), scaling.offset(block), vectors)
 
 
 def scaled_squares(block: Block, scaling: Scaling, weights: Array) -> Array:
-    """Σ_i w_i·z_i² for each column of Z."""
+    """Return Σ_i w_i·z_i² for each column of Z."""
     (total, squares), offset = weighted_sums(scaling.apply(block), weights), scaling.offset(block)
     return squares - 2 * offset * total + offset**2 * weights.sum()
 
 
 def scaled_gram_times(block: Block, scaling: Scaling, matrix: Array) -> Array:
-    """ZᵀZ · matrix."""
+    """Return ZᵀZ · matrix."""
     rows, offset = scaling.apply(block), scaling.offset(block)
     return _cross(rows, offset, _times(rows, offset, matrix))
 
@@ -362,7 +362,7 @@ def project(block: Block, scaling: Scaling, basis: Array) -> Array:
 
 
 def self_cross(block: Block) -> Array:
-    """blockᵀ · block, which is half the work of a general product.
+    """Return blockᵀ · block, in half the work of a general product.
 
     For a pair of values SciPy's sparse product takes about 100 times as long as BLAS, and
     `_add_panels` 4 times. The first skips a pair with any zero, and the last the sparser column's.
@@ -415,7 +415,7 @@ def _add_panels(by_column: Entries, n_rows: int, order: Array, lower: Array) -> 
 
 @kernel
 def _mirrored(lower: Array, places: Array) -> Array:
-    """The whole of a symmetric matrix, with its rows and columns taken from these places."""
+    """Return the whole of a symmetric matrix, with its rows and columns taken from these places."""
     for first in range(0, len(lower), PANEL_COLUMNS):
         for i in range(first, len(lower)):
             for j in range(first, min(first + PANEL_COLUMNS, i)):
@@ -429,7 +429,7 @@ def _mirrored(lower: Array, places: Array) -> Array:
 
 
 def panel_cross(block: Block, left: slice, right: slice) -> Array:
-    """The products of one run of columns with another."""
+    """Return the products of one run of columns with another."""
     if left == right:
         return self_cross(block[:, left])
     first, second = block[:, left], block[:, right]

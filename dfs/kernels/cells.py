@@ -28,7 +28,7 @@ from dfs.types import Array, ArrayRecord, Block
 
 CELL_SIZE = 256
 SHORTLIST_A_PROBE = 12
-"""A row chooses the cells that it probes among so many times as many, near its own cell."""
+"""For each cell that a row probes, this many near its own cell are considered."""
 SHORTEST_SHORTLIST = 128
 CELLS_CONSIDERED = 16_384
 LLOYD_ROUNDS = 6
@@ -36,7 +36,7 @@ MOST_BISECTIONS = 40
 ROWS_PER_CENTRE = 64
 
 Locator = Callable[[Block], Array]
-"""Gives rows the few dense coordinates by which they are sorted into cells."""
+"""A function that gives rows the few dense coordinates by which they are sorted into cells."""
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Cells(ArrayRecord):
         return np.searchsorted(self.starts, positions, side="right") - 1
 
     def shortlists(self, own_cells: Array, n_probes: int) -> Iterator[Array]:
-        """For each of some ascending cells, the nearest ones, itself first.
+        """Yield the nearest cells of each of some ascending cells, itself first.
 
         They are sought in the nearest regions only, so that the cost stays linear in n.
         """
@@ -93,7 +93,7 @@ class Shard(ArrayRecord):
 
     @property
     def cell_spans(self) -> list[tuple[int, int]]:
-        """Each cell's range of rows in this shard."""
+        """Return each cell's range of rows in this shard."""
         starts = self.cells.starts - self.points.ids[0]
         return list(zip(starts.tolist(), (starts + self.cells.sizes).tolist(), strict=True))
 
@@ -133,7 +133,7 @@ class Queries(ArrayRecord):
 
     @classmethod
     def among(cls, points: Points, limits: Array, probes: Probes) -> Queries:
-        """Only those of the points that probe any cell. The `limits` may have been rounded."""
+        """Return the queries of the points that probe any cell. `limits` may have been rounded."""
         rows, places = probes.distinct_rows(len(points)), np.empty(len(points), np.int32)
         places[rows] = np.arange(len(rows))
         limits = np.nextafter(limits[rows], np.inf)
@@ -150,9 +150,9 @@ class Matches(ArrayRecord):
 
 
 def fit_centres(coordinates: Array, count: int, seed: Sequence[int]) -> Array:
-    """Centres that start at random rows: unlike k-means++, that makes parts of similar size.
+    """Return k-means centres that start at random rows, which gives cells of similar size.
 
-    Near ones stand side by side, so a run of positions is a compact part of the data.
+    Near centres get adjacent numbers, so a run of positions is a compact part of the data.
     """
     rng = np.random.default_rng(seed)
     sample = coordinates[rng.permutation(len(coordinates))[: count * ROWS_PER_CENTRE]]
@@ -194,7 +194,7 @@ def build_shard(
 
 
 def probe_ranks(points: Points, others: Array, locate: Locator, cells: Cells, most: int) -> Array:
-    """How many cells each point must probe to meet each position in its row of `others`."""
+    """Return how many cells each point must probe to meet each position in its row of `others`."""
     ranks = np.full(others.shape, most + 1)
     for rows, shortlist, costs in _shortlisted(points, points.present, locate, cells, most):
         probed = shortlist[costs.argsort(axis=1, kind="stable")[:, :most]]
@@ -206,7 +206,7 @@ def probe_ranks(points: Points, others: Array, locate: Locator, cells: Cells, mo
 def _shortlisted(
     points: Points, mask: Array, locate: Locator, cells: Cells, n_probes: int
 ) -> Iterator[tuple[Array, Array, Array]]:
-    """For each cell: its masked points, its shortlist, and their costs, valid until the next.
+    """Yield each cell's masked points, its shortlist, and their costs, which the next overwrites.
 
     The cell's own is the least.
     """
@@ -223,7 +223,7 @@ def _shortlisted(
 def _choose_probes(
     points: Points, mask: Array, locate: Locator, cells: Cells, count: int, k: int
 ) -> Probes:
-    """For each masked point, the `count` − 1 nearest cells besides its own."""
+    """Return, for each masked point, the `count` − 1 nearest cells other than its own."""
     shape = len(points), len(cells)
     chosen = np.empty((mask.sum(), count - 1), np.int32)
     places = np.cumsum(mask) - 1
@@ -243,7 +243,7 @@ def _choose_probes(
 def search_own_rows(
     shard: Shard, span: tuple[int, int], locate: Locator, cells: Cells, count: int, spec: SearchSpec
 ) -> tuple[Nearest, Probes]:
-    """The neighbours that a shard's rows have in its `span` of cells, and their other probes."""
+    """Return a shard's neighbours within its `span` of cells, and its remaining probes."""
     (points,) = prepare(spec, shard.points)
     spare = points.spare_copies(spec, shard.cells.cell_of(shard.points.ids))
     probes = _choose_probes(
@@ -259,7 +259,7 @@ def search_own_rows(
 
 
 def search_for_others(shard: Shard, batches: Sequence[Queries], spec: SearchSpec) -> list[Matches]:
-    """For each batch of queries, their neighbours in those of the shard's cells that they probe."""
+    """Return each batch of queries' neighbours in the cells of this shard that they probe."""
     points = Points.stack([batch.points for batch in batches])
     targets, queries = prepare(spec, shard.points, points)
     spare = targets.spare_copies(spec, shard.cells.cell_of(shard.points.ids))
@@ -281,7 +281,7 @@ def search_for_others(shard: Shard, batches: Sequence[Queries], spec: SearchSpec
 def _split(coordinates: Array, cell_size: int, seed: Sequence[int]) -> list[Array]:
     centred = coordinates - coordinates.mean(axis=0)
     centres = fit_centres(centred, max(1, len(centred) // cell_size), seed)
-    # No centre can part identical rows, and one huge cell would cost its size squared.
+    # No centre can separate identical rows, and one huge cell would cost its size squared.
     return [
         part
         for cell in _groups(nearest_centre(centred, centres))
@@ -290,21 +290,21 @@ def _split(coordinates: Array, cell_size: int, seed: Sequence[int]) -> list[Arra
 
 
 def _groups(labels: Array) -> list[Array]:
-    """The places of each distinct label, in ascending order of label and then of place."""
+    """Return the places of each distinct label, in ascending order of label and then of place."""
     order = np.argsort(labels, kind="stable")
     edges = np.flatnonzero(np.diff(labels[order], prepend=-1, append=-1))
     return [order[start:stop] for start, stop in pairwise(edges)]
 
 
 def _least(costs: Array, count: int) -> Array:
-    """The columns of each row's `count` least costs, in order."""
+    """Return the columns of each row's `count` least costs, in order."""
     best = np.argpartition(costs, count - 1, axis=1)[:, :count]
     return np.take_along_axis(best, np.take_along_axis(costs, best, 1).argsort(axis=1), 1)
 
 
 @kernel
 def _least_in_any_order(costs: Array, highest: Array, count: int) -> Array:
-    """`_least` for rows whose first cost is their least, by bisection: counting is vectorised."""
+    """Return `_least` unordered, by bisection. Each row's first cost must be its least."""
     width = costs.shape[1]
     columns = np.empty((len(costs), count + 1), np.int32)
     for i in range(len(costs)):

@@ -1,4 +1,4 @@
-"""Counts in one block: each row at one total, and the sums behind each column's deviance."""
+"""Normalise the counts in a block, and compute the sums behind each column's deviance."""
 
 from __future__ import annotations
 
@@ -13,14 +13,14 @@ from dfs.types import Array, ArrayRecord, Block
 
 ROW_TOTAL = 10_000
 SMALL_COUNTS = 256
-"""Their logarithms come from a table."""
+"""The logarithms of counts below this come from a table."""
 LARGEST_LOGARITHM = 20
-"""That of a million, to the base 2."""
+"""The logarithm of a million, to the base 2."""
 SURELY_NO_LOGARITHM = 50
 
 
 def log_normalized(block: Block) -> Block:
-    """ln(1 + x·10,000 / the row's total). NaN and infinity stay, and add nothing to a total."""
+    """Return ln(1 + x·10,000 / row total). NaN and infinity stay, and add nothing to a total."""
     totals = _finite(block).sum(axis=1, dtype=np.float64)
     scaled = scale_rows(block, ROW_TOTAL / np.where(totals > 0, totals, 1))
     values = _stored(scaled)
@@ -30,27 +30,30 @@ def log_normalized(block: Block) -> Block:
 
 
 def holds_counts(block: Block) -> bool:
-    """Whether the finite values are all whole numbers, and none is negative."""
+    """Return whether the finite values are all whole numbers, and none is negative."""
     values = _stored(_finite(block))
     return bool((values >= 0).all() and (values == np.rint(values)).all())
 
 
 def holds_logarithms(block: Block) -> bool:
-    """Whether the values look like those of `log_normalized`. Shares of a total stay below 1."""
+    """Return whether the values look like those of `log_normalized`.
+
+    Shares of a total stay below 1.
+    """
     return 1 < _stored(_finite(block)).max(initial=0) <= LARGEST_LOGARITHM and not holds_counts(
         block
     )
 
 
 def holds_amounts(block: Block) -> bool:
-    """Whether the values look like counts, whole or not: none is negative, and some are large."""
+    """Return whether the values look like counts, whole or not: non-negative, and some large."""
     values = _stored(_finite(block))
     return bool((values >= 0).all() and (values > SURELY_NO_LOGARITHM).any())
 
 
 @dataclass(frozen=True)
 class CountSums(ArrayRecord):
-    """By column: Σ x, Σ x·ln(x / its row's total), and how many values are negative."""
+    """Each column's Σ x, Σ x·ln(x / row total), and number of negative values."""
 
     total: Array
     log_likelihood: Array
@@ -68,7 +71,7 @@ class CountSums(ArrayRecord):
 
     @property
     def deviance(self) -> Array:
-        """Poisson's, against the model in which every row has the same share in a column."""
+        """Return the Poisson deviance from a model in which a column has one share in all rows."""
         shares = self.total / (self.total.sum() or 1)
         return np.maximum(2 * (self.log_likelihood - xlogy(self.total, shares)), 0)
 
@@ -103,7 +106,7 @@ def _stored(block: Block) -> Array:
 
 
 def _finite(block: Block) -> Block:
-    """With 0 for NaN and infinity."""
+    """Replace NaN and infinity with 0."""
     if np.isfinite(values := _stored(block)).all():
         return block
     values = np.nan_to_num(values, posinf=0, neginf=0)

@@ -26,13 +26,13 @@ RARE_ROWS = 0.05
 
 
 def are_rare(sizes: Array) -> Array:
-    """The mask of the smallest groups, for as long as they hold few of the rows together."""
+    """Return the mask of the smallest groups that together hold at most 5% of the rows."""
     return sizes @ (sizes[:, None] <= sizes) <= RARE_ROWS * sizes.sum()
 
 
 @dataclass(frozen=True)
 class GroupMoments(ArrayRecord):
-    """Each table has a row for each group."""
+    """Each group's size, and its mean, scatter and number of non-zeros in each column."""
 
     sizes: Array
     means: Array
@@ -56,7 +56,7 @@ class GroupMoments(ArrayRecord):
         return GroupMoments(self.sizes, *(table[:, columns] for table in tables))
 
     def placed_at(self, places: Array, n_groups: int) -> GroupMoments:
-        """Among more groups, of which the others are empty."""
+        """Return these moments at `places` among `n_groups` groups. The others are empty."""
         wider = GroupMoments.empty(n_groups, self.means.shape[1])
         for name, table in vars(self).items():
             getattr(wider, name)[places] = table
@@ -66,7 +66,7 @@ class GroupMoments(ArrayRecord):
 def block_group_moments(
     block: Block, labels: Array, n_groups: int, batches: Array | None, shifts: Array | None
 ) -> GroupMoments:
-    """Of the rows less their batch's `shifts`, if any. Zeros are counted before that."""
+    """Return each group's moments after subtracting batch `shifts`. Zeros are counted before."""
     if sparse.issparse(block):
         return _sparse_group_moments(block, labels, n_groups, *_or_one(block, batches, shifts))
     found = GroupMoments.empty(n_groups, block.shape[1])
@@ -82,7 +82,7 @@ def block_group_moments(
 
 
 def _or_one(block: Block, batches: Array | None, shifts: Array | None) -> tuple[Array, Array]:
-    """Without batches, all rows are in one that is not shifted."""
+    """Return the batches and shifts or, without any, a single batch that is not shifted."""
     if batches is None or shifts is None:
         return np.zeros(block.shape[0], np.int32), np.zeros((1, block.shape[1]))
     return batches, shifts
@@ -91,7 +91,7 @@ def _or_one(block: Block, batches: Array | None, shifts: Array | None) -> tuple[
 def _sparse_group_moments(
     block: Block, labels: Array, n_groups: int, batches: Array, shifts: Array
 ) -> GroupMoments:
-    """The sums that rows of zeros would have, and then what the stored values add."""
+    """Compute the moments as if all rows were zero, and then add the stored values."""
     members = sparse.csr_array((np.ones(len(labels)), (labels, batches)), (n_groups, len(shifts)))
     sizes, sums, squares = members.sum(axis=1), -(members @ shifts), members @ shifts**2
     nonzeros = _add_stored(entries(block), labels, batches, shifts, sums, squares)
@@ -126,7 +126,7 @@ class SignalSpace(ArrayRecord):
 
 @dataclass(frozen=True, eq=False)
 class GroupCentres(ArrayRecord):
-    """Where found groups lie. A row that is beyond its nearest group's `reach` fits none."""
+    """The centres of found groups. `reach` is the radius beyond which a row does not fit one."""
 
     space: SignalSpace
     centres: Array
@@ -136,7 +136,7 @@ class GroupCentres(ArrayRecord):
 def position_in(
     block: Block, space: SignalSpace, batches: Array | None, shifts: Array | None
 ) -> Array:
-    """Each row's weighted coordinates, and last its squared distance from the space."""
+    """Return each row's weighted coordinates, and last its squared distance from the space."""
     if sparse.issparse(block):
         inside, lengths = _sparse_position(block, space, *_or_one(block, batches, shifts))
     else:
@@ -152,7 +152,7 @@ def position_in(
 def _sparse_position(
     block: Block, space: SignalSpace, batches: Array, shifts: Array
 ) -> tuple[Array, Array]:
-    """From where a row of zeros lies in each batch."""
+    """Return coordinates and squared lengths, starting from each batch's row of zeros."""
     origins, factor = shifts + space.scaling.mean, space.scaling.factor
     origins *= -factor
     inside, lengths = (origins @ space.vectors)[batches], squared_norms(origins)[batches]
@@ -187,6 +187,6 @@ def coordinates(positions: Array) -> Array:
 
 
 def distances_from(positions: Array, centres: Array, labels: Array, weights: Array) -> Array:
-    """From each row to its centre, over all columns and without the weights."""
+    """Return each row's distance to its centre, over all columns and without the weights."""
     inside = squared_norms((coordinates(positions) - centres[labels]) / weights)
     return np.sqrt(inside + positions[:, -1])

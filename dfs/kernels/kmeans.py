@@ -19,7 +19,7 @@ PRICE_DAMPING = 0.3
 
 
 def centre_costs(points: Array, centres: Array, buffer: Buffer | None = None) -> Array:
-    """The squared distance from each point to each centre, less the point's own squared norm."""
+    """Return each point's squared distance to each centre, minus its own squared norm."""
     costs = (buffer or Buffer()).product(points, (-2 * centres).astype(points.dtype))
     costs += squared_norms(centres).astype(points.dtype)
     return costs
@@ -28,7 +28,7 @@ def centre_costs(points: Array, centres: Array, buffer: Buffer | None = None) ->
 def nearest_centre(
     points: Array, centres: Array, prices: Array | None = None, dtype: Any = None
 ) -> Array:
-    """The centre with the least squared distance, plus its price, for each point."""
+    """Return the centre with the least squared distance, plus its price, for each point."""
     labels, buffer = np.empty(len(points), np.int32), Buffer()
     for start in range(0, len(points), ROWS_AT_ONCE):
         some = np.asarray(points[start : start + ROWS_AT_ONCE], dtype)
@@ -41,7 +41,7 @@ def nearest_centre(
 
 @kernel
 def cluster_totals(points: Array, labels: Array, n_clusters: int) -> tuple[Array, Array]:
-    """The sum of each cluster's points, in float64, and their number."""
+    """Return the sum of each cluster's points, in float64, and their number."""
     sums, counts = np.zeros((n_clusters, points.shape[1])), np.zeros(n_clusters, np.int64)
     for i in range(len(points)):
         total, point = sums[labels[i]], points[i]
@@ -63,14 +63,14 @@ def lloyd(points: Array, centres: Array, rounds: int) -> Array:
 
 
 def similar_together(centres: Array) -> Array:
-    """The centres in an order that keeps near ones side by side."""
+    """Return the centres in an order that keeps near ones side by side."""
     if len(centres) < 3:
         return centres
     return centres[hierarchy.leaves_list(hierarchy.ward(pdist(centres)))]
 
 
 def spread_centres(points: Array, n_clusters: int, rng: np.random.Generator) -> Array:
-    """Greedy k-means++ seeds: of a few draws by squared distance, take the one that helps most."""
+    """Return greedy k-means++ seeds: of a few draws, each is the one that lowers the cost most."""
     norms = squared_norms(points)[:, None]
     chosen = [int(rng.integers(len(points)))]
     distance = np.maximum(centre_costs(points, points[chosen]) + norms, 0)
@@ -85,7 +85,7 @@ def spread_centres(points: Array, n_clusters: int, rng: np.random.Generator) -> 
 
 
 def best_centres(points: Array, n_clusters: int, seed: int, starts: int = STARTS) -> Array:
-    """Plain k-means: the best of a few starts."""
+    """Return the centres of the best of a few runs of k-means."""
     rng = np.random.default_rng(seed)
     tries = [
         lloyd(points, spread_centres(points, n_clusters, rng), LLOYD_ROUNDS) for _ in range(starts)
@@ -106,20 +106,20 @@ def cluster_means(sums: Array, counts: Array) -> Array:
 
 
 def cluster_cost(sums: Array, counts: Array, balance: float) -> float:
-    """‖Y − P_H·Y‖² + balance · Σ_k p_k·ln(K·p_k), for a Y with orthonormal columns."""
+    """Return ‖Y − P_H·Y‖² + balance · Σ_k p_k·ln(K·p_k), for a Y with orthonormal columns."""
     shares = counts / counts.sum()
     scatter = sums.shape[1] - np.vdot(sums, cluster_means(sums, counts))
     return float(scatter + balance * xlogy(shares, len(counts) * shares).sum())
 
 
 def cluster_prices(sample: Array, means: Array, weight: float) -> Array:
-    """The fixed point of price_k = weight · ln(K·p_k), where rows go to the cheapest cluster."""
+    """Return the fixed point of price_k = weight · ln(K·p_k), if rows join the cheapest cluster."""
     costs, prices = centre_costs(sample, means), np.zeros(len(means))
     if not weight:
         return prices
     # A step far beyond the distances between rows would only empty one cluster into another.
-    reach = min(2 * squared_norms(sample).mean(), weight)
-    damping, step = np.full(len(means), PRICE_DAMPING * reach / weight), prices.copy()
+    longest = min(2 * squared_norms(sample).mean(), weight)
+    damping, step = np.full(len(means), PRICE_DAMPING * longest / weight), prices.copy()
     for _ in range(PRICE_ROUNDS):
         counts = np.maximum(np.bincount((costs + prices).argmin(axis=1), minlength=len(means)), 1)
         earlier, step = step, weight * np.log(len(means) * counts / len(sample)) - prices

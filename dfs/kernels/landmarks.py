@@ -8,11 +8,11 @@ from dfs.kernels.neighbors import LARGEST_EXPONENT, Points
 from dfs.types import Array, Block
 
 ROWS_AT_ONCE = 256
-"""Their products with the landmarks stay in the processor's cache."""
+"""The products of this many rows with the landmarks fit in the processor's cache."""
 
 
 def nearest_landmarks(rows: Array, landmarks: Array, count: int) -> tuple[Array, Array]:
-    """For each row, its squared distances to the nearest landmarks, and their numbers."""
+    """Return each row's squared distances to its nearest landmarks, and their indices."""
     landmarks = landmarks.astype(rows.dtype)
     doubled, norms = -2 * landmarks, squared_norms(landmarks).astype(rows.dtype)
     costs, numbers = np.empty((len(rows), count), rows.dtype), np.zeros((len(rows), count), "i4")
@@ -40,7 +40,7 @@ def _keep_lowest(products: Array, norms: Array, costs: Array, numbers: Array) ->
 
 
 def link(points: Points, landmarks: Array, count: int, sigma: float | None, scale: float) -> Block:
-    """The rows of B: exp(−d²/σ²), summing to 1. Without a `sigma`, each row's is its last d."""
+    """Return the rows of B: exp(−d²/σ²), summing to 1. The default σ is a row's largest d."""
     rows = points.rows if points.present.all() else points.rows[points.present]
     squares, numbers = nearest_landmarks(rows, landmarks, count)
     spans = np.sqrt(squares[:, -1:]) if sigma is None else sigma

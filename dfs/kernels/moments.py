@@ -35,7 +35,7 @@ UNLABELLED = -1
 
 @dataclass(frozen=True)
 class Moments(ArrayRecord):
-    """By column: the range, the mean, and the sum of squared deviations (`scatter`)."""
+    """Each column's range, mean, and sum of squared deviations (`scatter`)."""
 
     count: int
     low: Array
@@ -65,7 +65,10 @@ class Moments(ArrayRecord):
 
 
 def block_moments(block: Block) -> Moments:
-    """The moments of a float block. A NaN or infinity leaves its column's mean not finite."""
+    """Return the moments of a float block.
+
+    A NaN or infinity leaves its column's mean not finite.
+    """
     if sparse.issparse(block):
         return Moments(block.shape[0], *_sparse_summary(entries(block), *block.shape))
     return Moments(block.shape[0], *_dense_summary(block))
@@ -83,7 +86,7 @@ def block_comoment(block: Block, moments: Moments, in_float64: bool) -> Array:
 
 
 def count_bad_values(block: Block) -> tuple[Array, Array]:
-    """How many NaNs and how many infinities each column has."""
+    """Return how many NaNs and how many infinities each column has."""
     if not sparse.issparse(block):
         return np.isnan(block).sum(axis=0), np.isinf(block).sum(axis=0)
     width = block.shape[1]
@@ -155,7 +158,7 @@ def _rescaled(products: Array, length: Array) -> Array:
 
 @dataclass(frozen=True)
 class ColumnStats(ArrayRecord):
-    """By column: the range and `total` of the finite values as read, and counts of the others.
+    """Each column's range and `total` of finite values as read, and its counts of other values.
 
     `moments` and the `sample`, a few whole rows, are taken after any scaling to unit rows.
     """
@@ -186,7 +189,7 @@ class ColumnStats(ArrayRecord):
         )
 
     def of_columns(self, columns: Array) -> ColumnStats:
-        """The size of sparse columns is estimated from the sample."""
+        """Return the statistics of some columns. Their bytes are estimated from the sample."""
         whole, rows = self.moments, take_columns(self.sample.rows, columns)
         by_column = whole.low, whole.high, whole.mean, whole.scatter
         moments = Moments(whole.count, *(values[columns] for values in by_column))
@@ -200,22 +203,21 @@ class ColumnStats(ArrayRecord):
 
 
 def as_points(block: Block, rows: Array, unit: bool) -> Points:
-    """Among unit rows, a row of zeros is equally near to all, so it stays out of the search."""
+    """Wrap rows as `Points`. Among unit rows, a zero row is equally near all, so it is absent."""
     return Points(rows, block, squared_norms(block) > 0 if unit else np.ones(len(rows), bool))
 
 
 def block_stats(
     block: Block,
     rows: Array,
-    batches: Array | None,
-    *,
     sample: Array,
     unit: bool,
     with_comoment: bool,
-    in_float64: bool,
-    n_batches: int,
+    in_float64: bool = False,
+    batches: Array | None = None,
+    n_batches: int = 0,
 ) -> ColumnStats:
-    """`batches` has each row's batch, and the number of batches."""
+    """Return the statistics of a block, given its row numbers and each row's batch, if any."""
     width = block.shape[1]
     moments = block_moments(block)
     low, high = moments.low, moments.high
@@ -243,12 +245,12 @@ def block_stats(
 
 @dataclass(frozen=True)
 class ClassMoments(ArrayRecord):
-    """The rows in each of K classes, and their K×d means."""
+    """The number of rows in each of K classes, and their K×d means."""
 
     counts: Array
     means: Array
     within: Array
-    """By column: the squared deviations from each row's class mean, summed over all classes."""
+    """Each column's squared deviations from the class means, summed over all classes."""
 
     def __add__(self, other: ClassMoments) -> ClassMoments:
         counts, delta = self.counts + other.counts, other.means - self.means
@@ -262,19 +264,19 @@ class ClassMoments(ArrayRecord):
 
     @property
     def between(self) -> Array:
-        """By column: Σ_k n_k·(mean_k − mean)²."""
+        """Return Σ_k n_k·(mean_k − mean)² for each column."""
         shifted = self.means - self.means[0]  # equal means then give exactly 0
         return self.counts @ (shifted - self.counts @ shifted / self.counts.sum()) ** 2
 
     @property
     def separation(self) -> Array:
-        """between / within, the Fisher score. It is capped where the classes have no spread."""
+        """Return the Fisher score, between / within. It is capped if classes have no spread."""
         between = self.between
         return between * reciprocal(np.maximum(self.within, np.finfo(float).eps * between))
 
 
 def is_labelled(labels: Array) -> Array:
-    """A missing number is NaN, and a missing text is empty."""
+    """Return the mask of the rows that have a label, which is neither NaN nor empty text."""
     return labels != "" if labels.dtype == object else ~np.isnan(labels)
 
 

@@ -33,7 +33,7 @@ TILE = 1008  # not a power of two, so that a tile's columns do not collide in th
 TIE = 1e-12
 
 LARGEST_EXPONENT = 10.0
-"""In the weight of an edge."""
+"""The cap on x in an edge's weight exp(−x)."""
 
 
 def index_dtype(n: int) -> type[np.signedinteger[Any]]:
@@ -42,7 +42,7 @@ def index_dtype(n: int) -> type[np.signedinteger[Any]]:
 
 @dataclass(frozen=True)
 class Nearest(ArrayRecord):
-    """For each row, the k least costs and whose they are, in order. Unfilled places cost ∞.
+    """Each row's k lowest costs, in order, and their indices. Unfilled places cost ∞.
 
     Costs within `tolerance` of each other, relatively, tie, and ties go to the lower index.
     """
@@ -75,11 +75,11 @@ class Nearest(ArrayRecord):
         )
 
     def widened(self) -> Nearest:
-        """A copy that can take offers."""
+        """Return a 64-bit copy, into which candidates can be inserted."""
         return self.astype(np.float64, np.int64)
 
     def insert(self, rows: Array, indices: Array, costs: Array) -> None:
-        """Enter candidates, in place. No pair may be offered twice."""
+        """Insert candidates, in place. No pair may be inserted twice."""
         _insert(self.costs, self.indices, rows, indices, costs, self.tolerance)
 
     def to_csr(self, n_columns: int) -> Block:
@@ -160,7 +160,7 @@ class Points(ArrayRecord):
 
 @dataclass(frozen=True)
 class SearchSpec:
-    """Each point's `k` nearest or, where `k` is 0, all within `radius`.
+    """What to search for: each point's `k` nearest or, if `k` is 0, all within `radius`.
 
     Distances are Euclidean, after multiplying each column by its `factor`.
     """
@@ -181,7 +181,7 @@ class ScaledPoints:
         self.least_norms = (norms * (1 - self.slack)).astype(self.rows.dtype)
 
     def spare_copies(self, spec: SearchSpec, groups: Array | int = 0) -> Array:
-        """The mask of the points that have over k equal ones before them, in their group.
+        """Return the mask of the points that have over k equal ones before them, in their group.
 
         Ties go to the lower index, so these are nobody's neighbours. Were they candidates, each
         would be measured against all the others.
@@ -202,7 +202,7 @@ class ScaledPoints:
 
 
 class TopK:
-    """Collects, tile by tile, the neighbours that `queries` have among `targets`.
+    """A collector, tile by tile, of the neighbours that `queries` have among `targets`.
 
     It passes over the `spare` targets, and those beyond a query's squared distance in `limits`.
     """
@@ -229,7 +229,7 @@ class TopK:
         )
 
     def update(self, products: Array, rows: Array, first: int) -> None:
-        """Take in the products of the queries `rows` with the targets from `first` on."""
+        """Collect candidates from the products of queries `rows` and targets from `first`."""
         if self._n_candidates + products.size > len(self._rows):
             self._measure()
         self._n_candidates = _collect_candidates(
@@ -255,7 +255,7 @@ class TopK:
                 self.update(self._tile.product(queries, targets), some, first)
 
     def result(self) -> Any:
-        """A `Nearest` or a `Within`, whose costs are squared distances."""
+        """Return a `Nearest` or a `Within`, whose costs are squared distances."""
         self._measure()
         return self._found
 
@@ -282,7 +282,7 @@ def prepare(spec: SearchSpec, *sets: Points) -> list[ScaledPoints]:
 
 
 def search_among(targets: Points, queries: Points, spec: SearchSpec) -> Any:
-    """The neighbours of `queries` among `targets`."""
+    """Return the neighbours of `queries` among `targets`."""
     scaled_targets, scaled_queries = prepare(spec, targets, queries)
     top_k = TopK(scaled_queries, scaled_targets, spec)
     top_k.search(np.arange(len(queries)), 0, len(targets))
@@ -294,7 +294,7 @@ def count_within(targets: Points, queries: Points, spec: SearchSpec) -> int:
 
 
 def search_pair(spec: SearchSpec, *blocks: Points) -> tuple[Any, ...]:
-    """The neighbours of two blocks in each other, or of one in itself, from one set of products."""
+    """Return the neighbours of two blocks in each other, or of one block in itself."""
     prepared = prepare(spec, *blocks)
     left, right, tile = prepared[0], prepared[-1], Buffer()
     top_ks = [TopK(*sides, spec) for sides in [(left, right), (right, left)][: len(blocks)]]
@@ -355,14 +355,14 @@ def _collect_candidates(
 
 
 def pair_distances(left: Block, right: Block, rows: Array, others: Array, factor: Array) -> Array:
-    """‖(left[rows] − right[others]) · factor‖² for each pair."""
+    """Return ‖(left[rows] − right[others]) · factor‖² for each pair."""
     if sparse.issparse(left):
         return _sparse_distances(entries(left), entries(right), rows, others, factor)
     return _dense_distances(left, right, rows, others, factor)
 
 
 def column_distances(block: Block, columns: Array, others: Array) -> Array:
-    """The squared distance from each of `columns` to the columns in its row of `others`."""
+    """Return the squared distance from each of `columns` to the columns in its row of `others`."""
     transposed = block.T.tocsr() if sparse.issparse(block) else np.ascontiguousarray(block.T)
     rows, ones = np.repeat(columns.astype(others.dtype), others.shape[1]), np.ones(block.shape[0])
     return pair_distances(transposed, transposed, rows, others.ravel(), ones).reshape(others.shape)
@@ -383,7 +383,7 @@ def _dense_distances(left: Array, right: Array, rows: Array, others: Array, fact
 def _sparse_distances(
     left: Entries, right: Entries, rows: Array, others: Array, factor: Array
 ) -> Array:
-    """One row is spread out and the other subtracted, since merging them mispredicts branches."""
+    """Return squared distances by making one row dense, since merging rows is slower."""
     distances, spread = np.empty(len(rows)), np.zeros(len(factor))
     for pair in range(len(rows)):
         ours = slice(left[0][rows[pair]], left[0][rows[pair] + 1])

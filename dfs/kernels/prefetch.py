@@ -18,7 +18,7 @@ inlined: Decorator = intrinsic
 
 @inlined
 def prefetch_row(typing: Any, array: Any, row: Any) -> Any:
-    """In a kernel: start to load the first bytes of a row. No address can make that fail."""
+    """Start to load the first bytes of a row, inside a kernel. No address makes this fail."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         parts = context.make_array(array)(context, builder, arguments[0])

@@ -23,7 +23,7 @@ class Quantiles(ArrayRecord):
 
     @classmethod
     def of(cls, sample: Block) -> Quantiles:
-        """Missing values are left out."""
+        """Sort each column of a sample, leaving out missing values."""
         stored = sparse.csc_array(sample, copy=True)
         stored.eliminate_zeros()
         zeros = sample.shape[0] - np.diff(stored.indptr)
@@ -37,7 +37,7 @@ class Quantiles(ArrayRecord):
         return self._scores(np.zeros((1, len(self.zeros))))[0]
 
     def normal_scores(self, block: Block) -> Block:
-        """Less the score of 0, so that zeros stay zeros. NaN and infinity stay too."""
+        """Return normal scores minus that of 0, so that zeros stay. NaN and infinity stay too."""
         if not sparse.issparse(block):
             return (self._scores(block) - self.zero_scores).astype(block.dtype)
         levels = _stored_levels(block.data, block.indices, self.values, self.starts, self.zeros)
@@ -51,7 +51,7 @@ class Quantiles(ArrayRecord):
 
 @kernel
 def _level(value: float, run: Array, zeros: int) -> float:
-    """Its rank over the sample's size plus 1. Ties share their mean rank.
+    """Return a value's rank divided by the sample's size plus 1. Ties share their mean rank.
 
     A value that the sample lacks is halfway between two ranks, however far it is from either. So
     no increasing function of a column changes its levels.

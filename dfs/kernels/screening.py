@@ -1,4 +1,4 @@
-"""What one block shows of dirty data: outlying rows, copied rows, and nearly constant columns."""
+"""Screen one block for outlying rows, duplicate rows and nearly constant columns."""
 
 from __future__ import annotations
 
@@ -25,12 +25,12 @@ from dfs.types import Array, ArrayRecord, Block
 ROWS_FOR_A_MEDIAN = 15
 REMOTE_ROWS = 8
 MOST_DEVIATIONS = 50.0
-"""That one value adds to its row's distance, so that a row must be far out in many columns."""
+"""The most that one value adds to its row's distance, so that many columns must be far out."""
 
 LEAST_DEVIATIONS = 8
-"""Fewer values besides a column's median say nothing of its spread."""
+"""A column's spread is estimated only from at least this many values off its median."""
 FAR, VERY_FAR = 10, 100
-"""In spreads. In a normal column, `FAR` is 16 standard deviations."""
+"""These are multiples of a column's spread. In a normal column, `FAR` is 16 standard deviations."""
 LEAST_FAR_COLUMNS = 3
 
 EMPTY_ROW = 0
@@ -39,18 +39,18 @@ EMPTY_ROW = 0
 
 @dataclass(frozen=True)
 class Screen(ArrayRecord):
-    """Enough to tell clean data from data that needs a closer look."""
+    """Samples and counts that tell clean data from data that needs a second pass."""
 
     sample: Block
     """A seeded sample of the rows as they were read."""
     remote: Block
     """A few rows that are farthest from the others."""
     hashes: Array
-    """Of a larger sample."""
+    """The hashes of a larger sample of rows."""
     mode: Array
-    """By column: the value that nearly all rows have, if there is one."""
+    """Each column's value in nearly all rows, if it has one."""
     at_mode: Array
-    """How many rows are known to have it."""
+    """The number of rows that are known to have that value."""
 
     def __add__(self, other: Screen) -> Screen:
         same, ours = self.mode == other.mode, self.at_mode >= other.at_mode
@@ -71,12 +71,12 @@ def screen_block(block: Block, rows: Array, sample: Block, n_rows: int, seed: in
 
 
 def hashed_share(n_rows: int) -> float:
-    """As with birthdays, 32·√n rows hold about 500 equal pairs if each row has one copy."""
+    """Return the share of rows to hash. If each row has a copy, 32·√n hold about 500 pairs."""
     return min(1.0, 32 / math.sqrt(n_rows))
 
 
 def _survey(block: Block) -> tuple[Block, Array, Array]:
-    """The most remote rows; and each column's rough median, with the rows that equal it."""
+    """Return the most remote rows; and each column's rough median, with the rows that equal it."""
     count = block.shape[0]
     some = np.linspace(0, count - 1, min(count, ROWS_FOR_A_MEDIAN)).astype(np.int64)
     values = np.sort(as_dense(take_rows(block, some)), axis=0)
@@ -119,13 +119,13 @@ def _stored_distances(block: Entries, median: Array, weights: Array) -> tuple[Ar
 
 
 def row_hashes(block: Block) -> Array:
-    """64 bits for each row, which are the same whether it is dense or sparse."""
+    """Return a 64-bit hash of each row, which is the same whether it is dense or sparse."""
     return _stored_hashes(entries(block)) if sparse.issparse(block) else _dense_hashes(block)
 
 
 @kernel
 def _hash(value: float, column: int) -> np.uint64:
-    """SplitMix64's mixing of the value's bits and its column."""
+    """Hash a value and its column with SplitMix64."""
     if value == 0:
         return np.uint64(EMPTY_ROW)
     bits = np.float64(np.nan if np.isnan(value) else value).view(np.uint64)
@@ -160,7 +160,7 @@ def distinct_rows(block: Block) -> Block:
 
 @dataclass(frozen=True)
 class UsualValues(ArrayRecord):
-    """By column: the median, and the distance from it within which 90% of the other values lie.
+    """Each column's median, and the distance from it within which 90% of the other values lie.
 
     The `spread` is infinite where a sample cannot tell. So the marker of a rare group, which is
     zero elsewhere, never makes that group's rows outliers.
@@ -180,15 +180,15 @@ class UsualValues(ArrayRecord):
 
 
 def _quantile(values: Array, level: float) -> Array:
-    """Of each column's numbers. `numpy.nanquantile` would go through the columns in Python."""
+    """Return each column's quantile, ignoring NaN. `numpy.nanquantile` loops in Python."""
     places = level * np.maximum((~np.isnan(values)).sum(axis=0) - 1, 0)
     return np.sort(values, axis=0)[places.astype(np.int64), np.arange(values.shape[1])]
 
 
 def outlying(block: Block, usual: UsualValues, only_codes: bool) -> Array:
-    """The mask of the rows that are far out in most columns, or that hold a missing-value code.
+    """Return the mask of the rows that are far out in most columns or hold a missing-value code.
 
-    A code is one number that stands in several columns, and is very far out in each.
+    A code is one number that appears in several columns, and is very far out in each.
     """
     count, judged = block.shape[0], np.isfinite(usual.spread).sum()
     rows, columns, values = _far_values(block, usual)

@@ -46,7 +46,7 @@ def products(left: Block, right: Block, *stats: Array) -> Array:
 
 
 def absolute_differences(left: Block, right: Block, ours: Array, theirs: Array) -> Array:
-    """The statistic is what is still to be subtracted from the column."""
+    """Return Σ|a − b| for each pair of columns, after subtracting each column's statistic."""
     total = np.zeros((left.shape[1], right.shape[1]))
     for rows in strips(left.shape[0], ROWS_IN_CACHE):
         _add_differences(_columns(left[rows], ours), _columns(right[rows], theirs), total)
@@ -58,14 +58,14 @@ def strips(count: int, height: int) -> Iterator[slice]:
 
 
 def finished(sums: Array, finish: Callable[..., Array], stats: Sides, inactive: Sides) -> Array:
-    """The second step, with 0 for the columns that take no part."""
+    """Turn a tile of sums into similarities, with 0 for inactive columns."""
     tile = finish(sums, *stats)
     tile[inactive[0]] = tile[:, inactive[1]] = 0
     return tile
 
 
 def absolute_cosines(tile: Array, ours: Array, theirs: Array) -> Array:
-    """From products. The stats are √n times the mean that is to be removed, and 1 / length.
+    """Turn products into |cosines|. The stats are √n times the mean to remove, and 1 / length.
 
     Any further stats are the shifts of batches, whose products are removed too.
     """
@@ -76,7 +76,7 @@ def absolute_cosines(tile: Array, ours: Array, theirs: Array) -> Array:
 
 
 def jaccard(shared: Array, ours: Array, theirs: Array) -> Array:
-    """From products of zeros and ones. The statistic is the count of ones."""
+    """Turn products of 0/1 columns into Jaccard indices. The statistic is the count of ones."""
     return shared * reciprocal(ours + theirs.T - shared)
 
 
@@ -93,8 +93,11 @@ def manhattan(tile: Array, ours: Array, theirs: Array, unit: float) -> Array:
 
 
 def _squared_distances(tile: Array, ours: Array, theirs: Array) -> Array:
-    """From products. The stats are the mean to remove, the squared length without it, and the
-    mean to put back; both means times √n. Far from the origin, this order keeps the digits."""
+    """Turn products into squared distances, in an order that keeps digits far from the origin.
+
+    The stats are √n times the mean to remove, the centred squared length, and √n times the mean to
+    put back.
+    """
     squares = ours[:, 1, None] + theirs[:, 1] - 2 * (tile - np.outer(ours[:, 0], theirs[:, 0]))
     return np.maximum(squares, 0) + (ours[:, 2, None] - theirs[:, 2]) ** 2
 
@@ -123,18 +126,18 @@ def _normalise(tile: Array, mean: Array, factor: Array, means: Array, factors: A
 
 
 def bin_ranges(moments: Moments) -> Array:
-    """Where each column's equal bins start, and how many go into a unit.
+    """Return the start of each column's equal bins, and the number of bins per unit.
 
     They end three standard deviations from the mean, or one outlier would empty all but two.
     """
-    reach = DEVIATIONS * np.sqrt(moments.scatter / moments.count)
-    low = np.maximum(moments.low, moments.mean - reach)
-    high = np.minimum(moments.high, moments.mean + reach)
+    half_width = DEVIATIONS * np.sqrt(moments.scatter / moments.count)
+    low = np.maximum(moments.low, moments.mean - half_width)
+    high = np.minimum(moments.high, moments.mean + half_width)
     return np.array([low, BINS * reciprocal(np.maximum(high - low, 0))])
 
 
 def binned(block: Block, ranges: Array) -> Block:
-    """Bins are numbered from the one that holds 0, so that a sparse block stays sparse.
+    """Return each value's bin, numbered from the one that holds 0, so that CSR stays sparse.
 
     Bin 0 is never counted: it is what the other bins leave of the total.
     """
@@ -149,7 +152,7 @@ def binned(block: Block, ranges: Array) -> Block:
 
 
 def bin_counts(bins: Block) -> Array:
-    """For each column, the rows in each bin."""
+    """Return the number of rows in each bin, for each column."""
     counted = np.stack([(bins == code).sum(axis=0) for code in COUNTED], axis=1)
     return np.column_stack([bins.shape[0] - counted.sum(axis=1), counted])
 
@@ -162,7 +165,7 @@ def class_bin_counts(bins: Block, codes: Array, n_classes: int) -> Array:
 
 
 def joint_counts(left: Block, right: Block, *stats: Array) -> Array:
-    """The rows in each pair of counted bins, for each pair of columns."""
+    """Return the number of rows in each pair of counted bins, for each pair of columns."""
     total = np.zeros((left.shape[1] * len(COUNTED), right.shape[1] * len(COUNTED)))
     height = left.shape[0] if sparse.issparse(left) else ROWS_EXPANDED
     for rows in strips(left.shape[0], height):
@@ -172,7 +175,7 @@ def joint_counts(left: Block, right: Block, *stats: Array) -> Array:
 
 
 def normalised_information(tile: Array, ours: Array, theirs: Array) -> Array:
-    """From joint counts, over the mean of the two entropies. The stats are the bin counts."""
+    """Turn joint counts into mutual information over mean entropy. The stats are bin counts."""
     n = ours[0].sum()
     joint = tile.reshape(len(ours), len(COUNTED), len(theirs), len(COUNTED))
     only_ours = ours[:, 1:, None] - joint.sum(axis=3)
@@ -189,7 +192,7 @@ def normalised_information(tile: Array, ours: Array, theirs: Array) -> Array:
 
 
 def class_information(counts: Array) -> Array:
-    """Each column's mutual information with the classes, from counts by class, column and bin."""
+    """Return each column's mutual information with the classes, from `class_bin_counts`."""
     shares = counts / counts[:, 0].sum()
     apart = entr(shares.sum(axis=0)).sum(axis=1) + entr(shares[:, 0].sum(axis=1)).sum()
     return np.maximum(apart - entr(shares).sum(axis=(0, 2)), 0)
@@ -200,7 +203,7 @@ def _bin(values: Array, low: Array, density: Array) -> Array:
 
 
 def _indicators(bins: Block) -> Block:
-    """A column of zeros and ones for each counted bin of each column."""
+    """Return a column of zeros and ones for each counted bin of each column."""
     shape = bins.shape[0], bins.shape[1] * len(COUNTED)
     if not sparse.issparse(bins):
         return (bins[:, :, None] == COUNTED.astype(np.uint8)).reshape(shape).astype(np.float32)
@@ -210,7 +213,7 @@ def _indicators(bins: Block) -> Block:
 
 @dataclass(frozen=True)
 class EdgeRule:
-    """Keep the edges above `threshold`: all if `k` is 0, else a column's k best in each layer."""
+    """Which edges above `threshold` to keep: all if `k` is 0, else a column's k best per layer."""
 
     k: int
     threshold: float
@@ -232,7 +235,7 @@ class TileSide(ArrayRecord):
 
 
 def thin_tile(tile: Array, left: TileSide, right: TileSide, rule: EdgeRule) -> tuple[Any, ...]:
-    """What `thin_rows` gives for a tile's rows and, off the diagonal, for its columns."""
+    """Apply `thin_rows` to a tile's rows and, off the diagonal, to its columns."""
     rows = thin_rows(tile, left, right, rule)
     return (rows,) if left.first == right.first else (rows, thin_rows(tile.T, right, left, rule))
 
@@ -240,7 +243,7 @@ def thin_tile(tile: Array, left: TileSide, right: TileSide, rule: EdgeRule) -> t
 def thin_rows(
     tile: Array, left: TileSide, right: TileSide, rule: EdgeRule
 ) -> tuple[Nearest | Within, Array]:
-    """The rows' edges, which cost minus their similarity; and a histogram above the diagonal."""
+    """Return the rows' edges, at cost −similarity, and a histogram above the diagonal."""
     shift = left.first - right.first
     if shift >= 0:
         np.fill_diagonal(tile[:, shift:], 0)
@@ -254,7 +257,7 @@ def thin_rows(
 
 
 def as_similarities(edges: Any, n: int, n_layers: int = 1) -> Block:
-    """`Nearest` has a row for each layer of each column, and those are joined."""
+    """Return edges as CSR similarities, joining the rows that a column has for each layer."""
     block, step = edges.to_csr(n), n_layers if isinstance(edges, Nearest) else 1
     joined = -block.data, block.indices, block.indptr[::step].copy()
     return sparse.csr_array(joined, shape=(block.shape[0] // step, n)).sorted_indices()
@@ -273,13 +276,13 @@ def _strongest(tile: Array, right: TileSide, rule: EdgeRule) -> Nearest:
 
 
 def _above(tile: Array, floors: Array | float) -> tuple[Array, Array, Array]:
-    """The rows, columns and costs of the values above their floor."""
+    """Return the rows, columns and costs of the values above their floor."""
     rows, columns = np.divmod(np.flatnonzero(tile > floors), tile.shape[1])
     return rows, columns, -tile[rows, columns].astype(np.float64)
 
 
 def _floors(tile: Array, rule: EdgeRule) -> Array:
-    """For each row, a value just under its k best, so that few others are ever looked at.
+    """Return a value just under each row's k best, so that few others need a look.
 
     The maxima of k groups of columns are k of the row's values, so the k-th best is not below them.
     """

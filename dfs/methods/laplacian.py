@@ -76,7 +76,7 @@ def laplacian_scores(data: PreparedData, graph: Adjacency) -> Array:
     edges = SparseRows.of(graph.weights.blocks.map(_each_edge_once, graph.weights.blocks.bounds))
     touched = Lookup(edges.with_halo(graph.layout.rows))
     centring = data.centring if data.is_low_rank else None
-    codes = centring and touched.fetch(graph.layout.beside(centring.batches.codes)).persist()
+    codes = centring and touched.fetch(graph.layout.align(centring.batches.codes)).persist()
     data = data.sparse_part
     count = panel_count(
         current_resources(), data.n_rows, touched.counts.max(), data.n_features * data.cell_bytes
@@ -87,7 +87,7 @@ def laplacian_scores(data: PreparedData, graph: Adjacency) -> Array:
     scores = np.full(data.n_features, WORST)
     waiting = column_panels(data.blocks, panels, data.cell_bytes)
     for columns in panels:
-        values = touched.fetch(graph.layout.beside(waiting.pop(0)).persist(), at_once)
+        values = touched.fetch(graph.layout.align(waiting.pop(0)).persist(), at_once)
         shifts = centring and centring.shifts[:, columns] * data.scaling.factor[columns]
         sums = edges.blocks.map(_sums, values, graph.degrees, codes, shifts).persist(at_once)
         del values

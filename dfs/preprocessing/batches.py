@@ -30,7 +30,7 @@ ROUNDING = 1e-11
 
 @dataclass(frozen=True, eq=False)
 class Batches:
-    """Each row's batch, numbered from 0. The rows that name no batch form one together."""
+    """Each row's batch, numbered from 0. The rows without a batch label form one batch."""
 
     codes: RowBlocks
     sizes: Array
@@ -46,7 +46,7 @@ class Batches:
         return digest_of_blocks(self.codes)
 
     def overlap_with(self, labels: Target) -> float:
-        """The largest share of any contrast between classes that the batches explain.
+        """Return the largest share of any contrast between classes that the batches explain.
 
         It is the squared canonical correlation of the two, and 0 for labels that are a quantity.
         """
@@ -91,7 +91,7 @@ def _crosstab(batches: Array, classes: Array, shape: tuple[int, int]) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Centring:
-    """Takes from each row the `shifts` of its batch: that batch's means, less those of all rows."""
+    """Centring within batches. `shifts` holds each batch's means minus those of all rows."""
 
     batches: Batches
     shifts: Array
@@ -104,18 +104,18 @@ class Centring:
 
     @cached_property
     def between(self) -> Array:
-        """By column: the sum of squares that the batches explain."""
+        """Return each column's sum of squares that the batches explain."""
         return np.einsum("b,bj,bj->j", self.batches.sizes, self.shifts, self.shifts)
 
     def variance_explained(self, within: Array) -> Array:
-        """By column: the batches' share, less what as many random batches would get."""
+        """Return each column's share of variance between batches, corrected for chance."""
         n, count = self.batches.sizes.sum(), len(self.batches.sizes)
         total = within + self.between
         left = within * reciprocal(total) * (n - 1) / max(n - count, 1)
         return np.where(total > 0, np.maximum(1 - left, 0), 0)
 
     def apply(self, blocks: RowBlocks, is_sparse: bool) -> RowBlocks:
-        """Sparse rows come out dense, so they are first cut into pieces of a few rows."""
+        """Centre the blocks. Sparse rows become dense, so their blocks are first cut smaller."""
         if is_sparse and blocks.is_lazy:
             most = block_bytes() // self.shifts[0].nbytes
             pieces = [low + even_bounds(high - low, most) for low, high in pairwise(blocks.bounds)]
@@ -123,7 +123,10 @@ class Centring:
         return blocks.map(less_shifts, self.batches.codes, self.shifts)
 
     def apply_to_stats(self, stats: ColumnStats) -> ColumnStats:
-        """The ranges become bounds. The co-moments are corrected in place."""
+        """Return the statistics after centring.
+
+        Ranges become bounds; co-moments change in place.
+        """
         moments, sample = stats.moments, stats.sample
         if (comoment := moments.comoment) is not None:
             weighted = np.sqrt(self.batches.sizes)[:, None] * self.shifts

@@ -18,7 +18,7 @@ TABLES_A_THREAD = 4
 
 
 def class_moments(blocks: RowBlocks, classes: Classes, width: int) -> ClassMoments:
-    """Of the labelled rows, in one pass."""
+    """Return each class's moments, from one pass. Rows without a label are left out."""
     check_table_fits(classes.count, 8 * width)
     return blocks.reduce(block_class_moments, classes.codes, classes.count)
 

@@ -1,4 +1,4 @@
-"""Which rows repeat an earlier one. Equal hashes meet on one worker, and none in the client."""
+"""Find duplicate rows. Equal hashes are sent to one worker, and none to the client."""
 
 from __future__ import annotations
 
@@ -19,17 +19,17 @@ Tally = tuple[Array, Array, Array]
 @dataclass(frozen=True, eq=False)
 class Copies:
     originals: RowBlocks
-    """For each row, the first that equals it, which may be itself."""
+    """The first row that equals each row, which may be itself."""
     n_compared: int
     n_distinct: int
     n_pairs: float
-    """Of equal rows, in either order."""
+    """The number of ordered pairs of equal rows."""
     commonest: tuple[int, int]
     """The row with the most copies, and their number."""
 
     @classmethod
     def among(cls, hashes: RowBlocks, compared: RowBlocks) -> Copies:
-        """A row that is not `compared` is a copy of no other."""
+        """Find the duplicates among the rows in the mask `compared`."""
         rows, count = hashes.row_numbers(), len(hashes.parts)
         everywhere = np.ones((count, count), bool)
         ranges = [(2**64 * j // count, 2**64 * (j + 1) // count - 1) for j in range(count)]
@@ -50,7 +50,7 @@ class Copies:
 
 
 def _tally(hashes: Array, compared: Array, rows: Array) -> Tally:
-    """Only distinct hashes travel, so that the copies of one row cannot swamp a worker."""
+    """Count a block's distinct hashes. Only those are sent, so copies cannot swamp a worker."""
     distinct, first, counts = np.unique(hashes[compared], return_index=True, return_counts=True)
     return distinct, rows[compared][first], counts
 
@@ -63,7 +63,7 @@ def _in_range(tally: Tally, ends: tuple[int, int]) -> Tally:
 
 
 def _merged(tallies: list[Tally]) -> tuple[list[Array], tuple[int, int, float, tuple[int, int]]]:
-    """For each tally, the first rows of its hashes in all of X; and the totals of `Copies`."""
+    """Return the first row in X of each tally's hashes, and the totals of `Copies`."""
     hashes, rows, counts = map(np.concatenate, zip(*tallies, strict=True))
     _, first, kinds = np.unique(hashes, return_index=True, return_inverse=True)
     rows, counts = rows[first], np.bincount(kinds, counts)

@@ -48,7 +48,7 @@ LEAST_SPAN = 1e-145
 
 @dataclass(frozen=True, eq=False)
 class Findings:
-    """What the first pass found that the user should hear of. The arrays are masks of columns."""
+    """The problems found in the first pass, for warnings. The arrays are masks of columns."""
 
     dropped: DroppedRows | None = None
     rounding: Array | None = None
@@ -60,23 +60,23 @@ class Findings:
 
 @dataclass(frozen=True, eq=False)
 class PreparedData:
-    """Z = (X − mean) · factor · gain. A column that takes no part has factor 0.
+    """The matrix Z = (X − mean) · factor · gain. An inactive column has factor 0.
 
     Distances between rows are measured with `factor` alone. The one number `gain` gives the
     columns of Z a mean squared length of 1, so that no parameter depends on n or on units.
     """
 
     matrix: Matrix
-    """Without the rows that were dropped."""
+    """X without the rows that were dropped."""
     preparation: Preparation
     unscaled: RowBlocks
     """X after the steps and the batches' centring, before its columns are centred and scaled."""
     stats: ColumnStats
-    """Of `unscaled`."""
+    """The statistics of `unscaled`."""
     constant: Array
     excluded: Array
     missing: Array
-    """How many values each column lacked."""
+    """The number of missing values in each column."""
     scale: str
     factor: Array
     gain: float
@@ -86,9 +86,9 @@ class PreparedData:
     batch_columns: Array
     """The mask of the columns that the batches explain too well to be picked."""
     nearly_constant: Array
-    """The mask of the columns that take no part since they vary in so few rows."""
+    """The mask of the columns that are inactive because they vary in very few rows."""
     deviance: Array | None = None
-    """Of each column, if X was taken as counts."""
+    """Each column's deviance, if X was taken as counts."""
     findings: Findings = field(default_factory=Findings)
     float64_gram: bool = False
     """Whether G is computed in float64 even if X is float32."""
@@ -103,12 +103,12 @@ class PreparedData:
 
     @property
     def active(self) -> Array:
-        """The mask of the columns that take part."""
+        """Return the mask of the columns that the fit uses."""
         return ~(self.constant | self.excluded | self.nearly_constant)
 
     @property
     def empty(self) -> Array:
-        """The mask of the columns that have no value at all."""
+        """Return the mask of the columns that have no value at all."""
         return self.missing == self.n_rows
 
     @property
@@ -121,14 +121,14 @@ class PreparedData:
 
     @property
     def batch_variance(self) -> Array:
-        """The share of each column's variance that the batches explained."""
+        """Return the share of each column's variance that the batches explained."""
         if self.centring is None:
             return np.zeros(self.n_features)
         return self.centring.variance_explained(self.stats.moments.scatter) * ~self.excluded
 
     @property
     def is_sparse(self) -> bool:
-        """Whether the blocks are CSR."""
+        """Return whether the blocks are CSR."""
         return self.matrix.is_sparse and self.centring is None
 
     @property
@@ -145,18 +145,18 @@ class PreparedData:
 
     @property
     def blocks(self) -> RowBlocks:
-        """Z, except that CSR blocks still have `offset` in each row."""
+        """Return the blocks of Z. From CSR blocks, `offset` must still be subtracted."""
         return Standardise(self.scaling).apply(self.unscaled)
 
     @property
     def in_own_units(self) -> RowBlocks:
-        """X with neither rows nor columns scaled, and zeros in columns that take no part."""
+        """Return X with neither rows nor columns scaled, and zeros in inactive columns."""
         steps = self.preparation.without(UnitRows, Exclude, BlankConstant, BlankEmpty)
         return steps.then(Exclude(~self.active)).apply(self.matrix.blocks)
 
     @property
     def centred_in_own_units(self) -> RowBlocks:
-        """The same, centred within any batches. Under unit rows, their sums take a pass."""
+        """Return `in_own_units`, centred within any batches. With unit rows, this takes a pass."""
         blocks, centring = self.in_own_units, self.centring
         if centring is not None and self.unit:
             batches = centring.batches
@@ -170,12 +170,12 @@ class PreparedData:
 
     @property
     def squared_lengths(self) -> Array:
-        """The diagonal of G."""
+        """Return the diagonal of G."""
         return self.stats.moments.scatter * self.scaling.factor**2
 
     @property
     def cell_bytes(self) -> float:
-        """The memory that one entry of Z takes, on average."""
+        """Return the memory that one entry of Z takes, on average."""
         return 8 if self.is_low_rank else self.stats.nbytes_read / (self.n_rows * self.n_features)
 
     @property
@@ -184,16 +184,16 @@ class PreparedData:
 
     @property
     def tolerance(self) -> float:
-        """Values that differ by less than this share are equal but for rounding."""
+        """Return the relative difference below which values count as equal."""
         return 1e-5 if self.matrix.dtype == np.float32 else 1e-10
 
     def with_unit_columns(self) -> PreparedData:
-        """The scaling under which G is the correlation matrix."""
+        """Return the data scaled so that G is the correlation matrix."""
         inverse = reciprocal(np.sqrt(self.squared_lengths))
         return self._with_factors("zscore", self.factor * inverse, self.gain)
 
     def rescaled(self, scale: str) -> PreparedData:
-        """The same rows, with the columns scaled another way. It takes no pass."""
+        """Return the same rows, with the columns scaled another way. It takes no pass."""
         moments, factor = self.stats.moments, self.active.astype(np.float64)
         if scale in ("zscore", "whiten", "rank"):  # they differ in the rows, or in their graph
             spans = np.subtract(self.stats.high, self.stats.low, dtype=np.float64)
@@ -208,7 +208,7 @@ class PreparedData:
         return self._with_factors(scale, factor, gain)
 
     def with_damped_zscores(self, n_rows: float) -> PreparedData:
-        """Z-scores, as though so many more rows had each column's most extreme value.
+        """Return z-scores, as if `n_rows` more rows had each column's most extreme value.
 
         A column that a handful of rows hold would otherwise put those rows far from all others.
         """
@@ -234,7 +234,7 @@ class PreparedData:
     def narrowed(
         self, columns: Array, scale: str | None = None, with_gram: bool = True
     ) -> PreparedData:
-        """Some columns of Z, or the same under another `scale`. Their G may take one pass."""
+        """Return some columns of Z, optionally under another `scale`. Their G may take one pass."""
         rows = self.preparation.apply(self.matrix.blocks).map(take_columns, columns)
         names = self.matrix.feature_names[columns]
         centring = self.centring and replace(self.centring, shifts=self.centring.shifts[:, columns])
@@ -269,12 +269,15 @@ class PreparedData:
 
     @property
     def is_low_rank(self) -> bool:
-        """Whether Z is sparse but for its batches' shifts. Products then never make it dense."""
+        """Return whether Z is sparse but for its batches' shifts.
+
+        Products then never make it dense.
+        """
         return self.matrix.is_sparse and self.centring is not None
 
     @property
     def sparse_part(self) -> PreparedData:
-        """Z with the batches' shifts left in it, if taking them out would make it dense."""
+        """Return Z with the batches' shifts left in, if subtracting them would make it dense."""
         if not self.is_low_rank:
             return self
         rows = self.preparation.apply(self.matrix.blocks)
@@ -282,12 +285,12 @@ class PreparedData:
 
     @property
     def before_centring(self) -> tuple[RowBlocks, RowBlocks | None, Array | None]:
-        """For a kernel that takes out the shifts itself: the rows, their batches, the shifts."""
+        """Return the rows, their batches and the shifts, for a kernel that centres them itself."""
         rows, centring = self.preparation.apply(self.matrix.blocks), self.centring
         return (rows, centring.batches.codes, centring.shifts) if centring else (rows, None, None)
 
     def between(self, columns: Array | slice = slice(None)) -> Array:
-        """B, such that G is that of `sparse_part` less BᵀB. It has no rows if they are one."""
+        """Return B, such that G is that of `sparse_part` minus BᵀB. B may have no rows."""
         factor = self.scaling.factor[columns]
         if self.centring is None or not self.is_low_rank:
             return np.empty((0, len(factor)))
@@ -303,7 +306,7 @@ class PreparedData:
         return product.map(less_shifts, self.centring.batches.codes, shifts)
 
     def cross(self, vectors: RowBlocks) -> Array:
-        """Zᵀ · vectors, in one pass."""
+        """Return Zᵀ · vectors, from one pass."""
         product = self.sparse_part.unscaled.reduce(scaled_cross, self.scaling, vectors)
         if self.centring is None or not self.is_low_rank:
             return product
@@ -321,7 +324,7 @@ class PreparedData:
         return products - between[:, rows].T @ between[:, columns] if len(between) else products
 
     def gram_times(self, matrix: Array) -> Array:
-        """G · matrix, in one pass unless G is held."""
+        """Return G · matrix. This takes one pass unless G is in memory."""
         if self.gram is not None:
             return self.gram @ matrix
         product = self.sparse_part.unscaled.reduce(scaled_gram_times, self.scaling, matrix)

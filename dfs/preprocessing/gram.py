@@ -26,7 +26,7 @@ from dfs.types import Array
 
 TILE_COLUMNS = 2048
 STRIPE_ROWS = 512
-"""Of a tile, fetched at once: on its way here, a value is in memory several times."""
+"""The rows of a tile that are fetched at once. A transfer copies each value several times."""
 
 ROUGH_VALUES = 2**22
 SKETCH_PASSES = 3
@@ -37,11 +37,14 @@ LANCZOS_ROUNDS = 8
 
 FEWEST_SIGNAL_COMPONENTS, MOST_SIGNAL_COMPONENTS = 4, 64
 NOISIEST_BULK = 4
-"""Times the mean of the eigenvalues that are left. Any above that are signal, however alike."""
+"""An eigenvalue above this many times the mean of those that remain is always signal."""
 
 
 def gram_among(data: PreparedData, columns: Array, dtype: Any = np.float64) -> Array:
-    """The dense G of some columns, in this process. A few tiles of it may each take a pass."""
+    """Return the dense G of some columns, in this process.
+
+    A few tiles of it may each take a pass.
+    """
     if data.gram is not None:
         return data.gram[np.ix_(columns, columns)].astype(dtype, copy=False)
     if data.is_low_rank:
@@ -71,12 +74,12 @@ def gram_among(data: PreparedData, columns: Array, dtype: Any = np.float64) -> A
 
 
 def gathered_tile_columns(resources: Resources, itemsize: int) -> int:
-    """A task's sum of products may take the memory of two blocks."""
+    """Return the width of a tile of G, which may take the memory of two blocks."""
     return max(TILE_COLUMNS // 2, min(math.isqrt(2 * resources.block_bytes // itemsize), 4096))
 
 
 def correlation_among(data: PreparedData, columns: Array, dtype: Any = np.float64) -> Array:
-    """Pearson's r between some columns. It is 0 for a column that takes no part."""
+    """Return Pearson's r between some columns. It is 0 for an inactive column."""
     inverse = reciprocal(np.sqrt(data.squared_lengths[columns]))
     matrix = gram_among(data, columns, dtype)
     matrix *= inverse[:, None]
@@ -86,7 +89,7 @@ def correlation_among(data: PreparedData, columns: Array, dtype: Any = np.float6
 
 
 def principal_components(data: PreparedData, count: int, seed: int) -> tuple[Array, Array]:
-    """G's leading eigenvectors and eigenvalues; from a randomised sketch unless G is small."""
+    """Return G's leading eigenvectors and eigenvalues, from a random sketch unless G is small."""
     width = data.n_features
     if data.gram is not None and width <= WIDEST_FULL_EIGENPROBLEM:
         values, vectors = linalg.eigh(data.gram, subset_by_index=(width - count, width - 1))
@@ -99,7 +102,7 @@ def principal_components(data: PreparedData, count: int, seed: int) -> tuple[Arr
 
 
 def rough_components(data: PreparedData, count: int, seed: int) -> tuple[Array, Array]:
-    """Those of a sample, unless G is at hand. They do to sort rows into cells."""
+    """Return principal components good enough to sort rows into cells, from a sample if narrow."""
     if data.n_features > WIDEST_HELD_GRAM:
         return principal_components(data, count, seed)
     rows = data.blocks.take(sample_rows(data.n_rows, ROUGH_VALUES // data.n_features, seed))
@@ -110,7 +113,7 @@ def rough_components(data: PreparedData, count: int, seed: int) -> tuple[Array, 
 def signal_components(
     data: PreparedData, seed: int, least: int = FEWEST_SIGNAL_COMPONENTS
 ) -> tuple[Array, Array]:
-    """G's eigenvectors and eigenvalues that stand above those of noise, the largest first."""
+    """Return G's eigenvectors and eigenvalues that are above those of noise, largest first."""
     n_active = int(data.active.sum())
     count = max(min(MOST_SIGNAL_COMPONENTS, n_active, data.n_rows - 1), 1)
     if data.gram is not None and data.n_features > WIDEST_FULL_EIGENPROBLEM:
@@ -127,7 +130,7 @@ def signal_components(
 
 
 def _block_lanczos(gram: Array, count: int, seed: int) -> tuple[Array, Array]:
-    """Unlike power iteration, it tells a rare group's eigenvalue from the noise just below."""
+    """Return leading eigenpairs. Unlike power iteration, it tells a rare group from the noise."""
     block = np.random.default_rng(seed).standard_normal((len(gram), count), np.float32)
     block = block.astype(gram.dtype)
     basis = images = block[:, :0]
@@ -142,7 +145,7 @@ def _block_lanczos(gram: Array, count: int, seed: int) -> tuple[Array, Array]:
 
 
 def count_above_noise(vectors: Array, leading: Array, diagonal: Array, n: int) -> int:
-    """How many `leading` eigenvalues are above the Marchenko–Pastur edge, σ²·(1 + √(d/n))².
+    """Return how many `leading` eigenvalues are above the Marchenko–Pastur edge, σ²·(1 + √(d/n))².
 
     Scaling leaves the signal's columns less noise than the rest. So d counts each column by the
     variance that it has left, and σ² is that which puts an eigenvalue of the bulk where it is seen.
@@ -166,7 +169,7 @@ def count_above_noise(vectors: Array, leading: Array, diagonal: Array, n: int) -
 
 
 def count_shared(vectors: Array, leading: Array, diagonal: Array, n: int) -> int:
-    """How many `leading` eigenvalues there are up to the last that needs correlated columns.
+    """Return how many `leading` eigenvalues there are up to the last that needs correlated columns.
 
     Where columns differ in their noise, the noisiest alone give eigenvalues above the bulk's edge.
     Once components with leverage h are removed, a column keeps at least (1 − h)² of its noise.

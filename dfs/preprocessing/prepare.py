@@ -1,4 +1,4 @@
-"""From X to Z: settle the steps, read X, and repair what the first pass finds."""
+"""Prepare X for a fit: choose the steps, measure X in a first pass, and repair what it finds."""
 
 from __future__ import annotations
 
@@ -73,18 +73,18 @@ def sample_row_count(n_features: int) -> int:
 
 
 def ranked_row_count(n_features: int) -> int:
-    """The rows of the sample in which values are ranked."""
+    """Return the size of the sample in which values are ranked."""
     return min(RANKED_ROWS, max(SAMPLE_ROWS, SAMPLE_VALUES // n_features))
 
 
 @dataclass(frozen=True)
 class Measurements(ArrayRecord):
     stats: ColumnStats
-    """Of the values after the steps."""
+    """The statistics of the values after the steps."""
     counts: CountSums | None = None
-    """Of the values as read, if they are taken as counts."""
+    """The sums of the values as read, if they are taken as counts."""
     screen: Screen | None = None
-    """Of the values as read, if it was asked for."""
+    """The screen of the values as read, if it was requested."""
 
     def __add__(self, other: Measurements) -> Measurements:
         return Measurements(
@@ -96,12 +96,12 @@ class Measurements(ArrayRecord):
 
 @dataclass(frozen=True, eq=False)
 class Reader:
-    """Measures a matrix after some steps."""
+    """The settings with which a matrix is measured in one pass."""
 
     matrix: Matrix
     batches: Batches | None
     unit: bool
-    """The kernel makes unit rows itself, since it needs the ranges before that."""
+    """Whether rows get unit length. The kernel does that, since it needs the ranges first."""
     with_gram: bool
     float64_gram: bool
     seed: int
@@ -111,7 +111,10 @@ class Reader:
         return self.seed, self.unit, self.with_gram, self.float64_gram
 
     def measure(self, steps: Preparation, which: str, screened_rows: int = 0) -> Measurements:
-        """With `screened_rows`, also a `Screen` that has a sample of so many rows."""
+        """Measure X after `steps`.
+
+        With `screened_rows`, add a `Screen` with a sample of that size.
+        """
 
         def read(stage: str) -> Measurements:
             inputs = [steps.fingerprint, which]
@@ -158,7 +161,7 @@ def _measure(
     n_rows: int,
     seed: int,
 ) -> Measurements:
-    stats = statistics(steps(block), rows, codes)
+    stats = statistics(steps(block), rows, batches=codes)
     counts = count_sums(block) if steps.has(NormalizeCounts) else None
     if not len(screened):
         return Measurements(stats, counts)
@@ -198,7 +201,7 @@ def prepare_data(
     nan_policy: str = "raise",
     seed: int = 0,
 ) -> PreparedData:
-    """Read X once. Ranks, values to fill and dirty rows each take more."""
+    """Return the prepared matrix, from one pass. Ranks, missing values and dirty rows take more."""
     first = FirstPass.of(matrix, scale, normalize, batch, repairs, with_gram, excluded, seed)
     for refusal in first.refusals(nan_policy).values():
         raise InputError(refusal)
@@ -216,7 +219,7 @@ def prepare_like(
     nan_policy: str = "raise",
     seed: int = 0,
 ) -> PreparedData:
-    """Other rows after an earlier fit's `steps`, with statistics and batches of their own."""
+    """Prepare new rows by an earlier fit's `steps`, with statistics and batches of their own."""
     scale, no_columns = resolve_scale(scale, matrix.is_sparse), np.zeros(matrix.n_features, bool)
     excluded = next((step.mask for step in steps if type(step) is Exclude), no_columns)
     reader = _reader(matrix, batch, scale, with_gram, False, seed)
@@ -239,7 +242,7 @@ def prepare_like(
 
 
 def with_unit_rows(data: PreparedData, with_gram: bool, seed: int) -> PreparedData:
-    """The columns that take part, in their own units but in rows of length 1. It takes a pass."""
+    """Return the active columns in their own units, with rows of length 1. This takes a pass."""
     batches = data.centring.batches if data.centring else None
     with_gram = with_gram and data.n_features <= WIDEST_HELD_GRAM
     reader = Reader(data.matrix, batches, True, with_gram, data.float64_gram, seed)
@@ -251,7 +254,7 @@ def with_unit_rows(data: PreparedData, with_gram: bool, seed: int) -> PreparedDa
 
 @dataclass(frozen=True, eq=False)
 class FirstPass:
-    """X as it was read, before anything is refused or repaired."""
+    """The measurements of X as it was read, before anything is refused or repaired."""
 
     reader: Reader
     steps: Preparation
@@ -330,7 +333,7 @@ class FirstPass:
         return replace(data, findings=findings)
 
     def _with_kind_of_values(self, findings: Findings) -> Findings:
-        """Whether genes are counts that are left as they are, or logarithms taken for counts."""
+        """Note whether genes are raw counts left as they are, or logarithms taken for counts."""
         matrix, screen = self.reader.matrix, self.found.screen
         if screen is None or not matrix.is_annotated or (self.found.stats.low < 0).any():
             return findings
@@ -351,7 +354,7 @@ class FirstPass:
         return RowCheck(blocks, self.steps, self.found.screen, size, only_codes, self.reader.unit)
 
     def _without(self, dropped: DroppedRows) -> FirstPass:
-        """The first pass again, over the other rows."""
+        """Repeat the first pass without the dropped rows."""
         matrix = replace(self.reader.matrix, blocks=dropped.kept.take(self.reader.matrix.blocks))
         check_two_rows(matrix.n_rows)
         batch = self.batch and self.batch.masked(dropped.kept)
@@ -409,7 +412,7 @@ def _preparation(reader: Reader, steps: tuple[Step, ...]) -> Preparation:
 
 
 def _begins_with_counts(matrix: Matrix) -> bool:
-    """One block is read. The first pass then checks the others."""
+    """Return whether the first block holds counts. The first pass then checks the others."""
     first_rows = np.arange(min(SAMPLE_ROWS, matrix.blocks.bounds[1]))
     return matrix.is_annotated and holds_counts(matrix.blocks.take(first_rows))
 
@@ -427,7 +430,7 @@ def _filling_means(stats: ColumnStats) -> FillMissing:
 
 
 def refused_missing(stats: ColumnStats, nan_policy: str) -> Array:
-    """The mask of the columns whose missing values the policy does not accept."""
+    """Return the mask of the columns whose missing values the policy does not accept."""
     dropped = (stats.missing == stats.moments.count) & (nan_policy == "drop_empty")
     return (stats.missing > 0) & ~dropped & (nan_policy != "mean")
 
@@ -479,6 +482,6 @@ def _assemble(
 
 
 def _loses_digits(centring: Centring, stats: ColumnStats, matrix: Matrix, varying: Array) -> bool:
-    """Whether the products of the first pass, less the batches' part, keep under three digits."""
+    """Return whether subtracting the batches' share from G leaves under three correct digits."""
     rounding = np.finfo(np.float64 if matrix.is_sparse else matrix.dtype).eps
     return bool((rounding * centring.between > 1e-3 * stats.moments.scatter)[varying].any())

@@ -1,4 +1,9 @@
-"""Which kinds of dirt a fit repairs."""
+"""Find the dirty rows and columns that would decide a fit by themselves, and describe them.
+
+The first pass shows whether there are outlying or duplicate rows. Only then does a second pass find
+them all. A column whose variance lies in a few rows would, once scaled, cut those rows off from the
+graph. The marker of a rare group looks the same, but other columns agree with it.
+"""
 
 from __future__ import annotations
 
@@ -38,12 +43,12 @@ if TYPE_CHECKING:
     from dfs.preprocessing.data import PreparedData
 
 MOST_COPIES_A_ROW = 0.25
-"""On average. A row's copies take the places of its neighbours, of which it may have only 5."""
+"""The mean number of copies that is harmless. Copies displace a row's 5 or more neighbours."""
 FEWEST_ROWS = 20
 """Fewer copies cannot matter, and fewer distinct rows are the levels of a design."""
 LISTED_ROWS = 1000
 BYTES_A_ROW = 256
-"""Of a block of the rows' hashes while they are sorted, and later of their embedding."""
+"""The bytes to allow for a row while its hash is sorted, and later for its embedding."""
 
 NONE = np.empty(0, np.int64)
 
@@ -52,7 +57,7 @@ SMALLEST_EXACT_STEP = 2**-10
 """In float64, a larger step is data at any offset up to 2⁵³, as in dates and counters."""
 
 RARE, UNCOMMON = 0.02, 0.2
-"""Shares of the rows in which a column differs from its usual value."""
+"""These are shares of the rows in which a column differs from its usual value."""
 SMALLEST_CLIQUE = 5
 MOST_PRODUCTS = 2**24
 
@@ -66,14 +71,19 @@ MOST_OVERLAP = 0.9
 
 @dataclass(frozen=True)
 class Repairs:
+    """The repairs that a method needs before it reads the data."""
+
     outliers: bool = True
-    """Leave out the rows that are far from all others."""
+    """Whether to leave out the rows that are far from all others."""
     duplicates: bool = True
-    """Count a repeated row once."""
+    """Whether to count a repeated row once."""
     nearly_constant: bool = True
-    """Set aside the columns that vary in a few rows, unless another column agrees."""
+    """Whether to deactivate the columns that vary in a few rows, unless another column agrees."""
     float64_gram: bool = False
-    """Compute G in float64. In float32 its last digits depend on the chunks and the processor."""
+    """Whether to compute G in float64.
+
+    In float32, its last digits depend on chunks and processor.
+    """
 
     def __bool__(self) -> bool:
         return self.outliers or self.duplicates or self.nearly_constant
@@ -91,7 +101,7 @@ class DroppedRows:
     outliers: Array
     """The numbers of the first `LISTED_ROWS`."""
     originals: RowBlocks | None = None
-    """If there are copies: for each row, the first that equals it."""
+    """The first row that equals each row, if there are duplicates."""
     commonest: Sequence[int] = ()
     """The row with the most copies, and their number."""
 
@@ -107,27 +117,27 @@ class DroppedRows:
         return self.n_rows - self.kept.count
 
     def restore(self, values: RowBlocks, blank: Array) -> RowBlocks:
-        """From values for the kept rows, those for all: a copy's are its original's."""
+        """Extend the kept rows' values to all rows. A duplicate gets its original's."""
         values = self.kept.spread(values, blank)
         return values if self.originals is None else Lookup(self.originals).fetch(values)
 
 
 @dataclass(frozen=True, eq=False)
 class RowCheck:
-    """Looks for dirty rows among `blocks`, which are X as it was read."""
+    """A search for dirty rows among `blocks`, which are X as it was read."""
 
     blocks: RowBlocks
     steps: Preparation
     screen: Screen
     sample_size: int
     only_codes: bool
-    """Once rows are scaled or ranked, one that is merely large does no harm."""
+    """Whether only missing-value codes count. Once scaled or ranked, a large row does no harm."""
     skips_empty: bool
-    """Among unit rows, those of zeros get no edges anyway."""
+    """Whether rows of zeros are ignored. Among unit rows, they get no edges anyway."""
 
     @cached_property
     def sample(self) -> Block:
-        """Distinct rows, so that the copies of one do not decide what is usual."""
+        """Return a sample of distinct rows, so that copies of one do not decide what is usual."""
         rows = self.screen.sample
         some = sample_rows(rows.shape[0], self.sample_size, seed=0)
         return distinct_rows(self.steps.only_excluding(take_rows(rows, some)))
@@ -155,7 +165,7 @@ class RowCheck:
         return bool(copies_a_row >= MOST_COPIES_A_ROW / 2) and not self._repeats_by_chance()
 
     def _repeats_by_chance(self) -> bool:
-        """Whether independent columns with these values would give an equal pair of rows.
+        """Return whether independent columns with these values would give an equal pair of rows.
 
         In a few columns of categories, how often a row occurs is the data, and must stay.
         """
@@ -206,7 +216,7 @@ def _matter(copies: Copies) -> bool:
 
 
 def only_rounding(stats: ColumnStats, dtype: np.dtype) -> Array:
-    """The mask of the columns whose values are all within a few floats of each other."""
+    """Return the mask of the columns whose values are all within a few floats of each other."""
     low, high = stats.low.astype(np.float64), stats.high.astype(np.float64)
     with np.errstate(over="ignore", invalid="ignore"):
         span, size = high - low, np.maximum(np.abs(low), np.abs(high))
@@ -220,7 +230,7 @@ def only_rounding(stats: ColumnStats, dtype: np.dtype) -> Array:
 def odd_columns(
     data: PreparedData, screen: Screen, usual: UsualValues, with_rare: bool
 ) -> tuple[Array, Array]:
-    """Masks of the nearly constant and of the heavy-tailed columns that no other agrees with."""
+    """Return masks of the nearly constant and heavy-tailed columns that no other agrees with."""
     differing = data.n_rows - screen.at_mode - data.missing
     rare = data.active & (differing <= RARE * data.n_rows)
     common = data.active & (differing > UNCOMMON * data.n_rows)
@@ -241,7 +251,7 @@ def odd_columns(
 
 
 def _is_flag(stats: ColumnStats, differing: Array) -> Array:
-    """Whether a column has two values, the rarer in enough rows to be each other's neighbours."""
+    """Return whether a column has two values, and the rarer one's rows could form a cluster."""
     count, low, high = stats.moments.count, stats.low.astype(float), stats.high.astype(float)
     with np.errstate(all="ignore"):
         at_high = (stats.total - count * low) / (high - low)
@@ -250,13 +260,16 @@ def _is_flag(stats: ColumnStats, differing: Array) -> Array:
 
 
 def _has_heavy_tail(data: PreparedData, usual: UsualValues) -> Array:
-    """Whether one value has about as much variance as all usual ones. Ranks have no tails."""
-    reach = np.maximum(data.stats.high - usual.median, usual.median - data.stats.low)
-    return (reach > usual.spread * max(FAR, math.sqrt(data.n_rows) / 2)) & (data.scale != "rank")
+    """Return whether one value has about as much variance as all usual ones.
+
+    Ranks have no tails.
+    """
+    extent = np.maximum(data.stats.high - usual.median, usual.median - data.stats.low)
+    return (extent > usual.spread * max(FAR, math.sqrt(data.n_rows) / 2)) & (data.scale != "rank")
 
 
 def _agreed_with(data: PreparedData, suspects: Array) -> Array:
-    """The mask of the suspects that correlate with another column by more than chance."""
+    """Return the mask of the suspects that correlate with another column by more than chance."""
     columns, agreed = np.flatnonzero(suspects), np.zeros_like(suspects)
     if not len(columns):
         return agreed
@@ -275,15 +288,15 @@ def _agreed_with(data: PreparedData, suspects: Array) -> Array:
     by_noise = np.sqrt(2 * math.log(data.n_features / FALSE_AGREEMENT) / rows)
     # Where two columns each have a few large values, one shared row adds much.
     moments = data.stats.moments
-    reach = np.maximum(moments.high - moments.mean, moments.mean - moments.low)
-    peaks = reach * reciprocal(np.sqrt(moments.scatter))
+    extent = np.maximum(moments.high - moments.mean, moments.mean - moments.low)
+    peaks = extent * reciprocal(np.sqrt(moments.scatter))
     by_rows = np.minimum(COINCIDENCES * np.outer(peaks, peaks[columns]), CLEAR_CORRELATION)
     agreed[columns] = (correlations > np.maximum(by_noise, by_rows)).any(axis=0)
     return agreed
 
 
 def describe(data: PreparedData, numbers: Callable[[Array], Array] = np.asarray) -> dict[str, str]:
-    """A message for each kind of problem. `numbers` gives those of rows in the whole input."""
+    """Return a message for each kind of problem. `numbers` maps rows to those of the input."""
     found = data.findings
     problems = {} if found.dropped is None else _dropped_rows(found.dropped, numbers)
 

@@ -41,7 +41,7 @@ def _after(block: Block, step: Callable[[Block], Block]) -> Block:
 
 @dataclass(frozen=True, eq=False)
 class NormalizeCounts(Step):
-    """It comes first, since a row's total is over the excluded columns too."""
+    """The log-normalisation of counts. It comes first, since totals include excluded columns."""
 
     def __call__(self, block: Block) -> Block:
         return log_normalized(block)
@@ -103,7 +103,7 @@ class Standardise(Step):
 
 
 STEPS = (NormalizeCounts, Exclude, BlankConstant, BlankEmpty, Rank, FillMissing, UnitRows)
-"""Those that a preparation may hold."""
+"""The steps that a preparation may hold."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,7 +129,7 @@ class Preparation(ArrayRecord):
         return block
 
     def only_excluding(self, block: Block) -> Block:
-        """The values as they were read, with zeros in the excluded columns."""
+        """Return the values as they were read, with zeros in the excluded columns."""
         return next(step for step in self.steps if type(step) is Exclude)(block)
 
     def has(self, kind: type[Step]) -> bool:
@@ -148,7 +148,7 @@ class Preparation(ArrayRecord):
 
 
 def matrix_fingerprint(matrix: Matrix) -> str | None:
-    """A digest of its files' sizes and stamps or, failing those, of its values, in a pass.
+    """Return a digest of the files' sizes and stamps or, without files, of the values.
 
     A Dask array's name will not do: `from_zarr` keeps it when the store is rewritten.
     """
@@ -160,7 +160,7 @@ def matrix_fingerprint(matrix: Matrix) -> str | None:
 
 
 def _sum_of_row_digests(block: Block, numbers: Array) -> int:
-    """Row by row, since another cluster cuts the same matrix into other blocks."""
+    """Hash each row by itself, so that the sum does not depend on the chunks."""
     rows: Iterable[bytes]
     if sparse.issparse(block):
         columns = block.indices.astype(np.int64)

@@ -25,7 +25,7 @@ WIDE_MARGIN = 0.02
 
 @dataclass(frozen=True, eq=False)
 class Eigenpairs(Generic[T]):
-    """Ritz values of S, descending, and their vectors. The history is the largest residual."""
+    """The Ritz values of S, descending, and their vectors. The history is the largest residual."""
 
     values: Array
     vectors: T
@@ -84,7 +84,7 @@ def _rayleigh_ritz(vectors: T, images: T) -> tuple[Array, T, T]:
 
 
 def _degree(cut: float, last_wanted: float, excess: float, eps: float) -> int:
-    """Enough to finish, but not so high that the last vector is lost to rounding."""
+    """Return a filter degree high enough to converge, but too low to lose a vector to rounding."""
 
     def growth(value: float) -> float:
         return math.acosh(max((2 * value + 1 - cut) / (1 + cut), 1 + 1e-12))
@@ -95,7 +95,7 @@ def _degree(cut: float, last_wanted: float, excess: float, eps: float) -> int:
 
 
 def _recur(image: Array, now: Array, before: Array, cut: float, twice: int, past: int) -> Array:
-    """One step of T_k+1 = 2x·T_k − T_k−1, where x maps [−1, cut] to [−1, 1]."""
+    """Apply one step of T_k+1 = 2x·T_k − T_k−1, where x maps [−1, cut] to [−1, 1]."""
     scale = twice * 2 / (1 + float(cut))
     following = image - (float(cut) - 1) / 2 * now
     following *= scale
@@ -115,7 +115,7 @@ def _residuals(vectors: Array, images: Array, values: Array) -> Array:
 
 
 def inner(left: Array, right: Array) -> Array:
-    """leftᵀ · right in float64, whatever the blocks' precision."""
+    """Return leftᵀ · right in float64, whatever the blocks' precision."""
     return left.T.astype(np.float64, copy=False) @ right.astype(np.float64, copy=False)
 
 
@@ -126,7 +126,7 @@ def inverse_root(gram: Array) -> Array:
 
 
 def polar(matrix: T, against: T, *, any_basis: bool = False) -> T:
-    """M · (MᵀM)^-½, once M's part along the vector `against` is gone: the nearest orthonormal one.
+    """Return the nearest orthonormal matrix, M · (MᵀM)^-½, after projecting out `against`.
 
     Where `any_basis` of the span will do, columns are equalised first, which is more accurate.
     """

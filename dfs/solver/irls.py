@@ -19,12 +19,12 @@ SCREENING_SHARE = 0.5
 """A row starts in the working set if, at W = 0, its 2‖g‖ is above this share of the penalty."""
 STEPS = 12
 DROP_BELOW = (0.3, 0.03, 1e-3, 1e-6)
-"""Shares of the longest row. The first at which dropping does not raise the cost is used."""
+"""Rows are dropped below the first of these shares of the longest that does not raise the cost."""
 
 
 @dataclass(frozen=True, eq=False)
 class Design:
-    """What the regression may ask of Z."""
+    """The design matrix Z, as far as the regression needs it."""
 
     n_rows: int
     squared_lengths: Array
@@ -37,7 +37,7 @@ def row_norms(matrix: Array) -> Array:
 
 
 class SparseRegression:
-    """W, which is non-zero only on a working set of rows. No step raises the cost."""
+    """The weights W, which are non-zero only on a working set of rows. No step raises the cost."""
 
     def __init__(
         self,
@@ -47,7 +47,7 @@ class SparseRegression:
         ridge: float,
         start: Array | None = None,
     ) -> None:
-        """W starts as B unless it is given, since IRLS could not leave a start at zero."""
+        """Start W at `start` or else at B, since IRLS cannot leave zero."""
         self._design, self._penalty, self._ridge = design, penalty, ridge
         if start is None:
             start = target * (2 * row_norms(target) > SCREENING_SHARE * penalty)[:, None]
@@ -64,11 +64,11 @@ class SparseRegression:
         return weights
 
     def cost(self, target: Array) -> float:
-        """The objective, less ‖Y‖²."""
+        """Return the objective minus ‖Y‖²."""
         return self._cost(self._rows, target[self._support])
 
     def gradient(self, target: Array) -> Array:
-        """g = Zᵀ(Y − ZW), for all columns."""
+        """Return g = Zᵀ(Y − ZW), for all columns."""
         if self._fitted is None:
             self._fitted = self._design.gram_times(self.weights)
         return target - self._fitted
@@ -114,7 +114,7 @@ class SparseRegression:
         return float(smooth + self._penalty * row_norms(rows).sum())
 
     def _reweight(self, target: Array, cost: float) -> float:
-        """W = s·(s·G·s + I)⁻¹·s·B, which never divides by a vanishing row."""
+        """Set W = s·(s·G·s + I)⁻¹·s·B, which never divides by a vanishing row. Return the cost."""
         norms = row_norms(self._rows)
         scale = np.sqrt(2 * norms / (self._penalty + 2 * self._ridge * norms))[:, None]
         rows = scale * _solve(self._gram, scale, scale * target, self._design.n_rows)
@@ -139,7 +139,7 @@ class SparseRegression:
 
 
 def _solve(gram: Array, scale: Array, right: Array, n_rows: int) -> Array:
-    """(s·G·s + I)⁻¹ · right; through the dual if G = FᵀF has a factor of few rows."""
+    """Return (s·G·s + I)⁻¹ · right, through the dual problem if G has a low rank."""
     system = gram * scale
     system *= scale.T
     if 4 * n_rows < len(gram):

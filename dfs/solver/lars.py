@@ -23,7 +23,7 @@ class ActiveSet:
         self.columns: list[int] = []
 
     def new_share(self, column: int) -> float:
-        """How much of a column's squared length lies outside the span of those in use."""
+        """Return how much of a column's squared length lies outside the span of those in use."""
         return float(1 - np.square(self._within(column)).sum() / self._gram[column, column])
 
     def add(self, column: int) -> None:
@@ -40,7 +40,7 @@ class ActiveSet:
         self._factor = linalg.qr_delete(identity, self._factor.T, place, which="col")[1][:-1].T
 
     def direction(self, signs: Array) -> tuple[Array, Array]:
-        """How fast the coefficients grow, and all correlations fall, as the level falls."""
+        """Return how fast the coefficients grow, and all correlations fall, as the level falls."""
         growth = linalg.cho_solve((self._factor, True), signs, check_finite=False)
         return growth, growth @ self._rows[: len(growth)]
 
@@ -52,7 +52,7 @@ class ActiveSet:
 
 
 def lasso_with(gram: Array, target: Array, count: int, tolerance: float) -> tuple[Array, float]:
-    """The coefficients and the level at which a column beyond `count` would first come in.
+    """Return the coefficients and the level at which a column beyond `count` would first come in.
 
     The path ends sooner if y is explained. A column that those in use span, to within `tolerance`,
     stays out, so of equal columns only the first is used.
@@ -90,7 +90,7 @@ def lasso_with(gram: Array, target: Array, count: int, tolerance: float) -> tupl
 
 
 def _steps_to_enter(level: float, correlations: Array, slopes: Array, tolerance: float) -> Array:
-    """How far the level must fall to meet each correlation, from above or from below."""
+    """Return how far the level must fall to meet each correlation, from above or from below."""
     return np.minimum(
         _quotients(level - correlations, 1 - slopes, tolerance),
         _quotients(level + correlations, 1 + slopes, tolerance),
@@ -98,6 +98,6 @@ def _steps_to_enter(level: float, correlations: Array, slopes: Array, tolerance:
 
 
 def _quotients(gaps: Array, speeds: Array, least_speed: float) -> Array:
-    """When each gap closes; never, if it does not shrink."""
+    """Return the time at which each gap closes, which is infinite if it does not shrink."""
     never = np.full(len(gaps), np.inf)
     return np.divide(np.maximum(gaps, 0), speeds, out=never, where=speeds > least_speed)

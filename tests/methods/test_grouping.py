@@ -96,13 +96,11 @@ def test_a_rare_cell_type_earns_a_marker_that_deviance_passes_over(is_logged):
     values = np.log1p(counts * 10_000 / counts.sum(axis=1, keepdims=True)) if is_logged else counts
     selector = dfs.SeparationSelector(10).fit(AnnData(sparse.csr_array(values)))
     marks, picks = selector.result_.explain()["marks"], selector.selected_
-    print(picks, [np.bincount(types[selector.labels_ == marks.iloc[p]]) for p in picks])
     assert (picks >= 4190).any()
     for pick in picks[picks >= 4190]:
         assert_array_equal(selector.labels_ == marks.iloc[pick], types == 2)
-    assert ((picks >= 4170) & (picks < 4190)).any()
-    for pick in picks[(picks >= 4170) & (picks < 4190)]:
-        assert set(types[selector.labels_ == marks.iloc[pick]]) <= ({0} if pick < 4180 else {1, 2})
+    for pick in picks:
+        assert set(types[selector.labels_ == marks.iloc[pick]]) == {(pick - 4170) // 10}
 
 
 @pytest.mark.parametrize("labelled", [False, True])
