@@ -24,8 +24,6 @@ Entries = tuple[Array, Array, Array]
 """A CSR block as a compiled kernel takes it."""
 
 DENSE_PIECE_ROWS = 1024
-SPARSE_PAIR_COST = 30
-"""How many times longer than BLAS `_sparse_cross` takes for a pair of values."""
 PANEL_COLUMNS = 64
 PANEL_ROWS = 4096
 """The rows of a panel. Each writes a whole strip of G, so shorter panels are slower."""
@@ -432,19 +430,7 @@ def panel_cross(block: Block, left: slice, right: slice) -> Array:
     """Return the products of one run of columns with another."""
     if left == right:
         return self_cross(block[:, left])
-    first, second = block[:, left], block[:, right]
-    if not sparse.issparse(block) or not _is_crowded(first, second):
-        return cross(first, second)
-    total = np.zeros((first.shape[1], second.shape[1]))
-    for start in range(0, block.shape[0], DENSE_PIECE_ROWS):
-        rows = slice(start, start + DENSE_PIECE_ROWS)
-        total += first[rows].toarray().T @ second[rows].toarray()
-    return total
-
-
-def _is_crowded(left: Block, right: Block) -> bool:
-    pairs = np.diff(left.indptr).astype(np.float64) @ np.diff(right.indptr)
-    return bool(SPARSE_PAIR_COST * pairs > left.shape[0] * left.shape[1] * right.shape[1])
+    return cross(block[:, left], block[:, right])
 
 
 def gram_tile(products: Array, left_offset: Array, right_offset: Array, n_rows: int) -> Array:
