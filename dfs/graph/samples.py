@@ -17,7 +17,7 @@ import numpy as np
 from dfs.blocks.checkpoint import Bundle, resumable
 from dfs.blocks.exchange import Layout, LocalRows, SparseRows, transposed
 from dfs.blocks.job import reused
-from dfs.blocks.resources import block_bounds, check_edges_fit, rows_per_block
+from dfs.blocks.resources import block_bounds, check_edges_fit
 from dfs.blocks.rows import RowBlocks
 from dfs.errors import InputError
 from dfs.graph.graph import Adjacency, AnyGraph, resumable_graph, union
@@ -36,6 +36,7 @@ from dfs.graph.search import (
 from dfs.kernels.block import (
     Scaling,
     entry_rows,
+    float64_times,
     project,
     sample_rows,
     scaled_times,
@@ -64,7 +65,7 @@ WIDEST_UNPROJECTED = 128
 MOST_CENTRED_VALUES = 2**25
 
 ROWS_PER_COMPONENT = 3
-"""In as many whitened components as there are rows, all rows are equally far apart."""
+"""Whitening needs this many rows per component, or all rows become equally far apart."""
 
 
 @dataclass(frozen=True)
@@ -100,7 +101,7 @@ class SampleGraphOptions:
         return self.neighbors == "landmarks"
 
     def with_landmarks(self) -> SampleGraphOptions:
-        """The same with landmarks, if the choice was left open."""
+        """Return these options with landmarks, unless the user chose the search."""
         is_open = self.neighbors == "auto" and self.radius is None
         return replace(self, neighbors="landmarks") if is_open else self
 
@@ -130,30 +131,24 @@ def check_enough_rows(n_neighbors: int, n_rows: int) -> None:
 def build_sample_graph(
     data: PreparedData, options: SampleGraphOptions, seed: int, basis: Array | None = None
 ) -> AnyGraph:
-    """The graph between the rows of Z or, given a `basis`, between those of Z · basis."""
+    """Return the graph between the rows of Z or, given a `basis`, between those of Z · basis."""
     if options.on_landmarks:
         return reused(
             "landmarks",
             (data, options, seed, None if basis is None else basis.tobytes()),
             lambda: _through_landmarks(data, options, seed, basis),
         )
-    on_signal = basis is None and data.scale != "whiten" and _on_components(data, options)
-    space = "signal components" if on_signal else "samples"
     return resumable_graph(
-        lambda: [space, data.fingerprint, options, seed, basis],
+        lambda: ["samples", data.fingerprint, options, seed, basis],
         lambda: _build(data, options, seed, basis),
     )
 
 
 def searches_components(options: SampleGraphOptions, n: int, d: int, is_low_rank: bool) -> bool:
-    """Centred within batches, sparse rows are dense, and too dear to compare whole."""
+    """Return whether to search on components. Sparse rows centred by batch are dense and costly."""
     if options.radius is not None or options.neighbors == "exact" or d <= WIDEST_UNPROJECTED:
         return False
     return options.needs_gram(n) or (is_low_rank and n * d > MOST_CENTRED_VALUES)
-
-
-def _on_components(data: PreparedData, options: SampleGraphOptions) -> bool:
-    return searches_components(options, data.n_rows, data.n_features, data.is_low_rank)
 
 
 def _build(
@@ -208,7 +203,11 @@ def _search_space(
     if basis is None and cosine and not data.unit:
         data = with_unit_rows(data, options.needs_gram(data.n_rows), seed)
     projection = None if basis is None else Projection(data, basis, cosine)
-    if projection is None and data.is_low_rank and _on_components(data, options):
+    if (
+        projection is None
+        and data.is_low_rank
+        and searches_components(options, data.n_rows, data.n_features, True)
+    ):
         projection = Projection(data, signal_components(data, seed)[0] / data.gain, unit=False)
     if (n_present := data.n_rows - data.stats.empty_rows) < 2:
         raise InputError(
@@ -249,7 +248,7 @@ def _within_radius(
 
 
 def _distance_blocks(found: Neighbors) -> tuple[RowBlocks, Layout]:
-    """Directed CSR blocks. Those of an exact search were sized for X, so they are joined."""
+    """Return directed CSR blocks and their layout. Blocks that were sized for X are rechunked."""
     n = found.edges.n_rows
     distances = found.edges.map(as_distances, n)
     if found.layout.shuffled or not distances.is_lazy:
@@ -259,7 +258,7 @@ def _distance_blocks(found: Neighbors) -> tuple[RowBlocks, Layout]:
 
 
 def _bandwidths(distances: RowBlocks, options: SampleGraphOptions, seed: int) -> RowBlocks:
-    """σ for each row. An infinite one makes every weight 1."""
+    """Return σ for each row. An infinite one makes every weight 1."""
     local = distances.map(farthest)
     sample = sample_rows(distances.n_rows, ROWS_FOR_MEDIAN, seed)
     if options.bandwidth == "local":
@@ -274,7 +273,12 @@ def _bandwidths(distances: RowBlocks, options: SampleGraphOptions, seed: int) ->
 
 
 def _weighted(rows: LocalRows, sigma: Array) -> LocalRows:
-    return replace(rows, matrix=heat_weights(rows.matrix, sigma))
+    """Return the weights exp(−d² / (σ_i·σ_j)). Without the cap, an outlier would be cut off."""
+    distances, spans = rows.matrix, rows.matrix.data
+    with np.errstate(over="ignore"):
+        exponent = (spans / sigma[entry_rows(distances)]) * (spans / sigma[distances.indices])
+    weights = np.exp(-np.minimum(exponent, LARGEST_EXPONENT))
+    return replace(rows, matrix=with_values(distances, weights))
 
 
 def points_of(data: PreparedData) -> RowBlocks:
@@ -284,7 +288,7 @@ def points_of(data: PreparedData) -> RowBlocks:
 
 
 def find_neighbors(data: PreparedData, k: int, search: str, seed: int) -> Neighbors:
-    """Neighbours by their distance in the space of `data` itself."""
+    """Return each row's neighbours by distance in the columns of `data` itself."""
     spec = SearchSpec(data.factor, k)
     if is_exact(search, data.n_rows):
         return exact_search(data, points_of(data), spec)
@@ -295,13 +299,13 @@ def find_neighbors(data: PreparedData, k: int, search: str, seed: int) -> Neighb
 
 
 def find_graph_neighbors(data: PreparedData, k: int, search: str, seed: int) -> Neighbors:
-    """Like `find_neighbors`, but an approximate search is on the signal components."""
+    """Return each row's neighbours. An approximate search is on the signal components."""
     if is_exact(search, data.n_rows):
         return find_neighbors(data, k, search, seed)
     basis, sample = _basis(data, partial(signal_components, data, seed)), data.stats.sample
     width = basis.shape[1]
     checked = points_of(data).map(_project_and_check, _distance_scaling(data), basis, sample, k)
-    checked = checked.joined(rows_per_block(data.n_rows, 4 * width)).as_tasks()
+    checked = checked.joined(4 * width).as_tasks()
     points, exact = checked.map(attrgetter("points")).persist_with_sum(
         checked.map(attrgetter("exact"))
     )
@@ -317,7 +321,7 @@ def searched_width(n_features: int) -> int:
 
 
 def _check_distances_fit(data: PreparedData) -> None:
-    """Tiles of products are in the data's precision, and one that overflows loses neighbours."""
+    """Raise if squared distances would overflow float32, which would lose neighbours."""
     moments = data.stats.moments
     spans = np.subtract(moments.high, moments.low, dtype=np.float64) * data.factor
     if data.itemsize == 4 and 4 * spans @ spans > np.finfo(np.float32).max:
@@ -356,7 +360,7 @@ def _project_and_check(
 
 
 def whitening(data: PreparedData, seed: int) -> Array:
-    """The basis that turns Z into its leading principal components, each of variance 1."""
+    """Return the basis that turns Z into its leading principal components, each of variance 1."""
     count = min(searched_width(data.n_features), max(data.n_rows // ROWS_PER_COMPONENT, 1))
     vectors, values = principal_components(data, count, seed)
     real = values > max(data.tolerance, 1e-8) * values.max()  # rounding must not be blown up
@@ -365,7 +369,7 @@ def whitening(data: PreparedData, seed: int) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Projection:
-    """Z · basis, with rows of length 1 if `unit`."""
+    """The matrix Z · basis, with rows of length 1 if `unit`."""
 
     data: PreparedData
     basis: Array
@@ -379,9 +383,9 @@ class Projection:
     def sample(self) -> Points:
         return _projected(self.data.stats.sample, *self._recipe())
 
-    def points(self) -> RowBlocks:
+    def points(self, in_float64: bool = False) -> RowBlocks:
         if not self.data.is_low_rank:
-            return points_of(self.data).map(_projected, *self._recipe())
+            return points_of(self.data).map(_projected, *self._recipe(), in_float64)
         rows = self.data.times(self.basis)
         rows = rows.map(unit_rows) if self.unit else rows
         return rows.map(as_points, rows.row_numbers(), False)
@@ -389,9 +393,9 @@ class Projection:
     def neighbors(self, k: int, search: str, seed: int) -> Neighbors:
         spec, row_bytes = SearchSpec(self.factor, k), self.data.itemsize * len(self.factor)
         if is_exact(search, self.data.n_rows):
-            found = exact_search(self.data, self.points().persist(), spec)
+            found = exact_search(self.data, self.points(self.data.float64_gram).persist(), spec)
         else:
-            points = self.points().joined(rows_per_block(self.data.n_rows, row_bytes)).persist()
+            points = self.points().joined(row_bytes).persist()
             found = approximate_search(points, row_bytes, spec, np.asarray, GRAPH_EFFORT, seed)
         return replace(found, facts={**found.facts, "components": len(self.factor)})
 
@@ -399,13 +403,15 @@ class Projection:
         return self.data.scaling, self.basis, self.unit
 
 
-def _projected(points: Points, scaling: Scaling, basis: Array, unit: bool) -> Points:
-    coordinates = scaled_times(points.rows, scaling, basis)
+def _projected(
+    points: Points, scaling: Scaling, basis: Array, unit: bool, in_float64: bool = False
+) -> Points:
+    coordinates = (float64_times if in_float64 else scaled_times)(points.rows, scaling, basis)
     return replace(points, rows=unit_rows(coordinates) if unit else coordinates)
 
 
 def as_distances(edges: Any, n: int) -> Block:
-    """`Nearest` or `Within` squared distances, as CSR distances.
+    """Turn `Nearest` or `Within` squared distances into CSR distances.
 
     A duplicate row is stored at the least positive float, because SciPy drops a stored zero.
     """
@@ -418,14 +424,6 @@ def farthest(block: Block) -> Array:
 
 
 def positive_median(distances: Array) -> float:
-    """The median without duplicates' distances; 1 if there are no others."""
+    """Return the median without duplicates' distances; 1 if there are no others."""
     positive = distances[distances > np.finfo(distances.dtype).tiny]
     return float(np.median(positive)) if len(positive) else 1.0
-
-
-def heat_weights(distances: Block, sigma: Array) -> Block:
-    """exp(−d² / (σ_i·σ_j)). The exponent is capped, or an outlier would become a component."""
-    spans = distances.data
-    with np.errstate(over="ignore"):
-        exponent = (spans / sigma[entry_rows(distances)]) * (spans / sigma[distances.indices])
-    return with_values(distances, np.exp(-np.minimum(exponent, LARGEST_EXPONENT)))

@@ -7,7 +7,6 @@ Chan, Golub and LeVeque. Sums of raw squares would lose all digits on data far f
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -15,13 +14,14 @@ from scipy import sparse
 from dfs.kernels.batches import batch_sums
 from dfs.kernels.block import (
     Entries,
+    Scaling,
     entries,
+    float64_self_cross,
     kernel,
     reciprocal,
     self_cross,
     squared_norms,
     stack_rows,
-    standardise,
     take_columns,
     take_rows,
     unit_rows,
@@ -35,7 +35,7 @@ UNLABELLED = -1
 
 @dataclass(frozen=True)
 class Moments(ArrayRecord):
-    """By column: the range, the mean, and the sum of squared deviations (`scatter`)."""
+    """Each column's range, mean, and sum of squared deviations (`scatter`)."""
 
     count: int
     low: Array
@@ -65,23 +65,28 @@ class Moments(ArrayRecord):
 
 
 def block_moments(block: Block) -> Moments:
-    """The moments of a float block. A NaN or infinity leaves its column's mean not finite."""
+    """Return the moments of a float block.
+
+    A NaN or infinity leaves its column's mean not finite.
+    """
     if sparse.issparse(block):
         return Moments(block.shape[0], *_sparse_summary(entries(block), *block.shape))
     return Moments(block.shape[0], *_dense_summary(block))
 
 
-def block_comoment(block: Block, moments: Moments) -> Array:
+def block_comoment(block: Block, moments: Moments, in_float64: bool) -> Array:
     if sparse.issparse(block):
         return self_cross(block) - moments.count * np.outer(moments.mean, moments.mean)
     # Columns of about unit length can neither overflow nor underflow in float32.
     length = np.sqrt(moments.scatter)
-    centred = standardise(block, moments.mean, reciprocal(length))
-    return _rescaled(self_cross(centred), length)
+    scaling = Scaling(moments.mean, reciprocal(length))
+    if in_float64:
+        return _rescaled(float64_self_cross(block, scaling), length)
+    return _rescaled(self_cross(scaling.apply(block)), length)
 
 
 def count_bad_values(block: Block) -> tuple[Array, Array]:
-    """How many NaNs and how many infinities each column has."""
+    """Return how many NaNs and how many infinities each column has."""
     if not sparse.issparse(block):
         return np.isnan(block).sum(axis=0), np.isinf(block).sum(axis=0)
     width = block.shape[1]
@@ -153,7 +158,7 @@ def _rescaled(products: Array, length: Array) -> Array:
 
 @dataclass(frozen=True)
 class ColumnStats(ArrayRecord):
-    """By column: the range and `total` of the finite values as read, and counts of the others.
+    """Each column's range and `total` of finite values as read, and its counts of other values.
 
     `moments` and the `sample`, a few whole rows, are taken after any scaling to unit rows.
     """
@@ -184,7 +189,7 @@ class ColumnStats(ArrayRecord):
         )
 
     def of_columns(self, columns: Array) -> ColumnStats:
-        """The size of sparse columns is estimated from the sample."""
+        """Return the statistics of some columns. Their bytes are estimated from the sample."""
         whole, rows = self.moments, take_columns(self.sample.rows, columns)
         by_column = whole.low, whole.high, whole.mean, whole.scatter
         moments = Moments(whole.count, *(values[columns] for values in by_column))
@@ -196,26 +201,9 @@ class ColumnStats(ArrayRecord):
         sample = as_points(rows, self.sample.ids, unit=False)
         return ColumnStats(low, high, total, missing, infinite, 0, nbytes, moments, sample)
 
-    def flattened(self) -> dict[str, Any]:
-        """The fields by name, with those of the inner records as "moments.mean" and so on."""
-        flat = dict(vars(self))
-        # Checkpoints store the sample under the prefix "specimens".
-        for field, prefix in (("moments", "moments"), ("sample", "specimens")):
-            flat |= {f"{prefix}.{name}": value for name, value in vars(flat.pop(field)).items()}
-        return flat
-
-    @classmethod
-    def unflattened(cls, flat: dict[str, Any]) -> ColumnStats:
-        records: dict[str, dict[str, Any]] = {"": {}, "moments": {}, "specimens": {}}
-        for key, value in flat.items():
-            record, _, name = key.rpartition(".")
-            records[record][name] = value
-        moments, sample = Moments(**records["moments"]), Points(**records["specimens"])
-        return cls(**records[""], moments=moments, sample=sample)
-
 
 def as_points(block: Block, rows: Array, unit: bool) -> Points:
-    """Among unit rows, a row of zeros is equally near to all, so it stays out of the search."""
+    """Wrap rows as `Points`. Among unit rows, a zero row is equally near all, so it is absent."""
     return Points(rows, block, squared_norms(block) > 0 if unit else np.ones(len(rows), bool))
 
 
@@ -225,9 +213,11 @@ def block_stats(
     sample: Array,
     unit: bool,
     with_comoment: bool,
-    batches: tuple[Array, int] | None = None,
+    in_float64: bool = False,
+    batches: Array | None = None,
+    n_batches: int = 0,
 ) -> ColumnStats:
-    """`batches` has each row's batch, and the number of batches."""
+    """Return the statistics of a block, given its row numbers and each row's batch, if any."""
     width = block.shape[1]
     moments = block_moments(block)
     low, high = moments.low, moments.high
@@ -243,11 +233,11 @@ def block_stats(
         block = unit_rows(block)
         moments = block_moments(block)
     if with_comoment:
-        moments = replace(moments, comoment=block_comoment(block, moments))
+        moments = replace(moments, comoment=block_comoment(block, moments, in_float64))
     points = as_points(block, rows, unit)
     empty_rows = int((~points.present).sum())
     chosen = points[np.flatnonzero(np.isin(rows, sample))]
-    sums = None if batches is None else batch_sums(block, *batches)
+    sums = None if batches is None else batch_sums(block, batches, n_batches)
     return ColumnStats(
         low, high, total, missing, infinite, empty_rows, size_of(block), moments, chosen, sums
     )
@@ -255,12 +245,12 @@ def block_stats(
 
 @dataclass(frozen=True)
 class ClassMoments(ArrayRecord):
-    """The rows in each of K classes, and their K×d means."""
+    """The number of rows in each of K classes, and their K×d means."""
 
     counts: Array
     means: Array
     within: Array
-    """By column: the squared deviations from each row's class mean, summed over all classes."""
+    """Each column's squared deviations from the class means, summed over all classes."""
 
     def __add__(self, other: ClassMoments) -> ClassMoments:
         counts, delta = self.counts + other.counts, other.means - self.means
@@ -274,19 +264,19 @@ class ClassMoments(ArrayRecord):
 
     @property
     def between(self) -> Array:
-        """By column: Σ_k n_k·(mean_k − mean)²."""
+        """Return Σ_k n_k·(mean_k − mean)² for each column."""
         shifted = self.means - self.means[0]  # equal means then give exactly 0
         return self.counts @ (shifted - self.counts @ shifted / self.counts.sum()) ** 2
 
     @property
     def separation(self) -> Array:
-        """between / within, the Fisher score. It is capped where the classes have no spread."""
+        """Return the Fisher score, between / within. It is capped if classes have no spread."""
         between = self.between
         return between * reciprocal(np.maximum(self.within, np.finfo(float).eps * between))
 
 
 def is_labelled(labels: Array) -> Array:
-    """A missing number is NaN, and a missing text is empty."""
+    """Return the mask of the rows that have a label, which is neither NaN nor empty text."""
     return labels != "" if labels.dtype == object else ~np.isnan(labels)
 
 

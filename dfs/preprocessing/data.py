@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from dfs.blocks.checkpoint import digest, resumable
-from dfs.blocks.resources import block_bytes
 from dfs.blocks.rows import RowBlocks
 from dfs.errors import InputError
 from dfs.kernels.batches import batch_sums, less_shifts
 from dfs.kernels.block import (
     Scaling,
+    cross,
+    float64_self_cross,
     gram_tile,
     reciprocal,
     scaled_cross,
@@ -25,7 +26,7 @@ from dfs.kernels.block import (
 from dfs.kernels.moments import ColumnStats
 from dfs.parameters import check_choice, listed
 from dfs.preprocessing.batches import Centring
-from dfs.preprocessing.dirty_rows import DroppedRows
+from dfs.preprocessing.repairs import DroppedRows
 from dfs.preprocessing.steps import (
     BlankConstant,
     BlankEmpty,
@@ -34,7 +35,7 @@ from dfs.preprocessing.steps import (
     Standardise,
     UnitRows,
 )
-from dfs.types import Array
+from dfs.types import Array, Block
 
 if TYPE_CHECKING:
     from dfs.io.matrix import Matrix
@@ -47,7 +48,7 @@ LEAST_SPAN = 1e-145
 
 @dataclass(frozen=True, eq=False)
 class Findings:
-    """What the first pass found that the user should hear of. The arrays are masks of columns."""
+    """The problems found in the first pass, for warnings. The arrays are masks of columns."""
 
     dropped: DroppedRows | None = None
     rounding: Array | None = None
@@ -59,23 +60,23 @@ class Findings:
 
 @dataclass(frozen=True, eq=False)
 class PreparedData:
-    """Z = (X − mean) · factor · gain. A column that takes no part has factor 0.
+    """The matrix Z = (X − mean) · factor · gain. An inactive column has factor 0.
 
     Distances between rows are measured with `factor` alone. The one number `gain` gives the
     columns of Z a mean squared length of 1, so that no parameter depends on n or on units.
     """
 
     matrix: Matrix
-    """Without the rows that were dropped."""
+    """X without the rows that were dropped."""
     preparation: Preparation
     unscaled: RowBlocks
     """X after the steps and the batches' centring, before its columns are centred and scaled."""
     stats: ColumnStats
-    """Of `unscaled`."""
+    """The statistics of `unscaled`."""
     constant: Array
     excluded: Array
     missing: Array
-    """How many values each column lacked."""
+    """The number of missing values in each column."""
     scale: str
     factor: Array
     gain: float
@@ -85,10 +86,12 @@ class PreparedData:
     batch_columns: Array
     """The mask of the columns that the batches explain too well to be picked."""
     nearly_constant: Array
-    """The mask of the columns that take no part since they vary in so few rows."""
+    """The mask of the columns that are inactive because they vary in very few rows."""
     deviance: Array | None = None
-    """Of each column, if X was taken as counts."""
+    """Each column's deviance, if X was taken as counts."""
     findings: Findings = field(default_factory=Findings)
+    float64_gram: bool = False
+    """Whether G is computed in float64 even if X is float32."""
 
     @property
     def n_rows(self) -> int:
@@ -100,12 +103,12 @@ class PreparedData:
 
     @property
     def active(self) -> Array:
-        """The mask of the columns that take part."""
+        """Return the mask of the columns that the fit uses."""
         return ~(self.constant | self.excluded | self.nearly_constant)
 
     @property
     def empty(self) -> Array:
-        """The mask of the columns that have no value at all."""
+        """Return the mask of the columns that have no value at all."""
         return self.missing == self.n_rows
 
     @property
@@ -118,14 +121,14 @@ class PreparedData:
 
     @property
     def batch_variance(self) -> Array:
-        """The share of each column's variance that the batches explained."""
+        """Return the share of each column's variance that the batches explained."""
         if self.centring is None:
             return np.zeros(self.n_features)
         return self.centring.variance_explained(self.stats.moments.scatter) * ~self.excluded
 
     @property
     def is_sparse(self) -> bool:
-        """Whether the blocks are CSR."""
+        """Return whether the blocks are CSR."""
         return self.matrix.is_sparse and self.centring is None
 
     @property
@@ -142,18 +145,18 @@ class PreparedData:
 
     @property
     def blocks(self) -> RowBlocks:
-        """Z, except that CSR blocks still have `offset` in each row."""
+        """Return the blocks of Z. From CSR blocks, `offset` must still be subtracted."""
         return Standardise(self.scaling).apply(self.unscaled)
 
     @property
     def in_own_units(self) -> RowBlocks:
-        """X with neither rows nor columns scaled, and zeros in columns that take no part."""
+        """Return X with neither rows nor columns scaled, and zeros in inactive columns."""
         steps = self.preparation.without(UnitRows, Exclude, BlankConstant, BlankEmpty)
         return steps.then(Exclude(~self.active)).apply(self.matrix.blocks)
 
     @property
     def centred_in_own_units(self) -> RowBlocks:
-        """The same, centred within any batches. Under unit rows, their sums take a pass."""
+        """Return `in_own_units`, centred within any batches. With unit rows, this takes a pass."""
         blocks, centring = self.in_own_units, self.centring
         if centring is not None and self.unit:
             batches = centring.batches
@@ -167,12 +170,12 @@ class PreparedData:
 
     @property
     def squared_lengths(self) -> Array:
-        """The diagonal of G."""
+        """Return the diagonal of G."""
         return self.stats.moments.scatter * self.scaling.factor**2
 
     @property
     def cell_bytes(self) -> float:
-        """The memory that one entry of Z takes, on average."""
+        """Return the memory that one entry of Z takes, on average."""
         return 8 if self.is_low_rank else self.stats.nbytes_read / (self.n_rows * self.n_features)
 
     @property
@@ -181,16 +184,16 @@ class PreparedData:
 
     @property
     def tolerance(self) -> float:
-        """Values that differ by less than this share are equal but for rounding."""
+        """Return the relative difference below which values count as equal."""
         return 1e-5 if self.matrix.dtype == np.float32 else 1e-10
 
     def with_unit_columns(self) -> PreparedData:
-        """The scaling under which G is the correlation matrix."""
+        """Return the data scaled so that G is the correlation matrix."""
         inverse = reciprocal(np.sqrt(self.squared_lengths))
         return self._with_factors("zscore", self.factor * inverse, self.gain)
 
     def rescaled(self, scale: str) -> PreparedData:
-        """The same rows, with the columns scaled another way. It takes no pass."""
+        """Return the same rows, with the columns scaled another way. It takes no pass."""
         moments, factor = self.stats.moments, self.active.astype(np.float64)
         if scale in ("zscore", "whiten", "rank"):  # they differ in the rows, or in their graph
             spans = np.subtract(self.stats.high, self.stats.low, dtype=np.float64)
@@ -204,15 +207,15 @@ class PreparedData:
         gain = float(np.sqrt(self.active.sum() / total)) if total else 1.0
         return self._with_factors(scale, factor, gain)
 
-    def tempered(self, n_rows: float) -> PreparedData:
-        """Z-scores, as though so many more rows had each column's most extreme value.
+    def with_damped_zscores(self, n_rows: float) -> PreparedData:
+        """Return z-scores, as if `n_rows` more rows had each column's most extreme value.
 
         A column that a handful of rows hold would otherwise put those rows far from all others.
         """
         stats, moments = self.stats, self.stats.moments
         scatter = moments.scatter + n_rows * np.square(stats.high - stats.low, dtype=np.float64)
         factor = self.active * reciprocal(np.sqrt(scatter / moments.count))
-        return self._with_factors("tempered", factor, 1 / np.sqrt(moments.count))
+        return self._with_factors("damped", factor, 1 / np.sqrt(moments.count))
 
     def _with_factors(self, scale: str, factor: Array, gain: float) -> PreparedData:
         ratio = factor * gain * reciprocal(self.scaling.factor)
@@ -221,7 +224,7 @@ class PreparedData:
             gram *= ratio[:, None]
         return replace(self, scale=scale, factor=factor, gain=gain, gram=gram)
 
-    def setting_aside(self, nearly_constant: Array) -> PreparedData:
+    def without_nearly_constant(self, nearly_constant: Array) -> PreparedData:
         if not nearly_constant.any():
             return self
         steps = replace(self.preparation, source=digest([self.preparation.source, nearly_constant]))
@@ -231,7 +234,7 @@ class PreparedData:
     def narrowed(
         self, columns: Array, scale: str | None = None, with_gram: bool = True
     ) -> PreparedData:
-        """Some columns of Z, or the same under another `scale`. Their G may take one pass."""
+        """Return some columns of Z, optionally under another `scale`. Their G may take one pass."""
         rows = self.preparation.apply(self.matrix.blocks).map(take_columns, columns)
         names = self.matrix.feature_names[columns]
         centring = self.centring and replace(self.centring, shifts=self.centring.shifts[:, columns])
@@ -255,19 +258,26 @@ class PreparedData:
     def _read_gram(self) -> Array:
         sparse, between = self.sparse_part, self.between()
         # However few rows a block has, it costs a whole G.
-        blocks = sparse.blocks.joined(int(block_bytes() / (sparse.cell_bytes * self.n_features)))
-        products = blocks.reduce(self_cross).astype(np.float64, copy=False)
+        blocks = sparse.unscaled.joined(sparse.cell_bytes * self.n_features)
+        if self.float64_gram:
+            products = blocks.reduce(float64_self_cross, self.scaling)
+        else:
+            products = Standardise(self.scaling).apply(blocks).reduce(self_cross)
+        products = products.astype(np.float64, copy=False)
         gram = gram_tile(products, sparse.offset, sparse.offset, self.n_rows)
         return gram - between.T @ between if len(between) else gram
 
     @property
     def is_low_rank(self) -> bool:
-        """Whether Z is sparse but for its batches' shifts. Products then never make it dense."""
+        """Return whether Z is sparse but for its batches' shifts.
+
+        Products then never make it dense.
+        """
         return self.matrix.is_sparse and self.centring is not None
 
     @property
     def sparse_part(self) -> PreparedData:
-        """Z with the batches' shifts left in it, if taking them out would make it dense."""
+        """Return Z with the batches' shifts left in, if subtracting them would make it dense."""
         if not self.is_low_rank:
             return self
         rows = self.preparation.apply(self.matrix.blocks)
@@ -275,12 +285,12 @@ class PreparedData:
 
     @property
     def before_centring(self) -> tuple[RowBlocks, RowBlocks | None, Array | None]:
-        """For a kernel that takes out the shifts itself: the rows, their batches, the shifts."""
+        """Return the rows, their batches and the shifts, for a kernel that centres them itself."""
         rows, centring = self.preparation.apply(self.matrix.blocks), self.centring
         return (rows, centring.batches.codes, centring.shifts) if centring else (rows, None, None)
 
     def between(self, columns: Array | slice = slice(None)) -> Array:
-        """B, such that G is that of `sparse_part` less BᵀB. It has no rows if they are one."""
+        """Return B, such that G is that of `sparse_part` minus BᵀB. B may have no rows."""
         factor = self.scaling.factor[columns]
         if self.centring is None or not self.is_low_rank:
             return np.empty((0, len(factor)))
@@ -296,7 +306,7 @@ class PreparedData:
         return product.map(less_shifts, self.centring.batches.codes, shifts)
 
     def cross(self, vectors: RowBlocks) -> Array:
-        """Zᵀ · vectors, in one pass."""
+        """Return Zᵀ · vectors, from one pass."""
         product = self.sparse_part.unscaled.reduce(scaled_cross, self.scaling, vectors)
         if self.centring is None or not self.is_low_rank:
             return product
@@ -304,8 +314,17 @@ class PreparedData:
         sums = vectors.reduce(batch_sums, batches.codes, len(batches.sizes))
         return product - (sums.T @ self.centring.shifts * self.scaling.factor).T
 
+    def gram_columns(self, columns: Array, rows: slice = slice(None)) -> Array:
+        """Return G[rows, columns]. This takes one pass unless G is in memory."""
+        if self.gram is not None:
+            return self.gram[rows, columns]
+        sparse, between = self.sparse_part, self.between()
+        products, offset = sparse.blocks.reduce(_products, rows, columns), sparse.offset
+        products = gram_tile(products, offset[rows], offset[columns], self.n_rows)
+        return products - between[:, rows].T @ between[:, columns] if len(between) else products
+
     def gram_times(self, matrix: Array) -> Array:
-        """G · matrix, in one pass unless G is held."""
+        """Return G · matrix. This takes one pass unless G is in memory."""
         if self.gram is not None:
             return self.gram @ matrix
         product = self.sparse_part.unscaled.reduce(scaled_gram_times, self.scaling, matrix)
@@ -314,6 +333,10 @@ class PreparedData:
 
 
 BY_COLUMN = ("constant", "excluded", "missing", "factor", "batch_columns", "nearly_constant")
+
+
+def _products(block: Block, run: slice, columns: Array) -> Array:
+    return cross(block if run == slice(None) else block[:, run], take_columns(block, columns))
 
 
 def resolve_scale(scale: str, is_sparse: bool) -> str:

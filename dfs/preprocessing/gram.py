@@ -11,10 +11,9 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from dfs.blocks.resources import Resources, current_resources, even_bounds, merged_bounds
+from dfs.blocks.resources import Resources, current_resources, even_bounds
 from dfs.blocks.tasks import call, compute
 from dfs.kernels.block import (
-    cross,
     gram_tile,
     panel_cross,
     reciprocal,
@@ -23,11 +22,11 @@ from dfs.kernels.block import (
     take_columns,
 )
 from dfs.preprocessing.data import WIDEST_HELD_GRAM, PreparedData
-from dfs.types import Array, Block
+from dfs.types import Array
 
 TILE_COLUMNS = 2048
 STRIPE_ROWS = 512
-"""Of a tile, fetched at once: on its way here, a value is in memory several times."""
+"""The rows of a tile that are fetched at once. A transfer copies each value several times."""
 
 ROUGH_VALUES = 2**22
 SKETCH_PASSES = 3
@@ -38,11 +37,14 @@ LANCZOS_ROUNDS = 8
 
 FEWEST_SIGNAL_COMPONENTS, MOST_SIGNAL_COMPONENTS = 4, 64
 NOISIEST_BULK = 4
-"""Times the mean of the eigenvalues that are left. Any above that are signal, however alike."""
+"""An eigenvalue above this many times the mean of those that remain is always signal."""
 
 
 def gram_among(data: PreparedData, columns: Array, dtype: Any = np.float64) -> Array:
-    """The dense G of some columns, in this process. A few tiles of it may each take a pass."""
+    """Return the dense G of some columns, in this process.
+
+    A few tiles of it may each take a pass.
+    """
     if data.gram is not None:
         return data.gram[np.ix_(columns, columns)].astype(dtype, copy=False)
     if data.is_low_rank:
@@ -54,7 +56,7 @@ def gram_among(data: PreparedData, columns: Array, dtype: Any = np.float64) -> A
     side = gathered_tile_columns(resources, data.itemsize)
     places = [slice(*span) for span in pairwise(even_bounds(len(columns), side))]
     narrow = data.blocks.map(take_columns, columns)
-    narrow = narrow.reblock(merged_bounds(narrow.bounds, resources.block_bytes / row_bytes))
+    narrow = narrow.joined(row_bytes, len(narrow.parts))
     if len(places) > 1 and data.n_rows * row_bytes <= resources.room / 2:
         narrow = narrow.persist()
     gram, offset = np.empty((len(columns), len(columns)), dtype), data.offset[columns]
@@ -71,27 +73,13 @@ def gram_among(data: PreparedData, columns: Array, dtype: Any = np.float64) -> A
     return gram
 
 
-def gram_columns(data: PreparedData, columns: Array) -> Array:
-    """G[:, columns], in one pass unless G is held."""
-    if data.gram is not None:
-        return data.gram[:, columns]
-    sparse, between = data.sparse_part, data.between()
-    products, offset = sparse.blocks.reduce(_products_with, columns), sparse.offset
-    products = gram_tile(products, offset, offset[columns], data.n_rows)
-    return products - between.T @ between[:, columns] if len(between) else products
-
-
-def _products_with(block: Block, columns: Array) -> Array:
-    return cross(block, take_columns(block, columns))
-
-
 def gathered_tile_columns(resources: Resources, itemsize: int) -> int:
-    """A task's sum of products may take the memory of two blocks."""
+    """Return the width of a tile of G, which may take the memory of two blocks."""
     return max(TILE_COLUMNS // 2, min(math.isqrt(2 * resources.block_bytes // itemsize), 4096))
 
 
 def correlation_among(data: PreparedData, columns: Array, dtype: Any = np.float64) -> Array:
-    """Pearson's r between some columns. It is 0 for a column that takes no part."""
+    """Return Pearson's r between some columns. It is 0 for an inactive column."""
     inverse = reciprocal(np.sqrt(data.squared_lengths[columns]))
     matrix = gram_among(data, columns, dtype)
     matrix *= inverse[:, None]
@@ -101,7 +89,7 @@ def correlation_among(data: PreparedData, columns: Array, dtype: Any = np.float6
 
 
 def principal_components(data: PreparedData, count: int, seed: int) -> tuple[Array, Array]:
-    """G's leading eigenvectors and eigenvalues; from a randomised sketch unless G is small."""
+    """Return G's leading eigenvectors and eigenvalues, from a random sketch unless G is small."""
     width = data.n_features
     if data.gram is not None and width <= WIDEST_FULL_EIGENPROBLEM:
         values, vectors = linalg.eigh(data.gram, subset_by_index=(width - count, width - 1))
@@ -114,8 +102,8 @@ def principal_components(data: PreparedData, count: int, seed: int) -> tuple[Arr
 
 
 def rough_components(data: PreparedData, count: int, seed: int) -> tuple[Array, Array]:
-    """Those of a sample, unless G is at hand. They do to sort rows into cells."""
-    if data.gram is not None or data.n_features > WIDEST_HELD_GRAM:
+    """Return principal components good enough to sort rows into cells, from a sample if narrow."""
+    if data.n_features > WIDEST_HELD_GRAM:
         return principal_components(data, count, seed)
     rows = data.blocks.take(sample_rows(data.n_rows, ROUGH_VALUES // data.n_features, seed))
     gram = gram_tile(self_cross(rows), data.offset, data.offset, rows.shape[0])
@@ -125,11 +113,12 @@ def rough_components(data: PreparedData, count: int, seed: int) -> tuple[Array, 
 def signal_components(
     data: PreparedData, seed: int, least: int = FEWEST_SIGNAL_COMPONENTS
 ) -> tuple[Array, Array]:
-    """G's eigenvectors and eigenvalues that stand above those of noise, the largest first."""
+    """Return G's eigenvectors and eigenvalues that are above those of noise, largest first."""
     n_active = int(data.active.sum())
     count = max(min(MOST_SIGNAL_COMPONENTS, n_active, data.n_rows - 1), 1)
     if data.gram is not None and data.n_features > WIDEST_FULL_EIGENPROBLEM:
-        vectors, values = _block_lanczos(data.gram.astype(np.float32), count, seed)
+        gram = data.gram if data.float64_gram else data.gram.astype(np.float32)
+        vectors, values = _block_lanczos(gram, count, seed)
     else:
         vectors, values = principal_components(data, count, seed)
     order = np.argsort(-values, kind="stable")
@@ -141,8 +130,9 @@ def signal_components(
 
 
 def _block_lanczos(gram: Array, count: int, seed: int) -> tuple[Array, Array]:
-    """Unlike power iteration, it tells a rare group's eigenvalue from the noise just below."""
+    """Return leading eigenpairs. Unlike power iteration, it tells a rare group from the noise."""
     block = np.random.default_rng(seed).standard_normal((len(gram), count), np.float32)
+    block = block.astype(gram.dtype)
     basis = images = block[:, :0]
     for _ in range(LANCZOS_ROUNDS):
         for _ in range(2):  # the second time removes what rounding left
@@ -155,7 +145,7 @@ def _block_lanczos(gram: Array, count: int, seed: int) -> tuple[Array, Array]:
 
 
 def count_above_noise(vectors: Array, leading: Array, diagonal: Array, n: int) -> int:
-    """How many `leading` eigenvalues are above the Marchenko–Pastur edge, σ²·(1 + √(d/n))².
+    """Return how many `leading` eigenvalues are above the Marchenko–Pastur edge, σ²·(1 + √(d/n))².
 
     Scaling leaves the signal's columns less noise than the rest. So d counts each column by the
     variance that it has left, and σ² is that which puts an eigenvalue of the bulk where it is seen.
@@ -179,7 +169,7 @@ def count_above_noise(vectors: Array, leading: Array, diagonal: Array, n: int) -
 
 
 def count_shared(vectors: Array, leading: Array, diagonal: Array, n: int) -> int:
-    """How many `leading` eigenvalues there are up to the last that needs correlated columns.
+    """Return how many `leading` eigenvalues there are up to the last that needs correlated columns.
 
     Where columns differ in their noise, the noisiest alone give eigenvalues above the bulk's edge.
     Once components with leverage h are removed, a column keeps at least (1 − h)² of its noise.
