@@ -27,8 +27,9 @@ from dfs.blocks.resources import Resources, assuming, resources_like
 from dfs.blocks.rows import RowBlocks
 from dfs.blocks.tasks import Recipe
 from dfs.cli.methods import make_selector
+from dfs.dataset.dataset import Dataset
 from dfs.graph.search import GRAPH_EFFORT, region_count
-from dfs.io.matrix import Matrix, as_matrix
+from dfs.io.opening import open_floats
 from dfs.preprocessing.data import PreparedData
 from dfs.preprocessing.prepare import prepare_data
 
@@ -71,10 +72,10 @@ class TaskCounter(logging.Handler):
 
 
 @contextmanager
-def in_miniature(large: Matrix, resources: Resources, X: Any) -> Iterator[None]:
+def in_miniature(large: Dataset, resources: Resources, X: Any) -> Iterator[None]:
     """Inside, a fit takes X to be in the large matrix's blocks, and its rows to be as heavy."""
     with dask.config.set({"scheduler": "synchronous"}):
-        data = prepare_data(as_matrix(X), "zscore")
+        data = prepare_data(open_floats(X), "zscore")
     bounds = large.blocks.bounds // SHRINKING
     spans = RowBlocks([], bounds).spans
     blocks = RowBlocks([Recipe(getitem, (X, slice(*span))) for span in spans], bounds)
@@ -94,7 +95,7 @@ def in_miniature(large: Matrix, resources: Resources, X: Any) -> Iterator[None]:
         yield
 
 
-def count_tasks(job: str, large: Matrix, resources: Resources) -> tuple[Counter[str], Any]:
+def count_tasks(job: str, large: Dataset, resources: Resources) -> tuple[Counter[str], Any]:
     (method, neighbors), counter = JOBS[job], TaskCounter()
     with suppress(Dropped), assuming(resources), dask.config.set({"scheduler": counter.drop}):
         prepare_data(large, "zscore")
@@ -128,7 +129,7 @@ def main() -> None:
         zarr.create_array(folder, shape=shape, chunks=chunks, dtype=np.float32)
         with assuming(resources):
             data = dfs.open_dataset(folder, missing_chunks="fill")
-            large = as_matrix(data)
+            large = open_floats(data)
             for method, neighbors in (JOBS[job] for job in arguments.jobs):
                 selector = make_selector(method, n_features_to_select=20, neighbors=neighbors)
                 print(selector.plan(data), end="\n\n")

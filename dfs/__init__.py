@@ -11,6 +11,7 @@ from dfs.version import __version__
 if TYPE_CHECKING:
     from dfs import evaluation, plot
     from dfs.applying import apply
+    from dfs.dataset.dataset import Dataset
     from dfs.estimators.base import Selector
     from dfs.estimators.baselines import ChiSquaredSelector as ChiSquaredSelector
     from dfs.estimators.baselines import FisherSelector as FisherSelector
@@ -35,8 +36,7 @@ if TYPE_CHECKING:
     )
     from dfs.graph.domain import spatial_graph
     from dfs.graph.graph import Graph
-    from dfs.io.dataset import Dataset
-    from dfs.io.formats import open_dataset
+    from dfs.io.opening import open_dataset
     from dfs.io.writing import convert
     from dfs.plan.plan import Plan
     from dfs.report.page import write_report
@@ -72,7 +72,7 @@ __all__ = [
 
 # Imported on first use, so that `dfs --help` is quick and a worker loads only the kernels.
 _MODULES = {
-    "Dataset": "io.dataset",
+    "Dataset": "dataset.dataset",
     "Graph": "graph.graph",
     "Plan": "plan.plan",
     "Result": "result.result",
@@ -83,7 +83,7 @@ _MODULES = {
     "feature_graph": "functions",
     "load_result": "result.result",
     "nearest_neighbors": "functions",
-    "open_dataset": "io.formats",
+    "open_dataset": "io.opening",
     "sample_graph": "functions",
     "spatial_graph": "graph.domain",
     "spectral_embedding": "functions",

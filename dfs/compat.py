@@ -14,6 +14,7 @@ MOVED = {
         "LocalRows": "dfs.blocks.exchange:LocalRows",
         "SparseRows": "dfs.blocks.exchange:SparseRows",
     },
+    "dfs.io.grid": {"Grid": "dfs.dataset.grid:Grid", "Coordinate": "dfs.dataset.grid:Coordinate"},
     "dfs.graph.adjacency": {"Adjacency": "dfs.graph.graph:Adjacency"},
 }
 

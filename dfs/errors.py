@@ -6,6 +6,8 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from importlib import import_module
+from typing import Any
 
 heard_warnings: ContextVar[list[str] | None] = ContextVar("heard_warnings", default=None)
 
@@ -68,6 +70,37 @@ def warn(message: str, category: type[Warning] = SelectionWarning) -> None:
     while frame.f_back and frame.f_globals.get("__name__", "").split(".")[0] in INNER_PACKAGES:
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)  # noqa: TID251
+
+
+class MissingExtraError(InputError, ImportError):
+    """An optional library is not installed."""
+
+
+def require(module: str, extra: str, user: str = "This input") -> Any:
+    """Import an optional library, or say how to install it."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise MissingExtraError(
+            f"{user} needs {module.partition('.')[0]}, which could not be imported ({error}). "
+            f"Install it from your clone of dfs with: pip install '.[{extra}]'"
+        ) from error
+
+
+@contextmanager
+def explained(action: str) -> Iterator[None]:
+    """Turn any error inside into an `InputError` that says what was being done."""
+    try:
+        yield
+    except (InputError, MemoryError, Warning):
+        raise
+    except Exception as error:
+        cause = str(error) or type(error).__name__
+        if isinstance(error, PermissionError):
+            cause = f"access was denied ({cause}). Check the credentials and the permissions."
+        message = f"Could not {action}: {cause}"
+        safe = redacted(message)
+        raise InputError(safe) from (error if safe == message else None)
 
 
 def redacted(text: str) -> str:

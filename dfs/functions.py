@@ -18,7 +18,7 @@ from dfs.graph.samples import (
 )
 from dfs.graph.search import SEARCHES
 from dfs.graph.similarities import FROM_GRAM
-from dfs.io.matrix import as_matrix
+from dfs.io.opening import open_floats
 from dfs.kernels.block import take_columns
 from dfs.methods.base import per_row_array
 from dfs.methods.markov import WalkOptions, checked_prior, walk
@@ -52,7 +52,7 @@ def correlation(X: Any) -> Array:
     array([[ 1., -1.],
            [-1.,  1.]])
     """
-    matrix = as_matrix(X)
+    matrix = open_floats(X)
     width = matrix.n_features
     remedy = "dfs.feature_graph keeps only each column's strongest correlations, as a sparse graph."
     check_dense_fits(width, "correlation matrix", remedy)
@@ -89,7 +89,7 @@ def nearest_neighbors(
     check_choice("method", method, SEARCHES)
     check_count("n_neighbors", n_neighbors)
     check_count("random_state", random_state, least=0)
-    matrix, k = as_matrix(X), int(n_neighbors)
+    matrix, k = open_floats(X), int(n_neighbors)
     check_enough_rows(k, matrix.n_rows)
     check_job(matrix, lambda shape: [moments_cost(shape), neighbors_cost(shape, k, method)])
     with stage("neighbours"):
@@ -138,7 +138,7 @@ def sample_graph(
     """
     check_count("random_state", random_state, least=0)
     options = SampleGraphOptions(n_neighbors, radius, metric, neighbors, bandwidth, bandwidth_scale)
-    matrix = as_matrix(X)
+    matrix = open_floats(X)
     options.neighbor_count(matrix.n_rows, matrix.is_sparse)
     check_job(
         matrix, lambda shape: [moments_cost(shape), *sample_graph_size(shape, options).with_later()]
@@ -193,7 +193,7 @@ def feature_graph(
     """
     check_count("random_state", random_state, least=0)
     options = FeatureGraphOptions(similarity, n_neighbors, threshold, quantile, neighbors)
-    matrix = as_matrix(X)
+    matrix = open_floats(X)
     options.neighbor_count(matrix.n_features)
     check_job(
         matrix,

@@ -3,23 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import reduce
-from operator import add
 
-import numpy as np
 from sklearn.utils import get_tags
 
 from dfs.blocks.job import job, stage
-from dfs.errors import InputError, TooLargeError
+from dfs.dataset.dataset import Dataset
+from dfs.errors import InputError
 from dfs.estimators.base import Selector
-from dfs.io.dataset import Dataset
-from dfs.io.files import one_by_one
-from dfs.kernels.block import as_float
-from dfs.kernels.moments import ColumnStats, block_stats
+from dfs.kernels.moments import ColumnStats
 from dfs.parameters import listed
 from dfs.preprocessing.prepare import FirstPass, refused_missing
 from dfs.preprocessing.repairs import describe, describe_batches
-from dfs.types import Array, Block
+from dfs.types import Array
 
 
 @dataclass(frozen=True)
@@ -32,13 +27,7 @@ class Problem:
 
 def storage_problems(dataset: Dataset) -> list[Problem]:
     """Those that are known without reading the values."""
-    messages = list(dataset._problems)
-    if dataset._sequential_bytes:
-        messages.append(
-            "The input can only be read from its start (it is compressed, stored by columns, or "
-            "in large row groups), so each block decodes more than its own rows. `dfs convert` "
-            "writes a copy that is read in blocks."
-        )
+    messages = *dataset.storage.missing_chunks, *dataset.storage.problems
     return [Problem("storage", message) for message in messages]
 
 
@@ -50,10 +39,7 @@ def value_problems(
     reads_labels = get_tags(selector).target_tags.required
     if reads_labels and labels is None:
         return [Problem("labels", "This method needs labels: give --labels NAME.", refused=True)]
-    try:
-        context = selector._context(dataset, labels if reads_labels else None, batch)
-    except TooLargeError:  # the plan says why
-        return _problems_in_sequence(dataset, selector.nan_policy)
+    context = selector._context(dataset, labels if reads_labels else None, batch)
     options = selector._preparation(selector._algorithm(context), context)
     options["with_gram"] = False
     nan_policy, max_batch_variance = options.pop("nan_policy"), options.pop("max_batch_variance")
@@ -106,18 +92,3 @@ def _bad_values(
 
 def _unreadable(error: InputError) -> Problem:
     return Problem("unreadable", f"{error} Restore the input, or write it again.", refused=True)
-
-
-def _problems_in_sequence(dataset: Dataset, nan_policy: str) -> list[Problem]:
-    """For input that a fit refuses since it cannot be read in blocks."""
-    try:
-        with stage("reading"):
-            stats = reduce(add, one_by_one(dataset._blocks.map(_stats_of)))
-    except InputError as error:
-        return [_unreadable(error)]
-    return _bad_values(stats, dataset.feature_names, nan_policy, np.zeros(len(stats.low), bool))
-
-
-def _stats_of(block: Block) -> ColumnStats:
-    rows = np.arange(block.shape[0])
-    return block_stats(as_float(block), rows, rows[:0], unit=False, with_comoment=False)

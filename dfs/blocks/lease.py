@@ -46,7 +46,8 @@ class Lease:
 
     def end(self) -> None:
         self._ended.set()
-        self._renewer.join()
+        if threading.current_thread() is not self._renewer:  # a finalizer may run on any thread
+            self._renewer.join()
         remove_folder(self.url)
 
     def _renew(self) -> None:

@@ -91,11 +91,7 @@ class RowMask:
 
 
 def _chosen(block: Any, bits: Array) -> Any:
-    """Of an array, a CSR block, a frame, or a tuple of columns."""
-    rows = np.flatnonzero(np.unpackbits(bits))
-    if isinstance(block, tuple):
-        return tuple(column[rows] for column in block)
-    return block.iloc[rows] if hasattr(block, "iloc") else take_rows(block, rows)
+    return take_rows(block, np.flatnonzero(np.unpackbits(bits)))
 
 
 def _spread(pieces: list[Block], bits: Array, count: int) -> Block:

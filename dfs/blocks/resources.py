@@ -4,9 +4,7 @@ import math
 import os
 import sys
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from contextvars import ContextVar
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
@@ -67,22 +65,7 @@ class Resources:
         return self.memory if self.is_cluster else min(self.memory // 2, self.threads * 1024 * MIB)
 
 
-_assumed: ContextVar[Resources | None] = ContextVar("assumed", default=None)
-
-
-@contextmanager
-def assuming(resources: Resources) -> Iterator[None]:
-    """Size the work inside for a cluster that need not exist."""
-    token = _assumed.set(resources)
-    try:
-        yield
-    finally:
-        _assumed.reset(token)
-
-
 def current_resources() -> Resources:
-    if (assumed := _assumed.get()) is not None:
-        return assumed
     client = current_client()
     if client is None:
         threads = dask.config.get("num_workers", None) or CPU_COUNT
@@ -194,19 +177,14 @@ def even_bounds(n_rows: int, most_rows: int) -> Array:
     return np.arange(count + 1) * n_rows // count
 
 
-def rows_per_block(n_rows: int, row_bytes: float) -> int:
-    """As many rows as fit in a block, but few enough that several workers get some."""
-    return max(1, min(int(block_bytes() / max(row_bytes, 1)), math.ceil(n_rows / FEWEST_BLOCKS)))
+def rows_per_block(n_rows: int, row_bytes: float, size: int | None = None) -> int:
+    """Return how many rows fill a block of `size`, but few enough that several workers get some."""
+    fitting = int((size or block_bytes()) / max(row_bytes, 1))
+    return max(1, min(fitting, math.ceil(n_rows / FEWEST_BLOCKS)))
 
 
-def block_bounds(n_rows: int, row_bytes: float) -> Array:
-    return even_bounds(n_rows, rows_per_block(n_rows, row_bytes))
-
-
-def merged_bounds(bounds: Array, most_rows: float) -> Array:
-    """Bounds that join runs of whole blocks."""
-    run = max(1, int(most_rows / np.diff(bounds).max()))
-    return np.unique([*bounds[::run], bounds[-1]])
+def block_bounds(n_rows: int, row_bytes: float, size: int | None = None) -> Array:
+    return even_bounds(n_rows, rows_per_block(n_rows, row_bytes, size))
 
 
 def blocks_at_once(block_costs: Array) -> int:
@@ -215,10 +193,13 @@ def blocks_at_once(block_costs: Array) -> int:
     return max(resources.slots, int(resources.room / 4 / max(block_costs.max(), 1)))
 
 
-def aligned_bounds(chunk_bounds: Array, row_bytes: float, whole_chunks: bool = False) -> Array:
-    """Bounds that merge small chunks, and cut only those too large to work on whole."""
-    target = rows_per_block(int(chunk_bounds[-1]), row_bytes)
-    largest = max(1, int(LARGEST_CHUNK_IN_BLOCKS * block_bytes() / max(row_bytes, 1)))
+def aligned_bounds(
+    chunk_bounds: Array, row_bytes: float, size: int | None = None, whole_chunks: bool = False
+) -> Array:
+    """Return bounds that merge small chunks, and cut only those too large to work on whole."""
+    size = size or block_bytes()
+    target = rows_per_block(int(chunk_bounds[-1]), row_bytes, size)
+    largest = max(1, int(LARGEST_CHUNK_IN_BLOCKS * size / max(row_bytes, 1)))
     bounds = [0]
     for start, stop in pairwise(np.unique(chunk_bounds).tolist()):
         # End the block here if that is nearer to the target than ending it after this chunk.

@@ -57,6 +57,14 @@ class RowBlocks:
         return cls(persist([lazy(block[start:stop]) for start, stop in pairwise(bounds)]), bounds)
 
     @classmethod
+    def stacked(cls, runs: Sequence[RowBlocks]) -> RowBlocks:
+        """Return the blocks of all the runs, one below the other."""
+        parts = [part for run in runs for part in run.parts]
+        if is_lazy(parts):
+            parts = [part if is_lazy(part) else lazy(part) for part in parts]
+        return cls(parts, np.cumsum([0, *np.concatenate([np.diff(run.bounds) for run in runs])]))
+
+    @classmethod
     def arange(cls, bounds: Array) -> RowBlocks:
         """Return the numbers 0 … n − 1 as lazy blocks."""
         return cls([Recipe(np.arange, span) for span in pairwise(bounds.tolist())], bounds)

@@ -27,11 +27,13 @@ from threadpoolctl import ThreadpoolController
 
 from dfs.blocks.cluster import ask, current_client, inside_task
 from dfs.blocks.job import advance, expect, job, stage
-from dfs.blocks.resources import MIB
+from dfs.blocks.resources import MIB, current_resources
 from dfs.errors import ClusterError
 from dfs.types import Array, size_of
 
 Part: TypeAlias = Any
+
+MOST_AHEAD = 4
 
 
 @dataclass(frozen=True)
@@ -192,6 +194,13 @@ def compute(parts: Sequence[Part], watch: Sequence[Part] = ()) -> list[Any]:
         part if not is_lazy(part) else part.spec.value if part.future is None else next(fetched)
         for part in held
     ]
+
+
+def in_order(parts: Sequence[Part]) -> Iterator[Any]:
+    """Yield each part's value in this process, in turn. The workers compute only a few ahead."""
+    ahead = min(current_resources().slots, MOST_AHEAD)
+    for start in range(0, len(parts), ahead):
+        yield from compute(parts[start : start + ahead])
 
 
 def await_first_worker() -> None:

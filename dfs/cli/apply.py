@@ -25,17 +25,17 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     from dfs import applying
     from dfs.io.files import File
-    from dfs.result.matching import reading_like
+    from dfs.io.writing import check_output, file_writer
 
     result, count = dfs.load_result(arguments.run), arguments.n_features_to_select
     applying.first_picks(result, count)
     output = File.at(arguments.out)
     others = {"the result": [arguments.run], "the input": arguments.input}
-    is_file = applying.file_writer(output) is not None
+    is_file = file_writer(output) is not None
     check_destination("The output", arguments.out, outside=others, is_file=is_file)
-    applying.check_apply_output(output, arguments.overwrite)
-    with running_as_asked(arguments), reading_like(result):
-        data = open_input(arguments)
+    check_output(output, arguments.overwrite)
+    with running_as_asked(arguments):
+        data = open_input(arguments, result)
         written = dfs.apply(
             result, data, arguments.out, n_features_to_select=count, overwrite=arguments.overwrite
         )

@@ -26,8 +26,8 @@ from dfs.registry import SELECTORS
 if TYPE_CHECKING:
     import pandas as pd
 
+    from dfs.dataset.dataset import Dataset
     from dfs.estimators.base import Selector
-    from dfs.io.dataset import Dataset
     from dfs.result.result import Result
 
 DEFAULT_METHODS = ["bsfs", "markov", "laplacian"]

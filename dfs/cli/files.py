@@ -5,17 +5,18 @@ from __future__ import annotations
 import os
 from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any
 
-import dfs
 from dfs.cli.options import number_or_word
 from dfs.cli.terminal import tell
 from dfs.errors import InputError
 from dfs.parameters import listed
 
 if TYPE_CHECKING:
-    from dfs.io.dataset import Dataset
+    from dfs.dataset.dataset import Dataset
+    from dfs.result.result import Result
 
 SPELT_OUT = {"tab": "\t", "\\t": "\t", "space": " "}
 
@@ -85,17 +86,21 @@ def add_input_arguments(parser: ArgumentParser) -> None:
             group.add_argument(f"--{name.replace('_', '-')}", **settings)
 
 
-def open_input(arguments: Namespace) -> Dataset:
+def open_input(arguments: Namespace, like: Result | None = None) -> Dataset:
+    """Open the input. A table's columns take the roles that they had in a result's fit."""
+    from dfs.io import opening
+    from dfs.io.options import ReadOptions
+    from dfs.result.matching import reading_like
+
     given = {name: getattr(arguments, name) for name in INPUT_OPTIONS | TEXT_OPTIONS}
     options = {name: value for name, value in given.items() if value is not None}
     conditions: dict[str, list[str]] = {name: [] for name, _ in arguments.where or ()}
     if conditions:  # a table's column of numbers is a label only if named as one
         options["labels"] = list(dict.fromkeys([*options.get("labels", ()), *conditions]))
-    data = dfs.open_dataset(arguments.input, **options)
-    batch = getattr(arguments, "batch", None)
-    if batch and batch in data.feature_names.tolist() and batch not in data.label_names:
-        options["labels"] = [*options.get("labels", ()), batch]
-        data = dfs.open_dataset(arguments.input, **options)
+    known = (ReadOptions() if like is None else reading_like(like)).known
+    if batch := getattr(arguments, "batch", None):
+        known = replace(known, labels={*known.labels, batch})
+    data = opening.open_input(arguments.input, ReadOptions(**options, known=known))
     for name, text in arguments.where or ():
         conditions[name] += _values(text, data, name)
     return data.where(**conditions)
@@ -118,11 +123,11 @@ def add_store_arguments(parser: ArgumentParser) -> Any:
 
 
 def check_store(arguments: Namespace) -> None:
+    from dfs.io import writing
     from dfs.io.files import File
-    from dfs.io.zarr_writer import check_output
 
     check_destination("The output", arguments.out, outside={"the input": arguments.input})
-    check_output(File.at(arguments.out), arguments.overwrite)
+    writing.check_store(File.at(arguments.out), arguments.overwrite)
 
 
 def tell_written(store: Dataset, place: str) -> None:

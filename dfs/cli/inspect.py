@@ -12,12 +12,11 @@ from dfs.cli.cluster import add_cluster_arguments, running_as_asked
 from dfs.cli.files import add_input_arguments, open_input
 from dfs.cli.methods import add_method_arguments, given_parameters, make_selector
 from dfs.cli.terminal import harmless
-from dfs.errors import InputError, SelectionWarning, TooLargeError
+from dfs.errors import InputError, SelectionWarning
 
 if TYPE_CHECKING:
-    from dfs.estimators.base import Selector
+    from dfs.dataset.dataset import Dataset
     from dfs.inspection import Problem
-    from dfs.io.dataset import Dataset
     from dfs.plan.plan import Plan
 
 FORMAT_VERSION = 1
@@ -43,46 +42,39 @@ def run(arguments: Namespace) -> None:
         data = open_input(arguments)
         parameters = given_parameters(arguments, data)
         selector = make_selector(arguments.method, **parameters)
-        plan, refusal = _plan(selector, data, arguments.batch)
+        plan = selector.plan(data, batch=arguments.batch)
         if not arguments.json:
             _print(_facts(data))
         problems = storage_problems(data)
         if not arguments.quick:
             labels = next(iter(arguments.labels or ()), None)
             problems += value_problems(data, selector, labels, arguments.batch)
-    refusal = refusal or next((problem.message for problem in problems if problem.refused), None)
+    refusal = plan.refusal or next(
+        (problem.message for problem in problems if problem.refused), None
+    )
     if arguments.json:
         print(json.dumps(_as_json(data, problems, plan, refusal, not arguments.quick)))
     else:
         heading = "Problems:" if problems else "No problems found."
         unread = ["The values were not read."] if arguments.quick else []
         _print(["", heading, *(f"- {problem.message}" for problem in problems), *unread, ""])
-        _print([f"No plan. {refusal}"] if plan is None else str(plan).splitlines())
+        _print(str(plan).splitlines())
     if arguments.strict and refusal is not None:
         raise InputError(f"dfs select would refuse this input. {refusal}")
 
 
-def _plan(selector: Selector, data: Dataset, batch: str | None) -> tuple[Plan | None, str | None]:
-    """The plan, and why the job is too large if it is."""
-    try:
-        plan = selector.plan(data, batch=batch)
-    except TooLargeError as error:  # of the input's form, which no plan can mend
-        return None, str(error)
-    return plan, plan.refusal
-
-
 def _facts(data: Dataset) -> list[str]:
-    from dfs.io.dataset import facts_of
-    from dfs.io.formats import reading_notes
+    from dfs.dataset.dataset import facts_of
+    from dfs.io.opening import reading_notes
 
     return [f"{name:<9} {fact}" for name, fact in facts_of(data).items()] + reading_notes(data)
 
 
 def _as_json(
-    data: Dataset, problems: list[Problem], plan: Plan | None, refusal: str | None, read: bool
+    data: Dataset, problems: list[Problem], plan: Plan, refusal: str | None, read: bool
 ) -> dict[str, Any]:
-    from dfs.io.dataset import facts_of
-    from dfs.io.formats import reading_notes
+    from dfs.dataset.dataset import facts_of
+    from dfs.io.opening import reading_notes
 
     return {
         "format": "dfs-inspection",
@@ -96,7 +88,7 @@ def _as_json(
         "notes": reading_notes(data),
         "values_read": read,
         "problems": [asdict(problem) for problem in problems],
-        "plan": None if plan is None else _plan_as_json(plan),
+        "plan": _plan_as_json(plan),
         "refusal": refusal,
     }
 

@@ -12,7 +12,7 @@ from dfs.cli.files import add_input_arguments, open_input
 from dfs.cli.picks import add_run_argument
 
 if TYPE_CHECKING:
-    from dfs.io.dataset import Dataset
+    from dfs.dataset.dataset import Dataset
     from dfs.result.result import Result
 
 NOT_INHERITED = {"format", "labels", "join", "where"}
@@ -37,14 +37,11 @@ def load_run(arguments: Namespace) -> Result:
 
 def open_new_rows(arguments: Namespace, result: Result) -> tuple[Dataset, str | None, str | None]:
     """The data, and the names of its y and its batch. Options that are not given are the run's."""
-    from dfs.result.matching import reading_like
-
     found = result.diagnostics
     batch = arguments.batch or _name(found.get("batch"))
     given = {name: value for name, value in vars(arguments).items() if value is not None}
     options = vars(arguments) | _earlier_reading(result, arguments.input) | given | {"batch": batch}
-    with reading_like(result):
-        data = open_input(Namespace(**options))
+    data = open_input(Namespace(**options), result)
     if not arguments.where:  # a file that lacks the label holds only such rows
         conditions = found.get("input", {}).get("reading", {}).get("where", ())
         data = data.where(**{name: among for name, among in conditions if name in data.label_names})

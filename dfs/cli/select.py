@@ -37,7 +37,7 @@ def run(arguments: Namespace) -> None:
 
 
 def _source_of_groups(label: str | None, offered: Sequence[str]) -> str:
-    from dfs.io.obs import ROW_NAMES
+    from dfs.dataset.table import ROW_NAMES
 
     if label is not None:
         return f"The groups are the values of the label {label!r}"

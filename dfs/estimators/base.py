@@ -16,18 +16,18 @@ from sklearn.utils import Tags, check_random_state, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from dfs.blocks.job import job, reused, stage, timed_stages
-from dfs.blocks.resources import assuming, resources_like
+from dfs.blocks.resources import resources_like
+from dfs.dataset.dataset import Dataset, check_two_rows, one_hot_groups
+from dfs.dataset.target import Target
 from dfs.errors import InputError, collecting_warnings, warn
 from dfs.estimators.diagnostics import diagnose, preparation_record, summarize, versions
 from dfs.estimators.transform import LazyTransforms
 from dfs.graph.graph import Graph, graph_of
 from dfs.graph.subgraphs import with_dropped
-from dfs.io.arrays import is_pandas_frame, plain_block
-from dfs.io.dataset import check_two_rows
-from dfs.io.expansion import one_hot_groups
-from dfs.io.formats import open_dataset
-from dfs.io.matrix import IN_MEMORY_CHECKS, Matrix, as_matrix, in_memory_matrix, is_lazy_input
-from dfs.io.target import Target, as_target
+from dfs.io.arrays import is_pandas_frame
+from dfs.io.opening import is_lazy_input, open_floats
+from dfs.io.options import ReadOptions
+from dfs.io.target import as_target
 from dfs.kernels.block import sample_rows
 from dfs.methods.base import Algorithm, FitContext, MethodResult, for_all_rows
 from dfs.methods.custom import CustomScore
@@ -158,13 +158,10 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
         """
         check_is_fitted(self)
         result, summary = self.result_, summary_of(self.result_)
-        with reading_like(result):
-            X, batch = open_dataset(X) if is_lazy_input(X) else X, result.diagnostics.get("batch")
-        if not (batch and is_lazy_input(X) and batch in open_dataset(X).label_names):
-            batch = None
         with job(), stage("moments"):
-            matrix, (_, batches) = copy(self)._open_like(result, X, None, batch)
-            batches = batches and batches.beside(matrix.blocks)
+            matrix, batches = copy(self)._open_like(result, X), None
+            if (batch := result.diagnostics.get("batch")) in matrix.label_names:
+                batches = as_target(batch, matrix).blocked_like(matrix.blocks)
             new = read_new_rows(summary, matrix, batches, self.nan_policy)
             return rebuilt_share(summary, result.selected, new)
 
@@ -193,15 +190,14 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
         True
         """
         resources = resources_like(workers, threads_per_worker, memory_limit)
-        with assuming(resources):
-            selector = copy(self)  # opening X sets attributes
-            context = selector._context(X, batch=batch)
-            algorithm = selector._algorithm(context)
-            algorithm.check(context)
-            shape = Shape.of(context.matrix, resources)
-            algorithm, remark = _affordable(algorithm, context, shape)
-            costing = partial(_fit_costs, algorithm, context)
-            return make_plan(method_name(self), shape, costing, remark)
+        selector = copy(self)  # opening X sets attributes
+        context = selector._context(X, batch=batch, reading=ReadOptions(resources=resources))
+        algorithm = selector._algorithm(context)
+        algorithm.check(context)
+        shape = Shape.of(context.matrix, resources)
+        algorithm, remark = _affordable(algorithm, context, shape)
+        costing = partial(_fit_costs, algorithm, context)
+        return make_plan(method_name(self), shape, costing, remark)
 
     def score_features(self, X: da.Array, y: da.Array | None) -> Any:
         """For your own subclass to override: a score for each column, where higher is better.
@@ -259,7 +255,12 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
         return kind(**{name: getattr(self, name) for name in names}, **given)
 
     def _context(
-        self, X: Any, y: Any = None, batch: Any = None, like: Result | None = None
+        self,
+        X: Any,
+        y: Any = None,
+        batch: Any = None,
+        like: Result | None = None,
+        reading: ReadOptions | None = None,
     ) -> FitContext:
         """Open X and y, and check the shared parameters. No value of X is read.
 
@@ -271,7 +272,8 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
         check_number("max_batch_variance", self.max_batch_variance, "[0, 1]")
         check_choice("scale", self.scale, SCALES)
         seed = _seed(self.random_state)
-        matrix, labels = self._open_like(like, X, y, batch) if like else self._open(X, y, batch)
+        matrix = self._open_like(like, X) if like else self._open(X, reading)
+        labels = self._label_columns(matrix, y, batch)
         sampled = None
         if (size := self.max_samples) is not None:
             check_count("max_samples", size, least=2)
@@ -283,10 +285,10 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
         eligibility = self._eligibility(matrix)
         eligibility = replace(eligibility, watched=like.selected) if like else eligibility
         rule = SelectionRule(self.selection, self.max_redundancy, eligibility)
-        target, batches = (column and column.beside(matrix.blocks) for column in labels)
+        target, batches = (column and column.blocked_like(matrix.blocks) for column in labels)
         return FitContext(matrix, target, rule, self.scale, seed, batches, sampled)
 
-    def _eligibility(self, matrix: Matrix) -> Eligibility:
+    def _eligibility(self, matrix: Dataset) -> Eligibility:
         given = {
             name: getattr(self, name) for name in ("keep", "exclude", "column_groups", "costs")
         }
@@ -301,37 +303,32 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
     def _count(self, eligibility: Eligibility) -> Any:
         return self.n_features_to_select
 
-    def _open(self, X: Any, y: Any, batch: Any) -> tuple[Matrix, list[Target | None]]:
-        if is_lazy_input(X):
-            X = open_dataset(X)
-            matrix = as_matrix(X)
+    def _open(self, X: Any, reading: ReadOptions | None) -> Dataset:
+        matrix = open_floats(X, reading, partial(validate_data, self))
+        if is_lazy_input(X, reading):
             self.n_features_in_ = matrix.n_features
             self.__dict__.pop("feature_names_in_", None)
-            if matrix.names is not None:
-                self.feature_names_in_ = matrix.names
-        else:
-            X = plain_block(X, False) if np.ma.is_masked(X) else X  # validation drops a mask
-            values = validate_data(self, X, **IN_MEMORY_CHECKS)
-            matrix = in_memory_matrix(values, X)
-        target = _label_column("y", y, X, matrix, getattr(self, "missing_label", None))
-        return matrix, [target, _label_column("batch", batch, X, matrix)]
+            if matrix.naming == "named":
+                self.feature_names_in_ = matrix.feature_names
+        return matrix
 
-    def _open_like(
-        self, result: Result, X: Any, y: Any, batch: Any
-    ) -> tuple[Matrix, list[Target | None]]:
+    def _open_like(self, result: Result, X: Any) -> Dataset:
         fitted = {name: vars(self)[name] for name in vars(self).keys() & {"feature_names_in_"}}
-        with reading_like(result):
-            X = open_dataset(X) if is_lazy_input(X) else X
-        if fitted and is_pandas_frame(X) and not is_lazy_input(X):
+        reading = reading_like(result)
+        if fitted and is_pandas_frame(X) and not is_lazy_input(X, reading):
             try:  # in scikit-learn's words
                 validate_data(self, X, reset=False, skip_check_array=True)
             except ValueError as error:
                 raise InputError(str(error)) from None
-        matrix, labels = self._open(X, y, batch)
-        matrix = in_fitted_order(matrix, result, type(self).__name__)
+        matrix = in_fitted_order(self._open(X, reading), result, type(self).__name__)
         self.__dict__.pop("feature_names_in_", None)
         self.__dict__.update(fitted, n_features_in_=matrix.n_features)
-        return matrix, labels
+        return matrix
+
+    def _label_columns(self, matrix: Dataset, y: Any, batch: Any) -> list[Target | None]:
+        marker = getattr(self, "missing_label", None)
+        target = None if y is None else as_target(y, matrix, marker)
+        return [target, None if batch is None else as_target(batch, matrix, name="batch")]
 
     def _preparation(self, algorithm: Algorithm, context: FitContext) -> dict[str, Any]:
         """The options of `prepare_data` that are plain values."""
@@ -466,15 +463,6 @@ def _pick(data: PreparedData, context: FitContext, found: MethodResult) -> Picks
     eligibility = with_tiers(context.eligibility, data)
     picks = found.picks or found.criterion.pick(found.covariance, eligibility)
     return completed(picks, found.criterion, score_order(data, found.features), eligibility)
-
-
-def _label_column(
-    name: str, labels: Any, X: Any, matrix: Matrix, marker: Any = None
-) -> Target | None:
-    if labels is None:
-        return None
-    values = open_dataset(X).labels(labels) if isinstance(labels, str) else labels
-    return as_target(values, matrix.n_rows, marker, name)
 
 
 def _fit_kept_rows(algorithm: Algorithm, data: PreparedData, context: FitContext) -> MethodResult:

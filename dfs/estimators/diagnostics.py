@@ -15,10 +15,10 @@ import dask.array as da
 import numpy as np
 
 from dfs.blocks.exchange import LocalRows
+from dfs.dataset.dataset import Origin, repeated_names
 from dfs.errors import heard_warnings, redacted
 from dfs.graph.graph import AnyGraph, component_labels
 from dfs.graph.landmarks import LandmarkGraph
-from dfs.io.files import Origin
 from dfs.kernels.block import (
     as_dense,
     sample_rows,
@@ -116,6 +116,8 @@ def diagnose(
         found["set_aside"] = list(data.matrix.set_aside)
     if data.matrix.named_labels:
         found["label_columns"] = list(data.matrix.named_labels)
+    if repeated := repeated_names(data.matrix):
+        found["repeated_names"] = repeated
     if data.matrix.expanded:
         found["expanded"] = dict(data.matrix.expanded)
     if context.target is not None:
@@ -152,9 +154,9 @@ def _embedded_sample(attributes: dict[str, Any], seed: int) -> dict[str, Any]:
 
 
 def _take(array: Any, rows: Array) -> Array:
-    from dfs.io.matrix import as_matrix  # workers import this module, and need no readers
+    from dfs.io.opening import open_floats  # workers import this module, and need no readers
 
-    return as_matrix(array).blocks.take(rows) if isinstance(array, da.Array) else array[rows]
+    return open_floats(array).blocks.take(rows) if isinstance(array, da.Array) else array[rows]
 
 
 def _input_record(origin: Origin) -> dict[str, Any]:

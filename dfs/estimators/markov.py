@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+from dfs.dataset.dataset import Dataset
 from dfs.errors import InputError
 from dfs.estimators.incremental import Incremental
 from dfs.estimators.modalities import JoinsModalities, resolve_layers, several_arrays, side_by_side
@@ -10,8 +11,7 @@ from dfs.graph.domain import domain_matrix
 from dfs.graph.features import FeatureGraphOptions
 from dfs.graph.graph import Adjacency, adjacency_of
 from dfs.graph.transitions import TransitionRules
-from dfs.io.matrix import Matrix
-from dfs.io.target import Target
+from dfs.io.options import ReadOptions
 from dfs.methods.base import Algorithm, FitContext
 from dfs.methods.feedback import Feedback
 from dfs.methods.markov import Markov, WalkOptions, checked_prior
@@ -113,17 +113,17 @@ class MarkovSelector(JoinsModalities, Incremental):
         by_gram = self.similarity == "pearson" and self.neighbors != "approximate"
         return by_gram and not self._requires_labels
 
-    def _open(self, X: Any, y: Any, batch: Any) -> tuple[Matrix, list[Target | None]]:
+    def _open(self, X: Any, reading: ReadOptions | None) -> Dataset:
         modalities = self.modalities
         if (arrays := several_arrays(X)) is not None:
             if modalities is not None:
                 raise InputError("X is several arrays, which are the modalities. Give no others.")
             X, modalities = side_by_side(arrays)
-        matrix, target = super()._open(X, y, batch)
+        matrix = super()._open(X, reading)
         self._layers = (
             None if modalities is None else resolve_layers(modalities, matrix.feature_names)
         )
-        return matrix, target
+        return matrix
 
     def _algorithm(self, context: FitContext) -> Algorithm:
         matrix = context.matrix

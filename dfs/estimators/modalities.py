@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from dask.array.utils import meta_from_array
 from scipy import sparse
 
+from dfs.dataset.dataset import Dataset, dataset_of, named, with_labels
 from dfs.errors import InputError
-from dfs.io.dataset import Dataset, dataset_of, named
-from dfs.io.formats import open_dataset, warn_of_reading
-from dfs.io.matrix import check_divisible, is_lazy_input
+from dfs.io.opening import is_lazy_input, open_dataset, warn_of_reading
 from dfs.kernels.block import stack_columns, working_dtype
 from dfs.parameters import listed
 from dfs.selection.columns import in_column_order, resolve_columns
@@ -77,20 +74,18 @@ def side_by_side(arrays: dict[str, Any]) -> tuple[Dataset, Array]:
         raise InputError(f"The modalities must have the same rows, and there are {counts}.")
     datasets = list(parts.values())
     for dataset in datasets:
-        check_divisible(dataset)
         warn_of_reading(dataset)
     widths = [dataset.shape[1] for dataset in datasets]
-    stored = [d._nnz if sparse.issparse(meta_from_array(d.X)) else d.X.size for d in datasets]
-    is_csr = any(sparse.issparse(meta_from_array(dataset.X)) for dataset in datasets)
-    dtype = np.result_type(*(working_dtype(dataset.X.dtype) for dataset in datasets))
-    finest = max((dataset._blocks for dataset in datasets), key=lambda blocks: len(blocks.parts))
-    first, *others = (dataset._blocks.reblock(finest.bounds) for dataset in datasets)
-    joined = dataset_of(first.map(_joined, dtype, is_csr, *others), sum(widths), dtype, is_csr)
-    joined = replace(
-        named(joined, _names(parts)),
-        _nnz=sum(filter(None, stored)) if is_csr and None not in stored else None,
-        _labels=next((d for d in datasets if d.label_names), joined)._labels,
-    )
+    stored = [it.nnz if it.is_sparse else it.n_rows * it.n_features for it in datasets]
+    is_csr = any(dataset.is_sparse for dataset in datasets)
+    nnz = sum(filter(None, stored)) if is_csr and None not in stored else None
+    dtype = np.result_type(*(working_dtype(dataset.dtype) for dataset in datasets))
+    finest = max((dataset.blocks for dataset in datasets), key=lambda blocks: len(blocks.parts))
+    first, *others = (dataset.blocks.reblock(finest.bounds) for dataset in datasets)
+    blocks = first.map(_joined, dtype, is_csr, *others)
+    joined = dataset_of(blocks, sum(widths), dtype, is_sparse=is_csr, nnz=nnz)
+    labelled = next((dataset for dataset in datasets if dataset.label_names), joined)
+    joined = with_labels(named(joined, _names(parts)), labelled.obs)
     return joined, np.repeat(list(parts), widths)
 
 

@@ -1,5 +1,6 @@
 """Transforms that return the kind of thing they were given, and leave lazy input lazy."""
 
+from dataclasses import replace
 from typing import Any
 
 import dask.array as da
@@ -7,8 +8,11 @@ import numpy as np
 from dask.array.utils import meta_from_array
 from scipy import sparse
 from sklearn.feature_selection import SelectorMixin
+from sklearn.utils import check_array, get_tags
 from sklearn.utils.validation import check_is_fitted
 
+from dfs.dataset.dataset import check_matrix, distinct_names
+from dfs.dataset.grid import FEATURE
 from dfs.errors import InputError
 from dfs.io.arrays import (
     is_anndata_object,
@@ -18,15 +22,11 @@ from dfs.io.arrays import (
     is_pandas_frame,
     is_sparse,
 )
-from dfs.io.dataset import check_matrix, check_same_features, distinct_names
-from dfs.io.expansion import expanded_frame
-from dfs.io.formats import is_location, open_dataset
-from dfs.io.frames import column_naming, frame_roles
-from dfs.io.grid import FEATURE
-from dfs.io.matrix import is_lazy_input, string_names
+from dfs.io.frames import column_naming, expanded_frame, frame_roles
+from dfs.io.opening import is_lazy_input, is_location, open_dataset, open_input
 from dfs.io.options import ReadOptions
 from dfs.io.xarray import samples_of
-from dfs.result.matching import find_names, places_by_name, reading_like
+from dfs.result.matching import check_same_features, find_names, places_by_name, reading_like
 from dfs.types import Array, Block
 
 
@@ -44,7 +44,7 @@ class LazyTransforms:
         columns = self.get_support(indices=True)
         if is_frame(X) and (expanded := self.result_.diagnostics.get("expanded")):
             X = (X.map_partitions if is_dask_frame(X) else X.pipe)(expanded_frame, expanded)
-            places = find_names(distinct_names(X.columns), "named", self.result_, columns)
+            places = find_names(list(map(str, X.columns)), "named", self.result_, columns)
             return X.iloc[:, np.asarray(places).tolist()]
         if np.ma.isMaskedArray(X):  # scikit-learn would drop the mask
             check_matrix(X.shape, X.dtype)
@@ -52,9 +52,11 @@ class LazyTransforms:
             return X[:, columns]
         if (places := _by_other_names(self, X, columns)) is not None:
             return X.iloc[:, places.tolist()]
-        with reading_like(self.result_):
-            is_lazy = is_lazy_input(X)
-        if not is_lazy:
+        if not is_lazy_input(X, reading_like(self.result_)):
+            if is_pandas_frame(X):  # which scikit-learn checks only if it makes an array of it
+                check_array(
+                    X, dtype=None, ensure_all_finite=not get_tags(self).input_tags.allow_nan
+                )
             reduced = SelectorMixin.transform(self, X)
             if sparse.issparse(X) and X.format in ("csc", "coo"):  # scikit-learn made it CSR
                 return reduced.asformat(X.format)
@@ -69,10 +71,10 @@ class LazyTransforms:
             return X[:, columns] if getattr(X, "isbacked", True) else X[:, columns].copy()
         return _by_rows(array, len(columns), _narrowed, columns)
 
-    def fit_transform(self: Any, X: Any, y: Any = None) -> Any:
-        """Fit, and return the selected columns of X."""
+    def fit_transform(self: Any, X: Any, y: Any = None, **fit_params: Any) -> Any:
+        """Fit, with parameters such as `batch`, and return the selected columns of X."""
         X = open_dataset(X) if is_location(X) else X
-        return self.fit(X, y).transform(X)
+        return self.fit(X, y, **fit_params).transform(X)
 
     def inverse_transform(self: Any, X: Any) -> Any:
         """Put the selected columns back in their places, among columns of zeros."""
@@ -94,6 +96,11 @@ class LazyTransforms:
         return SelectorMixin.get_feature_names_out(self, input_features)
 
 
+def _has_string_names(columns: Any) -> bool:
+    """Return whether scikit-learn takes a frame's column labels for names."""
+    return len(columns) > 0 and all(isinstance(name, str) for name in columns)
+
+
 def _as_array(X: Any) -> da.Array:
     if not isinstance(X, da.Array):  # opening one would compute any unknown chunk sizes
         return open_dataset(X).X
@@ -102,8 +109,7 @@ def _as_array(X: Any) -> da.Array:
 
 
 def _array_and_places(selector: Any, X: Any, columns: Array) -> tuple[da.Array, Array]:
-    with reading_like(selector.result_):
-        dataset = None if isinstance(X, da.Array) else open_dataset(X)
+    dataset = None if isinstance(X, da.Array) else open_input(X, reading_like(selector.result_))
     array = _as_array(X if dataset is None else dataset.X)
     places = None if dataset is None else places_by_name(dataset, selector.result_, columns)
     if places is None:
@@ -113,7 +119,7 @@ def _array_and_places(selector: Any, X: Any, columns: Array) -> tuple[da.Array, 
 
 def _by_other_names(selector: Any, X: Any, columns: Array) -> Array | None:
     """The picks in a frame whose names, such as wavelengths, scikit-learn takes for none."""
-    if not is_frame(X) or string_names(X.columns) is not None or not len(X.columns):
+    if not is_frame(X) or _has_string_names(X.columns) or not len(X.columns):
         return None
     features = np.array(frame_roles(X, ReadOptions()).features)
     places = find_names(*column_naming(X.columns[features]), selector.result_, columns)
@@ -139,10 +145,11 @@ def _data_array_columns(selector: Any, array: Any, columns: Array) -> Any:
 def _features_of(selector: Any, frame: Any) -> Array:
     """The places of a frame's features. One that the fit used is one, whatever it is called."""
     fitted = set(getattr(selector, "feature_names_in_", ()))
-    reading = ReadOptions(as_features=tuple(name for name in frame.columns if name in fitted))
-    with reading_like(selector.result_):
-        features = frame_roles(frame, reading).features
-    is_named = string_names(frame.columns[features]) is not None
+    used = tuple(name for name in frame.columns if name in fitted)
+    features = frame_roles(
+        frame, replace(reading_like(selector.result_), as_features=used)
+    ).features
+    is_named = _has_string_names(frame.columns[features])
     names = distinct_names(frame.columns)[features] if is_named else None
     _check_columns(selector, len(features), names)
     return np.array(features)
@@ -152,7 +159,7 @@ def _frame_columns(selector: Any, frame: Any, columns: Array) -> Any:
     """Names agree with `get_feature_names_out`, even after a fit on unnamed or equal ones."""
     reduced = frame.iloc[:, columns.tolist()]
     differ = frame.columns.has_duplicates or not hasattr(selector, "feature_names_in_")
-    if differ and string_names(frame.columns) is not None:
+    if differ and _has_string_names(frame.columns):
         reduced.columns = selector.get_feature_names_out().tolist()
     return reduced
 

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from dfs.blocks.job import job, reusing, stage
+from dfs.dataset.dataset import distinct_names
 from dfs.errors import InputError
 from dfs.estimators.base import Selector
 from dfs.estimators.baselines import VarianceSelector
@@ -31,11 +32,11 @@ from dfs.evaluation.measures import (
     costs,
     measure,
 )
-from dfs.io.dataset import check_same_features, distinct_names
 from dfs.parameters import check_count
 from dfs.plan.plan import check_job
 from dfs.preprocessing.prepare import NORMALIZATIONS, prepare_data
 from dfs.registry import method_name
+from dfs.result.matching import check_same_features
 from dfs.result.result import Result
 from dfs.selection.columns import resolve_columns
 from dfs.selection.eligibility import Eligibility

@@ -12,14 +12,14 @@ from sklearn.base import clone
 from sklearn.utils import get_tags
 
 from dfs.blocks.mask import RowMask
+from dfs.dataset.dataset import Dataset
+from dfs.dataset.target import Target
 from dfs.errors import InputError
 from dfs.estimators.base import Selector
 from dfs.estimators.diagnostics import without_diagnostics
 from dfs.estimators.on_samples import SampleGraphSelector
-from dfs.io.dataset import Dataset, with_rows
-from dfs.io.formats import open_dataset, warn_of_reading
-from dfs.io.matrix import Matrix, as_matrix
-from dfs.io.target import Target, as_target
+from dfs.io.opening import open_dataset, open_floats, warn_of_reading
+from dfs.io.target import as_target
 from dfs.parameters import check_count
 from dfs.result.result import Result
 from dfs.selection.columns import resolve_columns
@@ -33,7 +33,7 @@ class EvaluationData:
     """X and its labels."""
 
     dataset: Dataset
-    matrix: Matrix
+    matrix: Dataset
     target: Target | None
 
     @classmethod
@@ -42,18 +42,17 @@ class EvaluationData:
         set_aside = isinstance(labels, str) and not isinstance(X, Dataset)
         dataset = open_dataset(X, labels=labels if set_aside else ())
         warn_of_reading(dataset)
-        dataset = replace(dataset, set_aside={}, _notes=())  # or every fit would warn again
+        dataset = replace(dataset, set_aside={}, notes=())  # or every fit would warn again
         if labels is None:
-            return cls(dataset, as_matrix(dataset), None)
-        values = dataset.labels(labels) if isinstance(labels, str) else labels
-        target = as_target(values, dataset.shape[0], missing_label)
-        return cls(dataset, as_matrix(dataset), replace(target, blocks=target.values))
+            return cls(dataset, open_floats(dataset), None)
+        target = as_target(labels, dataset, missing_label)
+        return cls(dataset, open_floats(dataset), replace(target, blocks=target.blocks.persist()))
 
     def masked(self, mask: RowMask) -> EvaluationData:
         """Only the marked rows. They stay as lazy as the whole."""
-        part = replace(with_rows(self.dataset, mask.take, mask), _origin=None)
+        part = replace(self.dataset.masked(mask), origin=None)
         target = self.target and self.target.masked(mask)
-        return EvaluationData(part, as_matrix(part), target)
+        return EvaluationData(part, open_floats(part), target)
 
     def check(self, selector: Selector) -> None:
         """Refuse now what its fit would refuse, so that no other fit is wasted."""

@@ -12,6 +12,8 @@ from dfs.blocks.job import advance, expect, stage
 from dfs.blocks.mask import RowMask
 from dfs.blocks.resources import MIB, current_resources, gather_limit
 from dfs.blocks.rows import RowBlocks
+from dfs.dataset.dataset import Dataset
+from dfs.dataset.target import Target
 from dfs.errors import InputError
 from dfs.evaluation.incremental import IncrementalScorer, has_room
 from dfs.evaluation.label_free import (
@@ -30,8 +32,6 @@ from dfs.evaluation.scorers import (
     accuracy,
     cluster_measures,
 )
-from dfs.io.matrix import Matrix
-from dfs.io.target import Target
 from dfs.kernels.block import standardise, take_columns
 from dfs.parameters import check_choice
 from dfs.plan.costs import (
@@ -81,7 +81,7 @@ class EvaluationSet:
     """Their values in all columns, where the workers have room for them."""
 
     @classmethod
-    def of(cls, target: Target, matrix: Matrix, size: int | None, seed: int) -> EvaluationSet:
+    def of(cls, target: Target, matrix: Dataset, size: int | None, seed: int) -> EvaluationSet:
         rows, labels = target.sample(size or MOST_SCORED_ROWS, seed)
         if size is None:
             fitting = int(SCORED_BYTES / Shape.of(matrix, current_resources()).row_bytes)

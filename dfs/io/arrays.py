@@ -4,8 +4,7 @@ import math
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
-from itertools import pairwise, product
+from itertools import pairwise
 from typing import Any
 
 import dask.array as da
@@ -20,22 +19,21 @@ from dfs.blocks.resources import (
     MIB,
     aligned_bounds,
     block_bounds,
-    block_bytes,
     even_bounds,
     gather_limit,
     rows_per_block,
 )
 from dfs.blocks.rows import RowBlocks
 from dfs.blocks.tasks import Recipe, call, chunks_of, lazy
-from dfs.errors import InputError, TooLargeError, warn
-from dfs.io.changes import shuffles_on_disk, staged
-from dfs.io.dataset import Dataset, check_matrix, check_size, dataset_of
-from dfs.io.files import explained
-from dfs.io.options import sample_axis
-from dfs.io.transposing import scanned_blocks
+from dfs.dataset.dataset import Dataset, Storage, check_matrix, dataset_of
+from dfs.errors import InputError, TooLargeError, explained, warn
+from dfs.io.changes import shuffles_on_disk
+from dfs.io.options import ReadOptions, sample_axis
+from dfs.io.staging import Staging, as_staged, computed_once
 from dfs.kernels.block import stack_columns, working_dtype
 from dfs.types import Array, Block, size_of
 
+MOST_BLOCKS = 1_000_000
 MOST_ROWS_WITHOUT_DASK = 4096
 
 # The values in a sparse row cannot be counted without reading it.
@@ -56,7 +54,7 @@ SPARSE_ARRAYS = ("data", "indices", "indptr")
 
 
 def _is_a(data: Any, module: str, name: str) -> bool:
-    """Without importing the library, which is optional or slow."""
+    """Test the type without importing its library, which is optional or slow to import."""
     return isinstance(data, getattr(sys.modules.get(module), name, ()))
 
 
@@ -81,7 +79,7 @@ def is_anndata_raw(data: Any) -> bool:
 
 
 def is_backed_sparse(data: Any) -> bool:
-    """As the X of backed AnnData is."""
+    """Return whether this is a sparse matrix in a file, as the X of backed AnnData is."""
     return any(_is_a(data, "anndata.abc", name) for name in ("CSRDataset", "CSCDataset"))
 
 
@@ -93,29 +91,26 @@ def is_xarray_dataset(data: Any) -> bool:
     return _is_a(data, "xarray", "Dataset")
 
 
-def array_dataset(array: Any, sample_dim: Any = None) -> Dataset:
+def array_dataset(array: Any, block_bytes: int, sample_dim: Any = None) -> Dataset:
+    """Return the dataset of an array in memory, or of a Dask array."""
     if isinstance(array, da.Array):
         if np.ma.isMaskedArray(meta_from_array(array)):
             array = array.astype(working_dtype(array.dtype))  # which has room for NaN
         array = _samples_first(with_known_chunks(array), sample_dim)
-        blocks, facts = (
-            dask_blocks(array),
-            (array.shape[1], array.dtype, is_sparse(meta_from_array(array))),
-        )
-        # A fit takes each chunk's own values, but X must be of the type that it declares.
-        return replace(dataset_of(blocks.map(cast_exactly, array.dtype), *facts), _blocks=blocks)
-    values = plain_block(array, is_sparse(array))
-    values = plain_block(_samples_first(values, sample_dim), is_sparse(array))
-    dataset = dataset_of(blocks_of(values), values.shape[1], values.dtype, sparse.issparse(values))
-    return replace(dataset, _nnz=getattr(values, "nnz", None))
+        blocks, is_csr = _dask_blocks(array, block_bytes), is_sparse(meta_from_array(array))
+        return dataset_of(blocks, array.shape[1], array.dtype, is_sparse=is_csr)
+    is_csr = is_sparse(array)
+    values = plain_block(_samples_first(plain_block(array, is_csr), sample_dim), is_csr)
+    blocks, nnz = blocks_of(values, block_bytes), getattr(values, "nnz", None)
+    return dataset_of(blocks, values.shape[1], values.dtype, is_sparse=is_csr, nnz=nnz)
 
 
-def blocks_of(values: Block) -> RowBlocks:
-    """Small data is one plain block, and never meets Dask."""
+def blocks_of(values: Block, block_bytes: int) -> RowBlocks:
+    """Return an array in memory as blocks. A small one is one plain block, and never meets Dask."""
     n_rows, size = values.shape[0], size_of(values)
-    if n_rows <= MOST_ROWS_WITHOUT_DASK and size < min(block_bytes(), gather_limit()):
+    if n_rows <= MOST_ROWS_WITHOUT_DASK and size < min(block_bytes, gather_limit()):
         return RowBlocks.of(values)
-    bounds = block_bounds(n_rows, size / n_rows * max(1, 4 / values.dtype.itemsize))
+    bounds = block_bounds(n_rows, size / n_rows * max(1, 4 / values.dtype.itemsize), block_bytes)
     return RowBlocks([lazy(values[start:stop]) for start, stop in pairwise(bounds)], bounds)
 
 
@@ -130,66 +125,44 @@ def _samples_first(array: Any, sample_dim: Any) -> Any:
 
 
 def is_sparse(block: Block) -> bool:
-    """Whether this is a matrix of SciPy's, or of the `sparse` package."""
+    """Return whether this is a matrix of SciPy's, or of the `sparse` package."""
     return hasattr(block, "tocsr")
 
 
 def with_known_chunks(array: da.Array) -> da.Array:
-    """After a row filter, only a pass over the array can tell its chunk sizes."""
+    """Return the array with known chunk sizes. After a row filter, finding them takes a pass."""
     return array.copy().compute_chunk_sizes() if np.isnan(array.shape).any() else array
 
 
-def dask_blocks(array: da.Array) -> RowBlocks:
-    chunks, is_csr = checked_chunks(array), is_sparse(meta_from_array(array))
+def _dask_blocks(array: da.Array, block_bytes: int) -> RowBlocks:
+    chunks, is_csr = chunks_of(array), is_sparse(meta_from_array(array))
+    is_shuffled = shuffles_on_disk(chunks.flat[0].graph)
+    for row, column in np.ndindex(chunks.shape):
+        declared = array.chunks[0][row], array.chunks[1][column]
+        chunks[row, column] = call(
+            plain_block, call(as_declared, chunks[row, column], declared), is_csr
+        )
+    if is_shuffled:
+        chunks.flat[:] = computed_once(list(chunks.flat))
     heights = np.array(array.chunks[0])
     chunk_bounds = np.cumsum([0, *heights[heights > 0]])
     row_bytes = array.shape[1] * working_dtype(array.dtype).itemsize
-    bounds = aligned_bounds(
-        chunk_bounds, min(row_bytes, ASSUMED_SPARSE_ROW_BYTES) if is_csr else row_bytes
-    )
+    row_bytes = min(row_bytes, ASSUMED_SPARSE_ROW_BYTES) if is_csr else row_bytes
+    bounds = aligned_bounds(chunk_bounds, row_bytes, block_bytes)
     strips = [
-        RowBlocks(list(strip), chunk_bounds).map(plain_block, is_csr).reblock(bounds).parts
-        for strip in chunks[heights > 0].T
+        RowBlocks(list(it), chunk_bounds).reblock(bounds).parts for it in chunks[heights > 0].T
     ]
     return RowBlocks([call(stack_columns, list(row)) for row in zip(*strips, strict=True)], bounds)
 
 
-def checked_chunks(array: da.Array) -> Array:
-    """A grid of the chunks. Dask takes their declared shapes on trust, and these do not."""
-    chunks = chunks_of(array)
-    parts = list(chunks.flat)
-    parts = staged(parts) if shuffles_on_disk(parts[0].graph) else parts
-    for place, part, shape in zip(
-        np.ndindex(chunks.shape), parts, product(*array.chunks), strict=True
-    ):
-        chunks[place] = call(_as_declared, part, shape)
-    return chunks
-
-
-def _as_declared(chunk: Block, shape: tuple[int, ...]) -> Block:
+def as_declared(chunk: Block, shape: tuple[int, ...]) -> Block:
+    """Return a chunk of a Dask array if it has its declared shape, which Dask takes on trust."""
     if np.shape(chunk) != shape:
         raise InputError(
             f"A chunk of this Dask array has shape {np.shape(chunk)}, but is declared as {shape}. "
             "Give the call that made it, such as map_blocks, the true chunks=."
         )
     return chunk
-
-
-def cast_exactly(block: Block, dtype: np.dtype[Any]) -> Block:
-    """Floats may be rounded, but no value may become another."""
-    if block.dtype == dtype:
-        return block
-    values = block.data if sparse.issparse(block) else block
-    with np.errstate(all="ignore"):
-        cast = values.astype(dtype)
-    if dtype.kind != "f" and not np.array_equal(cast, values):
-        raise InputError(
-            f"This input is declared as {dtype}, but has values of type {block.dtype} that do not "
-            "fit in it. Declare the true dtype= where it is made, or convert with dtype='float64'."
-        )
-    if (np.isinf(cast) != np.isinf(values)).any():
-        raise InputError(f"Some values do not fit in {dtype}. Choose dtype='float64'.")
-    return block.astype(dtype) if sparse.issparse(block) else cast
 
 
 def plain_block(chunk: Block, is_csr: bool) -> Block:
@@ -205,10 +178,13 @@ def plain_block(chunk: Block, is_csr: bool) -> Block:
     )
 
 
-def dense_dataset(array: Any, axis: int, place: Any, stored: Any = None) -> Dataset:
-    """The samples lie along `axis`, and the other axes are flattened in C order.
+def dense_dataset(
+    array: Any, axis: int, block_bytes: int, place: Any, stored: Any = None
+) -> Dataset:
+    """Return the dataset of an array that tasks read by slicing.
 
-    `stored` has the `chunks`, and perhaps `shards`, where `array` is only a view of it.
+    The samples lie along `axis`, and the other axes are flattened in C order. Where `array` is only
+    a view, `stored` has the `chunks` and perhaps the `shards`.
     """
     stored = array if stored is None else stored
     n_rows = array.shape[axis]
@@ -216,36 +192,51 @@ def dense_dataset(array: Any, axis: int, place: Any, stored: Any = None) -> Data
     check_matrix((n_rows, width), array.dtype)
     chunks = getattr(stored, "chunks", None)
     row_bytes = width * working_dtype(array.dtype).itemsize
-    check_size(n_rows * row_bytes, place)
+    _check_size(n_rows * row_bytes, block_bytes, place)
     if chunks is None:
-        bounds, problems = block_bounds(n_rows, row_bytes), []
+        bounds, problems = block_bounds(n_rows, row_bytes, block_bytes), []
     else:
-        problems = _chunk_problems(stored, axis, row_bytes, place)
-        bounds = _aligned(n_rows, row_bytes, chunks[axis], _files_of(stored)[axis])
-    parts = [Recipe(read_rows, (array, axis, place, *span)) for span in pairwise(bounds.tolist())]
-    dataset = dataset_of(RowBlocks(parts, bounds), width, array.dtype.newbyteorder("="))
-    return replace(dataset, _chunks=chunks, _problems=tuple(problems), _linked=_linked(array))
+        problems = _chunk_problems(stored, axis, row_bytes, block_bytes, place)
+        shards = getattr(stored, "shards", None) or chunks
+        # A block is whole shards where one fits in it, and else whole chunks.
+        wanted = rows_per_block(n_rows, row_bytes, block_bytes)
+        unit = shards[axis] if shards[axis] <= wanted else chunks[axis]
+        starts = np.arange(0, n_rows, unit * max(1, round(wanted / unit)))
+        bounds = aligned_bounds(np.append(starts, n_rows), row_bytes, block_bytes)
+    parts = [Recipe(_read_dense, (array, axis, place, *it)) for it in pairwise(bounds.tolist())]
+    storage = Storage(chunks, _linked(array), tuple(problems))
+    return dataset_of(
+        RowBlocks(parts, bounds), width, array.dtype.newbyteorder("="), storage=storage
+    )
+
+
+def _check_size(size: int, block_bytes: int, place: Any) -> None:
+    """Refuse so many blocks that merely listing their tasks would exhaust this process."""
+    if size > MOST_BLOCKS * block_bytes:
+        raise TooLargeError(
+            f"{place} has {format_bytes(size)} of values, and the limit is {MOST_BLOCKS:,} blocks "
+            f"of {format_bytes(block_bytes)}. Take a part of it, or raise dfs.block-size."
+        )
 
 
 def with_missing_chunks(
     dataset: Dataset, missing: int, expected: int, fill_value: Any, policy: str, place: Any
 ) -> Dataset:
     """Warn of chunks that were never written, or refuse them, as `missing_chunks` says."""
-    if not missing:
+    if not missing or policy == "fill":
         return dataset
     problem = (
         f"{missing:,} of the {expected:,} chunks of {place} are missing, and read as the fill "
         f"value {fill_value}. If they hold nothing else, say missing_chunks='fill' "
-        "(--missing-chunks fill); if not, restore the store."
+        "(--missing-chunks fill). If not, restore the store."
     )
     if policy == "raise":
         raise InputError(problem)
-    if policy == "warn":
-        warn(problem)
-    return replace(dataset, _problems=(problem, *dataset._problems))
+    warn(problem)
+    return replace(dataset, storage=replace(dataset.storage, missing_chunks=(problem,)))
 
 
-def read_rows(array: Any, axis: int, place: Any, start: int, stop: int) -> Array:
+def _read_dense(array: Any, axis: int, place: Any, start: int, stop: int) -> Array:
     with explained(f"read rows {start} to {stop - 1} of {place}"):
         values = np.asarray(array[(*[slice(None)] * axis, slice(start, stop))])
     rows = np.moveaxis(values, axis, 0).reshape(stop - start, -1)
@@ -256,19 +247,9 @@ def _linked(*arrays: Any) -> tuple[str, ...]:
     return tuple(path for array in arrays for path in getattr(array, "linked", ()))
 
 
-def _files_of(stored: Any) -> tuple[int, ...]:
-    return getattr(stored, "shards", None) or stored.chunks
-
-
-def _aligned(n_rows: int, row_bytes: int, chunk_rows: int, shard_rows: int) -> Array:
-    """Whole shards where one fits in a block, and else whole chunks."""
-    wanted = rows_per_block(n_rows, row_bytes)
-    unit = shard_rows if shard_rows <= wanted else chunk_rows
-    step = unit * max(1, round(wanted / unit))
-    return aligned_bounds(np.append(np.arange(0, n_rows, step), n_rows), row_bytes)
-
-
-def _chunk_problems(stored: Any, axis: int, row_bytes: int, place: Any) -> list[str]:
+def _chunk_problems(
+    stored: Any, axis: int, row_bytes: int, block_bytes: int, place: Any
+) -> list[str]:
     chunks = stored.chunks
     size = math.prod(chunks) * stored.dtype.itemsize
     if size > LARGEST_CHUNK:
@@ -278,7 +259,7 @@ def _chunk_problems(stored: Any, axis: int, row_bytes: int, place: Any) -> list[
         )
     count = math.prod(math.ceil(n / side) for n, side in zip(stored.shape, chunks, strict=True))
     strip = min(chunks[axis], stored.shape[axis]) * row_bytes
-    if (repeats := math.ceil(strip / (LARGEST_CHUNK_IN_BLOCKS * block_bytes()))) > 1:
+    if (repeats := math.ceil(strip / (LARGEST_CHUNK_IN_BLOCKS * block_bytes))) > 1:
         return [
             f"Chunks of shape {chunks} span so many samples that each is decoded {repeats} times "
             f"in every pass. {RECHUNK}"
@@ -290,7 +271,7 @@ def _chunk_problems(stored: Any, axis: int, row_bytes: int, place: Any) -> list[
 
 @dataclass(frozen=True)
 class StoredCsr:
-    """A CSR matrix. A CSC matrix is the one of its transpose."""
+    """A CSR matrix whose three arrays are read by slicing. CSC is the CSR of the transpose."""
 
     data: Any
     indices: Any
@@ -309,35 +290,35 @@ class StoredCsr:
         return block
 
 
-def compressed_dataset(matrix: StoredCsr, axis: int, place: Any) -> Dataset:
-    """The samples are the matrix's rows if `axis` is 0, and its columns if it is 1."""
+def compressed_dataset(matrix: StoredCsr, axis: int, block_bytes: int, place: Any) -> Dataset:
+    """Return the dataset whose samples are the matrix's rows if `axis` is 0, or else its columns."""
     n_rows, width = matrix.shape[axis], matrix.shape[1 - axis]
     check_matrix((n_rows, width), matrix.data.dtype)
-    check_size(matrix.data.shape[0] * ENTRY_BYTES, place)
+    _check_size(matrix.data.shape[0] * ENTRY_BYTES, block_bytes, place)
     with explained(f"read rows 0 to {n_rows - 1} of {place}"):
-        bounds, nnz = _bounds_by_entries(matrix, place)
-    size = nnz * ENTRY_BYTES
+        bounds, nnz = _bounds_by_entries(matrix, block_bytes, place)
     if axis == 0:
-        parts = [Recipe(_read_rows, (matrix, place, *span)) for span in pairwise(bounds.tolist())]
+        parts = [Recipe(_read_sparse, (matrix, place, *it)) for it in pairwise(bounds.tolist())]
         blocks = RowBlocks(parts, bounds)
     else:
-        blocks = scanned_blocks(partial(_read_across, matrix, bounds, place), n_rows, size)
-    dataset = dataset_of(blocks, width, matrix.data.dtype, is_csr=True)
-    is_sequential = axis and len(blocks.parts) > 1
-    linked = _linked(matrix.data, matrix.indices, matrix.indptr)
-    return replace(dataset, _nnz=nnz, _linked=linked, _sequential_bytes=size * is_sequential)
+        pieces = _transposed(matrix, bounds, place)
+        blocks = Staging(block_bytes).keep_by_rows(pieces, n_rows, nnz * ENTRY_BYTES)
+    storage = Storage(linked=_linked(matrix.data, matrix.indices, matrix.indptr))
+    dataset = dataset_of(blocks, width, matrix.data.dtype, is_sparse=True, nnz=nnz, storage=storage)
+    return as_staged(dataset) if axis else dataset
 
 
-def _bounds_by_entries(matrix: StoredCsr, place: Any) -> tuple[Array, int]:
-    """Blocks of about equal bytes, however uneven the rows are; and the count of entries."""
+def _bounds_by_entries(matrix: StoredCsr, block_bytes: int, place: Any) -> tuple[Array, int]:
+    """Return the bounds of blocks of about equal bytes, and the number of stored values."""
     n_rows, nnz = matrix.shape[0], matrix.data.shape[0]
     if matrix.indptr.shape != (n_rows + 1,) or matrix.indices.shape != (nnz,):
         raise InputError(f"{place} is damaged: data, indices and indptr do not fit its shape.")
-    target = min(block_bytes(), (nnz * ENTRY_BYTES + n_rows * POINTER_BYTES) // FEWEST_BLOCKS)
+    target = min(block_bytes, (nnz * ENTRY_BYTES + n_rows * POINTER_BYTES) // FEWEST_BLOCKS)
     bounds = [0]
     for first, last in pairwise(even_bounds(n_rows, POINTERS_AT_ONCE).tolist()):
         pointers = np.asarray(matrix.indptr[first : last + 1], np.int64)
-        if pointers[0] < 0 or pointers[-1] > nnz or (np.diff(pointers) < 0).any():
+        is_blank = last == n_rows and not pointers[-1] and nnz
+        if pointers[0] < 0 or pointers[-1] > nnz or (np.diff(pointers) < 0).any() or is_blank:
             raise InputError(
                 f"{place} is damaged: in rows {first} to {last - 1}, indptr does not rise from 0 "
                 f"to the {nnz:,} stored values."
@@ -353,24 +334,20 @@ def _index_dtype(block: Block) -> Any:
     return sparse.get_index_dtype(maxval=max(block.nnz, *block.shape))
 
 
-def _read_rows(matrix: StoredCsr, place: Any, start: int, stop: int) -> Block:
+def _read_sparse(matrix: StoredCsr, place: Any, start: int, stop: int) -> Block:
     with explained(f"read rows {start} to {stop - 1} of {place}"):
         return matrix.rows(start, stop)
 
 
-def _read_across(
-    matrix: StoredCsr, slabs: Array, place: Any, start: int, stop: int
-) -> Iterator[sparse.coo_array]:
-    with explained(f"read rows {start} to {stop - 1} of {place}"):
+def _transposed(matrix: StoredCsr, slabs: Array, place: Any) -> Iterator[sparse.coo_array]:
+    with explained(f"read {place}"):
         for first, last in pairwise(slabs.tolist()):
-            slab = matrix.rows(first, last)
-            slab = (slab if stop - start == slab.shape[1] else slab[:, start:stop]).tocoo(False)
-            entries = slab.data, (slab.col, slab.row + first)
-            yield sparse.coo_array(entries, shape=(stop - start, matrix.shape[0]))
+            slab = matrix.rows(first, last).tocoo(False)
+            yield sparse.coo_array((slab.data, (slab.col, slab.row + first)), matrix.shape[::-1])
 
 
 def is_sparse_element(node: Any) -> bool:
-    """In Zarr or HDF5, a sparse matrix is a group of data, indices and indptr."""
+    """Return whether a node of Zarr or HDF5 is a group of data, indices and indptr."""
     return node.attrs.get(ENCODING) in SPARSE_ENCODINGS
 
 
@@ -382,16 +359,17 @@ def arrays_of(node: Any) -> list[Any]:
     return [node[name] for name in SPARSE_ARRAYS] if is_sparse_element(node) else [node]
 
 
-def element_dataset(node: Any, arrays: list[Any], sample_dim: Any, place: Any) -> Dataset:
-    """`arrays` are those of `arrays_of`, in a form that can travel to the workers."""
+def element_dataset(node: Any, arrays: list[Any], reading: ReadOptions, place: Any) -> Dataset:
+    """Return a node's dataset. `arrays` are its `arrays_of`, in a form that tasks can be sent."""
     if not is_sparse_element(node):
         dims = getattr(getattr(node, "metadata", None), "dimension_names", None) or ()
-        return dense_dataset(arrays[0], sample_axis(node.shape, sample_dim, dims), place)
+        axis = sample_axis(node.shape, reading.sample_dim, dims)
+        return dense_dataset(arrays[0], axis, reading.block_bytes, place)
     if len(node.attrs.get("shape", ())) != 2:
         raise InputError(f"{place} is damaged: a sparse matrix needs the attribute shape.")
     rows, columns = map(int, node.attrs["shape"])
-    axis = sample_axis((rows, columns), sample_dim)
-    data, indices, indptr = arrays
-    if node.attrs[ENCODING] == "csr_matrix":
-        return compressed_dataset(StoredCsr(data, indices, indptr, (rows, columns)), axis, place)
-    return compressed_dataset(StoredCsr(data, indices, indptr, (columns, rows)), 1 - axis, place)
+    axis, (data, indices, indptr) = sample_axis((rows, columns), reading.sample_dim), arrays
+    if node.attrs[ENCODING] == "csc_matrix":
+        rows, columns, axis = columns, rows, 1 - axis
+    matrix = StoredCsr(data, indices, indptr, (rows, columns))
+    return compressed_dataset(matrix, axis, reading.block_bytes, place)

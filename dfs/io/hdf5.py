@@ -1,4 +1,4 @@
-"""HDF5 arrays that can travel to workers, which open handles cannot."""
+"""HDF5 arrays that can be sent to workers, which open handles cannot."""
 
 from __future__ import annotations
 
@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from dfs.errors import InputError
+from dfs.dataset.dataset import Dataset
+from dfs.errors import InputError, explained, require
 from dfs.io.arrays import with_missing_chunks
-from dfs.io.dataset import Dataset
-from dfs.io.files import File, explained, require
+from dfs.io.files import File
 from dfs.types import Array
 
 
@@ -27,6 +27,19 @@ def open_hdf5(file: File) -> Iterator[Any]:
     else:
         with file.open() as stream, h5py.File(stream, "r") as root:
             yield root
+
+
+def check_intact(file: File) -> None:
+    """Refuse a file whose structure cannot be read in full, as a cut download leaves it."""
+    try:
+        with open_hdf5(file) as root:
+            root.visititems(lambda _, node: dict(node.attrs).clear())
+    except (OSError, KeyError, RuntimeError, ValueError) as error:
+        if isinstance(error, PermissionError | BlockingIOError | InputError):
+            raise
+        raise InputError(
+            f"{file} is damaged, or is not HDF5: {error}. Copy or download it again."
+        ) from error
 
 
 @dataclass(frozen=True)
@@ -64,7 +77,7 @@ def with_chunks_checked(dataset: Dataset, arrays: list[Any], policy: str, file: 
 
 
 def _count_chunks(array: Any) -> tuple[int, int]:
-    """How many chunks were never written, and how many there should be."""
+    """Return how many chunks were never written, and how many there should be."""
     if array.is_virtual or not array.size:
         return 0, 0
     if array.chunks is None:
@@ -75,13 +88,13 @@ def _count_chunks(array: Any) -> tuple[int, int]:
 
 
 def _sources(array: Any) -> set[tuple[str, str]]:
-    """The file and the name of each array that a virtual one is made of."""
+    """Return the file and the name of each array that a virtual one is made of."""
     sources = array.virtual_sources() if array.is_virtual else ()
     return {(source.file_name, source.dset_name) for source in sources}
 
 
 def _files_behind(array: Any) -> set[str]:
-    """HDF5 reads an absent source of a virtual array as the fill value, without a word."""
+    """Return the files that hold the values. HDF5 would read an absent one as the fill value."""
     own = os.path.abspath(array.file.filename)
     found = {own, *(os.path.abspath(name) for name, _, _ in array.external or ())}
     for source, name in _sources(array):

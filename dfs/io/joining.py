@@ -1,7 +1,6 @@
 """Several inputs as one, below each other, with their features matched by name."""
 
-import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial, reduce
@@ -9,29 +8,28 @@ from itertools import takewhile
 from typing import Any
 
 import numpy as np
-from dask.array.utils import meta_from_array
+import pandas as pd
+import pyarrow as pa
 from scipy import sparse
 
 from dfs.blocks.resources import aligned_bounds
 from dfs.blocks.rows import RowBlocks
-from dfs.blocks.tasks import Part, Recipe, call, is_lazy, lazy
-from dfs.errors import InputError
-from dfs.io.arrays import ENTRY_BYTES
-from dfs.io.dataset import (
-    TEXT,
-    Columns,
+from dfs.blocks.tasks import call
+from dfs.dataset.dataset import (
     Dataset,
-    Labels,
-    as_texts,
+    Parts,
+    Storage,
+    ambiguous_names,
     dataset_of,
     distinct_names,
     named,
+    with_labels,
 )
-from dfs.io.elements import loaded
-from dfs.io.files import File, explained
-from dfs.io.obs import ROW_NAMES
+from dfs.dataset.table import Table
+from dfs.errors import InputError, explained
+from dfs.io.arrays import ENTRY_BYTES
+from dfs.io.files import File
 from dfs.io.options import ReadOptions
-from dfs.io.typed import Table
 from dfs.kernels.block import take_columns, working_dtype
 from dfs.parameters import listed
 from dfs.types import Array, Block
@@ -39,23 +37,11 @@ from dfs.types import Array, Block
 SOURCE = "source"
 OWN_SOURCE = f"{SOURCE}.1"
 """The name that an input's own label `source` gets."""
-MISSING = np.dtype(np.float32)
-"""The narrowest type that can say that a number is missing."""
-
-
-def open_and_join(
-    read: Callable[[File, ReadOptions], Dataset], files: Sequence[File], reading: ReadOptions
-) -> Dataset:
-    datasets = []
-    for file in files:
-        with opening(file, len(files)):
-            datasets.append(read(file, replace(reading, join="inner")))
-    return join_by_name(datasets, source_names(files), reading.join)
 
 
 @contextmanager
 def opening(file: File, n_files: int) -> Iterator[None]:
-    """Among several files, every error tells which."""
+    """Make every error tell which of several files it is about."""
     try:
         with explained(f"open {file}"):
             yield
@@ -66,131 +52,127 @@ def opening(file: File, n_files: int) -> Iterator[None]:
 
 
 def source_names(files: Sequence[File]) -> list[str]:
-    """The paths from the folder that the files share."""
+    """Return the paths from the folder that the files share."""
     paths = [str(file).split("/") for file in files]
     folders = zip(*(path[:-1] for path in paths), strict=False)
     shared = sum(1 for _ in takewhile(lambda names: len(set(names)) == 1, folders))
     return ["/".join(path[shared:]) for path in paths]
 
 
-def join_by_name(datasets: Sequence[Dataset], sources: Sequence[str], how: str) -> Dataset:
-    """With the features that all have if `how` is "inner", and that any has if it is "outer"."""
+def join_by_name(
+    datasets: Sequence[Dataset], sources: Sequence[str], reading: ReadOptions
+) -> Dataset:
+    """Return the rows of all the datasets. The label `source` tells whose each row is."""
     if len(datasets) == 1:
         return datasets[0]
-    import pandas as pd
+    sources, first = distinct_names(sources).tolist(), datasets[0]
+    names, notes = _joined_names(datasets, sources, reading.join)
+    for dataset, source in zip(datasets[1:], sources[1:], strict=True):
+        _check_same_places(first, dataset, sources[0], source)
+    joined = _stacked(datasets, names, reading.block_bytes)
+    return replace(
+        with_labels(joined, _labels(datasets, sources)),
+        var=first.var
+        if names is first.feature_names and not first.is_annotated
+        else _var(datasets, names),
+        naming=first.naming,
+        set_aside={name: why for one in datasets for name, why in one.set_aside.items()},
+        grid=first.grid if np.array_equal(names, first.feature_names) else None,
+        parts=partial(_parts, datasets, sources, names, reading)
+        if all(it.is_annotated for it in datasets)
+        else None,
+        notes=(*dict.fromkeys(note for one in datasets for note in one.notes), *notes),
+    )
 
-    own = [pd.Index(dataset.feature_names) for dataset in datasets]
-    if all(names.equals(own[0]) for names in own):
-        joined = stacked(datasets, sources, datasets[0].feature_names)
-        return replace(joined, _grid=datasets[0]._grid)
+
+def _joined_names(
+    datasets: Sequence[Dataset], sources: Sequence[str], how: str
+) -> tuple[Array, list[str]]:
+    """Return the features that all have if `how` is "inner", and else that any has; and notes."""
+    first = datasets[0]
+    if all(one.var.index.equals(first.var.index) for one in datasets):
+        return first.feature_names, []
     for dataset, source in zip(datasets, sources, strict=True):
-        # AnnData numbers the features that have no names.
-        if not dataset._named or list(dataset.feature_names) == _numbers(dataset.shape[1]):
+        numbers = list(map(str, range(dataset.n_features)))  # as AnnData's unnamed features have
+        if dataset.naming != "named" or list(dataset.feature_names) == numbers:
             raise InputError(
                 f"The inputs differ in their features, and {source} has no names to match them "
                 "by. Give it names."
             )
+        if repeated := ambiguous_names(list(first.var.index), list(dataset.var.index)):
+            raise InputError(
+                f"Several features have the name {listed(sorted(repeated))}, and {sources[0]} and "
+                f"{source} differ in their order or number. Give them names of their own."
+            )
+    own = [pd.Index(dataset.feature_names) for dataset in datasets]
     shared, every = reduce(pd.Index.intersection, own), reduce(pd.Index.union, own)
-    if how == "inner" and shared.empty:
+    if how == "outer" or len(shared) == len(every):
+        return (every if how == "outer" else shared).to_numpy(object), []
+    if shared.empty:
         firsts = [f"{names[0]!r} in {source}" for names, source in zip(own, sources, strict=True)]
         raise InputError(
             f"No feature's name is in all of the inputs, which begin with {listed(firsts)}. Name "
-            "them alike; or keep all, among zeros, with join='outer' (--join outer)."
+            "them alike. Or keep all, among zeros, with join='outer' (--join outer)."
         )
-    joined = stacked(datasets, sources, (shared if how == "inner" else every).to_numpy(TEXT))
-    notes = list(joined._notes)
-    if how == "inner" and len(shared) < len(every):
-        notes.append(
-            f"Only the {len(shared):,} features that all inputs have were read, of {len(every):,}. "
-            "join='outer' (--join outer) keeps the others, with zeros where an input lacks them."
-        )
-    if repeated := [name for name in every if f"{name}.1" in every]:
-        notes.append(
-            f"Features of the same name were matched in the order in which they come: "
-            f"{listed(repeated)}. If that is wrong, give them names of their own."
-        )
-    return replace(joined, _notes=tuple(notes))
-
-
-def _numbers(count: int) -> list[str]:
-    return list(map(str, range(count)))
-
-
-def stacked(datasets: Sequence[Dataset], sources: Sequence[str], names: Array) -> Dataset:
-    """The rows of all, under these names. The label `source` tells whose each row is."""
-    sources = distinct_names(sources).tolist()
-    dtype = np.result_type(*(dataset.X.dtype for dataset in datasets))
-    is_csr = any(sparse.issparse(meta_from_array(dataset.X)) for dataset in datasets)
-    blocks = _below_each_other([_aligned(dataset, names, dtype, is_csr) for dataset in datasets])
-    row_bytes = max(_row_bytes(dataset, len(names), is_csr) for dataset in datasets)
-    blocks = blocks.reblock(aligned_bounds(blocks.bounds, row_bytes, whole_chunks=True))
-    joined = dataset_of(blocks, len(names), dtype, is_csr)
-    labels = [*dict.fromkeys(name for one in datasets for name in _label_names(one)), SOURCE]
-    labels.sort(key=lambda name: name == ROW_NAMES)  # last, as in any AnnData
-    is_annotated = all(dataset._annotations for dataset in datasets)
-    return replace(
-        named(joined, names if datasets[0]._named else None),
-        set_aside={name: why for one in datasets for name, why in one.set_aside.items()},
-        _nnz=sum(one._nnz or one.X.size for one in datasets) if is_csr else None,
-        _is_nnz_exact=False,
-        _linked=tuple(path for one in datasets for path in one._linked),
-        _labels=Labels(tuple(labels), partial(_read_labels, datasets, sources)),
-        _annotations=partial(_annotations, datasets, sources, names) if is_annotated else None,
-        _table=_table(datasets),
-        _layers=partial(_layers, datasets, sources, names),
-        _sequential_bytes=max(one._sequential_bytes for one in datasets) * blocks.streamed,
-        _notes=tuple(dict.fromkeys(note for one in datasets for note in one._notes)),
-        _problems=tuple(dict.fromkeys(problem for one in datasets for problem in one._problems)),
-    )
-
-
-def _table(datasets: Sequence[Dataset]) -> Table | None:
-    """The labels that all have in their own types."""
-    tables = [dataset._table for dataset in datasets if dataset._table]
-    if len(tables) < len(datasets):
-        return None
-    shared = set.intersection(*(set(table.names) for table in tables)) - {SOURCE}
-    names = tuple(name for name in datasets[0].label_names if name in shared)
-    return Table(names, partial(_read_tables, tables))
-
-
-def _read_tables(tables: Sequence[Table], names: Sequence[str]) -> RowBlocks:
-    return _below_each_other([table.read(names) for table in tables])
-
-
-def _layers(
-    datasets: Sequence[Dataset], sources: Sequence[str], names: Array
-) -> dict[str, Dataset]:
-    """Those that all have."""
-    own = [
-        {key: named(layer, dataset.feature_names) for key, layer in dataset._layers().items()}
-        for dataset in datasets
+    return shared.to_numpy(object), [
+        f"Only the {len(shared):,} features that all inputs have were read, of {len(every):,}. "
+        "join='outer' (--join outer) keeps the others, with zeros where an input lacks them."
     ]
-    shared = (key for key in own[0] if all(key in layers for layers in own))
-    return {key: stacked([layers[key] for layers in own], sources, names) for key in shared}
 
 
-def _row_bytes(dataset: Dataset, width: int, is_csr: bool) -> float:
-    if not is_csr:
-        return width * working_dtype(dataset.X.dtype).itemsize
-    return ENTRY_BYTES * (dataset._nnz or dataset.X.size) / dataset.shape[0]
+def _check_same_places(first: Dataset, other: Dataset, first_source: str, source: str) -> None:
+    """Refuse features that have the same name in both, but lie at other coordinates."""
+    if first.grid is None or other.grid is None:
+        return
+    places = np.arange(first.n_features)
+    if not first.var.index.equals(other.var.index):
+        places = pd.Index(other.feature_names).get_indexer(pd.Index(first.feature_names))
+    shared = np.flatnonzero(places >= 0)
+    here, there = first.grid.places(shared), other.grid.places(places[shared])
+    for found, grid in ((here, first.grid), (there, other.grid)):
+        # A single time, such as a forecast's start, describes the rows.
+        found |= {
+            it.name: it.values[None] for it in grid.coordinates if not it.dims and not _is_time(it)
+        }
+    for name in (here.keys() & there.keys()) - set(first.grid.dims):
+        if not pd.Index(here[name]).equals(pd.Index(there[name])):
+            raise InputError(
+                f"{source} and {first_source} differ in the coordinate {name!r}, so their features "
+                "are not the same. Name only the files that belong together. If only the order "
+                f"differs, make {name!r} the index of its dimension, as xarray's swap_dims does."
+            )
 
 
-def _below_each_other(runs: Sequence[RowBlocks]) -> RowBlocks:
-    parts: list[Part] = [part for run in runs for part in run.parts]
-    if is_lazy(parts):
-        parts = [part if is_lazy(part) else lazy(part) for part in parts]
-    heights = np.concatenate([np.diff(run.bounds) for run in runs])
-    return RowBlocks(parts, np.cumsum([0, *heights]))
+def _is_time(coordinate: Any) -> bool:
+    return coordinate.values.dtype.kind in "Mm" or "time" in coordinate.name.lower()
+
+
+def _stacked(datasets: Sequence[Dataset], names: Array, block_bytes: int) -> Dataset:
+    """Return the matrices below each other, with their columns under these names."""
+    dtype = np.result_type(*(dataset.dtype for dataset in datasets))
+    is_csr = any(dataset.is_sparse for dataset in datasets)
+    blocks = RowBlocks.stacked([_aligned(dataset, names, dtype, is_csr) for dataset in datasets])
+    stored = [one.nnz or one.n_rows * one.n_features for one in datasets]
+    row_bytes: float = len(names) * working_dtype(dtype).itemsize
+    if is_csr:
+        row_bytes = ENTRY_BYTES * max(np.divide(stored, [one.n_rows for one in datasets]))
+    blocks = blocks.reblock(aligned_bounds(blocks.bounds, row_bytes, block_bytes, True))
+    own = [dataset.storage for dataset in datasets]
+    storage = Storage(
+        linked=tuple(path for one in own for path in one.linked),
+        problems=tuple(dict.fromkeys(problem for one in own for problem in one.problems)),
+        missing_chunks=tuple(problem for one in own for problem in one.missing_chunks),
+        is_staged=all(one.is_staged for one in own),
+    )
+    facts = {"is_sparse": is_csr, "nnz": sum(stored) if is_csr else None, "is_nnz_exact": False}
+    return dataset_of(blocks, len(names), dtype, storage=storage, **facts)
 
 
 def _aligned(dataset: Dataset, names: Array, dtype: np.dtype[Any], is_csr: bool) -> RowBlocks:
-    import pandas as pd
-
-    blocks = dataset._blocks.map(_converted, dtype, is_csr)
-    if dataset.feature_names is names or np.array_equal(dataset.feature_names, names):
+    blocks = dataset.blocks.map(_converted, dtype, is_csr)
+    if dataset.naming == "unnamed" or np.array_equal(dataset.feature_names, names):
         return blocks
-    places = pd.Index(names).get_indexer(dataset.feature_names).astype(np.int32)
+    places = pd.Index(names).get_indexer(pd.Index(dataset.feature_names)).astype(np.int32)
     # `map` would make a task of so long an argument, and the blocks would not read themselves.
     return blocks.with_parts([call(_moved, part, places, len(names)) for part in blocks.parts])
 
@@ -200,7 +182,7 @@ def _converted(block: Block, dtype: np.dtype[Any], is_csr: bool) -> Block:
 
 
 def _moved(block: Block, places: Array, width: int) -> Block:
-    """Each column at its place among columns of zeros. One whose place is −1 is dropped."""
+    """Return each column at its place among columns of zeros. One whose place is −1 is dropped."""
     kept = np.flatnonzero(places >= 0)
     block, places = take_columns(block, kept), places[kept]
     if sparse.issparse(block):
@@ -211,79 +193,51 @@ def _moved(block: Block, places: Array, width: int) -> Block:
     return wide
 
 
-def _label_names(dataset: Dataset) -> dict[str, str]:
-    """Each label's name among the joined ones, and its own."""
-    return {OWN_SOURCE if name == SOURCE else name: name for name in dataset.label_names}
+def _labels(datasets: Sequence[Dataset], sources: Sequence[str]) -> Table:
+    tables = [
+        dataset.obs.renamed({SOURCE: OWN_SOURCE}).with_constants(
+            {SOURCE: pa.array([source]).dictionary_encode()[0]}, dataset.n_rows
+        )
+        for dataset, source in zip(datasets, sources, strict=True)
+    ]
+    table = Table.stacked(tables, [dataset.n_rows for dataset in datasets])
+    last = SOURCE, table.index and table.index[0]  # as in any AnnData
+    return table.select(
+        sorted(table.names, key=lambda name: last.index(name) if name in last else -1)
+    )
 
 
-def _read_labels(
-    datasets: Sequence[Dataset], sources: Sequence[str], names: Sequence[str]
-) -> Columns:
-    """An input that lacks a label has missing values there."""
-    runs, types = [], []
-    for dataset, source in zip(datasets, sources, strict=True):
-        own = _label_names(dataset)
-        present = tuple(name for name in names if name in own)
-        if present:
-            blocks, dtypes = dataset._labels.read([own[name] for name in present])
-        else:
-            empty = [Recipe(tuple, ())] * len(dataset._blocks.parts)
-            blocks, dtypes = dataset._blocks.with_parts(empty), []
-        heights = blocks.with_parts(np.diff(blocks.bounds).tolist())
-        runs.append(blocks.map(_by_name, present, source, heights))
-        types.append({SOURCE: TEXT, **dict(zip(present, dtypes, strict=True))})
-    common = {name: np.result_type(*(own.get(name, MISSING) for own in types)) for name in names}
-    return _below_each_other(runs).map(_as_types, common), list(common.values())
+def _var(datasets: Sequence[Dataset], names: Array) -> pd.DataFrame:
+    """Return a row for each of the names, with the columns on which all the inputs agree."""
+    frames = [one.var.set_axis(one.feature_names) for one in datasets]
+    shared = [name for name in frames[0] if all(name in frame for frame in frames)]
+    features = pd.concat([frame[shared] for frame in frames]).groupby(level=0, sort=False)
+    agreed = [name for name in shared if (features[name].nunique() <= 1).all()]
+    var = features[agreed].first() if agreed else pd.DataFrame()
+    return var.reindex(names).rename_axis(frames[0].index.name)
 
 
-def _by_name(
-    columns: tuple[Array, ...], names: tuple[str, ...], source: str, height: int
-) -> dict[str, Array]:
-    return {SOURCE: np.full(height, source, TEXT), **dict(zip(names, columns, strict=True))}
+def _parts(
+    datasets: Sequence[Dataset], sources: Sequence[str], names: Array, reading: ReadOptions
+) -> Parts:
+    """Return the layers, `raw` and the elements of `obsm` that all the inputs have."""
+    own = [dataset.parts() for dataset in datasets if dataset.parts]
 
+    def joined(path: str, parts: list[Any]) -> Any:
+        if all(isinstance(part, Table) for part in parts):
+            return Table.stacked(parts, [dataset.n_rows for dataset in datasets])
+        if not all(isinstance(part, Dataset) for part in parts) or path.startswith("obsp/"):
+            return None
+        if path == "raw":
+            parts = [replace(part, parts=None) for part in parts]
+            return join_by_name(parts, sources, replace(reading, join="outer"))
+        if path.startswith("layers/"):
+            parts = [
+                named(part, one.feature_names) for part, one in zip(parts, datasets, strict=True)
+            ]
+            return _stacked(parts, names, reading.block_bytes)
+        is_alike = len({part.n_features for part in parts}) == 1
+        return _stacked(parts, parts[0].feature_names, reading.block_bytes) if is_alike else None
 
-def _as_types(columns: dict[str, Array], types: dict[str, np.dtype[Any]]) -> tuple[Array, ...]:
-    missing = np.full(len(columns[SOURCE]), np.nan)
-    return tuple(_as_type(columns.get(name, missing), dtype) for name, dtype in types.items())
-
-
-def _as_type(column: Array, dtype: np.dtype[Any]) -> Array:
-    """Where another input has text, the number 1.0 is its "1"."""
-    if dtype != TEXT or column.dtype == TEXT:
-        return column.astype(dtype, copy=False)
-    return as_texts(column)
-
-
-def _annotations(
-    datasets: Sequence[Dataset], sources: Sequence[str], names: Array
-) -> dict[str, Any]:
-    """All columns of `obs`; and what all inputs have in `obsm`, or agree on in `var`."""
-    import anndata
-
-    own = [dataset._annotations() for dataset in datasets if dataset._annotations]
-    shared = set.intersection(*(set(one.get("obsm", ())) for one in own))
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Observation names are not unique")  # as barcodes are
-        parts = [
-            anndata.AnnData(
-                obs=loaded(one["obs"]).rename(columns={SOURCE: OWN_SOURCE}),
-                var=one["var"].set_axis(dataset.feature_names),
-                obsm={name: loaded(one["obsm"][name]) for name in shared},
-            )
-            for one, dataset in zip(own, datasets, strict=True)
-        ]
-        joined = anndata.concat(parts, join="outer", merge="same", label=SOURCE, keys=sources)
-    obs, var = _writable(joined.obs), _writable(joined.var.loc[names])
-    return {"obs": obs, "obsm": dict(joined.obsm), "var": var}
-
-
-def _writable(frame: Any) -> Any:
-    """anndata cannot write the columns in which joining has put NaN, or numbers, among texts."""
-    import pandas as pd
-
-    mixed = {
-        name: pd.Categorical(column.map(str, na_action="ignore"))
-        for name, column in frame.items()
-        if column.dtype == TEXT and pd.api.types.infer_dtype(column, skipna=False) != "string"
-    }
-    return frame.assign(**mixed)
+    paths = dict.fromkeys(path for parts in own for path in parts)
+    return {path: joined(path, [parts.get(path) for parts in own]) for path in paths}

@@ -1,15 +1,15 @@
 """MATLAB files. Those of version 7.3 are HDF5, and read in blocks; older ones are loaded whole."""
 
 import math
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy.io import loadmat, whosmat
 from scipy.io.matlab import matfile_version
 
+from dfs.dataset.dataset import Dataset, with_labels
+from dfs.dataset.table import Table
 from dfs.io.arrays import StoredCsr, array_dataset, compressed_dataset, dense_dataset
-from dfs.io.dataset import Dataset, Labels
 from dfs.io.files import File
 from dfs.io.hdf5 import Hdf5Array, open_hdf5, with_chunks_checked
 from dfs.io.options import (
@@ -47,12 +47,12 @@ def _loaded(stream: Any, reading: ReadOptions, file: File) -> Dataset:
         name for name in vectors_among(shapes, key, n_rows) if variables[name][1] != "sparse"
     ]
     loaded = loadmat(stream, variable_names=[key, *vectors], spmatrix=False)
-    labels = Labels.of({name: loaded[name].ravel() for name in vectors})
-    return replace(array_dataset(loaded[key], reading.sample_dim), _labels=labels)
+    labels = Table.of_arrays({name: loaded[name].ravel() for name in vectors})
+    return with_labels(array_dataset(loaded[key], reading.block_bytes, reading.sample_dim), labels)
 
 
 def _in_blocks(root: Any, reading: ReadOptions, file: File) -> Dataset:
-    """MATLAB stores columns first, so HDF5 shows each array transposed."""
+    """Open a file of version 7.3. MATLAB stores columns first, so HDF5 shows arrays transposed."""
     shapes = {name: shape for name, node in root.items() if (shape := _shape(node))}
     key = choose_variable(shapes, reading.key, file)
     node, shape = root[key], shapes[key]
@@ -61,17 +61,17 @@ def _in_blocks(root: Any, reading: ReadOptions, file: File) -> Dataset:
     if SPARSE_ROWS in node.attrs:
         data, indices, indptr = (Hdf5Array.of(file, array) for array in arrays)
         matrix = StoredCsr(data, indices, indptr, (shape[1], shape[0]))
-        dataset = compressed_dataset(matrix, axis, file)
+        dataset = compressed_dataset(matrix, axis, reading.block_bytes, file)
     else:
-        dataset = dense_dataset(Hdf5Array.of(file, node), axis, file)
+        dataset = dense_dataset(Hdf5Array.of(file, node), axis, reading.block_bytes, file)
     dataset = with_chunks_checked(dataset, arrays, reading.missing_chunks, file)
     vectors = vectors_among(shapes, key, dataset.shape[0])
     labels = {name: np.ravel(root[name]) for name in vectors if hasattr(root[name], "dtype")}
-    return replace(dataset, _labels=Labels.of(labels))
+    return with_labels(dataset, Table.of_arrays(labels))
 
 
 def _shape(node: Any) -> tuple[int, ...]:
-    """Empty for a variable that is not numbers."""
+    """Return a variable's shape, which is empty unless it holds numbers."""
     if SPARSE_ROWS in node.attrs:
         return int(node.attrs[SPARSE_ROWS]), len(node["jc"]) - 1
     is_numbers = hasattr(node, "dtype") and node.dtype.kind in "biuf"

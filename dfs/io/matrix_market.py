@@ -1,198 +1,155 @@
-"""Matrix Market. Opening notes which samples each piece of the file holds, and SciPy parses it."""
+"""Matrix Market. SciPy's reader ends a number at any unexpected character, so Arrow's is used."""
 
 import io
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from functools import partial
-from itertools import pairwise
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import IO, Any
 
 import numpy as np
+import pyarrow as pa
+from pyarrow import csv
 from scipy import sparse
-from scipy.io import mminfo, mmread
+from scipy.io import mminfo
 
-from dfs.blocks.job import stage
-from dfs.blocks.resources import FEWEST_BLOCKS, block_bytes
-from dfs.blocks.rows import RowBlocks
-from dfs.blocks.tasks import Recipe
+from dfs.dataset.columns import LONGEST_IN_FLOAT
+from dfs.dataset.dataset import Dataset, Storage, check_matrix, dataset_of
 from dfs.errors import InputError
 from dfs.io.arrays import ENTRY_BYTES, array_dataset
-from dfs.io.dataset import Dataset, check_matrix, dataset_of
-from dfs.io.files import File, cursor, explained
+from dfs.io.files import File
 from dfs.io.options import ReadOptions, check_fits_in_memory, sample_axis
-from dfs.io.transposing import added_up, rows_between, scanned_blocks
-from dfs.types import Block
+from dfs.io.staging import Staging
+from dfs.types import Array
 
-PIECES_A_BLOCK = 8
+PIECES_A_BLOCK = 4
 CELL_RANGER = b"%metadata_json"
-BLANK_LINE = re.compile(rb"\n[ \t\r]*(?=\n)")
-IN_NUMBERS = b"0123456789+-.eE \t\r\nnNaAiIfFtTyY"
-
-
-@dataclass(frozen=True)
-class Header:
-    file: File
-    shape: tuple[int, int]
-    field: str
-    symmetry: str
-    axis: int
-    """The one along which the samples lie."""
-
-
-@dataclass(frozen=True)
-class Piece:
-    """Whole lines of the file, and the first and the last sample that they name."""
-
-    offset: int
-    size: int
-    n_lines: int
-    first: int
-    last: int
+MIRRORED = {"symmetric": 1, "hermitian": 1, "skew-symmetric": -1}
 
 
 def open_matrix_market(file: File, reading: ReadOptions) -> Dataset:
     reading.allow("a Matrix Market file", "sample_dim")
     with file.open() as stream:
-        lines = list(_header_lines(stream))
-        rows, columns, n_entries, layout, field, symmetry = mminfo(io.BytesIO(b"".join(lines)))
-        check_matrix((rows, columns), complex if field == "complex" else float)
+        header = list(_header_lines(stream))
+        *shape, n_entries, layout, field, symmetry = mminfo(io.BytesIO(b"".join(header)))
+        check_matrix(tuple(shape), complex if field == "complex" else float)
         # Cell Ranger signs its files, and gives each gene a row.
-        usual_axis = int(any(line.startswith(CELL_RANGER) for line in lines))
-        sample_dim = usual_axis if reading.sample_dim is None else reading.sample_dim
-        axis = sample_axis((rows, columns), sample_dim)
+        usual_axis = int(any(line.startswith(CELL_RANGER) for line in header))
+        axis = sample_axis(
+            tuple(shape), usual_axis if reading.sample_dim is None else reading.sample_dim
+        )
+        indices = ("row", "column") if layout == "coordinate" else ()
+        columns = dict.fromkeys(indices, pa.int64()) | (
+            {} if field == "pattern" else {"value": pa.float64()}
+        )
+        body = Body(file, tuple(shape), columns, field != "real", MIRRORED.get(symmetry, 0))
+        pieces = body.pieces(stream, len(header) + 1, reading.block_bytes // PIECES_A_BLOCK + 1)
         if layout == "array":
-            check_fits_in_memory(8 * rows * columns, file, "Save it as .npy or Zarr.")
-            return array_dataset(mmread(io.BytesIO(b"".join([*lines, stream.read(), b"\n"]))), axis)
-        header = Header(file, (rows, columns), field, symmetry, axis)
-        with stage("scanning"):
-            pieces, nnz, dtype = _scan(stream, header, n_entries, first_line=len(lines) + 1)
-    return _dataset(header, pieces, nnz, dtype)
+            check_fits_in_memory(8 * shape[0] * shape[1], file, "Save it as .npy or Zarr.")
+            return array_dataset(body.dense(pieces), reading.block_bytes, axis)
+        entries = (it.T if axis else it for it in body.entries(pieces, n_entries))
+        size = n_entries * ENTRY_BYTES * (1 + abs(body.mirror))
+        blocks = Staging(reading.block_bytes).keep_by_rows(entries, shape[axis], size, body.dtype)
+    facts = {"is_sparse": True, "nnz": body.nnz, "storage": Storage(is_staged=True)}
+    return dataset_of(blocks, shape[1 - axis], body.dtype(), **facts)
 
 
 def _header_lines(stream: IO[bytes]) -> Iterator[bytes]:
-    """The banner and the comments, and then the line that gives the sizes."""
+    """Yield the banner and the comments, and then the line that gives the sizes."""
     for line in iter(stream.readline, b""):
         yield line
         if line.strip() and not line.lstrip().startswith(b"%"):
             return
 
 
-def _scan(
-    stream: IO[bytes], header: Header, n_entries: int, first_line: int
-) -> tuple[list[Piece], int, np.dtype[Any]]:
-    """The pieces, the number of stored values, and a type that holds them."""
-    size = min(block_bytes(), n_entries * ENTRY_BYTES // FEWEST_BLOCKS) // PIECES_A_BLOCK + 1
-    pieces, nnz, is_whole = [], 0, header.field in ("integer", "pattern")
-    offset = stream.tell()
-    while text := stream.read(size) + stream.readline():
-        if n_lines := _count_entries(text):
-            entries = _checked(text, n_lines, header, first_line)
-            pieces.append(
-                Piece(offset, len(text), n_lines, int(entries.row.min()), int(entries.row.max()))
-            )
-            nnz += entries.nnz
-            is_whole &= bool((entries.data == entries.data.round()).all())
-            is_whole &= bool(np.abs(entries.data).max() <= np.iinfo(np.int32).max)
-        offset, first_line = offset + len(text), first_line + text.count(b"\n")
-    if (found := sum(piece.n_lines for piece in pieces)) != n_entries:
-        raise InputError(
-            f"{header.file} is damaged: it declares {n_entries:,} entries, and holds {found:,}."
-        )
-    return pieces, nnz, np.dtype(np.int32 if is_whole else np.float64)
+@dataclass
+class Body:
+    """The lines below the header, and what reading them has shown so far."""
 
+    file: File
+    shape: tuple[int, ...]
+    columns: dict[str, pa.DataType]
+    is_whole: bool
+    mirror: int
+    """The factor by which an entry also stands on the other side of the diagonal."""
+    largest: float = 0
+    nnz: int = 0
 
-def _count_entries(text: bytes) -> int:
-    return text.count(b"\n") + 1 - len(BLANK_LINE.findall(b"\n" + text + b"\n"))
+    def dtype(self) -> Any:
+        return np.int32 if self.is_whole and self.largest < 2**31 else np.float64
 
+    def pieces(self, stream: IO[bytes], line: int, size: int) -> Iterator[dict[str, Array]]:
+        is_declared_whole = self.is_whole
+        while text := stream.read(size) + stream.readline():
+            if text.strip():
+                piece = self._parsed(text) or self._refuse(text, line)
+                values = piece.setdefault("value", np.ones(len(next(iter(piece.values())))))
+                self.is_whole &= bool((values == values.round()).all())
+                self.largest = max(self.largest, np.abs(values).max())
+                if is_declared_whole and self.largest >= LONGEST_IN_FLOAT:
+                    raise InputError(
+                        f"{self.file} has integers that float64 would round. Save it as .npz."
+                    )
+                yield piece
+            line += text.count(b"\n")
 
-def _checked(text: bytes, n_lines: int, header: Header, first_line: int) -> sparse.coo_array:
-    # SciPy ends a number at the first character that it does not expect, and says nothing.
-    if strange := text.translate(None, IN_NUMBERS)[:1]:
-        line = first_line + text.count(b"\n", 0, text.index(strange))
-        raise InputError(
-            f"Line {line} of {header.file} has {strange.decode('latin-1')!r}, which is no part of "
-            "a plain number. Mend the line."
-        )
-    try:
-        return _parsed(text, n_lines, header)
-    except ValueError as error:  # it counts lines from the two that `_parsed` puts first
-        cause = re.sub(r"(?<=^Line )\d+", lambda at: str(int(at[0]) - 3 + first_line), str(error))
-        raise InputError(f"{header.file} is damaged. {cause}") from error
-
-
-def _parsed(text: bytes, n_lines: int, header: Header) -> sparse.coo_array:
-    """A piece, with samples as rows. Read as integers, the "1e+05" that R writes would be 1."""
-    field, (rows, columns) = "pattern" if header.field == "pattern" else "real", header.shape
-    banner = f"%%MatrixMarket matrix coordinate {field} {header.symmetry}\n"
-    whole = b"".join([f"{banner}{rows} {columns} {n_lines}\n".encode(), text, b"\n"])
-    entries = mmread(io.BytesIO(whole), spmatrix=False)
-    return entries.T if header.axis else entries
-
-
-def _dataset(header: Header, pieces: list[Piece], nnz: int, dtype: np.dtype[Any]) -> Dataset:
-    n_rows, size = header.shape[header.axis], nnz * ENTRY_BYTES
-    is_sorted = all(above.last <= below.first for above, below in pairwise(pieces))
-    if is_sorted:
-        blocks = _sorted_blocks(header, pieces, dtype)
-    else:
-        blocks = scanned_blocks(partial(_entries, header, pieces, dtype), n_rows, size)
-    width = header.shape[1 - header.axis]
-    dataset = dataset_of(blocks, width, dtype, is_csr=True)
-    is_sequential = size > block_bytes() and (header.file.compression or not is_sorted)
-    return replace(dataset, _nnz=nnz, _sequential_bytes=size if is_sequential else 0)
-
-
-def _sorted_blocks(header: Header, pieces: list[Piece], dtype: np.dtype[Any]) -> RowBlocks:
-    starts = [piece.first for piece in pieces[PIECES_A_BLOCK::PIECES_A_BLOCK]]
-    bounds = np.unique([0, *starts, header.shape[header.axis]])
-    lows = np.searchsorted([piece.last for piece in pieces], bounds[:-1])
-    highs = np.searchsorted([piece.first for piece in pieces], bounds[1:])
-    parts = [
-        Recipe(_read_rows, (header, tuple(pieces[low:high]), dtype, *span))
-        for low, high, span in zip(lows, highs, pairwise(bounds.tolist()), strict=True)
-    ]
-    return RowBlocks(parts, bounds)
-
-
-class _PieceReader:
-    """It keeps the pieces that the next block shares, since gzip would go back to its start."""
-
-    def __init__(self, stream: IO[bytes], header: Header) -> None:
-        self.stream, self.header = stream, header
-        self.recent: dict[Piece, sparse.coo_array] = {}
-
-    def entries(self, piece: Piece) -> sparse.coo_array:
-        if piece not in self.recent:
-            if len(self.recent) == 2:
-                del self.recent[next(iter(self.recent))]
-            self.stream.seek(piece.offset)
-            self.recent[piece] = _parsed(self.stream.read(piece.size), piece.n_lines, self.header)
-        return self.recent[piece]
-
-
-@contextmanager
-def _open_pieces(header: Header) -> Iterator[_PieceReader]:
-    with header.file.open() as stream:
-        yield _PieceReader(stream, header)
-
-
-def _read_rows(
-    header: Header, pieces: Sequence[Piece], dtype: np.dtype[Any], start: int, stop: int
-) -> Block:
-    return added_up(list(_entries(header, pieces, dtype, start, stop)))
-
-
-def _entries(
-    header: Header, pieces: Sequence[Piece], dtype: np.dtype[Any], start: int, stop: int
-) -> Iterator[sparse.coo_array]:
-    yield sparse.coo_array((stop - start, header.shape[1 - header.axis]), dtype=dtype)
-    with (
-        explained(f"read rows {start} to {stop - 1} of {header.file}"),
-        cursor(header, partial(_open_pieces, header)) as reader,
-    ):
+    def entries(self, pieces: Iterator[dict[str, Array]], count: int) -> Iterator[sparse.coo_array]:
+        yield sparse.coo_array(self.shape)
+        found = 0
         for piece in pieces:
-            if piece.first < stop and piece.last >= start:
-                found = rows_between(reader.entries(piece), start, stop)
-                yield sparse.coo_array((found.data.astype(dtype), found.coords), found.shape)
+            values, rows, columns = piece["value"], piece["row"] - 1, piece["column"] - 1
+            yield sparse.coo_array((values, (rows, columns)), self.shape)
+            if (off := (rows != columns) & bool(self.mirror)).any():
+                yield sparse.coo_array(
+                    (self.mirror * values[off], (columns[off], rows[off])), self.shape
+                )
+            found, self.nnz = found + len(values), self.nnz + len(values) + int(off.sum())
+        self._check_count(count, found)
+
+    def dense(self, pieces: Iterator[dict[str, Array]]) -> Array:
+        """Return a matrix that is listed by columns, and if it is mirrored only by half."""
+        values = np.concatenate([np.zeros(0), *(piece["value"] for piece in pieces)])
+        is_listed = np.ones(self.shape, bool)
+        is_listed = np.tril(is_listed, min(self.mirror, 0)) if self.mirror else is_listed
+        self._check_count(int(is_listed.sum()), len(values))
+        matrix = np.zeros(self.shape, self.dtype())
+        matrix.T[is_listed.T] = values
+        return matrix + self.mirror * np.tril(matrix, -1).T if self.mirror else matrix
+
+    def _check_count(self, declared: int, found: int) -> None:
+        if found != declared:
+            raise InputError(
+                f"{self.file} is damaged: it declares {declared:,} entries, and holds {found:,}."
+            )
+
+    def _parsed(self, text: bytes, is_tidied: bool = False) -> dict[str, Array] | None:
+        """Return the columns of some lines, or None unless each line is an entry of the matrix."""
+        try:
+            table = csv.read_csv(
+                io.BytesIO(text),
+                csv.ReadOptions(column_names=list(self.columns), use_threads=False),
+                csv.ParseOptions(delimiter=" ", quote_char=False),
+                csv.ConvertOptions(column_types=self.columns, null_values=[]),
+            )
+        except pa.ArrowInvalid:  # Arrow takes only one space between numbers
+            tidied = b"\n".join(b" ".join(line.split()) for line in text.splitlines())
+            return None if is_tidied else self._parsed(tidied + b"\n", True)
+        piece = {name: table[name].to_numpy() for name in self.columns}
+        for name, size in zip(("row", "column"), self.shape, strict=True):
+            if name in piece and not 1 <= piece[name].min() <= piece[name].max() <= size:
+                return None
+        return piece
+
+    def _refuse(self, text: bytes, first_line: int) -> Any:
+        lines = text.split(b"\n")
+        while len(lines) > 1:  # halving finds the line among many
+            half = len(lines) // 2
+            upper = b"\n".join(lines[:half])
+            is_sound = not upper.strip() or self._parsed(upper + b"\n")
+            first_line, lines = (
+                (first_line + half, lines[half:]) if is_sound else (first_line, lines[:half])
+            )
+        shown = re.sub(r"\s+", " ", lines[0][:80].decode("latin-1")).strip()
+        raise InputError(
+            f"Line {first_line} of {self.file} is {shown!r}, which is no entry of a matrix of shape "
+            f"{self.shape}: it must be the {', '.join(self.columns)} as plain numbers. Mend the line."
+        )

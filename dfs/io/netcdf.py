@@ -3,26 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
+from pathlib import PurePosixPath
 from typing import Any
 
 import numpy as np
 
-from dfs.blocks.resources import block_bytes
-from dfs.errors import InputError
+from dfs.dataset.dataset import Dataset
+from dfs.errors import InputError, require
 from dfs.io.arrays import dense_dataset
-from dfs.io.dataset import Dataset, Labels
-from dfs.io.files import File, natural_order, require
-from dfs.io.joining import opening, source_names, stacked
+from dfs.io.files import File, natural_order
+from dfs.io.joining import join_by_name, opening, source_names
 from dfs.io.options import OF_ARRAYS, ReadOptions, check_fits_in_memory, choose_key
-from dfs.io.typed import Table
 from dfs.io.xarray import (
     decoded,
     described_by_coordinates,
     likely_matrices,
     time_dims,
     units_of,
+    with_station_coordinates,
     xarray_axis,
 )
 from dfs.types import Array
@@ -40,26 +40,27 @@ class NetcdfGroup:
 
     @contextmanager
     def open(self) -> Iterator[Any]:
-        """Its variables, not yet read."""
+        """Yield its variables, not yet read, with the coordinates from the groups above it."""
         xarray = require("xarray", "netcdf")
-        options = {}
+        options = {"engine": self.engine, "cache": False, "decode_cf": False}
         if self.engine == "h5netcdf":
             require("h5netcdf", "netcdf")
             options["phony_dims"] = "sort"
-        with (
-            nullcontext(self.file.system()[1])
-            if self.file.is_local
-            else self.file.open() as source,
-            xarray.open_dataset(
-                source,
-                engine=self.engine,
-                group=self.path,
-                cache=False,
-                decode_cf=False,
-                create_default_indexes=False,
-                **options,
-            ) as raw,
-        ):
+        with ExitStack() as stack:
+
+            def variables(path: str | None) -> Any:
+                is_local = self.file.is_local
+                source = (
+                    self.file.system()[1] if is_local else stack.enter_context(self.file.open())
+                )
+                found = xarray.open_dataset(
+                    source, group=path, create_default_indexes=False, **options
+                )
+                return stack.enter_context(found)
+
+            raw = variables(self.path)
+            for above in PurePosixPath("/", self.path or "").parents:
+                raw = raw.assign(_inherited(raw, variables(str(above))))
             for variable in raw.data_vars.variables.values():
                 fill = DEFAULT_FILLS.get(variable.dtype.str[1:])
                 # Labels that are whole numbers stay so.
@@ -69,13 +70,21 @@ class NetcdfGroup:
 
     @property
     def is_loaded_whole(self) -> bool:
-        """SciPy maps a file on a disk, but loads one at a URL."""
+        """Whether SciPy loads the file, as it does one at a URL. One on a disk is mapped."""
         return self.engine == "scipy" and not self.file.is_local
+
+
+def _inherited(own: Any, above: Any) -> dict[str, Any]:
+    """Return the variables of a higher group that are coordinates of this group's."""
+    named = " ".join(str(it.attrs.get("coordinates", "")) for it in own.variables.values())
+    wanted = {*own.dims, *(name.rpartition("/")[2] for name in named.split())} - set(own.variables)
+    found = ((name, it) for name, it in above.variables.items() if name in wanted)
+    return {name: it for name, it in found if it.sizes.items() <= own.sizes.items()}
 
 
 @dataclass(frozen=True)
 class NetcdfArray:
-    """A decoded variable that can travel to workers, which open handles cannot."""
+    """A decoded variable that can be sent to workers, which open handles cannot."""
 
     group: NetcdfGroup
     name: str
@@ -101,7 +110,7 @@ class Part:
     dataset: Dataset
     variable: str
     units: str | None
-    grid: dict[str, Array]
+    ticks: dict[str, Array]
     """The coordinates along the dimensions that become features."""
     samples: Any
     """The coordinate along the samples, or None."""
@@ -127,8 +136,7 @@ def open_netcdf(files: Sequence[File], reading: ReadOptions, place: File) -> Dat
         order = sorted(order, key=lambda at: parts[at].start)
     sources = source_names(files)
     datasets = [parts[at].dataset for at in order]
-    joined = stacked(datasets, [sources[at] for at in order], first.dataset.feature_names)
-    return replace(joined, _grid=first.dataset._grid)
+    return join_by_name(datasets, [sources[at] for at in order], reading)
 
 
 def _open_part(file: File, reading: ReadOptions, first: Part | None) -> Part:
@@ -138,7 +146,7 @@ def _open_part(file: File, reading: ReadOptions, first: Part | None) -> Part:
         files, location = file.system()
         check_fits_in_memory(files.size(location), file, "Copy it to a disk.")
     with group.open() as raw:
-        return _part(group, decoded(raw), key or None, reading.sample_dim, first)
+        return _part(group, decoded(raw), key or None, reading, first)
 
 
 def _engine(file: File) -> str:
@@ -153,7 +161,7 @@ def _engine(file: File) -> str:
 
 
 def _part(
-    group: NetcdfGroup, variables: Any, key: str | None, sample_dim: Any, first: Part | None
+    group: NetcdfGroup, variables: Any, key: str | None, reading: ReadOptions, first: Part | None
 ) -> Part:
     if not variables.data_vars and group.engine == "h5netcdf":
         raise InputError(
@@ -161,44 +169,43 @@ def _part(
             "group with key= (--key), as in group/variable."
         )
     name = choose_key(list(variables.data_vars), likely_matrices(variables), key, group.file)
+    variables, sample_dim = with_station_coordinates(variables, name), reading.sample_dim
     array = variables[name]
     times = time_dims(array)
     axis = xarray_axis(array, times[0] if sample_dim is None and len(times) == 1 else sample_dim)
     samples = array.dims[axis]
     values = NetcdfArray.of(group, name, array)
-    if first is not None and array.nbytes <= block_bytes():  # so that a pass opens it only once
+    if (
+        first is not None and array.nbytes <= reading.block_bytes
+    ):  # so that a pass opens it only once
         values = replace(values, chunks=values.shape)
-    dataset = dense_dataset(values, axis, group.file)
-    grid = {dim: array[dim].values for dim in array.dims if dim != samples}
-    if first is not None and _same_grid(grid, first.grid):  # naming a large grid takes a while
-        dataset = replace(dataset, _names=first.dataset._names, _named=first.dataset._named)
-    else:
-        dataset = described_by_coordinates(dataset, array, axis, {})
+    dataset = dense_dataset(values, axis, reading.block_bytes, group.file)
+    ticks = {dim: array[dim].values for dim in array.dims if dim != samples}
+    if first is not None and _same_ticks(ticks, first.ticks):  # naming a large grid takes a while
+        dataset = replace(dataset, var=first.dataset.var, naming=first.dataset.naming)
     labels = {
-        str(label): NetcdfArray.of(group, label, column)
+        label: NetcdfArray.of(group, label, column)
         for label, column in variables.variables.items()
         if column.dims == (samples,)
     }
-    dataset = replace(
-        dataset, _labels=Labels.of(labels, str(group.file)), _table=Table.of_arrays(labels)
-    )
-    ticks = array[samples].load() if samples in array.coords else None
-    start = _start(ticks) if ticks is not None and samples in times else None
-    return Part(dataset, name, array.attrs.get("units"), grid, ticks, start)
+    dataset = described_by_coordinates(dataset, array, axis, labels)
+    rows = array[samples].load() if samples in array.coords else None
+    start = _start(rows) if rows is not None and samples in times else None
+    return Part(dataset, name, array.attrs.get("units"), ticks, rows, start)
 
 
 def _start(times: Any) -> Any:
-    """Months that could not be decoded compare first by the date that they count from."""
+    """Return the first time. Undecoded months compare first by the date that they count from."""
     first = times[0].values[()]
     return (natural_order(units_of(times)), first) if times.dtype.kind in "iuf" else first
 
 
-def _same_grid(one: dict[str, Array], other: dict[str, Array]) -> bool:
+def _same_ticks(one: dict[str, Array], other: dict[str, Array]) -> bool:
     return list(one) == list(other) and all(np.array_equal(one[dim], other[dim]) for dim in one)
 
 
 def _check_other_samples(first: Part, second: Part) -> None:
-    """Where each file is one map without a time, its latitudes would pass for samples."""
+    """Refuse files that are each one map without a time, whose latitudes would pass for samples."""
     if first.samples is not None and np.array_equal(first.samples, second.samples):
         raise InputError(
             f"The files have no dimension of time, and the same {first.samples.name!r}. If that "
@@ -214,8 +221,10 @@ def _check_alike(part: Part, file: File, first: Part, first_file: File) -> None:
             f"{file} has {here}, and {first_file} has {there}. Several files must hold one "
             "variable, in the same units: name only those."
         )
-    names, expected = part.dataset.feature_names, first.dataset.feature_names
-    if names is not expected and (differing := set(names) ^ set(expected)):
+    own, expected = part.dataset, first.dataset
+    if own.var is not expected.var and (
+        differing := {*own.feature_names} ^ {*expected.feature_names}
+    ):
         raise InputError(
             f"{file} and {first_file} have different grids: only one has {min(differing)!r}. Put "
             "them on one grid, as xarray's interp or reindex does."

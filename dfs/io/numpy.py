@@ -2,19 +2,22 @@
 
 import math
 import struct
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import IO, Any
 from zipfile import ZipFile
 
 import numpy as np
 from numpy.lib import format as npy
 from scipy import sparse
 
-from dfs.blocks.resources import MIB, block_bytes
+from dfs.blocks.resources import MIB
+from dfs.dataset.dataset import Dataset, with_labels
+from dfs.dataset.table import Table
 from dfs.errors import InputError
-from dfs.io.arrays import StoredCsr, array_dataset, compressed_dataset, dense_dataset
-from dfs.io.dataset import Dataset, Labels
-from dfs.io.files import File, cursor
+from dfs.io.arrays import SPARSE_ARRAYS, StoredCsr, array_dataset, compressed_dataset, dense_dataset
+from dfs.io.files import File
 from dfs.io.options import (
     OF_ARRAYS,
     ReadOptions,
@@ -23,6 +26,7 @@ from dfs.io.options import (
     sample_axis,
     vectors_among,
 )
+from dfs.io.staging import copied_in_order
 from dfs.types import Array
 
 BYTES_AT_ONCE = 4 * MIB
@@ -32,20 +36,20 @@ IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
 
 @dataclass(frozen=True)
 class FlatArray:
-    """It can be sliced along one axis at a time. `order` is NumPy's "C" or "F"."""
+    """An array in a file, which is sliced along one axis at a time. `order` is "C" or "F"."""
 
     file: File
     offset: int
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     order: str = "C"
+    stream: IO[bytes] | None = None
 
-    @property
-    def sequential_bytes(self) -> int:
-        """Its bytes, if they fill several blocks that can only be reached from the start."""
-        is_packed = self.file.compression is not None or self.file.member is not None
-        size = math.prod(self.shape) * self.dtype.itemsize
-        return size if is_packed and size > block_bytes() else 0
+    @contextmanager
+    def kept_open(self) -> Iterator["FlatArray"]:
+        """Yield the array on one stream, so that reading on does not unpack it from the start."""
+        with self.file.open() as stream:
+            yield replace(self, stream=stream)
 
     def __getitem__(self, index: Any) -> Array:
         *whole, wanted = index if isinstance(index, tuple) else (index,)
@@ -58,7 +62,7 @@ class FlatArray:
         values = np.empty((*shape[:axis], stop - start, *shape[axis + 1 :]), self.dtype)
         step = math.prod(shape[axis + 1 :]) * self.dtype.itemsize
         runs = values.reshape(math.prod(shape[:axis]), -1).view(np.uint8)
-        with cursor(self.file, self.file.open) as stream:
+        with nullcontext(self.stream) if self.stream else self.file.open() as stream:
             for index, run in enumerate(runs):
                 stream.seek(self.offset + (index * shape[axis] + start) * step)
                 for done in range(0, len(run), BYTES_AT_ONCE):
@@ -70,20 +74,20 @@ class FlatArray:
 
 def open_npy(file: File, reading: ReadOptions) -> Dataset:
     reading.allow("a .npy file", "sample_dim")
-    return _flat_dataset(_npy_array(file), reading.sample_dim)
+    return _flat_dataset(_npy_array(file), reading.sample_dim, reading.block_bytes)
 
 
 def open_idx(file: File, reading: ReadOptions) -> Dataset:
-    """Images are flattened. The labels come from the file that MNIST's names pair with them."""
+    """Open images as flat rows, with the labels of the file that MNIST's names pair with them."""
     reading.allow("an IDX file", "sample_dim")
-    dataset = _flat_dataset(_idx_array(file), reading.sample_dim or 0)
+    dataset = _flat_dataset(_idx_array(file), reading.sample_dim or 0, reading.block_bytes)
     name = file.name.replace("images", "labels").replace("idx3", "idx1")
     partner = file.parent / name
     if name == file.name or partner.kind() != "file":
         return dataset
     labels = _idx_array(partner)
     fits = labels.shape == dataset.shape[:1]
-    return replace(dataset, _labels=Labels.of({"label": labels} if fits else {}, str(partner)))
+    return with_labels(dataset, Table.of_arrays({"label": labels} if fits else {}, partner))
 
 
 def open_npz(file: File, reading: ReadOptions) -> Dataset:
@@ -97,19 +101,22 @@ def open_npz(file: File, reading: ReadOptions) -> Dataset:
         return _sparse_dataset(file, arrays, sum(sizes.values()), reading)
     shapes = {name: array.shape for name, array in arrays.items()}
     key = choose_variable(shapes, reading.key, file)
-    dataset = _flat_dataset(arrays[key], reading.sample_dim)
+    dataset = _flat_dataset(arrays[key], reading.sample_dim, reading.block_bytes)
     names = vectors_among(shapes, key, dataset.shape[0])
     labels = {
         name: replace(arrays[name], shape=dataset.shape[:1])
         for name in names
         if not arrays[name].dtype.hasobject
     }
-    return replace(dataset, _labels=Labels.of(labels, str(file)))
+    return with_labels(dataset, Table.of_arrays(labels, file))
 
 
-def _flat_dataset(array: FlatArray, sample_dim: int | str | None) -> Dataset:
-    dataset = dense_dataset(array, sample_axis(array.shape, sample_dim), array.file)
-    return replace(dataset, _sequential_bytes=array.sequential_bytes)
+def _flat_dataset(array: FlatArray, sample_dim: int | str | None, block_bytes: int) -> Dataset:
+    axis = sample_axis(array.shape, sample_dim)
+    if array.file.compression is None and array.file.member is None:
+        return dense_dataset(array, axis, block_bytes, array.file)
+    with array.kept_open() as opened:
+        return copied_in_order(dense_dataset(opened, axis, block_bytes, array.file), block_bytes)
 
 
 def _sparse_dataset(
@@ -120,15 +127,17 @@ def _sparse_dataset(
     if layout not in ("csr", "csc"):
         check_fits_in_memory(size, file, "Save it as CSR, which is read in blocks.")
         with file.open() as stream:
-            return array_dataset(sparse.load_npz(stream), reading.sample_dim)
+            return array_dataset(sparse.load_npz(stream), reading.block_bytes, reading.sample_dim)
     axis = sample_axis(shape, reading.sample_dim)
     if layout == "csc":
         shape, axis = shape[::-1], 1 - axis
-    matrix = StoredCsr(arrays["data"], arrays["indices"], arrays["indptr"], shape)
-    return replace(
-        compressed_dataset(matrix, axis, file),
-        _sequential_bytes=size if size > block_bytes() else 0,
-    )
+    with ExitStack() as stack:
+        data, indices, indptr = (
+            stack.enter_context(arrays[it].kept_open()) for it in SPARSE_ARRAYS
+        )
+        matrix = StoredCsr(data, indices, indptr, shape)
+        dataset = compressed_dataset(matrix, axis, reading.block_bytes, file)
+        return dataset if axis else copied_in_order(dataset, reading.block_bytes)
 
 
 def _npy_array(file: File) -> FlatArray:

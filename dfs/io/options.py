@@ -1,13 +1,15 @@
 """The user's choices about how input is read: the options, which array, and which dimension."""
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Collection, Iterable, Mapping, Sequence, Set
+from dataclasses import dataclass, field, fields
+from functools import cached_property
 from numbers import Integral
 from typing import Any
 
 from dask.utils import format_bytes
 
-from dfs.blocks.resources import free_memory
+from dfs.blocks.resources import Resources, current_resources, free_memory
+from dfs.dataset.dataset import Expansion
 from dfs.errors import InputError, TooLargeError
 from dfs.parameters import check_choice, check_count, listed
 
@@ -22,6 +24,15 @@ OF_TEXT = (
 
 USUAL_NAMES = ("X", "x", "data", "fea")
 COPIES_WHILE_LOADING = 4
+
+
+@dataclass(frozen=True)
+class KnownColumns:
+    """The roles that an earlier table's columns had. The user's options come before them."""
+
+    features: Set[str] = frozenset()
+    labels: Set[str] = frozenset()
+    expanded: Mapping[str, Expansion] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -42,8 +53,15 @@ class ReadOptions:
     comment: str | None = None
     header: bool | None = None
     missing_values: tuple[str, ...] = ()
+    format: str | None = None
+    storage_options: Mapping[str, Any] | None = field(default=None, compare=False, repr=False)
+    known: KnownColumns = field(default=KnownColumns(), compare=False)
+    resources: Resources | None = field(default=None, compare=False)
+    """The workers to size the blocks for, if not the current ones."""
 
     def __post_init__(self) -> None:
+        for name in ("labels", "as_features", "missing_values"):
+            object.__setattr__(self, name, _texts(getattr(self, name)))
         check_choice("missing_chunks", self.missing_chunks, MISSING_CHUNKS)
         check_choice("join", self.join, JOINS)
         if self.comment is not None and not (isinstance(self.comment, str) and self.comment):
@@ -59,19 +77,28 @@ class ReadOptions:
         if self.separator is not None and not self.separator.isascii():
             raise InputError(f"separator must be an ASCII character; got {self.separator!r}.")
 
+    @cached_property
+    def block_bytes(self) -> int:
+        return (self.resources or current_resources()).block_bytes
+
     def given(self) -> dict[str, Any]:
-        values = {option: getattr(self, option.name) for option in fields(self)}
+        """Return the options that decide the values, as far as they differ from the defaults."""
+        values = {option: getattr(self, option.name) for option in fields(self) if option.compare}
         return {option.name: value for option, value in values.items() if value != option.default}
 
     def allow(self, kind: str, *names: str) -> None:
         """Refuse an option that this kind of input would ignore."""
-        for name in self.given().keys() - {"labels", "missing_chunks", *names}:
+        for name in self.given().keys() - {"labels", "missing_chunks", "format", *names}:
             flag = name.replace("_", "-")
             raise InputError(f"{name}= (--{flag}) does not apply to {kind}. Leave it out.")
 
 
+def _texts(names: str | Iterable[Any] | None) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(map(str, () if names is None else names))
+
+
 def choose_key(names: Collection[str], likely: Sequence[str], key: str | None, place: Any) -> str:
-    """`key` if it is among the names; without one, the only `likely` name."""
+    """Return `key` if it is among the names. Without a key, return the only `likely` name."""
     if key is None and len(likely) == 1:
         return likely[0]
     if key is not None and key.strip("/") in names:
@@ -88,7 +115,7 @@ def choose_key(names: Collection[str], likely: Sequence[str], key: str | None, p
 def sample_axis(
     shape: tuple[int, ...], sample_dim: int | str | None, dims: Sequence[Any] = ()
 ) -> int:
-    """The axis that `sample_dim` names or numbers. For a matrix the default is the first."""
+    """Return the axis that `sample_dim` names or numbers. For a matrix the default is the first."""
     described = f"shape {shape}" + (f" and dimensions {listed(dims)}" if dims else "")
     if len(shape) < 2 or (sample_dim is None and len(shape) > 2):
         raise InputError(
@@ -111,7 +138,7 @@ def sample_axis(
 
 
 def choose_variable(shapes: Mapping[str, tuple[int, ...]], key: str | None, place: Any) -> str:
-    """The matrix, in a file of several named arrays."""
+    """Return the name of the matrix, in a file of several named arrays."""
     matrices = [name for name, shape in shapes.items() if sum(size > 1 for size in shape) > 1]
     usual = [name for name in matrices if name in USUAL_NAMES]
     return choose_key(shapes, usual or matrices or list(shapes), key, place)

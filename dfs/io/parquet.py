@@ -6,52 +6,80 @@ from base64 import b64decode
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import accumulate, pairwise
 from pathlib import PurePosixPath
-from typing import Any
 from urllib.parse import unquote
 
 import numpy as np
-import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 
-from dfs.blocks.resources import block_bytes, even_bounds
+from dfs.blocks.resources import LARGEST_CHUNK_IN_BLOCKS, even_bounds
 from dfs.blocks.rows import RowBlocks
 from dfs.blocks.tasks import Recipe
-from dfs.errors import InputError
-from dfs.io.dataset import TEXT, Columns, Dataset, check_matrix, label_values
-from dfs.io.files import File, cursor, explained, require
+from dfs.dataset.columns import as_arrow, as_numbers
+from dfs.dataset.dataset import Dataset, check_matrix
+from dfs.dataset.table import CELL_BYTES, Table
+from dfs.errors import InputError, explained
+from dfs.io.files import File
 from dfs.io.options import OF_TABLES, ReadOptions
-from dfs.io.tables import ROW_INDEX, UNTYPED, assign_roles, check_width, joined
-from dfs.io.typed import CELL_BYTES, Table
-from dfs.kernels.block import working_dtype
+from dfs.io.staging import Staging
+from dfs.io.tables import (
+    CATEGORY,
+    ROW_INDEX,
+    assign_roles,
+    check_width,
+    reason_by_type,
+    table_dataset,
+)
 from dfs.types import Array
 
 BATCHES_A_BLOCK = 4
-LABELS_A_BATCH = 2**16
+BUFFER_BYTES = 2**15
+USUAL_CUTS, MOST_CUTS = 8, 16
+"""A task decodes a row group from its start, so a large one is cut into few and larger blocks.
+One that would need still more is staged."""
+
 TABLE_LOGS = ("_delta_log", ".hoodie")
 HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
-IN_FOLDERS, CATEGORY = "named by folders", "of type category"
-
 WHOLE = re.compile(r"0|-?[1-9][0-9]{0,8}")
-
-BUFFER_BYTES = 2**15
+MOST_MICROSECONDS = 2**63 // 1000
+"""From 1970, beyond which a time has no room in nanoseconds."""
 
 
 @dataclass(frozen=True)
-class Part:
-    """One file of the table. `constants` are the columns that its folders name, as in year=2020."""
+class ParquetFile:
+    """What a task needs to read some rows of a file."""
 
     file: File
-    types: dict[str, Any]
-    bounds: Array
-    constants: dict[str, str]
-    unusable: dict[str, str]
-    """The columns that cannot be features, each with the reason."""
+    int96_unit: str = "ns"
 
-    @property
-    def columns(self) -> list[str]:
-        return [*self.types, *self.constants]
+    @contextmanager
+    def open(self) -> Iterator[pq.ParquetFile]:
+        # Unbuffered, or with pre-buffering, Arrow would load a whole row group.
+        with self.file.open() as stream:
+            yield pq.ParquetFile(
+                stream,
+                buffer_size=BUFFER_BYTES,
+                pre_buffer=False,
+                coerce_int96_timestamp_unit=self.int96_unit,
+                page_checksum_verification=True,
+            )
+
+    def batches(self, names: Sequence[str], size: int, start: int, stop: int) -> Iterator[pa.Table]:
+        with explained(f"read rows {start} to {stop - 1} of {self.file}"), self.open() as reader:
+            bounds = _group_bounds(reader)
+            groups = np.flatnonzero((bounds[:-1] < stop) & (bounds[1:] > start)).tolist()
+            row = int(bounds[groups[0]])
+            for batch in reader.iter_batches(size, groups, list(names), use_threads=False):
+                if row + len(batch) > start:
+                    wanted = batch[max(start - row, 0) : stop - row]
+                    yield pa.table([as_arrow(wanted[name]) for name in names], list(names))
+                if (row := row + len(batch)) >= stop:
+                    return
+
+    def rows(self, names: Sequence[str], size: int, start: int, stop: int) -> pa.Table:
+        return pa.concat_tables(self.batches(names, size, start, stop))
 
 
 def open_parquet(files: Sequence[File], reading: ReadOptions, place: File) -> Dataset:
@@ -59,33 +87,40 @@ def open_parquet(files: Sequence[File], reading: ReadOptions, place: File) -> Da
     if len(files) > 1 or files[0] != place:
         _check_plain(files)
     folders = [os.path.dirname(file.system()[1].partition("*")[0]) for file in (place, *files)]
-    root = os.path.commonpath(folders)
-    parts = [_part(file, root) for file in files]
-    parts = _one_spelling([part for part in parts if part.bounds[-1]] or parts[:1])
-    names = _shared_columns(parts)
-    roles = assign_roles(names, _unusable(parts, names), reading, place)
-    columns = tuple(names[column] for column in roles.features)
-    kinds = {
-        _number_dtype(kind) for kind in {part.types[name] for part in parts for name in columns}
+    root, staging = os.path.commonpath(folders), Staging(reading.block_bytes)
+    parts = {file: part for file in files if (part := _open_part(file, staging))}
+    check_matrix((len(parts), 1), float)
+    tables, heights, reasons = zip(*parts.values(), strict=True)
+    constants = _partition_values(list(parts), tables, root)
+    tables = tuple(map(Table.with_constants, tables, constants, heights))
+    unusable = {
+        name: why for own in reasons[::-1] for name, why in own.items() if why != "of type null"
     }
-    dtype = working_dtype(np.result_type(bool, *(kinds - {None})))
-    check_matrix((sum(int(part.bounds[-1]) for part in parts), 1), dtype)
-    row_bytes = max(len(columns), 1) * dtype.itemsize
-    most_rows = max(1, block_bytes() // row_bytes)
-    spans = [(part, *span) for part in parts for span in _spans(part.bounds, most_rows)]
-    size = max(1, most_rows // BATCHES_A_BLOCK)
-    pieces = [Recipe(_values, (part.file, columns, dtype, size, *span)) for part, *span in spans]
-    blocks = joined(pieces, [stop - start for _, start, stop in spans], row_bytes)
-    table = Table(tuple(names), partial(_frames, parts), schema=partial(_schema, parts))
-    dataset = roles.dataset(blocks, dtype, partial(_label_columns, parts), table)
-    row_bytes = dataset.shape[1] * dataset.X.dtype.itemsize
-    most_rows = max(1, block_bytes() // row_bytes)
-    tallest = max(int(np.diff(part.bounds).max(initial=0)) for part in parts)
-    return replace(dataset, _sequential_bytes=tallest * row_bytes if tallest > most_rows else 0)
+    table = Table.stacked(tables, heights).select(_shared_columns(list(parts), tables, unusable))
+    unusable = unusable_columns(table.schema) | unusable
+    unusable |= {name: "named by folders" for own in constants for name in own}
+    roles = assign_roles(table.names, unusable, reading, place)
+    gaps = _complete_columns(list(parts), [it for it in roles.labels if it not in constants[0]])
+    return table_dataset(replace(table, gaps={**table.gaps, **gaps}), roles, reading)
+
+
+def unusable_columns(schema: pa.Schema) -> dict[str, str]:
+    """Return why each column that is not plain numbers cannot be a feature."""
+    pandas = schema.pandas_metadata or {}
+    reasons = {kind: reason_by_type(kind) for kind in set(schema.types)}
+    found = {it.name: why for it in schema if (why := reasons[it.type])}
+    for column in pandas.get("columns", ()):  # Parquet stores these two as numbers
+        name, kind = column.get("field_name") or column.get("name"), str(column.get("numpy_type"))
+        if column.get("pandas_type") == "categorical":
+            found[name] = CATEGORY
+        elif kind.startswith("period"):
+            found[name] = f"of type {kind}"
+    index = (name for name in pandas.get("index_columns", ()) if isinstance(name, str))
+    return found | dict.fromkeys(index, ROW_INDEX)
 
 
 def _check_plain(files: Sequence[File]) -> None:
-    """A table's log lies at its top, which may be above the folder that the user named."""
+    """Refuse a table with a log, which may lie above the folder that the user named."""
     if files[0].url.startswith(("http://", "https://")):  # a web server may answer anything
         return
     system, folders = files[0].system()[0], {file.parent for file in files}
@@ -103,252 +138,133 @@ def _check_plain(files: Sequence[File]) -> None:
                 )
 
 
-def _part(file: File, root: str) -> Part:
-    with explained(f"open {file}"), open_parquet_file(file) as reader:
-        schema, bounds, described = reader.schema_arrow, group_bounds(reader), _described(reader)
+def _open_part(file: File, staging: Staging) -> tuple[Table, int, dict[str, str]] | None:
+    """Return a file's table, its height and its unusable columns; or None if it has no rows."""
+    with explained(f"open {file}"):
+        source = _with_fitting_times(ParquetFile(file, "us"))
+        with source.open() as reader:
+            schema, bounds = reader.schema_arrow, _group_bounds(reader)
+            written = (reader.metadata.metadata or {}).get(b"ARROW:schema")
+            if not bounds[-1]:
+                return None
+            sizes = _cell_bytes(reader.metadata.row_group(int(np.diff(bounds).argmax())))
     check_width(len(schema), file)
-    types = dict(zip(schema.names, schema.types, strict=True))
-    if len(types) < len(schema):
+    if len(set(schema.names)) < len(schema):
         raise InputError(f"{file} has columns of one name, which Parquet cannot tell apart.")
-    below = file.system()[1].removeprefix(root)
-    pairs = (folder.partition("=") for folder in below.split("/")[:-1] if "=" in folder)
-    constants = {
-        unquote(name): "" if value == HIVE_NULL else unquote(value)
-        for name, _, value in pairs
-        if unquote(name) not in types
-    }
-    # A file in which a column has no values may give it the type null.
-    others = {
-        kind for kind in set(types.values()) if _number_dtype(kind) is None and kind != "null"
-    }
-    unusable = {name: f"of type {kind}" for name, kind in types.items() if kind in others}
-    unusable |= described | dict.fromkeys(constants, IN_FOLDERS)
-    return Part(file, types, bounds, constants, unusable)
+    # Only the writer's own schema tells that a column of numbers was a category.
+    unusable = unusable_columns(schema)
+    if written:
+        own = pa.ipc.read_schema(pa.py_buffer(b64decode(written)))
+        unusable |= {it.name: CATEGORY for it in own if pa.types.is_dictionary(it.type)}
+    views = (
+        it.with_type(pa.large_string()) if it.type == pa.string_view() else it for it in schema
+    )
+    schema, n_rows, tallest = (
+        pa.schema(views, schema.metadata),
+        int(bounds[-1]),
+        np.diff(bounds).max(),
+    )
+
+    def read(names: list[str]) -> RowBlocks:
+        usual = max(1, int(staging.block_bytes / sum(sizes[name] for name in names)))
+        most = int(np.clip(-(-tallest // USUAL_CUTS), usual, usual * LARGEST_CHUNK_IN_BLOCKS))
+        cuts, arguments = _cuts(bounds, most), (tuple(names), max(1, usual // BATCHES_A_BLOCK))
+        parts = [Recipe(source.rows, (*arguments, *span)) for span in pairwise(cuts.tolist())]
+        return RowBlocks(parts, cuts)
+
+    usual = max(1, int(staging.block_bytes / sum(sizes[name] for name in schema.names)))
+    if tallest > usual * LARGEST_CHUNK_IN_BLOCKS * MOST_CUTS:
+        batches = source.batches(schema.names, usual, 0, n_rows)
+        return staging.keep_table(batches, schema), n_rows, unusable
+    return Table(schema, read), n_rows, unusable
 
 
-def _one_spelling(parts: list[Part]) -> list[Part]:
-    """A batch of rows with a missing value is written under y=1.0, and others under y=1."""
-    known = {pair for part in parts for pair in part.constants.items()}
-    for part in parts:
-        for name, value in part.constants.items():
-            if (name, value.removesuffix(".0")) in known:
-                part.constants[name] = value.removesuffix(".0")
-    return parts
+def _with_fitting_times(source: ParquetFile) -> ParquetFile:
+    """Return the source with nanoseconds for INT96 times, unless a year such as 9999 needs less."""
+    with source.open() as reader:
+        names = [leaf.path for leaf in reader.schema if leaf.physical_type == "INT96"]
+        for batch in reader.iter_batches(columns=names) if names else ():
+            for column in batch.columns:
+                is_time = pa.types.is_timestamp(column.type)
+                if not is_time or (abs(as_numbers(column.cast("int64"))) > MOST_MICROSECONDS).any():
+                    return source
+    return replace(source, int96_unit="ns")
 
 
-def _described(reader: Any) -> dict[str, str]:
-    """The columns that Parquet may store as numbers, though their writer knew them as others."""
-    arrow, schema = require("pyarrow", "parquet"), reader.schema_arrow
-    pandas = schema.pandas_metadata or {}
-    if written := (reader.metadata.metadata or {}).get(b"ARROW:schema"):
-        schema = arrow.ipc.read_schema(arrow.py_buffer(b64decode(written)))
-    reasons = {field.name: CATEGORY for field in schema if arrow.types.is_dictionary(field.type)}
-    for column in pandas.get("columns", ()):
-        name, kind = column.get("field_name") or column.get("name"), str(column.get("numpy_type"))
-        if column.get("pandas_type") == "categorical":
-            reasons[name] = CATEGORY
-        elif kind.startswith("period"):
-            reasons[name] = f"of type {kind}"
-    index = (name for name in pandas.get("index_columns", ()) if isinstance(name, str))
-    return reasons | dict.fromkeys(index, ROW_INDEX)
-
-
-def _shared_columns(parts: Sequence[Part]) -> list[str]:
-    """Parts are matched by name. pandas stores a part's index only if it is no plain range."""
-    shared = set.intersection(*(set(part.columns) for part in parts))
-    for part in parts:
-        for name in part.columns:
-            if name not in shared and part.unusable.get(name) != ROW_INDEX:
-                lacking = next(other.file for other in parts if name not in other.columns)
-                raise InputError(
-                    f"The files must have the same columns, but {name!r} is in {part.file} and "
-                    f"not in {lacking}. Name only the files that belong together."
-                )
-    return [name for name in parts[0].columns if name in shared]
-
-
-def _number_dtype(kind: Any) -> np.dtype[Any] | None:
-    types = require("pyarrow", "parquet").types
-    if types.is_integer(kind) or types.is_floating(kind) or types.is_boolean(kind):
-        return np.dtype(kind.to_pandas_dtype())
-    return np.dtype(np.float64) if types.is_decimal(kind) else None
-
-
-def _unusable(parts: Sequence[Part], names: Sequence[str]) -> dict[int, str]:
-    reasons = {name: why for part in reversed(parts) for name, why in part.unusable.items()}
-    for name in set(names) - reasons.keys():
-        if all(part.types[name] == "null" for part in parts):
-            reasons[name] = UNTYPED
-    return {column: reasons[name] for column, name in enumerate(names) if name in reasons}
-
-
-def _spans(groups: Array, most_rows: int) -> list[tuple[int, int]]:
-    """Runs of whole row groups, or parts of a large one."""
-    bounds = [0]
-    for start, stop in pairwise(np.unique(groups).tolist()):
-        if stop - bounds[-1] > most_rows:
-            bounds.extend((start + even_bounds(stop - start, most_rows)[:-1]).tolist())
-    return list(pairwise(sorted({*bounds, int(groups[-1])})))
-
-
-def _values(
-    file: File, columns: tuple[str, ...], dtype: np.dtype[Any], size: int, start: int, stop: int
-) -> Array:
-    arrow = require("pyarrow", "parquet")
-    schema = arrow.schema([(name, arrow.from_numpy_dtype(dtype)) for name in columns])
-    values, row = np.empty((stop - start, len(columns)), dtype), 0
-    with explained(f"read rows {start} to {stop - 1} of {file}"):
-        for batch in batches(file, columns, size, start, stop):
-            floats = batch.select(list(columns)).cast(schema, safe=False)
-            values[row : row + len(batch)] = floats.to_tensor(null_to_nan=True).to_numpy()
-            row += len(batch)
-    return values
-
-
-def _label_columns(parts: Sequence[Part], names: Sequence[str]) -> Columns:
-    kinds = {name: _label_dtype(parts, name) for name in names}
-    spans = [(part, *span) for part in parts for span in _spans(part.bounds, LABELS_A_BATCH)]
-    recipes = [Recipe(_labels, (part.file, part.constants, kinds, *span)) for part, *span in spans]
-    bounds = np.cumsum([0, *(stop - start for _, start, stop in spans)])
-    return RowBlocks(list(recipes), bounds), list(kinds.values())
-
-
-def _label_dtype(parts: Sequence[Part], name: str) -> np.dtype[Any]:
-    """Whole numbers stay whole unless one may be missing: a float would round a long one."""
-    if any(name in part.constants for part in parts):
-        return TEXT
-    kinds = [_number_dtype(part.types[name]) for part in parts if part.types[name] != "null"]
-    if not kinds or any(kind is None for kind in kinds):
-        return TEXT
-    common, is_typed = np.result_type(*kinds), len(kinds) == len(parts)
-    if common.kind == "f" or (is_typed and not any(_may_lack(part.file, name) for part in parts)):
-        return common
-    return np.dtype(np.float64)
-
-
-def _may_lack(file: File, name: str) -> bool:
-    with open_parquet_file(file) as reader:
-        column = [leaf.path for leaf in reader.schema].index(name)
-        groups = map(reader.metadata.row_group, range(reader.num_row_groups))
-        statistics = [group.column(column).statistics for group in groups]
-        return any(found is None or found.null_count != 0 for found in statistics)
-
-
-def _labels(
-    file: File, constants: dict[str, str], kinds: dict[str, Any], start: int, stop: int
-) -> tuple[Array, ...]:
-    found = {name: np.full(stop - start, value, TEXT) for name, value in constants.items()}
-    if stored := tuple(name for name in kinds if name not in constants):
-        with explained(f"read rows {start} to {stop - 1} of {file}"):
-            read = list(batches(file, stored, LABELS_A_BATCH, start, stop))
-        for name in stored:
-            columns = (batch[name].to_pandas() for batch in read)
-            found[name] = np.concatenate([label_values(part, kinds[name]) for part in columns])
-    return tuple(found[name] for name in kinds)
-
-
-def _schema(parts: Sequence[Part], names: Sequence[str]) -> Any:
-    """That which holds these columns of every part."""
-    arrow = require("pyarrow", "parquet")
-    with open_parquet_file(parts[0].file) as reader:
-        first = reader.schema_arrow
-    fields = []
-    for name in names:
-        if values := {part.constants[name] for part in parts if name in part.constants}:
-            is_whole = all(WHOLE.fullmatch(value) for value in values - {""})
-            fields.append(arrow.field(name, arrow.int32() if is_whole else arrow.string()))
-        else:
-            own = [arrow.schema([(name, kind)]) for kind in {part.types[name] for part in parts}]
-            merged = arrow.unify_schemas(own, promote_options="permissive")
-            fields.append(first.field(name) if len(parts) == 1 else merged.field(0))
-    return arrow.schema(fields, first.metadata)
-
-
-def _frames(parts: Sequence[Part], names: Sequence[str]) -> RowBlocks:
-    recipes, bounds = [], [0]
-    for part in parts:
-        stored = tuple(name for name in names if name not in part.constants)
-        most_rows = max(1, block_bytes() // _row_bytes(part.file, stored))
-        constants = {name: part.constants[name] for name in names if name not in stored}
-        size = max(1, most_rows // BATCHES_A_BLOCK)
-        for start, stop in _spans(part.bounds, most_rows):
-            recipes.append(Recipe(_frame, (part.file, stored, constants, size, start, stop)))
-            bounds.append(bounds[-1] + stop - start)
-    return RowBlocks(list(recipes), np.array(bounds))
-
-
-def _row_bytes(file: File, names: Sequence[str]) -> int:
-    """Judged by the first row group. A list's values lie in a column whose path goes on."""
-    wanted, size = set(names), 0
-    with open_parquet_file(file) as reader:
-        group = reader.metadata.row_group(int(np.diff(group_bounds(reader)).nonzero()[0][0]))
-        for leaf in map(group.column, range(group.num_columns)):
-            if not wanted.isdisjoint(accumulate(leaf.path_in_schema.split("."), "{}.{}".format)):
-                size += max(leaf.total_uncompressed_size, CELL_BYTES * leaf.num_values)
-        return max(CELL_BYTES, size // group.num_rows)
-
-
-def _frame(
-    file: File, stored: tuple[str, ...], constants: dict[str, str], size: int, start: int, stop: int
-) -> pd.DataFrame:
-    """Its columns are still Arrow's, so that no type is lost."""
-    arrow = require("pyarrow", "parquet")
-    columns = {
-        name: arrow.repeat(arrow.scalar(value or None, arrow.string()), stop - start)
-        for name, value in constants.items()
-    }
-    if stored:
-        with explained(f"read rows {start} to {stop - 1} of {file}"):
-            table = arrow.Table.from_batches(batches(file, stored, size, start, stop))
-        columns |= {name: table[name] for name in stored}
-    return pd.DataFrame({name: pd.arrays.ArrowExtensionArray(it) for name, it in columns.items()})
-
-
-@contextmanager
-def open_parquet_file(file: File) -> Iterator[Any]:
-    parquet = require("pyarrow.parquet", "parquet")
-    # Unbuffered, or with pre-buffering, Arrow would load a whole row group.
-    with file.open() as stream:
-        yield parquet.ParquetFile(stream, buffer_size=BUFFER_BYTES, pre_buffer=False)
-
-
-def group_bounds(reader: Any) -> Any:
+def _group_bounds(reader: pq.ParquetFile) -> Array:
     groups = map(reader.metadata.row_group, range(reader.num_row_groups))
     return np.cumsum([0, *(group.num_rows for group in groups)])
 
 
-def batches(
-    file: File, columns: tuple[str, ...], size: int, start: int, stop: int
-) -> Iterator[Any]:
-    """The rows from `start` up to `stop`, as record batches of at most `size`."""
-    with cursor((file, columns), partial(_opened, file, columns, size)) as position:
-        yield from position.between(start, stop)
+def _cell_bytes(group: pq.RowGroupMetaData) -> dict[str, float]:
+    """Return each column's bytes in a row. The values of a list lie in a column below its own."""
+    sizes: dict[str, float] = {}
+    for leaf in map(group.column, range(group.num_columns)):
+        decoded = leaf.num_values * (4 if leaf.physical_type == "FLOAT" else CELL_BYTES)
+        size = max(leaf.total_uncompressed_size, decoded) / group.num_rows
+        for name in accumulate(leaf.path_in_schema.split("."), "{}.{}".format):
+            sizes[name] = sizes.get(name, 0) + size
+    return sizes
 
 
-class _Position:
-    """`batch` starts at `row`, and `rest` follows it to the end of the row group."""
-
-    def __init__(self, reader: Any, columns: tuple[str, ...], size: int) -> None:
-        self.bounds = group_bounds(reader)
-        self.read = partial(reader.iter_batches, size, columns=list(columns), use_threads=False)
-        self.group, self.row = -1, 0
-        self.batch: Any = ()
-        self.rest: Iterator[Any] = iter(())
-
-    def between(self, start: int, stop: int) -> Iterator[Any]:
-        while start < stop:
-            group = int(np.searchsorted(self.bounds, start, side="right")) - 1
-            if group != self.group or start < self.row:
-                self.group, self.row, self.batch = group, int(self.bounds[group]), ()
-                self.rest = self.read(row_groups=[group])
-            while start >= self.row + len(self.batch):
-                self.row, self.batch = self.row + len(self.batch), next(self.rest)
-            wanted = self.batch.slice(start - self.row, stop - start)
-            start += len(wanted)
-            yield wanted
+def _cuts(groups: Array, most_rows: int) -> Array:
+    """Return the bounds of runs of whole row groups, or of the parts of a large one."""
+    bounds = [0]
+    for start, stop in pairwise(np.unique(groups).tolist()):
+        if stop - bounds[-1] > most_rows:
+            bounds.extend((start + even_bounds(stop - start, most_rows)[:-1]).tolist())
+    return np.unique([*bounds, groups[-1]])
 
 
-@contextmanager
-def _opened(file: File, columns: tuple[str, ...], size: int) -> Iterator[_Position]:
-    with open_parquet_file(file) as reader:
-        yield _Position(reader, columns, size)
+def _partition_values(
+    files: Sequence[File], tables: Sequence[Table], root: str
+) -> list[dict[str, pa.Scalar]]:
+    """Return the columns that each file's folders name, as in year=2020."""
+    found = []
+    for file, table in zip(files, tables, strict=True):
+        folders = file.system()[1].removeprefix(root).split("/")[:-1]
+        pairs = (map(unquote, folder.split("=", 1)) for folder in folders if "=" in folder)
+        found.append({name: value for name, value in pairs if name not in table.names})
+    known = {pair for own in found for pair in own.items() if pair[1] != HIVE_NULL}
+    texts = {name for name, value in known if not WHOLE.fullmatch(value.removesuffix(".0"))}
+
+    def typed(name: str, value: str) -> pa.Scalar:
+        # A batch of rows with a missing value is written under y=1.0, and others under y=1.
+        if name not in texts or (name, value.removesuffix(".0")) in known:
+            value = value.removesuffix(".0")
+        text = pa.scalar(None if value == HIVE_NULL else value, pa.string())
+        return text if name in texts else text.cast(pa.int32())
+
+    return [{name: typed(name, value) for name, value in own.items()} for own in found]
+
+
+def _shared_columns(
+    files: Sequence[File], tables: Sequence[Table], unusable: dict[str, str]
+) -> list[str]:
+    """Return the columns of all parts. pandas stores a part's index only if it is no range."""
+    own = [set(table.names) for table in tables]
+    shared = set.intersection(*own)
+    for file, names in zip(files, own, strict=True):
+        for name in sorted(names - shared):
+            if unusable.get(name) != ROW_INDEX:
+                lacking = next(
+                    it for it, other in zip(files, own, strict=True) if name not in other
+                )
+                raise InputError(
+                    f"The files must have the same columns, but {name!r} is in {file} and not in "
+                    f"{lacking}. Name only the files that belong together."
+                )
+    return [name for name in tables[0].names if name in shared]
+
+
+def _complete_columns(files: Sequence[File], names: Sequence[str]) -> dict[str, bool]:
+    """Return those of the columns of which the statistics show that no value is missing."""
+    complete = set(names)
+    for file in files if names else ():
+        with ParquetFile(file).open() as reader:
+            places = {leaf.path: at for at, leaf in enumerate(reader.schema)}
+            complete &= places.keys()
+            for group in map(reader.metadata.row_group, range(reader.num_row_groups)):
+                found = {name: group.column(places[name]).statistics for name in complete}
+                complete = {name for name, it in found.items() if it and it.null_count == 0}
+    return dict.fromkeys(complete, False)

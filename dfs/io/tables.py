@@ -1,29 +1,42 @@
-"""What all tables share: which columns are features, and how several parts become one."""
+"""From a table to a dataset: which columns are features, and the matrix that they make."""
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence, Set
-from contextlib import contextmanager
-from contextvars import ContextVar
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
+from dfs.blocks.job import stage
 from dfs.blocks.resources import aligned_bounds
 from dfs.blocks.rows import RowBlocks
-from dfs.blocks.tasks import Recipe
+from dfs.dataset.columns import (
+    Column,
+    as_numbers,
+    as_rows,
+    as_text,
+    is_list_of_numbers,
+    is_number,
+    is_text,
+    list_lengths,
+    number_dtype,
+    value_type,
+)
+from dfs.dataset.dataset import Dataset, Expansion, dataset_of, expanded_names, named
+from dfs.dataset.table import Table
 from dfs.errors import InputError, TooLargeError
-from dfs.io.dataset import Columns, Dataset, Expansion, Labels, dataset_of, distinct_names, named
-from dfs.io.expansion import expanded_blocks, expanded_names, find_expansions, unknown_categories
 from dfs.io.options import ReadOptions
-from dfs.io.typed import Table
 from dfs.kernels.block import working_dtype
 from dfs.parameters import listed
+from dfs.types import Array
 
 MOST_COLUMNS = 200_000
+MOST_CATEGORIES = 1000
 
-EMPTY, UNTYPED = "empty", "of type null"
+EMPTY, UNTYPED, CATEGORY = "empty", "of type null", "of type category"
 ROW_INDEX, IDENTIFIER, LABEL = "the row index", "an identifier, by its name", "a label, by its name"
 BY_NAME = {
     ROW_INDEX: re.compile(r"(?i)unnamed: 0(\.\d+)?|__index_level_\d+__|index"),
@@ -34,79 +47,17 @@ BY_NAME = {
 
 
 @dataclass(frozen=True)
-class KnownColumns:
-    """The roles that an earlier table's columns had. The user's options come before them."""
-
-    features: Set[str] = frozenset()
-    labels: Set[str] = frozenset()
-    expanded: Mapping[str, Expansion] = field(default_factory=dict)
-
-
-_known: ContextVar[KnownColumns | None] = ContextVar("known columns", default=None)
-
-
-@contextmanager
-def knowing(columns: KnownColumns) -> Iterator[None]:
-    """A table that is opened meanwhile gives its columns those roles, as far as it has them."""
-    token = _known.set(columns)
-    try:
-        yield
-    finally:
-        _known.reset(token)
-
-
-@dataclass(frozen=True)
 class ColumnRoles:
-    names: list[str]
+    names: Sequence[str]
     features: list[int]
-    labels: dict[str, int]
+    labels: list[str]
     set_aside: dict[str, str]
-    expanded: dict[str, Expansion | None] = field(default_factory=dict)
-    """The labels that give several features each: as in an earlier table, or as they show."""
+    expanded: dict[str, Expansion | None]
+    """The labels that give several features each. The value is the earlier table's, if any."""
 
-    def dataset(
-        self,
-        blocks: RowBlocks,
-        dtype: Any,
-        read_labels: Callable[[Sequence[str]], Columns],
-        table: Table | None = None,
-    ) -> Dataset:
-        """`blocks` and `dtype` are those of the columns of numbers."""
-        names, labels = [self.names[at] for at in self.features], tuple(self.labels)
-        if self.expanded:
-            dataset = self._with_expansions(table, dtype if names else bool)
-            labels = tuple(it for it in labels if not isinstance(dataset._expanded.get(it), int))
-        else:
-            dataset = named(dataset_of(blocks, len(names), dtype), names)
-            dataset = replace(dataset, _table=table and replace(table, sources=tuple(names)))
-        return replace(dataset, set_aside=self.set_aside, _labels=Labels(labels, read_labels))
-
-    def _with_expansions(self, table: Table | None, dtype: Any) -> Dataset:
-        if table is None:
-            raise InputError(f"{min(self.expanded)!r} cannot be a feature: it is a row of text.")
-        found, common = find_expansions(table, list(self.expanded))
-        expanded = {name: known or found[name] for name, known in self.expanded.items()}
-        places = sorted([*self.features, *(self.labels[name] for name in expanded)])
-        columns = {self.names[at]: expanded.get(self.names[at]) for at in places}
-        names = [name for column in columns.items() for name in expanded_names(*column)]
-        if len(set(names)) < len(names):
-            twice = next(name for name, count in Counter(names).items() if count > 1)
-            raise InputError(f"as_features would give two features the name {twice!r}. Rename one.")
-        dtype = working_dtype(np.result_type(dtype, common))
-        dataset = dataset_of(expanded_blocks(table, columns, dtype), len(names), dtype)
-        for name, values in found.items():
-            is_new = isinstance(values, list) and self.expanded[name] is None
-            if is_new and 2 < len(expanded_names(name, values)) == dataset.shape[0]:
-                raise InputError(f"{name!r} cannot be a feature: no two rows have the same value.")
-        notes = (
-            it for name in found for it in unknown_categories(name, found[name], expanded[name])
-        )
-        return replace(
-            named(dataset, names),
-            _table=replace(table, sources=tuple(it if it in columns else None for it in names)),
-            _expanded=expanded,
-            _notes=tuple(notes),
-        )
+    @property
+    def feature_names(self) -> list[str]:
+        return [self.names[at] for at in self.features]
 
 
 def check_width(width: int, place: Any) -> None:
@@ -121,38 +72,44 @@ def reason_by_name(name: str) -> str | None:
     return next((reason for reason, pattern in BY_NAME.items() if pattern.fullmatch(name)), None)
 
 
+def reason_by_type(kind: pa.DataType) -> str | None:
+    return (
+        CATEGORY if pa.types.is_dictionary(kind) else None if is_number(kind) else f"of type {kind}"
+    )
+
+
 def assign_roles(
-    headings: Sequence[Any], unusable: Mapping[int, str], reading: ReadOptions, place: Any
+    names: Sequence[str], unusable: Mapping[str, str | None], reading: ReadOptions, place: Any
 ) -> ColumnRoles:
-    """`unusable` tells why a column cannot be a feature, such as that it holds text."""
-    names = distinct_names(headings).tolist()
-    wanted = set(reading.as_features)
-    if unknown := sorted({*reading.labels, *wanted} - set(names)):
+    """Return each column's role. `unusable` says why one cannot be a feature, such as "text"."""
+    wanted, known, present = set(reading.as_features), reading.known, set(names)
+    if unknown := sorted({*reading.labels, *wanted} - present):
         raise InputError(
             f"{place} has no column {listed(list(map(repr, unknown)))}. Its columns are: "
             f"{listed(names, most=30)}."
         )
-    known, present = _known.get() or KnownColumns(), set(names)
-    # What `apply` wrote has the features themselves.
+    # A table that `apply` wrote has the expanded features themselves.
     expected = {
         name: it
         for name, it in known.expanded.items()
         if present.isdisjoint(expanded_names(name, it))
     }
-    features, labels, set_aside, expanded = [], {}, {}, {}
+    features, labels, set_aside, expanded = [], [], {}, {}
     for column, name in enumerate(names):
-        reason = unusable.get(column)
+        reason = unusable.get(name)
         if name in wanted and (name in reading.labels or reason == EMPTY):
             why = "among the labels" if name in reading.labels else reason
             raise InputError(f"{name!r} cannot be a feature: it is {why}.")
         if name in reading.labels or (name in known.labels and name not in wanted):
-            labels[name] = column
+            labels.append(name)
         elif name in expected or (name in wanted and reason):
-            labels[name], expanded[name] = column, expected.get(name)
+            labels.append(name)
+            expanded[name] = expected.get(name)
         elif name in wanted or (name in known.features and reason in (None, EMPTY, UNTYPED)):
             features.append(column)
         elif reason := reason_by_name(name) or reason:
-            labels[name], set_aside[name] = column, reason
+            labels.append(name)
+            set_aside[name] = reason
         else:
             features.append(column)
     if not features and not expanded:
@@ -167,7 +124,109 @@ def described(set_aside: Mapping[str, str]) -> str:
     return listed([f"{name!r} ({reason})" for name, reason in set_aside.items()])
 
 
-def joined(pieces: Sequence[Recipe], heights: Sequence[int], row_bytes: float) -> RowBlocks:
-    """The pieces in order, with small ones merged."""
-    blocks = RowBlocks(list(pieces), np.cumsum([0, *heights]))
-    return blocks.reblock(aligned_bounds(blocks.bounds, row_bytes, whole_chunks=True))
+def table_dataset(
+    table: Table,
+    roles: ColumnRoles,
+    reading: ReadOptions,
+    numbers: Callable[[], tuple[RowBlocks, Any]] | None = None,
+) -> Dataset:
+    """Return the dataset of a table. A reader that has its `numbers` as a matrix can give them."""
+    found = _find_expansions(table, list(roles.expanded))
+    expanded = {name: known or found[name] for name, known in roles.expanded.items()}
+    plain = set(roles.feature_names)
+    columns = {name: expanded.get(name) for name in roles.names if name in plain or name in found}
+    names = [name for column in columns.items() for name in expanded_names(*column)]
+    if twice := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(f"as_features would give two features the name {twice[0]!r}. Rename one.")
+    blocks, dtype = numbers() if numbers and not expanded else _features(table, columns, reading)
+    notes = []
+    for name, values in found.items():
+        if not isinstance(values, list):
+            continue
+        if roles.expanded[name] is None and 2 < len(values) == blocks.n_rows:
+            raise InputError(f"{name!r} cannot be a feature: no two rows have the same value.")
+        if isinstance(fitted := expanded[name], list) and (new := sorted({*values} - {*fitted})):
+            notes.append(f"The fit had no such {name!r} as {listed(new)}, so those rows have none.")
+    return replace(
+        named(dataset_of(blocks, len(names), dtype), names),
+        table=table,
+        label_names=tuple(it for it in roles.labels if not isinstance(expanded.get(it), int)),
+        set_aside=roles.set_aside,
+        named_labels=tuple(it for it in roles.labels if it not in roles.set_aside | found),
+        expanded=expanded,
+        notes=tuple(notes),
+    )
+
+
+def _find_expansions(table: Table, names: list[str]) -> dict[str, Expansion]:
+    """Return the categories, or the length of the lists, in a pass over these columns."""
+    if not names:
+        return {}
+    with stage("scanning"):
+        found = table.survey(names, _contents)
+    for name, contents in found.items():
+        is_list = is_list_of_numbers(table.type_of(name))
+        if None in contents or (is_list and (len(contents) != 1 or not contents[0])):
+            raise InputError(
+                f"{name!r} cannot be a feature: it holds neither numbers, nor categories, nor "
+                "lists of numbers that all have one length. Convert it, or leave it out of "
+                "as_features=."
+            )
+        if len(contents) > MOST_CATEGORIES:
+            raise InputError(
+                f"{name!r} has more than {MOST_CATEGORIES:,} different values, each of which would "
+                "be a feature. Merge the rare ones, or leave it out of as_features=."
+            )
+    return {
+        name: contents[0] if is_list_of_numbers(table.type_of(name)) else sorted(contents)
+        for name, contents in found.items()
+    }
+
+
+def _contents(column: Column) -> list[Any]:
+    kind = column.type
+    if is_list_of_numbers(kind):
+        return list_lengths(column)
+    if not (
+        pa.types.is_dictionary(kind) or pa.types.is_null(kind) or is_text(kind) or is_number(kind)
+    ):
+        return [None]
+    return list(filter(None, as_text(column).unique()[: MOST_CATEGORIES + 3].to_pylist()))
+
+
+def _features(
+    table: Table, columns: Mapping[str, Expansion | None], reading: ReadOptions
+) -> tuple[RowBlocks, np.dtype[Any]]:
+    kinds = {table.type_of(name) for name, it in columns.items() if not isinstance(it, list)}
+    numbers = (kind.value_type if is_list_of_numbers(kind) else value_type(kind) for kind in kinds)
+    dtype = np.result_type(bool, *(number_dtype(kind) for kind in numbers if is_number(kind)))
+    if any(columns.values()) or any(table.gaps.get(name, True) for name in columns):
+        dtype = working_dtype(dtype)
+    width = sum(len(expanded_names(*column)) for column in columns.items())
+    blocks = table.read(list(columns))
+    bounds = aligned_bounds(blocks.bounds, width * max(dtype.itemsize, 4), reading.block_bytes)
+    return blocks.reblock(bounds).map(feature_values, tuple(columns.values()), dtype), dtype
+
+
+def feature_values(block: pa.Table, expansions: Sequence[Expansion | None], dtype: Any) -> Array:
+    """Return the matrix of a block's columns. One without an expansion is a feature as it is."""
+    if np.dtype(dtype).kind == "f" and all(it is None for it in expansions):  # the quickest way
+        schema = pa.schema(dict.fromkeys(block.column_names, pa.from_numpy_dtype(dtype)))
+        batch = block.cast(schema, safe=False).combine_chunks().to_batches()[0]
+        return batch.to_tensor(null_to_nan=True).to_numpy().copy()
+    columns = zip(block.column_names, block.columns, expansions, strict=True)
+    return np.column_stack([_expanded(*column, dtype) for column in columns])
+
+
+def _expanded(name: str, column: Column, expansion: Expansion | None, dtype: Any) -> Array:
+    """Return a column's features. A missing list is NaN, and an unknown category all zeros."""
+    if expansion is None:
+        return as_numbers(column, dtype)
+    if isinstance(expansion, list):
+        places = pc.index_in(as_text(column), pa.array(expansion, pa.string())).fill_null(-1)
+        return (np.asarray(places)[:, None] == np.arange(len(expansion))).astype(dtype)
+    if column.null_count == len(column):
+        return np.full((len(column), expansion), np.nan, dtype)
+    if not is_list_of_numbers(column.type) or list_lengths(column) != [expansion]:
+        raise InputError(f"Each row of {name!r} must be a list of {expansion} numbers.")
+    return as_rows(column, expansion, dtype)

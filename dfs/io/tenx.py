@@ -4,54 +4,36 @@ Both hold a row for each gene. They open as scanpy reads them, with a row for ea
 """
 
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from collections import Counter
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from fsspec.utils import infer_compression
 
-from dfs.errors import InputError
+from dfs.dataset.dataset import Dataset
+from dfs.dataset.table import ROW_NAMES, Table
+from dfs.errors import InputError, explained, require
+from dfs.io.anndata import annotated
 from dfs.io.arrays import SPARSE_ARRAYS, StoredCsr, compressed_dataset
-from dfs.io.dataset import TEXT, Columns, Dataset, Labels, label_values, named, with_columns
-from dfs.io.files import File, explained, require
-from dfs.io.hdf5 import Hdf5Array, open_hdf5, with_chunks_checked
+from dfs.io.files import File
+from dfs.io.hdf5 import Hdf5Array, check_intact, open_hdf5, with_chunks_checked
 from dfs.io.matrix_market import open_matrix_market
-from dfs.io.obs import ROW_NAMES
 from dfs.io.options import ReadOptions, choose_key
+from dfs.io.staging import Staging
 from dfs.parameters import listed
 
 # GEO puts the sample's name in front of each of the three names.
 MATRIX_NAME = re.compile(r"(?P<prefix>[^/]*)matrix\.mtx(\.gz)?")
+FEATURES_NAME = re.compile(r"(?P<prefix>[^/]*)(features|genes)\.tsv(\.gz)?")
 GENES = "Gene Expression"
+BARCODES_A_BLOCK = 2**18
 
 # scanpy's names for the columns of features.tsv, and for the arrays of an .h5 file.
 FEATURE_COLUMNS = ("gene_ids", "name", "feature_types")
-FEATURE_ARRAYS = {
-    "features/id": "gene_ids",
-    "features/name": "name",
-    "features/feature_type": "feature_types",
-    "features/genome": "genome",
-    "genes": "gene_ids",
-    "gene_names": "name",
-}
-
-
-@dataclass(frozen=True)
-class Barcodes:
-    """A fit needs only their number, so they are read when asked for."""
-
-    count: int
-    read: Callable[[], Any]
-
-    def labels(self, names: Sequence[str]) -> Columns:
-        return Labels.of({ROW_NAMES: label_values(self.read(), TEXT)}).read(names)
-
-    def annotations(self, var: Any) -> dict[str, Any]:
-        import pandas as pd
-
-        return {"obs": pd.DataFrame(index=label_values(self.read(), TEXT)), "var": var}
+FEATURE_ARRAYS = {"id": "gene_ids", "feature_type": "feature_types"}
+PROBE_ARRAYS = {**FEATURE_ARRAYS, "gene_id": "gene_ids", "id": "probe_ids"}
 
 
 def is_10x_folder(folder: File) -> bool:
@@ -59,8 +41,8 @@ def is_10x_folder(folder: File) -> bool:
 
 
 def has_10x_tables(matrix: File) -> bool:
-    """Whether this is a Matrix Market file with its genes and barcodes beside it."""
-    return MATRIX_NAME.fullmatch(matrix.name) is not None and all(_tables_beside(matrix))
+    """Return whether this is a Matrix Market file with its genes and barcodes in its folder."""
+    return MATRIX_NAME.fullmatch(matrix.name) is not None and all(_tables_of(matrix))
 
 
 def open_10x(place: File, reading: ReadOptions) -> Dataset:
@@ -84,41 +66,50 @@ def _find(folder: File, *names: str) -> File | None:
     return found and replace(found, compression=infer_compression(found.name))
 
 
-def _tables_beside(matrix: File) -> tuple[File | None, File | None]:
-    prefix = matrix.name.rpartition("matrix.mtx")[0]
-    features = _find(matrix.parent, f"{prefix}features.tsv", f"{prefix}genes.tsv")
-    return features, _find(matrix.parent, f"{prefix}barcodes.tsv")
+def _tables_of(matrix: File) -> tuple[File | None, File | None]:
+    folder, prefix = matrix.parent, matrix.name.rpartition("matrix.mtx")[0]
+    features = _find(folder, f"{prefix}features.tsv", f"{prefix}genes.tsv")
+    barcodes = _find(folder, f"{prefix}barcodes.tsv")
+    if barcodes and not features:  # a GEO series may list the genes once for all its samples
+        names = folder.listing()
+        samples = {found["prefix"] for found in map(MATRIX_NAME.fullmatch, names) if found}
+        shared = [
+            it[0]
+            for it in map(FEATURES_NAME.fullmatch, names)
+            if it and it["prefix"] not in samples
+        ]
+        features = _find(folder, *shared) if len(shared) == 1 else None
+    return features, barcodes
 
 
 def _from_tables(matrix: File, reading: ReadOptions) -> Dataset:
-    features, barcodes = _tables_beside(matrix)
+    features, barcodes = _tables_of(matrix)
     if features is None or barcodes is None:
         lacking = "barcodes.tsv" if features else "features.tsv or genes.tsv"
         raise InputError(
-            f"{matrix} has no {lacking} beside it. Restore that; or read the matrix without names, "
-            "by its own path and with sample_dim=1 (--sample-dim 1)."
+            f"{matrix} has no {lacking} in its folder. Restore that. Or read the matrix without "
+            "names, by its own path and with sample_dim=1 (--sample-dim 1)."
         )
-    table = _read_table(features)
-    columns = {name: table[at] for at, name in enumerate(FEATURE_COLUMNS) if at in table}
-    dataset = open_matrix_market(matrix, ReadOptions(sample_dim=1))
-    with explained(f"read {barcodes}"), barcodes.open() as stream:
-        count = sum(1 for line in stream if line.strip())
-    cells = Barcodes(count, partial(_first_column, barcodes))
-    return _described(dataset, cells, columns, reading.key, matrix)
-
-
-def _read_table(file: File) -> Any:
     import pandas as pd
 
-    with explained(f"read {file}"), file.open() as stream:
-        return pd.read_csv(stream, sep="\t", header=None, dtype=str, keep_default_na=False)
-
-
-def _first_column(file: File) -> Any:
-    return _read_table(file)[0]
+    options: Any = {"sep": "\t", "header": None, "dtype": object, "keep_default_na": False}
+    with explained(f"read {features}"), features.open() as stream:
+        table = pd.read_csv(stream, **options)
+    with (
+        explained(f"read {barcodes}"),
+        barcodes.open() as stream,
+        pd.read_csv(stream, chunksize=BARCODES_A_BLOCK, **options) as frames,
+    ):
+        schema = pa.schema({ROW_NAMES: pa.string()})
+        blocks = (pa.table([frame[0]], schema=schema) for frame in frames)
+        obs = Staging(reading.block_bytes).keep_table(blocks, schema)
+    dataset = open_matrix_market(matrix, replace(reading, key=None, sample_dim=1))
+    columns = {name: table[at] for at, name in enumerate(FEATURE_COLUMNS) if at in table}
+    return _described(dataset, obs, columns, reading.key, matrix)
 
 
 def _from_hdf5(file: File, reading: ReadOptions) -> Dataset:
+    check_intact(file)
     with open_hdf5(file) as root:
         groups = [name for name in root if f"{name}/barcodes" in root and f"{name}/indptr" in root]
         if not groups:
@@ -132,46 +123,57 @@ def _from_hdf5(file: File, reading: ReadOptions) -> Dataset:
         n_genes, n_cells = map(int, group["shape"][:])
         arrays = [group[name] for name in SPARSE_ARRAYS]
         data, indices, indptr = (Hdf5Array.of(file, array) for array in arrays)
-        dataset = compressed_dataset(StoredCsr(data, indices, indptr, (n_cells, n_genes)), 0, file)
+        matrix = StoredCsr(data, indices, indptr, (n_cells, n_genes))
+        dataset = compressed_dataset(matrix, 0, reading.block_bytes, file)
         dataset = with_chunks_checked(dataset, arrays, reading.missing_chunks, file)
-        columns = {name: _texts(group[at]) for at, name in FEATURE_ARRAYS.items() if at in group}
-        stored = Hdf5Array.of(file, group["barcodes"])
-    barcodes = Barcodes(stored.shape[0], partial(stored.__getitem__, ()))
-    return _described(dataset, barcodes, columns, None if is_old else reading.key, file)
+        labels = {"filtered_barcodes": "filtered_barcodes", ROW_NAMES: "barcodes"}
+        obs = {name: Hdf5Array.of(file, group[key]) for name, key in labels.items() if key in group}
+        columns = _feature_arrays(group)
+    return _described(
+        dataset, Table.of_arrays(obs, file), columns, None if is_old else reading.key, file
+    )
 
 
-def _texts(array: Any) -> Any:
-    return array.asstr("utf-8")[:]
+def _feature_arrays(group: Any) -> dict[str, Any]:
+    if "features" not in group:
+        return {
+            "gene_ids": group["genes"].asstr("utf-8")[:],
+            "name": group["gene_names"].asstr("utf-8")[:],
+        }
+    features = group["features"]
+    names = PROBE_ARRAYS if "gene_id" in features else FEATURE_ARRAYS
+    return {
+        names.get(key, key): array.asstr("utf-8")[:] if array.dtype.kind in "SO" else array[:]
+        for key, array in features.items()
+        if key != "_all_tag_keys" and getattr(array, "shape", None) == features["name"].shape
+    }
 
 
 def _described(
-    dataset: Dataset, barcodes: Barcodes, columns: dict[str, Any], key: str | None, place: File
+    dataset: Dataset, obs: Table, columns: dict[str, Any], key: str | None, place: File
 ) -> Dataset:
-    """With names and annotations, and with the features of one type: genes, unless `key` says."""
+    """Return the dataset with names and barcodes, and only its genes unless `key` names others."""
     import pandas as pd
     from anndata.utils import make_index_unique
 
-    var = pd.DataFrame(columns)
-    if (barcodes.count, len(var)) != dataset.shape:
+    var, n_barcodes = pd.DataFrame(columns), obs.read([ROW_NAMES]).n_rows
+    if (n_barcodes, len(var)) != dataset.shape:
         raise InputError(
-            f"{place} has {dataset.shape[1]:,} rows and {dataset.shape[0]:,} columns, but comes "
-            f"with {len(var):,} features and {barcodes.count:,} barcodes. Each feature needs a "
+            f"{place} has {dataset.n_features:,} rows and {dataset.n_rows:,} columns, but comes "
+            f"with {len(var):,} features and {n_barcodes:,} barcodes. Each feature needs a "
             "row, and each barcode a column."
         )
     var.index = pd.Index(var.pop("name") if "name" in var else var["gene_ids"]).rename(None)
     var.index = make_index_unique(var.index)
     types = np.asarray(var.get("feature_types", [GENES] * len(var)), object)
-    counts = dict(zip(*np.unique(types, return_counts=True), strict=True))
+    counts = Counter(types)
     chosen = choose_key(counts, [GENES] if GENES in counts else list(counts), key, place)
-    if len(counts) > 1:
-        kept = np.flatnonzero(types == chosen)
-        dataset, var = with_columns(dataset, kept), var.iloc[kept]
-    if len(counts) > 1 and key is None:
-        others = [f"{count:,} of {name!r}" for name, count in counts.items() if name != chosen]
-        note = f"Only genes were read, and not the {listed(others)}: key= (--key) takes those."
-        dataset = replace(dataset, _notes=(note,))
+    obs = replace(obs, index=(ROW_NAMES, None), gaps=dict.fromkeys(obs.names, False))
+    dataset = annotated(dataset, obs, var)
+    if len(counts) == 1:
+        return dataset
+    others = [f"{count:,} of {name!r}" for name, count in counts.items() if name != chosen]
+    note = f"Only genes were read, and not the {listed(others)}: key= (--key) takes those."
     return replace(
-        named(dataset, var.index),
-        _labels=Labels((ROW_NAMES,), barcodes.labels),
-        _annotations=partial(barcodes.annotations, var),
+        dataset.take_columns(np.flatnonzero(types == chosen)), notes=() if key else (note,)
     )

@@ -10,19 +10,22 @@ from uuid import uuid4
 import numpy as np
 
 from dfs.blocks.resources import rows_per_block
-from dfs.errors import InputError
+from dfs.dataset.columns import as_arrow, texts_of
+from dfs.dataset.dataset import Dataset, named, with_labels
+from dfs.dataset.grid import Grid
+from dfs.dataset.table import Table
+from dfs.errors import InputError, require
 from dfs.io.arrays import array_dataset, dense_dataset
-from dfs.io.dataset import TEXT, Dataset, Labels, label_values, named
-from dfs.io.files import require
-from dfs.io.grid import Grid
 from dfs.io.options import OF_ARRAYS, ReadOptions, choose_key, sample_axis
 from dfs.parameters import listed
 from dfs.types import Array
 
 SCALING = ("scale_factor", "add_offset")
 MARKS = ("missing_value", "_FillValue")
-PACKING = (*SCALING, *MARKS)
+UNSIGNED = "_Unsigned"
+PACKING = (*SCALING, *MARKS, UNSIGNED)
 SAMPLE_DIMS = {"sample", "samples", "obs", "observation", "observations", "cell", "cells", "time"}
+POSITIONS = {"lat", "latitude", "lon", "longitude", "station_id"}
 FEATURE_DIMS = {"feature", "features", "var", "variable", "variables", "gene", "genes"}
 
 
@@ -42,15 +45,15 @@ def zarr_xarray(group: Any, name: str, reading: ReadOptions, place: Any) -> Data
         for variable in raw.variables.values():
             if variable.attrs.get("_FillValue") == 0 and variable.attrs.keys().isdisjoint(SCALING):
                 del variable.attrs["_FillValue"]
-    variables = decoded(raw)
+    variables = with_station_coordinates(decoded(raw), name)
     array = variables[name]
     axis = xarray_axis(array, reading.sample_dim)
-    dataset = dense_dataset(array.variable, axis, place, group[name])
-    return described_by_coordinates(dataset, array, axis, variables.variables)
+    dataset = dense_dataset(array.variable, axis, reading.block_bytes, place, group[name])
+    return described_by_coordinates(dataset, array, axis, _along(variables, array.dims[axis]))
 
 
 def decoded(raw: Any, times: bool = True) -> Any:
-    """Unpacked, and with NaN for fill values. Times that xarray cannot decode stay numbers."""
+    """Return the variables unpacked, with NaN for fill values. Undecodable times stay numbers."""
     xarray = require("xarray", "xarray")
     raw, decodable = raw.copy(), dict.fromkeys(raw.variables, False)
     with warnings.catch_warnings():
@@ -67,14 +70,30 @@ def decoded(raw: Any, times: bool = True) -> Any:
 
 @np.errstate(over="ignore")
 def _round_marks(variable: Any) -> None:
-    """JSON and many writers give 1e20 in double precision, which no float32 equals."""
+    """Round fill values to the variable's type. No float32 equals 1e20 in double precision."""
     for name in variable.attrs.keys() & MARKS:
         if variable.dtype.kind == "f" and np.asarray(variable.attrs[name]).dtype.kind in "iuf":
             variable.attrs[name] = variable.dtype.type(variable.attrs[name])
 
 
+def with_station_coordinates(variables: Any, name: str) -> Any:
+    """Return the variables with those that identify a place, such as a name, made coordinates."""
+
+    def identifies(key: str, variable: Any) -> bool:
+        is_along = key != name and set() < set(variable.dims) < set(variables[name].dims)
+        is_position = variable.attrs.get("standard_name", key.lower()) in POSITIONS
+        return is_along and (
+            is_position or variable.dtype.kind in "OSU" or "cf_role" in variable.attrs
+        )
+
+    found = variables.data_vars.variables
+    return variables.set_coords(
+        [key for key, variable in found.items() if identifies(key, variable)]
+    )
+
+
 def likely_matrices(variables: Any) -> list[str]:
-    """The variables of most dimensions. A mask has fewer, and a coordinate's bounds are none."""
+    """Return the variables of most dimensions, other than the bounds of a coordinate."""
     bounds = {
         {**variable.encoding, **variable.attrs}.get(attribute)
         for variable in variables.variables.values()
@@ -89,7 +108,7 @@ def likely_matrices(variables: Any) -> list[str]:
 
 
 def variables_dataset(variables: Any, reading: ReadOptions) -> Dataset:
-    """One variable of an `xarray.Dataset`."""
+    """Return the dataset of one variable of an `xarray.Dataset`."""
     arrays = {str(name): array for name, array in variables.data_vars.items()}
     likely = [name for name, array in arrays.items() if array.ndim > 1]
     array = arrays[choose_key(arrays, likely, reading.key, "This xarray.Dataset")]
@@ -104,10 +123,10 @@ def data_array_dataset(array: Any, reading: ReadOptions) -> Dataset:
     variable = _unpacked(array.variable)
     if variable.chunks is None:  # its values may still be in a file, which `.data` would load
         n_rows = max(array.shape[axis], 1)
-        rows = rows_per_block(n_rows, variable.nbytes / n_rows)
+        rows = rows_per_block(n_rows, variable.nbytes / n_rows, reading.block_bytes)
         variable = variable.chunk({array.dims[axis]: rows}, name=f"xarray-{uuid4().hex}")
-    dataset = array_dataset(variable.data, axis)
-    return described_by_coordinates(dataset, array, axis, array.coords.variables)
+    dataset = array_dataset(variable.data, reading.block_bytes, axis)
+    return described_by_coordinates(dataset, array, axis, _along(array.coords, array.dims[axis]))
 
 
 def xarray_axis(array: Any, sample_dim: Any) -> int:
@@ -121,7 +140,7 @@ def xarray_axis(array: Any, sample_dim: Any) -> int:
 
 
 def samples_of(array: Any, fitted: Grid | None) -> Any:
-    """The dimension that holds the samples, in data that is like a fit's."""
+    """Return the dimension that holds the samples, in data that is like a fit's."""
     if fitted is not None:
         others = [dim for dim in array.dims if dim not in fitted.dims]
         if not others:
@@ -148,14 +167,28 @@ def units_of(coordinate: Any) -> str:
     return str({**coordinate.encoding, **coordinate.attrs}.get("units", ""))
 
 
-def described_by_coordinates(dataset: Dataset, array: Any, axis: int, variables: Any) -> Dataset:
-    from dfs.io.typed import Table  # it imports pandas, which a task that reads X can do without
+def described_by_coordinates(dataset: Dataset, array: Any, axis: int, labels: Any) -> Dataset:
+    """Return the dataset with the array's names and grid, and with these arrays as its labels."""
+    if dataset.naming == "unnamed":
+        dataset = named(
+            dataset, _feature_names(array, [it for it in array.dims if it != array.dims[axis]])
+        )
+    table = Table.of_arrays({str(name): column for name, column in labels.items()})
+    return replace(with_labels(dataset, table), grid=Grid.of(array, axis))
 
-    samples = array.dims[axis]
-    labels = {str(name): column for name, column in variables.items() if column.dims == (samples,)}
-    names = _feature_names(array, [dim for dim in array.dims if dim != samples])
-    dataset = replace(named(dataset, names), _grid=Grid.of(array, axis))
-    return replace(dataset, _labels=Labels.of(labels), _table=Table.of_arrays(labels))
+
+def _along(variables: Any, dim: Any) -> dict[str, Any]:
+    return {name: column for name, column in variables.variables.items() if column.dims == (dim,)}
+
+
+def row_coordinates(labels: Table, grid: Grid) -> dict[str, tuple[Any, ...]]:
+    """Return the labels as xarray's coordinates along the samples."""
+    known = {name: dict(attributes) for name, attributes in grid.label_attributes}
+    frame = labels.select([it.name for it in labels.schema if not it.type.num_fields]).compute()
+    return {
+        name: (grid.sample_dim, np.asarray(column), known.get(name))
+        for name, column in frame.items()
+    }
 
 
 def _feature_names(array: Any, dims: list[Any]) -> list[str] | None:
@@ -166,7 +199,10 @@ def _feature_names(array: Any, dims: list[Any]) -> list[str] | None:
 
 
 def _ticks(array: Any, dim: Any) -> list[str]:
-    return label_values(array[dim].values, TEXT).tolist()
+    ticks = array[dim].values
+    if ticks.dtype.kind in "biufMm":  # saved results hold this spelling
+        return ticks.astype(str).tolist()
+    return texts_of(as_arrow(ticks if ticks.dtype.kind != "O" else ticks.astype(str))).tolist()
 
 
 @dataclass(frozen=True)
@@ -196,7 +232,7 @@ def _unpacked_values(values: Array, packing: dict[str, Any]) -> Array:
 
 
 def _unpacked(variable: Any) -> Any:
-    """Once xarray has decoded a variable, these are no longer among its attributes."""
+    """Return the variable decoded, unless xarray has done so and removed those attributes."""
     if variable.attrs.keys().isdisjoint(PACKING):
         return variable
     raw = require("xarray", "xarray").Dataset({"packed": variable})

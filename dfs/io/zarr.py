@@ -1,32 +1,25 @@
-"""Reading Zarr stores: finding the matrix in one, whoever wrote it, and its missing chunks."""
+"""Reading Zarr stores: finding the matrix in one, whoever wrote it."""
 
 from __future__ import annotations
 
-import asyncio
-import hashlib
-import json
-import math
 import re
 import struct
 from base64 import b64decode
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import replace
 from functools import partial
-from operator import lt
 from typing import Any
 
-import numpy as np
 import zarr
 from fsspec.implementations.asyn_wrapper import AsyncFileSystemWrapper
 from fsspec.implementations.zip import ZipFileSystem
-from zarr.abc.store import RangeByteRequest, SuffixByteRequest
-from zarr.core.sync import sync
 from zarr.errors import NodeNotFoundError
 from zarr.storage import FsspecStore, LocalStore, WrapperStore, ZipStore
 
+from dfs.dataset.dataset import Dataset, Origin, named
 from dfs.errors import FormatError, InputError, redacted
-from dfs.io.anndata import stored_anndata
+from dfs.io.anndata import StoredAnnData, is_anndata_group, modality_of
 from dfs.io.arrays import (
     ENCODING,
     arrays_of,
@@ -34,66 +27,13 @@ from dfs.io.arrays import (
     is_matrix_element,
     with_missing_chunks,
 )
-from dfs.io.dataset import Dataset, Labels, named
-from dfs.io.files import File, Origin, explained
+from dfs.io.files import File
 from dfs.io.options import OF_ARRAYS, ReadOptions, choose_key
-from dfs.io.xarray import PACKING, SCALING, Decoded, zarr_xarray
+from dfs.io.store import MATRIX, NAMES, Manifest, described
+from dfs.io.xarray import PACKING, SCALING, UNSIGNED, Decoded, zarr_xarray
+from dfs.io.zarr_chunks import METADATA, StrictStore, can_list, count_chunks, store_at
 
-ATTRIBUTE = "dfs"
-FORMAT = "dfs-store"
-FORMAT_VERSION = 1
-
-MATRIX, NAMES, LABELS, TYPED = "X", "feature_names", "labels", "typed"
-
-METADATA = ("zarr.json", ".zarray", ".zgroup", ".zattrs", ".zmetadata")
 ANNDATA_MATRIX = re.compile(r"(?P<root>.+)/(?P<key>layers/[^/]+|raw(/X)?)")
-SHARDS_AT_ONCE = 32
-
-
-@dataclass(frozen=True)
-class Manifest:
-    """The attribute by which a store tells that dfs wrote it, and whether it is finished."""
-
-    finished: bool = False
-    members: list[str] = field(default_factory=list)
-    """What dfs put at the top of the store, and so may remove."""
-    shape: list[int] = field(default_factory=list)
-    dtype: str = ""
-    labels: list[str] = field(default_factory=list)
-    """The names of the arrays labels/0, labels/1, …: a name need not be a valid path."""
-
-    @classmethod
-    def read(cls, attributes: Mapping[str, Any], place: Any) -> Manifest | None:
-        """None for a store that dfs did not write."""
-        found = attributes.get(ATTRIBUTE)
-        if not isinstance(found, dict) or found.get("format") != FORMAT:
-            return None
-        if found.get("version") not in range(1, FORMAT_VERSION + 1):
-            raise FormatError(
-                f"{place} has format version {found.get('version')!r}, and this release reads up "
-                f"to {FORMAT_VERSION}. Upgrade dfs."
-            )
-        if found.get("sha256") != _digest(found.get("content")):
-            raise FormatError(f"{place}/zarr.json is damaged: its checksum does not match.")
-        return cls(**found["content"])
-
-    def attributes(self) -> dict[str, Any]:
-        content = asdict(self)
-        manifest = {"format": FORMAT, "version": FORMAT_VERSION, "content": content}
-        return {ATTRIBUTE: {**manifest, "sha256": _digest(content)}}
-
-
-def _digest(content: Any) -> str:
-    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
-
-
-def store_at(folder: File, read_only: bool = True) -> Any:
-    files, path = folder.system()
-    if folder.is_local:
-        return LocalStore(path, read_only=read_only)
-    files.invalidate_cache()  # it may have listed this store before a rewrite
-    # Zarr's own asynchronous file system would open sessions for each thread, and close none.
-    return FsspecStore(AsyncFileSystemWrapper(files, asynchronous=True), read_only, path)
 
 
 def is_zarr(folder: File) -> bool:
@@ -121,11 +61,11 @@ def open_zarr(file: File, reading: ReadOptions) -> Dataset:
 
 
 def _in_anndata(file: File) -> tuple[File, str] | None:
-    """The store and the key, if this is a layer of AnnData or its raw matrix."""
+    """Return the store and the key, if this is a layer of AnnData or its raw matrix."""
     found = ANNDATA_MATRIX.fullmatch(file.url)
     if found is None or not is_zarr(root := replace(file, url=found["root"])):
         return None
-    return (root, found["key"]) if _is_anndata(zarr.open(store_at(root), mode="r")) else None
+    return (root, found["key"]) if is_anndata_group(zarr.open(store_at(root), mode="r")) else None
 
 
 def _node_dataset(node: Any, reading: ReadOptions, place: Any) -> Dataset:
@@ -139,13 +79,13 @@ def _node_dataset(node: Any, reading: ReadOptions, place: Any) -> Dataset:
         return _element(node, reading, place)
     if (manifest := Manifest.read(node.attrs, place)) is not None:
         return _own_store(node, manifest, reading, place)
-    if _is_anndata(node):
+    if is_anndata_group(node) or node.attrs.get(ENCODING) == "MuData":
         return _anndata(node, reading, place)
     return _in_group(node, reading, place)
 
 
 def _as_stored(node: Any) -> Any:
-    """The node by its own metadata. A handle's copy, or a consolidated one, may be out of date."""
+    """Open the node by its own metadata. A handle's copy, or a consolidated one, may be stale."""
     path, version = node.store_path, node.metadata.zarr_format
     if isinstance(node, zarr.Array):
         return zarr.open_array(path, zarr_format=version)
@@ -155,15 +95,15 @@ def _as_stored(node: Any) -> Any:
 
 
 def open_node(node: zarr.Array | zarr.Group, reading: ReadOptions) -> Dataset:
-    """An array or a group that the user has opened."""
+    """Return the dataset of an array or a group that the user has opened."""
     origin = origin_of(node)
     place = redacted(str(node.store_path) if origin is None else origin.urls[0])
     origin = origin and replace(origin, reading={**origin.reading, **reading.given()})
-    return replace(_node_dataset(node, reading, place), _origin=origin)
+    return replace(_node_dataset(node, reading, place), origin=origin)
 
 
 def origin_of(node: Any) -> Origin | None:
-    """Where an open array or group lies. None for a store in memory."""
+    """Return where an open array or group lies, or None for a store in memory."""
     store = node.store
     while isinstance(store, WrapperStore):
         store = store._store
@@ -184,7 +124,7 @@ def origin_of(node: Any) -> Origin | None:
 
 
 def _zipped(file: File) -> tuple[Any, str]:
-    """The store, and the folder in it: zip programs put one around what they are given."""
+    """Return the store, and the folder in it that zip programs put around their input."""
     archive = ZipFileSystem(file.url, target_options=dict(file.storage_options))
     documents = (name.rpartition("/") for name in archive.zip.namelist())
     root = min((folder for folder, _, name in documents if name in METADATA), key=len, default="")
@@ -201,7 +141,7 @@ def has_dimensions(node: Any) -> bool:
 
 
 def is_xarray(group: Any, name: str) -> bool:
-    """xarray opens only groups in which every array names its dimensions."""
+    """Return whether xarray opens the group, for which every array must name its dimensions."""
     others = (array for array in group.array_values() if array.ndim)
     return has_dimensions(group[name]) and all(map(has_dimensions, others))
 
@@ -222,7 +162,7 @@ def _in_group(group: zarr.Group, reading: ReadOptions, place: Any) -> Dataset:
     if is_xarray(parent, name):
         dataset = zarr_xarray(parent, name, reading, f"{place}/{key}")
         return _with_chunks_checked(dataset, [node], reading.missing_chunks, f"{place}/{key}")
-    if _is_anndata(parent):
+    if is_anndata_group(parent):
         return _anndata(parent, replace(reading, key=name), f"{place}/{folder}")
     return _element(node, reading, f"{place}/{key}")
 
@@ -237,37 +177,34 @@ def _matrices(group: zarr.Group) -> dict[str, Any]:
     return found
 
 
-def _is_anndata(group: Any) -> bool:
-    return group.attrs.get(ENCODING) == "anndata"
-
-
 def _anndata(group: Any, reading: ReadOptions, place: Any) -> Dataset:
+    base, reading = modality_of(group, reading, place)
     open_matrix = partial(_matrix, reading=reading, place=place)
-    return stored_anndata(group, reading, place, open_matrix, partial(nullcontext, group))
+    return StoredAnnData(partial(nullcontext, group), open_matrix, place, base).dataset(reading)
 
 
 def _matrix(node: Any, reading: ReadOptions, place: Any) -> Dataset:
     arrays = arrays_of(node)
     packing = _packing(node) if isinstance(node, zarr.Array) else {}
     values = [Decoded.of(node, packing)] if packing else arrays
-    dataset = replace(element_dataset(node, values, reading.sample_dim, place), _packing=packing)
+    dataset = element_dataset(node, values, reading, place)
     return _with_chunks_checked(dataset, arrays, reading.missing_chunks, place)
 
 
 def _packing(array: Any) -> dict[str, Any]:
-    """The attributes of the CF conventions by which stored numbers stand for others."""
+    """Return the attributes of the CF conventions by which stored numbers stand for others."""
     found = {name: array.attrs[name] for name in PACKING if array.attrs.get(name) is not None}
     if array.metadata.zarr_format == 2 and has_dimensions(array):
         # There xarray's fill value is Zarr's, of which 0 is only the default.
         is_chosen = array.fill_value != 0 or not found.keys().isdisjoint(SCALING)
         if is_chosen and array.fill_value is not None:
             found.setdefault("_FillValue", array.fill_value)
-    numbers = {name: _attribute_value(value) for name, value in found.items()}
+    numbers = {name: it if name == UNSIGNED else _attribute_value(it) for name, it in found.items()}
     return {name: value for name, value in numbers.items() if value == value}  # NaN marks itself
 
 
 def _attribute_value(value: Any) -> Any:
-    """JSON has no NaN, so a float may be spelled out or, as xarray does, be eight bytes."""
+    """Return a number from JSON, where NaN may be spelled out or, from xarray, be eight bytes."""
     if not isinstance(value, str):
         return value
     return struct.unpack("<d", b64decode(value))[0] if value.endswith("=") else float(value)
@@ -281,73 +218,27 @@ def _element(node: Any, reading: ReadOptions, place: Any) -> Dataset:
 
 
 def _own_store(group: zarr.Group, manifest: Manifest, reading: ReadOptions, place: Any) -> Dataset:
-    """A store that dfs wrote is read strictly."""
+    """Open a store that dfs wrote, in which any missing chunk is an error."""
     if not manifest.finished:
         raise FormatError(f"{place} is unfinished: its writing was interrupted. Write it again.")
     store = StrictStore(group.store)
     group = zarr.open_group(store, path=group.path, mode="r", use_consolidated=False)
     try:
-        if _is_anndata(group):
+        if group.attrs.get(ENCODING) == "anndata":
             dataset = _anndata(group, reading, place)
         else:
-            dataset = _plain(group, manifest, reading, place)
+            reading.allow("a store that dfs wrote", "key")
+            matrix = group[choose_key([MATRIX], [MATRIX], reading.key, place)]
+            dataset = described(_matrix(matrix, reading, place), group, manifest, place)
     except KeyError as error:
         raise FormatError(f"{place} is damaged: it lacks {error}.") from error
-    found = [list(dataset.shape), str(dataset.X.dtype)]
+    found = [list(dataset.shape), str(dataset.dtype)]
     if reading.key in (None, MATRIX) and found != [manifest.shape, manifest.dtype]:
         raise FormatError(
             f"{place} is damaged: it was written as {manifest.shape} {manifest.dtype}, and now "
             f"claims to be {found[0]} {found[1]}."
         )
     return dataset
-
-
-def _plain(group: zarr.Group, manifest: Manifest, reading: ReadOptions, place: Any) -> Dataset:
-    from dfs.io.typed import Table  # it imports pandas, which a task that reads X can do without
-
-    reading.allow("a store that dfs wrote", "key")
-    dataset = _matrix(group[choose_key([MATRIX], [MATRIX], reading.key, place)], reading, place)
-    if NAMES in manifest.members:
-        names: Any = group[NAMES]
-        with explained(f"read the feature names of {place}"):
-            dataset = named(dataset, names[:])
-    labels: dict[str, Any] = {
-        name: group[f"{LABELS}/{i}"] for i, name in enumerate(manifest.labels)
-    }
-    typed = _typed_columns(group[TYPED]) if TYPED in manifest.members else {}
-    if any(it.shape[:1] != dataset.shape[:1] for it in (*labels.values(), *typed.values())):
-        raise FormatError(f"{place} is damaged: its labels and its rows differ in number.")
-    table = Table.of_arrays(labels | typed)
-    labels |= {name: column for name, column in typed.items() if name not in labels}
-    return replace(dataset, _labels=Labels.of(labels, str(place)), _table=table)
-
-
-def _typed_columns(group: Any) -> dict[str, Any]:
-    from dfs.io.typed import Layout, StoredColumn
-
-    columns = {}
-    for index, name in enumerate(group.attrs["names"]):
-        values, missing = group[f"{index}/values"], group[f"{index}/missing"]
-        layout = Layout(values.dtype, values.shape[1:], values.attrs.get("timezone"))
-        columns[name] = StoredColumn(layout, values, missing)
-    return columns
-
-
-class StrictStore(WrapperStore[Any]):
-    """A store in which every chunk was written, so that an absent one is a lost one."""
-
-    async def get(self, key: str, prototype: Any, byte_range: Any = None) -> Any:
-        return _required(key, await self._store.get(key, prototype, byte_range))
-
-    def get_sync(self, key: str, **options: Any) -> Any:
-        """Newer releases of Zarr may read a local store this way, and never call `get`."""
-        return _required(key, self._store.get_sync(key, **options))
-
-
-def _required(key: str, content: Any) -> Any:
-    if content is None and not key.endswith(METADATA):
-        raise FileNotFoundError(f"its chunk {key} is missing.")
-    return content
 
 
 def _with_chunks_checked(
@@ -365,64 +256,5 @@ def _with_chunks_checked(
     if missing and isinstance(arrays[0].store, StrictStore) and policy != "raise":
         # Reading one will raise, and name its rows.
         lost = f"{missing:,} of the {expected:,} chunks of {place} are missing. Write it again."
-        return replace(dataset, _problems=(lost, *dataset._problems))
+        return replace(dataset, storage=replace(dataset.storage, problems=(lost,)))
     return with_missing_chunks(dataset, missing, expected, arrays[0].fill_value, policy, place)
-
-
-def count_chunks(array: zarr.Array) -> tuple[int, int]:
-    """How many chunks are missing, be it inside a shard; and how many there should be."""
-    expected = math.prod(_grid(array.shape, array.chunks))
-    grid = _grid(array.shape, array.shards or array.chunks)
-    if can_list(array.store):
-        # A zip file may list a chunk twice, and a store that shrank may keep some past its end.
-        places = {
-            place
-            for key in sync(_keys(array.store, f"{array.path}/" if array.path else ""))
-            if len(place := tuple(map(int, re.findall(r"\d+", key)))) == array.ndim
-            and array.metadata.encode_chunk_key(place) == key
-            and all(map(lt, place, grid))
-        }
-    elif array.shards and isinstance(array.store, StrictStore):
-        places = set(np.ndindex(grid))
-    else:
-        return 0, expected
-    stored = sync(_count_in_shards(array, list(places))) if array.shards else len(places)
-    return expected - stored, expected
-
-
-def _grid(shape: Sequence[int], chunks: Sequence[int]) -> tuple[int, ...]:
-    return tuple(math.ceil(size / max(side, 1)) for size, side in zip(shape, chunks, strict=True))
-
-
-async def _count_in_shards(array: Any, shards: list[tuple[int, ...]]) -> int:
-    """A shard's index has an offset and a length for each chunk: all ones for an absent one."""
-    layout = array.metadata.to_dict()["codecs"][0]["configuration"]
-    inner, outer = _grid(array.shards, array.chunks), _grid(array.shape, array.chunks)
-    checksums = sum(codec["name"] == "crc32c" for codec in layout["index_codecs"])
-    size = 16 * math.prod(inner) + 4 * checksums
-    at_start = layout.get("index_location") == "start"
-    span = RangeByteRequest(0, size) if at_start else SuffixByteRequest(size)
-
-    async def count(shard: tuple[int, ...]) -> int:
-        content = await (array.store_path / array.metadata.encode_chunk_key(shard)).get(
-            byte_range=span
-        )
-        index = np.frombuffer(content.to_bytes(), np.int64, 2 * math.prod(inner))
-        inside = tuple(map(slice, np.subtract(outer, np.multiply(shard, inner))))
-        return int((index[::2].reshape(inner)[inside] != -1).sum())
-
-    starts = range(0, len(shards), SHARDS_AT_ONCE)
-    runs = (map(count, shards[start : start + SHARDS_AT_ONCE]) for start in starts)
-    return sum([sum(await asyncio.gather(*run)) for run in runs])
-
-
-def can_list(store: Any) -> bool:
-    """Zarr says so of a web server too, which may refuse, or answer with any page at all."""
-    if isinstance(store, WrapperStore):
-        return can_list(store._store)
-    is_web = isinstance(store, FsspecStore) and store.path.startswith(("http://", "https://"))
-    return store.supports_listing and not is_web
-
-
-async def _keys(store: Any, prefix: str) -> list[str]:
-    return [key.lstrip("/").removeprefix(prefix) async for key in store.list_prefix(prefix)]

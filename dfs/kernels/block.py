@@ -103,6 +103,10 @@ def stack_rows(blocks: Sequence[Any]) -> Any:
         return blocks[0]
     if sparse.issparse(blocks[0]):
         return sparse.vstack(blocks, format="csr")
+    if hasattr(blocks[0], "schema"):
+        import pyarrow
+
+        return pyarrow.concat_tables(blocks)
     return getattr(type(blocks[0]), "stack", np.concatenate)(blocks)
 
 
@@ -113,7 +117,9 @@ def stack_columns(blocks: Sequence[Block]) -> Block:
 
 
 def take_rows(block: Block, rows: Array) -> Block:
-    return block.take(rows, axis=0) if isinstance(block, np.ndarray) else block[rows]
+    if isinstance(block, np.ndarray):
+        return block.take(rows, axis=0)
+    return block.take(rows) if hasattr(block, "schema") else block[rows]  # Arrow's has no indexing
 
 
 def take_columns(block: Block, columns: Array) -> Block:

@@ -45,8 +45,8 @@ from dfs.selection.summary import Summary
 from dfs.types import Array, Convergence
 
 if TYPE_CHECKING:  # a worker can do without them
-    from dfs.io.matrix import Matrix
-    from dfs.io.target import Target
+    from dfs.dataset.dataset import Dataset
+    from dfs.dataset.target import Target
 
 USUAL_CLUSTERS = 10
 
@@ -55,7 +55,7 @@ USUAL_CLUSTERS = 10
 class FitContext:
     """What is known of a fit before any value is read."""
 
-    matrix: Matrix
+    matrix: Dataset
     target: Target | None
     rule: SelectionRule
     scale: str

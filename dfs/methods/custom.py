@@ -30,7 +30,7 @@ class CustomScore(Algorithm):
         blocks = Standardise(Scaling(data.scaling.mean, data.factor)).apply(blocks)
         if (target := context.target) is not None:
             dtype = np.float64 if target.is_numeric else object
-            labels = target.blocks.reblock(blocks.bounds).to_dask((), dtype)
+            labels = target.values.reblock(blocks.bounds).to_dask((), dtype)
         with stage("scores"):
             values = blocks.to_dask((width,), f"f{data.itemsize}")
             scores = np.asarray(self.score_features(values, labels), np.float64)

@@ -20,7 +20,7 @@ from dfs.preprocessing.data import PreparedData
 from dfs.types import Array, Block
 
 if TYPE_CHECKING:
-    from dfs.io.target import Target
+    from dfs.dataset.target import Target
 
 MOST_ROWS = 100_000
 MOST_VALUES = 2**24

@@ -23,7 +23,7 @@ from dfs.preprocessing.data import PreparedData
 from dfs.types import Array, Block
 
 if TYPE_CHECKING:
-    from dfs.io.target import Target
+    from dfs.dataset.target import Target
 
 ROUNDING = 1e-12
 ASSUMED_CLASSES = 10
@@ -76,8 +76,8 @@ def prior_cost(shape: Shape, name: str) -> Cost:
 
 
 def _quantity(target: Target) -> RowBlocks:
-    if target.is_numeric:
-        return target.values
+    if target.holds_numbers:
+        return target.quantity
     if target.classes.count > 2:
         raise InputError(
             f"prior='correlation' needs numbers or two classes, and y has {target.classes.count} "

@@ -60,7 +60,7 @@ from dfs.selection.summary import Summary
 from dfs.types import Array
 
 if TYPE_CHECKING:
-    from dfs.io.target import Target
+    from dfs.dataset.target import Target
 
 GROUPINGS = ("auto", "graph", "kmeans")
 MOST_GROUPS = 1000

@@ -36,7 +36,7 @@ from dfs.selection.summarize import LARGEST_FLOAT64_POOL, POOL, candidate_count
 from dfs.selection.summary import anchor_count
 
 if TYPE_CHECKING:
-    from dfs.io.matrix import Matrix
+    from dfs.dataset.dataset import Dataset
 
 SPARSE_VALUE_BYTES = 12
 
@@ -67,7 +67,7 @@ class Shape:
     n_batches: int = 0
 
     @classmethod
-    def of(cls, matrix: Matrix, resources: Resources) -> Shape:
+    def of(cls, matrix: Dataset, resources: Resources) -> Shape:
         n, d, itemsize = matrix.n_rows, matrix.n_features, matrix.dtype.itemsize
         row_bytes = float(d * itemsize)
         if matrix.is_sparse:

@@ -16,10 +16,9 @@ from dfs.blocks.folder import absolute
 from dfs.blocks.job import job
 from dfs.blocks.resources import MIB, current_resources, memory_limit, scratch_parent, work_dir
 from dfs.blocks.tasks import await_first_worker
+from dfs.dataset.dataset import Dataset, Origin
 from dfs.errors import InputError, TooLargeError, redacted
 from dfs.io.changes import is_loaded
-from dfs.io.files import Origin
-from dfs.io.matrix import Matrix
 from dfs.plan.costs import Cost, Shape
 
 if TYPE_CHECKING:
@@ -241,15 +240,15 @@ def _rows(shape: Shape, costing: Costing) -> str | None:
     return None
 
 
-def check_job(matrix: Matrix, costing: Costing) -> None:
+def check_job(matrix: Dataset, costing: Costing) -> None:
     admit_job(job_shape(matrix), costing)
 
 
-def job_shape(matrix: Matrix) -> Shape:
+def job_shape(matrix: Dataset) -> Shape:
     """With the workers that there are, once the running job knows which files they need."""
     if (origin := matrix.origin) is not None:
         _check_apart(origin)
-        if not is_loaded(matrix.blocks):
+        if not (is_loaded(matrix.blocks) or matrix.storage.is_staged):
             places = [
                 SharedPath(f"input {redacted(url)}", url, origin.storage_options)
                 for url in origin.urls

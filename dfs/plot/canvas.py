@@ -6,8 +6,7 @@ import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from dfs.errors import InputError
-from dfs.io.files import require
+from dfs.errors import InputError, require
 from dfs.result.result import Result
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dfs.io.grid import Grid
+from dfs.dataset.grid import Grid
 from dfs.plot.canvas import (
     AS_TYPED,
     LINE,

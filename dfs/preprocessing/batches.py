@@ -19,7 +19,7 @@ from dfs.kernels.moments import ColumnStats, is_labelled
 from dfs.types import Array, Block
 
 if TYPE_CHECKING:  # a worker can do without it
-    from dfs.io.target import Target
+    from dfs.dataset.target import Target
 
 MOST_BATCHES = 10_000
 MOST_COMPARED_CLASSES = 1000

@@ -12,7 +12,7 @@ from dfs.errors import TooLargeError
 from dfs.kernels.moments import ClassMoments, block_class_moments
 
 if TYPE_CHECKING:
-    from dfs.io.target import Classes
+    from dfs.dataset.target import Classes
 
 TABLES_A_THREAD = 4
 

@@ -38,7 +38,7 @@ from dfs.preprocessing.steps import (
 from dfs.types import Array, Block
 
 if TYPE_CHECKING:
-    from dfs.io.matrix import Matrix
+    from dfs.dataset.dataset import Dataset
 
 WIDEST_HELD_GRAM = 4096
 
@@ -66,7 +66,7 @@ class PreparedData:
     columns of Z a mean squared length of 1, so that no parameter depends on n or on units.
     """
 
-    matrix: Matrix
+    matrix: Dataset
     """X without the rows that were dropped."""
     preparation: Preparation
     unscaled: RowBlocks
@@ -236,11 +236,10 @@ class PreparedData:
     ) -> PreparedData:
         """Return some columns of Z, optionally under another `scale`. Their G may take one pass."""
         rows = self.preparation.apply(self.matrix.blocks).map(take_columns, columns)
-        names = self.matrix.feature_names[columns]
         centring = self.centring and replace(self.centring, shifts=self.centring.shifts[:, columns])
         data = replace(
             self,
-            matrix=replace(self.matrix, blocks=rows, n_features=len(names), names=names, nnz=None),
+            matrix=replace(self.matrix.take_columns(columns), blocks=rows, nnz=None),
             preparation=Preparation(digest([self.fingerprint, columns]), ()),
             unscaled=centring.apply(rows, self.matrix.is_sparse) if centring else rows,
             stats=self.stats.of_columns(columns),

@@ -12,8 +12,8 @@ import numpy as np
 from dfs.blocks.checkpoint import Bundle, digest, resumable
 from dfs.blocks.resources import block_bounds, block_bytes
 from dfs.blocks.rows import RowBlocks
+from dfs.dataset.dataset import check_two_rows
 from dfs.errors import InputError
-from dfs.io.dataset import check_two_rows
 from dfs.kernels.block import sample_rows, take_rows
 from dfs.kernels.counts import CountSums, count_sums, holds_amounts, holds_counts, holds_logarithms
 from dfs.kernels.moments import ColumnStats, Moments, block_stats
@@ -47,8 +47,8 @@ from dfs.preprocessing.steps import (
 from dfs.types import Array, ArrayRecord, Block
 
 if TYPE_CHECKING:  # a worker can do without them
-    from dfs.io.matrix import Matrix
-    from dfs.io.target import Target
+    from dfs.dataset.dataset import Dataset
+    from dfs.dataset.target import Target
 
 SAMPLE_ROWS = 128
 RANKED_ROWS = 4096
@@ -98,7 +98,7 @@ class Measurements(ArrayRecord):
 class Reader:
     """The settings with which a matrix is measured in one pass."""
 
-    matrix: Matrix
+    matrix: Dataset
     batches: Batches | None
     unit: bool
     """Whether rows get unit length. The kernel does that, since it needs the ranges first."""
@@ -189,7 +189,7 @@ def _unflattened(flat: Bundle, path: str = "") -> Any:
 
 
 def prepare_data(
-    matrix: Matrix,
+    matrix: Dataset,
     scale: str,
     *,
     normalize: str | None = None,
@@ -210,7 +210,7 @@ def prepare_data(
 
 def prepare_like(
     steps: tuple[Step, ...],
-    matrix: Matrix,
+    matrix: Dataset,
     scale: str,
     *,
     batch: Target | None = None,
@@ -267,7 +267,7 @@ class FirstPass:
     @classmethod
     def of(
         cls,
-        matrix: Matrix,
+        matrix: Dataset,
         scale: str,
         normalize: str | None,
         batch: Target | None,
@@ -392,7 +392,12 @@ class FirstPass:
 
 
 def _reader(
-    matrix: Matrix, batch: Target | None, scale: str, with_gram: bool, float64_gram: bool, seed: int
+    matrix: Dataset,
+    batch: Target | None,
+    scale: str,
+    with_gram: bool,
+    float64_gram: bool,
+    seed: int,
 ) -> Reader:
     dense_row = 8 * matrix.n_features
     if batch and not matrix.blocks.is_lazy and matrix.n_rows * dense_row > block_bytes():
@@ -411,7 +416,7 @@ def _preparation(reader: Reader, steps: tuple[Step, ...]) -> Preparation:
     return Preparation(source, reader.settings, steps)
 
 
-def _begins_with_counts(matrix: Matrix) -> bool:
+def _begins_with_counts(matrix: Dataset) -> bool:
     """Return whether the first block holds counts. The first pass then checks the others."""
     first_rows = np.arange(min(SAMPLE_ROWS, matrix.blocks.bounds[1]))
     return matrix.is_annotated and holds_counts(matrix.blocks.take(first_rows))
@@ -481,7 +486,7 @@ def _assemble(
     return replace(data, gram=gram)
 
 
-def _loses_digits(centring: Centring, stats: ColumnStats, matrix: Matrix, varying: Array) -> bool:
+def _loses_digits(centring: Centring, stats: ColumnStats, matrix: Dataset, varying: Array) -> bool:
     """Return whether subtracting the batches' share from G leaves under three correct digits."""
     rounding = np.finfo(np.float64 if matrix.is_sparse else matrix.dtype).eps
     return bool((rounding * centring.between > 1e-3 * stats.moments.scatter)[varying].any())

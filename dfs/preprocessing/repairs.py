@@ -39,7 +39,7 @@ from dfs.preprocessing.steps import Preparation
 from dfs.types import Array, Block
 
 if TYPE_CHECKING:
-    from dfs.io.target import Target
+    from dfs.dataset.target import Target
     from dfs.preprocessing.data import PreparedData
 
 MOST_COPIES_A_ROW = 0.25

@@ -22,7 +22,7 @@ from dfs.kernels.ranks import Quantiles
 from dfs.types import Array, ArrayRecord, Block
 
 if TYPE_CHECKING:  # a worker can do without them
-    from dfs.io.matrix import Matrix
+    from dfs.dataset.dataset import Dataset
 
 
 class Step(ArrayRecord, ABC):
@@ -147,7 +147,7 @@ class Preparation(ArrayRecord):
         return blocks
 
 
-def matrix_fingerprint(matrix: Matrix) -> str | None:
+def matrix_fingerprint(matrix: Dataset) -> str | None:
     """Return a digest of the files' sizes and stamps or, without files, of the values.
 
     A Dask array's name will not do: `from_zarr` keeps it when the store is rewritten.

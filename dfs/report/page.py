@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from dfs.blocks.folder import Location
-from dfs.errors import warn
-from dfs.io.files import File, MissingExtraError, explained
+from dfs.errors import MissingExtraError, explained, warn
+from dfs.io.files import File
 from dfs.parameters import listed
 from dfs.report import repeat, tables
 from dfs.report.pictures import Picture, pictures_of
@@ -91,7 +91,7 @@ def write_report(
     file.check_replaceable(SIGNATURE.encode(), "a report", overwrite)
     content = page(result, image_shape).encode(errors="backslashreplace")
     with explained(f"write {file}"):
-        file.write(content)
+        file.write(content, overwrite)
 
 
 def page(result: Result, image_shape: Sequence[int] | None) -> str:

@@ -3,23 +3,23 @@
 from __future__ import annotations
 
 import json
+import warnings
 from typing import Any
 
 import numpy as np
 
+from dfs.dataset.dataset import distinct_names
 from dfs.errors import InputError
-from dfs.io.dataset import distinct_names, match_by_position
 from dfs.parameters import listed
+from dfs.result.matching import ABSENT, check_repeats, match_by_position
 from dfs.result.record import Record
 from dfs.types import Array
-
-ABSENT = -1
 
 
 def annotate(result: Record, adata: Any, prefix: str, highly_variable: bool) -> None:
     if not hasattr(adata, "var_names"):
         raise InputError(f"annotate takes an AnnData object; got {type(adata).__name__}.")
-    columns = _fitted_columns(distinct_names(adata.var_names), result.feature_names)
+    columns = _fitted_columns(list(map(str, adata.var_names)), result)
     if len(missing := result.selected[~np.isin(result.selected, columns)]):
         raise InputError(
             f"var_names lacks {len(missing):,} of the {len(result.selected):,} picks: "
@@ -40,14 +40,23 @@ def annotate(result: Record, adata: Any, prefix: str, highly_variable: bool) -> 
     adata.uns[prefix] = {"method": result.method, "params": plain}
 
 
-def _fitted_columns(names: Array, fitted: Array) -> Array:
-    """For each of the names, its column in the fit, or `ABSENT`."""
-    if match_by_position(names, fitted):
-        return np.arange(len(names))
+def _fitted_columns(given: list[str], result: Record) -> Array:
+    """Return each name's column in the fit, or `ABSENT`."""
+    from anndata.utils import make_index_unique
+    from pandas import Index
+
+    fitted = result.feature_names
+    if match_by_position(distinct_names(given), fitted):
+        return np.arange(len(given))
     columns = {name: column for column, name in enumerate(fitted)}
-    for column, name in enumerate(fitted):
-        # The second "A" is "A.1" here, and "A-1" after AnnData's var_names_make_unique.
-        stem, _, repeat = name.rpartition(".")
-        if repeat.isdecimal() and stem in columns:
-            columns.setdefault(f"{stem}-{repeat}", column)
-    return np.array([columns.get(name, ABSENT) for name in names], np.int64)
+    # The second "A" is "A.1" here. AnnData's var_names_make_unique calls it "A-1", if that is free.
+    stems = (name.rpartition(".") for name in fitted)
+    own = [
+        stem if end.isdecimal() and stem in columns else stem + dot + end
+        for stem, dot, end in stems
+    ]
+    with warnings.catch_warnings(action="ignore"):  # of a name that is not free
+        aliases = dict(zip(make_index_unique(Index(own, object)), fitted, strict=True))
+    given = [name if name in columns else aliases.get(name, name) for name in given]
+    check_repeats(given, result, result.selected)
+    return np.array([columns.get(name, ABSENT) for name in distinct_names(given)], np.int64)

@@ -7,7 +7,8 @@ import math
 from typing import Any
 
 from dfs.blocks.folder import Location
-from dfs.io.files import File, explained
+from dfs.errors import explained
+from dfs.io.files import File
 from dfs.result.record import Record, explanation_columns
 from dfs.types import Array
 
@@ -61,7 +62,7 @@ def write_export(content: bytes, path: Location, overwrite: bool) -> None:
     file = File.at(path)
     file.check_replaceable(content[:RECOGNISED_BY], "an export", overwrite)
     with explained(f"write {file}"):
-        file.write(content)
+        file.write(content, overwrite)
 
 
 def _inert(name: str) -> str:

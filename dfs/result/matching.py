@@ -2,36 +2,40 @@
 
 from __future__ import annotations
 
-from contextlib import AbstractContextManager
+from collections.abc import Collection, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from dfs.dataset.dataset import (
+    Dataset,
+    Naming,
+    ambiguous_names,
+    default_names,
+    distinct_names,
+    named,
+)
 from dfs.errors import InputError
-from dfs.io.dataset import Dataset, Naming, default_names
-from dfs.io.tables import KnownColumns, knowing
+from dfs.io.options import KnownColumns, ReadOptions
 from dfs.parameters import listed
 from dfs.result.record import Record
 from dfs.types import Array
-
-if TYPE_CHECKING:
-    from dfs.io.matrix import Matrix
 
 UNSEEN = "not among the fit's features"
 ABSENT = -1
 
 
-def reading_like(result: Record) -> AbstractContextManager[None]:
-    """Meanwhile a table's columns take the roles that they had in the fit."""
+def reading_like(result: Record) -> ReadOptions:
+    """Return the options under which a table's columns take the roles that they had in the fit."""
     found = result.diagnostics
-    named = found.get("input", {}).get("reading", {}).get("labels", ())
-    labels = {*named, *found.get("label_columns", ()), *found.get("set_aside", ())}
-    return knowing(KnownColumns(set(result.feature_names), labels, found.get("expanded", {})))
+    given = found.get("input", {}).get("reading", {}).get("labels", ())
+    labels = {*given, *found.get("label_columns", ()), *found.get("set_aside", ())}
+    known = KnownColumns(set(result.feature_names), labels, found.get("expanded", {}))
+    return ReadOptions(known=known)
 
 
 def columns_in(dataset: Dataset, result: Record, columns: Array) -> Array:
-    """The places of some of the fit's columns among the dataset's features."""
+    """Return the places of some of the fit's columns among the dataset's features."""
     found = places_by_name(dataset, result, columns)
     if found is None and dataset.shape[1] != len(result.feature_names):
         raise InputError(
@@ -44,7 +48,7 @@ def columns_in(dataset: Dataset, result: Record, columns: Array) -> Array:
 
 def places_by_name(dataset: Dataset, result: Record, columns: Array) -> Array | None:
     try:
-        return find_names(dataset.feature_names, dataset._naming, result, columns)
+        return find_names(_own_names(dataset), dataset.naming, result, columns)
     except MissingPicksError as error:
         raise MissingPicksError(f"{error} {_remedy(dataset, result, columns)}") from None
 
@@ -53,8 +57,14 @@ class MissingPicksError(InputError):
     pass
 
 
-def find_names(names: Array, naming: Naming, result: Record, columns: Array) -> Array | None:
-    """None where there are no names to go by."""
+def _own_names(dataset: Dataset) -> Sequence[str]:
+    return list(dataset.var.index if dataset.naming == "named" else dataset.feature_names)
+
+
+def find_names(
+    names: Collection[str], naming: Naming, result: Record, columns: Array
+) -> Array | None:
+    """Return the places of the fit's columns among names that may repeat, or None without names."""
     places = _places(names, naming, result, columns)
     if places is not None and len(missing := columns[places == ABSENT]):
         raise MissingPicksError(
@@ -64,11 +74,11 @@ def find_names(names: Array, naming: Naming, result: Record, columns: Array) -> 
     return places
 
 
-def in_fitted_order(matrix: Matrix, result: Record, selector: str) -> Matrix:
-    """New rows with just the fit's columns. Any other is set aside as `UNSEEN`."""
+def in_fitted_order(matrix: Dataset, result: Record, selector: str) -> Dataset:
+    """Return new rows with just the fit's columns. Any other is set aside as `UNSEEN`."""
     fitted, names = result.feature_names, matrix.feature_names
     columns = np.arange(len(fitted))
-    places = _places(names, matrix.naming, result, columns)
+    places = _places(_own_names(matrix), matrix.naming, result, columns)
     if places is None and len(names) != len(fitted):  # in scikit-learn's words
         raise InputError(
             f"X has {len(names)} features, but {selector} is expecting {len(fitted)} features as "
@@ -86,23 +96,23 @@ def in_fitted_order(matrix: Matrix, result: Record, selector: str) -> Matrix:
             + (f" They have others: {listed(unseen)}." if len(unseen) else "")
         )
     if len(unseen) or (places != columns).any():
-        matrix = matrix.with_columns(places)
+        matrix = matrix.take_columns(places)
     set_aside = dict.fromkeys(result.diagnostics.get("set_aside", ()), "as in the fit")
     set_aside |= {**matrix.set_aside, **dict.fromkeys(unseen, UNSEEN)}
-    return replace(
-        matrix, names=fitted, naming=naming_of(result), grid=result._grid, set_aside=set_aside
-    )
+    matrix = named(matrix, _fitted_names(result))
+    return replace(matrix, naming=naming_of(result), grid=result._grid, set_aside=set_aside)
 
 
-def _places(names: Array, naming: Naming, result: Record, columns: Array) -> Array | None:
+def _places(names: Collection[str], naming: Naming, result: Record, columns: Array) -> Array | None:
     fitted_naming = naming_of(result)
     if "unnamed" in (naming, fitted_naming):
         return None
-    given, known = _keys(names, naming), _keys(result.feature_names, fitted_naming)
+    given, known = _keys(distinct_names(names), naming), _keys(result.feature_names, fitted_naming)
     if "numbered" in (naming, fitted_naming) and set(given) != set(known):
         return None
     if _count_up(given) and _count_up(known):  # as AnnData's do where it has no names
         return None
+    check_repeats(list(map(str, names)), result, columns)
     wanted = [known[column] for column in columns]
     if result._grid and len(result._grid.dims) > 1 and not set(wanted) <= set(given):
         given, wanted = (list(map(_cell, it)) for it in (given, wanted))
@@ -110,13 +120,38 @@ def _places(names: Array, naming: Naming, result: Record, columns: Array) -> Arr
     return np.array([places.get(name, ABSENT) for name in wanted], np.int64)
 
 
+def _fitted_names(result: Record) -> list[str]:
+    """Return the names as the fit's input gave them, with any repeats."""
+    repeated = result.diagnostics.get("repeated_names", {})
+    return [repeated.get(name, name) for name in result.feature_names]
+
+
+def check_repeats(names: Sequence[str], result: Record, columns: Array) -> None:
+    """Refuse to find a column by a name that several have, unless order tells them apart."""
+    fitted, given = _fitted_names(result), set(names)
+    doubtful = ambiguous_names(fitted, names) & {fitted[column] for column in columns}
+    if len(given) == len(names):
+        if given <= set(result.names):  # as `apply` wrote them
+            return
+        # Where all of them are there under distinct names, those tell.
+        doubtful &= {
+            it for it, own in zip(fitted, result.feature_names, strict=True) if own not in given
+        }
+    if doubtful:
+        raise InputError(
+            f"Several features have the name {listed(sorted(doubtful))}, and these differ from the "
+            "fit's in their order or number. Give them names of their own before the fit, as "
+            "AnnData's var_names_make_unique does."
+        )
+
+
 def _cell(name: str) -> str:
-    """One spelling for "lat=5.0,lon=10.0" and "lon=10,lat=5"."""
+    """Return one spelling for "lat=5.0,lon=10.0" and "lon=10,lat=5"."""
     return ",".join(sorted(part.removesuffix(".0") for part in name.split(",")))
 
 
 def naming_of(result: Record) -> Naming:
-    """An earlier release did not record it."""
+    """Return how the fit's columns were named, which a result of version 1 does not record."""
     if result._naming is not None:
         return result._naming
     names = result.feature_names
@@ -142,3 +177,27 @@ def _remedy(dataset: Dataset, result: Record, columns: Array) -> str:
         + (f"The fit read its input with {' and '.join(options)}. " if options else "")
         + "To do without a pick, reselect with it in exclude= (--exclude)."
     )
+
+
+def match_by_position(names: Array, fitted: Array) -> bool:
+    """Return whether the names are the fit's, or else default ones that stand for any others."""
+    if len(names) != len(fitted):
+        return False
+    unnamed = default_names(len(names))
+    is_unnamed = (names == unnamed).all() or (fitted == unnamed).all()
+    return bool((names == fitted).all() or (is_unnamed and set(names) != set(fitted)))
+
+
+def check_same_features(names: Array, fitted: Array) -> None:
+    """Require the columns that a fit had. Where either side names none, only their number."""
+    if len(names) != len(fitted):
+        raise InputError(
+            f"The input has {len(names)} features, but the selection was made among {len(fitted)}. "
+            "Give it the columns that the fit had, read with the same options."
+        )
+    if not match_by_position(names, fitted):
+        column = int((names != fitted).argmax())
+        raise InputError(
+            "The feature names should match those that were passed during fit. Column "
+            f"{column} is {names[column]!r}, and was {fitted[column]!r}."
+        )

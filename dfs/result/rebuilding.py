@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from dfs.blocks.resources import aligned_bounds
+from dfs.dataset.dataset import Dataset
 from dfs.errors import InputError
 from dfs.io.arrays import is_anndata_object, is_dask_frame, is_data_array, is_frame
-from dfs.io.dataset import Dataset
-from dfs.io.formats import open_dataset
 from dfs.io.frames import column_naming
-from dfs.io.matrix import is_lazy_input
-from dfs.io.typed import row_coordinates
-from dfs.io.xarray import samples_of
+from dfs.io.opening import is_lazy_input, open_dataset, open_input
+from dfs.io.xarray import row_coordinates, samples_of
 from dfs.kernels.block import as_dense, take_columns, working_dtype
 from dfs.preprocessing.steps import BlankEmpty, NormalizeCounts, Rank, UnitRows
 from dfs.result.matching import find_names, places_by_name, reading_like
@@ -74,13 +72,13 @@ def reconstructed(result: Record, X: Any) -> Any:
         return _frame(result, decoder, X)
     dataset = _opened(result, X)
     places = _places(places_by_name(dataset, result, decoder.picks), dataset.shape[1], decoder)
-    width, picked = len(decoder.mean), dataset._blocks.map(take_columns, places)
+    width, picked = len(decoder.mean), dataset.blocks.map(take_columns, places)
     rows: Any
     if _is_in_memory(X):
         rows = decoder(picked.gather())
     else:  # a block of a few picks may be far too tall to hold with all columns
         picked = picked.reblock(aligned_bounds(picked.bounds, 8 * width))
-        rows = picked.map(_decoded, decoder).to_dask((width,), working_dtype(dataset.X.dtype))
+        rows = picked.map(_decoded, decoder).to_dask((width,), working_dtype(dataset.dtype))
     if result._grid is None or not (is_gridded or is_data_array(X)):
         return rows
     return result._grid.unflattened(rows, _row_coordinates(result, X, dataset))
@@ -89,8 +87,7 @@ def reconstructed(result: Record, X: Any) -> Any:
 def _opened(result: Record, X: Any) -> Dataset:
     if is_data_array(X):
         return open_dataset(X, sample_dim=samples_of(X, result._grid))
-    with reading_like(result):
-        return open_dataset(X if is_lazy_input(X) or is_frame(X) else _as_array(X))
+    return open_input(X if is_frame(X) or is_lazy_input(X) else _as_array(X), reading_like(result))
 
 
 def _as_array(X: Any) -> Any:
@@ -139,10 +136,9 @@ def _row_coordinates(result: Record, X: Any, dataset: Dataset) -> dict[str, Any]
     assert grid is not None
     if not is_data_array(X):
         known = dict(grid.label_attributes)
-        labels = replace(
-            dataset._labels, names=tuple(it for it in dataset.label_names if it in known)
+        return row_coordinates(
+            dataset.table.select([it for it in dataset.label_names if it in known]), grid
         )
-        return row_coordinates(replace(dataset, _labels=labels), grid)
     samples = (samples_of(X, grid),)
     along = ((name, it) for name, it in X.coords.items() if it.dims == samples)
     return {name: (grid.sample_dim, it.data, it.attrs, it.encoding) for name, it in along}

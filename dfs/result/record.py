@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from dfs.dataset.dataset import Naming, distinct_names
+from dfs.dataset.grid import Grid
 from dfs.errors import InputError
-from dfs.io.dataset import Naming, distinct_names
-from dfs.io.grid import Grid
 from dfs.selection.explanation import NO_PICK, STATUSES, Explanation
 from dfs.selection.summary import Summary
 from dfs.types import Array

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from dfs.dataset.dataset import one_hot_groups
 from dfs.errors import InputError, collecting_warnings, redacted
-from dfs.io.expansion import one_hot_groups
 from dfs.parameters import listed, plain_parameters
 from dfs.result.record import Record, summary_of
 from dfs.selection.eligibility import Eligibility

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dfs.io.grid import Coordinate, Grid
+from dfs.dataset.grid import Coordinate, Grid
 from dfs.kernels.block import Scaling
 from dfs.kernels.groups import GroupCentres, GroupMoments, SignalSpace
 from dfs.kernels.moments import ClassMoments, Moments

@@ -23,12 +23,12 @@ from dfs.selection.summary import Summary
 from dfs.types import Array
 
 if TYPE_CHECKING:  # a worker can do without them
-    from dfs.io.matrix import Matrix
-    from dfs.io.target import Target
+    from dfs.dataset.dataset import Dataset
+    from dfs.dataset.target import Target
 
 
 def read_new_rows(
-    summary: Summary, matrix: Matrix, batch: Target | None, nan_policy: str, outliers: bool = False
+    summary: Summary, matrix: Dataset, batch: Target | None, nan_policy: str, outliers: bool = False
 ) -> PreparedData:
     """After the summary's steps, with statistics of their own."""
     steps, kinds = summary.steps, {type(step) for step in summary.steps}

@@ -1,19 +1,21 @@
 """The rows whose labels have given values, as `Dataset.where` asks for them."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from dfs.blocks.job import stage
 from dfs.blocks.mask import RowMask
-from dfs.blocks.rows import RowBlocks
+from dfs.dataset.columns import as_arrow, as_numbers, as_text, is_number, is_whole, value_type
+from dfs.dataset.table import Table
 from dfs.errors import InputError, warn
-from dfs.io.files import one_by_one
 from dfs.parameters import listed
 from dfs.types import Array
 
@@ -26,28 +28,23 @@ class Matches:
     """What one block of labels holds. A missing label is None."""
 
     bits: Array
-    """Packed: which rows meet every condition."""
+    """A bit for each row, which is set if the row meets every condition."""
     found: list[set[Any]]
     """For each label, the wanted values that some row has."""
     examples: list[list[Any]]
 
 
 def matching_rows(
-    conditions: Mapping[str, Any],
-    labels: RowBlocks,
-    dtypes: Sequence[np.dtype[Any]],
-    is_sequential: bool,
+    conditions: Mapping[str, Any], table: Table
 ) -> tuple[RowMask, dict[str, list[Any]]]:
-    """A mask of the rows that meet every condition, and for each the values that occur."""
+    """Return a mask of the rows that meet every condition, and the wanted values that occur."""
     wanted = [
-        list(dict.fromkeys(_as_label(value, dtype) for value in _alternatives(name, given)))
-        for (name, given), dtype in zip(conditions.items(), dtypes, strict=True)
+        list(dict.fromkeys(_as_label(it, table.type_of(name)) for it in _alternatives(name, given)))
+        for name, given in conditions.items()
     ]
-    searches = labels.map(_matches, tuple(map(_spellings, wanted)))
+    labels = table.read(list(conditions))
     with stage("reading labels"):
-        blocks = (
-            list(one_by_one(searches)) if is_sequential and labels.streamed else searches.collect()
-        )
+        blocks = labels.map(_matches, tuple(map(_spellings, wanted))).collect()
     occurring = {}
     for at, (name, values) in enumerate(zip(conditions, wanted, strict=True)):
         found = set().union(*(block.found[at] for block in blocks))
@@ -74,18 +71,24 @@ def _alternatives(name: str, given: Any) -> list[Any]:
     return values
 
 
-def _as_label(value: Any, dtype: np.dtype[Any]) -> Any:
-    """The value as such a column would hold it: on the command line, a number comes as text."""
-    value = value.item() if isinstance(value, np.number | np.bool_) else value
+def _as_label(value: Any, kind: pa.DataType) -> Any:
+    """Return the value as a number or a text, whichever such a column is compared by."""
+    value, kind = (
+        value.item() if isinstance(value, np.number | np.bool_) else value,
+        value_type(kind),
+    )
     if _is_missing(value):
         return None
-    if dtype.kind == "O":
-        return str(value)
-    return _number(value) if isinstance(value, str) else value
+    if is_number(kind):  # on the command line, a number comes as text
+        return _number(value) if isinstance(value, str) else value
+    if pa.types.is_temporal(kind):  # a time has several spellings
+        with suppress(pa.ArrowException):
+            return as_text(as_arrow(np.array([value])).cast(kind))[0].as_py()
+    return str(value)
 
 
 def _spellings(values: list[Any]) -> dict[Any, Any]:
-    """The value that each label stands for. A label that was stored as float32 is not quite 0.1."""
+    """Return the value that each label stands for. One stored as float32 is not quite 0.1."""
     fractions = (value for value in values if isinstance(value, float) and value % 1)
     rounded = {np.float32(value).item(): value for value in fractions}
     return rounded | {value: value for value in values}
@@ -102,13 +105,17 @@ def _is_missing(value: Any) -> bool:
     return value in (None, "") or (isinstance(value, float) and math.isnan(value))
 
 
-def _matches(columns: tuple[Array, ...], wanted: tuple[dict[Any, Any], ...]) -> Matches:
-    import pandas as pd
-
-    mask, found, examples = np.ones(len(columns[0]), bool), [], []
-    for column, accepted in zip(columns, wanted, strict=True):
-        codes, classes = pd.factorize(column, use_na_sentinel=False)
-        distinct = [None if _is_missing(value) else value for value in classes.tolist()]
+def _matches(block: pa.Table, wanted: tuple[dict[Any, Any], ...]) -> Matches:
+    mask, found, examples = np.ones(block.num_rows, bool), [], []
+    for column, accepted in zip(block.columns, wanted, strict=True):
+        kind = value_type(column.type)
+        if is_whole(kind):
+            column = column.cast(kind)
+        else:
+            column = pa.array(as_numbers(column)) if is_number(kind) else as_text(column)
+        classes = column.unique()
+        distinct = [None if _is_missing(value) else value for value in classes.to_pylist()]
+        codes = np.asarray(pc.index_in(column, classes))
         mask &= np.array([value in accepted for value in distinct])[codes]
         found.append({accepted[value] for value in distinct if value in accepted})
         examples.append(distinct[:EXAMPLES])

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from dfs.io.files import require
+from dfs.errors import require
 from dfs.types import Array
 
 Attributes = tuple[tuple[str, str], ...]
@@ -33,13 +33,13 @@ class Grid:
     dims: tuple[str, ...]
     shape: tuple[int, ...]
     coordinates: tuple[Coordinate, ...]
-    """Along any of `dims`. A curvilinear grid's latitude is along two."""
+    """Each lies along some of `dims`: a curvilinear latitude along two, a level along none."""
     sample_dim: str
     sample_axis: int
     variable: str | None = None
     attributes: Attributes = ()
     label_attributes: tuple[tuple[str, Attributes], ...] = ()
-    """Of the coordinates along the samples. A time that is a mere number needs its units."""
+    """Those of the coordinates along the samples. A time that is a number needs its units."""
 
     @classmethod
     def of(cls, array: Any, axis: int) -> Grid:
@@ -48,7 +48,7 @@ class Grid:
         coordinates = tuple(
             Coordinate(str(name), tuple(map(str, it.dims)), _storable(it.values), _described(it))
             for name, it in array.coords.items()
-            if it.dims and samples not in it.dims
+            if samples not in it.dims
         )
         labels = ((str(name), it) for name, it in array.coords.items() if it.dims == (samples,))
         return cls(
@@ -63,22 +63,24 @@ class Grid:
         )
 
     def places(self, columns: Array) -> dict[str, Array]:
-        """Each coordinate at these columns. On a grid, a dimension that has none is numbered."""
+        """Return each coordinate at these columns. A grid's dimension without one is numbered."""
         cells = dict(zip(self.dims, np.unravel_index(columns, self.shape), strict=True))
         found = {it.name: it.values[tuple(map(cells.get, it.dims))] for it in self.coordinates}
+        found = {name: at for name, at in found.items() if np.ndim(at)}
         return (cells if len(self.dims) > 1 else {}) | found
 
     def narrowed(self, columns: Array, names: Array) -> Grid:
-        """Only these columns, in one dimension."""
+        """Return the grid of only these columns, which has one dimension."""
         known, places = {it.name: it.attributes for it in self.coordinates}, self.places(columns)
         dims = self.dims
         if len(dims) > 1:
             dims, places = (FEATURE,), {**places, FEATURE: names}
-        found = (Coordinate(name, dims, at, known.get(name, ())) for name, at in places.items())
+        found = [Coordinate(name, dims, at, known.get(name, ())) for name, at in places.items()]
+        found += [it for it in self.coordinates if not it.dims]
         return replace(self, dims=dims, shape=(len(columns),), coordinates=tuple(found))
 
     def unflattened(self, rows: Any, labels: Mapping[str, Any]) -> Any:
-        """A matrix of all columns as a `DataArray`. `labels` are coordinates along its rows."""
+        """Return a matrix of all columns as a `DataArray`, with `labels` along its rows."""
         own = {it.name: (it.dims, it.values, dict(it.attributes)) for it in self.coordinates}
         array = require("xarray", "xarray", "A grid").DataArray(
             rows.reshape(rows.shape[0], *self.shape),
@@ -96,9 +98,9 @@ def _described(variable: Any) -> Attributes:
 
 
 def _storable(values: Array) -> Array:
-    """A saved result holds no objects but texts."""
+    """Return the values in a type that a saved result can hold, which has no objects."""
     if values.dtype.kind in "biufMmU":
         return values.astype(values.dtype.newbyteorder("="))
     if values.dtype.kind == "S":
-        return np.strings.decode(values, "utf-8")
+        return np.asarray(np.strings.decode(values, "utf-8"))
     return np.vectorize(str, "U")(values)
