@@ -65,18 +65,21 @@ def as_arrow(values: Any) -> Column:
 
     if isinstance(getattr(values, "dtype", None), pd.SparseDtype) or not hasattr(values, "isna"):
         values = np.asanyarray(values)
-        values = values.astype(object if values.dtype.kind in "ST" else _native(values.dtype))
+        native = object if values.dtype.kind in "ST" else values.dtype.newbyteorder("=")
+        values = values.astype(native, copy=False)
     elif isinstance(getattr(values.dtype, "categories", None), pd.IntervalIndex):
         values = pd.Categorical(values).rename_categories(str)  # Parquet has no such category
     try:
         return as_arrow(pa.array(values, from_pandas=True))
     except (pa.ArrowException, OverflowError, TypeError, ValueError):
-        values = np.asarray(values, object)
-        return pa.array(list(map(_text, values)), pa.string(), mask=pd.isna(values))
+        return objects_as_text(values)
 
 
-def _native(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    return dtype.newbyteorder("=")
+def objects_as_text(values: Any) -> pa.Array:
+    import pandas as pd
+
+    values = np.asarray(values, object)
+    return pa.array(list(map(_text, values)), pa.string(), mask=pd.isna(values))
 
 
 def as_text(column: Column) -> Column:
@@ -86,8 +89,7 @@ def as_text(column: Column) -> Column:
     if is_text(kind) or types.is_null(kind) or is_whole(kind):
         return column.cast(pa.string())
     if types.is_floating(kind):  # NumPy prints the fewest digits that tell a float32 apart
-        values = column.to_numpy(zero_copy_only=False)
-        return pa.array(list(map(_text, values)), pa.string(), mask=np.isnan(values))
+        return objects_as_text(list(column.to_numpy(zero_copy_only=False)))
     if types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType):
         values = column.to_pylist() if types.is_nested(kind) else column.to_pandas().tolist()
         return pa.array(list(map(_text, values)), pa.string(), mask=np.array(column.is_null()))

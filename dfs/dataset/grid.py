@@ -94,7 +94,11 @@ class Grid:
 
 
 def _described(variable: Any) -> Attributes:
-    return tuple((key, str(variable.attrs[key])) for key in DESCRIPTIVE if key in variable.attrs)
+    found = dict(variable.attrs)
+    if variable.dtype == object and variable.size:
+        first = variable[(0,) * variable.ndim].item()
+        found |= {"calendar": first.calendar} if hasattr(first, "calendar") else {}
+    return tuple((key, str(found[key])) for key in DESCRIPTIVE if key in found)
 
 
 def _storable(values: Array) -> Array:

@@ -24,6 +24,7 @@ from dfs.dataset.columns import (
     exceeds_floats,
     is_number,
     is_whole,
+    objects_as_text,
     value_type,
 )
 from dfs.errors import explained
@@ -203,7 +204,9 @@ def _cell_bytes(array: Any, kind: pa.DataType) -> int:
 
 def _read_column(array: Any, kind: pa.DataType, place: Any, start: int, stop: int) -> pa.Array:
     with explained(f"read the labels of rows {start} to {stop - 1} of {place}"):
-        return as_type(as_arrow(array[start:stop]), kind)
+        values = array[start:stop]
+        is_objects = getattr(values, "dtype", None) == TEXT
+        return as_type(objects_as_text(values) if is_objects else as_arrow(values), kind)
 
 
 def _as_block(columns: list[pa.Array], names: tuple[str, ...]) -> pa.Table:

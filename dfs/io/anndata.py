@@ -1,5 +1,6 @@
 """AnnData and MuData: in a Zarr store, in an HDF5 file or in memory."""
 
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
@@ -149,7 +150,9 @@ def _elements(group: Any, path: str) -> Iterator[tuple[str, Any]]:
 
 
 def _read(node: Any) -> Any:
-    return require("anndata.io", "anndata").read_elem(node)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Element .* was written without encoding metadata")
+        return require("anndata.io", "anndata").read_elem(node)
 
 
 @dataclass(frozen=True)

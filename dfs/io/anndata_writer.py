@@ -157,7 +157,7 @@ def _check_keys(names: Collection[str], frame: str) -> None:
     groups = {name[:at] for name in names for at, letter in enumerate(name) if letter == "/"}
     if bad := [it for it in names if it in groups or not all(map(_is_key, it.split("/")))]:
         raise InputError(
-            f"AnnData cannot hold a column of {frame} with the name {listed(list(map(repr, bad)))}. "
+            f"AnnData cannot hold the name {listed(list(map(repr, bad)))} in {frame}. "
             "Rename it, or write Parquet."
         )
 

@@ -142,16 +142,15 @@ def _dask_blocks(array: da.Array, block_bytes: int) -> RowBlocks:
         chunks[row, column] = call(
             plain_block, call(as_declared, chunks[row, column], declared), is_csr
         )
+    heights = np.array(array.chunks[0])
+    chunks = chunks[heights > 0]
     if is_shuffled:
         chunks.flat[:] = computed_once(list(chunks.flat))
-    heights = np.array(array.chunks[0])
     chunk_bounds = np.cumsum([0, *heights[heights > 0]])
     row_bytes = array.shape[1] * working_dtype(array.dtype).itemsize
     row_bytes = min(row_bytes, ASSUMED_SPARSE_ROW_BYTES) if is_csr else row_bytes
     bounds = aligned_bounds(chunk_bounds, row_bytes, block_bytes)
-    strips = [
-        RowBlocks(list(it), chunk_bounds).reblock(bounds).parts for it in chunks[heights > 0].T
-    ]
+    strips = [RowBlocks(list(it), chunk_bounds).reblock(bounds).parts for it in chunks.T]
     return RowBlocks([call(stack_columns, list(row)) for row in zip(*strips, strict=True)], bounds)
 
 
@@ -291,7 +290,7 @@ class StoredCsr:
 
 
 def compressed_dataset(matrix: StoredCsr, axis: int, block_bytes: int, place: Any) -> Dataset:
-    """Return the dataset whose samples are the matrix's rows if `axis` is 0, or else its columns."""
+    """Return the dataset whose samples are the matrix's rows (`axis` 0) or columns (`axis` 1)."""
     n_rows, width = matrix.shape[axis], matrix.shape[1 - axis]
     check_matrix((n_rows, width), matrix.data.dtype)
     _check_size(matrix.data.shape[0] * ENTRY_BYTES, block_bytes, place)

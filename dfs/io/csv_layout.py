@@ -204,10 +204,11 @@ def _has_header(rows: list[Cells], width: int, line: int, file: File) -> bool:
     has_heading = 0 not in columns and first[0] not in starts
     if has_heading and SAMPLE_HEADING.fullmatch(first[0]):
         return True
-    signs = [_rises, _is_whole, _is_a_level, *([_is_evenly_spaced] if has_heading else [])]
+    signs = [_rises, _is_whole, *([_is_evenly_spaced] if has_heading else [])]
     if (
         not first[0]
         or any(_stands_out(sign, cells, others) for sign in signs)
+        or _stands_out(_is_a_level, cells, others[MOST_HEADER_ROWS - 1 :] or others)
         or (has_heading and (_is_unlike(first[0], starts) or _lies_outside(cells, others)))
     ):
         raise InputError(
@@ -287,7 +288,7 @@ def _is_a_level(cells: Cells) -> bool:
 
 
 def _is_unlike(word: str, below: list[str]) -> bool:
-    """Return whether all the words below are spelled one way, such as "s12", and this one is not."""
+    """Return whether all the words below are spelled one way, such as "s12", but not this."""
 
     def pattern(text: str) -> tuple[bool, bool]:
         return text[:1].isupper(), any(map(str.isdigit, text))

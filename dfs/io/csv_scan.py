@@ -210,7 +210,10 @@ def _sort_columns(
         else:
             samples.append(column)
     if not samples:
-        raise InputError(f"{file} has no columns of real numbers: {listed(headings)}.")
+        raise InputError(
+            f"{file} has no columns of real numbers: {listed(headings)}. Skip any lines above the "
+            "table with skip_rows= or comment= (--skip-rows, --comment)."
+        )
     notes = []
     if others := [repr(headings[column]) for column in describing[1:]]:
         notes.append(

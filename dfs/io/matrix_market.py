@@ -150,6 +150,6 @@ class Body:
             )
         shown = re.sub(r"\s+", " ", lines[0][:80].decode("latin-1")).strip()
         raise InputError(
-            f"Line {first_line} of {self.file} is {shown!r}, which is no entry of a matrix of shape "
-            f"{self.shape}: it must be the {', '.join(self.columns)} as plain numbers. Mend the line."
+            f"Line {first_line} of {self.file} is {shown!r}, which is no entry of a matrix of "
+            f"shape {self.shape}. Mend it to hold the {', '.join(self.columns)} as plain numbers."
         )

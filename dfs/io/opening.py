@@ -69,9 +69,9 @@ def open_dataset(
     ----------
     path : str, path-like, list of them, or an object
         A path or fsspec URL that every worker can reach: Zarr (plain, AnnData or xarray; a folder
-        or a zip file), .h5ad, .h5mu, a 10x folder or .h5, .mtx, NetCDF, Parquet, CSV, TSV, .npy, .npz,
-        .mat or IDX. Or any array, data frame, AnnData or xarray object. Tables, NetCDF, AnnData
-        and 10x may be several: a list, a folder or a pattern.
+        or a zip file), .h5ad, .h5mu, a 10x folder or .h5, .mtx, NetCDF, Parquet, CSV, TSV, .npy,
+        .npz, .mat or IDX. Or any array, data frame, AnnData or xarray object. Tables, NetCDF,
+        AnnData and 10x may be several: a list, a folder or a pattern.
     key : str, optional
         Which array to take where there are several. For AnnData: "X", "raw" or a layer's name.
         For MuData: a modality, as in "rna" or "rna/raw".

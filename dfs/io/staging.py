@@ -1,7 +1,7 @@
 """A temporary copy of an input that cannot be read by rows, such as CSV or a CSC matrix.
 
 The client reads such an input once, from its start, and hands each block to `Staging.keep`. Tasks
-then read the blocks in any order. The files hold NumPy and Arrow data, and never a pickle.
+then read the blocks in any order. The files are in Arrow's format, and never a pickle.
 """
 
 import os
@@ -35,6 +35,7 @@ from dfs.errors import InputError, TooLargeError, explained, redacted
 from dfs.kernels.block import from_arrays, to_arrays
 from dfs.types import Array, Block, size_of
 
+MATRIX = ".matrix"
 MOST_IN_MEMORY = 8 * MIB
 """So much is sent to the workers inside their tasks, which spares a small input any file."""
 
@@ -86,10 +87,9 @@ class Staging:
         """
         bounds = block_bounds(n_rows, size / n_rows, self.block_bytes)
         parent = dask.config.get("temporary-directory", None) or tempfile.gettempdir()
-        with _keeping(parent):
-            check_disk_space(parent, size)
-            spool = tempfile.SpooledTemporaryFile(self._room_in_memory, dir=parent)  # noqa: SIM115
-        with spool:
+        if size > self._room_in_memory:
+            _check_disk_space(parent, size)
+        with tempfile.SpooledTemporaryFile(MOST_IN_MEMORY, dir=parent) as spool:
             blocks = _sorted_by_rows(pieces, bounds, spool, parent)
             return self.keep_all(it.astype(dtype()) if dtype else it for it in blocks)
 
@@ -118,8 +118,10 @@ def table_of_blocks(blocks: RowBlocks, schema: pa.Schema) -> Table:
     return Table(schema, lambda names: blocks.map(_selected, tuple(names)))
 
 
-def check_disk_space(folder: str, size: int) -> None:
-    if size > (free := shutil.disk_usage(folder).free):
+def _check_disk_space(folder: str, size: int) -> None:
+    with _keeping(folder):
+        free = shutil.disk_usage(folder).free
+    if size > free:
         raise TooLargeError(
             f"The input must be copied before it can be read by rows. That takes about "
             f"{format_bytes(size)} in {folder}, and {format_bytes(free)} are free. Free some, or "
@@ -167,32 +169,34 @@ def _release(lease: Lease, owner: int) -> None:
 
 
 def _save(block: Block | pa.Table, folder: _Folder | str) -> str:
-    name = uuid4().hex + (".arrow" if isinstance(block, pa.Table) else ".npz")
+    name = uuid4().hex
+    if not isinstance(block, pa.Table):  # on Python 3.11, `numpy.load` can fail among threads
+        name, arrays = f"{name}{MATRIX}", to_arrays(block)
+        lists = (pa.LargeListArray.from_arrays([0, it.size], it.ravel()) for it in arrays.values())
+        block = pa.table(list(lists), list(arrays), metadata={"rows": str(block.shape[0])})
     with (
         _keeping(redacted(str(folder))),
         fsspec.open(f"{folder}/{name}", "wb", expand=False) as file,
+        pa.ipc.new_stream(file, block.schema) as writer,
     ):
-        if isinstance(block, pa.Table):
-            with pa.ipc.new_stream(file, block.schema) as writer:
-                writer.write_table(block)
-        else:
-            np.savez(file, **to_arrays(block))  # type: ignore[arg-type]
+        writer.write_table(block)
     return name
 
 
 def _load(folder: _Folder | str, name: str) -> Block | pa.Table:
     files, path = fsspec.url_to_fs(f"{folder}/{name}")
     try:
-        with files.open(path, "rb") as file:
-            if name.endswith(".arrow"):
-                return pa.ipc.open_stream(file.read()).read_all()
-            with np.load(file, allow_pickle=False) as arrays:
-                return from_arrays(dict(arrays))
+        table = pa.ipc.open_stream(files.cat_file(path)).read_all()
     except FileNotFoundError:
         raise InputError(
             f"The temporary copy of the input in {redacted(str(folder))} is gone, or is on another "
             "machine. Open the input again, after connecting to the cluster."
         ) from None
+    if not name.endswith(MATRIX):
+        return table
+    arrays = {key: np.array(table[key].chunk(0).values) for key in table.column_names}
+    block = from_arrays(arrays)
+    return block.reshape(int(table.schema.metadata[b"rows"]), -1) if block.ndim == 1 else block
 
 
 def _sorted_by_rows(

@@ -213,3 +213,12 @@ class _SourceFinder(cloudpickle.Pickler):
         elif not hasattr(type(value), "__array_interface__"):
             return None
         return 0
+
+    def reducer_override(self, value: Any) -> Any:
+        """Skip what cannot be pickled, such as a lock, which tasks on threads may well hold."""
+        if isinstance(value, type) or callable(value) or type(value) in self.dispatch_table:
+            return super().reducer_override(value)
+        try:
+            return value.__reduce_ex__(self.proto)
+        except Exception:
+            return int, ()

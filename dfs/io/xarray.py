@@ -1,8 +1,10 @@
 """xarray: one dimension holds the samples, and the others are flattened to features."""
 
+import re
 import warnings
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
 from typing import Any, Self
 from uuid import uuid4
@@ -10,7 +12,7 @@ from uuid import uuid4
 import numpy as np
 
 from dfs.blocks.resources import rows_per_block
-from dfs.dataset.columns import as_arrow, texts_of
+from dfs.dataset.columns import objects_as_text, texts_of
 from dfs.dataset.dataset import Dataset, named, with_labels
 from dfs.dataset.grid import Grid
 from dfs.dataset.table import Table
@@ -83,7 +85,7 @@ def with_station_coordinates(variables: Any, name: str) -> Any:
         is_along = key != name and set() < set(variable.dims) < set(variables[name].dims)
         is_position = variable.attrs.get("standard_name", key.lower()) in POSITIONS
         return is_along and (
-            is_position or variable.dtype.kind in "OSU" or "cf_role" in variable.attrs
+            is_position or variable.dtype.kind in "OSTU" or "cf_role" in variable.attrs
         )
 
     found = variables.data_vars.variables
@@ -183,12 +185,16 @@ def _along(variables: Any, dim: Any) -> dict[str, Any]:
 
 def row_coordinates(labels: Table, grid: Grid) -> dict[str, tuple[Any, ...]]:
     """Return the labels as xarray's coordinates along the samples."""
-    known = {name: dict(attributes) for name, attributes in grid.label_attributes}
+    known, coordinates = dict(grid.label_attributes), {}
     frame = labels.select([it.name for it in labels.schema if not it.type.num_fields]).compute()
-    return {
-        name: (grid.sample_dim, np.asarray(column), known.get(name))
-        for name, column in frame.items()
-    }
+    for name, column in frame.items():
+        values, attributes = np.asarray(column), dict(known.get(name, ()))
+        # Arrow has no type for the dates of a model's calendar, so the table holds them as text.
+        if values.dtype == object and (calendar := attributes.pop("calendar", None)):
+            date = partial(require("cftime", "netcdf").datetime, calendar=calendar)
+            values = np.array([date(*map(int, re.findall(r"^-?\d+|\d+", it))) for it in values])
+        coordinates[name] = grid.sample_dim, values, attributes
+    return coordinates
 
 
 def _feature_names(array: Any, dims: list[Any]) -> list[str] | None:
@@ -202,7 +208,7 @@ def _ticks(array: Any, dim: Any) -> list[str]:
     ticks = array[dim].values
     if ticks.dtype.kind in "biufMm":  # saved results hold this spelling
         return ticks.astype(str).tolist()
-    return texts_of(as_arrow(ticks if ticks.dtype.kind != "O" else ticks.astype(str))).tolist()
+    return texts_of(objects_as_text(ticks)).tolist()
 
 
 @dataclass(frozen=True)

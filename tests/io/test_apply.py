@@ -2,6 +2,7 @@
 
 import datetime
 import decimal
+from contextlib import nullcontext
 
 import anndata
 import dask
@@ -80,27 +81,27 @@ def test_parquet_keeps_every_type_and_value(typed, tmp_path, client):
     assert pq.read_table(tmp_path / "out.parquet").to_pylist() == expected.to_pylist()
 
 
-def test_zarr_keeps_times_long_numbers_and_lists(typed, tmp_path):
-    result, source, _ = typed
-    with pytest.warns(dfs.SelectionWarning, match="whole numbers in c1 were rounded"):
-        out = dfs.apply(result, source, tmp_path / "out.zarr")
-    stored = zarr.open_group(tmp_path / "out.zarr", mode="r")["typed"]
-    assert stored.attrs["names"] == ["id", "vector", "when", "day"]
-    assert_array_equal(stored["1/values"][4:], VECTORS[4:], strict=True)
+def test_a_store_keeps_every_label(typed, tmp_path):
+    _, source, others = typed
+    with pytest.warns(dfs.SelectionWarning, match="Set aside"):
+        result = picking(dfs.open_dataset(source, labels="price"), keep=[4])
+    out = dfs.apply(result, source, tmp_path / "out.zarr")
     assert out.labels("ragged")[-1].compute() == str(list(range(23 * 50)))
     assert out.labels("vector")[0].compute() == str(VECTORS[0].tolist())
+    plain = zarr.open_group(tmp_path / "out.zarr", mode="r")
+    assert plain.attrs["dfs"]["content"]["labels"][:2] == ["id", "when"]
+    assert plain["labels/0"][2:4].tolist() == [str(BIG), ""]
     dfs.apply(result, out, tmp_path / "out.parquet")
-    again, first = pq.read_table(tmp_path / "out.parquet"), pq.read_table(source)
-    for name in stored.attrs["names"]:
-        assert again[name] == first[name]
+    again = pq.read_table(tmp_path / "out.parquet", columns=others)
+    assert again == pq.read_table(source, columns=others)
 
 
 def test_a_table_as_anndata(typed, tmp_path):
     result, source, _ = typed
-    with pytest.warns(dfs.SelectionWarning, match="no type for when, day, ragged|rounded"):
-        dfs.apply(result, source, tmp_path / "out.h5ad")
+    with pytest.warns(dfs.SelectionWarning, match="no type for when, day, ragged"):
+        dfs.apply(result, source, tmp_path / "out.h5ad", n_features_to_select=2)
     adata = anndata.read_h5ad(tmp_path / "out.h5ad")
-    assert adata.var_names.tolist() == NAMES
+    assert adata.var_names.tolist() == NAMES[1:]
     assert adata.obs["id"][2:4].tolist() == [BIG, pd.NA]
     assert adata.obs["kind"].dtype == "category"
     assert pd.Timestamp(adata.obs["when"].iloc[-1]) == TIMES[-1]
@@ -199,7 +200,8 @@ def test_anndata_keeps_its_layers(source, output, tmp_path):
     given = {"object": adata, "joined": [adata[:9].copy(), adata[9:, ::-1].copy()]}.get(source)
     given = write_anndata(adata, tmp_path / source) if given is None else given
     data = dfs.open_dataset(given, missing_chunks="fill").where(kind=["k0", "k2"])
-    dfs.apply(picking(frame_of(X)), data, tmp_path / output)
+    with pytest.warns(match="left out: varm/loadings") if source == "joined" else nullcontext():
+        dfs.apply(picking(frame_of(X)), data, tmp_path / output)
     found = (anndata.read_zarr if output == "out.zarr" else anndata.read_h5ad)(tmp_path / output)
     expected = adata[ROWS % 3 != 1, found.var_names]
     assert sorted(found.var_names) == sorted(NAMES)

@@ -39,10 +39,10 @@ def test_the_rows_of_a_merged_frame_keep_their_labels(merged, tmp_path):
     np.testing.assert_array_equal(store.labels("label"), KINDS[rows])
     found = dfs.FisherSelector(3).fit(data, "label").scores_
     np.testing.assert_allclose(found, dfs.FisherSelector(3).fit(X, KINDS).scores_)
-    assert len(list(tmp_path.glob("dfs-staged-*"))) == 1
+    assert len(list(tmp_path.glob("dfs-scratch-*"))) == 1
     del data
     gc.collect()
-    assert not list(tmp_path.glob("dfs-staged-*"))
+    assert not list(tmp_path.glob("dfs-scratch-*"))
 
 
 def test_the_array_of_a_merged_frame_is_computed_once(merged):

@@ -87,9 +87,9 @@ def test_a_newer_version_asks_for_an_upgrade(tmp_path):
     dfs.convert(X, tmp_path / "a.zarr")
     root = tmp_path / "a.zarr" / "zarr.json"
     document = json.loads(root.read_text())
-    document["attributes"]["dfs"]["version"] = 2
+    document["attributes"]["dfs"]["version"] = 3
     root.write_text(json.dumps(document))
-    with pytest.raises(dfs.FormatError, match=r"version 2.*Upgrade"):
+    with pytest.raises(dfs.FormatError, match=r"version 3.*Upgrade"):
         dfs.open_dataset(tmp_path / "a.zarr")
 
 

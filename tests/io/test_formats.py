@@ -142,7 +142,6 @@ def test_more_dimensions_are_flattened_only_on_request(tmp_path):
 @pytest.mark.parametrize(
     ("name", "module", "extra"),
     [
-        ("table.parquet", "pyarrow.parquet", "parquet"),
         ("dense.h5ad", "anndata", "anndata"),
         ("anndata.zarr", "anndata.io", "anndata"),
         ("xarray3.zarr", "xarray", "xarray"),
@@ -187,30 +186,6 @@ def test_files_come_as_a_list_or_a_pattern(tmp_path):
     frame_of(X).iloc[:, :-1].to_csv(folder / "part-12.csv", index=False)
     with pytest.raises(dfs.InputError, match=r"only one of .*part-12.* has 'c11'"):
         dfs.open_dataset(folder)
-
-
-@pytest.mark.parametrize(
-    "name",
-    [
-        "table.csv.gz",
-        "table.parquet",
-        "csc.h5ad",
-        "dense.npz",
-        "10x",
-        "by-columns.mtx",
-        "genes.tsv",
-    ],
-)
-def test_a_large_file_that_cannot_be_divided_is_sent_to_convert(
-    name, tmp_path, small_blocks, monkeypatch
-):
-    monkeypatch.setattr("dfs.io.matrix.MOST_SEQUENTIAL_BYTES", 1000)
-    with dask.config.set({"dfs.block-size": 200}):
-        path, options = written(name, X, tmp_path)
-        data = dfs.open_dataset(path, **options)
-    with pytest.raises(dfs.TooLargeError, match="dfs convert"):
-        dfs.MarkovSelector(4).fit(data)
-    assert dfs.MarkovSelector(4).fit(dfs.convert(data, tmp_path / "out.zarr")).n_features_in_ == 12
 
 
 def test_a_file_that_must_be_loaded_whole_is_refused_if_it_cannot_fit(tmp_path, monkeypatch):

@@ -45,7 +45,9 @@ def test_labels_that_differ_between_inputs_survive_a_conversion(tmp_path):
     first.obsm["own"] = first.obsm["place"] = np.ones((18, 2))
     second.obsm["place"] = np.zeros((12, 2))
     data = dfs.open_dataset([first, second], join="outer")
-    for joined in (data, dfs.convert(data, tmp_path / "all.zarr")):
+    with pytest.warns(dfs.SelectionWarning, match="left out: obsm/own"):
+        store = dfs.convert(data, tmp_path / "all.zarr")
+    for joined in (data, store):
         assert set(joined.labels("donor").compute()) == {"0", "1", "x"}
         np.testing.assert_array_equal(joined.labels("age"), [40] * 18 + [np.nan] * 12)
         assert joined.labels("note").compute().tolist() == ["new"] * 18 + [""] * 12

@@ -28,13 +28,13 @@ OBS = pd.DataFrame(
 
 
 @pytest.mark.parametrize("name", ["a.h5ad", "a.zarr"])
-def test_every_kind_of_column_is_read_without_loading_obs(name, tmp_path, shrink, monkeypatch):
-    shrink(LABELS_A_BLOCK=2)
+def test_every_kind_of_column_is_read_without_loading_obs(name, tmp_path, monkeypatch):
     loaded = dfs.open_dataset(anndata.AnnData(np.eye(5), OBS.copy()))
     data = dfs.open_dataset(write_anndata(anndata.AnnData(np.eye(5), OBS.copy()), tmp_path / name))
     monkeypatch.delattr(anndata.io, "read_elem")
     assert data.label_names == (*OBS, "obs_names")
-    assert data.labels("kind").numblocks == (3,)
+    with dask.config.set({"dfs.block-size": 16}):
+        assert data.labels("kind").numblocks == (3,)
     assert data.labels("kind").compute().tolist() == ["T", "", "größe", "B", "T"]
     for label in data.label_names:
         np.testing.assert_array_equal(
@@ -54,7 +54,7 @@ def test_obs_and_obsm_are_copied_in_runs_of_rows(name, output, tmp_path, monkeyp
     monkeypatch.setattr(anndata.io, "read_elem", lambda node: whole.add(node.name) or read(node))
     with dask.config.set({"dfs.block-size": 600}):
         dfs.apply(result, part, tmp_path / output)
-    assert {path for path in whole if path.startswith("/obs")} == {"/obsm/sparse"}
+    assert not [path for path in whole if path.startswith("/obs")]
     found = (anndata.read_zarr if output == "b.zarr" else anndata.read_h5ad)(tmp_path / output)
     for frame in (found.obs, found.obsm["frame"]):
         pd.testing.assert_frame_equal(frame, adata.obs.iloc[[0, 1, 4]])

@@ -39,7 +39,7 @@ def test_a_folder_gives_the_rows_that_arrow_reads(tmp_path):
         if given.name == "**":
             (table / "README.md").unlink()
         assert first_column(given) == expected["a"].to_pylist()
-        assert labels(given, "y").tolist() == list(map(str, expected["y"].to_pylist()))
+        assert labels(given, "y").tolist() == expected["y"].to_pylist()
 
 
 @pytest.mark.parametrize("ending", ["csv", "parquet"])

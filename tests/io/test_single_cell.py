@@ -111,8 +111,8 @@ def test_matrix_market_as_other_programs_write_it(body, expected, tmp_path):
     ("body", "message"),
     [
         ("2 3 3\n1 1 1\n2 2 2\n", "declares 3 entries, and holds 2"),
-        ("2 3 2\n1 1 1\n2 2 2,5\n", "Line 4 .* ','"),
-        ("% by me\n2 3 2\n1 1 1\n3 2 2\n", "Line 5: Row index out of bounds"),
+        ("2 3 2\n1 1 1\n2 2 2,5\n", "Line 4 .* '2 2 2,5'"),
+        ("% by me\n2 3 2\n1 1 1\n3 2 2\n", r"Line 5 .* '3 2 2'.* shape \(2, 3\)"),
     ],
 )
 def test_damaged_matrix_market_is_refused_with_the_place(body, message, tmp_path):
@@ -167,7 +167,7 @@ def test_a_layer_or_the_raw_matrix_keeps_its_names_and_obs(processed, tmp_path):
 def test_a_view_of_a_backed_file_is_read_in_blocks(index, processed, tmp_path):
     view = anndata.read_h5ad(write_anndata(processed, tmp_path / "a.h5ad"), backed="r")[index]
     data, expected = dfs.open_dataset(view), processed[index]
-    assert data._blocks.streamed
+    assert data.blocks.streamed
     assert_same(data, expected)
     assert_same(dfs.open_dataset(view, key="raw"), expected.raw.to_adata())
     dfs.convert(view, tmp_path / "view.zarr")

@@ -98,7 +98,7 @@ def test_parquet_folders_name_a_label(frame, tmp_path):
     for given in (tmp_path / "table", sorted(tmp_path.glob("table/*/*"))):
         data = dfs.open_dataset(given)
         np.testing.assert_array_equal(data.X, X[np.argsort(KINDS, kind="stable")])
-        assert data.labels("Class").compute().tolist() == list(map(str, np.sort(KINDS)))
+        assert data.labels("Class").compute().tolist() == sorted(KINDS)
 
 
 def test_a_table_with_a_log_of_changes_is_not_read_as_its_files(frame, tmp_path):

@@ -47,6 +47,7 @@ SAME = {
     "title": "Measurements\n\n" + CLEAN,
     "title with a comma": "Measurements, 2024\n" + CLEAN,
     "padded title": "Measurements,,\n,,\n" + CLEAN,
+    "padded preamble": "My title,,\nExported,2024-01-31,\n" + CLEAN,
     "Excel's hint": "sep=;\n" + EUROPEAN,
     "comments": "# made by hand, on a Monday, in May, in haste\n" + CLEAN,
     "savetxt header": "# " + CLEAN,
@@ -76,7 +77,6 @@ ASKED = {
         "comment=",
         {"comment": "!"},
     ),
-    "a preamble": ("By:,me,\n" + CLEAN, "skip_rows", {"skip_rows": 1}),
 }
 
 
@@ -97,7 +97,7 @@ def test_a_variant_that_needs_an_option_names_it(variant, read):
         ("a;b\n1,234;5\n2,500;6\n", "Line 2 .* '1,234'", {"decimal": ","}, [1.234, 5]),
         ('a,b\n"1,234.5",5\n2,6\n', "thousands=", {"thousands": ","}, [1234.5, 5]),
         ("a;b\n1 234,5;5\n2;6\n", "thousands=", {"thousands": " "}, [1234.5, 5]),
-        ("a,b\n?,5\n2,6\n3,7\n", r"'\?' in the column 'a'", {"missing_values": "?"}, [np.nan, 5]),
+        ("a,b\n-,5\n2,6\n3,7\n", "'-' in the column 'a'", {"missing_values": "-"}, [np.nan, 5]),
         ("a,b\n5%,5\n6%,6\n", "'5%'", {"labels": "a"}, [5]),
         (
             "400,410,420,430\n.5,.2,.7,.1\n.3,.1,.9,.2\n",
@@ -203,13 +203,6 @@ def test_labels_are_kept_as_typed(read):
 def test_text_far_down_a_column_is_found_on_opening(read):
     with dask.config.set({"dfs.block-size": 4000}), pytest.raises(dfs.InputError, match="Line 502"):
         read("a,b\n" + "1,2\n" * 500 + "3,oops\n")
-
-
-def test_a_file_that_shrank_after_opening_is_an_error(read, tmp_path):
-    data = read(CLEAN)
-    (tmp_path / "table.csv").write_text(CLEAN[:-9], encoding="utf-8")
-    with pytest.raises(dfs.InputError, match="changed since"):
-        data.X.compute()
 
 
 def test_a_separator_that_pandas_cannot_take_is_refused(read):

@@ -47,7 +47,7 @@ def test_a_fit_on_the_rows_of_such_a_table_names_the_option(heading, read):
     with pytest.warns(dfs.SelectionWarning) as heard:
         dfs.VarianceSelector(1).fit(read(content, sample_dim=None))
     assert any("sample_dim=1" in str(warning.message) for warning in heard)
-    assert read(content, sample_dim=0)._notes == ()
+    assert read(content, sample_dim=0).notes == ()
     assert read(content).feature_names.tolist() == ["7", "8", "9"]
 
 
