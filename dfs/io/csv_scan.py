@@ -84,7 +84,8 @@ def scan_columns(file: File, reading: ReadOptions, staging: Staging, keep: Colle
             row = int(np.argmax(batch.kinds[:, column] >= Kind.FORMATTED))
             unreadable[column] = batch.unreadable(row, column)
         if len(bounds) == 1:  # a field that shows its need only later is read again
-            with_text |= set(np.flatnonzero(own[:, NEED_TEXT].any(axis=1)).tolist())
+            is_empty = own[:, Kind.MISSING] == len(batch.rows)
+            with_text |= set(np.flatnonzero(own[:, NEED_TEXT].any(axis=1) | is_empty).tolist())
         places = np.arange(len(batch.rows)) * width
         numbers.append(staging.keep(batch.values))
         if with_text:

@@ -35,6 +35,8 @@ from dfs.types import Array
 
 MOST_COLUMNS = 200_000
 MOST_CATEGORIES = 1000
+CELLS_AT_ONCE, FEWEST_ROWS_AT_ONCE = 2**17, 2048
+"""Turning columns into rows is quickest in pieces that fit the processor's cache."""
 
 EMPTY, UNTYPED, CATEGORY = "empty", "of type null", "of type category"
 ROW_INDEX, IDENTIFIER, LABEL = "the row index", "an identifier, by its name", "a label, by its name"
@@ -212,8 +214,11 @@ def feature_values(block: pa.Table, expansions: Sequence[Expansion | None], dtyp
     """Return the matrix of a block's columns. One without an expansion is a feature as it is."""
     if np.dtype(dtype).kind == "f" and all(it is None for it in expansions):  # the quickest way
         schema = pa.schema(dict.fromkeys(block.column_names, pa.from_numpy_dtype(dtype)))
-        batch = block.cast(schema, safe=False).combine_chunks().to_batches()[0]
-        return batch.to_tensor(null_to_nan=True).to_numpy().copy()
+        values, row = np.empty(block.shape, dtype), 0
+        for batch in block.to_batches(max(CELLS_AT_ONCE // block.num_columns, FEWEST_ROWS_AT_ONCE)):
+            floats = batch.cast(schema, safe=False).to_tensor(null_to_nan=True)
+            values[row : (row := row + len(batch))] = floats.to_numpy()
+        return values
     columns = zip(block.column_names, block.columns, expansions, strict=True)
     return np.column_stack([_expanded(*column, dtype) for column in columns])
 

@@ -106,3 +106,18 @@ def test_stores_of_version_1_stay_readable():
     dense = [[1.5, 0], [0, 2]], ["a", "温度"], {"kind": ["x", "y"]}
     assert everything(FIXTURES / "store-v1-dense") == dense
     assert everything(FIXTURES / "store-v1-sparse") == (dense[0], ["x0", "x1"], {})
+
+
+def test_stores_of_version_2_stay_readable(tmp_path):
+    shutil.unpack_archive(FIXTURES / "store-v2.zip", tmp_path)
+    obs = dfs.open_dataset(tmp_path / "table.zarr").obs.compute()
+    assert obs["site"].tolist() == [2**60 + 1, None]
+    assert obs["kind"].cat.categories.tolist() == ["y", "x"]
+    assert str(obs["when"][0]) == "2020-01-01 12:00:00+02:00"
+    result = dfs.VarianceSelector(1).fit(tmp_path / "grid.zarr").result_
+    assert result.explain()[["lat", "lon"]].values.tolist() == [
+        [1.5, 0],
+        [1.5, 10],
+        [2.5, 0],
+        [2.5, 10],
+    ]
