@@ -52,15 +52,15 @@ def correlation(X: Any) -> Array:
     array([[ 1., -1.],
            [-1.,  1.]])
     """
-    matrix = open_floats(X)
-    width = matrix.n_features
+    dataset = open_floats(X)
+    width = dataset.n_features
     remedy = "dfs.feature_graph keeps only each column's strongest correlations, as a sparse graph."
     check_dense_fits(width, "correlation matrix", remedy)
     check_job(
-        matrix, lambda shape: [moments_cost(shape), gram_among_cost(shape, "correlation", width, 8)]
+        dataset, lambda shape: [moments_cost(shape), gram_among_cost(shape, "correlation", width, 8)]
     )
     with stage("correlation"):
-        return correlation_among(prepare_data(matrix, "zscore"), np.arange(width))
+        return correlation_among(prepare_data(dataset, "zscore"), np.arange(width))
 
 
 @job()
@@ -89,11 +89,11 @@ def nearest_neighbors(
     check_choice("method", method, SEARCHES)
     check_count("n_neighbors", n_neighbors)
     check_count("random_state", random_state, least=0)
-    matrix, k = open_floats(X), int(n_neighbors)
-    check_enough_rows(k, matrix.n_rows)
-    check_job(matrix, lambda shape: [moments_cost(shape), neighbors_cost(shape, k, method)])
+    dataset, k = open_floats(X), int(n_neighbors)
+    check_enough_rows(k, dataset.n_rows)
+    check_job(dataset, lambda shape: [moments_cost(shape), neighbors_cost(shape, k, method)])
     with stage("neighbours"):
-        data = prepare_data(matrix, "center", with_gram=False, seed=random_state)
+        data = prepare_data(dataset, "center", with_gram=False, seed=random_state)
         found = find_neighbors(data, k, method, random_state)
         distances, indices = found.in_row_order()
         pair = per_row_array(distances, (k,), np.float64), per_row_array(indices, (k,), np.int64)
@@ -138,17 +138,17 @@ def sample_graph(
     """
     check_count("random_state", random_state, least=0)
     options = SampleGraphOptions(n_neighbors, radius, metric, neighbors, bandwidth, bandwidth_scale)
-    matrix = open_floats(X)
-    options.neighbor_count(matrix.n_rows, matrix.is_sparse)
+    dataset = open_floats(X)
+    options.neighbor_count(dataset.n_rows, dataset.is_sparse)
     check_job(
-        matrix, lambda shape: [moments_cost(shape), *sample_graph_size(shape, options).with_later()]
+        dataset, lambda shape: [moments_cost(shape), *sample_graph_size(shape, options).with_later()]
     )
     with stage("graph"):
         scale, with_gram = (
             "l2" if metric == "cosine" else "center",
-            options.needs_gram(matrix.n_rows),
+            options.needs_gram(dataset.n_rows),
         )
-        data = prepare_data(matrix, scale, with_gram=with_gram, seed=random_state)
+        data = prepare_data(dataset, scale, with_gram=with_gram, seed=random_state)
         return Graph(build_sample_graph(data, options, random_state).placed())
 
 
@@ -193,15 +193,15 @@ def feature_graph(
     """
     check_count("random_state", random_state, least=0)
     options = FeatureGraphOptions(similarity, n_neighbors, threshold, quantile, neighbors)
-    matrix = open_floats(X)
-    options.neighbor_count(matrix.n_features)
+    dataset = open_floats(X)
+    options.neighbor_count(dataset.n_features)
     check_job(
-        matrix,
+        dataset,
         lambda shape: [moments_cost(shape), *feature_graph_size(shape, options).with_later()],
     )
     with stage("graph"):
         scale = "zscore" if similarity == "pearson" else "center"
-        data = prepare_data(matrix, scale, with_gram=similarity in FROM_GRAM, seed=random_state)
+        data = prepare_data(dataset, scale, with_gram=similarity in FROM_GRAM, seed=random_state)
         return Graph(build_feature_graph(data, options, random_state, as_given=True).placed())
 
 

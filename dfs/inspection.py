@@ -46,7 +46,7 @@ def value_problems(
     excluded, names = context.eligibility.excluded, dataset.feature_names
     with stage("reading"):
         try:
-            first = FirstPass.of(context.matrix, batch=context.batch, excluded=excluded, **options)
+            first = FirstPass.of(context.dataset, batch=context.batch, excluded=excluded, **options)
         except InputError as error:
             return [_unreadable(error)]
         problems = _bad_values(first.found.stats, names, nan_policy, excluded)

@@ -159,10 +159,10 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
         check_is_fitted(self)
         result, summary = self.result_, summary_of(self.result_)
         with job(), stage("moments"):
-            matrix, batches = copy(self)._open_like(result, X), None
-            if (batch := result.diagnostics.get("batch")) in matrix.label_names:
-                batches = as_target(batch, matrix).blocked_like(matrix.blocks)
-            new = read_new_rows(summary, matrix, batches, self.nan_policy)
+            dataset, batches = copy(self)._open_like(result, X), None
+            if (batch := result.diagnostics.get("batch")) in dataset.label_names:
+                batches = as_target(batch, dataset).blocked_like(dataset.blocks)
+            new = read_new_rows(summary, dataset, batches, self.nan_policy)
             return rebuilt_share(summary, result.selected, new)
 
     def plan(
@@ -194,7 +194,7 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
         context = selector._context(X, batch=batch, reading=ReadOptions(resources=resources))
         algorithm = selector._algorithm(context)
         algorithm.check(context)
-        shape = Shape.of(context.matrix, resources)
+        shape = Shape.of(context.dataset, resources)
         algorithm, remark = _affordable(algorithm, context, shape)
         costing = partial(_fit_costs, algorithm, context)
         return make_plan(method_name(self), shape, costing, remark)
@@ -238,7 +238,7 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
     def _checked_algorithm(self, context: FitContext) -> Algorithm:
         algorithm = self._algorithm(context)
         algorithm.check(context)
-        shape = job_shape(context.matrix)
+        shape = job_shape(context.dataset)
         algorithm, remark = _affordable(algorithm, context, shape)
         admit_job(shape, partial(_fit_costs, algorithm, context))
         if remark:
@@ -272,31 +272,31 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
         check_number("max_batch_variance", self.max_batch_variance, "[0, 1]")
         check_choice("scale", self.scale, SCALES)
         seed = _seed(self.random_state)
-        matrix = self._open_like(like, X) if like else self._open(X, reading)
-        labels = self._label_columns(matrix, y, batch)
+        dataset = self._open_like(like, X) if like else self._open(X, reading)
+        labels = self._label_columns(dataset, y, batch)
         sampled = None
         if (size := self.max_samples) is not None:
             check_count("max_samples", size, least=2)
-            sampled = sample_rows(matrix.n_rows, size, seed)
+            sampled = sample_rows(dataset.n_rows, size, seed)
             labels = [column and column.subset(sampled) for column in labels]
-            matrix = matrix.sampled(size, seed)
+            dataset = dataset.sampled(size, seed)
         if like is None:
-            check_two_rows(matrix.n_rows)
-        eligibility = self._eligibility(matrix)
+            check_two_rows(dataset.n_rows)
+        eligibility = self._eligibility(dataset)
         eligibility = replace(eligibility, watched=like.selected) if like else eligibility
         rule = SelectionRule(self.selection, self.max_redundancy, eligibility)
-        target, batches = (column and column.blocked_like(matrix.blocks) for column in labels)
-        return FitContext(matrix, target, rule, self.scale, seed, batches, sampled)
+        target, batches = (column and column.blocked_like(dataset.blocks) for column in labels)
+        return FitContext(dataset, target, rule, self.scale, seed, batches, sampled)
 
-    def _eligibility(self, matrix: Dataset) -> Eligibility:
+    def _eligibility(self, dataset: Dataset) -> Eligibility:
         given = {
             name: getattr(self, name) for name in ("keep", "exclude", "column_groups", "costs")
         }
-        given["one_hot"] = one_hot_groups(matrix.expanded) or None
+        given["one_hot"] = one_hot_groups(dataset.expanded) or None
         if all(value is None for value in given.values()):  # then no column needs its name yet
-            asked = Eligibility.of_all(matrix.n_features)
+            asked = Eligibility.of_all(dataset.n_features)
         else:
-            asked = Eligibility.of(matrix.feature_names, matrix.set_aside, **given)
+            asked = Eligibility.of(dataset.feature_names, dataset.set_aside, **given)
         check_candidates_hold(asked, with_keep=isinstance(self, ByObjective))
         return asked.limited(self._count(asked), self.budget, getattr(self, "min_r2", None))
 
@@ -304,13 +304,13 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
         return self.n_features_to_select
 
     def _open(self, X: Any, reading: ReadOptions | None) -> Dataset:
-        matrix = open_floats(X, reading, partial(validate_data, self))
+        dataset = open_floats(X, reading, partial(validate_data, self))
         if is_lazy_input(X, reading):
-            self.n_features_in_ = matrix.n_features
+            self.n_features_in_ = dataset.n_features
             self.__dict__.pop("feature_names_in_", None)
-            if matrix.naming == "named":
-                self.feature_names_in_ = matrix.feature_names
-        return matrix
+            if dataset.naming == "named":
+                self.feature_names_in_ = dataset.feature_names
+        return dataset
 
     def _open_like(self, result: Result, X: Any) -> Dataset:
         fitted = {name: vars(self)[name] for name in vars(self).keys() & {"feature_names_in_"}}
@@ -320,15 +320,15 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
                 validate_data(self, X, reset=False, skip_check_array=True)
             except ValueError as error:
                 raise InputError(str(error)) from None
-        matrix = in_fitted_order(self._open(X, reading), result, type(self).__name__)
+        dataset = in_fitted_order(self._open(X, reading), result, type(self).__name__)
         self.__dict__.pop("feature_names_in_", None)
-        self.__dict__.update(fitted, n_features_in_=matrix.n_features)
-        return matrix
+        self.__dict__.update(fitted, n_features_in_=dataset.n_features)
+        return dataset
 
-    def _label_columns(self, matrix: Dataset, y: Any, batch: Any) -> list[Target | None]:
+    def _label_columns(self, dataset: Dataset, y: Any, batch: Any) -> list[Target | None]:
         marker = getattr(self, "missing_label", None)
-        target = None if y is None else as_target(y, matrix, marker)
-        return [target, None if batch is None else as_target(batch, matrix, name="batch")]
+        target = None if y is None else as_target(y, dataset, marker)
+        return [target, None if batch is None else as_target(batch, dataset, name="batch")]
 
     def _preparation(self, algorithm: Algorithm, context: FitContext) -> dict[str, Any]:
         """The options of `prepare_data` that are plain values."""
@@ -353,7 +353,7 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
             data = reused(
                 "moments",
                 (source, excluded.tobytes(), self.max_samples, batch, options),
-                lambda: prepare_data(context.matrix, batch=batch, excluded=excluded, **options),
+                lambda: prepare_data(context.dataset, batch=batch, excluded=excluded, **options),
             )
         labels = context.on_rows_of(data).target
         problems = describe(data, context.numbers_in_input) | describe_batches(data, labels)
@@ -399,7 +399,7 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
         self.__dict__.update(found.attributes)
         self.result_ = Result(
             method=method_name(self),
-            feature_names=data.matrix.feature_names,
+            feature_names=data.dataset.feature_names,
             scores=self.scores_,
             selected=self.selected_,
             ranking=self.ranking_,
@@ -412,8 +412,8 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
             versions=dict(versions()),
             _explanation=None if summary is None else summary.explanation(picks),
             _summary=summary,
-            _naming=data.matrix.naming,
-            _grid=data.matrix.grid,
+            _naming=data.dataset.naming,
+            _grid=data.dataset.grid,
         )
 
     def _get_support_mask(self) -> Array:

@@ -110,16 +110,16 @@ def diagnose(
         found["graph"] = _graph_diagnostics(result.graph, context.seed)
     if "embedding_" in result.attributes:
         found["embedding"] = _embedded_sample(result.attributes, context.seed)
-    if (origin := data.matrix.origin) is not None:
+    if (origin := data.dataset.origin) is not None:
         found["input"] = _input_record(origin)
-    if data.matrix.set_aside:
-        found["set_aside"] = list(data.matrix.set_aside)
-    if data.matrix.named_labels:
-        found["label_columns"] = list(data.matrix.named_labels)
-    if repeated := repeated_names(data.matrix):
+    if data.dataset.set_aside:
+        found["set_aside"] = list(data.dataset.set_aside)
+    if data.dataset.named_labels:
+        found["label_columns"] = list(data.dataset.named_labels)
+    if repeated := repeated_names(data.dataset):
         found["repeated_names"] = repeated
-    if data.matrix.expanded:
-        found["expanded"] = dict(data.matrix.expanded)
+    if data.dataset.expanded:
+        found["expanded"] = dict(data.dataset.expanded)
     if context.target is not None:
         found["labels"] = y if isinstance(y, str) else f"<{type(y).__name__}>"
     heard = dict.fromkeys(map(redacted, heard_warnings.get() or ()))
@@ -180,7 +180,7 @@ def _nearly_constant(data: PreparedData, picks: Array) -> Array:
     picks, stats = picks[data.active[picks]], data.stats
     span = np.subtract(stats.moments.high, stats.moments.low, dtype=np.float64)[picks]
     few = FEW_DENSE_SHARE * stats.moments.count
-    if data.matrix.is_sparse:  # where most columns are zero in most rows
+    if data.dataset.is_sparse:  # where most columns are zero in most rows
         few = min(few, FEW_SPARSE_ROWS)
     # scatter / span² counts the ones of a rare flag. A long tail makes it small as well, so the
     # rows that the first pass kept must agree.

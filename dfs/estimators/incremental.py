@@ -55,7 +55,7 @@ class Incremental(Selector):
             with stage("moments"):
                 outliers = algorithm.repairs(context).outliers
                 new = read_new_rows(
-                    earlier, context.matrix, context.batch, self.nan_policy, outliers
+                    earlier, context.dataset, context.batch, self.nan_policy, outliers
                 )
                 data, covariance = merged(earlier, new, self.max_batch_variance)
             for message in describe(new, context.numbers_in_input).values():
@@ -67,7 +67,7 @@ class Incremental(Selector):
 
 
 def _continued(context: FitContext, result: Result) -> FitContext:
-    if unseen := [name for name, why in context.matrix.set_aside.items() if why == UNSEEN]:
+    if unseen := [name for name, why in context.dataset.set_aside.items() if why == UNSEEN]:
         raise InputError(
             f"The new rows have features that the earlier ones lack: {listed(unseen)}. Fit again "
             "to consider them, or set a table's columns aside with labels= (--labels)."

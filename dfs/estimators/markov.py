@@ -119,29 +119,29 @@ class MarkovSelector(JoinsModalities, Incremental):
             if modalities is not None:
                 raise InputError("X is several arrays, which are the modalities. Give no others.")
             X, modalities = side_by_side(arrays)
-        matrix = super()._open(X, reading)
+        dataset = super()._open(X, reading)
         self._layers = (
-            None if modalities is None else resolve_layers(modalities, matrix.feature_names)
+            None if modalities is None else resolve_layers(modalities, dataset.feature_names)
         )
-        return matrix
+        return dataset
 
     def _algorithm(self, context: FitContext) -> Algorithm:
-        matrix = context.matrix
+        dataset = context.dataset
         prior, domain, feedback = self.prior, None, None
         if isinstance(prior, str):
             check_choice("prior", prior, PRIORS)
         else:
             if prior is not None:
-                prior = in_column_order("prior", prior, matrix.feature_names)
-            prior = checked_prior(prior, matrix.n_features)
+                prior = in_column_order("prior", prior, dataset.feature_names)
+            prior = checked_prior(prior, dataset.n_features)
         if self.domain_graph is not None:
-            domain = domain_matrix(self.domain_graph, matrix.feature_names)
+            domain = domain_matrix(self.domain_graph, dataset.feature_names)
         if self.feedback is not None:
             feedback = Feedback(
                 self.feedback, self.feedback_weight, self.feedback_rounds, context.seed
             )
         transitions = self._options(TransitionRules, domain=domain, layers=self._layers)
-        graph = self._graph(matrix.n_features, transitions)
+        graph = self._graph(dataset.n_features, transitions)
         return Markov(graph, prior, transitions, feedback, self._options(WalkOptions))
 
     def _graph(

@@ -23,6 +23,6 @@ class SampleGraphSelector(Selector):
         """The user's graph, or how to build one."""
         if self.graph is None:
             return self._options(SampleGraphOptions)
-        given = graph_of(self.graph, context.matrix.n_rows, "rows")
+        given = graph_of(self.graph, context.dataset.n_rows, "rows")
         check_symmetric(given)
         return given

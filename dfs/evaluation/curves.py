@@ -137,9 +137,9 @@ def compare(
     source = EvaluationData.open(X, labels, next((it for it in markers if it is not None), None))
     labelled = None
     if source.target is not None and set(requested) & set(LABELLED_MEASURES):
-        labelled = EvaluationSet.of(source.target, source.matrix, max_samples, random_state)
+        labelled = EvaluationSet.of(source.target, source.dataset, max_samples, random_state)
 
-    names = source.matrix.feature_names
+    names = source.dataset.feature_names
     excluded = excluded_by_all(given.values(), names)
     if nan_policy is None:
         nan_policy = first_in_use(given.values(), "nan_policy", ("mean", "drop_empty")) or "raise"
@@ -151,10 +151,10 @@ def compare(
     for candidate in candidates.values():
         if isinstance(candidate, Selector):
             source.check(with_count(candidate, counts[-1], names))
-    check_job(source.matrix, partial(costs, n_orders=len(candidates) + n_random, count=counts[-1]))
+    check_job(source.dataset, partial(costs, n_orders=len(candidates) + n_random, count=counts[-1]))
 
     with stage("moments"):
-        data = prepare_data(source.matrix, scale, excluded=excluded, seed=random_state, **shared)
+        data = prepare_data(source.dataset, scale, excluded=excluded, seed=random_state, **shared)
     varying = np.flatnonzero(data.active)
     if not len(varying):
         raise InputError("Every column is constant or excluded, so there is nothing to compare.")
@@ -208,7 +208,7 @@ def _fit_candidates(
     labelled: EvaluationSet | None,
 ) -> list[Selection]:
     """Fit the selectors, and again in each fold those that read labels."""
-    names, rows = source.matrix.feature_names, source.matrix.blocks.row_numbers()
+    names, rows = source.dataset.feature_names, source.dataset.blocks.row_numbers()
     selectors = {
         name: with_count(item, counts[-1], names)
         for name, item in candidates.items()

@@ -81,10 +81,10 @@ class EvaluationSet:
     """Their values in all columns, where the workers have room for them."""
 
     @classmethod
-    def of(cls, target: Target, matrix: Dataset, size: int | None, seed: int) -> EvaluationSet:
+    def of(cls, target: Target, dataset: Dataset, size: int | None, seed: int) -> EvaluationSet:
         rows, labels = target.sample(size or MOST_SCORED_ROWS, seed)
         if size is None:
-            fitting = int(SCORED_BYTES / Shape.of(matrix, current_resources()).row_bytes)
+            fitting = int(SCORED_BYTES / Shape.of(dataset, current_resources()).row_bytes)
             kept = _with_rare_classes(labels, max(fitting, FEWEST_SCORED_ROWS), seed)
             rows, labels = rows[kept], labels[kept]
         return cls(rows, ClassLabels.of(labels, seed))
@@ -231,5 +231,5 @@ def _with_labels(
 
 def _row_bytes(data: PreparedData, width: int) -> float:
     """At most: the picks of a sparse matrix may be its fullest columns."""
-    value_bytes = SPARSE_VALUE_BYTES if data.matrix.is_sparse else data.itemsize
+    value_bytes = SPARSE_VALUE_BYTES if data.dataset.is_sparse else data.itemsize
     return min(width * value_bytes, data.cell_bytes * data.n_features)

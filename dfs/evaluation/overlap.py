@@ -80,7 +80,7 @@ def stability(
     check_number("fraction", fraction, "(0, 1)")
     check_count("random_state", random_state, least=0)
     source = EvaluationData.open(X, labels)
-    names, n_rows = source.matrix.feature_names, source.matrix.n_rows
+    names, n_rows = source.dataset.feature_names, source.dataset.n_rows
     excluded = excluded_by_all([selector], names)
     if m is None:
         eligible = Eligibility.of(names, keep=selector.keep, exclude=excluded)

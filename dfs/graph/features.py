@@ -145,7 +145,7 @@ def _build(
     # A similarity that ties with the threshold is not above it.
     threshold = max(threshold * (1 + data.tolerance), measure.rounding)
     rule = EdgeRule(k, threshold, data.tolerance, int(layers.max()) + 1)
-    is_sparse = data.matrix.is_sparse
+    is_sparse = data.dataset.is_sparse
     if options.is_exact(data.n_features, is_sparse) or data.active.sum() < 2:
         directed, search = _exact_edges(data, measure, side, rule, layers, seed)
     else:

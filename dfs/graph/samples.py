@@ -180,7 +180,7 @@ def _through_landmarks(
             projection.points(),
             width * data.itemsize,
             data.n_rows * data.n_features * data.cell_bytes,
-            options.neighbor_count(data.n_rows, data.matrix.is_sparse),
+            options.neighbor_count(data.n_rows, data.dataset.is_sparse),
             options.bandwidth,
             options.bandwidth_scale,
             seed,
@@ -222,7 +222,7 @@ def _distances(
     data, projection = _search_space(data, options, seed, basis)
     n_present = data.n_rows - data.stats.empty_rows
     if options.radius is None:
-        k = options.neighbor_count(n_present, data.matrix.is_sparse)
+        k = options.neighbor_count(n_present, data.dataset.is_sparse)
         search = projection.neighbors if projection else partial(find_graph_neighbors, data)
         found = search(k, options.neighbors, seed)
         facts: dict[str, Any] = {"n_neighbors": k}

@@ -219,7 +219,7 @@ def fits_each_worker(nbytes: float, resources: Resources) -> bool:
 
 
 def suits_stripes(data: PreparedData, measure: Measure) -> bool:
-    is_sparse = data.matrix.is_sparse if measure.stays_sparse else data.is_sparse
+    is_sparse = data.dataset.is_sparse if measure.stays_sparse else data.is_sparse
     sparse_products = is_sparse and measure.sums is products
     small = fits_each_worker(data.stats.nbytes_read, current_resources())
     return sparse_products and measure.held is None and small

@@ -55,16 +55,16 @@ USUAL_CLUSTERS = 10
 class FitContext:
     """What is known of a fit before any value is read."""
 
-    matrix: Dataset
+    dataset: Dataset
     target: Target | None
     rule: SelectionRule
     scale: str
     seed: int
     batch: Target | None = None
     sampled: Array | None = None
-    """The numbers of the rows in `matrix`, if they are a sample of the input's."""
+    """The numbers of the rows in `dataset`, if they are a sample of the input's."""
     labelled: RowMask | None = None
-    """For a method in which rows without a label take no part: those that `matrix` still has."""
+    """For a method in which rows without a label take no part: those that `dataset` still has."""
     covariance: Covariance | None = None
     """When rows are added to an earlier fit: that of all rows, once the new ones are read."""
 
@@ -83,17 +83,17 @@ class FitContext:
         return 0 if self.batch is None else len(batch_names(self.batch))
 
     def on_labelled_rows(self) -> FitContext:
-        if self.target is None or self.target.n_labelled == self.matrix.n_rows:
+        if self.target is None or self.target.n_labelled == self.dataset.n_rows:
             return self
         if not self.target.n_labelled:
-            raise InputError(f"None of the {self.matrix.n_rows:,} rows has a label in y.")
+            raise InputError(f"None of the {self.dataset.n_rows:,} rows has a label in y.")
         mask = RowMask.of(self.target.values.map(is_labelled))
         target, batch = (it and it.masked(mask) for it in (self.target, self.batch))
-        matrix = self.matrix.masked(mask)
-        return replace(self, matrix=matrix, target=target, batch=batch, labelled=mask)
+        dataset = self.dataset.masked(mask)
+        return replace(self, dataset=dataset, target=target, batch=batch, labelled=mask)
 
     def numbers_in_input(self, rows: Array) -> Array:
-        """For a few ascending rows of `matrix`."""
+        """For a few ascending rows of `dataset`."""
         if self.labelled is not None and len(rows):
             rows = self.labelled.numbers.take(rows)
         return rows if self.sampled is None else self.sampled[rows]
@@ -103,7 +103,7 @@ class FitContext:
         if (dropped := data.findings.dropped) is None:
             return self
         target, batch = (it and it.masked(dropped.kept) for it in (self.target, self.batch))
-        return replace(self, matrix=data.matrix, target=target, batch=batch)
+        return replace(self, dataset=data.dataset, target=target, batch=batch)
 
 
 @dataclass(frozen=True, eq=False)
@@ -209,7 +209,7 @@ class SampleGraphAlgorithm(Algorithm):
 
     def check(self, context: FitContext) -> None:
         if isinstance(self.graph, SampleGraphOptions):
-            self.graph.neighbor_count(context.matrix.n_rows, context.matrix.is_sparse)
+            self.graph.neighbor_count(context.dataset.n_rows, context.dataset.is_sparse)
 
     def repairs(self, context: FitContext) -> Repairs:
         """A given graph may need the copies, unless it is from a fit that left them out."""
@@ -255,7 +255,7 @@ class ClusteringAlgorithm(SampleGraphAlgorithm):
     n_clusters: int
 
     def check(self, context: FitContext) -> None:
-        self.cluster_count(context.matrix.n_rows)
+        self.cluster_count(context.dataset.n_rows)
         super().check(context)
 
     def cluster_count(self, n_rows: int) -> int:

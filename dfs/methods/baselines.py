@@ -108,7 +108,7 @@ class ChiSquared(ByClass):
         if negative.any():
             raise InputError(
                 "Negative values in data: chi-squared is for counts and frequencies, and these "
-                f"columns go below 0: {listed(data.matrix.feature_names[negative])}. Exclude "
+                f"columns go below 0: {listed(data.dataset.feature_names[negative])}. Exclude "
                 "them, or use FisherSelector (--method fisher)."
             )
         return data.in_own_units

@@ -187,7 +187,7 @@ class Bsfs(ClusteringAlgorithm):
         super().check(context)
         if self.graph_updates:
             edges = self.updated_graph
-            edges.neighbor_count(context.matrix.n_rows, context.matrix.is_sparse)
+            edges.neighbor_count(context.dataset.n_rows, context.dataset.is_sparse)
             if edges.radius is not None or not isinstance(edges.bandwidth, str):
                 raise InputError(
                     "graph_updates measures distances in ZW, where a radius or a numeric bandwidth "

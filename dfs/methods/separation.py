@@ -86,15 +86,15 @@ class Separate(SampleGraphAlgorithm):
         if self.grouping == "kmeans" and isinstance(self.graph, AnyGraph):
             raise InputError("grouping='kmeans' uses no graph. Leave out one of the two.")
         if context.target is None:
-            self.group_count(context.matrix.n_rows)
+            self.group_count(context.dataset.n_rows)
             super().check(context)
         else:
             _check_group_count(len(_names_in(context.target)))
 
     def expects_expression(self, context: FitContext) -> bool:
         """`holds_expression`, as far as it is known before any value is read."""
-        matrix = context.matrix
-        return self.normalize == "counts" or (matrix.is_annotated and matrix.is_sparse)
+        dataset = context.dataset
+        return self.normalize == "counts" or (dataset.is_annotated and dataset.is_sparse)
 
     def explains_all_columns(self, context: FitContext) -> bool:
         """The genes that are no candidates are mostly zeros, which no panel explains."""
@@ -216,8 +216,8 @@ class Separate(SampleGraphAlgorithm):
 
 def holds_expression(data: PreparedData) -> bool:
     """Whether the values are the logarithms of counts: ours, or a user's in sparse AnnData."""
-    matrix = data.matrix
-    is_prepared = matrix.is_annotated and matrix.is_sparse and not data.findings.raw_counts
+    dataset = data.dataset
+    is_prepared = dataset.is_annotated and dataset.is_sparse and not data.findings.raw_counts
     return bool(data.normalize or (is_prepared and not (data.stats.low < 0).any()))
 
 

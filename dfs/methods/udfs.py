@@ -71,7 +71,7 @@ class Udfs(ClusteringAlgorithm):
         return None
 
     def check(self, context: FitContext) -> None:
-        n_features = context.matrix.n_features
+        n_features = context.dataset.n_features
         if n_features > MOST_COLUMNS:
             raise TooLargeError(
                 f"UDFS solves a dense eigenproblem among all columns, so it takes at most "
@@ -86,13 +86,13 @@ class Udfs(ClusteringAlgorithm):
                 "neighbors='approximate', or NDFSSelector (--method ndfs)."
             )
         super().check(context)
-        self.neighborhood.neighbor_count(context.matrix.n_rows, context.matrix.is_sparse)
+        self.neighborhood.neighbor_count(context.dataset.n_rows, context.dataset.is_sparse)
 
     def fit(self, data: PreparedData, context: FitContext) -> MethodResult:
         graph, seed = self.sample_graph(data, context.seed), context.seed
         assert isinstance(graph, Adjacency)
         graph.check_has_edges()
-        k = self.neighborhood.neighbor_count(data.n_rows, data.matrix.is_sparse)
+        k = self.neighborhood.neighbor_count(data.n_rows, data.dataset.is_sparse)
         centres = sample_rows(data.n_rows, self.neighborhood_count(data.n_rows), seed)
         found = resumable(
             "udfs",

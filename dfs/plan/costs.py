@@ -67,15 +67,15 @@ class Shape:
     n_batches: int = 0
 
     @classmethod
-    def of(cls, matrix: Dataset, resources: Resources) -> Shape:
-        n, d, itemsize = matrix.n_rows, matrix.n_features, matrix.dtype.itemsize
+    def of(cls, dataset: Dataset, resources: Resources) -> Shape:
+        n, d, itemsize = dataset.n_rows, dataset.n_features, dataset.dtype.itemsize
         row_bytes = float(d * itemsize)
-        if matrix.is_sparse:
+        if dataset.is_sparse:
             itemsize, row_bytes = 8, min(SPARSE_VALUE_BYTES * d, ASSUMED_SPARSE_ROW_BYTES)
-        if matrix.nnz is not None:
-            row_bytes = 4 + SPARSE_VALUE_BYTES * matrix.nnz / n
-        rows, in_process = int(np.diff(matrix.blocks.bounds).max()), not matrix.blocks.is_lazy
-        return cls(n, d, row_bytes, itemsize, matrix.is_sparse, rows, in_process, resources)
+        if dataset.nnz is not None:
+            row_bytes = 4 + SPARSE_VALUE_BYTES * dataset.nnz / n
+        rows, in_process = int(np.diff(dataset.blocks.bounds).max()), not dataset.blocks.is_lazy
+        return cls(n, d, row_bytes, itemsize, dataset.is_sparse, rows, in_process, resources)
 
     @property
     def nbytes(self) -> float:

@@ -240,24 +240,24 @@ def _rows(shape: Shape, costing: Costing) -> str | None:
     return None
 
 
-def check_job(matrix: Dataset, costing: Costing) -> None:
-    admit_job(job_shape(matrix), costing)
+def check_job(dataset: Dataset, costing: Costing) -> None:
+    admit_job(job_shape(dataset), costing)
 
 
-def job_shape(matrix: Dataset) -> Shape:
+def job_shape(dataset: Dataset) -> Shape:
     """With the workers that there are, once the running job knows which files they need."""
-    if (origin := matrix.origin) is not None:
+    if (origin := dataset.origin) is not None:
         _check_apart(origin)
-        if not (is_loaded(matrix.blocks) or matrix.storage.is_staged):
+        if not (is_loaded(dataset.blocks) or dataset.storage.is_staged):
             places = [
                 SharedPath(f"input {redacted(url)}", url, origin.storage_options)
                 for url in origin.urls
             ]
             with job() as running:
                 running.needs(places)
-    if matrix.blocks.is_lazy:
+    if dataset.blocks.is_lazy:
         await_first_worker()
-    return Shape.of(matrix, current_resources())
+    return Shape.of(dataset, current_resources())
 
 
 def admit_job(shape: Shape, costing: Costing) -> None:

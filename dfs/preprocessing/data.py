@@ -66,7 +66,7 @@ class PreparedData:
     columns of Z a mean squared length of 1, so that no parameter depends on n or on units.
     """
 
-    matrix: Dataset
+    dataset: Dataset
     """X without the rows that were dropped."""
     preparation: Preparation
     unscaled: RowBlocks
@@ -95,7 +95,7 @@ class PreparedData:
 
     @property
     def n_rows(self) -> int:
-        return self.matrix.n_rows
+        return self.dataset.n_rows
 
     @property
     def n_features(self) -> int:
@@ -129,7 +129,7 @@ class PreparedData:
     @property
     def is_sparse(self) -> bool:
         """Return whether the blocks are CSR."""
-        return self.matrix.is_sparse and self.centring is None
+        return self.dataset.is_sparse and self.centring is None
 
     @property
     def unit(self) -> bool:
@@ -152,7 +152,7 @@ class PreparedData:
     def in_own_units(self) -> RowBlocks:
         """Return X with neither rows nor columns scaled, and zeros in inactive columns."""
         steps = self.preparation.without(UnitRows, Exclude, BlankConstant, BlankEmpty)
-        return steps.then(Exclude(~self.active)).apply(self.matrix.blocks)
+        return steps.then(Exclude(~self.active)).apply(self.dataset.blocks)
 
     @property
     def centred_in_own_units(self) -> RowBlocks:
@@ -162,7 +162,7 @@ class PreparedData:
             batches = centring.batches
             sums = blocks.reduce(batch_sums, batches.codes, len(batches.sizes))
             centring = Centring.of(batches, sums)
-        return centring.apply(blocks, self.matrix.is_sparse) if centring else blocks
+        return centring.apply(blocks, self.dataset.is_sparse) if centring else blocks
 
     @property
     def offset(self) -> Array:
@@ -180,12 +180,12 @@ class PreparedData:
 
     @property
     def itemsize(self) -> int:
-        return 8 if self.matrix.is_sparse else self.matrix.dtype.itemsize
+        return 8 if self.dataset.is_sparse else self.dataset.dtype.itemsize
 
     @property
     def tolerance(self) -> float:
         """Return the relative difference below which values count as equal."""
-        return 1e-5 if self.matrix.dtype == np.float32 else 1e-10
+        return 1e-5 if self.dataset.dtype == np.float32 else 1e-10
 
     def with_unit_columns(self) -> PreparedData:
         """Return the data scaled so that G is the correlation matrix."""
@@ -200,7 +200,7 @@ class PreparedData:
             if (faint := self.active & (spans < LEAST_SPAN)).any():
                 raise InputError(
                     "X varies too little to square in float64 in these columns: "
-                    f"{listed(self.matrix.feature_names[faint])}. Rescale or exclude them."
+                    f"{listed(self.dataset.feature_names[faint])}. Rescale or exclude them."
                 )
             factor *= reciprocal(np.sqrt(moments.scatter / moments.count))
         total = float(moments.scatter @ factor**2)
@@ -235,13 +235,13 @@ class PreparedData:
         self, columns: Array, scale: str | None = None, with_gram: bool = True
     ) -> PreparedData:
         """Return some columns of Z, optionally under another `scale`. Their G may take one pass."""
-        rows = self.preparation.apply(self.matrix.blocks).map(take_columns, columns)
+        rows = self.preparation.apply(self.dataset.blocks).map(take_columns, columns)
         centring = self.centring and replace(self.centring, shifts=self.centring.shifts[:, columns])
         data = replace(
             self,
-            matrix=replace(self.matrix.take_columns(columns), blocks=rows, nnz=None),
+            dataset=replace(self.dataset.take_columns(columns), blocks=rows, nnz=None),
             preparation=Preparation(digest([self.fingerprint, columns]), ()),
-            unscaled=centring.apply(rows, self.matrix.is_sparse) if centring else rows,
+            unscaled=centring.apply(rows, self.dataset.is_sparse) if centring else rows,
             stats=self.stats.of_columns(columns),
             gram=None if self.gram is None else self.gram[np.ix_(columns, columns)],
             centring=centring,
@@ -272,20 +272,20 @@ class PreparedData:
 
         Products then never make it dense.
         """
-        return self.matrix.is_sparse and self.centring is not None
+        return self.dataset.is_sparse and self.centring is not None
 
     @property
     def sparse_part(self) -> PreparedData:
         """Return Z with the batches' shifts left in, if subtracting them would make it dense."""
         if not self.is_low_rank:
             return self
-        rows = self.preparation.apply(self.matrix.blocks)
+        rows = self.preparation.apply(self.dataset.blocks)
         return replace(self, unscaled=rows, centring=None, gram=None)
 
     @property
     def before_centring(self) -> tuple[RowBlocks, RowBlocks | None, Array | None]:
         """Return the rows, their batches and the shifts, for a kernel that centres them itself."""
-        rows, centring = self.preparation.apply(self.matrix.blocks), self.centring
+        rows, centring = self.preparation.apply(self.dataset.blocks), self.centring
         return (rows, centring.batches.codes, centring.shifts) if centring else (rows, None, None)
 
     def between(self, columns: Array | slice = slice(None)) -> Array:

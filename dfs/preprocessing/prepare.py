@@ -42,7 +42,7 @@ from dfs.preprocessing.steps import (
     Rank,
     Step,
     UnitRows,
-    matrix_fingerprint,
+    dataset_fingerprint,
 )
 from dfs.types import Array, ArrayRecord, Block
 
@@ -98,7 +98,7 @@ class Measurements(ArrayRecord):
 class Reader:
     """The settings with which a matrix is measured in one pass."""
 
-    matrix: Dataset
+    dataset: Dataset
     batches: Batches | None
     unit: bool
     """Whether rows get unit length. The kernel does that, since it needs the ranges first."""
@@ -129,11 +129,11 @@ class Reader:
         return found
 
     def _read(self, steps: Preparation, screened_rows: int) -> Measurements:
-        blocks, width = self.matrix.blocks, self.matrix.n_features
+        blocks, width = self.dataset.blocks, self.dataset.n_features
         n_batches = 0 if self.batches is None else len(self.batches.sizes)
         if n_batches:
             # The sums of sparse rows are sparse, and fill up only in the last few merges.
-            check_table_fits(n_batches, (4 if self.matrix.is_sparse else 8) * width, "batches")
+            check_table_fits(n_batches, (4 if self.dataset.is_sparse else 8) * width, "batches")
         n_rows, seed = blocks.n_rows, self.seed
         statistics = partial(
             block_stats,
@@ -189,7 +189,7 @@ def _unflattened(flat: Bundle, path: str = "") -> Any:
 
 
 def prepare_data(
-    matrix: Dataset,
+    dataset: Dataset,
     scale: str,
     *,
     normalize: str | None = None,
@@ -202,7 +202,7 @@ def prepare_data(
     seed: int = 0,
 ) -> PreparedData:
     """Return the prepared matrix, from one pass. Ranks, missing values and dirty rows take more."""
-    first = FirstPass.of(matrix, scale, normalize, batch, repairs, with_gram, excluded, seed)
+    first = FirstPass.of(dataset, scale, normalize, batch, repairs, with_gram, excluded, seed)
     for refusal in first.refusals(nan_policy).values():
         raise InputError(refusal)
     return first.finish(max_batch_variance)
@@ -210,7 +210,7 @@ def prepare_data(
 
 def prepare_like(
     steps: tuple[Step, ...],
-    matrix: Dataset,
+    dataset: Dataset,
     scale: str,
     *,
     batch: Target | None = None,
@@ -220,9 +220,9 @@ def prepare_like(
     seed: int = 0,
 ) -> PreparedData:
     """Prepare new rows by an earlier fit's `steps`, with statistics and batches of their own."""
-    scale, no_columns = resolve_scale(scale, matrix.is_sparse), np.zeros(matrix.n_features, bool)
+    scale, no_columns = resolve_scale(scale, dataset.is_sparse), np.zeros(dataset.n_features, bool)
     excluded = next((step.mask for step in steps if type(step) is Exclude), no_columns)
-    reader = _reader(matrix, batch, scale, with_gram, False, seed)
+    reader = _reader(dataset, batch, scale, with_gram, False, seed)
     saved = _preparation(reader, steps).without(UnitRows)
     unfilled, repairs = saved.without(FillMissing), replace(NO_REPAIRS, outliers=outliers)
     found = _read(reader, unfilled, "center", repairs)
@@ -245,7 +245,7 @@ def with_unit_rows(data: PreparedData, with_gram: bool, seed: int) -> PreparedDa
     """Return the active columns in their own units, with rows of length 1. This takes a pass."""
     batches = data.centring.batches if data.centring else None
     with_gram = with_gram and data.n_features <= WIDEST_HELD_GRAM
-    reader = Reader(data.matrix, batches, True, with_gram, data.float64_gram, seed)
+    reader = Reader(data.dataset, batches, True, with_gram, data.float64_gram, seed)
     steps = data.preparation.then(BlankConstant(~data.active))
     steps = replace(steps, settings=reader.settings)
     stats = reader.measure(steps, "unit rows").stats
@@ -267,7 +267,7 @@ class FirstPass:
     @classmethod
     def of(
         cls,
-        matrix: Dataset,
+        dataset: Dataset,
         scale: str,
         normalize: str | None,
         batch: Target | None,
@@ -276,12 +276,12 @@ class FirstPass:
         excluded: Array | None,
         seed: int,
     ) -> FirstPass:
-        check_two_rows(matrix.n_rows)
-        scale = resolve_scale(scale, matrix.is_sparse)
-        excluded = np.zeros(matrix.n_features, bool) if excluded is None else excluded
-        reader = _reader(matrix, batch, scale, with_gram, repairs.float64_gram, seed)
+        check_two_rows(dataset.n_rows)
+        scale = resolve_scale(scale, dataset.is_sparse)
+        excluded = np.zeros(dataset.n_features, bool) if excluded is None else excluded
+        reader = _reader(dataset, batch, scale, with_gram, repairs.float64_gram, seed)
         steps = _preparation(reader, (Exclude(excluded),))
-        if normalize == "counts" or (normalize == "auto" and _begins_with_counts(matrix)):
+        if normalize == "counts" or (normalize == "auto" and _begins_with_counts(dataset)):
             as_counts = replace(steps, steps=(NormalizeCounts(), *steps.steps))
             found = _read(reader, as_counts, scale, repairs)
             if normalize == "counts" or (found.counts and found.counts.whole):
@@ -291,8 +291,8 @@ class FirstPass:
 
     def refusals(self, nan_policy: str) -> dict[str, str]:
         """Return an error message for each kind of value that stops a fit."""
-        found, matrix = self.found, self.reader.matrix
-        stats, names, refusals = found.stats, matrix.feature_names, {}
+        found, dataset = self.found, self.reader.dataset
+        stats, names, refusals = found.stats, dataset.feature_names, {}
         if stats.infinite.any():
             refusals["infinite_values"] = (
                 f"X has infinity in these columns: {listed(names[stats.infinite > 0])}. "
@@ -300,7 +300,7 @@ class FirstPass:
             )
         if (refused := refused_missing(stats, nan_policy)).any():
             remedy = "nan_policy='mean' (--nan-policy mean) fills each with its column's mean."
-            if (stats.missing[refused] == matrix.n_rows).all():
+            if (stats.missing[refused] == dataset.n_rows).all():
                 remedy = (
                     "nan_policy='drop_empty' (--nan-policy drop_empty) leaves such empty ones out."
                 )
@@ -321,8 +321,8 @@ class FirstPass:
         dropped = self._row_check.find(self.repairs.outliers, self.repairs.duplicates)
         clean = self._without(dropped) if dropped else self
         data, check = clean._prepared(max_batch_variance), clean._row_check
-        matrix, findings = data.matrix, replace(data.findings, dropped=dropped)
-        if matrix.is_annotated:  # in which rare and long-tailed genes are the rule
+        dataset, findings = data.dataset, replace(data.findings, dropped=dropped)
+        if dataset.is_annotated:  # in which rare and long-tailed genes are the rule
             findings = clean._with_kind_of_values(findings)
         elif data.normalize is None:
             rare, heavy = odd_columns(data, check.screen, check.usual, self.repairs.nearly_constant)
@@ -334,39 +334,39 @@ class FirstPass:
 
     def _with_kind_of_values(self, findings: Findings) -> Findings:
         """Note whether genes are raw counts left as they are, or logarithms taken for counts."""
-        matrix, screen = self.reader.matrix, self.found.screen
-        if screen is None or not matrix.is_annotated or (self.found.stats.low < 0).any():
+        dataset, screen = self.reader.dataset, self.found.screen
+        if screen is None or not dataset.is_annotated or (self.found.stats.low < 0).any():
             return findings
         if self.steps.has(NormalizeCounts):
             return replace(findings, logged_twice=holds_logarithms(screen.sample))
         if holds_counts(screen.sample):
             return replace(findings, raw_counts=True)
         return replace(
-            findings, fractional_counts=matrix.is_sparse and holds_amounts(screen.sample)
+            findings, fractional_counts=dataset.is_sparse and holds_amounts(screen.sample)
         )
 
     @property
     def _row_check(self) -> RowCheck:
         assert self.found.screen is not None
         only_codes = self.scale in ("l2", "rank") or self.steps.has(NormalizeCounts)
-        blocks = self.reader.matrix.blocks
-        size = sample_row_count(self.reader.matrix.n_features)
+        blocks = self.reader.dataset.blocks
+        size = sample_row_count(self.reader.dataset.n_features)
         return RowCheck(blocks, self.steps, self.found.screen, size, only_codes, self.reader.unit)
 
     def _without(self, dropped: DroppedRows) -> FirstPass:
         """Repeat the first pass without the dropped rows."""
-        matrix = replace(self.reader.matrix, blocks=dropped.kept.take(self.reader.matrix.blocks))
-        check_two_rows(matrix.n_rows)
+        dataset = replace(self.reader.dataset, blocks=dropped.kept.take(self.reader.dataset.blocks))
+        check_two_rows(dataset.n_rows)
         batch = self.batch and self.batch.masked(dropped.kept)
-        reader = replace(self.reader, matrix=matrix, batches=Batches.of(batch) if batch else None)
+        reader = replace(self.reader, dataset=dataset, batches=Batches.of(batch) if batch else None)
         steps = replace(self.steps, source=digest([self.steps.source, dropped.kept.bits]))
         found = _read(reader, steps, self.scale, self.repairs)
         return replace(self, reader=reader, steps=steps, found=found, batch=batch)
 
     def _prepared(self, max_batch_variance: float) -> PreparedData:
         reader, steps, stats = self.reader, self.steps, self.found.stats
-        missing, empty = stats.missing, stats.missing == reader.matrix.n_rows
-        rounding = only_rounding(stats, reader.matrix.dtype) & bool(self.repairs)
+        missing, empty = stats.missing, stats.missing == reader.dataset.n_rows
+        rounding = only_rounding(stats, reader.dataset.dtype) & bool(self.repairs)
         constant = ~(stats.low < stats.high) | rounding
         if rounding.any():
             steps = replace(steps, source=digest([steps.source, rounding]))
@@ -392,38 +392,38 @@ class FirstPass:
 
 
 def _reader(
-    matrix: Dataset,
+    dataset: Dataset,
     batch: Target | None,
     scale: str,
     with_gram: bool,
     float64_gram: bool,
     seed: int,
 ) -> Reader:
-    dense_row = 8 * matrix.n_features
-    if batch and not matrix.blocks.is_lazy and matrix.n_rows * dense_row > block_bytes():
+    dense_row = 8 * dataset.n_features
+    if batch and not dataset.blocks.is_lazy and dataset.n_rows * dense_row > block_bytes():
         # Centred rows are dense, and one plain block would be centred at once.
-        bounds = block_bounds(matrix.n_rows, 0)
-        matrix = replace(matrix, blocks=RowBlocks.spread(matrix.blocks.gather(), bounds))
-    with_gram = with_gram and matrix.n_features <= WIDEST_HELD_GRAM
+        bounds = block_bounds(dataset.n_rows, 0)
+        dataset = replace(dataset, blocks=RowBlocks.spread(dataset.blocks.gather(), bounds))
+    with_gram = with_gram and dataset.n_features <= WIDEST_HELD_GRAM
     batches = Batches.of(batch) if batch else None
-    return Reader(matrix, batches, scale == "l2", with_gram, float64_gram, seed)
+    return Reader(dataset, batches, scale == "l2", with_gram, float64_gram, seed)
 
 
 def _preparation(reader: Reader, steps: tuple[Step, ...]) -> Preparation:
-    source = matrix_fingerprint(reader.matrix)
+    source = dataset_fingerprint(reader.dataset)
     if source and reader.batches:
         source = digest([source, reader.batches.fingerprint])
     return Preparation(source, reader.settings, steps)
 
 
-def _begins_with_counts(matrix: Dataset) -> bool:
+def _begins_with_counts(dataset: Dataset) -> bool:
     """Return whether the first block holds counts. The first pass then checks the others."""
-    first_rows = np.arange(min(SAMPLE_ROWS, matrix.blocks.bounds[1]))
-    return matrix.is_annotated and holds_counts(matrix.blocks.take(first_rows))
+    first_rows = np.arange(min(SAMPLE_ROWS, dataset.blocks.bounds[1]))
+    return dataset.is_annotated and holds_counts(dataset.blocks.take(first_rows))
 
 
 def _read(reader: Reader, steps: Preparation, scale: str, repairs: Repairs) -> Measurements:
-    width = reader.matrix.n_features
+    width = reader.dataset.n_features
     if scale == "rank":
         sampling = replace(reader, batches=None, with_gram=False)
         return sampling.measure(steps, "for ranks", ranked_row_count(width))
@@ -449,22 +449,22 @@ def _assemble(
     excluded: Array,
     missing: Array,
 ) -> PreparedData:
-    matrix, centring = reader.matrix, None
+    dataset, centring = reader.dataset, None
     if not np.isfinite(stats.moments.scatter).all():
         raise InputError("X has values too large to square in float64. Rescale those columns.")
     if reader.unit:
         steps = steps.then(UnitRows())
-    unscaled, gram = steps.apply(matrix.blocks), stats.moments.comoment
+    unscaled, gram = steps.apply(dataset.blocks), stats.moments.comoment
     if reader.batches is not None:
         centring = Centring.of(reader.batches, stats.batch_sums)
-        unscaled, stats = centring.apply(unscaled, matrix.is_sparse), centring.apply_to_stats(stats)
+        unscaled, stats = centring.apply(unscaled, dataset.is_sparse), centring.apply_to_stats(stats)
         constant = constant | (stats.moments.scatter == 0)
-        if _loses_digits(centring, stats, matrix, ~constant):
+        if _loses_digits(centring, stats, dataset, ~constant):
             gram = None
     stats = replace(stats, moments=replace(stats.moments, comoment=None))
     no_columns = np.zeros_like(constant)
     data = PreparedData(
-        matrix,
+        dataset,
         steps,
         unscaled,
         stats,
@@ -486,7 +486,7 @@ def _assemble(
     return replace(data, gram=gram)
 
 
-def _loses_digits(centring: Centring, stats: ColumnStats, matrix: Dataset, varying: Array) -> bool:
+def _loses_digits(centring: Centring, stats: ColumnStats, dataset: Dataset, varying: Array) -> bool:
     """Return whether subtracting the batches' share from G leaves under three correct digits."""
-    rounding = np.finfo(np.float64 if matrix.is_sparse else matrix.dtype).eps
+    rounding = np.finfo(np.float64 if dataset.is_sparse else dataset.dtype).eps
     return bool((rounding * centring.between > 1e-3 * stats.moments.scatter)[varying].any())

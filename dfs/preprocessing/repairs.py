@@ -237,7 +237,7 @@ def odd_columns(
     n_rare, n_uncommon = rare.sum(), (data.active & ~rare & ~common).sum()
     # Words and genes come at every frequency. Among them, a rare one is no exception.
     if n_rare + n_uncommon >= common.sum() and (
-        data.matrix.is_sparse or 3 * n_uncommon >= common.sum()
+        data.dataset.is_sparse or 3 * n_uncommon >= common.sum()
     ):
         return np.zeros_like(rare), np.zeros_like(rare)
     if 2 * n_uncommon >= n_rare:  # they fade out, as do the pixels towards a picture's edge
@@ -302,7 +302,7 @@ def describe(data: PreparedData, numbers: Callable[[Array], Array] = np.asarray)
 
     def of_columns(kind: str, mask: Array | None, title: str, explanation: str) -> None:
         if mask is not None and mask.any():
-            names = listed(data.matrix.feature_names[mask])
+            names = listed(data.dataset.feature_names[mask])
             problems[kind] = f"{title}: {mask.sum():,}, namely {names}. {explanation}"
 
     of_columns(
@@ -374,7 +374,7 @@ def describe_batches(data: PreparedData, labels: Target | None) -> dict[str, str
         worst_first = explained[np.argsort(-data.batch_variance[explained], kind="stable")]
         problems["batch_columns"] = (
             f"Columns that the batch explains: {len(explained):,}, namely "
-            f"{listed(data.matrix.feature_names[worst_first])}. They are passed over while others "
+            f"{listed(data.dataset.feature_names[worst_first])}. They are passed over while others "
             "remain. If the batches hold different groups, these may be real markers: "
             "max_batch_variance=1 (--max-batch-variance 1) admits them."
         )

@@ -147,16 +147,16 @@ class Preparation(ArrayRecord):
         return blocks
 
 
-def matrix_fingerprint(matrix: Dataset) -> str | None:
+def dataset_fingerprint(dataset: Dataset) -> str | None:
     """Return a digest of the files' sizes and stamps or, without files, of the values.
 
     A Dask array's name will not do: `from_zarr` keeps it when the store is rewritten.
     """
     if work_dir() is None:
         return None
-    listing = matrix.origin and matrix.origin.fingerprint
-    content = listing or matrix.blocks.reduce(_sum_of_row_digests, matrix.blocks.row_numbers())
-    return digest([content, matrix.n_rows, matrix.n_features, matrix.dtype.str, matrix.is_sparse])
+    listing = dataset.origin and dataset.origin.fingerprint
+    content = listing or dataset.blocks.reduce(_sum_of_row_digests, dataset.blocks.row_numbers())
+    return digest([content, dataset.n_rows, dataset.n_features, dataset.dtype.str, dataset.is_sparse])
 
 
 def _sum_of_row_digests(block: Block, numbers: Array) -> int:

@@ -74,11 +74,11 @@ def find_names(
     return places
 
 
-def in_fitted_order(matrix: Dataset, result: Record, selector: str) -> Dataset:
+def in_fitted_order(dataset: Dataset, result: Record, selector: str) -> Dataset:
     """Return new rows with just the fit's columns. Any other is set aside as `UNSEEN`."""
-    fitted, names = result.feature_names, matrix.feature_names
+    fitted, names = result.feature_names, dataset.feature_names
     columns = np.arange(len(fitted))
-    places = _places(_own_names(matrix), matrix.naming, result, columns)
+    places = _places(_own_names(dataset), dataset.naming, result, columns)
     if places is None and len(names) != len(fitted):  # in scikit-learn's words
         raise InputError(
             f"X has {len(names)} features, but {selector} is expecting {len(fitted)} features as "
@@ -88,7 +88,7 @@ def in_fitted_order(matrix: Dataset, result: Record, selector: str) -> Dataset:
     unseen = np.delete(names, places[places != ABSENT])
     if len(missing := fitted[places == ABSENT]):
         reasons = [
-            f"{name} ({why})" if (why := matrix.set_aside.get(name)) else name for name in missing
+            f"{name} ({why})" if (why := dataset.set_aside.get(name)) else name for name in missing
         ]
         raise InputError(
             f"The feature names should match those of the fit. The new rows lack {len(missing):,} "
@@ -96,11 +96,11 @@ def in_fitted_order(matrix: Dataset, result: Record, selector: str) -> Dataset:
             + (f" They have others: {listed(unseen)}." if len(unseen) else "")
         )
     if len(unseen) or (places != columns).any():
-        matrix = matrix.take_columns(places)
+        dataset = dataset.take_columns(places)
     set_aside = dict.fromkeys(result.diagnostics.get("set_aside", ()), "as in the fit")
-    set_aside |= {**matrix.set_aside, **dict.fromkeys(unseen, UNSEEN)}
-    matrix = named(matrix, _fitted_names(result))
-    return replace(matrix, naming=naming_of(result), grid=result._grid, set_aside=set_aside)
+    set_aside |= {**dataset.set_aside, **dict.fromkeys(unseen, UNSEEN)}
+    dataset = named(dataset, _fitted_names(result))
+    return replace(dataset, naming=naming_of(result), grid=result._grid, set_aside=set_aside)
 
 
 def _places(names: Collection[str], naming: Naming, result: Record, columns: Array) -> Array | None:

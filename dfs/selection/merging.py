@@ -28,7 +28,7 @@ if TYPE_CHECKING:  # a worker can do without them
 
 
 def read_new_rows(
-    summary: Summary, matrix: Dataset, batch: Target | None, nan_policy: str, outliers: bool = False
+    summary: Summary, dataset: Dataset, batch: Target | None, nan_policy: str, outliers: bool = False
 ) -> PreparedData:
     """After the summary's steps, with statistics of their own."""
     steps, kinds = summary.steps, {type(step) for step in summary.steps}
@@ -36,7 +36,7 @@ def read_new_rows(
         steps = (*steps, FillMissing(summary.mean))
     data = prepare_like(
         steps,
-        matrix,
+        dataset,
         summary.scale,
         batch=batch,
         outliers=outliers,
@@ -46,7 +46,7 @@ def read_new_rows(
     if nan_policy != "mean" and data.empty.any():
         raise InputError(
             "The new rows have no value in these columns, which the fit did have values in: "
-            f"{listed(matrix.feature_names[data.empty])}. nan_policy='mean' fills them."
+            f"{listed(dataset.feature_names[data.empty])}. nan_policy='mean' fills them."
         )
     return data
 
@@ -64,7 +64,7 @@ def merged(
     moments = before + new.stats.moments
     low, high = np.minimum(summary.low, new.stats.low), np.maximum(summary.high, new.stats.high)
     stats = replace(new.stats, low=low, high=high, moments=moments)
-    flat = ~(low < high) | (moments.scatter == 0) | only_rounding(stats, new.matrix.dtype)
+    flat = ~(low < high) | (moments.scatter == 0) | only_rounding(stats, new.dataset.dtype)
     source = work_dir() and digest([new.preparation.source, before, old.among, tiers])
     data = replace(
         new,
@@ -95,7 +95,7 @@ def _at_earlier_level(new: PreparedData, summary: Summary, most: float) -> Prepa
     return replace(
         new,
         centring=centring,
-        unscaled=centring.apply(new.preparation.apply(new.matrix.blocks), new.matrix.is_sparse),
+        unscaled=centring.apply(new.preparation.apply(new.dataset.blocks), new.dataset.is_sparse),
         stats=replace(new.stats, moments=moments),
         batch_columns=explained | (new.batch_variance > most),
     )

@@ -66,7 +66,7 @@ def pick_by_rule(
         picks = criterion.pick_top(np.arange(data.n_features), eligibility, data.tolerance)
         return completed(picks, criterion, by_score, eligibility)
     if merged is not None:
-        offered = among_candidates(eligibility, merged, data.matrix.feature_names)
+        offered = among_candidates(eligibility, merged, data.dataset.feature_names)
         return completed(criterion.pick(merged, offered), criterion, by_score, offered)
 
     def among_the_best() -> Bundle:
