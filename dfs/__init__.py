@@ -1,11 +1,12 @@
 """Unsupervised feature selection for matrices too big for one machine."""
 
 from importlib import import_module
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
-from dfs.compat import register_moved_modules
 from dfs.errors import ClusterError, FormatError, InputError, SelectionWarning, TooLargeError
-from dfs.registry import SELECTORS, selector_class
+from dfs.pickles import register_removed_modules
+from dfs.registry import SELECTORS
 from dfs.version import __version__
 
 if TYPE_CHECKING:
@@ -90,21 +91,20 @@ _MODULES = {
     "stationary_distribution": "functions",
     "write_report": "report.page",
 }
-_SELECTORS = {path.partition(":")[2]: method for method, path in SELECTORS.items()}
+_SELECTORS = {path.partition(":")[2]: path for path in SELECTORS.values()}
 __all__ += list(_SELECTORS)
 _SUBPACKAGES = ("evaluation", "plot")
 
-register_moved_modules()
+register_removed_modules()
 
 
 def __getattr__(name: str) -> Any:
     if name in _SUBPACKAGES:
         return import_module(f"dfs.{name}")
-    if name in _SELECTORS:
-        return selector_class(_SELECTORS[name])
-    if name not in _MODULES:
+    if name not in _MODULES and name not in _SELECTORS:
         raise AttributeError(f"module 'dfs' has no attribute {name!r}")
-    return getattr(import_module(f"dfs.{_MODULES[name]}"), name)
+    globals()[name] = found = resolve_name(_SELECTORS.get(name) or f"dfs.{_MODULES[name]}:{name}")
+    return found
 
 
 def __dir__() -> list[str]:

@@ -9,7 +9,8 @@ from contextvars import ContextVar
 from importlib import import_module
 from typing import Any
 
-heard_warnings: ContextVar[list[str] | None] = ContextVar("heard_warnings", default=None)
+current_job: ContextVar[Any] = ContextVar("dfs.job", default=None)
+"""The running `dfs.blocks.job.Job`. It is defined here so that `warn` can tell it."""
 
 # A secret may hold a slash, as those of AWS do. Digits before one are a port.
 SECRETS_IN_URL = re.compile(
@@ -18,17 +19,6 @@ SECRETS_IN_URL = re.compile(
 
 # What stands between the user's line and a warning: dfs, and the wrappers that call its estimators.
 INNER_PACKAGES = {"dfs", "sklearn", "joblib", "contextlib"}
-
-
-@contextmanager
-def collecting_warnings() -> Iterator[list[str]]:
-    """Keep the warnings that are given inside."""
-    heard: list[str] = []
-    token = heard_warnings.set(heard)
-    try:
-        yield heard
-    finally:
-        heard_warnings.reset(token)
 
 
 class InputError(ValueError):
@@ -64,8 +54,8 @@ class SelectionWarning(UserWarning):
 
 def warn(message: str, category: type[Warning] = SelectionWarning) -> None:
     """Warn at the line of the user's code that made the call, and note it for the fit's result."""
-    if (heard := heard_warnings.get()) is not None:  # whatever the filters then do to it
-        heard.append(message)
+    if (job := current_job.get()) is not None:  # whatever the filters then do to it
+        job.log.warnings.append(message)
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_globals.get("__name__", "").split(".")[0] in INNER_PACKAGES:
         frame, level = frame.f_back, level + 1

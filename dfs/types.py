@@ -8,6 +8,8 @@ from typing import Any, Protocol, Self, TypeAlias, TypeVar
 
 from numpy.typing import NDArray
 
+from dfs.errors import warn
+
 Array: TypeAlias = NDArray[Any]
 Block: TypeAlias = Any
 """Some rows of a matrix: a NumPy array or a SciPy `csr_array`."""
@@ -50,6 +52,13 @@ class Convergence:
     @classmethod
     def among(cls, values: dict[str, Any]) -> Convergence:
         return cls(bool(values["converged"]), tuple(values["history"]))
+
+    def warn_unless_converged(self, solver: str, remedy: str) -> None:
+        if not self.converged:
+            from sklearn.exceptions import ConvergenceWarning  # workers import this module
+
+            message = f"{solver} did not converge in {len(self.history)} rounds. {remedy}"
+            warn(message, ConvergenceWarning)
 
 
 class RowPartitioned(Protocol):

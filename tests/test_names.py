@@ -16,7 +16,6 @@ def test_a_bare_import_is_light_and_reaches_every_public_name():
 
 WORKER_SCRIPT = """
 import importlib, pkgutil, sys
-import dfs.estimators.diagnostics
 for layer in ("blocks", "graph", "kernels", "methods", "preprocessing", "selection", "solver"):
     for module in pkgutil.iter_modules(importlib.import_module(f"dfs.{layer}").__path__):
         importlib.import_module(f"dfs.{layer}.{module.name}")

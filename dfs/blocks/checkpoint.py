@@ -16,7 +16,7 @@ from dataclasses import asdict, is_dataclass
 from datetime import date
 from numbers import Number
 from pathlib import PurePath
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 from uuid import uuid4
 
 import fsspec
@@ -37,6 +37,7 @@ FORMAT_VERSION = 1
 """A stage whose result changes for the same inputs must get a new key."""
 TOLD_BY_TEXT = (bytes, date, np.dtype, Number, PurePath)
 
+T = TypeVar("T")
 Bundle: TypeAlias = dict[str, Any]
 """A stage's result: arrays, CSR matrices, `RowBlocks` of either, and what JSON can hold."""
 
@@ -61,7 +62,7 @@ def resumable(stage: str, inputs: Callable[[], Any], compute: Callable[[], Bundl
                 traceback.clear_frames(error.__traceback__)  # they hold blocks, in a cycle
                 warn(f"A checkpoint was passed over: {error}")
             else:
-                running.resumed.append(stage)
+                running.log.resumed.append(stage)
                 return bundle
         attempt = _attempt(url, job_name)
         try:
@@ -73,6 +74,31 @@ def resumable(stage: str, inputs: Callable[[], Any], compute: Callable[[], Bundl
             raise
         running.checkpoints.append(attempt.url)
         return _load(attempt)
+
+
+class StageCache:
+    """The first result of each stage, in memory, for a series of fits within one job.
+
+    Later results are not kept, so that memory does not grow with the fits.
+
+    >>> cache = StageCache()
+    >>> [cache.get("stage", (key,), lambda: turn) for turn, key in enumerate("abab")]
+    [0, 1, 0, 3]
+    """
+
+    def __init__(self, enabled: bool = True) -> None:
+        self._enabled = enabled
+        self._first: dict[str, tuple[Any, Any]] = {}
+
+    def get(self, stage: str, inputs: tuple[Any, ...], compute: Callable[[], T]) -> T:
+        """Return what `compute` returns, or what it returned for equal `inputs`."""
+        if self._enabled and stage not in self._first:
+            self._first[stage] = inputs, compute()
+        first_inputs, value = self._first.get(stage, (None, None))
+        return value if first_inputs == inputs else compute()
+
+
+NO_CACHE = StageCache(enabled=False)
 
 
 def digest(value: Any) -> str:

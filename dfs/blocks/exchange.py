@@ -6,7 +6,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import combinations_with_replacement, pairwise
 from operator import attrgetter, getitem
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -56,24 +55,14 @@ class Routes:
         counts = np.array(wanted.map(_counts, bounds).collect())
         spans = list(pairwise(bounds.tolist()))
         requests = all_to_all(_request, list(zip(wanted.parts)), spans, counts.astype(bool))
-        return cls(persist(_by_sender(requests, counts)), counts)
+        senders = (tuple(np.flatnonzero(column).tolist()) for column in counts.T)
+        asked = [call(_keyed, *pair) for pair in zip(senders, requests, strict=True)]
+        return cls(persist(asked), counts)
 
     def pieces(self, values: RowBlocks, at_once: int = 0) -> list[Part]:
         """Return, for each block, the list of the rows that it needs from each other block."""
         sources = list(zip(values.parts, self.asked, strict=True))
         return all_to_all(_answer, sources, range(len(self.counts)), self.counts.T, at_once)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """Load a pickle. Those of the first release have `requests[i][j]` in place of `asked`."""
-        if (requests := state.pop("requests", None)) is not None:
-            received = [[of[j] for of in requests if j in of] for j in range(len(requests))]
-            state["asked"] = _by_sender(received, state["counts"])
-        vars(self).update(state)
-
-
-def _by_sender(requests: list[Part], counts: Array) -> list[Part]:
-    senders = (tuple(np.flatnonzero(column).tolist()) for column in counts.T)
-    return [call(_keyed, *pair) for pair in zip(senders, requests, strict=True)]
 
 
 def _keyed(senders: tuple[int, ...], requests: list[Array]) -> dict[int, Array]:

@@ -7,9 +7,9 @@ import logging
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
-from contextvars import ContextVar
-from typing import Any, TypeVar
+from contextlib import ExitStack, contextmanager, nullcontext
+from dataclasses import dataclass, field
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import dask
@@ -22,27 +22,37 @@ from dfs.blocks.folder import absolute
 from dfs.blocks.interrupts import interruptible, raise_if_interrupted
 from dfs.blocks.lease import Lease, remove_folder
 from dfs.blocks.resources import scratch_parent, work_dir
-from dfs.errors import DiskFullError, InputChangedError, InputError, redacted
+from dfs.errors import DiskFullError, InputChangedError, InputError, current_job, redacted
 
 QUIET_SECONDS = 0.5
 BAR = "{desc}: {n_fmt}/{total_fmt} steps |{bar:20}| {elapsed}{postfix}"
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
-T = TypeVar("T")
-
 _log = logging.getLogger("dfs")
-_job: ContextVar[Job | None] = ContextVar("job", default=None)
-_seconds: ContextVar[dict[str, float] | None] = ContextVar("seconds", default=None)
-_bar: ContextVar[Any] = ContextVar("bar", default=None)
-_kept: ContextVar[dict[str, tuple[Any, Any]] | None] = ContextVar("kept", default=None)
+
+
+@dataclass
+class Log:
+    """What happened during a fit, for its result."""
+
+    seconds: dict[str, float] = field(default_factory=dict)
+    """The time that each stage took."""
+    warnings: list[str] = field(default_factory=list)
+    resumed: list[str] = field(default_factory=list)
+    """The stages that were read from the work directory."""
 
 
 class Job:
-    """A job's scratch folder and its connection to a cluster, each made on first use."""
+    """One call of the public interface, with its log, scratch folder and connection to a cluster.
+
+    Like Dask's current client, it is found through a context variable. So it must only observe and
+    clean up, and never decide a value.
+    """
 
     def __init__(self, cleanup: ExitStack) -> None:
-        self.resumed: list[str] = []
-        """The stages that were read from the work directory."""
+        self.log = Log()
+        self.bar: Any = None
+        """The progress bar of the current stage, if one is shown."""
         self.disk_bytes = 0
         """What the plan expects the job to write."""
         self.inputs: dict[int, Callable[[], None]] = {}
@@ -110,10 +120,11 @@ class Job:
 @contextmanager
 def job() -> Iterator[Job]:
     """Start a job, or go on with the one that is running. It also serves as a decorator."""
-    if (running := _job.get()) is not None:
+    if (running := running_job()) is not None:
         yield running
         return
-    with interruptible(), ExitStack() as cleanup, _setting(_job, Job(cleanup)) as started:
+    with interruptible(), ExitStack() as cleanup:
+        token = current_job.set(started := Job(cleanup))
         try:
             try:
                 yield started
@@ -125,24 +136,23 @@ def job() -> Iterator[Job]:
             for url in started.checkpoints:
                 remove_folder(url)
             raise
+        finally:
+            current_job.reset(token)
 
 
 def running_job() -> Job | None:
-    return _job.get()
+    return current_job.get()
 
 
 @contextmanager
-def _setting(variable: ContextVar[Any], value: T) -> Iterator[T]:
-    token = variable.set(value)
-    try:
-        yield value
-    finally:
-        variable.reset(token)
-
-
-def timed_stages() -> AbstractContextManager[dict[str, float]]:
-    """Collect the seconds of each stage that runs inside."""
-    return _setting(_seconds, {})
+def logged_job() -> Iterator[Log]:
+    """Run as a job with a log of its own, even inside another job."""
+    with job() as running:
+        outer, running.log = running.log, Log()
+        try:
+            yield running.log
+        finally:
+            running.log = outer
 
 
 @contextmanager
@@ -154,33 +164,40 @@ def stage(name: str) -> Iterator[None]:
     if _progress_wanted():
         shown = tqdm(desc=name, total=0, delay=QUIET_SECONDS, bar_format=BAR, miniters=0)
     started = time.perf_counter()
-    with shown as bar, _setting(_bar, bar):
-        yield
+    with job() as running, shown as bar:
+        outer, running.bar = running.bar, bar
+        try:
+            yield
+        finally:
+            running.bar = outer
         if bar is not None:
             bar.n = bar.total  # a step whose value was at hand never reported back
     elapsed = time.perf_counter() - started
     _log.info("The %s stage took %.1f s.", name, elapsed, extra={"stage": name})
-    if (seconds := _seconds.get()) is not None:
-        seconds[name] = seconds.get(name, 0.0) + elapsed
+    running.log.seconds[name] = running.log.seconds.get(name, 0.0) + elapsed
 
 
 def expect(steps: int) -> None:
-    if (bar := _bar.get()) is not None:
+    if (bar := _bar()) is not None:
         bar.total += steps
 
 
 def advance(steps: int = 1) -> None:
     raise_if_interrupted()
-    if (bar := _bar.get()) is not None:
+    if (bar := _bar()) is not None:
         bar.update(steps)
 
 
 def report_round(message: str) -> None:
-    """Count one round of a solver, and show where it stands."""
-    if (bar := _bar.get()) is not None:
+    """Count one round of a solver, and show its message next to the progress bar."""
+    if (bar := _bar()) is not None:
         bar.set_postfix_str(message, refresh=False)
     expect(1)
     advance()
+
+
+def _bar() -> Any:
+    return getattr(running_job(), "bar", None)
 
 
 def _progress_wanted() -> bool:
@@ -188,28 +205,3 @@ def _progress_wanted() -> bool:
     if wanted is None:
         return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
     return bool(wanted)
-
-
-@contextmanager
-def reusing() -> Iterator[None]:
-    """Let the fits inside share stages. They form one job, so that its scratch files last."""
-    with _setting(_kept, {}), job():
-        yield
-
-
-def reused(stage: str, inputs: tuple[Any, ...], compute: Callable[[], T]) -> T:
-    """What `compute` returns or, inside `reusing`, what it returned for equal `inputs`.
-
-    Only the first result of each stage is kept, so that memory does not grow with the fits.
-
-    >>> with reusing():
-    ...     [reused("stage", (key,), lambda: turn) for turn, key in enumerate("abab")]
-    [0, 1, 0, 3]
-    """
-    kept = _kept.get()
-    if kept is None:
-        return compute()
-    if stage not in kept:
-        kept[stage] = inputs, compute()
-    first_inputs, value = kept[stage]
-    return value if first_inputs == inputs else compute()

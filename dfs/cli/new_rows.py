@@ -37,18 +37,18 @@ def load_run(arguments: Namespace) -> Result:
 
 def open_new_rows(arguments: Namespace, result: Result) -> tuple[Dataset, str | None, str | None]:
     """The data, and the names of its y and its batch. Options that are not given are the run's."""
-    found = result.diagnostics
-    batch = arguments.batch or _name(found.get("batch"))
+    record = result._record
+    batch = arguments.batch or _name(record.batch)
     given = {name: value for name, value in vars(arguments).items() if value is not None}
     options = vars(arguments) | _earlier_reading(result, arguments.input) | given | {"batch": batch}
     data = open_input(Namespace(**options), result)
     if not arguments.where:  # a file that lacks the label holds only such rows
-        conditions = found.get("input", {}).get("reading", {}).get("where", ())
+        conditions = record.reading.get("where", ())
         data = data.where(**{name: among for name, among in conditions if name in data.label_names})
-    labels = _name(found.get("labels"))
+    labels = _name(record.labels)
     if arguments.labels and labels not in data.label_names:  # else they only set columns aside
         labels = arguments.labels[0]
-    return data, labels if "labels" in found else None, batch
+    return data, labels if record.labels else None, batch
 
 
 def _name(recorded: str | None) -> str | None:
@@ -58,8 +58,8 @@ def _name(recorded: str | None) -> str | None:
 
 def _earlier_reading(result: Result, paths: list[str]) -> dict[str, Any]:
     """Of those for another kind of file, only the choice of features applies."""
-    if not (earlier := result.diagnostics.get("input")):
+    if not (earlier := result._record.input):
         return {}
-    alike = PurePosixPath(earlier["paths"][0]).suffix == PurePosixPath(paths[0]).suffix
-    names = earlier["reading"].keys() - NOT_INHERITED if alike else {"as_features"}
-    return {name: value for name, value in earlier["reading"].items() if name in names}
+    alike = PurePosixPath(earlier.paths[0]).suffix == PurePosixPath(paths[0]).suffix
+    names = earlier.reading.keys() - NOT_INHERITED if alike else {"as_features"}
+    return {name: value for name, value in earlier.reading.items() if name in names}

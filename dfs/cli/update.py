@@ -37,7 +37,7 @@ def run(arguments: Namespace) -> None:
     tell_stage_times(result.stage_seconds)
     if (min_r2 := earlier.parameters.get("min_r2")) and not hasattr(selector, "min_r2"):
         result = result.reselect(min_r2=min_r2)  # which only a reselection had given this method
-    paths = result.diagnostics.get("input", {}).get("paths", [])
+    paths = result._record.input.paths if result._record.input else []
     if again := [path for path in dict.fromkeys(paths) if paths.count(path) > 1]:
         warn(
             f"These were read before, and any rows that they had then count twice: {listed(again)}."

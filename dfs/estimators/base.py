@@ -1,4 +1,12 @@
-"""What all selectors share: open X, prepare it, let a method score the columns, and select."""
+"""What all selectors share. `Selector._fit` is the map of a fit.
+
+1. `_context` opens X and y, and checks the parameters. No value is read.
+2. `_checked_algorithm` makes the method, and refuses a job that cannot fit in memory.
+3. `_prepare` makes the first pass, for the moments, G and the dirty rows.
+4. `Algorithm.fit` scores the columns.
+5. `Solution.select` runs the greedy loop.
+6. `_set_fitted` summarizes X, and makes the `Result` and the fitted attributes.
+"""
 
 from __future__ import annotations
 
@@ -15,23 +23,25 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags, check_random_state, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from dfs.blocks.job import job, reused, stage, timed_stages
+from dfs.blocks.checkpoint import StageCache
+from dfs.blocks.job import Log, job, logged_job, stage
+from dfs.blocks.mask import RowMask
 from dfs.blocks.resources import resources_like
 from dfs.dataset.dataset import Dataset, check_two_rows, one_hot_groups
 from dfs.dataset.target import Target
-from dfs.errors import InputError, collecting_warnings, warn
-from dfs.estimators.diagnostics import diagnose, preparation_record, summarize, versions
+from dfs.errors import InputError, warn
+from dfs.estimators.recording import result_of_fit
 from dfs.estimators.transform import LazyTransforms
 from dfs.graph.graph import Graph, graph_of
-from dfs.graph.subgraphs import with_dropped
 from dfs.io.arrays import is_pandas_frame
 from dfs.io.opening import is_lazy_input, open_floats
 from dfs.io.options import ReadOptions
 from dfs.io.target import as_target
 from dfs.kernels.block import sample_rows
-from dfs.methods.base import Algorithm, FitContext, MethodResult, for_all_rows
+from dfs.methods.base import Algorithm, FitContext, Solution
 from dfs.methods.custom import CustomScore
 from dfs.parameters import check_choice, check_count, check_number, plain_parameters
+from dfs.pickles import new_instance
 from dfs.plan.costs import (
     Cost,
     Shape,
@@ -44,21 +54,20 @@ from dfs.plan.plan import Plan, admit_job, job_shape, make_plan, refusal_of
 from dfs.preprocessing.data import SCALES, PreparedData
 from dfs.preprocessing.prepare import NAN_POLICIES, NORMALIZATIONS, prepare_data
 from dfs.preprocessing.repairs import describe, describe_batches
-from dfs.registry import method_name
+from dfs.registry import SELECTORS, method_name
 from dfs.result.matching import in_fitted_order, reading_like
 from dfs.result.record import summary_of
 from dfs.result.result import Result
+from dfs.selection.cover import SELECTIONS
 from dfs.selection.eligibility import Eligibility
 from dfs.selection.greedy import Picks
 from dfs.selection.merging import read_new_rows, rebuilt_share
-from dfs.selection.rules import SelectionRule
-from dfs.selection.summarize import check_candidates_hold, pick_by_rule, score_order, with_tiers
-from dfs.selection.summary import Summary, completed, ranked
+from dfs.selection.summary import check_candidates_hold
 from dfs.types import Array
 
 Options = TypeVar("Options")
 
-USUAL_COUNT = 50
+DEFAULT_FRACTION, USUAL_COUNT = 0.3, 50
 
 
 @dataclass(eq=False, repr=False)
@@ -91,9 +100,10 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
     costs : dict by column, pattern or group, or a number for each column, optional
         Pick by gain per cost. What has no cost is warned of, and costs 1.
     budget : float, optional
-        The most to spend. It sets the count.
+        The most to spend. It replaces the default count, and any other count holds as well.
     max_samples : int, optional
-        Fit on a seeded sample of this many rows.
+        Fit on a seeded sample of this many rows. The others have −1 in `labels_`, and zeros in
+        `embedding_`. `graph_` is that of the sample.
     nan_policy : {"raise", "mean", "drop_empty"}, default "raise"
         "mean" fills with the column's mean while fitting. Under "drop_empty", columns with no
         value at all take no part, and any other NaN raises. Infinity always raises.
@@ -117,7 +127,7 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
     """
 
     # As class attributes, the defaults also serve a pickle from before a parameter existed.
-    n_features_to_select: int | float = 0.3
+    n_features_to_select: int | float = DEFAULT_FRACTION
     _: KW_ONLY
     selection: str = "top"
     max_redundancy: float = 0.5
@@ -160,7 +170,7 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
         result, summary = self.result_, summary_of(self.result_)
         with job(), stage("moments"):
             dataset, batches = copy(self)._open_like(result, X), None
-            if (batch := result.diagnostics.get("batch")) in dataset.label_names:
+            if (batch := result._record.batch) in dataset.label_names:
                 batches = as_target(batch, dataset).blocked_like(dataset.blocks)
             new = read_new_rows(summary, dataset, batches, self.nan_policy)
             return rebuilt_share(summary, result.selected, new)
@@ -227,13 +237,46 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
         return y
 
     def _fit(self, X: Any, y: Any, batch: Any, like: Result | None = None) -> Self:
-        with job() as running, timed_stages() as seconds, collecting_warnings():
+        with logged_job() as log:
             context = self._context(X, self._labels_to_read(y), batch, like)
-            algorithm = self._checked_algorithm(context)
-            data = self._prepare(algorithm, context, id(X))
-            found = _fit_kept_rows(algorithm, data, context)
-            self._select(data, context, found, y, batch, running.resumed, seconds)
+            data, solution, picks = self._solve(context)
+            self._set_fitted(data, context, solution, picks, log)
         return self
+
+    def _picks(self, X: Any, y: Any, cache: StageCache) -> Array:
+        """Return only the picks of a fit, which spares any pass for the summary."""
+        with job():
+            context = replace(self._context(X, self._labels_to_read(y)), cache=cache)
+            return self._solve(context)[2].columns
+
+    def _solve(self, context: FitContext) -> tuple[PreparedData, Solution, Picks]:
+        algorithm = self._checked_algorithm(context)
+        data = self._prepare(algorithm, context)
+        solution = algorithm.fit_kept_rows(data, context)
+        with stage("selection"):
+            return data, solution, solution.select(data, context)
+
+    def _set_fitted(
+        self,
+        data: PreparedData,
+        context: FitContext,
+        solution: Solution,
+        picks: Picks,
+        log: Log,
+        earlier: Result | None = None,
+    ) -> None:
+        method, parameters = method_name(self), plain_parameters(self.get_params(deep=False))
+        result = result_of_fit(
+            data, context, solution, picks, log, earlier, method=method, parameters=parameters
+        )
+        for mask in reversed(context.masks):  # not persisted, since a sample may be of very many
+            solution = solution.with_rows(mask.spread, persist=False)
+        self.__dict__.update(solution.attributes)
+        self.graph_ = solution.graph and Graph(solution.graph.placed())
+        self.scores_, self.selected_ = result.scores.copy(), result.selected.copy()
+        self.ranking_, self.history_ = result.ranking.copy(), result.history.copy()
+        self.n_iter_, self.converged_ = len(result.history), result.converged
+        self.result_ = result
 
     def _checked_algorithm(self, context: FitContext) -> Algorithm:
         algorithm = self._algorithm(context)
@@ -271,22 +314,36 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
             check_choice("normalize, unless None,", self.normalize, NORMALIZATIONS)
         check_number("max_batch_variance", self.max_batch_variance, "[0, 1]")
         check_choice("scale", self.scale, SCALES)
+        check_choice("selection", self.selection, SELECTIONS)
+        check_number("max_redundancy", self.max_redundancy, "[0, 1]")
         seed = _seed(self.random_state)
         dataset = self._open_like(like, X) if like else self._open(X, reading)
         labels = self._label_columns(dataset, y, batch)
-        sampled = None
+        masks: tuple[RowMask, ...] = ()
         if (size := self.max_samples) is not None:
             check_count("max_samples", size, least=2)
             sampled = sample_rows(dataset.n_rows, size, seed)
+            if size < dataset.n_rows:
+                masks = (~RowMask.without(sampled, dataset.blocks.row_numbers()),)
             labels = [column and column.subset(sampled) for column in labels]
             dataset = dataset.sampled(size, seed)
         if like is None:
             check_two_rows(dataset.n_rows)
         eligibility = self._eligibility(dataset)
-        eligibility = replace(eligibility, watched=like.selected) if like else eligibility
-        rule = SelectionRule(self.selection, self.max_redundancy, eligibility)
         target, batches = (column and column.blocked_like(dataset.blocks) for column in labels)
-        return FitContext(dataset, target, rule, self.scale, seed, batches, sampled)
+        return FitContext(
+            dataset,
+            target,
+            replace(eligibility, watched=like.selected) if like else eligibility,
+            self.selection,
+            self.max_redundancy,
+            self.scale,
+            seed,
+            batches,
+            label_name=_name_of(y),
+            batch_name=_name_of(batch),
+            masks=masks,
+        )
 
     def _eligibility(self, dataset: Dataset) -> Eligibility:
         given = {
@@ -297,8 +354,12 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
             asked = Eligibility.of_all(dataset.n_features)
         else:
             asked = Eligibility.of(dataset.feature_names, dataset.set_aside, **given)
-        check_candidates_hold(asked, with_keep=isinstance(self, ByObjective))
-        return asked.limited(self._count(asked), self.budget, getattr(self, "min_r2", None))
+        check_candidates_hold(asked, with_keep=isinstance(self, WithOwnObjective))
+        count, min_r2 = self._count(asked), getattr(self, "min_r2", None)
+        has_limit = self.budget is not None or min_r2 is not None
+        if has_limit and self.n_features_to_select in (None, type(self).n_features_to_select):
+            count = None  # the default gives way
+        return asked.limited(count, self.budget, min_r2)
 
     def _count(self, eligibility: Eligibility) -> Any:
         return self.n_features_to_select
@@ -332,7 +393,7 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
 
     def _preparation(self, algorithm: Algorithm, context: FitContext) -> dict[str, Any]:
         """The options of `prepare_data` that are plain values."""
-        compares = context.rule.compares_columns
+        compares = context.compares_columns
         scaled = compares or algorithm.needs_scale or self.scale == "rank"
         scale = algorithm.auto_scale if self.scale == "auto" else self.scale
         return {
@@ -345,76 +406,24 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
             "seed": context.seed,
         }
 
-    def _prepare(self, algorithm: Algorithm, context: FitContext, source: int) -> PreparedData:
-        """The first pass. A series of fits shares it while their `source` is the same."""
-        rule, excluded, batch = context.rule, context.rule.eligibility.excluded, context.batch
+    def _prepare(self, algorithm: Algorithm, context: FitContext) -> PreparedData:
+        """Make the first pass, and warn of what it finds."""
+        excluded, batch = context.eligibility.excluded, context.batch
         options = self._preparation(algorithm, context)
+        # The fits that share a cache have the same input, of which the masks may choose rows.
+        rows = [mask.bits.tobytes() for mask in context.masks]
         with stage("moments"):
-            data = reused(
+            data = context.cache.get(
                 "moments",
-                (source, excluded.tobytes(), self.max_samples, batch, options),
+                (rows, excluded.tobytes(), batch, options),
                 lambda: prepare_data(context.dataset, batch=batch, excluded=excluded, **options),
             )
         labels = context.on_rows_of(data).target
         problems = describe(data, context.numbers_in_input) | describe_batches(data, labels)
         for message in problems.values():
             warn(message)
-        _check_enough_vary(data, rule.eligibility)
+        _check_enough_vary(data, context.eligibility)
         return data
-
-    def _select(
-        self,
-        data: PreparedData,
-        context: FitContext,
-        found: MethodResult,
-        y: Any,
-        batch: Any,
-        resumed: list[str],
-        seconds: dict[str, float],
-    ) -> None:
-        with stage("selection"):
-            picks = _pick(data, context, found)
-        summary = summarize(data, context, found, picks.columns)
-        diagnostics = diagnose(data, context, found, summary, picks.columns, y, resumed)
-        diagnostics |= preparation_record(data, context, batch)
-        self._record(data, context, found, picks, summary, diagnostics, seconds)
-
-    def _record(
-        self,
-        data: PreparedData,
-        context: FitContext,
-        found: MethodResult,
-        picks: Picks,
-        summary: Summary | None,
-        diagnostics: dict[str, Any],
-        seconds: dict[str, float],
-    ) -> None:
-        by_score = score_order(data, found.features) if summary is None else summary.by_score
-        order = ranked(picks.columns, by_score, with_tiers(context.eligibility, data))
-        self.graph_ = found.graph and Graph(found.graph.placed())
-        self.scores_, self.selected_ = found.features.scores, picks.columns
-        self.ranking_ = np.argsort(order) + 1
-        self.history_ = np.array(found.convergence.history)
-        self.n_iter_, self.converged_ = len(self.history_), found.convergence.converged
-        self.__dict__.update(found.attributes)
-        self.result_ = Result(
-            method=method_name(self),
-            feature_names=data.dataset.feature_names,
-            scores=self.scores_,
-            selected=self.selected_,
-            ranking=self.ranking_,
-            n_samples=data.stats.moments.count + len(data.findings.dropped or ()),
-            history=self.history_,
-            converged=self.converged_,
-            parameters=plain_parameters(self.get_params(deep=False)),
-            diagnostics=diagnostics,
-            stage_seconds=seconds,
-            versions=dict(versions()),
-            _explanation=None if summary is None else summary.explanation(picks),
-            _summary=summary,
-            _naming=data.dataset.naming,
-            _grid=data.dataset.grid,
-        )
 
     def _get_support_mask(self) -> Array:
         check_is_fitted(self)
@@ -431,6 +440,12 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        kind = type(self)
+        if f"{kind.__module__}:{kind.__name__}" not in SELECTORS.values():  # a user's subclass
+            return super().__reduce_ex__(protocol)
+        return new_instance, (kind.__name__,), self.__getstate__()
+
     def __getstate__(self) -> dict[str, Any]:
         """Leave out what the cluster holds, which would not outlive it."""
         state = super().__getstate__()
@@ -442,7 +457,7 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
 
 
 @dataclass(eq=False, repr=False)
-class ByObjective(Selector):
+class WithOwnObjective(Selector):
     """A selector whose method has an objective of its own, and so takes no selection rule."""
 
     n_features_to_select: int | float | None = None  # type: ignore[assignment]
@@ -454,31 +469,6 @@ class ByObjective(Selector):
             return self.n_features_to_select
         kept, available = map(eligibility.n_picks, (eligibility.keep, ~eligibility.barred))
         return min(max(USUAL_COUNT, kept), available)
-
-
-def _pick(data: PreparedData, context: FitContext, found: MethodResult) -> Picks:
-    if found.criterion is None:
-        return pick_by_rule(data, found.features, context.rule, context.covariance)
-    assert found.covariance is not None
-    eligibility = with_tiers(context.eligibility, data)
-    picks = found.picks or found.criterion.pick(found.covariance, eligibility)
-    return completed(picks, found.criterion, score_order(data, found.features), eligibility)
-
-
-def _fit_kept_rows(algorithm: Algorithm, data: PreparedData, context: FitContext) -> MethodResult:
-    """A method sees only the rows that were not dropped. What it says of rows is given for all."""
-    if (dropped := data.findings.dropped) is None:
-        return algorithm.fit(data, context)
-    found = algorithm.without_rows(dropped).fit(data, context.on_rows_of(data))
-    per_row = {
-        name: for_all_rows(found.attributes[name], fill, dropped.restore)
-        for name, fill in (("labels_", -1), ("embedding_", 0))
-        if name in found.attributes
-    }
-    graph = found.graph
-    if graph is not None and algorithm.has_sample_graph:
-        graph = with_dropped(graph, dropped)
-    return replace(found, graph=graph, attributes=found.attributes | per_row)
 
 
 def _affordable(
@@ -497,14 +487,18 @@ def _affordable(
 
 
 def _fit_costs(algorithm: Algorithm, context: FitContext, shape: Shape) -> list[Cost]:
-    rule, shape = context.rule, replace(shape, n_batches=context.n_batches)
-    selection = selection_cost(shape, rule.selection, rule.count)
-    diagnostics = diagnostics_cost(shape, rule.count, rule.compares_columns or algorithm.needs_gram)
+    count, shape = context.n_picks, replace(shape, n_batches=context.n_batches)
+    selection = selection_cost(shape, context.selection, count)
+    diagnostics = diagnostics_cost(shape, count, context.compares_columns or algorithm.needs_gram)
     if not algorithm.explains_all_columns(context):
         diagnostics = Cost(diagnostics.stage, client=diagnostics.client)
     later = [*algorithm.costs(shape, context, selection), diagnostics]
     first = preparation_cost(shape, context.scale)
-    return [first, *(cost.beside(client=stats_bytes(shape)) for cost in later)]
+    return [first, *(cost.plus(client=stats_bytes(shape)) for cost in later)]
+
+
+def _name_of(labels: Any) -> str | None:
+    return labels if isinstance(labels, str | None) else f"<{type(labels).__name__}>"
 
 
 def _seed(random_state: Any) -> int:
@@ -518,7 +512,7 @@ def _seed(random_state: Any) -> int:
 
 
 def _check_enough_vary(data: PreparedData, eligibility: Eligibility) -> None:
-    varying, count = eligibility.n_picks(data.active), eligibility.count or 0
+    varying, count = eligibility.n_picks(data.active), eligibility.exact_count or 0
     if not varying:
         raise InputError("Every column is constant or excluded, so there is nothing to choose.")
     if varying < count:

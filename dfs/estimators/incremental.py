@@ -8,8 +8,8 @@ from typing import Any, Self
 
 from sklearn.utils.metaestimators import available_if
 
-from dfs.blocks.job import job, stage, timed_stages
-from dfs.errors import InputError, collecting_warnings, warn
+from dfs.blocks.job import logged_job, stage
+from dfs.errors import InputError, warn
 from dfs.estimators.base import Selector
 from dfs.methods.base import FitContext
 from dfs.parameters import listed
@@ -48,7 +48,7 @@ class Incremental(Selector):
                     f"The earlier rows had {name}={fitted!r}, so the new ones must too. Fit again "
                     "to change it."
                 )
-        with job() as running, timed_stages() as seconds, collecting_warnings():
+        with logged_job() as log:
             context = _continued(self._context(X, self._labels_to_read(y), batch, result), result)
             algorithm = self._checked_algorithm(context)
             algorithm.check_update(earlier)
@@ -62,8 +62,9 @@ class Incremental(Selector):
                 warn(message)
             context = replace(context.on_rows_of(data), covariance=covariance)
             found = algorithm.update(data, context, earlier)
-            self._select(data, context, found, y, batch, running.resumed, seconds)
-        self.result_ = _after(result, self.result_)
+            with stage("selection"):
+                picks = found.select(data, context)
+            self._set_fitted(data, context, found, picks, log, earlier=result)
 
 
 def _continued(context: FitContext, result: Result) -> FitContext:
@@ -73,7 +74,7 @@ def _continued(context: FitContext, result: Result) -> FitContext:
             "to consider them, or set a table's columns aside with labels= (--labels)."
         )
     for name, given in (("batch", context.batch), ("labels", context.target)):
-        if (name in result.diagnostics) != (given is not None):
+        if (getattr(result._record, name) is None) != (given is None):
             had, have = ("had no", "do") if given else ("had", "do not")
             raise InputError(
                 f"The earlier rows {had} {name} (--{name}), and the new ones {have}. "
@@ -82,18 +83,4 @@ def _continued(context: FitContext, result: Result) -> FitContext:
     earlier, asked = summary_of(result), context.eligibility
     eligibility = without_unread(asked, earlier, result.feature_names)
     target = context.target and replace(context.target, is_partial=True)
-    rule = replace(context.rule, eligibility=eligibility)
-    return replace(context, rule=rule, target=target, seed=earlier.seed)
-
-
-def _after(earlier: Result, result: Result) -> Result:
-    """With the counts and the files of all rows."""
-    before, found = earlier.diagnostics, dict(result.diagnostics)
-    found["filled_values"] += before["filled_values"]
-    found |= {name: before[name] for name in ("normalize",) if name in before}
-    if (added := found.pop("input", None)) and (inputs := before.get("input")):
-        paths = inputs["paths"] + added["paths"] * (len(inputs["paths"]) == inputs["files"])
-        found["input"] = inputs | {"paths": paths, "files": inputs["files"] + added["files"]}
-        found["added_files"] = [*before.get("added_files", ()), added["files"]]
-    dropped_before = earlier.n_samples - summary_of(earlier).moments.count
-    return replace(result, diagnostics=found, n_samples=result.n_samples + dropped_before)
+    return replace(context, eligibility=eligibility, target=target, seed=earlier.seed)

@@ -45,4 +45,4 @@ class MCFSSelector(SampleGraphSelector):
     n_clusters: int = 10
 
     def _algorithm(self, context: FitContext) -> Algorithm:
-        return self._options(Mcfs, graph=self._graph(context), n_nonzero=context.rule.count)
+        return self._options(Mcfs, graph=self._graph(context), n_nonzero=context.n_picks)

@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass
 
-from dfs.estimators.base import ByObjective
+from dfs.estimators.base import WithOwnObjective
 from dfs.estimators.incremental import Incremental
 from dfs.methods.base import Algorithm, FitContext
 from dfs.methods.reconstruction import Reconstruct
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class ReconstructionSelector(ByObjective, Incremental):
+class ReconstructionSelector(WithOwnObjective, Incremental):
     """Select the columns from which least squares best rebuilds all the others.
 
     It picks greedily, improves the set by swaps, and orders it so that a prefix is a good selection
@@ -20,7 +20,8 @@ class ReconstructionSelector(ByObjective, Incremental):
     n_features_to_select : int or float, optional
         A count, or a fraction of the columns. By default 50, or all columns if there are fewer.
     min_r2 : float in (0, 1], optional
-        Pick until every eligible column is rebuilt with at least this R². It sets the count.
+        Pick until every eligible column is rebuilt with at least this R². A count that is given
+        holds as well, with a warning if it is too small.
     scale : str, default "auto"
         See `Selector`. Here "auto" is always "zscore", which gives each column the same weight.
         Use "center" where all columns have one unit, as on a field.

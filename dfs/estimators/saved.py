@@ -37,6 +37,8 @@ def selector_of(result: Result) -> Selector:
     parameters["random_state"] = summary.seed
     if "graph" in known and not joins_columns(result):  # it joined the earlier rows
         parameters["graph"] = None
+    if asked.count is None:  # releases 1 and 2 recorded a count that they ignored
+        parameters["n_features_to_select"] = kind.n_features_to_select
     if asked.min_r2 is not None and "min_r2" not in known:
         parameters["n_features_to_select"] = asked.n_picks(result.selected)
     if isinstance(costs := parameters["costs"], dict):

@@ -4,17 +4,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from dfs.errors import InputError
-from dfs.estimators.base import ByObjective
+from dfs.estimators.base import WithOwnObjective
 from dfs.estimators.incremental import Incremental
 from dfs.estimators.on_samples import SampleGraphSelector
-from dfs.kernels.moments import UNLABELLED
-from dfs.methods.base import Algorithm, FitContext, for_all_rows
+from dfs.methods.base import Algorithm, FitContext
 from dfs.methods.separation import Separate, holds_expression
 from dfs.preprocessing.data import PreparedData
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class SeparationSelector(ByObjective, SampleGraphSelector, Incremental):
+class SeparationSelector(WithOwnObjective, SampleGraphSelector, Incremental):
     """Select the columns that tell every group of rows from every other, the rare ones too.
 
     The groups are the labels if `fit` is given any, and are found otherwise. Pairs of groups
@@ -78,11 +77,6 @@ class SeparationSelector(ByObjective, SampleGraphSelector, Incremental):
     def _context(self, *arguments: Any, **options: Any) -> FitContext:
         return super()._context(*arguments, **options).on_labelled_rows()
 
-    def _prepare(self, algorithm: Algorithm, context: FitContext, source: int) -> PreparedData:
-        data = super()._prepare(algorithm, context, source)
+    def _prepare(self, algorithm: Algorithm, context: FitContext) -> PreparedData:
+        data = super()._prepare(algorithm, context)
         return data.rescaled("center") if self.scale == "auto" and holds_expression(data) else data
-
-    def _record(self, data: PreparedData, context: FitContext, *arguments: Any) -> None:
-        super()._record(data, context, *arguments)
-        if context.labelled is not None:
-            self.labels_: Any = for_all_rows(self.labels_, UNLABELLED, context.labelled.spread)

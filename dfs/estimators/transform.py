@@ -42,7 +42,7 @@ class LazyTransforms:
         """
         check_is_fitted(self)
         columns = self.get_support(indices=True)
-        if is_frame(X) and (expanded := self.result_.diagnostics.get("expanded")):
+        if is_frame(X) and (expanded := self.result_._record.expanded):
             X = (X.map_partitions if is_dask_frame(X) else X.pipe)(expanded_frame, expanded)
             places = find_names(list(map(str, X.columns)), "named", self.result_, columns)
             return X.iloc[:, np.asarray(places).tolist()]
@@ -129,7 +129,7 @@ def _by_other_names(selector: Any, X: Any, columns: Array) -> Array | None:
 def _data_array_columns(selector: Any, array: Any, columns: Array) -> Any:
     import xarray
 
-    fitted = selector.result_._grid
+    fitted = selector.result_._record.grid
     samples = samples_of(array, fitted)
     dims = [dim for dim in array.dims if dim != samples]
     dataset = open_dataset(array.transpose(samples, *dims), sample_dim=samples)

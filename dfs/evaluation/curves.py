@@ -9,10 +9,11 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from dfs.blocks.job import job, reusing, stage
+from dfs.blocks.checkpoint import StageCache
+from dfs.blocks.job import job, stage
 from dfs.dataset.dataset import distinct_names
 from dfs.errors import InputError
-from dfs.estimators.base import Selector
+from dfs.estimators.base import DEFAULT_FRACTION, Selector
 from dfs.estimators.baselines import VarianceSelector
 from dfs.evaluation.fitting import (
     EvaluationData,
@@ -44,8 +45,6 @@ from dfs.types import Array
 
 ALL = "all"
 DEFAULT_LARGEST_COUNT = 200
-DEFAULT_FRACTION = 0.3
-"""The default of `n_features_to_select`."""
 
 Candidate: TypeAlias = Selector | Array
 """A selector to fit, or columns in the order picked."""
@@ -137,9 +136,9 @@ def compare(
     source = EvaluationData.open(X, labels, next((it for it in markers if it is not None), None))
     labelled = None
     if source.target is not None and set(requested) & set(LABELLED_MEASURES):
-        labelled = EvaluationSet.of(source.target, source.dataset, max_samples, random_state)
+        labelled = EvaluationSet.of(source.target, source.floats, max_samples, random_state)
 
-    names = source.dataset.feature_names
+    names = source.floats.feature_names
     excluded = excluded_by_all(given.values(), names)
     if nan_policy is None:
         nan_policy = first_in_use(given.values(), "nan_policy", ("mean", "drop_empty")) or "raise"
@@ -151,10 +150,10 @@ def compare(
     for candidate in candidates.values():
         if isinstance(candidate, Selector):
             source.check(with_count(candidate, counts[-1], names))
-    check_job(source.dataset, partial(costs, n_orders=len(candidates) + n_random, count=counts[-1]))
+    check_job(source.floats, partial(costs, n_orders=len(candidates) + n_random, count=counts[-1]))
 
     with stage("moments"):
-        data = prepare_data(source.dataset, scale, excluded=excluded, seed=random_state, **shared)
+        data = prepare_data(source.floats, scale, excluded=excluded, seed=random_state, **shared)
     varying = np.flatnonzero(data.active)
     if not len(varying):
         raise InputError("Every column is constant or excluded, so there is nothing to compare.")
@@ -208,14 +207,15 @@ def _fit_candidates(
     labelled: EvaluationSet | None,
 ) -> list[Selection]:
     """Fit the selectors, and again in each fold those that read labels."""
-    names, rows = source.dataset.feature_names, source.dataset.blocks.row_numbers()
+    names, rows = source.floats.feature_names, source.floats.blocks.row_numbers()
     selectors = {
         name: with_count(item, counts[-1], names)
         for name, item in candidates.items()
         if isinstance(item, Selector)
     }
-    with reusing():
-        fitted = {name: source.picks(selector) for name, selector in selectors.items()}
+    cache = StageCache()
+    fitted = {name: source.picks(selector, cache) for name, selector in selectors.items()}
+    del cache  # the folds have other rows
     selections = []
     for name, item in candidates.items():
         order, in_folds = fitted[name] if isinstance(item, Selector) else item[: counts[-1]], None

@@ -11,12 +11,12 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils import get_tags
 
+from dfs.blocks.checkpoint import NO_CACHE, StageCache
 from dfs.blocks.mask import RowMask
 from dfs.dataset.dataset import Dataset
 from dfs.dataset.target import Target
 from dfs.errors import InputError
 from dfs.estimators.base import Selector
-from dfs.estimators.diagnostics import without_diagnostics
 from dfs.estimators.on_samples import SampleGraphSelector
 from dfs.io.opening import open_dataset, open_floats, warn_of_reading
 from dfs.io.target import as_target
@@ -33,7 +33,8 @@ class EvaluationData:
     """X and its labels."""
 
     dataset: Dataset
-    matrix: Dataset
+    floats: Dataset
+    """The same, as a fit reads it."""
     target: Target | None
 
     @classmethod
@@ -62,11 +63,10 @@ class EvaluationData:
             )
         selector.plan(self.dataset)
 
-    def picks(self, selector: Selector) -> Array:
+    def picks(self, selector: Selector, cache: StageCache = NO_CACHE) -> Array:
         """The columns that a copy of the selector picks, in order."""
         labels = self.target.as_array() if self.target and reads_labels(selector) else None
-        with without_diagnostics():
-            return clone(selector).fit(self.dataset, labels).selected_
+        return clone(selector)._picks(self.dataset, labels, cache)
 
 
 def with_parameters(selector: Selector, **parameters: Any) -> Selector:
@@ -119,6 +119,8 @@ def excluded_by_all(given: Iterable[Any], names: Array) -> Array:
 
 def with_count(selector: Selector, count: int, names: Array) -> Selector:
     """One fit for `count` columns serves every m, since any prefix is a selection too."""
+    if selector.budget is not None or getattr(selector, "min_r2", None) is not None:
+        return selector  # its own limits decide
     kept = len(resolve_columns("keep", selector.keep, names))
     allowed = len(names) - len(resolve_columns("exclude", selector.exclude, names))
     return with_parameters(selector, n_features_to_select=max(kept, min(count, allowed)))

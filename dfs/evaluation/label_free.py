@@ -12,6 +12,7 @@ from dfs.kernels.block import reciprocal, sample_rows, take_columns
 from dfs.kernels.neighbors import NO_NEIGHBOR, Nearest, Points, SearchSpec, search_among
 from dfs.preprocessing.data import PreparedData
 from dfs.preprocessing.gram import correlation_among, gram_among
+from dfs.selection.covariance import orthonormaliser
 from dfs.types import Array
 
 SAMPLED_COLUMNS = 2048
@@ -36,7 +37,7 @@ def explained_variance(data: PreparedData, orders: list[Array], grams: list[Arra
     Each pick adds a direction q that is orthogonal to the earlier ones, and explains ‖Zᵀq‖².
     """
     union = np.unique(np.concatenate(orders))
-    bases = [_orthonormaliser(gram, data.tolerance) for gram in grams]
+    bases = [orthonormaliser(gram, data.tolerance * np.abs(gram.diagonal())) for gram in grams]
     gains = [np.zeros(len(order)) for order in orders]
     for tile in _gram_rows(data, union):
         for gain, order, basis in zip(gains, orders, bases, strict=True):
@@ -58,18 +59,6 @@ def redundancy_of_all(data: PreparedData, seed: int) -> float:
     if data.gram is None:
         columns = columns[sample_rows(len(columns), SAMPLED_COLUMNS, seed)]
     return float(redundancy(correlation_among(data, columns))[-1])
-
-
-def _orthonormaliser(gram: Array, tolerance: float) -> Array:
-    """Gram-Schmidt: a triangular B with BᵀGB = I, but for zeros where a column adds nothing."""
-    basis = np.zeros_like(gram)
-    for k, column in enumerate(gram):
-        earlier = basis[:k, :k]
-        overlaps = column[:k] @ earlier
-        left = column[k] - overlaps @ overlaps
-        if left > tolerance * abs(column[k]):
-            basis[: k + 1, k] = np.append(-earlier @ overlaps, 1) / np.sqrt(left)
-    return basis
 
 
 def _gram_rows(data: PreparedData, columns: Array) -> Iterator[Array]:

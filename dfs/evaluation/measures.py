@@ -168,7 +168,7 @@ def costs(shape: Shape, n_orders: int, count: int) -> list[Cost]:
     """Each order has its own G, and a basis of the same size."""
     among_picks = gram_among_cost(shape, "evaluation", min(shape.d, n_orders * count), 8)
     own = stats_bytes(shape) + 16 * n_orders * count**2
-    return [moments_cost(shape), among_picks.beside(client=own)]
+    return [moments_cost(shape), among_picks.plus(client=own)]
 
 
 def measure(

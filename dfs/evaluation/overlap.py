@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dfs.blocks.job import job, reusing
+from dfs.blocks.checkpoint import StageCache
+from dfs.blocks.job import job
 from dfs.blocks.mask import RowMask
 from dfs.blocks.resources import even_bounds
 from dfs.blocks.rows import RowBlocks
@@ -80,7 +81,7 @@ def stability(
     check_number("fraction", fraction, "(0, 1)")
     check_count("random_state", random_state, least=0)
     source = EvaluationData.open(X, labels)
-    names, n_rows = source.dataset.feature_names, source.dataset.n_rows
+    names, n_rows = source.floats.feature_names, source.floats.n_rows
     excluded = excluded_by_all([selector], names)
     if m is None:
         eligible = Eligibility.of(names, keep=selector.keep, exclude=excluded)
@@ -149,8 +150,8 @@ def sweep(
     order = list(range(len(values)))
     if parameter == "threshold":  # the graph above the lowest holds all the others
         order.sort(key=lambda index: 1 if values[index] is None else values[index])
-    with reusing():
-        found = {index: source.picks(variants[index]) for index in order}
+    cache = StageCache()
+    found = {index: source.picks(variants[index], cache) for index in order}
     picks = [found[index] for index in range(len(values))]
     is_uniform = len(set(map(type, values))) == 1  # else None would become NaN, and 5 become 5.0
     return pd.DataFrame(

@@ -20,7 +20,6 @@ from dfs.blocks.rows import RowBlocks
 from dfs.graph.graph import Adjacency, AnyGraph
 from dfs.graph.landmarks import LandmarkGraph
 from dfs.kernels.block import entry_rows, reciprocal, row_noise, take_columns
-from dfs.solver.convergence import warn_unless_converged
 from dfs.solver.eigen import Eigenpairs, leading_eigenpairs
 from dfs.types import Array, Block, Convergence
 
@@ -73,7 +72,7 @@ def embed(
     settings = [graph.weights.blocks.is_lazy, wanted, width, tol, eps, seed]
     found = resumable("embedding", lambda: [graph.fingerprint, settings], solve)
     convergence = Convergence.among(found)
-    warn_unless_converged(convergence, "The eigensolver", "Try more neighbours.")
+    convergence.warn_unless_converged("The eigensolver", "Try more neighbours.")
     return Eigenpairs(found["values"], found["vectors"], convergence, found["products"])
 
 

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from dfs.blocks.checkpoint import NO_CACHE, StageCache
 from dfs.blocks.exchange import Layout, SparseRows, transposed
-from dfs.blocks.job import reused
 from dfs.blocks.resources import block_bounds, check_edges_fit
 from dfs.blocks.rows import RowBlocks
 from dfs.errors import InputError, warn
@@ -104,6 +103,7 @@ def build_feature_graph(
     layers: Array | None = None,
     *,
     as_given: bool = False,
+    cache: StageCache = NO_CACHE,
 ) -> Adjacency:
     """Return a graph over all d columns, in which inactive columns are isolated.
 
@@ -125,10 +125,16 @@ def build_feature_graph(
             )
         return graph
 
-    if options.threshold is None:
+    if (threshold := options.threshold) is None:
         return build()
     inputs = data, replace(options, threshold=None), seed, as_given
-    return above_threshold(options.threshold, data.tolerance, inputs, build)
+    lowest, graph = cache.get("similarities", inputs, lambda: (threshold, build()))
+    if lowest >= threshold:
+        return graph if lowest == threshold else build()
+    # An earlier fit of a sweep kept every edge that this one needs.
+    weights = graph.weights.in_full().map(_above, threshold * (1 + data.tolerance))
+    facts = {**graph.facts, "threshold": threshold}
+    return replace(graph, weights=SparseRows.of(weights), facts=facts)
 
 
 def _build(
@@ -193,18 +199,6 @@ def _sampled(data: PreparedData, measure: Measure, side: int, seed: int) -> Arra
 def _some_columns(data: PreparedData, count: int, seed: int) -> Array:
     active = np.flatnonzero(data.active)
     return active[sample_rows(len(active), count, seed)]
-
-
-def above_threshold(
-    threshold: float, tolerance: float, inputs: tuple[Any, ...], build: Callable[[], Adjacency]
-) -> Adjacency:
-    """Return `build()`, or thin a graph that a parameter sweep built from the same `inputs`."""
-    lowest, graph = reused("similarities", inputs, lambda: (threshold, build()))
-    if lowest >= threshold:
-        return graph if lowest == threshold else build()
-    weights = graph.weights.in_full().map(_above, threshold * (1 + tolerance))
-    facts = {**graph.facts, "threshold": threshold}
-    return replace(graph, weights=SparseRows.of(weights), facts=facts)
 
 
 def _above(block: Block, threshold: float) -> Block:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from operator import attrgetter
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -27,11 +28,18 @@ from dfs.blocks.tasks import Recipe, evaluate
 from dfs.errors import InputError
 from dfs.graph.landmarks import LandmarkGraph
 from dfs.graph.operator import SquareOperator
-from dfs.kernels.block import entry_rows, reciprocal, summing_kernel, with_values
+from dfs.kernels.block import entry_rows, reciprocal, sample_rows, summing_kernel, with_values
 from dfs.kernels.prefetch import EDGES_AHEAD, prefetch_row
+from dfs.pickles import new_instance, stored_graph
 from dfs.types import Array, ArrayRecord, Block
 
 ASYMMETRY_OF_ROUNDING = 1e-6
+
+HISTOGRAM_BINS = 50
+SAMPLED_NODES = 100_000
+MOST_NODES_FOR_COMPONENTS = 2**22
+"""Counting components takes a few numbers for every node, in each task and in the client."""
+LISTED_COMPONENTS = 10
 
 FORMAT_VERSION = 2
 """Version 2 added landmarks. Other graphs are written as version 1, which old releases read."""
@@ -320,6 +328,18 @@ class Graph:
         place = "in blocks on the workers" if self._adjacency.on_cluster else "in this process"
         return f"<dfs.Graph: {self.shape[0]:,} nodes, {self.nnz:,} weights, {place}>"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        blocks, content = _stored_form(self._adjacency)
+        arrays = _arrays(blocks.gather(), self._adjacency.layout.rows.gather())
+        state = {"version": FORMAT_VERSION, "content": content, "arrays": arrays}
+        return new_instance, ("Graph",), state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = stored_graph(state, FORMAT_VERSION)
+        content, arrays = state["content"], state["arrays"]
+        matrix, order = _block(arrays, content.get("landmarks", len(arrays["rows"])))
+        vars(self).update(vars(Graph(_graph(content, RowBlocks.of(matrix), RowBlocks.of(order)))))
+
     def __deepcopy__(self, memo: Any) -> Graph:
         return self  # it is immutable, and scikit-learn's clone copies every parameter
 
@@ -367,18 +387,20 @@ def checked_weights(weights: Any) -> sparse.csr_array:
     return matrix
 
 
-def save_graph(graph: AnyGraph, path: Location, overwrite: bool) -> None:
-    content: dict[str, Any]
+def _stored_form(graph: AnyGraph) -> tuple[RowBlocks, dict[str, Any]]:
+    content = {"nnz": graph.nnz, "diagnostics": graph.facts}
     if isinstance(graph, LandmarkGraph):
-        blocks, version, content = graph.links, FORMAT_VERSION, {"landmarks": graph.n_landmarks}
-    else:
-        blocks, version = graph.weights.in_full(), 1
-        content = {"shuffled": graph.layout.shuffled, "symmetric": graph.symmetric}
-    folder = Folder.at(path, "graph", version)
+        return graph.links, content | {"landmarks": graph.n_landmarks}
+    content |= {"shuffled": graph.layout.shuffled, "symmetric": graph.symmetric}
+    return graph.weights.in_full(), content
+
+
+def save_graph(graph: AnyGraph, path: Location, overwrite: bool) -> None:
+    blocks, content = _stored_form(graph)
+    folder = Folder.at(path, "graph", FORMAT_VERSION if "landmarks" in content else 1)
     folder.check_writable(overwrite)
     archives = blocks.map(_write_block, graph.layout.rows, folder).collect()
-    content |= {"bounds": blocks.bounds.tolist(), "nnz": graph.nnz, "diagnostics": graph.facts}
-    folder.commit(content, archives)
+    folder.commit(content | {"bounds": blocks.bounds.tolist()}, archives)
 
 
 def load_graph(path: Location) -> AnyGraph:
@@ -393,6 +415,10 @@ def load_graph(path: Location) -> AnyGraph:
         order = RowBlocks.of(np.concatenate(rows))
     else:
         matrix, order = RowBlocks(parts, bounds).as_tasks().unzip(2)
+    return _graph(content, matrix, order)
+
+
+def _graph(content: dict[str, Any], matrix: RowBlocks, order: RowBlocks) -> AnyGraph:
     if "landmarks" in content:
         return LandmarkGraph.of(matrix, content["diagnostics"])
     layout = Layout(order.persist(), content["shuffled"])
@@ -400,12 +426,18 @@ def load_graph(path: Location) -> AnyGraph:
 
 
 def _write_block(block: Block, rows: Array, folder: Folder) -> Archive:
-    arrays = {"data": block.data, "indices": block.indices, "indptr": block.indptr, "rows": rows}
-    return folder.write_arrays(arrays)
+    return folder.write_arrays(_arrays(block, rows))
 
 
 def _read_block(folder: Folder, archive: Archive, n: int) -> tuple[Block, Array]:
-    arrays = folder.read_arrays(archive)
+    return _block(folder.read_arrays(archive), n)
+
+
+def _arrays(block: Block, rows: Array) -> dict[str, Array]:
+    return {"data": block.data, "indices": block.indices, "indptr": block.indptr, "rows": rows}
+
+
+def _block(arrays: dict[str, Array], n: int) -> tuple[Block, Array]:
     entries = arrays["data"], arrays["indices"], arrays["indptr"]
     block = sparse.csr_array(entries, shape=(len(arrays["rows"]), n))
     block.check_format()
@@ -443,3 +475,37 @@ def _block_components(rows: LocalRows, n_nodes: int) -> Components:
 def _numbered(labels: Array) -> Array:
     """Renumber labels so that no number is left out."""
     return (np.cumsum(np.bincount(labels) > 0, dtype=np.int32) - 1)[labels]
+
+
+def graph_diagnostics(graph: AnyGraph, seed: int) -> dict[str, Any]:
+    """Return the sizes, degrees, weights and components of a graph, as plain values."""
+    degrees = graph.degrees.take(sample_rows(graph.n_nodes, SAMPLED_NODES, seed))
+    profile = graph.summary()
+    profile["degree_deciles"] = np.quantile(degrees, np.arange(11) / 10).tolist()
+    if isinstance(graph, LandmarkGraph):
+        weights = graph.links.map(attrgetter("data")).reduce(histogram)
+        profile |= _components(graph.component_sizes(), graph.n_isolated)
+    else:
+        weights = graph.weights.blocks.reduce(_weight_histogram)
+        if graph.n_nodes <= MOST_NODES_FOR_COMPONENTS:
+            profile |= _components(np.bincount(component_labels(graph)))
+    return profile | {"weight_histogram": weights.tolist()}
+
+
+def _components(sizes: Array, n_single: int = 0) -> dict[str, Any]:
+    largest = [*np.sort(sizes)[::-1][:LISTED_COMPONENTS].tolist(), *[1] * LISTED_COMPONENTS]
+    count = len(sizes) + n_single
+    return {
+        "connected_components": count,
+        "component_sizes": largest[: min(count, LISTED_COMPONENTS)],
+    }
+
+
+def _weight_histogram(rows: LocalRows) -> Array:
+    return histogram(rows.matrix.data)
+
+
+def histogram(similarities: Array) -> Array:
+    """Counts in equal bins from 0 to 1. The last also has whatever is larger."""
+    bins = (np.minimum(similarities, 1) * HISTOGRAM_BINS).astype(np.uint8)
+    return np.bincount(np.minimum(bins, HISTOGRAM_BINS - 1), minlength=HISTOGRAM_BINS)

@@ -14,9 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from dfs.blocks.checkpoint import Bundle, resumable
+from dfs.blocks.checkpoint import NO_CACHE, Bundle, StageCache, resumable
 from dfs.blocks.exchange import Layout, LocalRows, SparseRows, transposed
-from dfs.blocks.job import reused
 from dfs.blocks.resources import block_bounds, check_edges_fit
 from dfs.blocks.rows import RowBlocks
 from dfs.errors import InputError
@@ -129,18 +128,22 @@ def check_enough_rows(n_neighbors: int, n_rows: int) -> None:
 
 
 def build_sample_graph(
-    data: PreparedData, options: SampleGraphOptions, seed: int, basis: Array | None = None
+    data: PreparedData,
+    options: SampleGraphOptions,
+    seed: int,
+    basis: Array | None = None,
+    cache: StageCache = NO_CACHE,
 ) -> AnyGraph:
     """Return the graph between the rows of Z or, given a `basis`, between those of Z · basis."""
     if options.on_landmarks:
-        return reused(
+        return cache.get(
             "landmarks",
             (data, options, seed, None if basis is None else basis.tobytes()),
             lambda: _through_landmarks(data, options, seed, basis),
         )
     return resumable_graph(
         lambda: ["samples", data.fingerprint, options, seed, basis],
-        lambda: _build(data, options, seed, basis),
+        lambda: _build(data, options, seed, basis, cache),
     )
 
 
@@ -152,10 +155,14 @@ def searches_components(options: SampleGraphOptions, n: int, d: int, is_low_rank
 
 
 def _build(
-    data: PreparedData, options: SampleGraphOptions, seed: int, basis: Array | None
+    data: PreparedData,
+    options: SampleGraphOptions,
+    seed: int,
+    basis: Array | None,
+    cache: StageCache,
 ) -> Adjacency:
     search = replace(options, bandwidth="local", bandwidth_scale=1.0)
-    distances, layout, facts = reused(
+    distances, layout, facts = cache.get(
         "neighbours",
         (data, search, seed, None if basis is None else basis.tobytes()),
         lambda: _distances(data, search, seed, basis),

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
+from dfs.blocks.checkpoint import NO_CACHE, StageCache
 from dfs.blocks.job import stage
 from dfs.blocks.mask import RowMask
 from dfs.blocks.resources import gather_limit
@@ -19,7 +20,7 @@ from dfs.errors import InputError
 from dfs.graph.embedding import with_spares
 from dfs.graph.graph import AnyGraph
 from dfs.graph.samples import SampleGraphOptions, build_sample_graph
-from dfs.graph.subgraphs import without_dropped
+from dfs.graph.subgraphs import with_dropped, without_dropped
 from dfs.kernels.moments import is_labelled
 from dfs.parameters import check_count
 from dfs.plan.costs import (
@@ -37,11 +38,11 @@ from dfs.preprocessing.batches import batch_names
 from dfs.preprocessing.data import PreparedData
 from dfs.preprocessing.repairs import DroppedRows, Repairs
 from dfs.selection.covariance import Covariance
-from dfs.selection.criterion import Criterion
+from dfs.selection.cover import objective_by_score
 from dfs.selection.eligibility import Eligibility
-from dfs.selection.greedy import Picks
-from dfs.selection.rules import FeatureScores, SelectionRule
-from dfs.selection.summary import Summary
+from dfs.selection.greedy import Objective, Picks
+from dfs.selection.scores import FeatureScores
+from dfs.selection.summary import Summary, among_candidates, score_order, select_in_fit
 from dfs.types import Array, Convergence
 
 if TYPE_CHECKING:  # a worker can do without them
@@ -49,6 +50,8 @@ if TYPE_CHECKING:  # a worker can do without them
     from dfs.dataset.target import Target
 
 USUAL_CLUSTERS = 10
+LEFT_OUT = {"labels_": -1, "embedding_": 0}
+"""The fitted attributes with an entry for each row, and their value for one that took no part."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,20 +60,28 @@ class FitContext:
 
     dataset: Dataset
     target: Target | None
-    rule: SelectionRule
+    eligibility: Eligibility
+    selection: str
+    max_redundancy: float
     scale: str
     seed: int
     batch: Target | None = None
-    sampled: Array | None = None
-    """The numbers of the rows in `dataset`, if they are a sample of the input's."""
-    labelled: RowMask | None = None
-    """For a method in which rows without a label take no part: those that `dataset` still has."""
+    label_name: str | None = None
+    batch_name: str | None = None
+    """The names of these columns, or the type of an array, for the result's record."""
+    masks: tuple[RowMask, ...] = ()
+    """The choices of rows, such as a sample, that led in turn from the input to `dataset`."""
     covariance: Covariance | None = None
     """When rows are added to an earlier fit: that of all rows, once the new ones are read."""
+    cache: StageCache = NO_CACHE
 
     @property
-    def eligibility(self) -> Eligibility:
-        return self.rule.eligibility
+    def n_picks(self) -> int:
+        return self.eligibility.most_picks
+
+    @property
+    def compares_columns(self) -> bool:
+        return self.selection != "top"
 
     @property
     def labels(self) -> Target:
@@ -90,13 +101,13 @@ class FitContext:
         mask = RowMask.of(self.target.values.map(is_labelled))
         target, batch = (it and it.masked(mask) for it in (self.target, self.batch))
         dataset = self.dataset.masked(mask)
-        return replace(self, dataset=dataset, target=target, batch=batch, labelled=mask)
+        return replace(self, dataset=dataset, target=target, batch=batch, masks=(*self.masks, mask))
 
     def numbers_in_input(self, rows: Array) -> Array:
         """For a few ascending rows of `dataset`."""
-        if self.labelled is not None and len(rows):
-            rows = self.labelled.numbers.take(rows)
-        return rows if self.sampled is None else self.sampled[rows]
+        for mask in reversed(self.masks if len(rows) else ()):
+            rows = mask.numbers.take(rows)
+        return rows
 
     def on_rows_of(self, data: PreparedData) -> FitContext:
         """Without the rows that preparing the data dropped."""
@@ -107,22 +118,53 @@ class FitContext:
 
 
 @dataclass(frozen=True, eq=False)
-class MethodResult:
+class Solution:
+    """What a method found. `Selector` makes the picks and the `Result` from it."""
+
     features: FeatureScores
     graph: AnyGraph | None = None
     convergence: Convergence = field(default_factory=lambda: Convergence(True, ()))
     diagnostics: dict[str, Any] = field(default_factory=dict)
     attributes: dict[str, Any] = field(default_factory=dict)
     """The fitted attributes that only this method has."""
-    criterion: Criterion | None = None
-    """The method's own objective, in place of a selection rule. It comes with a `covariance`."""
+    objective: Objective | None = None
+    """The method's own objective, in place of `selection`. It comes with a `covariance`."""
     covariance: Covariance | None = None
     is_final: bool = False
     """Whether the summary keeps that covariance as it is, and spares the pass over all columns."""
     picks: Picks | None = None
-    """Where the method had to make them itself."""
+    """The picks, if the method had to make them in order to choose its passes."""
     state: Any = None
     """A record of what else `update` needs, which the summary keeps."""
+
+    def objective_in(self, context: FitContext) -> Objective:
+        return self.objective or objective_by_score(
+            self.features, context.selection, context.max_redundancy
+        )
+
+    def with_rows(self, restore: Callable[[RowBlocks, Array], RowBlocks], persist: bool) -> Self:
+        """Return the solution with the rows that were left out put back into its attributes."""
+        attributes = dict(self.attributes)
+        for name in attributes.keys() & LEFT_OUT.keys():
+            values = attributes[name]
+            if isinstance(values, np.ndarray):
+                blocks = RowBlocks.of(values)
+            else:
+                blocks = RowBlocks(list(chunks_of(values).flat), np.cumsum([0, *values.chunks[0]]))
+            blank = np.full((1, *values.shape[1:]), LEFT_OUT[name], values.dtype)
+            attributes[name] = per_row_array(
+                restore(blocks, blank), values.shape[1:], values.dtype, persist
+            )
+        return replace(self, attributes=attributes)
+
+    def select(self, data: PreparedData, context: FitContext) -> Picks:
+        if self.picks is not None:
+            return self.picks
+        eligibility, known = context.eligibility, self.covariance or context.covariance
+        if self.objective is None and known is not None and context.compares_columns:
+            eligibility = among_candidates(eligibility, known, data.dataset.feature_names)
+        by_score = score_order(data, self.features)
+        return select_in_fit(data, self.objective_in(context), eligibility, by_score, known)
 
 
 class Algorithm(ABC):
@@ -155,12 +197,21 @@ class Algorithm(ABC):
         return self
 
     @abstractmethod
-    def fit(self, data: PreparedData, context: FitContext) -> MethodResult: ...
+    def fit(self, data: PreparedData, context: FitContext) -> Solution: ...
+
+    def fit_kept_rows(self, data: PreparedData, context: FitContext) -> Solution:
+        """Fit on the rows that the first pass did not drop, and give the answer for all rows."""
+        if (dropped := data.findings.dropped) is None:
+            return self.fit(data, context)
+        found = self.without_rows(dropped).fit(data, context.on_rows_of(data))
+        if found.graph is not None and self.has_sample_graph:
+            found = replace(found, graph=with_dropped(found.graph, dropped))
+        return found.with_rows(dropped.restore, persist=True)
 
     def check_update(self, earlier: Summary) -> None:  # noqa: B027
         """Refuse more rows, before they are read, if the summary cannot take them."""
 
-    def update(self, data: PreparedData, context: FitContext, earlier: Summary) -> MethodResult:
+    def update(self, data: PreparedData, context: FitContext, earlier: Summary) -> Solution:
         """As `fit` on all rows, where `data` has their statistics but only the new rows' blocks.
 
         This serves a method that reads no blocks. Only selectors with `partial_fit` call it.
@@ -172,23 +223,15 @@ class Algorithm(ABC):
         return [summing_pass(shape, "scores", 8 * NUMBERS_A_COLUMN * shape.d), selection]
 
 
-def per_row_array(rows: RowBlocks, row_shape: tuple[int, ...], dtype: Any) -> Any:
+def per_row_array(
+    rows: RowBlocks, row_shape: tuple[int, ...], dtype: Any, persist: bool = True
+) -> Any:
     """A NumPy array while it is small, and else a Dask array of the held blocks."""
     if not rows.is_lazy:
         return rows.gather()
-    rows = rows.persist()
+    rows = rows.persist() if persist else rows
     array = rows.to_dask(row_shape, dtype)
     return rows.gather() if array.nbytes < gather_limit() / 4 else array
-
-
-def for_all_rows(values: Any, fill: int, restore: Callable[[RowBlocks, Array], RowBlocks]) -> Any:
-    """A `per_row_array` of some rows, with the others put back by `restore`."""
-    if isinstance(values, np.ndarray):
-        blocks = RowBlocks.of(values)
-    else:
-        blocks = RowBlocks(list(chunks_of(values).flat), np.cumsum([0, *values.chunks[0]]))
-    blank = np.full((1, *values.shape[1:]), fill, values.dtype)
-    return per_row_array(restore(blocks, blank), values.shape[1:], values.dtype)
 
 
 @dataclass(frozen=True, eq=False)
@@ -228,11 +271,14 @@ class SampleGraphAlgorithm(Algorithm):
             return replace(self, graph=without_dropped(self.graph, dropped))
         return self
 
-    def sample_graph(self, data: PreparedData, seed: int, basis: Array | None = None) -> AnyGraph:
+    def sample_graph(
+        self, data: PreparedData, context: FitContext, basis: Array | None = None
+    ) -> AnyGraph:
         if isinstance(self.graph, AnyGraph):
             return self.graph
         with stage("graph"):
-            return build_sample_graph(data, self.graph, seed, basis).placed(iterate_bytes=0)
+            graph = build_sample_graph(data, self.graph, context.seed, basis, context.cache)
+            return graph.placed(iterate_bytes=0)
 
     def costs(self, shape: Shape, context: FitContext, selection: Cost) -> list[Cost]:
         if isinstance(self.graph, AnyGraph):

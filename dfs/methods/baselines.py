@@ -13,7 +13,7 @@ from dfs.blocks.rows import RowBlocks
 from dfs.errors import InputError
 from dfs.kernels.block import reciprocal
 from dfs.kernels.moments import ClassMoments, block_moments
-from dfs.methods.base import Algorithm, FitContext, MethodResult
+from dfs.methods.base import Algorithm, FitContext, Solution
 from dfs.parameters import listed
 from dfs.plan.costs import (
     Cost,
@@ -23,7 +23,7 @@ from dfs.plan.costs import (
 from dfs.preprocessing.classes import class_moments
 from dfs.preprocessing.data import PreparedData, resolve_scale
 from dfs.preprocessing.repairs import Repairs
-from dfs.selection.rules import FeatureScores
+from dfs.selection.scores import FeatureScores
 from dfs.selection.summary import Summary
 from dfs.types import Array
 
@@ -41,12 +41,10 @@ class ByColumn(Algorithm):
 
 
 class Variance(ByColumn):
-    def fit(self, data: PreparedData, context: FitContext) -> MethodResult:
+    def fit(self, data: PreparedData, context: FitContext) -> Solution:
         return self.update(data, context, None)
 
-    def update(
-        self, data: PreparedData, context: FitContext, earlier: Summary | None
-    ) -> MethodResult:
+    def update(self, data: PreparedData, context: FitContext, earlier: Summary | None) -> Solution:
         if not data.unit:
             return _result(data, data.stats.moments.scatter / data.stats.moments.count)
         with stage("scores"):  # the first pass has the moments of rescaled rows
@@ -57,12 +55,12 @@ class Variance(ByColumn):
     def costs(self, shape: Shape, context: FitContext, selection: Cost) -> list[Cost]:
         """The first pass gives the variances, unless it rescales the rows."""
         unit = resolve_scale(context.scale, shape.is_sparse) == "l2"
-        rereads = unit and context.rule.compares_columns
+        rereads = unit and context.compares_columns
         return super().costs(shape, context, selection) if rereads else [selection]
 
 
 class Random(ByColumn):
-    def fit(self, data: PreparedData, context: FitContext) -> MethodResult:
+    def fit(self, data: PreparedData, context: FitContext) -> Solution:
         return _result(data, 1 - np.random.default_rng(context.seed).random(data.n_features))
 
     def costs(self, shape: Shape, context: FitContext, selection: Cost) -> list[Cost]:
@@ -76,12 +74,10 @@ class ByClass(ByColumn):
     @abstractmethod
     def scores(self, classes: ClassMoments) -> Array: ...
 
-    def fit(self, data: PreparedData, context: FitContext) -> MethodResult:
+    def fit(self, data: PreparedData, context: FitContext) -> Solution:
         return self.update(data, context, None)
 
-    def update(
-        self, data: PreparedData, context: FitContext, earlier: Summary | None
-    ) -> MethodResult:
+    def update(self, data: PreparedData, context: FitContext, earlier: Summary | None) -> Solution:
         with stage("scores"):
             blocks, classes = self.values(data), context.labels.classes
             names, moments = classes.names, class_moments(blocks, classes, data.n_features)
@@ -137,6 +133,6 @@ def _with_earlier(
     return every, among_all(replace(before, means=means), earlier_names) + among_all(moments, names)
 
 
-def _result(data: PreparedData, scores: Array, state: Any = None) -> MethodResult:
+def _result(data: PreparedData, scores: Array, state: Any = None) -> Solution:
     scores = scores * data.active
-    return MethodResult(FeatureScores(scores, weights=scores / (scores.max() or 1)), state=state)
+    return Solution(FeatureScores(scores, weights=scores / (scores.max() or 1)), state=state)

@@ -39,7 +39,7 @@ from dfs.kernels.kmeans import cluster_totals, nearest_centre
 from dfs.methods.base import (
     ClusteringAlgorithm,
     FitContext,
-    MethodResult,
+    Solution,
     per_row_array,
 )
 from dfs.methods.laplacian import laplacian, laplacian_cost
@@ -57,13 +57,12 @@ from dfs.plan.costs import (
 )
 from dfs.preprocessing.data import PreparedData
 from dfs.preprocessing.gram import gram_among
-from dfs.selection.rules import FeatureScores
-from dfs.solver.convergence import warn_unless_converged
+from dfs.selection.scores import FeatureScores
 from dfs.solver.eigen import Eigenpairs, inner, polar
 from dfs.solver.irls import WORKING_SET, Design, SparseRegression, row_norms
 from dfs.types import Array, Convergence
 
-COLUMNS_BESIDE_EMBEDDING = 1.0
+WEIGHT_OF_COLUMNS = 1.0
 """How much all columns together count in `cover`, against the embedding."""
 
 USUAL_TOL = 1e-4
@@ -93,9 +92,9 @@ class Bsfs(ClusteringAlgorithm):
     updated_graph: SampleGraphOptions
     """How each update builds its graph, also after one that the user gave."""
 
-    def fit(self, data: PreparedData, context: FitContext) -> MethodResult:
+    def fit(self, data: PreparedData, context: FitContext) -> Solution:
         """Each graph update starts the objective afresh, so the result is the last graph's."""
-        graph, seed = self.sample_graph(data, context.seed), context.seed
+        graph, seed = self.sample_graph(data, context), context.seed
         if graph is not self.graph:
             _warn_of_unreliable_graph(data)
         method, estimate = self, {}
@@ -107,14 +106,13 @@ class Bsfs(ClusteringAlgorithm):
         for _ in range(self.graph_updates):
             with stage("graph"):
                 weights = result.attributes["weights_"]
-                graph = build_sample_graph(data, self.updated_graph, seed, weights).placed(
-                    iterate_bytes=0
-                )
+                graph = build_sample_graph(data, self.updated_graph, seed, weights, context.cache)
+                graph = graph.placed(iterate_bytes=0)
             result = method.fit_on(data, graph, seed)
-        _warn_of_few_picks(data, context.rule.count, len(result.attributes["eigenvalues_"]))
+        _warn_of_few_picks(data, context.n_picks, len(result.attributes["eigenvalues_"]))
         return replace(result, diagnostics=result.diagnostics | estimate)
 
-    def fit_on(self, data: PreparedData, graph: AnyGraph, seed: int) -> MethodResult:
+    def fit_on(self, data: PreparedData, graph: AnyGraph, seed: int) -> Solution:
         lengths = laplacian(data, graph).features.weights if self.init == "laplacian" else None
         with stage("embedding"):
             count, width = self.embedding_widths(data.n_rows, most_components(graph))
@@ -136,7 +134,7 @@ class Bsfs(ClusteringAlgorithm):
                 "labels_": per_row_array(found["labels"], (), np.int32),
             }
         convergence = Convergence.among(found)
-        warn_unless_converged(convergence, "BSFS", "Raise max_iter.")
+        convergence.warn_unless_converged("BSFS", "Raise max_iter.")
         diagnostics = {
             "n_clusters": attributes["n_clusters_"],
             "eigenvalues": eigenvalues.tolist(),
@@ -145,7 +143,7 @@ class Bsfs(ClusteringAlgorithm):
             "subspace": self.in_subspace(data.n_rows),
         }
         features = _feature_scores(data, found["weights"], found["target"], found["nearness"])
-        return MethodResult(features, graph, convergence, diagnostics, attributes)
+        return Solution(features, graph, convergence, diagnostics, attributes)
 
     def _minimise(
         self,
@@ -222,16 +220,14 @@ class Bsfs(ClusteringAlgorithm):
             iterates = landmark_rows_cost(shape, "alternation", width * graph.itemsize, kept)
             iterates = replace(iterates, checkpoint=shape.n * kept)
         working = min(shape.d, WORKING_SET)
-        regression = gram_among_cost(shape, "alternation", working, 8).beside(
-            client=16 * working**2
-        )
+        regression = gram_among_cost(shape, "alternation", working, 8).plus(client=16 * working**2)
         products = summing_pass(shape, "alternation", 8 * shape.d * width, passes=0)
         cost = regression.then(products).then(iterates)
         # A round takes Zᵀ·Y and Z·W unless it is in the subspace, and G's parts unless G is held.
         each_round = 2 * (not self.in_subspace(shape.n)) + (2 + cost.passes) * (
             not holds_gram(shape)
         )
-        cost = cost.beside(client=40 * shape.d * count)
+        cost = cost.plus(client=40 * shape.d * count)
         stages = [embedding, replace(cost, passes=each_round or 1, each_round=each_round > 0)]
         if self.init == "laplacian":
             stages = [laplacian_cost(shape, graph), *stages]
@@ -256,13 +252,13 @@ def _feature_scores(
 ) -> FeatureScores:
     """A few eigenvectors miss what tells similar groups apart, so `cover` explains columns too.
 
-    Half of their worth goes by the share of a column that lies in Y, and half is spread evenly.
+    Half of their weight goes by the share of a column that lies in Y, and half is spread evenly.
     """
     active, lengths = data.active, data.squared_lengths
     signal = row_norms(target) ** 2 * reciprocal(lengths)
-    worth = (signal + signal[active].mean()) * active
-    worth *= COLUMNS_BESIDE_EMBEDDING * target.shape[1] / (worth @ lengths or 1)
-    return FeatureScores(row_norms(weights), worth, target, nearness, noise=1 - signal)
+    shares = (signal + signal[active].mean()) * active
+    shares *= WEIGHT_OF_COLUMNS * target.shape[1] / (shares @ lengths or 1)
+    return FeatureScores(row_norms(weights), shares, target, nearness, noise=1 - signal)
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,10 +11,10 @@ from dfs.blocks.job import stage
 from dfs.blocks.resources import block_bounds
 from dfs.errors import InputError
 from dfs.kernels.block import Scaling, as_dense
-from dfs.methods.base import Algorithm, FitContext, MethodResult
+from dfs.methods.base import Algorithm, FitContext, Solution
 from dfs.preprocessing.data import PreparedData
 from dfs.preprocessing.steps import Standardise
-from dfs.selection.rules import FeatureScores
+from dfs.selection.scores import FeatureScores
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +23,7 @@ class CustomScore(Algorithm):
 
     needs_gram = False
 
-    def fit(self, data: PreparedData, context: FitContext) -> MethodResult:
+    def fit(self, data: PreparedData, context: FitContext) -> Solution:
         blocks, width, labels = data.unscaled, data.n_features, None
         if data.is_sparse:  # Dask's operations fail on CSR blocks
             blocks = blocks.as_tasks().reblock(block_bounds(data.n_rows, 8 * width)).map(as_dense)
@@ -42,4 +42,4 @@ class CustomScore(Algorithm):
         lowest = min(scores[data.active].min(), 0)
         scores = np.where(data.active, scores, lowest)
         weights = (scores - lowest) / (scores.max() - lowest or 1)
-        return MethodResult(FeatureScores(scores, weights))
+        return Solution(FeatureScores(scores, weights))

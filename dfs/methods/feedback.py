@@ -92,7 +92,7 @@ class Feedback:
 def feedback_cost(shape: Shape, walk: Cost, selection: Cost, count: int) -> Cost:
     """A round selects, fetches the picks for the model, and walks."""
     sample = 8 * count * min(shape.n, model_rows(count))
-    fetch = summing_pass(shape, "feedback", 0).beside(held=8 * shape.n, client=3 * sample)
+    fetch = summing_pass(shape, "feedback", 0).plus(held=8 * shape.n, client=3 * sample)
     return replace(fetch.then(selection).then(walk), each_round=True)
 
 

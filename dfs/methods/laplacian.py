@@ -28,7 +28,7 @@ from dfs.kernels.block import (
 )
 from dfs.kernels.prefetch import EDGES_AHEAD, prefetch_row
 from dfs.kernels.similarity import strips
-from dfs.methods.base import FitContext, MethodResult, SampleGraphAlgorithm
+from dfs.methods.base import FitContext, SampleGraphAlgorithm, Solution
 from dfs.plan.costs import (
     Cost,
     GraphSize,
@@ -37,7 +37,7 @@ from dfs.plan.costs import (
     summing_pass,
 )
 from dfs.preprocessing.data import WIDEST_HELD_GRAM, PreparedData
-from dfs.selection.rules import FeatureScores
+from dfs.selection.scores import FeatureScores
 from dfs.types import Array, Block
 
 WORST = 2.0
@@ -47,14 +47,14 @@ CENTRED_VALUES = 2**20
 
 @dataclass(frozen=True, eq=False)
 class LaplacianScore(SampleGraphAlgorithm):
-    def fit(self, data: PreparedData, context: FitContext) -> MethodResult:
-        return laplacian(data, self.sample_graph(data, context.seed))
+    def fit(self, data: PreparedData, context: FitContext) -> Solution:
+        return laplacian(data, self.sample_graph(data, context))
 
     def costs_on(self, shape: Shape, graph: GraphSize) -> list[Cost]:
         return [laplacian_cost(shape, graph)]
 
 
-def laplacian(data: PreparedData, graph: AnyGraph) -> MethodResult:
+def laplacian(data: PreparedData, graph: AnyGraph) -> Solution:
     graph.check_has_edges()
 
     def score() -> Bundle:
@@ -68,7 +68,7 @@ def laplacian(data: PreparedData, graph: AnyGraph) -> MethodResult:
         ]
     scores = 1 - textbook
     features = FeatureScores(scores, weights=np.maximum(scores, LEAST_WEIGHT), noise=textbook)
-    return MethodResult(features, graph, attributes={"laplacian_scores_": textbook})
+    return Solution(features, graph, attributes={"laplacian_scores_": textbook})
 
 
 def laplacian_scores(data: PreparedData, graph: Adjacency) -> Array:
@@ -125,7 +125,7 @@ def laplacian_cost(shape: Shape, graph: GraphSize) -> Cost:
     count = panel_count(shape.resources, shape.n, int(shape.touched_rows), shape.row_bytes)
     task = max(3, shape.hub_size) * shape.touched_rows * shape.row_bytes / count
     panel = Cost("scores", task=task, held=2 * shape.nbytes / count)
-    return panels_cost(shape, "scores").then(panel).beside(held=graph.nbytes)
+    return panels_cost(shape, "scores").then(panel).plus(held=graph.nbytes)
 
 
 def panel_count(resources: Resources, n_rows: int, most_touched: int, row_bytes: float) -> int:

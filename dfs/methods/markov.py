@@ -20,7 +20,7 @@ from dfs.graph.features import FeatureGraphOptions, build_feature_graph
 from dfs.graph.graph import Adjacency
 from dfs.graph.transitions import TransitionRules
 from dfs.kernels.block import reciprocal
-from dfs.methods.base import Algorithm, FitContext, MethodResult
+from dfs.methods.base import Algorithm, FitContext, Solution
 from dfs.methods.feedback import Feedback, feedback_cost
 from dfs.methods.priors import prior_cost, prior_from_labels
 from dfs.parameters import check_count, check_number
@@ -33,10 +33,8 @@ from dfs.plan.costs import (
 )
 from dfs.plan.features import feature_graph_size
 from dfs.preprocessing.data import WIDEST_HELD_GRAM, PreparedData
-from dfs.selection.rules import FeatureScores, SelectionRule
-from dfs.selection.summarize import pick_by_rule
+from dfs.selection.scores import FeatureScores
 from dfs.selection.summary import Summary
-from dfs.solver.convergence import warn_unless_converged
 from dfs.solver.power import power_iteration
 from dfs.types import Array, Convergence, size_of
 
@@ -62,13 +60,13 @@ class Markov(Algorithm):
     feedback: Feedback | None
     options: WalkOptions
 
-    def fit(self, data: PreparedData, context: FitContext) -> MethodResult:
+    def fit(self, data: PreparedData, context: FitContext) -> Solution:
         prior = self._prior_weights(data, context)  # first, since bad labels are found sooner
         graph = self.graph
         if isinstance(graph, FeatureGraphOptions):
             with stage("graph"):
-                graph = build_feature_graph(data, graph, context.seed, self.transitions.layers)
-                graph = graph.placed()
+                layers, cache = self.transitions.layers, context.cache
+                graph = build_feature_graph(data, graph, context.seed, layers, cache=cache).placed()
         with stage("walk"):
             result = self._walk_on(graph, prior)
         if self.feedback is None:
@@ -96,35 +94,35 @@ class Markov(Algorithm):
             )
         return weights
 
-    def _walk_on(self, graph: Adjacency, prior: Array) -> MethodResult:
+    def _walk_on(self, graph: Adjacency, prior: Array) -> Solution:
         steps, restart = self.transitions.apply(graph, prior)
         scores, convergence = walk(steps, restart, self.options)
         features, attributes = FeatureScores(scores, scores), {"prior_": restart / restart.sum()}
-        return MethodResult(features, graph, convergence, attributes=attributes)
+        return Solution(features, graph, convergence, attributes=attributes)
 
     def _with_feedback(
         self,
         feedback: Feedback,
-        result: MethodResult,
+        result: Solution,
         prior: Array,
         data: PreparedData,
         context: FitContext,
-    ) -> MethodResult:
+    ) -> Solution:
         """Walk again until a selection recurs, since the model has nothing new to say of it."""
         graph = result.graph
         assert isinstance(graph, Adjacency)
-        seen, recurs = [_picks(data, result, context.rule)], False
+        seen, recurs = [_picks(data, result, context)], False
         shares: list[Array] = []
         changes: list[int] = []
         while not recurs and len(changes) < feedback.most_rounds:
             shares.append(feedback.shares(np.array(seen[-1]), data, context.labels))
             result = self._walk_on(graph, feedback.blended(prior, shares))
-            picks = _picks(data, result, context.rule)
+            picks = _picks(data, result, context)
             changes.append(len(set(picks) - set(seen[-1])))
             recurs = picks in seen
             seen.append(picks)
         remedy = "Raise feedback_rounds, or lower feedback_weight."
-        warn_unless_converged(Convergence(recurs, tuple(changes)), "Model feedback", remedy)
+        Convergence(recurs, tuple(changes)).warn_unless_converged("Model feedback", remedy)
         facts = {"changed_picks": changes, "settled": changes[-1] == 0}
         return replace(result, diagnostics={"feedback": facts})
 
@@ -137,13 +135,13 @@ class Markov(Algorithm):
             graph = feature_graph_size(shape, self.graph, n_layers)
         later = [_walk_cost(shape, graph, self.transitions)]
         if self.feedback is not None:
-            later.append(feedback_cost(shape, later[0], selection, context.rule.count))
+            later.append(feedback_cost(shape, later[0], selection, context.n_picks))
         earlier = [prior_cost(shape, self.prior)] if isinstance(self.prior, str) else []
         return [*earlier, *graph.with_later(*later, selection)]
 
 
-def _picks(data: PreparedData, result: MethodResult, rule: SelectionRule) -> list[int]:
-    return sorted(pick_by_rule(data, result.features, rule).columns.tolist())
+def _picks(data: PreparedData, result: Solution, context: FitContext) -> list[int]:
+    return sorted(result.select(data, context).columns.tolist())
 
 
 def _walk_cost(shape: Shape, graph: GraphSize, transitions: TransitionRules) -> Cost:
@@ -154,7 +152,7 @@ def _walk_cost(shape: Shape, graph: GraphSize, transitions: TransitionRules) -> 
     domain = size_of(transitions.domain)
     copies = COPIES_WHILE_MIRRORED * (graph.nbytes + domain)
     place = {"client": copies} if graph.nbytes < gather_limit() else {"held": copies}
-    return cost.beside(client=domain).beside(**place)
+    return cost.plus(client=domain).plus(**place)
 
 
 def walk(graph: Adjacency, prior: Array, options: WalkOptions) -> tuple[Array, Convergence]:
@@ -163,7 +161,7 @@ def walk(graph: Adjacency, prior: Array, options: WalkOptions) -> tuple[Array, C
         "walk", lambda: [graph.fingerprint, prior, options], lambda: _walk(graph, prior, options)
     )
     convergence = Convergence.among(found)
-    warn_unless_converged(convergence, "The random walk", "Raise max_iter, or lower damping.")
+    convergence.warn_unless_converged("The random walk", "Raise max_iter, or lower damping.")
     return found["scores"], convergence
 
 

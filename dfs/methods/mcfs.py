@@ -14,7 +14,12 @@ from dfs.blocks.checkpoint import Bundle, resumable
 from dfs.blocks.job import report_round, stage
 from dfs.graph.embedding import Spectrum
 from dfs.kernels.block import reciprocal, scale_rows
-from dfs.methods.base import ClusteringAlgorithm, FitContext, MethodResult, embedding_cost
+from dfs.methods.base import (
+    ClusteringAlgorithm,
+    FitContext,
+    Solution,
+    embedding_cost,
+)
 from dfs.plan.costs import (
     Cost,
     GraphSize,
@@ -25,8 +30,7 @@ from dfs.plan.costs import (
 )
 from dfs.preprocessing.data import PreparedData
 from dfs.preprocessing.gram import gram_among
-from dfs.selection.rules import FeatureScores
-from dfs.solver.convergence import warn_unless_converged
+from dfs.selection.scores import FeatureScores
 from dfs.solver.lars import lasso_with
 from dfs.types import Array, Convergence
 
@@ -45,8 +49,8 @@ class Mcfs(ClusteringAlgorithm):
         share = max(1, WORKING_SET // 2 // self.cluster_count(n_rows))
         return min(self.n_nonzero, n_rows - 1, n_columns if n_columns <= WORKING_SET else share)
 
-    def fit(self, data: PreparedData, context: FitContext) -> MethodResult:
-        graph = self.sample_graph(data, context.seed)
+    def fit(self, data: PreparedData, context: FitContext) -> Solution:
+        graph = self.sample_graph(data, context)
         spectrum = Spectrum.of(graph, self.cluster_count(data.n_rows), context.seed)
         with stage("regression"):
             found = resumable(
@@ -55,13 +59,13 @@ class Mcfs(ClusteringAlgorithm):
                 lambda: self._regress(data, spectrum),
             )
         convergence, weights = Convergence.among(found), found["weights"]
-        warn_unless_converged(convergence, "MCFS", "Select fewer columns, or exclude some.")
+        convergence.warn_unless_converged("MCFS", "Select fewer columns, or exclude some.")
         features = FeatureScores(
             np.abs(weights).max(axis=1), target=found["target"], tiebreak=found["nearness"]
         )
         diagnostics = {"eigenvalues": spectrum.values.tolist()}
         attributes = {"weights_": weights, "eigenvalues_": spectrum.values}
-        return MethodResult(features, graph, convergence, diagnostics, attributes)
+        return Solution(features, graph, convergence, diagnostics, attributes)
 
     def _regress(self, data: PreparedData, spectrum: Spectrum) -> Bundle:
         solutions = spectrum.vectors.map(scale_rows, spectrum.graph.inverse_root_degrees())
@@ -75,10 +79,8 @@ class Mcfs(ClusteringAlgorithm):
     def costs_on(self, shape: Shape, graph: GraphSize) -> list[Cost]:
         count, working = self.cluster_count(shape.n), min(shape.d, WORKING_SET)
         paths = 32 * working * self.cardinality(shape.n, shape.d)
-        lassos = gram_among_cost(shape, "regression", working, 8).beside(client=paths)
-        cost = lassos.then(cross_cost(shape, "regression", count)).beside(
-            client=40 * shape.d * count
-        )
+        lassos = gram_among_cost(shape, "regression", working, 8).plus(client=paths)
+        cost = lassos.then(cross_cost(shape, "regression", count)).plus(client=40 * shape.d * count)
         if not holds_gram(shape):  # a round takes G among its columns, and then G·W
             cost = replace(cost, passes=cost.passes + 1, each_round=True)
         return [embedding_cost(shape, graph, count), cost]

@@ -22,7 +22,7 @@ from dfs.kernels.kmeans import first_centres, first_labels
 from dfs.methods.base import (
     ClusteringAlgorithm,
     FitContext,
-    MethodResult,
+    Solution,
     embedding_cost,
     per_row_array,
 )
@@ -38,8 +38,7 @@ from dfs.plan.costs import (
 )
 from dfs.preprocessing.data import PreparedData
 from dfs.preprocessing.gram import gram_among
-from dfs.selection.rules import FeatureScores
-from dfs.solver.convergence import warn_unless_converged
+from dfs.selection.scores import FeatureScores
 from dfs.solver.eigen import inner
 from dfs.solver.irls import WORKING_SET, Design, SparseRegression, row_norms
 from dfs.types import Array, Convergence
@@ -65,8 +64,8 @@ class Ndfs(ClusteringAlgorithm):
         check_number("tol", self.tol, "[0, inf)")
         check_count("max_iter", self.max_iter)
 
-    def fit(self, data: PreparedData, context: FitContext) -> MethodResult:
-        graph, seed = self.sample_graph(data, context.seed), context.seed
+    def fit(self, data: PreparedData, context: FitContext) -> Solution:
+        graph, seed = self.sample_graph(data, context), context.seed
         count = max(self.cluster_count(data.n_rows), 2)  # no column predicts a single cluster
         spectrum = Spectrum.of(graph, count - 1, seed)
         with stage("alternation"):
@@ -83,12 +82,12 @@ class Ndfs(ClusteringAlgorithm):
                 "labels_": per_row_array(labels, (), np.intp),
             }
         convergence = Convergence.among(found)
-        warn_unless_converged(convergence, "NDFS", "Raise max_iter.")
+        convergence.warn_unless_converged("NDFS", "Raise max_iter.")
         features = FeatureScores(
             row_norms(weights), target=found["target"], tiebreak=found["nearness"]
         )
         diagnostics = {"eigenvalues": spectrum.values.tolist(), "cluster_sizes": sizes.tolist()}
-        return MethodResult(features, graph, convergence, diagnostics, attributes)
+        return Solution(features, graph, convergence, diagnostics, attributes)
 
     def _minimise(self, data: PreparedData, spectrum: Spectrum, count: int, seed: int) -> Bundle:
         start = _first_indicators(spectrum.vectors, count, seed)
@@ -103,14 +102,12 @@ class Ndfs(ClusteringAlgorithm):
 
     def costs_on(self, shape: Shape, graph: GraphSize) -> list[Cost]:
         count, working = self.cluster_count(shape.n), min(shape.d, WORKING_SET)
-        regression = gram_among_cost(shape, "alternation", working, 8).beside(
-            client=16 * working**2
-        )
+        regression = gram_among_cost(shape, "alternation", working, 8).plus(client=16 * working**2)
         indicators = iterating_cost(shape, graph, "alternation", 12 * count)
         cost = regression.then(cross_cost(shape, "alternation", count)).then(indicators)
         # A round takes Z·W and Zᵀ·F; and G·W and G's parts, unless G is held.
         passes = 2 + (1 + regression.passes) * (not holds_gram(shape))
-        cost = replace(cost.beside(client=40 * shape.d * count), passes=passes, each_round=True)
+        cost = replace(cost.plus(client=40 * shape.d * count), passes=passes, each_round=True)
         return [embedding_cost(shape, graph, count), cost]
 
 

@@ -72,7 +72,7 @@ def prior_from_labels(name: str, data: PreparedData, target: Target) -> Array:
 
 def prior_cost(shape: Shape, name: str) -> Cost:
     numbers = {"correlation": 3, "f_stat": ASSUMED_CLASSES, "mutual_info": ASSUMED_CLASSES * BINS}
-    return summing_pass(shape, "prior", 8 * shape.d * numbers[name]).beside(held=8 * shape.n)
+    return summing_pass(shape, "prior", 8 * shape.d * numbers[name]).plus(held=8 * shape.n)
 
 
 def _quantity(target: Target) -> RowBlocks:

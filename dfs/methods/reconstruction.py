@@ -15,28 +15,33 @@ from dfs.blocks.checkpoint import Bundle, resumable
 from dfs.blocks.job import stage
 from dfs.errors import warn
 from dfs.kernels.block import reciprocal
-from dfs.methods.base import Algorithm, FitContext, MethodResult
+from dfs.methods.base import Algorithm, FitContext, Solution
 from dfs.plan.costs import Cost, Shape, covariance_cost, holds_gram, summing_pass
 from dfs.preprocessing.data import PreparedData
 from dfs.preprocessing.gram import SKETCH_PASSES, SKETCH_SPARE, principal_components
 from dfs.preprocessing.repairs import Repairs
-from dfs.selection.covariance import Covariance
-from dfs.selection.eligibility import ALONE, Eligibility, Tier
-from dfs.selection.explanation import rebuilt_by
-from dfs.selection.greedy import Offer, Picks, pick_greedily
+from dfs.selection.covariance import Covariance, rebuilt_by
+from dfs.selection.eligibility import ALONE, Choices, Eligibility, Tier
+from dfs.selection.greedy import Objective, Picks, pick_greedily
+from dfs.selection.lossless import warn_of_shortfall
 from dfs.selection.reconstruction import Rebuild, Reconstruction
-from dfs.selection.rules import FeatureScores
-from dfs.selection.summarize import (
+from dfs.selection.scores import FeatureScores
+from dfs.selection.summary import (
     LARGEST_DECODER,
+    MOST_ANCHORS,
     MOST_CANDIDATES,
+    MOST_PRODUCTS,
+    Summary,
     anchored,
     anchoring_passes,
     candidate_count,
     choose_candidates,
     measure_covariance,
+    room_for_anchors,
+    score_order,
+    select_in_fit,
     with_tiers,
 )
-from dfs.selection.summary import MOST_ANCHORS, MOST_PRODUCTS, Summary, room_for_anchors
 from dfs.types import Array
 
 LEAST_RANK = 64
@@ -53,35 +58,40 @@ class Reconstruct(Algorithm):
         """
         return Repairs(duplicates=False, nearly_constant=False)
 
-    def fit(self, data: PreparedData, context: FitContext) -> MethodResult:
+    def fit(self, data: PreparedData, context: FitContext) -> Solution:
+        eligibility, rank = with_tiers(context.eligibility, data), _rank(data.n_features, context)
         if data.gram is not None:
             covariance = measure_covariance(data, np.arange(data.n_features))
-            return _result(Reconstruction(), covariance, np.zeros(data.n_features))
-        eligibility, rank = with_tiers(context.eligibility, data), _rank(data.n_features, context)
+            return _solution(Reconstruction(), covariance, eligibility, np.zeros(data.n_features))
         with stage("sketch"):
             sketch = _Sketch(*_low_rank_factor(data, rank, context.seed), data, eligibility)
             scores, shortlist = sketch.gains(), sketch.shortlist(rank)
         with stage("covariance"):
-            nominal = replace(eligibility, count=eligibility.count or rank)
+            nominal = replace(
+                eligibility, count=eligibility.count or rank, budget=None, min_r2=None
+            )
             candidates = choose_candidates(data, nominal, sketch.promise, shortlist)
-            criterion = Reconstruction(np.intersect1d(shortlist, candidates))
-            covariance = measure_covariance(data, candidates, criterion.anchors)
-            covariance, picks = _pick(data, criterion, covariance, eligibility)
+            objective = Reconstruction(np.intersect1d(shortlist, candidates))
+            covariance = measure_covariance(data, candidates, objective.anchors)
+            found = _solution(objective, covariance, eligibility, scores)
+            by_score = score_order(data, found.features)
+            covariance, picks = _pick(data, objective, eligibility, by_score, covariance)
             if eligibility.min_r2 is not None:
-                covariance, picks = _until_rebuilt(data, criterion, covariance, eligibility, picks)
-        found = replace(_result(criterion, covariance, scores), picks=picks)
-        if len(covariance.anchors) <= room_for_anchors(data.n_features, len(covariance.candidates)):
-            return found
-        covariance = covariance.anchored_only_at(picks.columns)  # which the decoder needs
-        return replace(found, criterion=Reconstruction(covariance.anchors), covariance=covariance)
+                covariance, picks = _until_rebuilt(
+                    data, objective, eligibility, by_score, covariance, picks
+                )
+                found = _solution(objective, covariance, eligibility, scores)
+        if len(covariance.anchors) > room_for_anchors(data.n_features, len(covariance.candidates)):
+            covariance = covariance.anchored_only_at(picks.columns)  # which the decoder needs
+            objective = Reconstruction(covariance.anchors)
+        return replace(found, objective=objective, covariance=covariance, picks=picks)
 
-    def update(self, data: PreparedData, context: FitContext, earlier: Summary) -> MethodResult:
-        assert isinstance(earlier.criterion, Reconstruction)
+    def update(self, data: PreparedData, context: FitContext, earlier: Summary) -> Solution:
         assert context.covariance is not None
-        return _result(earlier.criterion, context.covariance, earlier.scores)
+        return _solution(earlier.criterion, context.covariance, context.eligibility, earlier.scores)
 
     def costs(self, shape: Shape, context: FitContext, selection: Cost) -> list[Cost]:
-        count, rank = context.rule.count, _rank(shape.d, context)
+        count, rank = context.n_picks, _rank(shape.d, context)
         if not holds_gram(shape) and context.eligibility.min_r2 is not None:
             count = MOST_CANDIDATES
         width = candidate_count(shape.d, count)
@@ -89,24 +99,26 @@ class Reconstruct(Algorithm):
         if holds_gram(shape):
             return [picking]
         factor = 8 * shape.d * (rank + SKETCH_SPARE)
-        sketching = summing_pass(shape, "sketch", factor, SKETCH_PASSES).beside(client=6 * factor)
+        sketching = summing_pass(shape, "sketch", factor, SKETCH_PASSES).plus(client=6 * factor)
         decoded = min(count, LARGEST_DECODER // shape.d)
         passes, decoder = anchoring_passes(shape.d, decoded), 8 * shape.d * decoded
-        measuring = covariance_cost(shape, "covariance", width, rank).beside(client=picking.client)
+        measuring = covariance_cost(shape, "covariance", width, rank).plus(client=picking.client)
         anchoring = summing_pass(shape, "covariance", decoder * shape.itemsize / 8 / passes, passes)
-        anchoring = anchoring.beside(client=8 * width**2 + 3 * decoder)
-        return [sketching, measuring.then(anchoring).beside(client=8 * factor)]
+        anchoring = anchoring.plus(client=8 * width**2 + 3 * decoder)
+        return [sketching, measuring.then(anchoring).plus(client=8 * factor)]
 
     def explains_all_columns(self, context: FitContext) -> bool:
         """Its own passes have done so."""
         return False
 
 
-def _result(criterion: Reconstruction, covariance: Covariance, estimates: Array) -> MethodResult:
-    """A column's score is its gain as the first pick."""
+def _solution(
+    objective: Objective, covariance: Covariance, eligibility: Eligibility, estimates: Array
+) -> Solution:
+    """Score each column by its gain as the first pick."""
     scores = estimates.copy()
-    scores[covariance.candidates] = criterion.objective(covariance).gains()
-    return MethodResult(FeatureScores(scores), criterion=criterion, covariance=covariance)
+    scores[covariance.candidates] = objective.start(covariance, eligibility).gains()
+    return Solution(FeatureScores(scores), objective=objective, covariance=covariance)
 
 
 def _rank(n_features: int, context: FitContext) -> int:
@@ -145,52 +157,61 @@ class _Sketch(Rebuild):
     def __init__(
         self, vectors: Array, values: Array, data: PreparedData, eligibility: Eligibility
     ) -> None:
-        diagonal, self._columns = data.squared_lengths, np.arange(data.n_features)
+        diagonal, columns = data.squared_lengths, np.arange(data.n_features)
         gram: Any = _LowRankPlusDiagonal(vectors * np.sqrt(values), diagonal)
-        super().__init__(gram, vectors * values, diagonal.sum(), max(data.tolerance, 1e-5))
+        tolerance = max(data.tolerance, 1e-5)
+        super().__init__(columns, gram, vectors * values, diagonal.sum(), tolerance)
         self._singly = replace(
             eligibility, group_of=np.full(len(diagonal), ALONE), group_names=(), budget=None
         )
-        self._rest, self._prices = gram.rest, Offer(self._columns, self._singly).prices
+        self._rest, self._prices = gram.rest, Choices(columns, self._singly).prices
         self.promise = np.zeros(data.n_features)
         """How near each column came to being picked."""
 
     def shortlist(self, count: int) -> Array:
         asked = replace(self._singly, count=count, keep=self._singly.keep[:count])
-        return pick_greedily(self, self._columns, asked, self._tolerance).columns
+        return pick_greedily(self, asked, self._tolerance).columns
 
     def gains(self) -> Array:
         return self._gains(self._lengths + self._rest**2, self._pivots)
 
     def add(self, place: int) -> None:
-        worth = self.gains() / self._prices
-        np.maximum(self.promise, worth * reciprocal(worth.max(keepdims=True)), out=self.promise)
+        ratios = self.gains() / self._prices
+        np.maximum(self.promise, ratios * reciprocal(ratios.max(keepdims=True)), out=self.promise)
         super().add(place)
 
 
 def _pick(
-    data: PreparedData, criterion: Reconstruction, covariance: Covariance, eligibility: Eligibility
+    data: PreparedData,
+    objective: Objective,
+    eligibility: Eligibility,
+    by_score: Array,
+    covariance: Covariance,
 ) -> tuple[Covariance, Picks]:
-    """Among the candidates; then one pass compares the picks with all columns."""
-    picks = criterion.pick(covariance, eligibility)
-    decoding = picks.columns[: LARGEST_DECODER // data.n_features]
+    """Select among the candidates, and then compare the picks with all columns in one pass."""
+    picks = select_in_fit(data, objective, eligibility, by_score, covariance)
+    measured = picks.columns[covariance.is_candidate[picks.columns]]
+    decoding = measured[: LARGEST_DECODER // data.n_features]
     return anchored(data, covariance, decoding, "covariance"), picks
 
 
 def _until_rebuilt(
     data: PreparedData,
-    criterion: Reconstruction,
-    covariance: Covariance,
+    objective: Objective,
     eligibility: Eligibility,
+    by_score: Array,
+    covariance: Covariance,
     picks: Picks,
 ) -> tuple[Covariance, Picks]:
-    """Go on among the columns that are rebuilt worst. Past the limit, keep them all."""
+    """Go on among the columns that are rebuilt worst. Past the candidates' limit, keep them all."""
     assert eligibility.min_r2 is not None
     while True:
         r2 = np.nan_to_num(rebuilt_by(covariance, picks.columns)[0])
         is_short = (r2 < eligibility.min_r2 - data.tolerance) & ~covariance.is_candidate
         short = np.flatnonzero(is_short & (eligibility.tiers == Tier.ORDINARY))
-        if not len(short):
+        room = (eligibility.count or data.n_features) - eligibility.n_picks(picks.columns)
+        if not len(short) or not room:
+            warn_of_shortfall(len(short), eligibility)
             return covariance, picks
         further = replace(eligibility, keep=picks.columns)
         candidates = choose_candidates(data, replace(further, count=1), -r2, covariance.anchors)
@@ -201,11 +222,11 @@ def _until_rebuilt(
             break
         among = measure_covariance(data, candidates).among
         covariance = replace(covariance, candidates=candidates, among=among)
-        covariance, picks = _pick(data, criterion, covariance, further)
+        covariance, picks = _pick(data, objective, further, by_score, covariance)
+    short = eligibility.first_picks(short, room)
     warn(
-        f"min_r2 needs more picks than can be compared. After {len(picks.columns):,}, all "
+        f"min_r2 needs more picks than can be compared. After {len(picks.columns):,}, "
         f"{len(short):,} columns that were not known to meet it were kept, so some may be needless."
     )
-    short = eligibility.first_picks(short, len(short))
     gains = np.append(picks.gains, np.full(len(short), np.nan))
     return covariance, Picks(np.append(picks.columns, short), gains)

@@ -26,8 +26,8 @@ from dfs.kernels.groups import (
 )
 from dfs.methods.base import (
     FitContext,
-    MethodResult,
     SampleGraphAlgorithm,
+    Solution,
     embedding_cost,
     per_row_array,
 )
@@ -53,10 +53,9 @@ from dfs.preprocessing.data import PreparedData
 from dfs.preprocessing.gram import MOST_SIGNAL_COMPONENTS
 from dfs.preprocessing.repairs import Repairs
 from dfs.selection.covariance import Covariance
-from dfs.selection.rules import FeatureScores
+from dfs.selection.scores import FeatureScores
 from dfs.selection.separation import MOST_GREEDY_PICKS, Separation
-from dfs.selection.summarize import MOST_CANDIDATES
-from dfs.selection.summary import Summary
+from dfs.selection.summary import MOST_CANDIDATES, Summary
 from dfs.types import Array
 
 if TYPE_CHECKING:
@@ -128,7 +127,10 @@ class Separate(SampleGraphAlgorithm):
             return self.grouping == "graph"
         return isinstance(self.graph, AnyGraph) or (is_exact("auto", n_rows) and not is_expression)
 
-    def fit(self, data: PreparedData, context: FitContext) -> MethodResult:
+    def fit(self, data: PreparedData, context: FitContext) -> Solution:
+        def build_graph(rows: PreparedData, seed: int, basis: Array | None) -> AnyGraph:
+            return self.sample_graph(rows, replace(context, seed=seed), basis)
+
         is_expression, centres, graph = holds_expression(data), None, None
         if context.target is None:
             narrow, covariance = _narrowed(data, context)
@@ -136,9 +138,7 @@ class Separate(SampleGraphAlgorithm):
                 narrow,
                 None if is_auto(self.n_clusters) else self.group_count(data.n_rows),
                 is_expression=is_expression,
-                build_graph=self.sample_graph
-                if self.uses_graph(data.n_rows, is_expression)
-                else None,
+                build_graph=build_graph if self.uses_graph(data.n_rows, is_expression) else None,
                 seed=context.seed,
             )
             names = np.arange(len(centres.centres))
@@ -154,16 +154,16 @@ class Separate(SampleGraphAlgorithm):
                 groups = _group_moments(data, labels, len(names))
                 covariance = _narrowed(data, context, groups)[1]
                 groups = groups.of_columns(covariance.candidates)
-        criterion = Separation(names, groups, data.scaling.factor[covariance.candidates])
+        objective = Separation(names, groups, data.scaling.factor[covariance.candidates])
         if centres is not None and is_auto(self.n_clusters):
-            criterion = replace(criterion, rare_share=FOUND_RARE_SHARE)
+            objective = replace(objective, rare_share=FOUND_RARE_SHARE)
         if is_expression:
-            chance = criterion.chance if centres is None else FOUND_TYPES_CHANCE
-            criterion = replace(criterion, ridge_share=GENES_RIDGE_SHARE, chance=chance)
-        found = _result(data, covariance, criterion, labels, centres)
+            chance = objective.chance if centres is None else FOUND_TYPES_CHANCE
+            objective = replace(objective, ridge_share=GENES_RIDGE_SHARE, chance=chance)
+        found = _result(data, context, covariance, objective, labels, centres)
         return replace(found, graph=graph, is_final=is_expression)
 
-    def update(self, data: PreparedData, context: FitContext, earlier: Summary) -> MethodResult:
+    def update(self, data: PreparedData, context: FitContext, earlier: Summary) -> Solution:
         before, centres, covariance = earlier.criterion, earlier.method_state, context.covariance
         assert isinstance(before, Separation)
         assert covariance is not None
@@ -184,18 +184,18 @@ class Separate(SampleGraphAlgorithm):
                 )
         groups += _group_moments(narrow, codes, len(names))
         factor = data.scaling.factor[covariance.candidates]
-        criterion = replace(before, names=names, groups=groups, factor=factor)
-        found = _result(data, covariance, criterion, codes, centres)
+        objective = replace(before, names=names, groups=groups, factor=factor)
+        found = _result(data, context, covariance, objective, codes, centres)
         return replace(found, diagnostics=found.diagnostics | diagnostics)
 
     def costs(self, shape: Shape, context: FitContext, selection: Cost) -> list[Cost]:
-        width = candidate_count(shape.d, context.rule.count)
+        width = candidate_count(shape.d, context.n_picks)
         labels = context.target
         count = len(_names_in(labels)) if labels else self.group_count(shape.n)
         is_expression, gram = self.expects_expression(context), 8 * width**2
         tables = 3 * 8 * count * (shape.d if labels and not is_expression else width)
-        measuring = summing_pass(shape, "groups", tables).beside(held=8 * shape.n)
-        picking = gram + 3 * tables + 3 * 8 * width * min(context.rule.count, MOST_GREEDY_PICKS)
+        measuring = summing_pass(shape, "groups", tables).plus(held=8 * shape.n)
+        picking = gram + 3 * tables + 3 * 8 * width * min(context.n_picks, MOST_GREEDY_PICKS)
         stages = [measuring, Cost("selection", client=picking)]
         if labels is None:
             finding = [_grouping_cost(shape, width, count)]
@@ -208,7 +208,7 @@ class Separate(SampleGraphAlgorithm):
         first = replace(first, task=first.task + 8 * DENSE_PIECE_ROWS * width * shape.is_sparse)
         if labels is None and not is_expression:
             first = components_cost(shape, "covariance").then(first)
-        return [first, *(cost.beside(client=gram) for cost in stages)]
+        return [first, *(cost.plus(client=gram) for cost in stages)]
 
     def costs_on(self, shape: Shape, graph: GraphSize) -> list[Cost]:
         return [embedding_cost(shape, graph, self.group_count(shape.n))]
@@ -256,7 +256,7 @@ def _grouping_cost(shape: Shape, width: int, count: int) -> Cost:
         min(shape.n, sample_size(count)),
     )
     client = 2 * 8 * width**2 + sampled * (4 * row_bytes + 2 * 8 * count)
-    return summing_pass(shape, "grouping", 0).beside(shape.n * (row_bytes + 8), client)
+    return summing_pass(shape, "grouping", 0).plus(shape.n * (row_bytes + 8), client)
 
 
 def _check_group_count(count: int) -> None:
@@ -305,27 +305,28 @@ def _group_moments(data: PreparedData, labels: RowBlocks, count: int) -> GroupMo
 
 def _result(
     data: PreparedData,
+    context: FitContext,
     covariance: Covariance,
-    criterion: Separation,
+    objective: Separation,
     labels: RowBlocks,
     centres: GroupCentres | None,
-) -> MethodResult:
+) -> Solution:
     """A column's score is its gain as the first pick."""
-    names, groups = criterion.names, criterion.groups
+    names, groups = objective.names, objective.groups
     if len(alone := names[groups.sizes == 1]):
         warn(
             f"These groups have one row each, so what marks them may be noise: {listed(alone)}. "
             "Merge them into others, or take away their labels."
         )
     scores = np.zeros(data.n_features)
-    scores[covariance.candidates] = criterion.objective(covariance).gains()
-    return MethodResult(
+    scores[covariance.candidates] = objective.start(covariance, context.eligibility).gains()
+    return Solution(
         FeatureScores(scores, tiebreak=data.deviance),
         diagnostics={
             "groups": {"names": names.tolist(), "sizes": groups.sizes.astype(int).tolist()}
         },
         attributes={"labels_": per_row_array(labels, (), np.int32)},
-        criterion=criterion,
+        objective=objective,
         covariance=covariance,
         state=centres,
     )

@@ -9,7 +9,7 @@ from dfs.kernels.block import reciprocal
 from dfs.preprocessing.data import PreparedData
 from dfs.preprocessing.gram import signal_components
 from dfs.selection.eligibility import Eligibility
-from dfs.selection.summarize import FEWEST_CANDIDATES, MOST_CANDIDATES, choose_candidates
+from dfs.selection.summary import FEWEST_CANDIDATES, MOST_CANDIDATES, choose_candidates
 from dfs.types import Array
 
 SPARE_CANDIDATES = 250
@@ -26,14 +26,14 @@ def candidate_count(n_features: int, n_picks: int) -> int:
 def candidates_by(promise: Array, data: PreparedData, eligibility: Eligibility) -> Array:
     """In turn the most promising, and the highest in deviance or variance."""
     usual = data.stats.moments.scatter if data.deviance is None else data.deviance
-    offered = data.active & ~data.batch_columns
-    rank = np.minimum(_ranks(usual, offered), _ranks(promise, offered) + 0.5)
+    eligible = data.active & ~data.batch_columns
+    rank = np.minimum(_ranks(usual, eligible), _ranks(promise, eligible) + 0.5)
     count = candidate_count(data.n_features, eligibility.most_picks)
     return choose_candidates(data, eligibility, -rank, count=count)
 
 
-def _ranks(values: Array, offered: Array) -> Array:
-    return np.argsort(np.lexsort((-values.astype(np.float32), ~offered)))
+def _ranks(values: Array, eligible: Array) -> Array:
+    return np.argsort(np.lexsort((-values.astype(np.float32), ~eligible)))
 
 
 def excess_dispersion(data: PreparedData) -> Array:

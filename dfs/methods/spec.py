@@ -18,7 +18,7 @@ from dfs.blocks.rows import RowBlocks
 from dfs.graph.embedding import Spectrum
 from dfs.graph.graph import AnyGraph
 from dfs.kernels.block import Scaling, reciprocal, scale_rows, scaled_cross, scaled_squares
-from dfs.methods.base import ClusteringAlgorithm, FitContext, MethodResult, embedding_cost
+from dfs.methods.base import ClusteringAlgorithm, FitContext, Solution, embedding_cost
 from dfs.methods.laplacian import LEAST_WEIGHT, WORST, laplacian, laplacian_cost
 from dfs.parameters import check_choice
 from dfs.plan.costs import (
@@ -28,7 +28,7 @@ from dfs.plan.costs import (
     cross_cost,
 )
 from dfs.preprocessing.data import PreparedData
-from dfs.selection.rules import FeatureScores
+from dfs.selection.scores import FeatureScores
 from dfs.types import Array, Block
 
 
@@ -39,8 +39,8 @@ class Spec(ClusteringAlgorithm):
     def __post_init__(self) -> None:
         check_choice("criterion", self.criterion, ("phi1", "phi2", "phi3"))
 
-    def fit(self, data: PreparedData, context: FitContext) -> MethodResult:
-        graph = self.sample_graph(data, context.seed)
+    def fit(self, data: PreparedData, context: FitContext) -> Solution:
+        graph = self.sample_graph(data, context)
         diagnostics = {}
         if self.criterion == "phi3":
             spectrum = Spectrum.of(graph, self.cluster_count(data.n_rows) - 1, context.seed)
@@ -57,9 +57,7 @@ class Spec(ClusteringAlgorithm):
                 phi = np.where(rest > data.tolerance, phi * rest, WORST)
             scores = 1 - phi
         features = FeatureScores(scores, weights=np.maximum(scores, LEAST_WEIGHT))
-        return MethodResult(
-            features, graph, diagnostics=diagnostics, attributes={"spec_scores_": phi}
-        )
+        return Solution(features, graph, diagnostics=diagnostics, attributes={"spec_scores_": phi})
 
     def costs_on(self, shape: Shape, graph: GraphSize) -> list[Cost]:
         if self.criterion == "phi3":

@@ -23,7 +23,7 @@ from dfs.graph.landmarks import LandmarkGraph
 from dfs.graph.samples import SampleGraphOptions
 from dfs.kernels.block import cross, entry_rows, sample_rows, stack_rows
 from dfs.kernels.neighbors import pair_distances
-from dfs.methods.base import ClusteringAlgorithm, FitContext, MethodResult
+from dfs.methods.base import ClusteringAlgorithm, FitContext, Solution
 from dfs.methods.laplacian import LEAST_WEIGHT
 from dfs.parameters import check_count, check_number
 from dfs.plan.costs import (
@@ -33,8 +33,7 @@ from dfs.plan.costs import (
     Shape,
 )
 from dfs.preprocessing.data import PreparedData
-from dfs.selection.rules import FeatureScores
-from dfs.solver.convergence import warn_unless_converged
+from dfs.selection.scores import FeatureScores
 from dfs.solver.irls import row_norms
 from dfs.types import Array, Block, Convergence
 
@@ -88,8 +87,8 @@ class Udfs(ClusteringAlgorithm):
         super().check(context)
         self.neighborhood.neighbor_count(context.dataset.n_rows, context.dataset.is_sparse)
 
-    def fit(self, data: PreparedData, context: FitContext) -> MethodResult:
-        graph, seed = self.sample_graph(data, context.seed), context.seed
+    def fit(self, data: PreparedData, context: FitContext) -> Solution:
+        graph, seed = self.sample_graph(data, context), context.seed
         assert isinstance(graph, Adjacency)
         graph.check_has_edges()
         k = self.neighborhood.neighbor_count(data.n_rows, data.dataset.is_sparse)
@@ -100,12 +99,12 @@ class Udfs(ClusteringAlgorithm):
             lambda: self._minimise(data, graph, centres, k),
         )
         convergence, scores = Convergence.among(found), found["scores"]
-        warn_unless_converged(convergence, "UDFS", "Raise max_iter.")
+        convergence.warn_unless_converged("UDFS", "Raise max_iter.")
         diagnostics, attributes = {"neighborhoods": len(centres)}, {"weights_": found["weights"]}
         features = FeatureScores(
             scores, weights=np.maximum(scores, LEAST_WEIGHT), tiebreak=found["calm"]
         )
-        return MethodResult(features, graph, convergence, diagnostics, attributes)
+        return Solution(features, graph, convergence, diagnostics, attributes)
 
     def _minimise(self, data: PreparedData, graph: Adjacency, centres: Array, k: int) -> Bundle:
         active = np.flatnonzero(data.active)

@@ -30,10 +30,8 @@ from dfs.kernels.neighbors import TILE
 from dfs.preprocessing.data import WIDEST_HELD_GRAM
 from dfs.preprocessing.gram import SKETCH_PASSES, SKETCH_SPARE, STRIPE_ROWS, gathered_tile_columns
 from dfs.preprocessing.prepare import ranked_row_count, sample_row_count
-from dfs.selection.cover import MOST_GREEDY_PICKS
-from dfs.selection.lookahead import ready_row_count
-from dfs.selection.summarize import LARGEST_FLOAT64_POOL, POOL, candidate_count
-from dfs.selection.summary import anchor_count
+from dfs.selection.cover import MOST_GREEDY_PICKS, ready_row_count
+from dfs.selection.summary import LARGEST_FLOAT64_POOL, POOL, anchor_count, candidate_count
 
 if TYPE_CHECKING:
     from dfs.dataset.dataset import Dataset
@@ -138,7 +136,7 @@ class Cost:
         }
         return Cost(self.stage, self.passes + other.passes, each_round=self.each_round, **peaks)
 
-    def beside(self, held: float = 0, client: float = 0) -> Cost:
+    def plus(self, held: float = 0, client: float = 0) -> Cost:
         """The same stage, while something else stays in memory."""
         return replace(self, held=self.held + held, client=self.client + client)
 
@@ -168,7 +166,7 @@ def moments_cost(shape: Shape) -> Cost:
 
 def cross_cost(shape: Shape, stage: str, count: int) -> Cost:
     """The product of Zᵀ with so many vectors, which stay in memory meanwhile."""
-    return summing_pass(shape, stage, 8 * shape.d * count).beside(held=16 * shape.n * count)
+    return summing_pass(shape, stage, 8 * shape.d * count).plus(held=16 * shape.n * count)
 
 
 def preparation_cost(shape: Shape, scale: str) -> Cost:
@@ -176,7 +174,7 @@ def preparation_cost(shape: Shape, scale: str) -> Cost:
     if scale != "rank":
         return moments_cost(shape)
     sample = min(ranked_row_count(shape.d), shape.n) * shape.row_bytes
-    sampling = summing_pass(shape, "moments", sample).beside(client=4 * sample)
+    sampling = summing_pass(shape, "moments", sample).plus(client=4 * sample)
     ranking = moments_cost(shape)
     return sampling.then(replace(ranking, task=ranking.task + 4 * shape.block_bytes))
 
@@ -185,7 +183,7 @@ def components_cost(shape: Shape, stage: str) -> Cost:
     if holds_gram(shape):
         return Cost(stage, client=8 * shape.d**2)
     sketch = 8 * shape.d * (COMPONENTS + SKETCH_SPARE)
-    return summing_pass(shape, stage, sketch, SKETCH_PASSES).beside(client=2 * sketch)
+    return summing_pass(shape, stage, sketch, SKETCH_PASSES).plus(client=2 * sketch)
 
 
 def gram_among_cost(shape: Shape, stage: str, columns: int, itemsize: int) -> Cost:
@@ -197,7 +195,7 @@ def gram_among_cost(shape: Shape, stage: str, columns: int, itemsize: int) -> Co
     passes = 1 if kept else runs * (runs + 1) // 2
     cost = summing_pass(shape, stage, shape.itemsize * (columns / runs) ** 2, passes)
     stripes = 4 * 8 * STRIPE_ROWS * columns / runs
-    return replace(cost, client=itemsize * columns**2 + stripes).beside(held=narrow * kept)
+    return replace(cost, client=itemsize * columns**2 + stripes).plus(held=narrow * kept)
 
 
 def selection_cost(shape: Shape, selection: str, count: int) -> Cost:
@@ -206,12 +204,12 @@ def selection_cost(shape: Shape, selection: str, count: int) -> Cost:
     pool = min(shape.d, POOL)
     cost = gram_among_cost(shape, "selection", pool, 8 if pool <= LARGEST_FLOAT64_POOL else 4)
     rows = min(count, MOST_GREEDY_PICKS) + ready_row_count(count)
-    return cost.beside(client=8 * pool * rows)
+    return cost.plus(client=8 * pool * rows)
 
 
 def covariance_cost(shape: Shape, stage: str, candidates: int, anchors: int) -> Cost:
     values = candidates**2 + shape.d * anchors * (candidates < shape.d)
-    return summing_pass(shape, stage, shape.itemsize * values).beside(client=8 * values)
+    return summing_pass(shape, stage, shape.itemsize * values).plus(client=8 * values)
 
 
 def diagnostics_cost(shape: Shape, count: int, with_gram: bool) -> Cost:
@@ -250,7 +248,7 @@ class GraphSize:
         """The graph's own stage, and those during which it stays in memory."""
         gathered = is_gathered(self.n_nodes) if self.n_landmarks else self.nbytes < gather_limit()
         place = {"held": self.nbytes, "client": self.nbytes * gathered}
-        return [*filter(None, [self.cost]), *(stage.beside(**place) for stage in stages)]
+        return [*filter(None, [self.cost]), *(stage.plus(**place) for stage in stages)]
 
 
 def sample_graph_size(shape: Shape, options: SampleGraphOptions) -> GraphSize:

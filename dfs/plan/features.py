@@ -37,9 +37,7 @@ def _approximate_cost(shape: Shape, k: int) -> Cost:
     rows = min(d / 2, shape.resources.block_bytes / (4 * COMPONENTS + 24 * count))
     rescoring = summing_pass(shape, "graph", 8 * d * count, passes=2)
     search = cell_search_cost(2 * d, COMPONENTS, count, rows, COLUMNS_EFFORT)
-    return (
-        components_cost(shape, "graph").then(search).then(rescoring.beside(client=24 * d * count))
-    )
+    return components_cost(shape, "graph").then(search).then(rescoring.plus(client=24 * d * count))
 
 
 def _tiles_cost(shape: Shape, options: FeatureGraphOptions) -> Cost:
@@ -59,7 +57,7 @@ def _tiles_cost(shape: Shape, options: FeatureGraphOptions) -> Cost:
     elif not held:
         sums = summing_pass(shape, "graph", tile, passes=0)
         sums = replace(sums, task=sums.task + (working - 2) * tile)
-        cost = panels_cost(shape, "graph").then(sums).beside(held=2 * SQUARE * tile)
+        cost = panels_cost(shape, "graph").then(sums).plus(held=2 * SQUARE * tile)
     if name not in (*FROM_GRAM, "manhattan"):  # their columns' traits take a pass
         cost = cost.then(summing_pass(shape, "graph", 8 * BINS * shape.d))
     if options.by_strength:

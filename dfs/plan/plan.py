@@ -170,8 +170,9 @@ def disk_bytes(costs: Sequence[Cost], checkpoints: bool) -> int:
 def _disk_problem(shape: Shape, costs: Sequence[Cost]) -> str | None:
     """Only a disk tells its free space. A cluster without a work directory uses its own disks."""
     needed = disk_bytes(costs, checkpoints=bool(work_dir()))
-    location = absolute(scratch_parent()).removeprefix("file://")
-    if not needed or "://" in location or not (work_dir() or is_local(shape)):
+    if not needed or not (work_dir() or is_local(shape)):
+        return None
+    if "://" in (location := absolute(scratch_parent()).removeprefix("file://")):
         return None
     folder = Path(location)
     free = shutil.disk_usage(next(filter(Path.exists, (folder, *folder.parents)))).free

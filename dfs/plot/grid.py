@@ -49,7 +49,7 @@ class Direction:
 
 def on_grid(result: Result, background: Array | None = None, *, ax: Axes | None = None) -> Axes:
     """Over the `background`, or else over the R² with which they rebuild each cell."""
-    grid, picks = result._grid, result.selected
+    grid, picks = result._record.grid, result.selected
     if grid is None or not (directions := _directions(grid)):
         raise NothingToDrawError(
             f"This {result.method} result has no grid to draw. Give the image's shape."

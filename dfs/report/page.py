@@ -103,7 +103,7 @@ def page(result: Result, image_shape: Sequence[int] | None) -> str:
         "default-src 'none'; img-src data:; style-src 'unsafe-inline'; "
         f"script-src 'sha256-{b64encode(sha256(script.encode()).digest()).decode()}'"
     )
-    paths = result.diagnostics.get("input", {}).get("paths", [])
+    paths = result._record.input.paths if result._record.input else []
     source = f" from {listed([path.rpartition('/')[2] for path in paths], 3)}" if paths else ""
     title = escape(f"Columns selected{source}")
     pictures, groups = _galleries(result, image_shape), groups_of(result)

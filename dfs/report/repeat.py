@@ -14,6 +14,7 @@ from typing import Any
 
 from dfs.estimators.saved import costs_as_given
 from dfs.registry import SELECTORS, selector_class
+from dfs.result.groups import has_groups
 from dfs.result.result import Result
 from dfs.selection.columns import resolve_columns
 from dfs.types import Array
@@ -34,7 +35,7 @@ def command(result: Result) -> str | None:
     reading, where = _reading(result), _where(result)
     aside = [name for name in reading.get("labels", []) if name not in (*where, *target.values())]
     # The command takes the first of its --labels for y.
-    if "y" not in target and "groups" in result.diagnostics:
+    if "y" not in target and has_groups(result):
         if reading.get("format") in ("csv", "parquet"):  # elsewhere, labels are never features
             parameters["exclude"] = [*parameters.get("exclude", ()), *aside]
         aside = []
@@ -73,25 +74,24 @@ def _opened(paths: list[str], result: Result) -> str:
 
 def _paths(result: Result) -> list[list[str]] | None:
     """Those of the fit, and then those of each update."""
-    found, added = result.diagnostics.get("input"), result.diagnostics.get("added_files", [])
-    if not found or "view" in found["reading"]:  # no option takes a view's rows
+    found, added = result._record.input, result._record.added_files
+    if not found or "view" in found.reading:  # no option takes a view's rows
         return None
-    ends = accumulate([0, found["files"] - sum(added), *added])
-    parts = [found["paths"][start:stop] for start, stop in pairwise(ends)]
-    return parts if len(found["paths"]) == found["files"] else None
+    ends = accumulate([0, found.files - sum(added), *added])
+    parts = [found.paths[start:stop] for start, stop in pairwise(ends)]
+    return parts if len(found.paths) == found.files else None
 
 
 def _reading(result: Result) -> dict[str, Any]:
-    reading = result.diagnostics["input"]["reading"]
     return {
         name: value
-        for name, value in reading.items()
+        for name, value in result._record.reading.items()
         if name not in ("where", "rows") and (name, value) != ("key", "")
     }
 
 
 def _where(result: Result) -> dict[str, list[Any]]:
-    return dict(result.diagnostics["input"]["reading"].get("where", ()))
+    return dict(result._record.reading.get("where", ()))
 
 
 def _where_call(conditions: dict[str, list[Any]]) -> str:
@@ -104,8 +104,8 @@ def _where_call(conditions: dict[str, list[Any]]) -> str:
 
 def _target(result: Result) -> dict[str, Any]:
     """The arguments of `fit` besides X."""
-    found = result.diagnostics
-    return {name: found[key] for name, key in (("y", "labels"), ("batch", "batch")) if key in found}
+    given = {"y": result._record.labels, "batch": result._record.batch}
+    return {name: value for name, value in given.items() if value is not None}
 
 
 def _selector_class(result: Result) -> Any:
@@ -117,7 +117,7 @@ def _chosen_parameters(result: Result) -> dict[str, Any]:
     """Those of the fit that differ from the defaults."""
     selector = _selector_class(result)
     known = {} if selector is None else signature(selector).parameters
-    fitted = result.diagnostics.get("reselected", {}).get("from", result.parameters)
+    fitted = result._record.reselected.get("from", result.parameters)
     chosen = {
         name: value
         for name, value in fitted.items()
@@ -127,7 +127,7 @@ def _chosen_parameters(result: Result) -> dict[str, Any]:
 
 
 def _reselections(result: Result) -> list[dict[str, Any]]:
-    steps = result.diagnostics.get("reselected", {}).get("with", [])
+    steps = result._record.reselected.get("with", [])
     return [_by_name(step, result) for step in steps]
 
 

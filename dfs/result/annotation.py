@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import warnings
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,11 +12,13 @@ from dfs.dataset.dataset import distinct_names
 from dfs.errors import InputError
 from dfs.parameters import listed
 from dfs.result.matching import ABSENT, check_repeats, match_by_position
-from dfs.result.record import Record
 from dfs.types import Array
 
+if TYPE_CHECKING:
+    from dfs.result.result import Result
 
-def annotate(result: Record, adata: Any, prefix: str, highly_variable: bool) -> None:
+
+def annotate(result: Result, adata: Any, prefix: str, highly_variable: bool) -> None:
     if not hasattr(adata, "var_names"):
         raise InputError(f"annotate takes an AnnData object; got {type(adata).__name__}.")
     columns = _fitted_columns(list(map(str, adata.var_names)), result)
@@ -40,7 +42,7 @@ def annotate(result: Record, adata: Any, prefix: str, highly_variable: bool) -> 
     adata.uns[prefix] = {"method": result.method, "params": plain}
 
 
-def _fitted_columns(given: list[str], result: Record) -> Array:
+def _fitted_columns(given: list[str], result: Result) -> Array:
     """Return each name's column in the fit, or `ABSENT`."""
     from anndata.utils import make_index_unique
     from pandas import Index

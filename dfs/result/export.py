@@ -1,23 +1,55 @@
-"""A result as CSV or JSON, for other programs."""
+"""A result as a table's columns, and as CSV or JSON for other programs."""
 
 from __future__ import annotations
 
 import json
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from dfs.blocks.folder import Location
+from dfs.dataset.dataset import distinct_names
 from dfs.errors import explained
 from dfs.io.files import File
-from dfs.result.record import Record, explanation_columns
+from dfs.result.record import explanation_of
+from dfs.selection.explanation import NO_PICK, STATUSES
 from dfs.types import Array
 
+if TYPE_CHECKING:
+    from dfs.result.result import Result
+
+FRAME_COLUMNS = ("column", "name", "score", "rank", "selected")
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 RECOGNISED_BY = 24
 """An earlier export is known by so many first bytes: its header, or its name of the format."""
 
 
-def as_csv(result: Record) -> str:
+def explanation_columns(result: Result) -> dict[str, Array]:
+    found, names = explanation_of(result), result.feature_names
+    columns = {
+        "status": np.array(STATUSES, object)[found.status],
+        "r2": found.r2.copy(),
+        "closest_pick": np.where(found.closest_pick == NO_PICK, None, names[found.closest_pick]),  # type: ignore[call-overload]
+    }
+    for name in ("gain", "explained", "marks"):
+        if (values := getattr(found, name)) is not None:
+            columns[name] = np.full(len(names), None, values.dtype)
+            columns[name][result.selected] = values
+    return columns | _coordinate_columns(result, [*FRAME_COLUMNS, *columns])
+
+
+def _coordinate_columns(result: Result, taken: list[str]) -> dict[str, Array]:
+    """One that only repeats the names is left out."""
+    names = result.feature_names
+    places = (
+        {} if result._record.grid is None else result._record.grid.places(np.arange(len(names)))
+    )
+    places = {name: at for name, at in places.items() if at.tolist() != names.tolist()}
+    return dict(zip(distinct_names([*taken, *places])[len(taken) :], places.values(), strict=True))
+
+
+def as_csv(result: Result) -> str:
     frame = result.to_frame()
     if result._explanation is not None:
         columns = explanation_columns(result)
@@ -29,7 +61,7 @@ def as_csv(result: Record) -> str:
     return frame.to_csv(lineterminator="\r\n")
 
 
-def as_json(result: Record) -> str:
+def as_json(result: Result) -> str:
     content: dict[str, Any] = {
         "format": "dfs-selection",
         "version": 1,

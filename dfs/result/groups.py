@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from dfs.kernels.block import reciprocal
-from dfs.result.record import Record, summary_of
+from dfs.result.record import summary_of
 from dfs.selection.separation import Separation
 from dfs.types import Array
+
+if TYPE_CHECKING:
+    from dfs.result.result import Result
 
 WELL_ABOVE = 0.25
 
@@ -47,21 +51,25 @@ class Groups:
         return a[order], b[order]
 
 
-def groups_of(result: Record) -> Groups | None:
-    if "groups" not in result.diagnostics:  # so a saved summary is read only if it has any
+def has_groups(result: Result) -> bool:
+    return result._explanation is not None and result._explanation.marks is not None
+
+
+def groups_of(result: Result) -> Groups | None:
+    if not has_groups(result):  # so a saved summary is read only if it has any
         return None
     summary = summary_of(result)
-    criterion, covariance = summary.criterion, summary.covariance
-    assert isinstance(criterion, Separation)
+    objective, covariance = summary.criterion, summary.covariance
+    assert isinstance(objective, Separation)
     picks = result.selected[covariance.is_candidate[result.selected]]
-    table = criterion.table(covariance, picks)
+    table = objective.table(covariance, picks)
     means, count = table["means"], len(table["names"])
     confusion = np.zeros((count, count))
-    confusion[np.triu_indices(count, 1)] = criterion.confusions(covariance, picks)["confusion"]
+    confusion[np.triu_indices(count, 1)] = objective.confusions(covariance, picks)["confusion"]
     return Groups(
         names=list(map(str, table["names"])),
         sizes=table["sizes"],
-        are_labels="labels" in result.diagnostics,
+        are_labels=result._record.labels is not None,
         picks=picks,
         levels=(means - means.min(axis=0)) * reciprocal(np.ptp(means, axis=0)),
         nonzero=table["nonzero"],

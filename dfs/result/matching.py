@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -18,23 +19,24 @@ from dfs.dataset.dataset import (
 from dfs.errors import InputError
 from dfs.io.options import KnownColumns, ReadOptions
 from dfs.parameters import listed
-from dfs.result.record import Record
 from dfs.types import Array
+
+if TYPE_CHECKING:
+    from dfs.result.result import Result
 
 UNSEEN = "not among the fit's features"
 ABSENT = -1
 
 
-def reading_like(result: Record) -> ReadOptions:
+def reading_like(result: Result) -> ReadOptions:
     """Return the options under which a table's columns take the roles that they had in the fit."""
-    found = result.diagnostics
-    given = found.get("input", {}).get("reading", {}).get("labels", ())
-    labels = {*given, *found.get("label_columns", ()), *found.get("set_aside", ())}
-    known = KnownColumns(set(result.feature_names), labels, found.get("expanded", {}))
+    record = result._record
+    labels = {*record.reading.get("labels", ()), *record.label_columns, *record.set_aside}
+    known = KnownColumns(set(result.feature_names), labels, record.expanded)
     return ReadOptions(known=known)
 
 
-def columns_in(dataset: Dataset, result: Record, columns: Array) -> Array:
+def columns_in(dataset: Dataset, result: Result, columns: Array) -> Array:
     """Return the places of some of the fit's columns among the dataset's features."""
     found = places_by_name(dataset, result, columns)
     if found is None and dataset.shape[1] != len(result.feature_names):
@@ -46,7 +48,7 @@ def columns_in(dataset: Dataset, result: Record, columns: Array) -> Array:
     return columns if found is None else found
 
 
-def places_by_name(dataset: Dataset, result: Record, columns: Array) -> Array | None:
+def places_by_name(dataset: Dataset, result: Result, columns: Array) -> Array | None:
     try:
         return find_names(_own_names(dataset), dataset.naming, result, columns)
     except MissingPicksError as error:
@@ -62,7 +64,7 @@ def _own_names(dataset: Dataset) -> Sequence[str]:
 
 
 def find_names(
-    names: Collection[str], naming: Naming, result: Record, columns: Array
+    names: Collection[str], naming: Naming, result: Result, columns: Array
 ) -> Array | None:
     """Return the places of the fit's columns among names that may repeat, or None without names."""
     places = _places(names, naming, result, columns)
@@ -74,7 +76,7 @@ def find_names(
     return places
 
 
-def in_fitted_order(dataset: Dataset, result: Record, selector: str) -> Dataset:
+def in_fitted_order(dataset: Dataset, result: Result, selector: str) -> Dataset:
     """Return new rows with just the fit's columns. Any other is set aside as `UNSEEN`."""
     fitted, names = result.feature_names, dataset.feature_names
     columns = np.arange(len(fitted))
@@ -97,14 +99,16 @@ def in_fitted_order(dataset: Dataset, result: Record, selector: str) -> Dataset:
         )
     if len(unseen) or (places != columns).any():
         dataset = dataset.take_columns(places)
-    set_aside = dict.fromkeys(result.diagnostics.get("set_aside", ()), "as in the fit")
+    set_aside = dict.fromkeys(result._record.set_aside, "as in the fit")
     set_aside |= {**dataset.set_aside, **dict.fromkeys(unseen, UNSEEN)}
     dataset = named(dataset, _fitted_names(result))
-    return replace(dataset, naming=naming_of(result), grid=result._grid, set_aside=set_aside)
+    return replace(
+        dataset, naming=result._record.naming, grid=result._record.grid, set_aside=set_aside
+    )
 
 
-def _places(names: Collection[str], naming: Naming, result: Record, columns: Array) -> Array | None:
-    fitted_naming = naming_of(result)
+def _places(names: Collection[str], naming: Naming, result: Result, columns: Array) -> Array | None:
+    fitted_naming = result._record.naming
     if "unnamed" in (naming, fitted_naming):
         return None
     given, known = _keys(distinct_names(names), naming), _keys(result.feature_names, fitted_naming)
@@ -114,19 +118,19 @@ def _places(names: Collection[str], naming: Naming, result: Record, columns: Arr
         return None
     check_repeats(list(map(str, names)), result, columns)
     wanted = [known[column] for column in columns]
-    if result._grid and len(result._grid.dims) > 1 and not set(wanted) <= set(given):
+    if result._record.grid and len(result._record.grid.dims) > 1 and not set(wanted) <= set(given):
         given, wanted = (list(map(_cell, it)) for it in (given, wanted))
     places = {name: place for place, name in enumerate(given)}
     return np.array([places.get(name, ABSENT) for name in wanted], np.int64)
 
 
-def _fitted_names(result: Record) -> list[str]:
+def _fitted_names(result: Result) -> list[str]:
     """Return the names as the fit's input gave them, with any repeats."""
-    repeated = result.diagnostics.get("repeated_names", {})
+    repeated = result._record.repeated_names
     return [repeated.get(name, name) for name in result.feature_names]
 
 
-def check_repeats(names: Sequence[str], result: Record, columns: Array) -> None:
+def check_repeats(names: Sequence[str], result: Result, columns: Array) -> None:
     """Refuse to find a column by a name that several have, unless order tells them apart."""
     fitted, given = _fitted_names(result), set(names)
     doubtful = ambiguous_names(fitted, names) & {fitted[column] for column in columns}
@@ -150,14 +154,6 @@ def _cell(name: str) -> str:
     return ",".join(sorted(part.removesuffix(".0") for part in name.split(",")))
 
 
-def naming_of(result: Record) -> Naming:
-    """Return how the fit's columns were named, which a result of version 1 does not record."""
-    if result._naming is not None:
-        return result._naming
-    names = result.feature_names
-    return "unnamed" if np.array_equal(names, default_names(len(names))) else "named"
-
-
 def _keys(names: Array, naming: Naming) -> list[str]:
     return list(map(str, range(len(names)))) if naming == "numbered" else names.tolist()
 
@@ -166,11 +162,11 @@ def _count_up(names: list[str]) -> bool:
     return all(name == str(place) for place, name in enumerate(names))
 
 
-def _remedy(dataset: Dataset, result: Record, columns: Array) -> str:
+def _remedy(dataset: Dataset, result: Result, columns: Array) -> str:
     if aside := [name for name in result.feature_names[columns] if name in dataset.label_names]:
         reasons = [f"{name!r} ({dataset.set_aside.get(name, 'a label')})" for name in aside]
         return f"It has, but not as features: {listed(reasons)}. See as_features= (--as-features)."
-    reading = result.diagnostics.get("input", {}).get("reading", {})
+    reading = result._record.reading
     options = [f"{name}={reading[name]!r}" for name in ("key", "sample_dim") if name in reading]
     return (
         f"Its features begin with {listed(list(map(repr, dataset.feature_names[:3])))}. "

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
 
 from dfs.blocks.resources import aligned_bounds
 from dfs.dataset.dataset import Dataset
+from dfs.dataset.grid import Grid
 from dfs.errors import InputError
 from dfs.io.arrays import is_anndata_object, is_dask_frame, is_data_array, is_frame
 from dfs.io.frames import column_naming
@@ -18,8 +19,11 @@ from dfs.io.xarray import row_coordinates, samples_of
 from dfs.kernels.block import as_dense, take_columns, working_dtype
 from dfs.preprocessing.steps import BlankEmpty, NormalizeCounts, Rank, UnitRows
 from dfs.result.matching import find_names, places_by_name, reading_like
-from dfs.result.record import Record, summary_of
+from dfs.result.record import summary_of
 from dfs.types import Array, ArrayRecord, Block
+
+if TYPE_CHECKING:
+    from dfs.result.result import Result
 
 IRREVERSIBLE = {
     NormalizeCounts: "scaled each row to one total (normalize), and the picks do not tell a row's "
@@ -41,7 +45,7 @@ class Decoder(ArrayRecord):
     fills_missing: bool
 
     @classmethod
-    def of(cls, result: Record) -> Decoder:
+    def of(cls, result: Result) -> Decoder:
         summary, picks = summary_of(result), np.sort(result.selected)
         unknown = summary.excluded
         for step in summary.steps:
@@ -65,9 +69,9 @@ class Decoder(ArrayRecord):
         return rebuilt.astype(working_dtype(picked.dtype), copy=False)
 
 
-def reconstructed(result: Record, X: Any) -> Any:
-    decoder = Decoder.of(result)
-    is_gridded = result._grid is not None and len(result._grid.dims) > 1
+def reconstructed(result: Result, X: Any) -> Any:
+    decoder, grid = Decoder.of(result), result._record.grid
+    is_gridded = grid is not None and len(grid.dims) > 1
     if is_frame(X) and not is_gridded:
         return _frame(result, decoder, X)
     dataset = _opened(result, X)
@@ -79,14 +83,14 @@ def reconstructed(result: Record, X: Any) -> Any:
     else:  # a block of a few picks may be far too tall to hold with all columns
         picked = picked.reblock(aligned_bounds(picked.bounds, 8 * width))
         rows = picked.map(_decoded, decoder).to_dask((width,), working_dtype(dataset.dtype))
-    if result._grid is None or not (is_gridded or is_data_array(X)):
+    if grid is None or not (is_gridded or is_data_array(X)):
         return rows
-    return result._grid.unflattened(rows, _row_coordinates(result, X, dataset))
+    return grid.unflattened(rows, _row_coordinates(grid, X, dataset))
 
 
-def _opened(result: Record, X: Any) -> Dataset:
+def _opened(result: Result, X: Any) -> Dataset:
     if is_data_array(X):
-        return open_dataset(X, sample_dim=samples_of(X, result._grid))
+        return open_dataset(X, sample_dim=samples_of(X, result._record.grid))
     return open_input(X if is_frame(X) or is_lazy_input(X) else _as_array(X), reading_like(result))
 
 
@@ -115,7 +119,7 @@ def _decoded(block: Block, decoder: Decoder) -> Array:
     return decoder(block)
 
 
-def _frame(result: Record, decoder: Decoder, frame: Any) -> Any:
+def _frame(result: Result, decoder: Decoder, frame: Any) -> Any:
     found = find_names(*column_naming(frame.columns), result, decoder.picks)
     picked = frame.iloc[:, _places(found, len(frame.columns), decoder).tolist()]
     if is_dask_frame(frame):
@@ -131,9 +135,7 @@ def _rebuilt_frame(picked: Any, decoder: Decoder, names: Array) -> Any:
     return pd.DataFrame(decoder(values), picked.index, names)
 
 
-def _row_coordinates(result: Record, X: Any, dataset: Dataset) -> dict[str, Any]:
-    grid = result._grid
-    assert grid is not None
+def _row_coordinates(grid: Grid, X: Any, dataset: Dataset) -> dict[str, Any]:
     if not is_data_array(X):
         known = dict(grid.label_attributes)
         return row_coordinates(

@@ -1,143 +1,98 @@
-"""The values that a result holds, which its views and exports read."""
+"""What a result remembers of its fit's input, so that later calls treat new data alike."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from copy import deepcopy
+from dataclasses import dataclass, field, fields, replace
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from dfs.dataset.dataset import Naming, distinct_names
+from dfs.dataset.dataset import Expansion, Naming
 from dfs.dataset.grid import Grid
 from dfs.errors import InputError
-from dfs.selection.explanation import NO_PICK, STATUSES, Explanation
-from dfs.selection.summary import Summary
-from dfs.types import Array
 
 if TYPE_CHECKING:
-    import pandas as pd
+    from dfs.result.result import Result
+    from dfs.selection.explanation import Explanation
+    from dfs.selection.summary import Summary
 
-ARRAYS = ("scores", "selected", "ranking", "history")
-FRAME_COLUMNS = ("column", "name", "score", "rank", "selected")
 NO_SUMMARY = (
     "This result has no summary: it was made by an earlier release (format version 1). "
     "Fit again to get one."
 )
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Record:
-    method: str
-    feature_names: Array
-    scores: Array
-    selected: Array
-    ranking: Array
-    n_samples: int
-    history: Array
-    converged: bool
-    parameters: dict[str, Any]
-    diagnostics: dict[str, Any]
-    stage_seconds: dict[str, float]
-    versions: dict[str, str]
-    _explanation: Explanation | None = None
-    _summary: Summary | Callable[[], Summary] | None = None
-    """That of a saved result is read when it is first needed."""
-    _naming: Naming | None = None
-    _grid: Grid | None = None
+@dataclass(frozen=True)
+class InputFiles:
+    paths: list[str]
+    """The first few, without a URL's secrets."""
+    files: int
+    reading: dict[str, Any]
+    """The options of `open_dataset`, and the conditions of `where`."""
 
-    def __post_init__(self) -> None:
-        for name in ("feature_names", *ARRAYS):
-            frozen = np.array(getattr(self, name))
-            frozen.flags.writeable = False
-            object.__setattr__(self, name, frozen)
-        object.__setattr__(self, "converged", bool(self.converged))  # JSON knows no numpy.bool
 
-    def __getstate__(self) -> dict[str, Any]:
-        """A pickle must not depend on the folder that the result came from."""
-        return vars(self) | {"_summary": self._summary and summary_of(self)}
+@dataclass(frozen=True, eq=False)
+class FitRecord:
+    """The state that later calls depend on. `diagnostics` shows a copy, under the same names."""
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self.__post_init__()  # arrays come out of a pickle writeable
+    naming: Naming
+    grid: Grid | None = None
+    input: InputFiles | None = None
+    added_files: list[int] = field(default_factory=list)
+    """The number of files that each update added."""
+    labels: str | None = None
+    batch: str | None = None
+    """The names of these columns, or the type of an array, as in "<ndarray>"."""
+    set_aside: list[str] = field(default_factory=list)
+    label_columns: list[str] = field(default_factory=list)
+    repeated_names: dict[str, str] = field(default_factory=dict)
+    """The input's own name for each feature that was given a distinct one."""
+    expanded: dict[str, Expansion] = field(default_factory=dict)
+    normalize: str | None = None
+    filled_values: int = 0
+    warnings: list[str] = field(default_factory=list)
+    reselected: dict[str, Any] = field(default_factory=dict)
+    """The fit's parameters under "from", and the options of each reselection under "with"."""
+
+    @classmethod
+    def from_plain(cls, values: dict[str, Any], naming: Naming, grid: Grid | None) -> FitRecord:
+        known = {it.name: values[it.name] for it in fields(cls)[2:] if it.name in values}
+        if "input" in known:
+            known["input"] = InputFiles(**known["input"])
+        return cls(naming, grid, **deepcopy(known))
+
+    def as_plain(self) -> dict[str, Any]:
+        """Return the entries for `diagnostics`. Those that do not apply are left out."""
+        values = {it.name: getattr(self, it.name) for it in fields(self)[2:]}
+        values["input"] = self.input and vars(self.input)
+        return deepcopy({name: value for name, value in values.items() if value})
 
     @property
-    def names(self) -> list[str]:
-        """The names of the selected columns, in the order picked."""
-        return self.feature_names[self.selected].tolist()
+    def reading(self) -> dict[str, Any]:
+        return self.input.reading if self.input else {}
 
-    def to_frame(self) -> pd.DataFrame:
-        """One row for each column of X, indexed by its number, and best first."""
-        import pandas as pd
-
-        columns = {
-            "name": self.feature_names,
-            "score": self.scores,
-            "rank": self.ranking,
-            "selected": self.ranking <= len(self.selected),
-        }
-        return pd.DataFrame(columns).rename_axis("column").sort_values("rank")
-
-    def explain(self) -> pd.DataFrame:
-        """Why each column was picked or left out: a row for each, in X's order, indexed by name.
-
-        Returns
-        -------
-        DataFrame
-            `status` is "picked"; "redundant", where `r2` is at least `min_r2`, or else 0.5;
-            "unexplained"; "constant"; "excluded"; "batch"; or, on wide data, "not_candidate".
-            `r2` is the share of the column's variance that least squares on the picks rebuilds,
-            and `closest_pick` the one that it correlates with most. A pick also has its `gain` in
-            the method's objective; the share of all variance that it and the earlier ones have
-            `explained`; and, where the rows fall into groups, the one that it `marks`. Input from
-            xarray or NetCDF adds a column for each coordinate.
-
-        Examples
-        --------
-        >>> import dfs, numpy as np, pandas as pd
-        >>> celsius, wind = np.random.default_rng(0).normal(size=(2, 100))
-        >>> X = pd.DataFrame({"celsius": celsius, "kelvin": celsius + 273.15, "wind": wind})
-        >>> result = dfs.ReconstructionSelector(1).fit(X).result_
-        >>> result.explain().round(2).rename_axis(None)
-                      status   r2 closest_pick  gain  explained
-        celsius       picked  1.0      celsius  0.67       0.67
-        kelvin     redundant  1.0      celsius   NaN        NaN
-        wind     unexplained  0.0      celsius   NaN        NaN
-        """
-        import pandas as pd
-
-        return pd.DataFrame(explanation_columns(self), pd.Index(self.feature_names, name="name"))
+    def with_rows_of(self, later: FitRecord) -> FitRecord:
+        """Return the record of an update, with the counts and the files of all rows."""
+        files, added_files = None, []
+        if (old := self.input) and (new := later.input):
+            paths = old.paths + new.paths * (len(old.paths) == old.files)
+            files = InputFiles(paths, old.files + new.files, old.reading)
+            added_files = [*self.added_files, new.files]
+        return replace(
+            later,
+            input=files,
+            added_files=added_files,
+            normalize=self.normalize,
+            filled_values=self.filled_values + later.filled_values,
+        )
 
 
-def explanation_columns(result: Record) -> dict[str, Array]:
-    found, names = explanation_of(result), result.feature_names
-    columns = {
-        "status": np.array(STATUSES, object)[found.status],
-        "r2": found.r2.copy(),
-        "closest_pick": np.where(found.closest_pick == NO_PICK, None, names[found.closest_pick]),  # type: ignore[call-overload]
-    }
-    for name in ("gain", "explained", "marks"):
-        if (values := getattr(found, name)) is not None:
-            columns[name] = np.full(len(names), None, values.dtype)
-            columns[name][result.selected] = values
-    return columns | _coordinate_columns(result, [*FRAME_COLUMNS, *columns])
-
-
-def _coordinate_columns(result: Record, taken: list[str]) -> dict[str, Array]:
-    """One that only repeats the names is left out."""
-    names = result.feature_names
-    places = {} if result._grid is None else result._grid.places(np.arange(len(names)))
-    places = {name: at for name, at in places.items() if at.tolist() != names.tolist()}
-    return dict(zip(distinct_names([*taken, *places])[len(taken) :], places.values(), strict=True))
-
-
-def explanation_of(result: Record) -> Explanation:
+def explanation_of(result: Result) -> Explanation:
     if result._explanation is None:
         raise InputError(NO_SUMMARY)
     return result._explanation
 
 
-def summary_of(result: Record) -> Summary:
+def summary_of(result: Result) -> Summary:
     summary = result._summary
     if summary is None:
         raise InputError(NO_SUMMARY)

@@ -4,45 +4,51 @@ from __future__ import annotations
 
 from dataclasses import replace
 from time import perf_counter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from dfs.blocks.job import logged_job
 from dfs.dataset.dataset import one_hot_groups
-from dfs.errors import InputError, collecting_warnings, redacted
+from dfs.errors import InputError, redacted
 from dfs.parameters import listed, plain_parameters
-from dfs.result.record import Record, summary_of
+from dfs.result.record import summary_of
 from dfs.selection.eligibility import Eligibility
-from dfs.selection.review import review
-from dfs.selection.summary import Summary, ranked
+from dfs.selection.greedy import Picks, select
+from dfs.selection.scores import ByScore
+from dfs.selection.summary import Summary, among_candidates
 from dfs.types import Array
+
+if TYPE_CHECKING:
+    from dfs.result.result import Result
 
 LIMITS = ("n_features_to_select", "budget", "min_r2")
 
 
-def reselected(result: Record, given: dict[str, Any]) -> dict[str, Any]:
-    """The fields of the result that change, for the options that were `given`."""
-    started, earlier, names = perf_counter(), summary_of(result), result.feature_names
-    with collecting_warnings() as heard:
-        summary = replace(earlier, eligibility=changed_eligibility(earlier, result, given))
-        picks = summary.select(names, _still_first(result, earlier, summary.eligibility, given))
-    order = ranked(picks.columns, summary.by_score, summary.eligibility)
-    warnings = dict.fromkeys([*result.diagnostics.get("warnings", ()), *map(redacted, heard)])
-    diagnostics = review(summary, picks.columns) | {"warnings": list(warnings), "resumed": []}
-    steps = result.diagnostics.get("reselected", {"from": result.parameters, "with": []})
-    diagnostics["reselected"] = steps | {"with": [*steps["with"], plain_parameters(given)]}
-    return {
-        "selected": picks.columns,
-        "ranking": np.argsort(order) + 1,
-        "parameters": _parameters(result, given, summary.eligibility),
-        "diagnostics": result.diagnostics | diagnostics,
-        "_explanation": summary.explanation(picks),
-        "_summary": summary,
+def reselected(result: Result, given: dict[str, Any]) -> tuple[Summary, Picks, dict[str, Any]]:
+    """Return the summary, the picks and the result's other changes, for the `given` options."""
+    started, earlier, record = perf_counter(), summary_of(result), result._record
+    with logged_job() as log:
+        asked, covariance = changed_eligibility(earlier, result, given), earlier.covariance
+        allowed = among_candidates(asked, covariance, result.feature_names)
+        if (first := _still_first(result, earlier, asked, given)) is not None:
+            allowed = replace(allowed, keep=first)
+        picks = select(earlier.criterion, allowed, earlier.by_score, lambda: covariance)
+    steps = record.reselected or {"from": result.parameters, "with": []}
+    changes = {
+        "parameters": _parameters(result, given, earlier.eligibility, asked),
+        "diagnostics": result.diagnostics | {"resumed": []},
         "stage_seconds": {"selection": perf_counter() - started},
+        "_record": replace(
+            record,
+            warnings=list(dict.fromkeys([*record.warnings, *map(redacted, log.warnings)])),
+            reselected=steps | {"with": [*steps["with"], plain_parameters(given)]},
+        ),
     }
+    return replace(earlier, eligibility=asked), picks, changes
 
 
-def changed_eligibility(summary: Summary, result: Record, given: dict[str, Any]) -> Eligibility:
+def changed_eligibility(summary: Summary, result: Result, given: dict[str, Any]) -> Eligibility:
     earlier, names = summary.eligibility, result.feature_names
     inherited = {
         "keep": earlier.keep,
@@ -51,13 +57,16 @@ def changed_eligibility(summary: Summary, result: Record, given: dict[str, Any])
         "costs": earlier.costs,
     }
     options = {name: given.get(name, value) for name, value in inherited.items()}
-    options["one_hot"] = one_hot_groups(result.diagnostics.get("expanded", {}))
-    asked = Eligibility.of(names, result.diagnostics.get("set_aside", ()), **options)
+    options["one_hot"] = one_hot_groups(result._record.expanded)
+    asked = Eligibility.of(names, result._record.set_aside, **options)
     asked = replace(without_unread(asked, summary, names), data_tiers=earlier.data_tiers)
     count, budget, min_r2 = (given.get(name) for name in LIMITS)
     if count is None and budget is None and min_r2 is None:
         budget, min_r2 = given.get("budget", earlier.budget), given.get("min_r2", earlier.min_r2)
-        count = min(earlier.n_picks(result.selected), asked.n_picks(~asked.barred))
+        count = earlier.count
+        if budget is None and min_r2 is None:
+            count = earlier.n_picks(result.selected)
+        count = count and min(count, asked.n_picks(~asked.barred))
     return asked.limited(count, budget, min_r2)
 
 
@@ -75,23 +84,33 @@ def without_unread(asked: Eligibility, summary: Summary, names: Array) -> Eligib
 
 
 def _still_first(
-    result: Record, summary: Summary, asked: Eligibility, given: dict[str, Any]
+    result: Result, summary: Summary, asked: Eligibility, given: dict[str, Any]
 ) -> Array | None:
-    """The earlier picks that the greedy order would begin with again."""
-    earlier = summary.eligibility
+    """Return the earlier picks that the greedy order would begin with again.
+
+    On wide data, an objective by score compared more columns than the summary holds. So the order
+    of its fit is better than any that the summary can give.
+    """
+    earlier, count = summary.eligibility, asked.exact_count
+    if summary.covariance.is_complete or not isinstance(summary.criterion, ByScore):
+        return None
     lifts_a_bar = (earlier.barred & ~asked.barred).any()
-    if given.keys() - {"n_features_to_select", "exclude"} or lifts_a_bar or not earlier.count:
+    if given.keys() - {"n_features_to_select", "exclude"} or lifts_a_bar:
+        return None
+    if not (count and earlier.exact_count):
         return None
     allowed = ~asked.with_groups(asked.barred | ~summary.covariance.is_candidate)
     first = result.selected[np.logical_and.accumulate(allowed[result.selected])]
-    return first if len(first) >= len(asked.keep) else None
+    return asked.first_picks(first, count) if len(first) >= len(asked.keep) else None
 
 
-def _parameters(result: Record, given: dict[str, Any], asked: Eligibility) -> dict[str, Any]:
+def _parameters(
+    result: Result, given: dict[str, Any], earlier: Eligibility, asked: Eligibility
+) -> dict[str, Any]:
     limits = {"budget": asked.budget, "min_r2": asked.min_r2}
     if asked.min_r2 is None and "min_r2" not in result.parameters:
         del limits["min_r2"]
     parameters = result.parameters | plain_parameters(given) | limits
     if "exclude" in given:  # those of the fit stay out
         parameters["exclude"] = result.feature_names[asked.excluded].tolist()
-    return parameters if asked.count is None else parameters | {LIMITS[0]: asked.count}
+    return parameters | {LIMITS[0]: asked.count} if asked.count or earlier.count else parameters

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -10,27 +11,20 @@ import numpy as np
 
 from dfs.blocks.folder import Archive, Folder, Location
 from dfs.errors import FormatError, InputError
+from dfs.pickles import new_instance, stored_result
 from dfs.result.annotation import annotate
-from dfs.result.export import as_csv, as_json, write_export
-from dfs.result.record import ARRAYS, Record, summary_of
+from dfs.result.export import as_csv, as_json, explanation_columns, write_export
+from dfs.result.record import FitRecord, summary_of
 from dfs.result.reselection import reselected
-from dfs.result.storage import outline_of, value_of
+from dfs.result.storage import ARRAYS, FORMAT_VERSION, fields_of, stored_form, value_of
 from dfs.result.views import headline, notebook_view, picks_of
+from dfs.selection.explanation import Explanation, explain, review
+from dfs.selection.greedy import Picks
 from dfs.selection.summary import Summary
+from dfs.types import Array
 
 if TYPE_CHECKING:
     import pandas as pd
-
-FORMAT_VERSION = 2
-PLAIN = (
-    "method",
-    "n_samples",
-    "converged",
-    "parameters",
-    "diagnostics",
-    "stage_seconds",
-    "versions",
-)
 
 
 class _Inherited:
@@ -46,7 +40,7 @@ def result_folder(path: Location) -> Folder:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Result(Record):
+class Result:
     """A selection, why it was made, and a summary of X. It refers to neither data nor cluster.
 
     Attributes
@@ -68,6 +62,77 @@ class Result(Record):
         Plain values, which `json` can write.
     """
 
+    method: str
+    feature_names: Array
+    scores: Array
+    selected: Array
+    ranking: Array
+    n_samples: int
+    history: Array
+    converged: bool
+    parameters: dict[str, Any]
+    diagnostics: dict[str, Any]
+    stage_seconds: dict[str, float]
+    versions: dict[str, str]
+    _record: FitRecord
+    _explanation: Explanation | None = None
+    _summary: Summary | Callable[[], Summary] | None = None
+    """A saved result's summary is read when it is first needed."""
+
+    def __post_init__(self) -> None:
+        for name in ("feature_names", *ARRAYS):
+            frozen = np.array(getattr(self, name))
+            frozen.flags.writeable = False
+            object.__setattr__(self, name, frozen)
+        object.__setattr__(self, "converged", bool(self.converged))  # JSON knows no numpy.bool
+
+    @property
+    def names(self) -> list[str]:
+        """The names of the selected columns, in the order picked."""
+        return self.feature_names[self.selected].tolist()
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row for each column of X, indexed by its number, and best first."""
+        import pandas as pd
+
+        columns = {
+            "name": self.feature_names,
+            "score": self.scores,
+            "rank": self.ranking,
+            "selected": self.ranking <= len(self.selected),
+        }
+        return pd.DataFrame(columns).rename_axis("column").sort_values("rank")
+
+    def explain(self) -> pd.DataFrame:
+        """Why each column was picked or left out: a row for each, in X's order, indexed by name.
+
+        Returns
+        -------
+        DataFrame
+            `status` is "picked"; "redundant", where `r2` is at least `min_r2`, or else 0.5;
+            "unexplained"; "constant"; "excluded"; "batch"; or, on wide data, "not_candidate".
+            `r2` is the share of the column's variance that least squares on the picks rebuilds,
+            and `closest_pick` the one that it correlates with most. A pick also has its `gain` in
+            the method's objective; the share of all variance that it and the earlier ones have
+            `explained`; and, where the rows fall into groups, the one that it `marks`. Input from
+            xarray or NetCDF adds a column for each coordinate.
+
+        Examples
+        --------
+        >>> import dfs, numpy as np, pandas as pd
+        >>> celsius, wind = np.random.default_rng(0).normal(size=(2, 100))
+        >>> X = pd.DataFrame({"celsius": celsius, "kelvin": celsius + 273.15, "wind": wind})
+        >>> result = dfs.ReconstructionSelector(1).fit(X).result_
+        >>> result.explain().round(2).rename_axis(None)
+                      status   r2 closest_pick  gain  explained
+        celsius       picked  1.0      celsius  0.67       0.67
+        kelvin     redundant  1.0      celsius   NaN        NaN
+        wind     unexplained  0.0      celsius   NaN        NaN
+        """
+        import pandas as pd
+
+        return pd.DataFrame(explanation_columns(self), pd.Index(self.feature_names, name="name"))
+
     def reselect(
         self,
         n_features_to_select: int | float | None = None,
@@ -82,9 +147,9 @@ class Result(Record):
         """A new result from this one's summary alone, with no data and no cluster.
 
         The options are those of the selectors. One that is omitted is inherited, and one that is
-        given, if only as None, replaces the earlier one. A count, `budget` and `min_r2` also
-        replace each other. An exclusion here bars the pick, and leaves the scores as they are.
-        Columns that the fit excluded cannot return.
+        given, if only as None, replaces the earlier one. A new count, `budget` or `min_r2` replaces
+        all the earlier limits, and limits that are given together all hold. An exclusion here bars
+        the pick, and leaves the scores as they are. Columns that the fit excluded cannot return.
 
         Examples
         --------
@@ -95,9 +160,6 @@ class Result(Record):
         ['alcohol', 'flavanoids']
         """
         options = {
-            "n_features_to_select": INHERITED
-            if n_features_to_select is None
-            else n_features_to_select,
             "keep": keep,
             "exclude": exclude,
             "column_groups": column_groups,
@@ -106,8 +168,12 @@ class Result(Record):
             "min_r2": min_r2,
         }
         given = {name: value for name, value in options.items() if value is not INHERITED}
-        summary_of(self)
-        return replace(self, **reselected(self, given)) if given else replace(self)
+        if n_features_to_select is not None:
+            given = {"n_features_to_select": n_features_to_select} | given
+        if not given:
+            return replace(self, _summary=summary_of(self))
+        summary, picks, changes = reselected(self, given)
+        return make_result(summary, picks, vars(self) | changes)
 
     def reconstruct(self, X_selected: Any) -> Any:
         """All columns in their own units, by least squares on the picks.
@@ -199,14 +265,7 @@ class Result(Record):
         """
         folder = result_folder(path)
         folder.check_writable(overwrite)
-        content = {name: getattr(self, name) for name in PLAIN}
-        content |= {"selected_names": self.names, "feature_names": self.feature_names.tolist()}
-        parts: list[dict[str, Any]] = [{name: getattr(self, name) for name in ARRAYS}]
-        content |= {"naming": self._naming, "grid": outline_of(self._grid, parts[0], "grid")}
-        if self._summary is not None:
-            parts.append({})
-            content["explanation"] = outline_of(self._explanation, parts[0], "explanation")
-            content["summary"] = outline_of(summary_of(self), parts[1], "summary")
+        content, parts = stored_form(self)
         folder.commit(content, [folder.write_arrays(arrays) for arrays in parts])
 
     def to_csv(self, path: Location | None = None, *, overwrite: bool = False) -> str:
@@ -237,11 +296,37 @@ class Result(Record):
         """
         annotate(self, adata, prefix, highly_variable)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        content, parts = stored_form(self)
+        state = {"version": FORMAT_VERSION, "content": content, "arrays": parts}
+        return new_instance, ("Result",), state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = stored_result(state, FORMAT_VERSION)
+        content, parts = state["content"], state["arrays"]
+        summary = value_of(content.get("summary"), parts[-1])
+        vars(self).update(vars(Result(**fields_of(content, parts[0], summary))))
+
     def __repr__(self) -> str:
         return f"<dfs.Result: {headline(self)}>"
 
     def _repr_html_(self) -> str:
         return notebook_view(self)
+
+
+def make_result(summary: Summary, picks: Picks, fields: dict[str, Any]) -> Result:
+    """Return the result of a fit, an update or a reselection, given its other `fields`."""
+    order = summary.eligibility.ranked(picks.columns, summary.by_score)
+    shown = review(summary, picks.columns) | fields["_record"].as_plain()
+    following = {
+        "scores": summary.scores,
+        "selected": picks.columns,
+        "ranking": np.argsort(order) + 1,
+        "diagnostics": {"filled_values": 0, "warnings": []} | fields["diagnostics"] | shown,
+        "_explanation": explain(summary, picks),
+        "_summary": summary,
+    }
+    return Result(**fields | following)
 
 
 def result_of(given: Any) -> Result:
@@ -259,17 +344,9 @@ def load_result(path: Location) -> Result:
     folder = result_folder(path)
     content, archives = folder.open()
     try:
-        arrays: dict[str, Any] = folder.read_arrays(archives[0])
         outline = content.get("summary")
-        return Result(
-            feature_names=np.array(content["feature_names"], dtype=object),
-            **{name: content[name] for name in PLAIN},
-            **{name: arrays[name] for name in ARRAYS},
-            _explanation=value_of(content.get("explanation"), arrays),
-            _summary=outline and partial(_read_summary, folder, archives[1], outline),
-            _naming=content.get("naming"),
-            _grid=value_of(content.get("grid"), arrays),
-        )
+        summary = outline and partial(_read_summary, folder, archives[1], outline)
+        return Result(**fields_of(content, folder.read_arrays(archives[0]), summary))
     except LookupError as error:
         raise FormatError(f"{folder.url} is damaged: it lacks {error}.") from error
 

@@ -1,28 +1,48 @@
-"""A summary as a JSON outline and plain arrays. Reading builds nothing but `RECORDS`."""
+"""The stored form of a result: JSON content and plain arrays, for a folder or a pickle."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import fields, is_dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from dfs.dataset.dataset import default_names
 from dfs.dataset.grid import Coordinate, Grid
 from dfs.kernels.block import Scaling
 from dfs.kernels.groups import GroupCentres, GroupMoments, SignalSpace
 from dfs.kernels.moments import ClassMoments, Moments
 from dfs.kernels.ranks import Quantiles
 from dfs.preprocessing.steps import STEPS
+from dfs.result.record import FitRecord, summary_of
 from dfs.selection.covariance import Covariance
+from dfs.selection.cover import objective_by_score
 from dfs.selection.eligibility import Eligibility
 from dfs.selection.explanation import Explanation
 from dfs.selection.reconstruction import Reconstruction
-from dfs.selection.rules import ByScore, FeatureScores
+from dfs.selection.scores import ByScore, FeatureScores
 from dfs.selection.separation import Separation
 from dfs.selection.summary import Summary
 from dfs.types import Array
 
-# The names of these classes and of their fields are in the format. New fields need defaults.
+if TYPE_CHECKING:
+    from dfs.result.result import Result
+
+FORMAT_VERSION = 2
+PLAIN = (
+    "method",
+    "n_samples",
+    "converged",
+    "parameters",
+    "diagnostics",
+    "stage_seconds",
+    "versions",
+)
+ARRAYS = ("scores", "selected", "ranking", "history")
+
+# Reading builds nothing but these. Their names and fields are in the format, so new fields need
+# defaults.
 RECORDS = (
     *STEPS,
     ByScore,
@@ -43,12 +63,51 @@ RECORDS = (
     SignalSpace,
     Summary,
 )
+BUILDERS: dict[str, Any] = {kind.__name__: kind for kind in RECORDS} | {
+    "ByScore": objective_by_score
+}
+
+
+def stored_form(result: Result) -> tuple[dict[str, Any], list[dict[str, Array]]]:
+    """Return the content, the result's own arrays, and then any summary's arrays."""
+    record, parts = result._record, [{name: getattr(result, name) for name in ARRAYS}]
+    content = {name: getattr(result, name) for name in PLAIN}
+    content["diagnostics"] = result.diagnostics | record.as_plain()  # version 2 keeps it there
+    content |= {"selected_names": result.names, "feature_names": result.feature_names.tolist()}
+    content |= {"naming": record.naming, "grid": outline_of(record.grid, parts[0], "grid")}
+    if result._summary is not None:
+        parts.append({})
+        content["explanation"] = outline_of(result._explanation, parts[0], "explanation")
+        content["summary"] = outline_of(summary_of(result), parts[1], "summary")
+    return content, parts
+
+
+def fields_of(
+    content: dict[str, Any],
+    arrays: dict[str, Array],
+    summary: Summary | Callable[[], Summary] | None,
+) -> dict[str, Any]:
+    """Return the fields of the `Result` that has this stored form."""
+    names = np.array(content["feature_names"], dtype=object)
+    naming: Any = content.get("naming")
+    if naming is None:  # version 1 does not record it
+        naming = "unnamed" if np.array_equal(names, default_names(len(names))) else "named"
+    grid = value_of(content.get("grid"), arrays)
+    return {
+        "feature_names": names,
+        **{name: content[name] for name in PLAIN},
+        **{name: arrays[name] for name in ARRAYS},
+        "_record": FitRecord.from_plain(content["diagnostics"], naming, grid),
+        "_explanation": value_of(content.get("explanation"), arrays),
+        "_summary": summary,
+    }
 
 
 def outline_of(value: Any, arrays: dict[str, Array], path: str, symmetric: bool = False) -> Any:
     """What JSON can hold of a value. Its arrays go into `arrays`, named for their paths."""
     if is_dataclass(value):
-        assert type(value) in RECORDS, f"{type(value).__name__} is not among RECORDS"
+        kind = ByScore if isinstance(value, ByScore) else type(value)
+        assert kind in RECORDS, f"{kind.__name__} is not among RECORDS"
         inner = {
             field.name: outline_of(
                 getattr(value, field.name),
@@ -58,7 +117,7 @@ def outline_of(value: Any, arrays: dict[str, Array], path: str, symmetric: bool 
             )
             for field in fields(value)
         }
-        return {"record": type(value).__name__, "fields": inner}
+        return {"record": kind.__name__, "fields": inner}
     if isinstance(value, tuple | list):
         return [outline_of(item, arrays, f"{path}.{i}") for i, item in enumerate(value)]
     if not isinstance(value, np.ndarray):
@@ -72,8 +131,9 @@ def outline_of(value: Any, arrays: dict[str, Array], path: str, symmetric: bool 
 def value_of(outline: Any, arrays: dict[str, Array]) -> Any:
     match outline:
         case {"record": name, "fields": inner}:
-            kind = {kind.__name__: kind for kind in RECORDS}[name]
-            return kind(**{field: value_of(item, arrays) for field, item in inner.items()})
+            return BUILDERS[name](
+                **{field: value_of(item, arrays) for field, item in inner.items()}
+            )
         case {"array": path}:
             return arrays[path]
         case {"objects": items}:

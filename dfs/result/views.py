@@ -6,14 +6,18 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from html import escape
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from dfs.parameters import listed
 from dfs.result.groups import Groups, groups_of
-from dfs.result.record import Record, explanation_of
+from dfs.result.record import explanation_of
 from dfs.selection.explanation import STATUSES
 from dfs.types import Array
+
+if TYPE_CHECKING:
+    from dfs.result.result import Result
 
 ROWS_SHOWN = 20
 NAMES_SHOWN = 3
@@ -53,7 +57,7 @@ class Pick:
     marks: str
 
 
-def picks_of(result: Record, most: int | None = None) -> list[Pick]:
+def picks_of(result: Result, most: int | None = None) -> list[Pick]:
     names, found = result.feature_names, result.diagnostics.get("stands_for")
     picks = []
     for place, column in enumerate(result.selected[:most].tolist()):
@@ -71,14 +75,14 @@ def picks_of(result: Record, most: int | None = None) -> list[Pick]:
     return picks
 
 
-def headline(result: Record) -> str:
+def headline(result: Result) -> str:
     return (
         f"{len(result.selected):,} of {len(result.scores):,} columns by {result.method}, "
         f"from {result.n_samples:,} rows in {sum(result.stage_seconds.values()):.1f} s"
     )
 
 
-def notebook_view(result: Record) -> str:
+def notebook_view(result: Result) -> str:
     picks, others = picks_of(result, ROWS_SHOWN), group_profiles(result) or extremes(result)
     rest = len(result.selected) - len(picks)
     call = "to_frame" if result._explanation is None else "explain"
@@ -103,7 +107,7 @@ def _table(rows: list[dict[str, str]]) -> str:
     return f"<table><tr>{header}</tr>{body}</table>"
 
 
-def _cells(pick: Pick, result: Record) -> dict[str, str]:
+def _cells(pick: Pick, result: Result) -> dict[str, str]:
     shown = [f"{member.name} ({member.correlation:.2f})" for member in pick.members[:NAMES_SHOWN]]
     rest = (pick.n_members or 0) - len(shown)
     members = ", ".join(shown) + (f" and {rest:,} more" if rest else "")
@@ -111,7 +115,7 @@ def _cells(pick: Pick, result: Record) -> dict[str, str]:
     return {"rank": str(pick.rank), "name": pick.name} | reasons(pick, result) | known
 
 
-def reasons(pick: Pick, result: Record) -> dict[str, str]:
+def reasons(pick: Pick, result: Result) -> dict[str, str]:
     """Why a column was picked, as the cells of a table."""
     if result._explanation is None:
         return {}
@@ -122,7 +126,7 @@ def reasons(pick: Pick, result: Record) -> dict[str, str]:
     return cells if result._explanation.marks is None else cells | {"marks": pick.marks}
 
 
-def remarks(result: Record) -> Iterator[str]:
+def remarks(result: Result) -> Iterator[str]:
     """What follows the table of picks: the groups that stay confused, and the other columns."""
     if (groups := groups_of(result)) is not None:
         yield from confused_groups(groups)
@@ -132,7 +136,7 @@ def remarks(result: Record) -> Iterator[str]:
     yield from optimism(result)
 
 
-def optimism(result: Record) -> Iterator[str]:
+def optimism(result: Result) -> Iterator[str]:
     """Least squares on m unrelated columns explains m of the n − 1 degrees of freedom."""
     count = len(result.selected)
     if (
@@ -145,7 +149,7 @@ def optimism(result: Record) -> Iterator[str]:
         )
 
 
-def group_profiles(result: Record) -> list[dict[str, str]]:
+def group_profiles(result: Result) -> list[dict[str, str]]:
     """What a reader needs to recognise each group, as the cells of a table."""
     if (groups := groups_of(result)) is None:
         return []
@@ -159,7 +163,7 @@ def group_profiles(result: Record) -> list[dict[str, str]]:
     ]
 
 
-def extremes(result: Record) -> list[dict[str, str]]:
+def extremes(result: Result) -> list[dict[str, str]]:
     """The few columns that the picks explain worst, and best, as the cells of a table."""
     columns, names = left_out(result), result.feature_names
     return [
@@ -174,7 +178,7 @@ def extremes(result: Record) -> list[dict[str, str]]:
     ]
 
 
-def left_out(result: Record) -> dict[str, Array]:
+def left_out(result: Result) -> dict[str, Array]:
     """The columns of each status that has any. Unexplained ones rise in R², and the others fall."""
     if (found := result._explanation) is None:
         return {}
@@ -203,10 +207,14 @@ def confused_groups(groups: Groups) -> Iterator[str]:
         yield f"The picks confuse the worst pair of them in {shares[0]:.1%} of its rows."
 
 
-def findings(result: Record) -> list[str]:
+def findings(result: Result) -> list[str]:
     """The warnings that the fit gave, and then what its diagnostics show."""
-    given = result.diagnostics.get("warnings", [])
-    return [*given, *_of_columns(result), *_of_graph(result), *_of_solution(result)]
+    return [
+        *result._record.warnings,
+        *_of_columns(result),
+        *_of_graph(result),
+        *_of_solution(result),
+    ]
 
 
 def mean_redundancy(correlations: list[list[float]]) -> float:
@@ -215,7 +223,7 @@ def mean_redundancy(correlations: list[list[float]]) -> float:
     return float(pairs.mean()) if pairs.size else 0.0
 
 
-def _of_columns(result: Record) -> Iterator[str]:
+def _of_columns(result: Result) -> Iterator[str]:
     found, names = result.diagnostics, result.feature_names
     expects_empty = result.parameters.get("nan_policy") == "drop_empty"
     if (constant := found.get("constant_columns")) and not expects_empty:
@@ -236,7 +244,7 @@ def _of_columns(result: Record) -> Iterator[str]:
             )
 
 
-def _of_graph(result: Record) -> Iterator[str]:
+def _of_graph(result: Result) -> Iterator[str]:
     graph = result.diagnostics.get("graph")
     if graph is None:
         return
@@ -261,7 +269,7 @@ def _of_graph(result: Record) -> Iterator[str]:
         )
 
 
-def _of_solution(result: Record) -> Iterator[str]:
+def _of_solution(result: Result) -> Iterator[str]:
     if not result.converged:
         yield "The scores had not settled when the method stopped, so the picks may still change."
     sizes = result.diagnostics.get("cluster_sizes", [])
@@ -272,6 +280,6 @@ def _of_solution(result: Record) -> Iterator[str]:
         )
 
 
-def joins_columns(result: Record) -> bool:
+def joins_columns(result: Result) -> bool:
     """Whether the nodes of the result's graph are columns, and not rows."""
     return result.method == "markov"

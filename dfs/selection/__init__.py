@@ -1,1 +1,1 @@
-"""From scores to picks: top, threshold and cover."""
+"""The greedy loop, its five objectives, and the summary of X that they work on."""

@@ -1,4 +1,4 @@
-"""Forward selection for a ridge regression of an embedding and of weighted columns on the picks."""
+"""The objective `cover`: a ridge regression of an embedding and of the columns on the picks."""
 
 from __future__ import annotations
 
@@ -8,14 +8,55 @@ from typing import Protocol
 import numpy as np
 
 from dfs.kernels.block import reciprocal
-from dfs.selection.greedy import Objective
-from dfs.selection.lookahead import Lookahead
-from dfs.selection.residual import Residual, orthonormaliser
+from dfs.selection.covariance import Covariance, Residual, orthonormaliser
+from dfs.selection.eligibility import Eligibility
+from dfs.selection.greedy import Gains
+from dfs.selection.scores import ByScore, FeatureScores, Threshold, Top
 from dfs.types import Array
 
 MOST_GREEDY_PICKS = 2000
+LEAST_RIDGE, PLAIN_RIDGE = 0.05, 1.0
 COPY = 0.999
 ROUNDING = 1e-12
+
+MOST_AHEAD, MOST_READY = 128, 256
+PICKS_ONE_BY_ONE, PICKS_FOR_ONE_AHEAD = 50, 4
+"""The first picks upset the order of the others most, so few are worth computing ahead."""
+TAKEN = -1
+
+
+class Cover(ByScore):
+    """Pick the column that explains most of what the earlier picks left unexplained."""
+
+    def start(self, covariance: Covariance, eligibility: Eligibility) -> CoverGains:
+        features, columns, gram = self.features, covariance.candidates, covariance.among
+        plain, ridges = self.selection == "plain_cover", np.full(len(columns), PLAIN_RIDGE)
+        if features.noise is not None and not plain:
+            ridges = np.clip(features.noise[columns], LEAST_RIDGE, PLAIN_RIDGE)
+        goals: list[Goal] = []
+        if features.target is not None:
+            goals.append(ExplainEmbedding(features.target[columns]))
+        weights = np.zeros(len(columns))
+        if features.weights is not None:
+            weights = features.weights[columns]
+            goals += [ExplainColumns(gram, weights), ExplainSurplus(weights, covariance.tolerance)]
+        return CoverGains(columns, gram, ridges, weights, goals[:1] if plain else goals)
+
+    def most_greedy_picks(self, eligibility: Eligibility) -> float:
+        return MOST_GREEDY_PICKS
+
+
+SELECTIONS: dict[str, type[ByScore]] = {
+    "cover": Cover,
+    "plain_cover": Cover,
+    "top": Top,
+    "threshold": Threshold,
+}
+"""The objective for each value of a selector's `selection`."""
+
+
+def objective_by_score(features: FeatureScores, selection: str, max_redundancy: float) -> ByScore:
+    return SELECTIONS[selection](features, selection, max_redundancy)
 
 
 class Goal(Protocol):
@@ -91,13 +132,13 @@ class ExplainSurplus:
         return float((self.gains(residual) / residual.pivots)[places].sum())
 
 
-class Cover(Objective):
-    most_picks = MOST_GREEDY_PICKS
-
-    def __init__(self, gram: Array, ridges: Array, weights: Array, goals: Sequence[Goal]) -> None:
-        self._gram, self._ridges, self._goals = gram, ridges, goals
+class CoverGains(Gains):
+    def __init__(
+        self, columns: Array, gram: Array, ridges: Array, weights: Array, goals: Sequence[Goal]
+    ) -> None:
+        self.columns, self._gram, self._ridges, self._goals = columns, gram, ridges, goals
         self._residual = Lookahead(gram, ridges, weights)
-        self._standing = np.zeros(len(gram))
+        self._priority = np.zeros(len(gram))
         self._inverse_lengths = reciprocal(np.sqrt(self._residual.diagonal))
         self._copies = np.zeros(len(gram), bool)
 
@@ -109,17 +150,81 @@ class Cover(Objective):
         mixing = orthonormaliser(ridged, np.zeros(len(places))).T
         return sum(goal.joint_gain(places, mixing, self._residual) for goal in self._goals)
 
-    def foresee(self, standing: Array) -> None:
-        self._standing = standing
+    def prefetch(self, priority: Array) -> None:
+        self._priority = priority
 
     def add(self, place: int) -> None:
-        row, product = self._residual.take(place, self._standing)
+        row, product = self._residual.take(place, self._priority)
         for goal in self._goals:
             goal.remove(place, row, product, self._residual)
         self._residual.remove(row)
         inverse = self._inverse_lengths
         self._copies |= np.abs(self._gram[place]) * inverse * inverse[place] > COPY
 
-    def waiting(self) -> Array:
+    def deferred(self) -> Array:
         """The ridge leaves a pick's copy something to gain."""
         return self._copies
+
+
+def ready_row_count(n_picks: int) -> int:
+    """With the copies that a renewal makes."""
+    return 6 * min(n_picks, MOST_READY) * (n_picks > PICKS_ONE_BY_ONE)
+
+
+class Lookahead(Residual):
+    """A residual that has some rows of C and of C·U·C ready, for the diagonal U of `weights`.
+
+    One such row reads all of G and F, which for a single pick is bound by the memory's speed.
+    The ready rows are those of C₀, which is C as it was when they were last renewed. The factor's
+    rows since then, R, bring them up to date: C = C₀ − RᵀR.
+    """
+
+    def __init__(self, gram: Array, ridges: Array, weights: Array) -> None:
+        super().__init__(gram, ridges)
+        self._weights, self._ready = weights, np.empty(0, np.int64)
+        self._ready_rows = self._ready_products = np.empty((0, len(gram)))
+        self._recent_products = np.empty((MOST_READY, len(gram)))
+        """R·U·C₀."""
+        self._renewed_at = PICKS_ONE_BY_ONE
+
+    def take(self, pick: int, priority: Array) -> tuple[Array, Array]:
+        """The pick's row r of the factor, and C·U·r. The highest in `priority` may be next."""
+        if len(self._factor.rows) < PICKS_ONE_BY_ONE:
+            row = self.next_row(pick)
+            return row, self._product(row)
+        if pick not in self._ready:
+            self._renew(pick, priority)
+        rows, products = self._from_ready(self._ready == pick)
+        length, product = np.sqrt(self.pivots[pick]), self._up_to_date(rows, products)[0]
+        self._ready[self._ready == pick] = TAKEN
+        self._recent_products[len(self._recent)] = products[0] / length
+        return rows[0] / length, product / length
+
+    @property
+    def _recent(self) -> Array:
+        return self._factor.rows[self._renewed_at :]
+
+    def _product(self, rows: Array) -> Array:
+        """rows·U·C."""
+        weighted, factor = rows * self._weights, self._factor.rows
+        return (self._gram @ weighted.T.astype(self._gram.dtype)).T - weighted @ factor.T @ factor
+
+    def _from_ready(self, mask: Array) -> tuple[Array, Array]:
+        """Rows of C and of C·U·C₀."""
+        overlaps = self._recent[:, self._ready[mask]].T
+        products = self._ready_products[mask] - overlaps @ self._recent_products[: len(overlaps.T)]
+        return self._ready_rows[mask] - overlaps @ self._recent, products
+
+    def _up_to_date(self, rows: Array, products: Array) -> Array:
+        return products - ((rows * self._weights) @ self._recent.T) @ self._recent
+
+    def _renew(self, pick: int, priority: Array) -> None:
+        count = min(len(self._factor.rows) // PICKS_FOR_ONE_AHEAD, MOST_AHEAD)
+        best = np.argsort(-priority)[: min(3 * count, MOST_READY - 1)]
+        stays = np.isin(self._ready, best)
+        new = np.append(best[~np.isin(best, [pick, *self._ready])][:count], pick)
+        (rows, products), new_rows = self._from_ready(stays), self.rows(new)
+        products = self._up_to_date(rows, products)
+        self._ready_rows = np.vstack([rows, new_rows])
+        self._ready_products = np.vstack([products, self._product(new_rows)])
+        self._ready, self._renewed_at = np.append(self._ready[stays], new), len(self._factor.rows)

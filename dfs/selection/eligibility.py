@@ -19,6 +19,8 @@ from dfs.types import Array
 
 ALONE = -1
 COST_ROUNDING = 1e-9
+FREE_OF_CHARGE = 1e-12
+"""What a cost of 0 counts as, as a share of the highest, so that its gains still compare."""
 
 
 class Tier(IntEnum):
@@ -95,22 +97,28 @@ class Eligibility:
         return cls(np.empty(0, np.int64), np.zeros(width, bool), np.full(width, ALONE, np.int32))
 
     def limited(self, count: Any, budget: Any = None, min_r2: Any = None) -> Eligibility:
-        """With the end of the picks. `budget` and `min_r2` come before a count."""
+        """Return these constraints with new limits. Only with another may the count be None."""
         if budget is not None and min_r2 is not None:
             raise InputError("budget and min_r2 each set the number of picks. Give only one.")
         if min_r2 is not None:
             check_number("min_r2", min_r2, "(0, 1]")
-            return replace(self, count=None, budget=None, min_r2=float(min_r2))
+            min_r2 = float(min_r2)
         if budget is not None:
             check_number("budget", budget, "[0, inf)")
-            self._check_budget(budget)
-            return replace(self, count=None, budget=float(budget), min_r2=None)
-        return replace(self, count=self.count_of(count), budget=None, min_r2=None)
+            self._check_budget(budget := float(budget))
+        if count is not None or (budget is None and min_r2 is None):
+            count = self.count_of(count)
+        return replace(self, count=count, budget=budget, min_r2=min_r2)
+
+    @property
+    def exact_count(self) -> int | None:
+        """The count, unless another limit may end the picks sooner."""
+        return self.count if self.budget is None and self.min_r2 is None else None
 
     @property
     def is_plain(self) -> bool:
-        """Whether the picks are so many single columns, whatever they cost."""
-        return self.count is not None and self.costs is None and not self.group_names
+        """Whether the picks are a fixed number of single columns without costs."""
+        return self.exact_count is not None and self.costs is None and not self.group_names
 
     @property
     def groups(self) -> dict[str, Array]:
@@ -150,13 +158,19 @@ class Eligibility:
         taken = np.flatnonzero(turns < min(count, len(leaders)))
         return taken[np.argsort(turns[taken], kind="stable")]
 
+    def ranked(self, first: Array, by_score: Array) -> Array:
+        """Return all columns: the `first` in their order, then the others by tier and by score."""
+        first = first[np.sort(np.unique(first, return_index=True)[1])]
+        others = by_score[~np.isin(by_score, first)]
+        return np.concatenate([first, others[np.argsort(self.tiers[others], kind="stable")]])
+
     @property
     def most_picks(self) -> int:
         """The count, or a bound on it that is known before any value is read."""
-        if self.count is not None:
-            return self.count
+        if self.exact_count is not None:
+            return self.exact_count
         totals = np.cumsum(np.sort(self._prices(~self.barred)))
-        return int((totals <= self.spending_limit).sum())
+        return int((totals[: self.count] <= self.spending_limit).sum())
 
     @property
     def spending_limit(self) -> float:
@@ -202,6 +216,34 @@ class Eligibility:
             raise InputError(
                 f"budget={budget:g} is below the cheapest column or group, at {cheapest:g}."
             )
+
+
+class Choices:
+    """What can be picked among some columns. A group's first place stands for all of it."""
+
+    def __init__(self, columns: Array, eligibility: Eligibility) -> None:
+        self.columns, self.tiers = columns, eligibility.tiers[columns]
+        self.costs = np.ones(len(columns))
+        if eligibility.costs is not None:
+            self.costs = eligibility.costs[columns]
+        self.groups: dict[int, Array] = {}
+        self._firsts, group_of = np.arange(len(columns)), eligibility.group_of[columns]
+        for group in np.unique(group_of[group_of != ALONE]):
+            places = np.flatnonzero(group_of == group)
+            first, tiers = int(places[0]), self.tiers[places]
+            tier = Tier.BATCH if Tier.BATCH in tiers else tiers.min()
+            self.groups[first], self._firsts[places] = places, first
+            self.tiers[places], self.tiers[first] = Tier.BARRED, tier
+            if eligibility.costs is not None:
+                self.costs[first] = self.costs[places].sum()
+        self.prices = np.maximum(self.costs, FREE_OF_CHARGE * (self.costs.max(initial=0) or 1))
+
+    def members(self, first: int) -> Array:
+        return self.groups.get(first, np.array([first]))
+
+    def firsts(self, columns: Array) -> list[int]:
+        """The distinct picks that some of the columns make up, in order."""
+        return list(dict.fromkeys(self._firsts[np.searchsorted(self.columns, columns)].tolist()))
 
 
 def _groups(

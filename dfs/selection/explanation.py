@@ -1,22 +1,32 @@
-"""How well least squares on the picks rebuilds each column, and so why each was left out."""
+"""What a summary tells of some picks: why each column was left out, and what each pick is like."""
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from dfs.kernels.block import reciprocal
-from dfs.selection.covariance import Covariance
-from dfs.selection.eligibility import Eligibility, Tier
+from dfs.graph.graph import histogram
+from dfs.kernels.block import reciprocal, sample_rows
+from dfs.selection.covariance import Covariance, rebuilt_by
+from dfs.selection.eligibility import Tier
 from dfs.selection.greedy import Picks
-from dfs.selection.residual import divided, independent_factor
+from dfs.selection.summary import MOST_ANCHORS, Summary, anchor_count
 from dfs.types import Array
 
 STATUSES = ("picked", "excluded", "constant", "batch", "redundant", "not_candidate", "unexplained")
 """A column has the first of these that applies to it."""
 REDUNDANT_R2 = 0.5
 NO_PICK = -1
+
+COMPARED = 40
+SAMPLED_COLUMNS = 256
+
+MOST_COMPARED_PICKS = 2000
+LISTED_FOR_A_PICK = 10
+LEAST_CORRELATION = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,9 +45,8 @@ class Explanation:
         return np.flatnonzero(self.status == STATUSES.index(status))
 
 
-def explain(
-    covariance: Covariance, eligibility: Eligibility, picks: Picks, marks: Array | None
-) -> Explanation:
+def explain(summary: Summary, picks: Picks) -> Explanation:
+    covariance, eligibility = summary.covariance, summary.eligibility
     width, is_candidate = len(covariance.diagonal), covariance.is_candidate
     is_measured = is_candidate[picks.columns]
     measured = picks.columns[is_measured]
@@ -60,34 +69,11 @@ def explain(
         np.ones(width, bool),
     ]
     status = np.argmax(tests, axis=0).astype(np.int8)
+    marks = None
+    if (known := summary.criterion.marks(covariance, measured)) is not None:
+        marks = np.full(len(is_measured), None, object)
+        marks[is_measured] = known
     return Explanation(status, r2, closest, picks.gains, explained, marks)
-
-
-def rebuilt_by(covariance: Covariance, picks: Array) -> tuple[Array, Array]:
-    """Each column's R² from the picks, or NaN; and the share of Z's variance that each pick adds.
-
-    A pick adds a direction q that is orthogonal to the earlier ones, and explains ‖Zᵀq‖².
-    """
-    diagonal, knows_all = covariance.diagonal, covariance.knows_all_about(picks)
-    least = covariance.tolerance * diagonal[picks]
-    adds, factor = independent_factor(covariance.block(picks, picks), least)
-    directions = picks[adds]
-    known = np.arange(len(diagonal)) if knows_all else covariance.candidates
-    rest = np.setdiff1d(known, directions)
-    if knows_all:
-        products = covariance.known_products(directions)[rest]
-    else:
-        products = covariance.block(rest, directions)
-    squares = np.square(divided(products, factor))
-    rebuilt, shares = np.full(len(diagonal), np.nan), np.zeros(len(picks))
-    rebuilt[rest], rebuilt[directions] = squares.sum(axis=1), diagonal[directions]
-    shares[adds] = squares.sum(axis=0) + np.square(factor).sum(axis=1)
-    if not knows_all:
-        others, overlaps = covariance.through_anchors(directions, covariance.anchors)
-        overlaps = divided(overlaps, factor)
-        shares[adds] += (overlaps * (others.T @ others @ overlaps)).sum(axis=0)
-    r2 = np.where(diagonal > 0, np.minimum(rebuilt * reciprocal(diagonal), 1), np.nan)
-    return r2, shares / (diagonal.sum() or 1)
 
 
 def _closest_picks(covariance: Covariance, picks: Array) -> Array:
@@ -99,3 +85,61 @@ def _closest_picks(covariance: Covariance, picks: Array) -> Array:
     rows = np.setdiff1d(rows, picks)
     closest[rows] = picks[np.abs(covariance.block(rows, picks) * inverse).argmax(axis=1)]
     return closest
+
+
+def review(summary: Summary, picks: Array) -> dict[str, Any]:
+    """Return the diagnostics that depend on the picks, as plain values of bounded size."""
+    covariance, n_rows = summary.covariance, summary.moments.count
+    usable = covariance.is_candidate & (covariance.diagonal > 0)
+    measured = picks[np.logical_and.accumulate(covariance.is_candidate[picks])]
+    first, sampled = measured[:COMPARED], np.flatnonzero(usable)
+    top = summary.by_score[usable[summary.by_score]][: len(first)]
+    sampled = sampled[sample_rows(len(sampled), SAMPLED_COLUMNS, summary.seed)]
+    most = MOST_COMPARED_PICKS if covariance.is_complete else MOST_ANCHORS
+    most = anchor_count(len(usable), len(picks), most)
+
+    def among(columns: Array) -> Array:
+        inverse = reciprocal(np.sqrt(covariance.diagonal[columns]))
+        return np.clip(covariance.block(columns, columns) * inverse * inverse[:, None], -1, 1)
+
+    pairs = np.abs(among(sampled)[~np.tri(len(sampled), dtype=bool)])
+    return {
+        "nearly_constant_picks": np.intersect1d(picks, summary.flat).tolist(),
+        "correlation_histogram": histogram(pairs).tolist(),
+        "redundancy": {
+            "among_picks": rounded(among(first)),
+            "top_scored": top.tolist(),
+            "among_top_scored": rounded(among(top)),
+        },
+        "stands_for": _stands_for(covariance.correlations(measured[:most]), picks, n_rows),
+    }
+
+
+def rounded(values: Array) -> list[Any]:
+    """Three decimals, which keep a result's file short."""
+    return values.astype(np.float64).round(3).tolist()
+
+
+def _stands_for(correlations: Array, picks: Array, n_rows: int) -> dict[str, Any]:
+    """A column that was not picked goes to the pick that it is most like, if it is like any."""
+    if not correlations.size:
+        return {"least_correlation": 1.0, "counts": [], "columns": [], "correlations": []}
+    least = max(LEAST_CORRELATION, _largest_by_chance(correlations.size, n_rows))
+    nearest = np.abs(correlations).argmax(axis=1)
+    closest = correlations[np.arange(len(nearest)), nearest]
+    closest[picks] = 0
+    members = np.flatnonzero(np.abs(closest) >= least)
+    members = members[np.lexsort((-np.abs(closest[members]), nearest[members]))]
+    counts = np.bincount(nearest[members], minlength=correlations.shape[1])
+    groups = [group[:LISTED_FOR_A_PICK] for group in np.split(members, np.cumsum(counts)[:-1])]
+    return {
+        "least_correlation": least,
+        "counts": counts.tolist(),
+        "columns": [group.tolist() for group in groups],
+        "correlations": [rounded(closest[group]) for group in groups],
+    }
+
+
+def _largest_by_chance(n_pairs: int, n_rows: int) -> float:
+    """About the largest |r| in so many pairs of unrelated columns, by Fisher's z."""
+    return math.tanh(math.sqrt(2 * math.log(n_pairs) / max(n_rows - 3, 1)))

@@ -1,6 +1,7 @@
-"""The one greedy loop. A rule supplies the gains, and the loop sees to what may be picked.
+"""The one way to select: an objective gives the gains, and one greedy loop makes the picks.
 
-It works on some ascending `columns`, and a "place" is an index into those.
+The loop owns `keep`, `exclude`, groups, costs and every limit. It works on some ascending columns,
+and a "place" is an index into those.
 """
 
 from __future__ import annotations
@@ -8,124 +9,197 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from dfs.selection.eligibility import ALONE, Eligibility, Tier
+from dfs.blocks.checkpoint import Bundle, resumable
+from dfs.errors import InputError
+from dfs.selection.covariance import Covariance, rebuilt_by
+from dfs.selection.eligibility import Choices, Eligibility, Tier
+from dfs.selection.lossless import Shortfall, needed, warn_of_shortfall
 from dfs.types import Array
-
-FREE_OF_CHARGE = 1e-12
-"""What a cost of 0 counts as, as a share of the highest, so that its gains still compare."""
-
-
-class Objective(ABC):
-    """What the picks are to achieve, and how far those so far have come."""
-
-    most_picks: float = math.inf
-    """Past so many, a count is filled by score."""
-
-    @abstractmethod
-    def gains(self) -> Array:
-        """What each place would add as the next pick. It is at least 0, or −∞ to refuse it."""
-
-    @abstractmethod
-    def joint_gain(self, places: Array) -> float:
-        """What these places would add together."""
-
-    @abstractmethod
-    def add(self, place: int) -> None:
-        """Take a place."""
-
-    def foresee(self, standing: Array) -> None:  # noqa: B027
-        """Hear which places are likely to come next, the highest first, to prepare for them."""
-
-    def waiting(self) -> Array | None:
-        """A mask of the places that are to be picked only once no others are left."""
-        return None
 
 
 @dataclass(frozen=True, eq=False)
 class Picks:
-    """Columns in the order picked, and what each added to the objective."""
+    """The columns in the order picked, and what each added to the objective."""
 
     columns: Array
     gains: Array
 
 
-class Offer:
-    """What can be picked among some columns. A group's first place stands for all of it."""
+NO_PICKS = Picks(np.empty(0, np.int64), np.empty(0))
 
-    def __init__(self, columns: Array, eligibility: Eligibility) -> None:
-        self.columns, self.tiers = columns, eligibility.tiers[columns]
-        self.costs = np.ones(len(columns))
-        if eligibility.costs is not None:
-            self.costs = eligibility.costs[columns]
-        self.groups: dict[int, Array] = {}
-        self._firsts, group_of = np.arange(len(columns)), eligibility.group_of[columns]
-        for group in np.unique(group_of[group_of != ALONE]):
-            places = np.flatnonzero(group_of == group)
-            first, tiers = int(places[0]), self.tiers[places]
-            tier = Tier.BATCH if Tier.BATCH in tiers else tiers.min()
-            self.groups[first], self._firsts[places] = places, first
-            self.tiers[places], self.tiers[first] = Tier.BARRED, tier
-            if eligibility.costs is not None:
-                self.costs[first] = self.costs[places].sum()
-        self.prices = np.maximum(self.costs, FREE_OF_CHARGE * (self.costs.max(initial=0) or 1))
 
-    def members(self, first: int) -> Array:
-        return self.groups.get(first, np.array([first]))
+@dataclass(frozen=True, eq=False)
+class Quality:
+    """How well some picks serve on some rows, from 0 to 1: overall, and part by part."""
 
-    def firsts(self, columns: Array) -> list[int]:
-        """The distinct picks that some of the columns make up, in order."""
-        return list(dict.fromkeys(self._firsts[np.searchsorted(self.columns, columns)].tolist()))
+    measure: str
+    overall: float
+    parts: Array
+    names: Any = None
+    """Of the parts, unless those are the columns."""
+
+
+class Objective(ABC):
+    """What the picks are to achieve. A subclass is a frozen dataclass, which a result saves."""
+
+    @abstractmethod
+    def start(self, covariance: Covariance, eligibility: Eligibility) -> Gains:
+        """Return the gains of the covariance's candidates, before any pick."""
+
+    def start_among(self, picks: Array, covariance: Covariance, eligibility: Eligibility) -> Gains:
+        """Return gains that need cover only these columns, which can be quicker."""
+        return self.start(covariance, eligibility)
+
+    def most_greedy_picks(self, eligibility: Eligibility) -> float:
+        """Return the number of picks after which the rest of a count is filled by score."""
+        return math.inf
+
+    def reported(self, picks: Picks, n_filled: int, n_picks: int) -> Picks:
+        """Return the picks with the gains to show. The last `n_filled` were filled by score."""
+        return picks
+
+    def marks(self, covariance: Covariance, picks: Array) -> Array | None:
+        """Return the name of the group of rows that each pick marks, if there are groups."""
+        return None
+
+    def confusions(self, covariance: Covariance, picks: Array) -> dict[str, Array] | None:
+        """Return the columns of `Result.confusions`, if there are groups of rows."""
+        return None
+
+    def quality(self, covariance: Covariance, picks: Array) -> Quality:
+        r2, shares = rebuilt_by(covariance, picks[covariance.is_candidate[picks]])
+        return Quality("explained share", min(float(shares.sum()), 1.0), r2)
+
+
+class Gains(ABC):
+    """The state of an objective while the loop runs."""
+
+    columns: Array
+
+    @abstractmethod
+    def gains(self) -> Array:
+        """Return each place's gain, given the picks. It is at least 0, or −∞ to refuse it."""
+
+    @abstractmethod
+    def joint_gain(self, places: Array) -> float:
+        """Return the gain of picking these places together."""
+
+    @abstractmethod
+    def add(self, place: int) -> None:
+        """Take a pick."""
+
+    def prefetch(self, priority: Array) -> None:  # noqa: B027
+        """Prepare for the places with the highest priority, which are likely to come next."""
+
+    def deferred(self) -> Array | None:
+        """Return a mask of the places that are to be picked only once no others are left."""
+        return None
+
+    def improved(self, picks: Array, eligibility: Eligibility) -> Array | None:
+        """Return a better set of columns that costs no more, if the objective can find one."""
+        return None
+
+
+def select(
+    objective: Objective,
+    eligibility: Eligibility,
+    by_score: Array,
+    covariance: Callable[[], Covariance],
+    key: Callable[[], Any] | None = None,
+) -> Picks:
+    """Return the picks of a fit, of `partial_fit` or of `reselect`.
+
+    They are greedy among the candidates of `covariance`, and any rest of the count is filled in
+    the order `by_score`. With a `key`, a checkpoint can spare the pass that `covariance` takes.
+    """
+
+    def greedy() -> Bundle:
+        return vars(_among_candidates(objective, covariance(), eligibility))
+
+    picks = Picks(**(greedy() if key is None else resumable("selection", key, greedy)))
+    columns = np.concatenate([picks.columns, eligibility.keep])
+    count, made = eligibility.exact_count, eligibility.n_picks(columns)
+    if count is None and not made:
+        raise InputError(
+            f"budget={eligibility.budget:g} buys none of the columns that can be picked."
+            if eligibility.budget is not None
+            else "Every eligible column is constant, so there is nothing to choose."
+        )
+    count = count or made
+    if eligibility.n_picks(picks.columns) < count:
+        columns = eligibility.first_picks(eligibility.ranked(columns, by_score), count)
+        idle = eligibility.tiers[columns[len(picks.gains) :]] > Tier.BATCH
+        picks = Picks(columns, np.concatenate([picks.gains, np.where(idle, 0, np.nan)]))
+    return objective.reported(picks, count - made, count)
+
+
+def _among_candidates(objective: Objective, covariance: Covariance, asked: Eligibility) -> Picks:
+    """Run the loop, improve the set, and order it so that a prefix is a good selection too."""
+    most, tolerance = objective.most_greedy_picks(asked), covariance.tolerance
+    if not most or not len(covariance.candidates):
+        return NO_PICKS
+    gains = objective.start(covariance, asked)
+    if asked.min_r2 is None:
+        limits = replace(asked, count=int(most)) if most < (asked.exact_count or 0) else asked
+        picks = pick_greedily(gains, limits, tolerance)
+        better = gains.improved(picks.columns, asked)
+    else:
+        shortfall = Shortfall(covariance, asked)
+        picks = pick_greedily(gains, asked, tolerance, shortfall)
+        warn_of_shortfall(shortfall.count, asked)
+        fewer = needed(picks.columns, covariance, asked)
+        better = fewer if len(fewer) < len(picks.columns) else None
+    if better is None:
+        return picks
+    del gains
+    others = ~np.isin(np.arange(len(asked.excluded)), better)
+    only = replace(asked, excluded=others, count=None, budget=None, min_r2=None)
+    return pick_greedily(objective.start_among(better, covariance, asked), only, tolerance)
 
 
 def pick_greedily(
-    objective: Objective,
-    columns: Array,
-    eligibility: Eligibility,
-    tolerance: float,
-    enough: Callable[[Array], bool] = lambda places: False,
+    gains: Gains, eligibility: Eligibility, tolerance: float, shortfall: Shortfall | None = None
 ) -> Picks:
-    """Take `keep`, and then the most gain for its cost, up to the count or the budget.
-
-    `enough` hears the places of each pick, and can end the loop sooner.
-    """
-    offer = Offer(columns, eligibility)
-    kept, free = offer.firsts(eligibility.keep), offer.tiers <= Tier.BATCH
-    count = math.inf if eligibility.count is None else min(eligibility.count, objective.most_picks)
-    left = eligibility.spending_limit
+    """Take `keep`, and then the most gain for its cost, until any of the limits is reached."""
+    choices = Choices(gains.columns, eligibility)
+    kept, free = choices.firsts(eligibility.keep), choices.tiers <= Tier.BATCH
+    count, left = eligibility.count or math.inf, eligibility.spending_limit
     places: list[int] = []
-    gains: list[float] = []
+    added: list[float] = []
     turn, done = 0, False
     while turn < len(kept) or (turn < count and free.any() and not done):
-        single_gains = objective.gains()
+        single_gains = gains.gains()
         if turn < len(kept):
-            standing = np.full(len(columns), -np.inf)
-            pick, standing[kept[turn:]] = kept[turn], -np.arange(turn, len(kept))
+            priority = np.full(len(free), -np.inf)
+            pick, priority[kept[turn:]] = kept[turn], -np.arange(turn, len(kept))
         else:
-            allowed = _next_in_line(free, offer.tiers, objective.waiting(), offer.costs <= left)
-            worth = np.where(allowed, single_gains, -np.inf)
-            for first, members in offer.groups.items():
+            allowed = _next_in_line(free, choices.tiers, gains.deferred(), choices.costs <= left)
+            values = np.where(allowed, single_gains, -np.inf)
+            for first, members in choices.groups.items():
                 if allowed[first]:
-                    worth[first] = objective.joint_gain(members)
-            if worth.max() == -np.inf:
+                    values[first] = gains.joint_gain(members)
+            if values.max() == -np.inf:
                 break
-            pick = first_best(standing := worth / offer.prices, tolerance)
-        objective.foresee(standing)
-        for place in (members := offer.members(pick)).tolist():
+            pick = first_best(priority := values / choices.prices, tolerance)
+        gains.prefetch(priority)
+        for place in (members := choices.members(pick)).tolist():
             places.append(place)
-            gains.append((single_gains if place == pick else objective.gains())[place])
-            objective.add(place)
-        free[pick], left, turn, done = False, left - offer.costs[pick], turn + 1, enough(members)
-    return Picks(columns[places], np.array(gains, np.float64))
+            added.append((single_gains if place == pick else gains.gains())[place])
+            gains.add(place)
+        free[pick], left, turn = False, left - choices.costs[pick], turn + 1
+        done = shortfall is not None and shortfall.ends_with(members)
+    return Picks(gains.columns[places], np.array(added, np.float64))
 
 
-def _next_in_line(free: Array, tiers: Array, waiting: Array | None, affordable: Array) -> Array:
+def _next_in_line(free: Array, tiers: Array, deferred: Array | None, affordable: Array) -> Array:
     """Money that is left over buys nothing of a later tier."""
     allowed = free & (tiers == tiers[free].min()) & affordable
-    return allowed if waiting is None or waiting[allowed].all() else allowed & ~waiting
+    return allowed if deferred is None or deferred[allowed].all() else allowed & ~deferred
 
 
 def first_best(values: Array, tolerance: float) -> int:

@@ -18,8 +18,7 @@ from dfs.preprocessing.repairs import only_rounding
 from dfs.preprocessing.steps import FillMissing, Rank, UnitRows
 from dfs.selection.covariance import Covariance
 from dfs.selection.eligibility import Tier
-from dfs.selection.summarize import LARGEST_DECODER, measure_covariance
-from dfs.selection.summary import Summary
+from dfs.selection.summary import LARGEST_DECODER, Summary, measure_covariance
 from dfs.types import Array
 
 if TYPE_CHECKING:  # a worker can do without them
@@ -28,7 +27,11 @@ if TYPE_CHECKING:  # a worker can do without them
 
 
 def read_new_rows(
-    summary: Summary, dataset: Dataset, batch: Target | None, nan_policy: str, outliers: bool = False
+    summary: Summary,
+    dataset: Dataset,
+    batch: Target | None,
+    nan_policy: str,
+    outliers: bool = False,
 ) -> PreparedData:
     """After the summary's steps, with statistics of their own."""
     steps, kinds = summary.steps, {type(step) for step in summary.steps}

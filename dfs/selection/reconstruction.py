@@ -7,11 +7,9 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.linalg.blas import dger
 
-from dfs.selection.covariance import Covariance
-from dfs.selection.criterion import Criterion
-from dfs.selection.eligibility import Eligibility, Tier
-from dfs.selection.greedy import Objective, Offer, Picks, first_best, pick_greedily
-from dfs.selection.residual import GrowingRows, orthonormaliser
+from dfs.selection.covariance import Covariance, GrowingRows, orthonormaliser
+from dfs.selection.eligibility import Choices, Eligibility, Tier
+from dfs.selection.greedy import Gains, Objective, first_best
 from dfs.types import Array
 
 MOST_SWAPPED = 300
@@ -23,32 +21,22 @@ STALE = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
-class Reconstruction(Criterion):
+class Reconstruction(Objective):
     """Gains are shares of the variance of all columns."""
 
     anchors: Array = field(default_factory=lambda: np.empty(0, np.int64))
     """Those through which the columns that are no candidates are seen."""
 
-    def objective(self, covariance: Covariance) -> Rebuild:
-        targets = self._targets(covariance, covariance.candidates)
-        return Rebuild(covariance.among, targets, covariance.diagonal.sum(), covariance.tolerance)
+    def start(self, covariance: Covariance, eligibility: Eligibility) -> Rebuild:
+        return self._among(covariance.candidates, covariance.among, covariance)
 
-    def pick(self, covariance: Covariance, eligibility: Eligibility) -> Picks:
-        if eligibility.min_r2 is not None:
-            return super().pick(covariance, eligibility)
-        objective, candidates = self.objective(covariance), covariance.candidates
-        picks = pick_greedily(objective, candidates, eligibility, covariance.tolerance)
-        if len(picks.columns) > MOST_SWAPPED:
-            return picks
-        offer = Offer(candidates, eligibility)
-        places = objective.swapped(covariance.places(picks.columns), offer, eligibility.keep)
-        return self.in_order(candidates[places], covariance, eligibility)
+    def start_among(self, picks: Array, covariance: Covariance, eligibility: Eligibility) -> Gains:
+        columns = np.sort(picks)
+        return self._among(columns, covariance.block(columns, columns), covariance)
 
-    def in_order(self, columns: Array, covariance: Covariance, eligibility: Eligibility) -> Picks:
-        columns, total = np.sort(columns), covariance.diagonal.sum()
-        gram, targets = covariance.block(columns, columns), self._targets(covariance, columns)
-        objective = Rebuild(gram, targets, total, covariance.tolerance)
-        return pick_greedily(objective, columns, eligibility, covariance.tolerance)
+    def _among(self, columns: Array, gram: Array, covariance: Covariance) -> Rebuild:
+        targets, total = self._targets(covariance, columns), covariance.diagonal.sum()
+        return Rebuild(columns, gram, targets, total, covariance.tolerance)
 
     def _targets(self, covariance: Covariance, columns: Array) -> Array:
         """The products of some candidates with what is to be rebuilt."""
@@ -61,7 +49,7 @@ class Reconstruction(Criterion):
         return np.hstack([direct, (np.linalg.qr(others, mode="r") @ overlaps).T])
 
 
-class Rebuild(Objective):
+class Rebuild(Gains):
     """Column j gains ‖B_j‖²/C_jj, where C and B are what is left of ZᵀZ and of ZᵀT, for targets T.
 
     Neither is formed. For each orthonormal direction q in the span of the picks, one row holds
@@ -69,8 +57,10 @@ class Rebuild(Objective):
     out again, which is what a swap needs.
     """
 
-    def __init__(self, gram: Array, targets: Array, total: float, tolerance: float) -> None:
-        self._gram, self._total, self._tolerance = gram, total, tolerance
+    def __init__(
+        self, columns: Array, gram: Array, targets: Array, total: float, tolerance: float
+    ) -> None:
+        self.columns, self._gram, self._total, self._tolerance = columns, gram, total, tolerance
         self._targets = targets.astype(np.float64, copy=False)
         count, width = targets.shape
         self._parts = slice(count), slice(count, count + width), slice(count + width, None)
@@ -96,14 +86,17 @@ class Rebuild(Objective):
             self._spanning.append(place)
             self._refresh()
 
-    def swapped(self, picks: Array, offer: Offer, keep: Array) -> Array:
+    def improved(self, picks: Array, eligibility: Eligibility) -> Array | None:
         """Replace each pick in turn by the best column given the rest, until none changes.
 
         `keep` and groups stay, and a replacement costs no more than the pick did.
         """
-        single = offer.tiers <= Tier.BATCH
-        single[[*offer.groups, *offer.firsts(keep)]] = False
-        spanning, picked = self._spanning, np.isin(np.arange(len(single)), picks)
+        if not 0 < len(picks) <= MOST_SWAPPED:
+            return None
+        choices = Choices(self.columns, eligibility)
+        single = choices.tiers <= Tier.BATCH
+        single[[*choices.groups, *choices.firsts(eligibility.keep)]] = False
+        spanning, picked = self._spanning, np.isin(self.columns, picks)
         slots = [slot for slot, place in enumerate(spanning) if single[place]]
         unchanged, inverse = 0, None
         for slot in slots * MOST_TURNS:
@@ -111,14 +104,14 @@ class Rebuild(Objective):
                 inverse = np.linalg.inv(self._directions.rows[:, spanning])
             # The direction that is orthogonal to all other picks.
             old, weights = spanning[slot], inverse[slot] / np.linalg.norm(inverse[slot])
-            rivals = single & ~picked & (offer.costs <= offer.costs[old])
-            new = self._swap(weights, rivals & (offer.tiers <= offer.tiers[old]))
+            rivals = single & ~picked & (choices.costs <= choices.costs[old])
+            new = self._swap(weights, rivals & (choices.tiers <= choices.tiers[old]))
             if new is not None:
                 picked[old], picked[new], spanning[slot] = False, True, new
                 unchanged, inverse = 0, None
             if (unchanged := unchanged + 1) == len(slots):
                 break
-        return np.flatnonzero(picked)
+        return self.columns[picked]
 
     def _swap(self, weights: Array, rivals: Array) -> int | None:
         """Put the best rival in the place of a direction, if it gains more."""

@@ -8,7 +8,7 @@ that are still confused. docs/mathematics.md has the corrections to D², and the
 from __future__ import annotations
 
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import linalg
@@ -17,11 +17,9 @@ from scipy.special import ndtr
 
 from dfs.kernels.block import reciprocal, summing_kernel
 from dfs.kernels.groups import GroupMoments, are_rare
-from dfs.selection.covariance import Covariance
-from dfs.selection.criterion import Criterion, Quality
+from dfs.selection.covariance import Covariance, Residual
 from dfs.selection.eligibility import Eligibility
-from dfs.selection.greedy import Objective, Picks
-from dfs.selection.residual import Residual
+from dfs.selection.greedy import Gains, Objective, Quality
 from dfs.types import Array
 
 FAR_APART = 16.0
@@ -35,7 +33,7 @@ MOST_GREEDY_PICKS, GREEDY_AMONG_MORE = 512, 64
 
 
 @dataclass(frozen=True, eq=False)
-class Separation(Criterion):
+class Separation(Objective):
     """Every row is in a group, so the scatter within groups is G less that between them."""
 
     names: Array
@@ -50,19 +48,18 @@ class Separation(Criterion):
     rare_share: float = 1.0
     """The most weight that the rare groups have together, as a share of all."""
 
-    def objective(self, covariance: Covariance) -> PairLoss:
+    def start(self, covariance: Covariance, eligibility: Eligibility) -> PairLoss:
         sizes, means = self.groups.sizes, self._means()
         within = self._within(covariance.among, means)
         own = self.groups.scatters * self.factor**2 / np.maximum(sizes - 1, 1)[:, None]
         spreads = 1 - OWN_SPREAD + OWN_SPREAD * own * reciprocal(self._variances())
         chance, weights = self.chance**2 / sizes, group_weights(sizes, self.rare_share)
-        return PairLoss(within, self._ridge(covariance), means, spreads, chance, weights)
+        ridge = self._ridge(covariance)
+        return PairLoss(covariance.candidates, within, ridge, means, spreads, chance, weights)
 
-    def pick(self, covariance: Covariance, eligibility: Eligibility) -> Picks:
-        if (eligibility.count or 0) > MOST_GREEDY_PICKS and eligibility.is_plain:
-            count = max(GREEDY_AMONG_MORE, len(eligibility.keep))
-            eligibility = replace(eligibility, count=count)
-        return super().pick(covariance, eligibility)
+    def most_greedy_picks(self, eligibility: Eligibility) -> float:
+        is_long = eligibility.is_plain and eligibility.most_picks > MOST_GREEDY_PICKS
+        return GREEDY_AMONG_MORE if is_long else MOST_GREEDY_PICKS
 
     def marks(self, covariance: Covariance, picks: Array) -> Array:
         return self.names[self.groups.means[:, covariance.places(picks)].argmax(axis=0)]
@@ -138,13 +135,12 @@ def group_weights(sizes: Array, rare_share: float) -> Array:
     return np.where(rare, rare_share / (1 - rare_share) * (~rare).sum() / rare.sum(), 1)
 
 
-class PairLoss(Objective):
+class PairLoss(Gains):
     """Holds each pair's D², and what the picks leave of Σ and of the groups' means."""
-
-    most_picks = MOST_GREEDY_PICKS
 
     def __init__(
         self,
+        columns: Array,
         within: Array,
         ridge: float,
         means: Array,
@@ -152,7 +148,7 @@ class PairLoss(Objective):
         chance: Array,
         weights: Array,
     ) -> None:
-        self._residual, self._ridge = Residual(within, ridge), ridge
+        self.columns, self._residual, self._ridge = columns, Residual(within, ridge), ridge
         self._means, self._spreads = np.ascontiguousarray(means), np.ascontiguousarray(spreads)
         self._pairs = compared_pairs(means)
         self._chance = chance[self._pairs].sum(axis=1)
@@ -217,13 +213,13 @@ def _mean_gains(
     gains = np.zeros(len(left))
     for pair in range(len(pairs)):
         a, b = pairs[pair, 0], pairs[pair, 1]
-        reach, by_chance = FAR_APART + distances[pair], chance[pair]
-        loss = weights[pair] * (FAR_APART / reach) ** 2
+        shifted, by_chance = FAR_APART + distances[pair], chance[pair]
+        loss = weights[pair] * (FAR_APART / shifted) ** 2
         for j in range(len(left)):
             variance = left[j] * (spreads[a, j] + spreads[b, j]) / 2
             excess = (means[a, j] - means[b, j]) ** 2 - by_chance * variance
             excess = excess if excess > 0 else 0.0
-            # 1 − (reach / (reach + step))², in a form in which nothing cancels.
-            share = excess / (excess + reach * (variance + ridge))
+            # 1 − (shifted / (shifted + step))², in a form in which nothing cancels.
+            share = excess / (excess + shifted * (variance + ridge))
             gains[j] += loss * share * (2 - share)
     return gains / weights.sum()

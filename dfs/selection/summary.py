@@ -1,24 +1,42 @@
-"""What a fit keeps of X: small, the same size for any number of rows, and mergeable."""
+"""What a fit keeps of X, and the passes that gather it. It is small, and it merges."""
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from dfs.blocks.checkpoint import Bundle, resumable
+from dfs.blocks.job import stage
 from dfs.errors import InputError, warn
-from dfs.kernels.block import reciprocal
+from dfs.kernels.block import as_dense, cross, gram_tile, reciprocal, self_cross, take_columns
 from dfs.kernels.moments import Moments
 from dfs.parameters import listed
+from dfs.preprocessing.data import WIDEST_HELD_GRAM, PreparedData
+from dfs.preprocessing.gram import gram_among
 from dfs.preprocessing.steps import Step
 from dfs.selection.covariance import Covariance
-from dfs.selection.criterion import Criterion
 from dfs.selection.eligibility import Eligibility, Tier
-from dfs.selection.explanation import Explanation, explain
-from dfs.selection.greedy import Picks
-from dfs.selection.rules import ByScore
-from dfs.types import Array
+from dfs.selection.greedy import Objective, Picks, select
+from dfs.selection.scores import ByScore, FeatureScores
+from dfs.types import Array, Block
+
+MOST_CANDIDATES = WIDEST_HELD_GRAM
+FEWEST_CANDIDATES = 2000
+POOL = 8192
+"""So many of the best columns are compared by a rule, whatever the summary keeps."""
+LARGEST_FLOAT64_POOL = 5000
+
+LARGEST_DECODER = 2**26
+"""In values. The picks past it are not compared with the columns that are no candidates."""
+NO_COLUMNS = np.empty(0, np.int64)
+
+
+FEW_DENSE_SHARE = 0.02
+FEW_SPARSE_ROWS = 5
 
 MOST_ANCHORS = 256
 MOST_PRODUCTS = 2**23
@@ -43,7 +61,8 @@ class Summary:
     flat: Array
     """The columns that vary only in a few rows, or by rounding."""
     covariance: Covariance
-    criterion: Criterion
+    criterion: Objective
+    """The objective, under the name that the stored format gives it."""
     scores: Array
     by_score: Array
     """All columns, from the highest score down."""
@@ -56,35 +75,14 @@ class Summary:
     def mean(self) -> Array:
         return self.moments.mean
 
-    def explanation(self, picks: Picks) -> Explanation:
-        is_measured, marks = self.covariance.is_candidate[picks.columns], None
-        if (known := self.criterion.marks(self.covariance, picks.columns[is_measured])) is not None:
-            marks = np.full(len(is_measured), None, object)
-            marks[is_measured] = known
-        return explain(self.covariance, self.eligibility, picks, marks)
-
     def decoder(self, picks: Array) -> tuple[Array, Array]:
         """W and b, for which X[:, picks]·W + b is nearest to X, both after the steps."""
-        weights, is_measured = (
-            np.zeros((len(picks), len(self.factor))),
-            self.covariance.is_candidate,
-        )
-        known = is_measured[picks]
+        weights = np.zeros((len(picks), len(self.factor)))
+        known = self.covariance.is_candidate[picks]
         weights[known] = self.covariance.regression(picks[known])
         weights *= self.factor[picks, None] * reciprocal(self.factor)
         weights[:, picks] = np.eye(len(picks))
         return weights, self.mean - self.mean[picks] @ weights
-
-    def select(self, names: Array, earlier: Array | None = None) -> Picks:
-        """Among the candidates. `earlier` are picks of the fit that are still to come first."""
-        covariance, asked = self.covariance, self.eligibility
-        offered = among_candidates(asked, covariance, names)
-        # On wide data a rule compared more columns than the summary holds, so its order is better.
-        knew_more = isinstance(self.criterion, ByScore) and not covariance.is_complete
-        if knew_more and earlier is not None and asked.count:
-            offered = replace(offered, keep=asked.first_picks(earlier, asked.count))
-        picks = self.criterion.pick(covariance, offered)
-        return completed(picks, self.criterion, self.by_score, offered)
 
 
 def anchor_count(n_features: int, n_picks: int, most: int = MOST_ANCHORS) -> int:
@@ -96,53 +94,206 @@ def room_for_anchors(n_features: int, n_candidates: int) -> int:
     return max(1, (MOST_SAVED_VALUES - n_candidates**2 // 2) // n_features)
 
 
-def completed(
-    picks: Picks, criterion: Criterion, by_score: Array, eligibility: Eligibility
-) -> Picks:
-    """The greedy picks, and then as many by score as the count still asks for."""
-    count, made = eligibility.count, eligibility.n_picks(picks.columns)
-    if count is None and not made:
-        raise InputError(
-            f"budget={eligibility.budget:g} buys none of the columns that are worth picking."
-            if eligibility.budget is not None
-            else "Every eligible column is constant, so there is nothing to choose."
-        )
-    if count is not None and made < count:
-        if isinstance(criterion, ByScore) and criterion.selection == "threshold":
-            warn(
-                f"Only {made} columns meet max_redundancy={criterion.max_redundancy}, so the "
-                f"other {count - made} were filled in by rank."
-            )
-        columns = eligibility.first_picks(ranked(picks.columns, by_score, eligibility), count)
-        idle = eligibility.tiers[columns[len(picks.gains) :]] > Tier.BATCH
-        picks = Picks(columns, np.concatenate([picks.gains, np.where(idle, 0, np.nan)]))
-    return Picks(picks.columns, criterion.gains_of(picks))
-
-
-def ranked(picks: Array, by_score: Array, eligibility: Eligibility) -> Array:
-    """All columns: the picks in their order, and then the others by tier and by score."""
-    others = by_score[~np.isin(by_score, picks)]
-    return np.concatenate([picks, others[np.argsort(eligibility.tiers[others], kind="stable")]])
-
-
 def among_candidates(asked: Eligibility, covariance: Covariance, names: Array) -> Eligibility:
+    """Return the constraints with every column barred that is not a candidate."""
     if covariance.is_complete:
         return asked
-    offered = replace(asked, excluded=asked.excluded | ~covariance.is_candidate)
-    available, remedy = offered.n_picks(~offered.barred), "Fit again to choose among all columns."
-    if len(outside := asked.keep[offered.barred[asked.keep]]):
+    allowed = replace(asked, excluded=asked.excluded | ~covariance.is_candidate)
+    available, remedy = allowed.n_picks(~allowed.barred), "Fit again to choose among all columns."
+    if len(outside := asked.keep[allowed.barred[asked.keep]]):
         raise InputError(
             f"keep has columns that are not among the summary's candidates: "
             f"{listed(names[outside])}. {remedy}"
         )
-    if (asked.count or 1) > available:
+    if (asked.exact_count or 1) > available:
         raise InputError(
-            f"{asked.count or 1:,} picks are more than the summary has candidates: {available:,} "
+            f"{asked.exact_count or 1:,} picks are more than the summary has candidates: {available:,} "
             f"can be picked. {remedy}"
         )
-    barred = offered.barred & ~asked.barred
+    barred = allowed.barred & ~asked.barred
     if split := [name for name, members in asked.groups.items() if barred[members].any()]:
         warn(f"These groups are not among the summary's candidates: {listed(split)}. {remedy}")
     if asked.min_r2 is not None:
         warn(f"min_r2 is met only for the summary's {available:,} candidates. {remedy}")
-    return offered
+    return allowed
+
+
+def with_tiers(eligibility: Eligibility, data: PreparedData) -> Eligibility:
+    tiers = np.zeros(data.n_features, np.int8)
+    tiers[data.batch_columns] = Tier.BATCH
+    tiers[data.nearly_constant] = Tier.NEARLY_CONSTANT
+    tiers[data.constant] = Tier.CONSTANT
+    return replace(eligibility, data_tiers=tiers)
+
+
+def score_order(data: PreparedData, features: FeatureScores) -> Array:
+    """All columns. The scores of those that take no part mean nothing."""
+    active = features.order(np.flatnonzero(data.active), data.tolerance)
+    return np.concatenate([active, np.flatnonzero(~data.active)])
+
+
+def select_in_fit(
+    data: PreparedData,
+    objective: Objective,
+    eligibility: Eligibility,
+    by_score: Array,
+    known: Covariance | None = None,
+) -> Picks:
+    """Call `select` on the `known` covariance, or else on that of the best columns."""
+    eligibility, columns = with_tiers(eligibility, data), np.arange(data.n_features)
+    choose = partial(select, objective, eligibility, by_score)
+
+    def without_products(candidates: Array) -> Covariance:
+        return Covariance(candidates, np.empty((0, 0)), data.squared_lengths, data.tolerance)
+
+    def of_the_best() -> Covariance:
+        best = eligibility.ranked(NO_COLUMNS, by_score)[: min(POOL, int(data.active.sum()))]
+        pool = _whole_groups(np.concatenate([eligibility.keep, best]), eligibility)
+        dtype = np.float64 if len(pool) <= LARGEST_FLOAT64_POOL else np.float32
+        return replace(without_products(pool), among=gram_among(data, pool, dtype))
+
+    if isinstance(objective, ByScore) and objective.selection == "top":
+        return choose(partial(without_products, columns))
+    if known is not None:
+        return choose(lambda: known)
+    if data.gram is None and eligibility.count == eligibility.n_picks(eligibility.keep):
+        return choose(partial(without_products, NO_COLUMNS))  # a pass would give only the gains
+    measure = of_the_best if data.gram is None else partial(measure_covariance, data, columns)
+    return choose(measure, key=lambda: [data.fingerprint, objective, eligibility])
+
+
+def candidate_count(n_features: int, n_picks: int) -> int:
+    if n_features <= MOST_CANDIDATES:
+        return n_features
+    return min(max(FEWEST_CANDIDATES, 2 * n_picks), MOST_CANDIDATES)
+
+
+def choose_candidates(
+    data: PreparedData,
+    eligibility: Eligibility,
+    priority: Array | None = None,
+    first: Array = NO_COLUMNS,
+    count: int | None = None,
+) -> Array:
+    """All columns if they are few. Else `keep`, the `first`, and the highest in `priority`."""
+    if data.n_features <= MOST_CANDIDATES:
+        return np.arange(data.n_features)
+    if priority is None:
+        priority = data.stats.moments.scatter if data.deviance is None else data.deviance
+    eligibility = with_tiers(eligibility, data)
+    musts = np.concatenate([eligibility.keep, eligibility.watched, first])
+    by_priority = np.argsort(-priority, kind="stable")
+    order = eligibility.ranked(musts, by_priority)
+    order = order[(eligibility.tiers[order] <= Tier.BATCH) | np.isin(order, musts)]
+    count = count or candidate_count(data.n_features, eligibility.most_picks)
+    count += len(np.setdiff1d(eligibility.keep, by_priority[:count]))
+    return _whole_groups(order[: max(count, len(np.unique(musts)))], eligibility, MOST_CANDIDATES)
+
+
+def _whole_groups(columns: Array, eligibility: Eligibility, most: int | None = None) -> Array:
+    """These columns and the others of their groups, ascending; the first `most` of them."""
+    whole = eligibility.first_picks(columns, len(columns))
+    cut_off = eligibility.leaders[whole[len(whole) if most is None else most :]]
+    return np.sort(whole[~np.isin(eligibility.leaders[whole], cut_off)])
+
+
+def final_covariance(
+    data: PreparedData,
+    measured: Covariance | None,
+    eligibility: Eligibility,
+    by_score: Array,
+    picks: Array,
+) -> Covariance:
+    """What the summary keeps. Unless G is held or the method `measured` all, it takes a pass."""
+    if data.gram is not None:
+        return measure_covariance(data, np.arange(data.n_features))
+    room = room_for_anchors(data.n_features, candidate_count(data.n_features, len(picks)))
+    most = anchor_count(data.n_features, room)
+    anchors = np.union1d(picks[:most], eligibility.watched[:most])
+    with stage("diagnostics"):
+        if measured is not None:
+            return anchored(data, measured, anchors[measured.is_candidate[anchors]], "diagnostics")
+        candidates = choose_candidates(data, eligibility, -np.argsort(by_score), picks)
+        return measure_covariance(
+            data, candidates, np.intersect1d(anchors, candidates), "diagnostics"
+        )
+
+
+def measure_covariance(
+    data: PreparedData, candidates: Array, anchors: Array = NO_COLUMNS, name: str = "covariance"
+) -> Covariance:
+    """In one pass, unless G is held."""
+    diagonal, tolerance = data.squared_lengths, data.tolerance
+    if data.gram is not None:
+        return Covariance(np.arange(data.n_features), data.gram, diagonal, tolerance)
+    anchors = NO_COLUMNS if len(candidates) == data.n_features else np.sort(anchors)
+    among, with_anchors = _measure(data, candidates, anchors, name)
+    return Covariance(candidates, among, diagonal, tolerance, anchors, with_anchors)
+
+
+def anchored(data: PreparedData, covariance: Covariance, columns: Array, name: str) -> Covariance:
+    """With these candidates among its anchors. Each pass adds as many as a task can hold."""
+    if covariance.knows_all_about(columns):
+        return covariance
+    anchors = np.union1d(covariance.anchors, columns)
+    is_new = ~np.isin(anchors, covariance.anchors)
+    products = np.empty((data.n_features, len(anchors)))
+    if covariance.with_anchors is not None:
+        products[:, ~is_new] = covariance.with_anchors
+    new = np.flatnonzero(is_new)
+    for places in np.array_split(new, anchoring_passes(data.n_features, len(new))):
+        products[:, places] = _measure(data, NO_COLUMNS, anchors[places], name)[1]
+    return replace(covariance, anchors=anchors, with_anchors=products)
+
+
+def anchoring_passes(n_features: int, n_anchors: int) -> int:
+    return math.ceil(n_anchors / max(1, MOST_PRODUCTS // n_features))
+
+
+def check_candidates_hold(eligibility: Eligibility, with_keep: bool) -> None:
+    """Refuse a group, or a group and `keep`, that is too wide to be compared."""
+    width = len(eligibility.excluded)
+    if width <= MOST_CANDIDATES or not (eligibility.group_names or len(eligibility.keep)):
+        return
+    kept = eligibility.with_groups(np.isin(np.arange(width), eligibility.keep)) & with_keep
+    needed = kept.sum() + np.bincount(eligibility.leaders[~kept], minlength=1).max()
+    if needed > MOST_CANDIDATES:
+        raise InputError(
+            f"At most {MOST_CANDIDATES:,} columns can be compared with each other, and "
+            f"{'keep and ' * bool(kept.any())}the largest column or group have {needed:,}. "
+            "Make them fewer."
+        )
+
+
+def _measure(data: PreparedData, among: Array, anchors: Array, name: str) -> tuple[Array, Array]:
+    def read() -> Bundle:
+        sparse, between = data.sparse_part, data.between()
+        (square, tall), offset = sparse.blocks.reduce(_products, among, anchors), sparse.offset
+        square = gram_tile(square, offset[among], offset[among], data.n_rows)
+        tall = gram_tile(tall, offset, offset[anchors], data.n_rows)
+        if len(between):
+            square -= between[:, among].T @ between[:, among]
+            tall -= between.T @ between[:, anchors]
+        return {"among": square, "with_anchors": tall}
+
+    found = resumable(name, lambda: [data.fingerprint, "covariance", among, anchors], read)
+    return found["among"].astype(np.float64, copy=False), found["with_anchors"]
+
+
+def _products(block: Block, among: Array, anchors: Array) -> tuple[Array, Array]:
+    return self_cross(take_columns(block, among)), cross(block, take_columns(block, anchors))
+
+
+def flat_columns(data: PreparedData, picks: Array) -> Array:
+    """Those in which only a few rows differ from the rest, or all differ only by rounding."""
+    picks, stats = picks[data.active[picks]], data.stats
+    span = np.subtract(stats.moments.high, stats.moments.low, dtype=np.float64)[picks]
+    few = FEW_DENSE_SHARE * stats.moments.count
+    if data.dataset.is_sparse:  # where most columns are zero in most rows
+        few = min(few, FEW_SPARSE_ROWS)
+    # scatter / span² counts the ones of a rare flag. A long tail makes it small as well, so the
+    # rows that the first pass kept must agree.
+    suspects = picks[stats.moments.scatter[picks] < few * span**2]
+    values = as_dense(take_columns(stats.sample.rows, suspects))
+    flags = suspects[(values == np.median(values, axis=0)).mean(axis=0) >= 0.9]
+    return np.union1d(flags, picks[span <= data.tolerance * np.abs(stats.moments.mean[picks])])
