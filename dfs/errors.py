@@ -94,5 +94,5 @@ def explained(action: str) -> Iterator[None]:
 
 
 def redacted(text: str) -> str:
-    """The text without the passwords and signed queries of its URLs."""
+    """Return the text without the passwords and signed queries of its URLs."""
     return SECRETS_IN_URL.sub("", text) if "://" in text else text

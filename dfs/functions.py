@@ -39,7 +39,7 @@ class Neighbors(tuple[Any, Any]):
 
 @job()
 def correlation(X: Any) -> Array:
-    """The signed Pearson correlations between all columns.
+    """Return the signed Pearson correlations between all columns.
 
     Returns
     -------
@@ -57,7 +57,8 @@ def correlation(X: Any) -> Array:
     remedy = "dfs.feature_graph keeps only each column's strongest correlations, as a sparse graph."
     check_dense_fits(width, "correlation matrix", remedy)
     check_job(
-        dataset, lambda shape: [moments_cost(shape), gram_among_cost(shape, "correlation", width, 8)]
+        dataset,
+        lambda shape: [moments_cost(shape), gram_among_cost(shape, "correlation", width, 8)],
     )
     with stage("correlation"):
         return correlation_among(prepare_data(dataset, "zscore"), np.arange(width))
@@ -67,7 +68,7 @@ def correlation(X: Any) -> Array:
 def nearest_neighbors(
     X: Any, n_neighbors: int, method: str = "auto", *, random_state: int = 0
 ) -> Neighbors:
-    """Each row's nearest other rows, by Euclidean distance. Ties go to the lower index.
+    """Return each row's nearest other rows, by Euclidean distance. Ties go to the lower index.
 
     Parameters
     ----------
@@ -114,7 +115,7 @@ def sample_graph(
     bandwidth_scale: float = 1.0,
     random_state: int = 0,
 ) -> Graph:
-    """The symmetric graph that joins each row to its neighbours, with weight exp(−d²/(σ_i·σ_j)).
+    """Return the symmetric graph of each row's neighbours, with weight exp(−d²/(σ_i·σ_j)).
 
     Parameters
     ----------
@@ -141,7 +142,8 @@ def sample_graph(
     dataset = open_floats(X)
     options.neighbor_count(dataset.n_rows, dataset.is_sparse)
     check_job(
-        dataset, lambda shape: [moments_cost(shape), *sample_graph_size(shape, options).with_later()]
+        dataset,
+        lambda shape: [moments_cost(shape), *sample_graph_size(shape, options).with_later()],
     )
     with stage("graph"):
         scale, with_gram = (
@@ -163,7 +165,7 @@ def feature_graph(
     neighbors: str = "auto",
     random_state: int = 0,
 ) -> Graph:
-    """The symmetric graph between columns, weighted by their similarity.
+    """Return the symmetric graph between columns, weighted by their similarity.
 
     Parameters
     ----------
@@ -209,7 +211,7 @@ def feature_graph(
 def stationary_distribution(
     graph: Any, damping: float = 0.85, prior: Any = None, *, tol: float = 1e-8, max_iter: int = 1000
 ) -> Array:
-    """π of the damped random walk on a `Graph` or a SciPy matrix, which may be directed.
+    """Return π of the damped random walk on a `Graph` or a SciPy matrix, which may be directed.
 
     Examples
     --------
@@ -225,7 +227,7 @@ def stationary_distribution(
 def spectral_embedding(
     graph: Any, n_components: int, tol: float = 1e-6, *, random_state: int = 0
 ) -> tuple[Array, Any]:
-    """The lowest eigenpairs of a symmetric graph's Laplacian L, without the trivial one.
+    """Return the lowest eigenpairs of a symmetric graph's Laplacian L, except the trivial one.
 
     Parameters
     ----------

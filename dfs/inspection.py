@@ -26,7 +26,7 @@ class Problem:
 
 
 def storage_problems(dataset: Dataset) -> list[Problem]:
-    """Those that are known without reading the values."""
+    """Return the problems that are known without reading the values."""
     messages = *dataset.storage.missing_chunks, *dataset.storage.problems
     return [Problem("storage", message) for message in messages]
 
@@ -35,7 +35,7 @@ def storage_problems(dataset: Dataset) -> list[Problem]:
 def value_problems(
     dataset: Dataset, selector: Selector, labels: str | None, batch: str | None
 ) -> list[Problem]:
-    """Those that this selector would meet while it prepares the data."""
+    """Return the problems that this selector would meet while it prepares the data."""
     reads_labels = get_tags(selector).target_tags.required
     if reads_labels and labels is None:
         return [Problem("labels", "This method needs labels: give --labels NAME.", refused=True)]

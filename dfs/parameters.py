@@ -33,14 +33,14 @@ def check_number(name: str, value: Any, interval: str) -> None:
 
 
 def listed(items: Collection[Any], most: int = 10, total: int = 0) -> str:
-    """The first few items, for a message. They may be only the first of a `total`."""
+    """Return the first few items, for a message. They may be only the first of a `total`."""
     shown = ", ".join(str(item) for item, _ in zip(items, range(most), strict=False))
     more = max(len(items), total) - most
     return f"{shown} and {more} more" if more > 0 else shown
 
 
 def plain(value: Any) -> Any:
-    """A parameter as JSON can hold it. A graph or a generator is only named."""
+    """Return a parameter as JSON can hold it. A graph or a generator is only named."""
     import numpy as np  # `dfs --help` does without it
 
     if isinstance(value, np.generic):

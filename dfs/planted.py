@@ -32,7 +32,7 @@ class RareGroups:
 
 
 def rare_groups(n_rows: int, share: float = 0.002, seed: int = 0) -> RareGroups:
-    """Each rare group has this `share` of the rows: part of a common one, but for its markers."""
+    """Return data whose rare groups, each a `share` of the rows, differ only in their markers."""
     random = np.random.default_rng(seed)
     ends = COMMON_COLUMNS, COMMON_COLUMNS + RARE_GROUPS * MARKERS
     common, markers, _ = np.split(random.permutation(COLUMNS), ends)

@@ -28,7 +28,7 @@ def selector_class(method: str) -> Any:
 
 
 def method_name(selector: object) -> str:
-    """That of its nearest registered class, or else the name of its own class."""
+    """Return the method of the nearest registered class, or else the name of the class."""
     methods = {path: method for method, path in SELECTORS.items()}
     paths = (f"{kind.__module__}:{kind.__name__}" for kind in type(selector).__mro__)
     return next((methods[path] for path in paths if path in methods), type(selector).__name__)

@@ -19,11 +19,11 @@ Observer: TypeAlias = Callable[[str], None]
 
 
 def ignore(message: str) -> None:
-    """The observer that does not listen."""
+    """Do nothing with the message."""
 
 
 def size_of(value: Any) -> int:
-    """The bytes in an array, a CSR matrix or a `ArrayRecord`."""
+    """Return the bytes in an array, a CSR matrix or an `ArrayRecord`."""
     if isinstance(value, type):
         return 0
     if hasattr(value, "indptr"):

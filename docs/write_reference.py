@@ -6,6 +6,7 @@ import re
 import textwrap
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,8 @@ configuration are under [clusters](clusters.md#settings).
 `python docs/write_reference.py` writes this page from the code. To change it, edit a docstring."""
 
 SELECTOR_METHODS = ("fit", "plan", *vars(LazyTransforms), "score_features")
+DATASET_MEMBERS = ("X", "obs", "feature_names", "shape", "labels", "where")
+"""Its other public names are under Attributes in its docstring."""
 TOPICS = {
     "Data": ("open_dataset", "Dataset", "convert", "apply"),
     "Results and plans": ("Result", "load_result", "write_report", "Plan"),
@@ -79,15 +82,9 @@ def entries(package: Any, names: Iterable[str]) -> Blocks:
         if inspect.isclass(item):  # functions make these, so their constructors are private
             yield summary(item)
             yield from fields(item)
-            yield from members(item, own_names(item))
+            yield from members(item, DATASET_MEMBERS if item is dfs.Dataset else vars(item))
         else:
             yield from described(item, name)
-
-
-def own_names(kind: type) -> list[str]:
-    """With those that it inherits from other classes of dfs."""
-    ours = (base for base in reversed(kind.__mro__) if base.__module__.startswith("dfs."))
-    return list(dict.fromkeys(name for base in ours for name in vars(base)))
 
 
 def operator_entry() -> Blocks:
@@ -107,7 +104,7 @@ def members(owner: type, names: Iterable[str]) -> Blocks:
     rows = []
     for name in names:
         member = None if name.startswith("_") else getattr(owner, name, None)
-        if isinstance(member, property):
+        if isinstance(member, property | cached_property):
             rows.append((f"`{name}`", summary(member)))
         elif inspect.isroutine(member) and member.__doc__:
             meanings = [f"`{it}`: {text}" for it, _, text in section(member, "Parameters") if text]

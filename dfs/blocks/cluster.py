@@ -46,7 +46,7 @@ def inside_task() -> bool:
 
 
 def current_client() -> Client | None:
-    """The client that Dask would use. Inside a task none is, lest the worker wait on itself."""
+    """Return the client that Dask would use, or None in a task, which would wait on itself."""
     owner = None if inside_task() else getattr(get_scheduler(), "__self__", None)
     return owner if isinstance(owner, Client) else None
 
@@ -80,7 +80,7 @@ def ask(client: Client, request: Callable[[], Any], tick: Callable[[], Any] | No
 
 
 def workers_of(client: Client) -> list[dict[str, Any]]:
-    """Old releases of Dask may answer with the few workers of their own periodic request."""
+    """Return all workers. Old releases of Dask may answer with only a few, so it asks again."""
     described = ask(client, partial(client.scheduler_info, n_workers=-1))
     workers = list(described.get("workers", {}).values())
     return workers if len(workers) == described.get("n_workers", 0) else workers_of(client)
@@ -97,7 +97,7 @@ def _worker_timeout() -> float:
 
 
 def _in_background(request: Callable[[], Any]) -> threads.Future[Any]:
-    """On a daemon thread, so that a call which never returns does not keep the process alive."""
+    """Run a call on a daemon thread, so that it cannot keep the process alive."""
     reply: threads.Future[Any] = threads.Future()
 
     def run() -> None:
@@ -164,10 +164,10 @@ class Connection:
     def persist(
         self, graph: dict[Any, Any], wanted: list[Key], watched: list[Key], advance: Callable
     ) -> list[Future]:
-        """The finished futures of `wanted`. These and the `watched` keys `advance` the progress."""
+        """Return the finished futures of `wanted`. These and `watched` advance the progress."""
         self._last_look = self._last_working = time.monotonic()
         self._check_cluster()
-        # Values travel inside the graph on purpose, so that the scheduler can send them again.
+        # Values are sent inside the graph on purpose, so that the scheduler can send them again.
         quiet = {"distributed.admin.large-graph-warning-threshold": "1PB"}
         with _submitting, dask.config.set(quiet):
             futures = self.client.get(graph, wanted + watched, sync=False)
@@ -181,7 +181,7 @@ class Connection:
         return futures[: len(wanted)]
 
     def gather(self, futures: list[Future]) -> list[Any]:
-        """A value whose worker has just died is computed again, and that can fail."""
+        """Fetch the values. One whose worker has just died is computed again, and that can fail."""
         try:
             values = ask(self.client, partial(self.client.gather, futures), self._monitor)
         except Exception:
@@ -211,7 +211,7 @@ class Connection:
         advance(len(unfinished))
 
     def _monitor(self) -> None:
-        """Now and then during a wait: check new workers, and tell if there is none to work."""
+        """Check new workers now and then during a wait, and report if there is none to work."""
         if (now := time.monotonic()) - self._last_look < PING_SECONDS:
             return
         self._check_cluster(departed_too=True)
@@ -261,7 +261,7 @@ class Connection:
                 _check_version("worker", worker, version)
 
     def _check_workers(self, workers: list[str]) -> list[str]:
-        """Those that passed. One that does not answer may be dying, and is asked again later."""
+        """Return the workers that passed. One that does not answer is asked again later."""
         replies = self._run(workers, resolve_name, VERSION)
         for worker, version in replies.items():
             _check_version("worker", worker, version)
@@ -281,7 +281,7 @@ class Connection:
         return list(replies)
 
     def _run(self, workers: list[str], *call: Any) -> dict[str, Any]:
-        """Each worker's answer or exception. One that has died meanwhile is left out."""
+        """Return each worker's answer or exception. One that has died meanwhile is left out."""
         replies = ask(
             self.client, partial(self.client.run, *call, workers=workers, on_error="return")
         )
@@ -293,7 +293,7 @@ class Connection:
         }
 
     def _mismatched(self) -> set[tuple[str, Any]]:
-        """The workers that the plugin has reported, with their versions."""
+        """Return the workers that the plugin has reported, with their versions."""
         events = ask(self.client, partial(self.client.get_events, self.client.id))
         return {tuple(event[PLUGIN]) for _, event in events if PLUGIN in event}
 
@@ -306,7 +306,7 @@ def _scheduler_version(client: Client) -> tuple[str, Any]:
 
 
 def _register_version_check(client: Client) -> None:
-    """A worker without this version closes on its first task, before it can be asked.
+    """Have workers report their version, since one that differs closes on its first task.
 
     So it tells as it joins, in the event log that Dask keeps for this client anyway. The plugin
     has one name for all jobs, so the next job removes that of a killed one.

@@ -75,13 +75,13 @@ class Job:
             check()
 
     def connect(self, client: Client | None) -> Connection | None:
-        """Without a client, the one last used: Dask forgets one that has lost its scheduler."""
+        """Return the connection. Without a client it is the last, which Dask may have lost."""
         if client is not None and (self._connection is None or self._connection.client != client):
             self._connection = self._cleanup.enter_context(Connection(client, self._paths))
         return self._connection
 
     def lease(self) -> Lease:
-        """The job's own scratch folder."""
+        """Return the job's own scratch folder."""
         if self._lease is None:
             parent = scratch_parent()
             try:
@@ -96,7 +96,7 @@ class Job:
         return self._lease
 
     def scratch(self) -> str | None:
-        """A folder that all tasks reach, until the job ends. A cluster needs a work directory."""
+        """Return a folder for all tasks, until the job ends. A cluster needs a work directory."""
         return self.lease().url if work_dir() or current_client() is None else None
 
     @contextmanager

@@ -78,7 +78,7 @@ def scratch_url(parent: str, job_name: str) -> str:
 
 
 def names_in(url: str) -> list[str]:
-    """What a folder holds just now. A missing one holds nothing."""
+    """Return what a folder holds just now. A missing one holds nothing."""
     files, root = fsspec.url_to_fs(url)
     files.invalidate_cache()
     with suppress(FileNotFoundError, NotADirectoryError):
@@ -87,7 +87,7 @@ def names_in(url: str) -> list[str]:
 
 
 def remove_folder(url: str) -> None:
-    """Failing to remove it must not hide the job's result or its error."""
+    """Remove a folder. A failure is ignored, so that it hides neither result nor error."""
     files, root = fsspec.url_to_fs(url)
     with suppress(OSError):
         files.invalidate_cache()
@@ -104,7 +104,7 @@ def _is_dead(owner: re.Match[str]) -> bool:
 
 
 def _machine() -> str:
-    """The same for processes that see each other's numbers, which two containers do not."""
+    """Return a name shared by processes that see each other's ids, which containers do not."""
     namespace = os.path.basename(os.path.realpath("/proc/self/ns/pid"))
     marks = f"{socket.gethostname()} {psutil.boot_time()} {namespace}"
     return hashlib.sha256(marks.encode()).hexdigest()[:12]

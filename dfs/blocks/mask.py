@@ -18,7 +18,7 @@ from dfs.types import Array, Block
 
 @dataclass(frozen=True, eq=False)
 class RowMask:
-    """Each task carries its own bits, so blocks that read themselves still do once masked."""
+    """A choice of rows. Each task carries its own bits, so masked blocks still read themselves."""
 
     bits: Array
     rows: RowBlocks
@@ -38,7 +38,7 @@ class RowMask:
 
     @classmethod
     def without(cls, numbers: Array, rows: RowBlocks) -> RowMask:
-        """All rows but a few."""
+        """Return the mask of all rows but a few."""
         bits = np.full(-(-rows.n_rows // 8), 255, np.uint8)
         np.bitwise_and.at(bits, numbers // 8, ~(128 >> numbers % 8).astype(np.uint8))
         return cls(bits, rows)
@@ -49,7 +49,7 @@ class RowMask:
 
     @property
     def numbers(self) -> RowBlocks:
-        """Of the chosen rows."""
+        """The numbers of the chosen rows."""
         return self.take(self.rows)
 
     @property
@@ -64,7 +64,7 @@ class RowMask:
         return np.asarray(self._between(0, self.rows.n_rows), dtype)
 
     def take(self, blocks: RowBlocks) -> RowBlocks:
-        """The chosen rows. Blocks that have none are never read."""
+        """Return the chosen rows. Blocks that have none are never read."""
         parts, sizes = [], [0]
         for part, span in zip(blocks.parts, blocks.spans, strict=True):
             if (flags := self._between(*span)).any():
@@ -73,7 +73,7 @@ class RowMask:
         return RowBlocks(parts, np.cumsum(sizes))
 
     def spread(self, values: RowBlocks, blank: Block) -> RowBlocks:
-        """The reverse of `take`, with the one row of `blank` in place of each that is missing."""
+        """Reverse `take`, with the one row of `blank` in place of each that is missing."""
         packed = [np.packbits(self._between(*span)) for span in self.rows.spans]
         cuts = np.cumsum([0, *(np.count_nonzero(np.unpackbits(bits)) for bits in packed)])
         pieces, parts = iter(values.reblock(np.unique(cuts)).parts), []

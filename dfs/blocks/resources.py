@@ -61,7 +61,7 @@ class Resources:
 
     @property
     def _usable(self) -> int:
-        """The user's own process has other uses for its memory."""
+        """Return the memory to plan with. The user's own process has other uses for some of it."""
         return self.memory if self.is_cluster else min(self.memory // 2, self.threads * 1024 * MIB)
 
 
@@ -85,7 +85,7 @@ def current_resources() -> Resources:
 
 
 def resources_like(workers: int | None, threads: int | None, memory: int | str | None) -> Resources:
-    """The current resources, or a cluster that differs from them in these ways."""
+    """Return the current resources, or a cluster that differs from them in these ways."""
     now = current_resources()
     if workers is None and threads is None and memory is None:
         return now
@@ -102,17 +102,17 @@ def resources_like(workers: int | None, threads: int | None, memory: int | str |
 
 
 def gather_limit() -> int:
-    """A graph is gathered into one process while it is smaller than this."""
+    """Return the size below which a graph is gathered into one process."""
     return as_bytes("dfs.gather-limit", dask.config.get("dfs.gather-limit", 256 * MIB))
 
 
 def solving_limit() -> int:
-    """The same for a graph with its iterates. Above it, a product outlasts its round trip."""
+    """Return that size for a graph with its iterates. Above it, a round trip costs little."""
     return gather_limit() // 4
 
 
 def block_bytes() -> int:
-    """The size of the row blocks in which X is read."""
+    """Return the size of the row blocks in which X is read."""
     return current_resources().block_bytes
 
 
@@ -124,12 +124,12 @@ def work_dir() -> str | None:
 
 
 def scratch_parent() -> str:
-    """Where a job's scratch folder goes: the work directory or, without one, the temporary one."""
+    """Return the parent of a job's scratch folder: the work directory or the temporary one."""
     return work_dir() or dask.config.get("temporary-directory", None) or tempfile.gettempdir()
 
 
 def memory_limit() -> int:
-    """The most bytes that this process may use: by the machine, its container and `ulimit`."""
+    """Return the most bytes that this process may use, by machine, container and `ulimit`."""
     limits = [MEMORY_LIMIT, *_cgroup_limits()]
     if sys.platform == "linux":
         for kind, counted in ((psutil.RLIMIT_AS, "vms"), (psutil.RLIMIT_DATA, "data")):
@@ -140,14 +140,14 @@ def memory_limit() -> int:
 
 @cache
 def _reserved(counted: str) -> int:
-    """What libraries and threads count against a `ulimit` without taking memory."""
+    """Return what libraries and threads count against a `ulimit` without taking memory."""
     sizes = psutil.Process().memory_info()
     return max(0, getattr(sizes, counted) - sizes.rss)
 
 
 @cache
 def _cgroup_limits() -> list[int]:
-    """Dask reads only the root's, and a job of SLURM or systemd is in a group further down."""
+    """Find the limits of all groups. Dask reads only the root's, and misses a SLURM job's."""
     limits, membership = [], Path("/proc/self/cgroup")
     for line in membership.read_text().splitlines() if membership.exists() else ():
         _, controllers, group = line.split(":", 2)
@@ -159,7 +159,7 @@ def _cgroup_limits() -> list[int]:
 
 
 def free_memory() -> int:
-    """The bytes that this process can still take."""
+    """Return the bytes that this process can still take."""
     taken = psutil.Process().memory_info().rss
     return min(psutil.virtual_memory().available, memory_limit() - taken)
 
@@ -172,7 +172,7 @@ def as_bytes(name: str, size: Any) -> int:
 
 
 def even_bounds(n_rows: int, most_rows: int) -> Array:
-    """Bounds of equal blocks, each of at most `most_rows`."""
+    """Return bounds of equal blocks, each of at most `most_rows`."""
     count = math.ceil(n_rows / max(1, most_rows))
     return np.arange(count + 1) * n_rows // count
 
@@ -188,7 +188,7 @@ def block_bounds(n_rows: int, row_bytes: float, size: int | None = None) -> Arra
 
 
 def blocks_at_once(block_costs: Array) -> int:
-    """How many blocks to compute together, when each needs so many bytes from other blocks."""
+    """Return how many blocks to compute together, if each needs so many bytes from others."""
     resources = current_resources()
     return max(resources.slots, int(resources.room / 4 / max(block_costs.max(), 1)))
 

@@ -33,10 +33,12 @@ def add_cluster_arguments(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("where it runs", "By default, on this process's threads.")
     remote = group.add_mutually_exclusive_group()
     remote.add_argument("--scheduler", metavar="ADDRESS", help="use a running Dask cluster")
-    remote.add_argument("--scheduler-file", metavar="FILE", help="the same, found by its file")
+    remote.add_argument("--scheduler-file", metavar="FILE", help="find that cluster by its file")
     group.add_argument("--workers", type=int, metavar="N", help="start N local worker processes")
     group.add_argument("--threads-per-worker", type=int, metavar="N", help="(default: 1)")
-    group.add_argument("--memory-limit", metavar="SIZE", help="of each local worker, such as 2GB")
+    group.add_argument(
+        "--memory-limit", metavar="SIZE", help="memory of each local worker, such as 2GB"
+    )
     group.add_argument(
         "--work-dir",
         metavar="FOLDER",
@@ -82,7 +84,7 @@ def _chosen_cluster(arguments: Namespace) -> AbstractContextManager[Any]:
 def local_cluster(
     workers: int | None = None, threads_per_worker: int = 1, memory_limit: str | None = None
 ) -> Iterator[Client]:
-    """Worker processes that only this machine can reach; by default, enough to fill its cores."""
+    """Start workers that only this machine can reach. By default they fill its cores."""
     import dask
     from dask.system import CPU_COUNT
     from distributed import Client, KilledWorker, LocalCluster
@@ -117,7 +119,7 @@ def local_cluster(
 
 @contextmanager
 def _sigint_blocked() -> Iterator[None]:
-    """A terminal interrupts the workers too, and each would print a traceback.
+    """Keep Ctrl-C from the workers, each of which would print a traceback.
 
     Threads that start in here inherit the blocked signal, and so do the processes that they start.
     """
@@ -173,7 +175,7 @@ def connect(address: str) -> Iterator[Client]:
 
 @contextmanager
 def _dask_silenced() -> Iterator[None]:
-    """A lost scheduler reaches the user as one error. Dask would first log its tracebacks."""
+    """Silence Dask's tracebacks, so that a lost scheduler gives the user one error."""
     names = "distributed", "distributed.client", "tornado", "asyncio"
     with ExitStack() as stack:
         for log in map(logging.getLogger, names):
@@ -183,7 +185,7 @@ def _dask_silenced() -> Iterator[None]:
 
 
 def address_in(scheduler_file: str) -> str:
-    """Dask would wait for the file for ever. A scheduler that is starting gets a few seconds."""
+    """Return the file's address. Wait only a few seconds for it, where Dask would wait for ever."""
     file, deadline = Path(scheduler_file).expanduser(), time.monotonic() + TIMEOUT_SECONDS
     while time.monotonic() < deadline:
         with suppress(FileNotFoundError, ValueError, LookupError, TypeError):
@@ -194,7 +196,7 @@ def address_in(scheduler_file: str) -> str:
 
 
 async def _identify(address: str, credentials: dict[str, Any]) -> dict[str, Any]:
-    """A client's own timeout does not cover a port that accepts and then stays silent."""
+    """Ask the server what it is. A client's timeout does not cover a port that stays silent."""
     from distributed import rpc
 
     async with rpc(address, connection_args=credentials) as server:

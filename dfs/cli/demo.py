@@ -69,7 +69,7 @@ def _print_comparison(planted: RareGroups, results: dict[str, Result]) -> None:
 
 
 def _print_rare_groups(planted: RareGroups, result: Result) -> None:
-    """The fit's own account of the picks that are planted markers."""
+    """Print what the fit says of the picks that are planted markers."""
     groups = result.diagnostics["groups"]
     sizes = dict(zip(groups["names"], groups["sizes"], strict=True))
     markers = result.explain().iloc[sorted(set(result.selected) & set(planted.markers.flat))]

@@ -46,7 +46,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.conflict_handler = "resolve"  # here --method takes several
     add_input_arguments(parser)
     group = parser.add_argument_group(
-        "evaluation", "Curves go up to -k columns (default: 200), beside the baselines."
+        "evaluation", "Curves go up to -k columns (default: 200), and include the baselines."
     )
     printed = parser.add_argument_group("output").add_mutually_exclusive_group()
     printed.add_argument("--json", action="store_true", help="print one JSON object, not a table")
@@ -55,7 +55,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_method_arguments(parser)
 
     several: dict[str, Any] = {"type": with_commas, "action": "extend"}
-    methods = f"of {', '.join(SELECTORS)} (default: {','.join(DEFAULT_METHODS)})"
+    methods = f"any of {', '.join(SELECTORS)} (default: {','.join(DEFAULT_METHODS)})"
     group.add_argument("--method", metavar="A,B", help=methods, **several)
     group.add_argument(
         "--run", action="append", metavar="RUN", help="a saved result, measured as it is"
@@ -72,7 +72,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="PARAMETER",
         help="instead, the overlap across values of bandwidth-scale, threshold or any other option",
     )
-    group.add_argument("--values", metavar="A,B", help="those of the sweep", **several)
+    group.add_argument("--values", metavar="A,B", help="the values of the sweep", **several)
 
 
 def run(arguments: Namespace) -> None:
@@ -126,13 +126,13 @@ def _methods(arguments: Namespace) -> list[str]:
 
 
 def _saved(runs: list[str]) -> dict[str, Result]:
-    """Named by their folders too, since several may be of one method."""
+    """Load the results, named by their folders too, since several may be of one method."""
     results = {run: dfs.load_result(run) for run in runs}
     return {f"{result.method} ({redacted(run)})": result for run, result in results.items()}
 
 
 def _selectors(methods: list[str], given: dict[str, Any]) -> dict[str, Selector]:
-    """An option goes to each method that has it, and is refused if none has."""
+    """Give each option to the methods that have it, and refuse one that none has."""
     for name in given.keys() - {*ALWAYS_ACCEPTED, *MEASURE_OPTIONS}:
         if not any(name in parameters_of(method) for method in methods):
             raise InputError(
@@ -167,7 +167,7 @@ def _overlaps(
 
 
 def _print_frames(frames: Mapping[str, pd.DataFrame], *, as_json: bool, as_csv: bool) -> None:
-    """CSV has room for the first frame only."""
+    """Print the frames. CSV has room for the first one only."""
     first, *others = frames
     if as_json:
         content = {name: _records(frame) for name, frame in frames.items()}

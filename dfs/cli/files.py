@@ -38,8 +38,8 @@ def _repeated(metavar: str, help: str) -> dict[str, Any]:
 
 # The parameters of `open_dataset`, which checks them and supplies the defaults.
 INPUT_OPTIONS: dict[str, dict[str, Any]] = {
-    "format": {"metavar": "NAME", "help": "where the file's name does not tell"},
-    "key": {"metavar": "NAME", "help": "which array to take; of AnnData: X, raw or a layer"},
+    "format": {"metavar": "NAME", "help": "the format, if the file's name does not tell"},
+    "key": {"metavar": "NAME", "help": "which array to take; for AnnData: X, raw or a layer"},
     "sample_dim": {
         "type": number_or_word,
         "metavar": "DIM",
@@ -50,7 +50,7 @@ INPUT_OPTIONS: dict[str, dict[str, Any]] = {
     "missing_chunks": {"metavar": "HOW", "help": "warn, raise or fill (default: warn)"},
     "join": {
         "metavar": "HOW",
-        "help": "of several AnnData or 10x inputs: inner keeps the features that all have, and "
+        "help": "for several AnnData or 10x inputs: inner keeps the features that all have, and "
         "outer fills the others with zeros (default: inner)",
     },
 }
@@ -78,7 +78,7 @@ def add_input_arguments(parser: ArgumentParser) -> None:
     general.add_argument(
         "--where",
         type=condition,
-        **_repeated("LABEL=VALUES", "only the rows with one of these values, with commas"),
+        **_repeated("LABEL=VALUES", "only the rows with one of these values, separated by commas"),
     )
     text = parser.add_argument_group("CSV and TSV", "Taken from the file where it leaves no doubt.")
     for group, options in ((general, INPUT_OPTIONS), (text, TEXT_OPTIONS)):
@@ -107,7 +107,7 @@ def open_input(arguments: Namespace, like: Result | None = None) -> Dataset:
 
 
 def _values(text: str, data: Dataset, name: str) -> list[str]:
-    """Commas part the values, unless a row has the whole text, as in "CD4-positive, naive"."""
+    """Split the text at commas, unless a row has all of it, as in "CD4-positive, naive"."""
     if "," not in text:
         return [text]
     label = data.labels(name)
@@ -164,7 +164,7 @@ def check_destination(
 
 
 def _canonical(place: str) -> Path | PurePosixPath:
-    """One spelling for each place: a `Path` without links, or a URL's parts."""
+    """Return one spelling for each place: a `Path` without links, or a URL's parts."""
     from fsspec.core import split_protocol
 
     protocol, path = split_protocol(place)

@@ -51,7 +51,7 @@ def parameters_of(method: str) -> Collection[str]:
 
 
 def make_selector(method: str, **parameters: Any) -> Selector:
-    """The method's selector. A parameter that it lacks is refused by the name of its flag."""
+    """Return the method's selector. A parameter that it lacks is refused by its flag's name."""
     known = parameters_of(method)
     for name in parameters:
         if name not in known and name not in ALWAYS_ACCEPTED:
@@ -65,7 +65,7 @@ def make_selector(method: str, **parameters: Any) -> Selector:
 
 
 def given_parameters(arguments: Namespace, data: dfs.Dataset | dfs.Result) -> dict[str, Any]:
-    """The parameters that the user gave, with columns told apart and files read."""
+    """Return the parameters that the user gave, with columns told apart and files read."""
     given = {name: value for name in OPTIONS if (value := vars(arguments).get(name)) is not None}
     by_name = {"keep", "exclude", "column_groups", "costs", "modalities", "domain_graph"}
     names = set(data.feature_names if by_name & set(given) else ())  # there may be millions

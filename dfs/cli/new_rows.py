@@ -28,7 +28,7 @@ def add_new_rows_arguments(parser: ArgumentParser) -> None:
 
 
 def load_run(arguments: Namespace) -> Result:
-    """New rows may have missing values, though the earlier ones had none."""
+    """Load the result with any --nan-policy, since only the new rows may have missing values."""
     result = dfs.load_result(arguments.run)
     if arguments.nan_policy is None:
         return result
@@ -36,7 +36,7 @@ def load_run(arguments: Namespace) -> Result:
 
 
 def open_new_rows(arguments: Namespace, result: Result) -> tuple[Dataset, str | None, str | None]:
-    """The data, and the names of its y and its batch. Options that are not given are the run's."""
+    """Return the data, and the names of its y and its batch. Omitted options are the run's."""
     record = result._record
     batch = arguments.batch or _name(record.batch)
     given = {name: value for name, value in vars(arguments).items() if value is not None}
@@ -52,12 +52,12 @@ def open_new_rows(arguments: Namespace, result: Result) -> tuple[Dataset, str | 
 
 
 def _name(recorded: str | None) -> str | None:
-    """Labels that were given as an array are recorded as "<ndarray>"."""
+    """Return a column's name, or None for an array, which is recorded as "<ndarray>"."""
     return None if recorded is None or recorded.startswith("<") else recorded
 
 
 def _earlier_reading(result: Result, paths: list[str]) -> dict[str, Any]:
-    """Of those for another kind of file, only the choice of features applies."""
+    """Return the run's reading options. For another kind of file, only `as_features` applies."""
     if not (earlier := result._record.input):
         return {}
     alike = PurePosixPath(earlier.paths[0]).suffix == PurePosixPath(paths[0]).suffix

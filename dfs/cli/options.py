@@ -70,15 +70,29 @@ SELECTION = (
         "max_batch_variance",
         float,
         "SHARE",
-        "pass over columns of which --batch explains more than this (default: 0.1)",
+        "skip columns of which --batch explains more than this (default: 0.1)",
     ),
-    Option("keep", str, "COLUMNS", "must be picked: names, patterns or numbers", repeats=True),
-    Option("exclude", str, "COLUMNS", "take no part; commas part several", repeats=True),
+    Option(
+        "keep",
+        str,
+        "COLUMNS",
+        "columns that must be picked: names, patterns or numbers",
+        repeats=True,
+    ),
+    Option(
+        "exclude",
+        str,
+        "COLUMNS",
+        "columns to leave out; separate several with commas",
+        repeats=True,
+    ),
     Option("column_groups", str, "FILE", "CSV lines of a group and a column: picked whole"),
     Option("costs", str, "FILE", "CSV lines of a column or group, and its cost"),
-    Option("budget", float, "B", "the most to spend on --costs; it sets the count"),
-    Option("grouping", str, "HOW", "of separation: auto, graph or kmeans (default: auto)"),
-    Option("min_r2", float, "R", "of reconstruction: pick until every column has this R²"),
+    Option("budget", float, "B", "the most to spend on --costs; any -k holds as well"),
+    Option(
+        "grouping", str, "HOW", "how separation finds groups: auto, graph or kmeans (default: auto)"
+    ),
+    Option("min_r2", float, "R", "for reconstruction: pick until every column has this R²"),
     Option("max_samples", int, "N", "fit on a seeded sample of this many rows"),
     Option("nan_policy", str, "HOW", "raise, fill with the mean, or drop_empty (default: raise)"),
     Option("random_state", int, "SEED", "(default: 0)", aliases=("--seed",)),
@@ -86,7 +100,7 @@ SELECTION = (
 )
 GRAPH = (
     Option("graph", str, "FOLDER", "a saved dfs.Graph to use, in place of building one"),
-    Option("n_neighbors", number_or_word, "N", "edges of each node (default: auto)"),
+    Option("n_neighbors", number_or_word, "N", "neighbours of each node (default: auto)"),
 )
 SAMPLE_GRAPH = (
     Option("radius", float, "R", "join all rows within this distance"),
@@ -106,11 +120,18 @@ SPECTRAL = (
     ),
     Option("balance", float, "B", "the weight of equal cluster sizes (default: 5.0)"),
     Option("ridge", float, "E", "the ridge penalty (bsfs, udfs)"),
-    Option("subspace", switch, "WHEN", "true, false or auto: no pass a round (default: auto)"),
-    Option("init", str, "START", "of W: embedding, laplacian or random (default: embedding)"),
+    Option(
+        "subspace",
+        switch,
+        "WHEN",
+        "true spares a pass in each round; or false, or auto (default: auto)",
+    ),
+    Option(
+        "init", str, "START", "how W starts: embedding, laplacian or random (default: embedding)"
+    ),
     Option("graph_updates", int, "N", "the times to rebuild the graph from ZW (default: 0)"),
-    Option("criterion", str, "NAME", "of spec: phi1, phi2 or phi3 (default: phi2)"),
-    Option("max_neighborhoods", int, "N", "of udfs: the rows whose neighbourhoods are sampled"),
+    Option("criterion", str, "NAME", "for spec: phi1, phi2 or phi3 (default: phi2)"),
+    Option("max_neighborhoods", int, "N", "for udfs: how many neighbourhoods to sample"),
 )
 MARKOV = (
     Option(
@@ -141,7 +162,7 @@ MARKOV = (
         "modalities",
         str,
         "COLUMNS",
-        "one modality: names, numbers or START:STOP, with commas; repeat it for each",
+        "one modality: names, numbers or START:STOP, separated by commas; repeat it for each",
         aliases=("--modality",),
         repeats=True,
     ),

@@ -69,7 +69,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _outcome(arguments: argparse.Namespace) -> tuple[int, str | None]:
-    """The status of the command, and what went wrong."""
+    """Return the status of the command, and what went wrong."""
     try:
         with interruptible(), warnings.catch_warnings(), logging_stages(arguments.verbose):
             warnings.showwarning = show_warning
@@ -89,7 +89,7 @@ def _outcome(arguments: argparse.Namespace) -> tuple[int, str | None]:
 
 
 def _with_error(printed: str, message: str, status: int) -> str:
-    """One JSON object: the answer that the command had already printed, if any, and the error."""
+    """Return one JSON object with the error, and any answer that the command had printed."""
     try:
         content = json.loads(printed)
     except ValueError:

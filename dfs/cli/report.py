@@ -14,7 +14,7 @@ def image_shape(text: str) -> tuple[int, ...]:
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("run", metavar="RUN", help="the folder that `dfs select --out` wrote")
-    parser.add_argument("--out", metavar="FILE", help="the page (default: RUN.html, beside RUN)")
+    parser.add_argument("--out", metavar="FILE", help="the page (default: RUN.html, next to RUN)")
     parser.add_argument("--overwrite", action="store_true", help="replace an earlier report there")
     parser.add_argument(
         "--image-shape",

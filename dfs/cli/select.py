@@ -36,11 +36,11 @@ def run(arguments: Namespace) -> None:
     save_and_print(result, arguments)
 
 
-def _source_of_groups(label: str | None, offered: Sequence[str]) -> str:
+def _source_of_groups(label: str | None, known: Sequence[str]) -> str:
     from dfs.dataset.table import ROW_NAMES
 
     if label is not None:
         return f"The groups are the values of the label {label!r}"
-    offered = [name for name in offered if name != ROW_NAMES]
-    hint = f"; --labels NAME takes known groups, from: {listed(offered)}" if offered else ""
+    known = [name for name in known if name != ROW_NAMES]
+    hint = f"; --labels NAME takes known groups, from: {listed(known)}" if known else ""
     return f"No label is used, so groups are found in the data{hint}"

@@ -64,7 +64,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], align: 
 def table_lines(
     header: Sequence[str], rows: Iterable[Sequence[object]], align: str
 ) -> Iterator[str]:
-    """Each column is aligned by its character in `align`: "<" or ">"."""
+    """Yield a table's lines. Each column is aligned by its character in `align`: "<" or ">"."""
     lines = [[harmless(cell) for cell in row] for row in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:

@@ -18,7 +18,7 @@ from dfs.parameters import check_choice, listed
 
 
 def columns(texts: list[str], names: set[str]) -> list[Any]:
-    """A column's name wins, even if it has a comma or looks like a number."""
+    """Return the columns meant. A name wins, even if it has a comma or looks like a number."""
     items = [item for text in texts for item in ([text] if text in names else text.split(","))]
     return [column for item in items if item for column in _meant_by(item, names)]
 
@@ -39,7 +39,7 @@ def prior(text: str) -> Any:
 
 
 def domain_graph(path: str, names: set[str]) -> Any:
-    """A first line that has no column of the input is a header."""
+    """Read a graph or its edges. A first line that has no column of the input is a header."""
     if "://" in path or Path(path).is_dir():
         return dfs.Graph.load(path)
     try:
@@ -59,7 +59,7 @@ def domain_graph(path: str, names: set[str]) -> Any:
 
 
 def column_groups(path: str, names: set[str]) -> dict[str, list[Any]]:
-    """The side that names more columns holds them. A first line that names none is a header."""
+    """Read groups. The side that names more columns has them. A first line of none is a header."""
     pairs = _pairs("--column-groups", path, "a group and one of its columns")
     left, right = (sum(_is_column(pair[side], names) for pair in pairs) for side in (0, 1))
     pairs = [(second, first) for first, second in pairs] if left > right else pairs
@@ -71,7 +71,7 @@ def column_groups(path: str, names: set[str]) -> dict[str, list[Any]]:
 
 
 def costs(path: str, names: set[str]) -> dict[Any, Any]:
-    """A first line with neither a column nor a number is a header."""
+    """Read the costs. A first line with neither a column nor a number is a header."""
     pairs = _pairs("--costs", path, "a column or group, and its cost")
     found = [(_name_or_number(key, names), number_or_word(cost)) for key, cost in pairs]
     found = found[len(found) > 1 and isinstance(found[0][1], str) and found[0][0] not in names :]
@@ -81,7 +81,7 @@ def costs(path: str, names: set[str]) -> dict[Any, Any]:
 
 
 def _pairs(flag: str, path: str, meaning: str) -> list[tuple[str, str]]:
-    """The lines of two cells, below any title."""
+    """Return the lines of two cells, below any title."""
     try:
         text = Path(path).read_text("utf-8-sig")
     except UnicodeError as error:

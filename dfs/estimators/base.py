@@ -161,7 +161,7 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
         return self._fit(X, y, batch)
 
     def score(self, X: Any, y: Any = None) -> float:
-        """The share of X's variance that the picks rebuild, so that a search needs no labels.
+        """Return the share of X's variance that the picks rebuild. A search then needs no labels.
 
         The least squares and the columns' weights are those of the fit, so on other rows it is a
         held-out figure, which can be negative. y is ignored.
@@ -184,7 +184,7 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
         threads_per_worker: int | None = None,
         memory_limit: int | str | None = None,
     ) -> Plan:
-        """The blocks, passes and peak memory that `fit` would take, without reading the values.
+        """Return the blocks, passes and peak memory of `fit`, without reading the values.
 
         Parameters
         ----------
@@ -210,7 +210,7 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
         return make_plan(method_name(self), shape, costing, remark)
 
     def score_features(self, X: da.Array, y: da.Array | None) -> Any:
-        """For your own subclass to override: a score for each column, where higher is better.
+        """Return a score for each column, where higher is better. Override it in your subclass.
 
         Parameters
         ----------
@@ -289,11 +289,11 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
         return algorithm
 
     def _algorithm(self, context: FitContext) -> Algorithm:
-        """The method, with this selector's parameters as its options."""
+        """Return the method, with this selector's parameters as its options."""
         return CustomScore(self.score_features)
 
     def _options(self, kind: type[Options], **given: Any) -> Options:
-        """A dataclass whose fields, unless `given`, are the parameters of the same names."""
+        """Return a dataclass whose fields, unless `given`, are the parameters of the same names."""
         names = (field.name for field in fields(kind) if field.name not in given)  # type: ignore[arg-type]
         return kind(**{name: getattr(self, name) for name in names}, **given)
 
@@ -392,7 +392,7 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
         return [target, None if batch is None else as_target(batch, dataset, name="batch")]
 
     def _preparation(self, algorithm: Algorithm, context: FitContext) -> dict[str, Any]:
-        """The options of `prepare_data` that are plain values."""
+        """Return the options of `prepare_data` that are plain values."""
         compares = context.compares_columns
         scaled = compares or algorithm.needs_scale or self.scale == "rank"
         scale = algorithm.auto_scale if self.scale == "auto" else self.scale
@@ -474,7 +474,7 @@ class WithOwnObjective(Selector):
 def _affordable(
     algorithm: Algorithm, context: FitContext, shape: Shape
 ) -> tuple[Algorithm, str | None]:
-    """The method as it is; or on landmarks if only that fits, with what to tell the user."""
+    """Return the method or, if only that fits, the method on landmarks and a remark."""
     cheaper = algorithm.with_landmarks()
     if cheaper and (refusal := refusal_of(shape, partial(_fit_costs, algorithm, context))):
         with suppress(InputError):  # more neighbours were asked for than there are landmarks
@@ -502,7 +502,7 @@ def _name_of(labels: Any) -> str | None:
 
 
 def _seed(random_state: Any) -> int:
-    """Drawn once for the whole fit."""
+    """Return one seed for the whole fit."""
     if isinstance(random_state, np.random.Generator):
         return int(random_state.integers(2**31))
     if isinstance(random_state, np.random.RandomState | None):

@@ -109,7 +109,7 @@ class MarkovSelector(JoinsModalities, Incremental):
 
     @property
     def _takes_more_rows(self) -> bool:
-        """The graph must follow from G alone."""
+        """Whether the graph follows from G alone, as `partial_fit` requires."""
         by_gram = self.similarity == "pearson" and self.neighbors != "approximate"
         return by_gram and not self._requires_labels
 

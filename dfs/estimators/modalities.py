@@ -20,7 +20,7 @@ MOST_MODALITIES = 32
 
 
 def resolve_layers(modalities: Any, feature_names: Array) -> Array | None:
-    """Each column's modality, from 0; or None if all have the same."""
+    """Return each column's modality, numbered from 0, or None if all have the same."""
     if isinstance(modalities, str) or not np.iterable(modalities):
         modalities = [modalities]
     if isinstance(modalities, Mapping):
@@ -45,7 +45,7 @@ def resolve_layers(modalities: Any, feature_names: Array) -> Array | None:
 
 
 def _of_groups(groups: list[Any], feature_names: Array) -> Array:
-    """The columns that are in no group form one more."""
+    """Return each column's group. The columns that are in no group form one more."""
     labels = np.full(len(feature_names), len(groups))
     for layer, group in enumerate(groups):
         columns = resolve_columns("modalities", group, feature_names)
@@ -58,7 +58,7 @@ def _of_groups(groups: list[Any], feature_names: Array) -> Array:
 
 
 def several_arrays(X: Any) -> dict[str, Any] | None:
-    """The arrays by name, if X is a dict or a list of them."""
+    """Return the arrays by name, if X is a dict or a list of them."""
     if isinstance(X, dict) and not sparse.issparse(X) and X:  # a DOK matrix is a dict
         return {str(name): array for name, array in X.items()}
     if isinstance(X, list | tuple) and X and all(len(getattr(x, "shape", ())) == 2 for x in X):
@@ -67,7 +67,7 @@ def several_arrays(X: Any) -> dict[str, Any] | None:
 
 
 def side_by_side(arrays: dict[str, Any]) -> tuple[Dataset, Array]:
-    """One dataset, which is sparse if any part is, and the modality of each of its columns."""
+    """Return one dataset, which is sparse if any part is, and each column's modality."""
     parts = {name: open_dataset(array) for name, array in arrays.items()}
     if len({part.shape[0] for part in parts.values()}) > 1:
         counts = listed([f"{part.shape[0]:,} in {name!r}" for name, part in parts.items()])
@@ -95,7 +95,7 @@ def _joined(first: Block, dtype: np.dtype[Any], is_csr: bool, *others: Block) ->
 
 
 def _names(parts: dict[str, Dataset]) -> list[str]:
-    """The parts' own names, unless two share one: then "rna:x0" and so on."""
+    """Return the parts' own names, unless two share one: then "rna:x0" and so on."""
     own = [name for part in parts.values() for name in part.feature_names]
     if len(set(own)) == len(own):
         return own
@@ -103,10 +103,10 @@ def _names(parts: dict[str, Dataset]) -> list[str]:
 
 
 class JoinsModalities:
-    """Lets `transform` take the several arrays that `fit` took."""
+    """A mixin that lets `transform` take the several arrays that `fit` took."""
 
     def transform(self: Any, X: Any) -> Any:
-        """The selected columns of X, in their order in X.
+        """Return the selected columns of X, in their order in X.
 
         Several modalities come back as one matrix, which is lazy if any of them is.
         """

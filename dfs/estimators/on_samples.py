@@ -20,7 +20,7 @@ class SampleGraphSelector(Selector):
     graph: Any = None
 
     def _graph(self, context: FitContext) -> AnyGraph | SampleGraphOptions:
-        """The user's graph, or how to build one."""
+        """Return the user's graph, or how to build one."""
         if self.graph is None:
             return self._options(SampleGraphOptions)
         given = graph_of(self.graph, context.dataset.n_rows, "rows")

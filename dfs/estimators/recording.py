@@ -133,7 +133,7 @@ def _diagnostics(data: PreparedData, context: FitContext, solution: Solution) ->
 
 
 def _embedded_sample(attributes: dict[str, Any], context: FitContext) -> dict[str, Any]:
-    """Some rows on the first two coordinates, each of which is scaled to a mean square of 1."""
+    """Return some rows on the first two coordinates, each scaled to a mean square of 1."""
     embedding = attributes["embedding_"]
     rows = sample_rows(len(embedding), EMBEDDED_ROWS, context.seed)
     points = _take(embedding[:, :2], rows) * np.sqrt(len(embedding))

@@ -27,7 +27,7 @@ LEAST_DROP = 0.05
 
 
 def selector_of(result: Result) -> Selector:
-    """As if it had just made the result, as far as new rows need it."""
+    """Return the selector that made the result, fitted as far as new rows need it."""
     summary, names = summary_of(result), result.feature_names
     if result.method not in SELECTORS:
         raise InputError(f"The result was made by {result.method}, which is no method of dfs.")
@@ -55,7 +55,7 @@ def selector_of(result: Result) -> Selector:
 
 
 def costs_as_given(costs: dict[str, Any], names: Iterable[str]) -> dict[Any, Any]:
-    """JSON made text of column numbers. `names` are those of the columns and the groups."""
+    """Restore the column numbers that JSON made text. `names` are the columns' and groups'."""
     texts = set(names)
     return {
         int(key) if key.isdecimal() and key not in texts else key: cost
@@ -65,7 +65,7 @@ def costs_as_given(costs: dict[str, Any], names: Iterable[str]) -> dict[Any, Any
 
 @dataclass(frozen=True, eq=False)
 class Drift:
-    """What a selection achieves on new rows, beside one that is made afresh on them."""
+    """What a selection achieves on new rows, and what a fresh selection on them does."""
 
     measure: str
     achieved: float
@@ -76,7 +76,7 @@ class Drift:
 
 
 def drift(result: Result, X: Any, y: Any = None, batch: Any = None) -> Drift:
-    """Names are not compared, since near-copies trade places from one fit to the next."""
+    """Compare the picks with fresh ones by quality. Names would differ among near-copies."""
     fresh = selector_of(result)._fit(X, y, batch, like=result).result_
     summary = summary_of(fresh)
     if fresh.n_samples < max(LEAST_ROWS, ROWS_A_PICK * len(result.selected)):

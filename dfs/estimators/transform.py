@@ -31,10 +31,10 @@ from dfs.types import Array, Block
 
 
 class LazyTransforms:
-    """Comes before `SelectorMixin`, whose transforms and pandas output would load X whole."""
+    """The transforms that replace `SelectorMixin`'s, which would load X whole."""
 
     def transform(self: Any, X: Any) -> Any:
-        """The selected columns of X, in the order that they had in the fit's X.
+        """Return the selected columns of X, in the order that they had in the fit's X.
 
         An array, frame, AnnData or DataArray comes back as the same kind, and a grid as samples by
         "feature". A Zarr array, dataset or path comes back as a Dask array. The picks are found by
@@ -53,11 +53,10 @@ class LazyTransforms:
         if (places := _by_other_names(self, X, columns)) is not None:
             return X.iloc[:, places.tolist()]
         if not is_lazy_input(X, reading_like(self.result_)):
-            if is_pandas_frame(X):  # which scikit-learn checks only if it makes an array of it
-                check_array(
-                    X, dtype=None, ensure_all_finite=not get_tags(self).input_tags.allow_nan
-                )
             reduced = SelectorMixin.transform(self, X)
+            if is_pandas_frame(reduced):  # scikit-learn checks a frame only if it makes an array
+                finite = not get_tags(self).input_tags.allow_nan
+                check_array(X, dtype=None, ensure_all_finite=finite)
             if sparse.issparse(X) and X.format in ("csc", "coo"):  # scikit-learn made it CSR
                 return reduced.asformat(X.format)
             as_frame = is_pandas_frame(X) and isinstance(reduced, np.ndarray)
@@ -86,7 +85,7 @@ class LazyTransforms:
         return _by_rows(array, len(support), _widened, support)
 
     def get_feature_names_out(self: Any, input_features: Any = None) -> Array:
-        """The names of the selected columns, in their order in X."""
+        """Return the names of the selected columns, in their order in X."""
         # A pipeline passes the names of a frame's other columns too.
         if input_features is not None and hasattr(self, "feature_names_in_"):
             fitted = set(self.feature_names_in_)
@@ -118,7 +117,7 @@ def _array_and_places(selector: Any, X: Any, columns: Array) -> tuple[da.Array, 
 
 
 def _by_other_names(selector: Any, X: Any, columns: Array) -> Array | None:
-    """The picks in a frame whose names, such as wavelengths, scikit-learn takes for none."""
+    """Return the picks' places in a frame whose names are not strings, such as wavelengths."""
     if not is_frame(X) or _has_string_names(X.columns) or not len(X.columns):
         return None
     features = np.array(frame_roles(X, ReadOptions()).features)
@@ -143,7 +142,7 @@ def _data_array_columns(selector: Any, array: Any, columns: Array) -> Any:
 
 
 def _features_of(selector: Any, frame: Any) -> Array:
-    """The places of a frame's features. One that the fit used is one, whatever it is called."""
+    """Return the places of a frame's features, which include any that the fit used."""
     fitted = set(getattr(selector, "feature_names_in_", ()))
     used = tuple(name for name in frame.columns if name in fitted)
     features = frame_roles(
@@ -156,7 +155,7 @@ def _features_of(selector: Any, frame: Any) -> Array:
 
 
 def _frame_columns(selector: Any, frame: Any, columns: Array) -> Any:
-    """Names agree with `get_feature_names_out`, even after a fit on unnamed or equal ones."""
+    """Return a frame's columns, named as `get_feature_names_out` names them."""
     reduced = frame.iloc[:, columns.tolist()]
     differ = frame.columns.has_duplicates or not hasattr(selector, "feature_names_in_")
     if differ and _has_string_names(frame.columns):

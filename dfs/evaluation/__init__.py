@@ -1,6 +1,6 @@
 """Evidence that a selection is good, as pandas data frames.
 
-`compare` measures selections of several sizes beside baselines, and `suggest_m` reads a size off
+`compare` measures selections of several sizes against baselines, and `suggest_m` reads a size off
 its curves. `stability` and `sweep` tell whether the picks survive other rows and other parameters.
 """
 

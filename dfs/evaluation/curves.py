@@ -1,4 +1,4 @@
-"""Quality against the number of columns, beside baselines, and the count that it suggests."""
+"""Quality against the number of columns, with baselines, and the count that it suggests."""
 
 from __future__ import annotations
 
@@ -68,7 +68,7 @@ def compare(
     missing_label: Any = None,
     random_state: int = 0,
 ) -> pd.DataFrame:
-    """Measure selections of several sizes, beside variance, random columns and all columns.
+    """Measure selections of several sizes, and the baselines: variance, random and all columns.
 
     Each selector is copied and fitted once, at the largest m. One that reads labels is fitted
     again inside each fold, so that its `accuracy` is on rows that it has never seen. If any
@@ -170,7 +170,7 @@ def compare(
 
 
 def suggest_m(curves: pd.DataFrame) -> pd.DataFrame:
-    """For each method, the m after which more columns explain little more variance.
+    """Return each method's m after which more columns explain little more variance.
 
     That is the knee of the curve: the point farthest above the straight line from the origin to
     the curve's end. It is one of the m that were measured, and moves with their range. A curve
@@ -228,7 +228,7 @@ def _fit_candidates(
 
 
 def _by_name(selectors: Any) -> dict[str, Any]:
-    """From one, a list or a mapping. A second "bsfs" becomes "bsfs.1"."""
+    """Return the selectors by name, from one, a list or a mapping. A second "bsfs" is "bsfs.1"."""
     if isinstance(selectors, Mapping):
         if ALL in selectors:
             raise InputError(f"The name {ALL!r} stands for all columns. Choose another.")
@@ -258,7 +258,7 @@ def _as_candidate(name: str, item: Any, names: Array) -> Candidate:
 
 
 def _counts_for(m: Any, candidates: Iterable[Candidate], excluded: Array) -> list[int]:
-    """The user's m, or round numbers up to the largest count that a candidate states."""
+    """Return the user's m, or round numbers up to the largest count that a candidate states."""
     available = int((~excluded).sum())
     if m is not None:
         return checked_counts(m, available)

@@ -39,7 +39,7 @@ class EvaluationData:
 
     @classmethod
     def open(cls, X: Any, labels: Any, missing_label: Any = None) -> EvaluationData:
-        """`labels` is None, an array, or the name of a column."""
+        """Open X, and the `labels`, which are None, an array, or the name of a column."""
         set_aside = isinstance(labels, str) and not isinstance(X, Dataset)
         dataset = open_dataset(X, labels=labels if set_aside else ())
         warn_of_reading(dataset)
@@ -50,7 +50,7 @@ class EvaluationData:
         return cls(dataset, open_floats(dataset), replace(target, blocks=target.blocks.persist()))
 
     def masked(self, mask: RowMask) -> EvaluationData:
-        """Only the marked rows. They stay as lazy as the whole."""
+        """Return only the marked rows. They stay as lazy as the whole."""
         part = replace(self.dataset.masked(mask), origin=None)
         target = self.target and self.target.masked(mask)
         return EvaluationData(part, open_floats(part), target)
@@ -64,7 +64,7 @@ class EvaluationData:
         selector.plan(self.dataset)
 
     def picks(self, selector: Selector, cache: StageCache = NO_CACHE) -> Array:
-        """The columns that a copy of the selector picks, in order."""
+        """Return the columns that a copy of the selector picks, in order."""
         labels = self.target.as_array() if self.target and reads_labels(selector) else None
         return clone(selector)._picks(self.dataset, labels, cache)
 
@@ -93,7 +93,7 @@ def check_takes_any_rows(selector: Selector) -> None:
 
 
 def settings_of(given: Iterable[Any], parameter: str) -> list[Any]:
-    """What each selector, or the one behind each result, has for this parameter, or else None."""
+    """Return the value of this parameter in each selector or result, or else None."""
     return [
         item.parameters.get(parameter)
         if isinstance(item, Result)
@@ -104,13 +104,13 @@ def settings_of(given: Iterable[Any], parameter: str) -> list[Any]:
 
 
 def first_in_use(given: Iterable[Any], parameter: str, choices: Iterable[str]) -> str | None:
-    """The first of the choices that any selector has for this parameter."""
+    """Return the first of the choices that any selector has for this parameter."""
     settings = settings_of(given, parameter)
     return next((choice for choice in choices if choice in settings), None)
 
 
 def excluded_by_all(given: Iterable[Any], names: Array) -> Array:
-    """The mask of the columns that no selector may pick, which the baselines may not either."""
+    """Return the mask of the columns that no selector may pick, and so no baseline either."""
     excluded = np.zeros(len(names), bool)
     if each := [resolve_columns("exclude", it, names) for it in settings_of(given, "exclude")]:
         excluded[reduce(np.intersect1d, each)] = True
@@ -118,7 +118,7 @@ def excluded_by_all(given: Iterable[Any], names: Array) -> Array:
 
 
 def with_count(selector: Selector, count: int, names: Array) -> Selector:
-    """One fit for `count` columns serves every m, since any prefix is a selection too."""
+    """Return the selector with this count. A prefix is a selection, so one fit serves all m."""
     if selector.budget is not None or getattr(selector, "min_r2", None) is not None:
         return selector  # its own limits decide
     kept = len(resolve_columns("keep", selector.keep, names))
@@ -127,7 +127,7 @@ def with_count(selector: Selector, count: int, names: Array) -> Selector:
 
 
 def counts_up_to(largest: int) -> list[int]:
-    """Round numbers, and then the largest.
+    """Return round numbers, and then the largest.
 
     >>> counts_up_to(40)
     [1, 2, 3, 5, 10, 20, 30, 40]
@@ -136,7 +136,7 @@ def counts_up_to(largest: int) -> list[int]:
 
 
 def checked_counts(m: Any, available: int) -> list[int]:
-    """The user's one count or several, distinct and ascending."""
+    """Return the user's one count or several, distinct and ascending."""
     counts = list(m) if np.iterable(m) and not isinstance(m, str) else [m]
     if not counts:
         raise InputError("m is empty. Give at least one number of columns.")

@@ -70,7 +70,7 @@ class IncrementalScorer:
         self._squared_length = float(squared_norms(self._sample).mean()) or 1.0
 
     def clusterings(self) -> list[Array]:
-        """Each pass starts its running means afresh, so that it ends where Lloyd's rounds do."""
+        """Run k-means. Each pass restarts the running means, to end where Lloyd's would."""
         # From single rows of many columns, the first centre to move would take all the rows.
         runs = kmeans_runs(self._sample, self.labels, INCREMENTAL_KMEANS_RUNS)
         centres = [run.cluster_centers_ for run in runs]
@@ -96,7 +96,7 @@ class IncrementalScorer:
         return [classes[self.labels.folds == fold] for classes, fold in predicted]
 
     def _svm(self) -> SGDClassifier:
-        """`LinearSVC`'s penalty and loss, with a bounded slope so that no step diverges."""
+        """Return a model with `LinearSVC`'s loss, but a bounded slope so that no step diverges."""
         return LockedSGDClassifier(
             "modified_huber",
             alpha=1 / self._table.n_rows,
@@ -120,7 +120,7 @@ class IncrementalScorer:
 
 
 def _with_ones(block: Block) -> Block:
-    """A column for the intercept."""
+    """Append a column for the intercept."""
     return with_short_indices(stack_columns([block, np.ones((block.shape[0], 1), block.dtype)]))
 
 
@@ -131,7 +131,7 @@ def _incremental(model: Any) -> Any:
 
 
 def _kmeans_from(centres: Array, n_rows: int) -> Any:
-    """Without a weight, a centre would jump to its few rows in the first block."""
+    """Start k-means from weighted centres, or each would jump to its rows in the first block."""
     k = len(centres)
     model = MiniBatchKMeans(k, init=centres, n_init=1, reassignment_ratio=0, compute_labels=False)
     weights = np.full(k, CENTRE_WEIGHT * n_rows / k)
@@ -139,7 +139,7 @@ def _kmeans_from(centres: Array, n_rows: int) -> Any:
 
 
 def _run_concurrently(steps: list[Callable[[], Any]]) -> None:
-    """A model visits one block at a time, so only several models keep several workers busy."""
+    """Run the steps at once. A model visits one block at a time, and so keeps one worker busy."""
     with ThreadPoolExecutor(current_resources().workers) as threads:
         for running in [threads.submit(copy_context().run, step) for step in steps]:
             running.result()
@@ -183,12 +183,12 @@ class Minibatches:
 
 
 def has_room(size: float) -> bool:
-    """Whether the workers can hold so many bytes, a shuffled copy, and one more minibatch."""
+    """Return whether the workers can hold so many bytes, a shuffled copy, and one minibatch."""
     return size <= current_resources().room / 3
 
 
 def _minibatch_of_each_row(bounds: Array, classes: Array) -> Array:
-    """A block is split among as few as it takes to mix the classes."""
+    """Split each block among as few minibatches as it takes to mix the classes."""
     count, rows = math.ceil((len(bounds) - 1) / BLOCKS_PER_MINIBATCH), np.arange(len(classes))
     blocks = np.searchsorted(bounds, rows, side="right") - 1
     for reads in np.unique(np.minimum(READS_OF_A_BLOCK, count)):

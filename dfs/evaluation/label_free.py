@@ -25,14 +25,14 @@ QUERY_BYTES = 16 * MIB
 
 
 def grams_of(data: PreparedData, orders: list[Array]) -> list[Array]:
-    """G among the columns of each order, read together."""
+    """Return G among the columns of each order, read together."""
     union = np.unique(np.concatenate(orders))
     gram = gram_among(data, union)
     return [gram[np.ix_(*[np.searchsorted(union, order)] * 2)] for order in orders]
 
 
 def explained_variance(data: PreparedData, orders: list[Array], grams: list[Array]) -> list[Array]:
-    """The share of Z's variance that least squares on the first 1, 2, … columns recovers.
+    """Return the share of Z's variance that least squares on the first 1, 2, … columns recovers.
 
     Each pick adds a direction q that is orthogonal to the earlier ones, and explains ‖Zᵀq‖².
     """
@@ -46,7 +46,7 @@ def explained_variance(data: PreparedData, orders: list[Array], grams: list[Arra
 
 
 def redundancy(gram: Array) -> Array:
-    """The mean absolute correlation between two of the first 1, 2, … columns; 0 for one."""
+    """Return the mean absolute correlation between two of the first 1, 2, … columns; 0 for one."""
     inverse = reciprocal(np.sqrt(np.maximum(gram.diagonal(), 0)))
     with_earlier = np.abs(np.tril(gram, -1)) @ inverse * inverse
     pairs = np.cumsum(np.arange(len(gram)))
@@ -54,7 +54,7 @@ def redundancy(gram: Array) -> Array:
 
 
 def redundancy_of_all(data: PreparedData, seed: int) -> float:
-    """Among a sample of the columns, where G is too large to hold."""
+    """Return the redundancy of all columns, or of a sample if G is too large to hold."""
     columns = np.flatnonzero(data.active)
     if data.gram is None:
         columns = columns[sample_rows(len(columns), SAMPLED_COLUMNS, seed)]
@@ -62,7 +62,7 @@ def redundancy_of_all(data: PreparedData, seed: int) -> float:
 
 
 def _gram_rows(data: PreparedData, columns: Array) -> Iterator[Array]:
-    """G[:, columns] in runs of rows. Unless G is held, each run takes a pass."""
+    """Yield G[:, columns] in runs of rows. Unless G is held, each run takes a pass."""
     most = 2 * block_bytes() // (len(columns) * data.itemsize)
     for span in pairwise(
         even_bounds(data.n_features, most if data.gram is None else len(data.gram)).tolist()
@@ -71,7 +71,7 @@ def _gram_rows(data: PreparedData, columns: Array) -> Iterator[Array]:
 
 
 def neighbors_preserved(data: PreparedData, selections: list[Array], seed: int) -> list[float]:
-    """For each selection, the share of true neighbours that it finds. One pass serves all."""
+    """Return the share of true neighbours that each selection finds. One pass serves all."""
     points = points_of(data).subset(sample_rows(data.n_rows, SEARCHED_ROWS, seed))
     fitting = int(QUERY_BYTES / (data.cell_bytes * data.n_features))
     n_queries = min(max(fitting, FEWEST_QUERIES), MOST_QUERIES)
@@ -84,7 +84,7 @@ def neighbors_preserved(data: PreparedData, selections: list[Array], seed: int) 
 def _search_each(
     targets: Points, queries: Points, factor: Array, selections: tuple[Array, ...], k: int
 ) -> tuple[Nearest, ...]:
-    """In all columns, and then in each selection."""
+    """Search in all columns, and then in each selection."""
     found = [search_among(targets, queries, SearchSpec(factor, k))]
     for columns in selections:
         among = replace(targets, rows=take_columns(targets.rows, columns))

@@ -90,7 +90,7 @@ class EvaluationSet:
         return cls(rows, ClassLabels.of(labels, seed))
 
     def holding(self, data: PreparedData) -> EvaluationSet:
-        """One pass then serves every selection."""
+        """Persist the rows if there is room, so that one pass serves every selection."""
         row_bytes = data.cell_bytes * data.n_features
         if not has_room(len(self.rows) * row_bytes):
             return self
@@ -98,14 +98,14 @@ class EvaluationSet:
         return replace(self, held=table.persist())
 
     def training_rows(self, rows: RowBlocks) -> Iterator[RowMask]:
-        """For each fold, the rows that it does not test, with a label or without."""
+        """Yield the rows that each fold does not test, with a label or without."""
         for fold in range(FOLDS):
             yield RowMask.without(self.rows[self.labels.folds == fold], rows)
 
     def scores(
         self, data: PreparedData, order: Array, counts: list[int], measures: Collection[str]
     ) -> list[dict[str, float]]:
-        """The measures of each prefix of an order."""
+        """Return the measures of each prefix of an order."""
         scores = []
         for scorer in self._scorers(data, order, counts):
             found = cluster_measures(scorer) if set(CLUSTER_MEASURES) & set(measures) else {}
@@ -117,7 +117,7 @@ class EvaluationSet:
     def refitted_accuracy(
         self, data: PreparedData, orders: list[Array], counts: list[int]
     ) -> Array:
-        """The accuracy of each prefix, where each fold has an order of its own."""
+        """Return the accuracy of each prefix, where each fold has an order of its own."""
         by_fold = [
             [accuracy(scorer, [fold]) for scorer in self._scorers(data, order, counts)]
             for fold, order in enumerate(orders)
@@ -141,7 +141,7 @@ class EvaluationSet:
 
 
 def _with_rare_classes(labels: Array, size: int, seed: int) -> Array:
-    """The mask of a uniform sample, and of more rows of each class that has few in it."""
+    """Return the mask of a uniform sample, and of more rows of each class that has few in it."""
     if size >= len(labels):
         return np.ones(len(labels), bool)
     turns = np.random.default_rng(seed).permutation(len(labels))
@@ -165,7 +165,7 @@ def checked_measures(measures: Any, has_labels: bool) -> list[str]:
 
 
 def costs(shape: Shape, n_orders: int, count: int) -> list[Cost]:
-    """Each order has its own G, and a basis of the same size."""
+    """Return the costs. Each order has its own G, and a basis of the same size."""
     among_picks = gram_among_cost(shape, "evaluation", min(shape.d, n_orders * count), 8)
     own = stats_bytes(shape) + 16 * n_orders * count**2
     return [moments_cost(shape), among_picks.plus(client=own)]
@@ -179,7 +179,7 @@ def measure(
     requested: list[str],
     seed: int,
 ) -> list[Row]:
-    """A row for each prefix of each selection, and a last one for `everything`."""
+    """Return a row for each prefix of each selection, and a last one for `everything`."""
     with stage("measures without labels"):
         columns = _without_labels(data, selections, requested, seed)
     selections = [*selections, everything]
@@ -199,7 +199,7 @@ def measure(
 def _without_labels(
     data: PreparedData, selections: list[Selection], requested: list[str], seed: int
 ) -> dict[str, list[float]]:
-    """For each measure, its value at every prefix and then for all columns."""
+    """Return each measure's value at every prefix, and then for all columns."""
     columns, orders = {}, [selection.order for selection in selections]
     grams = grams_of(data, orders) if {"explained_variance", "redundancy"} & set(requested) else []
     if "explained_variance" in requested:
@@ -230,6 +230,6 @@ def _with_labels(
 
 
 def _row_bytes(data: PreparedData, width: int) -> float:
-    """At most: the picks of a sparse matrix may be its fullest columns."""
+    """Return an upper bound, since the picks of a sparse matrix may be its fullest columns."""
     value_bytes = SPARSE_VALUE_BYTES if data.dataset.is_sparse else data.itemsize
     return min(width * value_bytes, data.cell_bytes * data.n_features)

@@ -165,7 +165,7 @@ def sweep(
 
 
 def _drawn(n_rows: int, fraction: float, seed: int) -> RowMask:
-    """Each run of rows is drawn by itself, so that no list holds them all."""
+    """Return a random mask. Each run of rows is drawn by itself, so that no list holds them all."""
     random = np.random.default_rng(seed)
     rows = RowBlocks.arange(even_bounds(n_rows, ROWS_DRAWN_AT_ONCE))
 

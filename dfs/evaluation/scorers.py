@@ -61,10 +61,10 @@ class Scorer(Protocol):
     labels: ClassLabels
 
     def clusterings(self) -> list[Array]:
-        """Each row's cluster, in each of several seeded runs of k-means."""
+        """Return each row's cluster, in each of several seeded runs of k-means."""
 
     def predictions(self, folds: Sequence[int]) -> list[Array]:
-        """The classes of each fold's rows, by a model that was trained on the other rows."""
+        """Return the classes of each fold's rows, by a model that was trained on the other rows."""
 
 
 @dataclass(eq=False)
@@ -97,20 +97,20 @@ def kmeans_runs(table: Block, labels: ClassLabels, count: int) -> list[KMeans]:
 
 
 def cluster_measures(scorer: Scorer) -> dict[str, float]:
-    """The median of each measure over the runs of k-means."""
+    """Return the median of each measure over the runs of k-means."""
     runs = [_agreement(scorer.labels, clusters) for clusters in scorer.clusterings()]
     return dict(zip(CLUSTER_MEASURES, np.median(runs, axis=0).tolist(), strict=True))
 
 
 def accuracy(scorer: Scorer, folds: Sequence[int] = range(FOLDS)) -> float:
-    """The mean over the folds."""
+    """Return the mean accuracy over the folds."""
     labels, predicted = scorer.labels, zip(folds, scorer.predictions(folds), strict=True)
     hits = [np.mean(classes == labels.classes[labels.folds == fold]) for fold, classes in predicted]
     return float(np.mean(hits))
 
 
 def with_short_indices(block: Block) -> Block:
-    """scikit-learn's solvers take no 64-bit indices."""
+    """Return the block with 32-bit indices, which scikit-learn's solvers require."""
     if not sparse.issparse(block):
         return block
     arrays = block.data, *sparse.safely_cast_index_arrays(block)

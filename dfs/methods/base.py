@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from dfs.blocks.mask import RowMask
 from dfs.blocks.resources import gather_limit
 from dfs.blocks.rows import RowBlocks
 from dfs.blocks.tasks import chunks_of
+from dfs.dataset.dataset import Dataset
+from dfs.dataset.target import Target
 from dfs.errors import InputError
 from dfs.graph.embedding import with_spares
 from dfs.graph.graph import AnyGraph
@@ -44,10 +46,6 @@ from dfs.selection.greedy import Objective, Picks
 from dfs.selection.scores import FeatureScores
 from dfs.selection.summary import Summary, among_candidates, score_order, select_in_fit
 from dfs.types import Array, Convergence
-
-if TYPE_CHECKING:  # a worker can do without them
-    from dfs.dataset.dataset import Dataset
-    from dfs.dataset.target import Target
 
 USUAL_CLUSTERS = 10
 LEFT_OUT = {"labels_": -1, "embedding_": 0}
@@ -85,7 +83,7 @@ class FitContext:
 
     @property
     def labels(self) -> Target:
-        """For a method that requires them, which `fit` has checked."""
+        """The labels, for a method that requires them."""
         assert self.target is not None
         return self.target
 
@@ -104,13 +102,13 @@ class FitContext:
         return replace(self, dataset=dataset, target=target, batch=batch, masks=(*self.masks, mask))
 
     def numbers_in_input(self, rows: Array) -> Array:
-        """For a few ascending rows of `dataset`."""
+        """Return the input's numbers for a few ascending rows of `dataset`."""
         for mask in reversed(self.masks if len(rows) else ()):
             rows = mask.numbers.take(rows)
         return rows
 
     def on_rows_of(self, data: PreparedData) -> FitContext:
-        """Without the rows that preparing the data dropped."""
+        """Return the context without the rows that the first pass dropped."""
         if (dropped := data.findings.dropped) is None:
             return self
         target, batch = (it and it.masked(dropped.kept) for it in (self.target, self.batch))
@@ -181,19 +179,19 @@ class Algorithm(ABC):
         """Refuse options that do not suit the shape of X."""
 
     def repairs(self, context: FitContext) -> Repairs:
-        """Labels can agree with a column that no other column agrees with."""
+        """Return the repairs to make. Labels can agree with a column that no other column does."""
         return Repairs(nearly_constant=context.target is None)
 
     def explains_all_columns(self, context: FitContext) -> bool:
-        """Whether the R² of the columns that are no candidates is worth a pass."""
+        """Return whether to spend a pass on the R² of the columns that are not candidates."""
         return True
 
     def with_landmarks(self) -> Self | None:
-        """The method on the cheaper graph, if its options leave that choice to the plan."""
+        """Return the method on the cheaper graph, if its options leave that choice to the plan."""
         return None
 
     def without_rows(self, dropped: DroppedRows) -> Self:
-        """For a method that has an option with an entry for each row."""
+        """Return the method without these rows in any option that has an entry for each row."""
         return self
 
     @abstractmethod
@@ -212,21 +210,21 @@ class Algorithm(ABC):
         """Refuse more rows, before they are read, if the summary cannot take them."""
 
     def update(self, data: PreparedData, context: FitContext, earlier: Summary) -> Solution:
-        """As `fit` on all rows, where `data` has their statistics but only the new rows' blocks.
+        """Fit on all rows. `data` has their statistics, but only the new rows' blocks.
 
         This serves a method that reads no blocks. Only selectors with `partial_fit` call it.
         """
         return self.fit(data, context)
 
     def costs(self, shape: Shape, context: FitContext, selection: Cost) -> list[Cost]:
-        """Of its own stages, by default one pass; then of the selection, beside what it holds."""
+        """Return the costs of the method's stages, by default one pass, and the selection."""
         return [summing_pass(shape, "scores", 8 * NUMBERS_A_COLUMN * shape.d), selection]
 
 
 def per_row_array(
     rows: RowBlocks, row_shape: tuple[int, ...], dtype: Any, persist: bool = True
 ) -> Any:
-    """A NumPy array while it is small, and else a Dask array of the held blocks."""
+    """Return a NumPy array if it is small, and else a Dask array of the blocks."""
     if not rows.is_lazy:
         return rows.gather()
     rows = rows.persist() if persist else rows
@@ -255,7 +253,7 @@ class SampleGraphAlgorithm(Algorithm):
             self.graph.neighbor_count(context.dataset.n_rows, context.dataset.is_sparse)
 
     def repairs(self, context: FitContext) -> Repairs:
-        """A given graph may need the copies, unless it is from a fit that left them out."""
+        """Keep duplicate rows for a given graph, unless it is from a fit that left them out."""
         repairs = super().repairs(context)
         if isinstance(self.graph, AnyGraph) and not self.graph.facts.get("duplicate_rows"):
             return replace(repairs, duplicates=False)
@@ -291,12 +289,12 @@ class SampleGraphAlgorithm(Algorithm):
 
     @abstractmethod
     def costs_on(self, shape: Shape, graph: GraphSize) -> list[Cost]:
-        """Of the method's own stages, once it has its graph."""
+        """Return the costs of the method's own stages, once it has its graph."""
 
 
 @dataclass(frozen=True, eq=False)
 class ClusteringAlgorithm(SampleGraphAlgorithm):
-    """For a method that expects so many groups of rows."""
+    """A method that expects a given number of groups of rows."""
 
     n_clusters: int
 
@@ -305,7 +303,7 @@ class ClusteringAlgorithm(SampleGraphAlgorithm):
         super().check(context)
 
     def cluster_count(self, n_rows: int) -> int:
-        """The default gives way to small data."""
+        """Return the number of clusters. The default is lowered for data with fewer rows."""
         check_count("n_clusters", self.n_clusters)
         if self.n_clusters > n_rows and self.n_clusters != USUAL_CLUSTERS:
             raise InputError(f"n_clusters={self.n_clusters} is more than n_samples={n_rows}.")

@@ -36,7 +36,7 @@ class ByColumn(Algorithm):
     needs_gram = needs_scale = False
 
     def repairs(self, context: FitContext) -> Repairs:
-        """Copies are weights in these scores, and no column can disturb another's."""
+        """Drop only outliers. Duplicates act as weights, and each column is scored alone."""
         return Repairs(duplicates=False, nearly_constant=False)
 
 
@@ -53,7 +53,7 @@ class Variance(ByColumn):
         return _result(data, moments.scatter / moments.count, moments)
 
     def costs(self, shape: Shape, context: FitContext, selection: Cost) -> list[Cost]:
-        """The first pass gives the variances, unless it rescales the rows."""
+        """Return the costs. The first pass gives the variances, unless it rescales the rows."""
         unit = resolve_scale(context.scale, shape.is_sparse) == "l2"
         rereads = unit and context.compares_columns
         return super().costs(shape, context, selection) if rereads else [selection]
@@ -94,7 +94,7 @@ class Fisher(ByClass):
         return data.centred_in_own_units
 
     def scores(self, classes: ClassMoments) -> Array:
-        """Σ_k n_k·(μ_k − μ)² / Σ_k n_k·σ_k²."""
+        """Return Σ_k n_k·(μ_k − μ)² / Σ_k n_k·σ_k²."""
         return classes.separation
 
 
@@ -110,7 +110,7 @@ class ChiSquared(ByClass):
         return data.in_own_units
 
     def scores(self, classes: ClassMoments) -> Array:
-        """Σ_k (O_k − E_k)² / E_k, for class sums O_k = n_k·μ_k that chance puts at E_k = n_k·μ."""
+        """Return Σ_k (O_k − E_k)² / E_k, for the class sums O_k = n_k·μ_k and E_k = n_k·μ."""
         return classes.between * reciprocal(classes.sums.sum(axis=0) / classes.counts.sum())
 
 

@@ -77,7 +77,7 @@ MOST_COLUMNS_A_ROW = 10
 
 @dataclass(frozen=True, eq=False)
 class Bsfs(ClusteringAlgorithm):
-    """`n_clusters` may also be "auto"."""
+    """The options of BSFS. Here `n_clusters` may also be "auto"."""
 
     alpha: float
     beta: float
@@ -93,7 +93,7 @@ class Bsfs(ClusteringAlgorithm):
     """How each update builds its graph, also after one that the user gave."""
 
     def fit(self, data: PreparedData, context: FitContext) -> Solution:
-        """Each graph update starts the objective afresh, so the result is the last graph's."""
+        """Fit on the graph, and afresh after each update. The solution is the last graph's."""
         graph, seed = self.sample_graph(data, context), context.seed
         if graph is not self.graph:
             _warn_of_unreliable_graph(data)
@@ -197,13 +197,13 @@ class Bsfs(ClusteringAlgorithm):
         return method and replace(method, updated_graph=self.updated_graph.with_landmarks())
 
     def cluster_count(self, n_rows: int) -> int:
-        """K or, while that is still to be estimated, the most that it can be."""
+        """Return K or, while that is still to be estimated, the most that it can be."""
         if is_auto(self.n_clusters):
             return min(MOST_ESTIMATED_CLUSTERS, n_rows)
         return super().cluster_count(n_rows)
 
     def embedding_widths(self, n_rows: int, most: int) -> tuple[int, int]:
-        """The columns of Y, and those of the block that the eigensolver works on."""
+        """Return the columns of Y, and those of the block that the eigensolver works on."""
         count = min(max(self.cluster_count(n_rows) - 1, 4), most)
         return count, min(3 * count if self.in_subspace(n_rows) else with_spares(count), most)
 
@@ -250,7 +250,7 @@ class Bsfs(ClusteringAlgorithm):
 def _feature_scores(
     data: PreparedData, weights: Array, target: Array, nearness: Array
 ) -> FeatureScores:
-    """A few eigenvectors miss what tells similar groups apart, so `cover` explains columns too.
+    """Return the scores. `cover` explains columns too, since a few eigenvectors miss much.
 
     Half of their weight goes by the share of a column that lies in Y, and half is spread evenly.
     """
@@ -279,7 +279,7 @@ class Alternation:
         lengths: Array | None,
         seed: int,
     ) -> None:
-        """W starts along ZᵀY₀ or at random, with rows of these `lengths` if they are given."""
+        """Start W along ZᵀY₀ or at random, with rows of these `lengths` if they are given."""
         self._space, self._options, self._n_rows = space, options, data.n_rows
         self._n_active = int(data.active.sum())
         self._n_clusters = options.cluster_count(data.n_rows)
@@ -315,7 +315,7 @@ class Alternation:
         self.clusters = min(self.clusters, proposal, key=self._cost)
 
     def improve_embedding(self) -> None:
-        """Y ← polar(α·(I + S)·Y + ZW + γ·P_H·Y), which maximises a minorant of −objective."""
+        """Set Y to polar(α·(I + S)·Y + ZW + γ·P_H·Y), which maximises a minorant of −objective."""
         options, predicted = self._options, self._space.predict(self.regression.weights)
         for _ in range(Y_STEPS):
             pulls = self._smoothed, predicted, self.clusters.members, options.gamma * self._means()
@@ -329,11 +329,11 @@ class Alternation:
         self.regression.improve(self.target, self._options.tol)
 
     def nearness(self) -> Array:
-        """‖g_j‖: how near a column at zero is to entering."""
+        """Return ‖g_j‖, which tells how near a column at zero is to entering."""
         return row_norms(self.regression.gradient(self.target))
 
     def leaders(self) -> Array:
-        """The best 30% of the columns that take part."""
+        """Return the best 30% of the columns that take part."""
         order = np.lexsort((self.nearness(), row_norms(self.regression.weights)))
         return order[-max(1, int(0.3 * self._n_active)) :]
 
@@ -490,7 +490,7 @@ def _warn_of_few_picks(data: PreparedData, n_picks: int, n_components: int) -> N
 
 
 def _share_of_flags(data: PreparedData) -> float:
-    """Of Z's variance, so that the words that occur once in a corpus count for little."""
+    """Return the share of Z's variance in 0/1 columns. Rare words then count for little."""
     stats = data.stats
     moments, lengths = stats.moments, data.squared_lengths
     # The variance reaches this bound only if every value is the lowest or the highest.

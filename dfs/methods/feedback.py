@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from dfs.dataset.target import Target
 from dfs.errors import InputError
 from dfs.kernels.block import as_dense, reciprocal, row_noise, take_columns, take_rows
 from dfs.kernels.moments import is_labelled
@@ -18,9 +19,6 @@ from dfs.plan.costs import (
 )
 from dfs.preprocessing.data import PreparedData
 from dfs.types import Array, Block
-
-if TYPE_CHECKING:
-    from dfs.dataset.target import Target
 
 MOST_ROWS = 100_000
 MOST_VALUES = 2**24
@@ -43,14 +41,14 @@ class Feedback:
         check_count("feedback_rounds", self.most_rounds)
 
     def shares(self, picks: Array, data: PreparedData, target: Target) -> Array:
-        """Each pick's share of the importance, and NaN for the other columns."""
+        """Return each pick's share of the importance, and NaN for the other columns."""
         importances = _importances(self._fitted(picks, data, target), len(picks))
         shares = np.full(data.n_features, np.nan)
         shares[picks] = importances / (importances.sum() or 1)
         return shares
 
     def blended(self, prior: Array, shares: list[Array]) -> Array:
-        """The prior, with part of its sum handed to the columns by their mean share when picked.
+        """Return the prior, with part of its sum given out by the columns' mean share when picked.
 
         Earlier rounds count too. `cover` meets a column's weight by picking its neighbours, so with
         the last round alone, two sets of neighbours would take turns for ever.
@@ -63,7 +61,7 @@ class Feedback:
         return (1 - self.weight) * prior + self.weight * importances
 
     def _fitted(self, picks: Array, data: PreparedData, target: Target) -> Any:
-        """On a sample of the labelled rows, standardised so that coefficients compare."""
+        """Fit the model on a sample of labelled rows, standardised so that coefficients compare."""
         from sklearn.base import clone  # workers import this module
 
         if not target.n_labelled:
@@ -90,14 +88,14 @@ class Feedback:
 
 
 def feedback_cost(shape: Shape, walk: Cost, selection: Cost, count: int) -> Cost:
-    """A round selects, fetches the picks for the model, and walks."""
+    """Return the cost of a round, which selects, fetches the picks for the model, and walks."""
     sample = 8 * count * min(shape.n, model_rows(count))
     fetch = summing_pass(shape, "feedback", 0).plus(held=8 * shape.n, client=3 * sample)
     return replace(fetch.then(selection).then(walk), each_round=True)
 
 
 def model_rows(n_picks: int) -> int:
-    """About how many rows the model gets, at most."""
+    """Return about how many rows the model gets, at most."""
     return min(MOST_ROWS, MOST_VALUES // n_picks + 1)
 
 

@@ -72,7 +72,7 @@ def laplacian(data: PreparedData, graph: AnyGraph) -> Solution:
 
 
 def laplacian_scores(data: PreparedData, graph: Adjacency) -> Array:
-    """An edge joins rows of any two blocks, so all rows of a few columns are needed at once."""
+    """Return the scores, from all rows of a few columns at a time, since edges cross blocks."""
     edges = SparseRows.of(graph.weights.blocks.map(_each_edge_once, graph.weights.blocks.bounds))
     touched = Lookup(edges.with_halo(graph.layout.rows))
     centring = data.centring if data.is_low_rank else None
@@ -99,7 +99,7 @@ def laplacian_scores(data: PreparedData, graph: Adjacency) -> Array:
 
 
 def landmark_scores(data: PreparedData, graph: LandmarkGraph) -> Array:
-    """fᵀAf = ‖Λ^-½·Bᵀf‖², so one pass scores as many columns as Bᵀ·Z has room for."""
+    """Return the scores by fᵀAf = ‖Λ^-½·Bᵀf‖². A pass scores as many columns as Bᵀ·Z can hold."""
     n_linked, inverse_masses = graph.n_nodes - graph.n_isolated, reciprocal(graph.masses)
     total, smooth = np.zeros((2, data.n_features))
     count = landmark_panel_count(current_resources(), data.n_features, graph.n_landmarks)
@@ -129,13 +129,13 @@ def laplacian_cost(shape: Shape, graph: GraphSize) -> Cost:
 
 
 def panel_count(resources: Resources, n_rows: int, most_touched: int, row_bytes: float) -> int:
-    """Enough panels that the workers can hold one, and a task the rows that its edges touch."""
+    """Return enough panels that the workers can hold one, and a task the rows of its edges."""
     shares = 3 * n_rows / resources.room, most_touched / (2 * resources.block_bytes)
     return math.ceil(max(shares) * row_bytes)
 
 
 def _each_edge_once(rows: LocalRows, bounds: Array) -> Block:
-    """One of two blocks takes all the edges between them, so that half as many rows travel."""
+    """Give one of two blocks all the edges between them, so that half as many rows are sent."""
     edges = rows.in_full(bounds[-1])
     apart = np.searchsorted(bounds, edges.indices, "right") - np.searchsorted(
         bounds, rows.start, "right"
@@ -148,7 +148,7 @@ def _each_edge_once(rows: LocalRows, bounds: Array) -> Block:
 def _sums(
     rows: LocalRows, values: Block, degrees: Array, codes: Array | None, shifts: Array | None
 ) -> Array:
-    """Sparse values that are still to be centred within batches are made dense strip by strip."""
+    """Return the sums. Sparse values that need centring by batch are made dense strip by strip."""
     if codes is None or shifts is None:
         own = weighted_sums(values[: len(degrees)], degrees)
         return np.array([roughness(rows.matrix, values), *own])
@@ -161,7 +161,7 @@ def _sums(
 
 
 def roughness(weights: Block, values: Block) -> Array:
-    """Σ_ij weights_ij · (values_i − values_j)² for each column of `values`."""
+    """Return Σ_ij weights_ij · (values_i − values_j)² for each column of `values`."""
     if sparse.issparse(values):
         return np.maximum(_sparse_roughness(entries(weights), entries(values), values.shape[1]), 0)
     return _dense_roughness(entries(weights), values)
@@ -183,7 +183,7 @@ def _dense_roughness(graph: Entries, values: Array) -> Array:
 
 @kernel
 def _sparse_roughness(graph: Entries, values: Entries, width: int) -> Array:
-    """(a − b)² = a² + b·(b − 2a), so each term needs only the entries of one row."""
+    """Use (a − b)² = a² + b·(b − 2a), so that each term needs only the entries of one row."""
     indptr, indices, weights = graph
     starts, columns, stored = values
     total, own = np.zeros(width), np.zeros(width)

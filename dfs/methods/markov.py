@@ -145,7 +145,7 @@ def _picks(data: PreparedData, result: Solution, context: FitContext) -> list[in
 
 
 def _walk_cost(shape: Shape, graph: GraphSize, transitions: TransitionRules) -> Cost:
-    """A walk that is not plain has a directed graph of its own, and its transpose."""
+    """Return the walk's cost. One that is not plain has a directed graph and its transpose."""
     cost = iterating_cost(shape, graph, "walk", 16)
     if transitions.is_plain:
         return cost
@@ -156,7 +156,7 @@ def _walk_cost(shape: Shape, graph: GraphSize, transitions: TransitionRules) -> 
 
 
 def walk(graph: Adjacency, prior: Array, options: WalkOptions) -> tuple[Array, Convergence]:
-    """π, and how its iteration ended."""
+    """Return π, and how its iteration ended."""
     found = resumable(
         "walk", lambda: [graph.fingerprint, prior, options], lambda: _walk(graph, prior, options)
     )

@@ -45,7 +45,7 @@ class Mcfs(ClusteringAlgorithm):
     n_nonzero: int
 
     def cardinality(self, n_rows: int, n_columns: int) -> int:
-        """m; but on wide data, all K lassos together may fill only half of the working set."""
+        """Return m. On wide data, all K lassos together may fill only half of the working set."""
         share = max(1, WORKING_SET // 2 // self.cluster_count(n_rows))
         return min(self.n_nonzero, n_rows - 1, n_columns if n_columns <= WORKING_SET else share)
 
@@ -87,7 +87,7 @@ class Mcfs(ClusteringAlgorithm):
 
 
 def _on_principal_axes(target: Array, eigenvalues: Array) -> Array:
-    """A graph in several pieces repeats an eigenvalue. Let Zᵀ·Y settle its basis, not rounding."""
+    """Rotate the vectors of a repeated eigenvalue by Zᵀ·Y, so that rounding does not decide."""
     cuts = 1 + np.flatnonzero(np.diff(eigenvalues) > EQUAL_EIGENVALUES)
     groups = np.split(target, cuts, axis=1)
     return np.hstack([group @ np.linalg.eigh(group.T @ group)[1] for group in groups])
@@ -127,5 +127,5 @@ def _paths(data: PreparedData, working: Array, target: Array, count: int) -> tup
 
 
 def _nearness(correlations: Array, levels: Array) -> Array:
-    """A column enters one of the lassos when this reaches 1."""
+    """Return a figure for each column that is 1 when it enters one of the lassos."""
     return (np.abs(correlations) * reciprocal(levels)).max(axis=1)

@@ -159,7 +159,7 @@ class Alternation:
 
 
 def _first_indicators(embedding: RowBlocks, count: int, seed: int) -> RowBlocks:
-    """Of a spectral clustering. A cluster that stays empty gets none."""
+    """Return the indicators of a spectral clustering. A cluster that stays empty gets none."""
     sample = sample_rows(embedding.n_rows, max(SAMPLED_ROWS, 20 * count), seed)
     labels = embedding.map(
         first_labels, first_centres(embedding.take(sample), count, seed)

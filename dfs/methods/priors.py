@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from dfs.blocks.checkpoint import digest_of_blocks, resumable
 from dfs.blocks.rows import RowBlocks
+from dfs.dataset.target import Target
 from dfs.errors import InputError
 from dfs.graph.similarities import binned_blocks
 from dfs.kernels.block import reciprocal, take_rows, weighted_sums
@@ -22,16 +21,13 @@ from dfs.preprocessing.classes import check_table_fits, class_moments
 from dfs.preprocessing.data import PreparedData
 from dfs.types import Array, Block
 
-if TYPE_CHECKING:
-    from dfs.dataset.target import Target
-
 ROUNDING = 1e-12
 ASSUMED_CLASSES = 10
 """A plan sees no labels. The true number is checked before the pass."""
 
 
 def f_statistic(data: PreparedData, target: Target) -> Array:
-    """Up to a factor that all columns share."""
+    """Return each column's F statistic, up to a factor that all columns share."""
     return class_moments(data.unscaled, target.classes, data.n_features).separation
 
 

@@ -52,7 +52,7 @@ class Reconstruct(Algorithm):
     auto_scale = "zscore"
 
     def repairs(self, context: FitContext) -> Repairs:
-        """A column that nothing else explains is worth keeping, however few rows it tells of.
+        """Drop only outliers. A nearly constant column can hold what no other explains.
 
         Copies of a row are weights in least squares.
         """
@@ -108,7 +108,7 @@ class Reconstruct(Algorithm):
         return [sketching, measuring.then(anchoring).plus(client=8 * factor)]
 
     def explains_all_columns(self, context: FitContext) -> bool:
-        """Its own passes have done so."""
+        """Return False, since the method's own passes have done so."""
         return False
 
 

@@ -7,13 +7,13 @@ few. The objective is in `dfs.selection.separation`.
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from dfs.blocks.checkpoint import digest_of_blocks, resumable
 from dfs.blocks.job import stage
 from dfs.blocks.rows import RowBlocks
+from dfs.dataset.target import Target
 from dfs.errors import InputError, TooLargeError, warn
 from dfs.graph.graph import AnyGraph
 from dfs.graph.search import is_exact
@@ -58,9 +58,6 @@ from dfs.selection.separation import MOST_GREEDY_PICKS, Separation
 from dfs.selection.summary import MOST_CANDIDATES, Summary
 from dfs.types import Array
 
-if TYPE_CHECKING:
-    from dfs.dataset.target import Target
-
 GROUPINGS = ("auto", "graph", "kmeans")
 MOST_GROUPS = 1000
 MOST_UNASSIGNED = 0.05
@@ -91,23 +88,23 @@ class Separate(SampleGraphAlgorithm):
             _check_group_count(len(_names_in(context.target)))
 
     def expects_expression(self, context: FitContext) -> bool:
-        """`holds_expression`, as far as it is known before any value is read."""
+        """Return `holds_expression`, as far as it is known before any value is read."""
         dataset = context.dataset
         return self.normalize == "counts" or (dataset.is_annotated and dataset.is_sparse)
 
     def explains_all_columns(self, context: FitContext) -> bool:
-        """The genes that are no candidates are mostly zeros, which no panel explains."""
+        """Return False for genes. The non-candidates are mostly zeros, which no pick explains."""
         return not self.expects_expression(context)
 
     def repairs(self, context: FitContext) -> Repairs:
-        """With labels, equal rows do no harm, and may be in different groups."""
+        """Keep duplicate rows if there are labels. They may be in different groups."""
         repairs = super().repairs(context)
         if context.target is None:  # k-means turns a change in the last digit into other groups
             return replace(repairs, float64_gram=True)
         return replace(repairs, duplicates=False)
 
     def with_landmarks(self) -> None:
-        """They lose the rare groups, so they must be asked for."""
+        """Return None. Landmarks lose the rare groups, so the user must ask for them."""
 
     def group_count(self, n_rows: int) -> int:
         if is_auto(self.n_clusters):
@@ -122,7 +119,7 @@ class Separate(SampleGraphAlgorithm):
         return count
 
     def uses_graph(self, n_rows: int, is_expression: bool) -> bool:
-        """On genes, the graph's groups give no better panels than those of plain k-means."""
+        """Return whether to group on the graph. On genes, k-means gives panels as good."""
         if self.grouping != "auto":
             return self.grouping == "graph"
         return isinstance(self.graph, AnyGraph) or (is_exact("auto", n_rows) and not is_expression)
@@ -215,7 +212,7 @@ class Separate(SampleGraphAlgorithm):
 
 
 def holds_expression(data: PreparedData) -> bool:
-    """Whether the values are the logarithms of counts: ours, or a user's in sparse AnnData."""
+    """Return whether the values are log counts: normalised here, or given in sparse AnnData."""
     dataset = data.dataset
     is_prepared = dataset.is_annotated and dataset.is_sparse and not data.findings.raw_counts
     return bool(data.normalize or (is_prepared and not (data.stats.low < 0).any()))
@@ -224,7 +221,7 @@ def holds_expression(data: PreparedData) -> bool:
 def _narrowed(
     data: PreparedData, context: FitContext, groups: GroupMoments | None = None
 ) -> tuple[PreparedData, Covariance]:
-    """To the candidates. `groups` are those of the labels, in all columns."""
+    """Return the candidates' data and covariance. `groups` are the labels', in all columns."""
     candidates, narrow = np.arange(data.n_features), data
     if data.gram is None:
         with stage("covariance"):
@@ -250,7 +247,7 @@ def _check_several(names: Array, source: str) -> None:
 
 
 def _grouping_cost(shape: Shape, width: int, count: int) -> Cost:
-    """How many components are signal is not known yet, so it allows for the most."""
+    """Return the cost for the most signal components, since their number is not yet known."""
     row_bytes, sampled = (
         4 * (min(width, MOST_SIGNAL_COMPONENTS) + 1),
         min(shape.n, sample_size(count)),
@@ -268,7 +265,7 @@ def _check_group_count(count: int) -> None:
 
 
 def _names_in(target: Target) -> Array:
-    """The distinct labels, ascending. Whole numbers are given back as such."""
+    """Return the distinct labels, ascending. Whole numbers are returned as integers."""
     names = distinct_labels(target, MOST_GROUPS)
     is_whole = target.is_numeric and ((names % 1 == 0) & (np.abs(names) < 2**63)).all()
     return names.astype(np.int64) if is_whole else names
@@ -291,7 +288,7 @@ def _places(labels: Array, names: Array) -> Array:
 
 
 def _group_moments(data: PreparedData, labels: RowBlocks, count: int) -> GroupMoments:
-    """In one pass."""
+    """Return each group's moments, from one pass."""
     check_table_fits(count, 3 * 8 * data.n_features)
     rows, batches, shifts = data.before_centring
     with stage("groups"):
@@ -311,7 +308,7 @@ def _result(
     labels: RowBlocks,
     centres: GroupCentres | None,
 ) -> Solution:
-    """A column's score is its gain as the first pick."""
+    """Score each column by its gain as the first pick."""
     names, groups = objective.names, objective.groups
     if len(alone := names[groups.sizes == 1]):
         warn(

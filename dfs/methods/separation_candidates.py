@@ -17,14 +17,14 @@ SIMILAR_GENES = 201
 
 
 def candidate_count(n_features: int, n_picks: int) -> int:
-    """Few are spare, since late picks matter little, and G takes the square of their number."""
+    """Return a count with few to spare, since late picks matter little and G is quadratic."""
     if n_features <= MOST_CANDIDATES:
         return n_features
     return min(max(FEWEST_CANDIDATES, n_picks + SPARE_CANDIDATES), MOST_CANDIDATES)
 
 
 def candidates_by(promise: Array, data: PreparedData, eligibility: Eligibility) -> Array:
-    """In turn the most promising, and the highest in deviance or variance."""
+    """Take the most promising columns and the highest in deviance or variance, in turn."""
     usual = data.stats.moments.scatter if data.deviance is None else data.deviance
     eligible = data.active & ~data.batch_columns
     rank = np.minimum(_ranks(usual, eligible), _ranks(promise, eligible) + 0.5)
@@ -37,7 +37,7 @@ def _ranks(values: Array, eligible: Array) -> Array:
 
 
 def excess_dispersion(data: PreparedData) -> Array:
-    """Variance over mean, as a robust z-score among the genes of about the same mean.
+    """Return variance over mean, as a robust z-score among the genes of about the same mean.
 
     Deviance grows with a gene's level, and so passes over the markers of a rare type.
     """
@@ -52,6 +52,6 @@ def excess_dispersion(data: PreparedData) -> Array:
 
 
 def shared_variance(data: PreparedData, seed: int) -> Array:
-    """How much of each column lies in the signal components. It takes a few passes."""
+    """Return how much of each column lies in the signal components. This takes a few passes."""
     vectors, values = signal_components(data, seed)
     return vectors**2 @ values

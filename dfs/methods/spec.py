@@ -68,7 +68,7 @@ class Spec(ClusteringAlgorithm):
 
 
 def _squared_cosines(data: PreparedData, graph: AnyGraph, vectors: RowBlocks) -> Array:
-    """α² between each column and each of some unit vectors, in one pass."""
+    """Return α² between each column and each of some unit vectors, in one pass."""
     pulled = vectors.map(scale_rows, graph.degrees.map(np.sqrt))
     products, squares = data.unscaled.reduce(
         _sums, data.scaling, graph.layout.restore(pulled), graph.layout.restore(graph.degrees)
@@ -77,7 +77,7 @@ def _squared_cosines(data: PreparedData, graph: AnyGraph, vectors: RowBlocks) ->
 
 
 def _sums(block: Block, scaling: Scaling, pulled: Array, degrees: Array) -> tuple[Array, Array]:
-    """Zᵀ·D^½·ξ, and fᵀDf for each column f."""
+    """Return Zᵀ·D^½·ξ, and fᵀDf for each column f."""
     return scaled_cross(block, scaling, pulled), scaled_squares(block, scaling, degrees)
 
 

@@ -164,7 +164,7 @@ class Batching:
 
 
 def _scatter(data: PreparedData, graph: Adjacency, centres: Array, k: int, ridge: float) -> Array:
-    """M, over the neighbourhoods of the rows `centres`."""
+    """Return M, over the neighbourhoods of the rows `centres`."""
     fetched = len(centres) * (1 + graph.weights.nnz / graph.n_nodes)
     row_bytes, lazy = data.cell_bytes * data.n_features, data.unscaled.is_lazy
     batching = Batching.of(current_resources(), data.n_rows, row_bytes, fetched, lazy)
@@ -182,7 +182,7 @@ def _scatter(data: PreparedData, graph: Adjacency, centres: Array, k: int, ridge
 
 
 def _links(graph: Adjacency, positions: Array) -> tuple[Array, Array, Block]:
-    """The rows of X that some nodes touch, and in terms of those, the nodes and their edges."""
+    """Return the rows of X that some nodes touch, and the nodes and their edges among those."""
     edges = graph.weights.in_full().take(positions)
     touched, places = np.unique(np.concatenate([positions, edges.indices]), return_inverse=True)
     rows, ranks = np.unique(graph.layout.rows.take(touched), return_inverse=True)
@@ -199,7 +199,7 @@ def _batch_scatter(
 
 
 def _reweight(scatter: Array, count: int, options: Udfs) -> tuple[Array, Convergence]:
-    """W ← the lowest eigenvectors of M + γ·diag(1 / 2‖W_j‖), which never raises the objective."""
+    """Set W to the lowest eigenvectors of M + γ·diag(1 / 2‖W_j‖). The objective never rises."""
     # Where M is singular, a start from the identity would leave the first W to rounding.
     # This one leans toward columns of little scatter, and among equals toward the first.
     penalties = 1 + NUDGE * (scatter.diagonal() + np.linspace(0, 0.01, len(scatter)))
@@ -218,14 +218,14 @@ def _reweight(scatter: Array, count: int, options: Udfs) -> tuple[Array, Converg
 
 
 def _lasting_norms(scatter: Array, weights: Array, gamma: float) -> Array:
-    """‖W_j‖, but 0 for a short row whose optimum is 0. What is left of such a row is noise."""
+    """Return ‖W_j‖, or 0 for a short row whose optimum is 0. The rest of such a row is noise."""
     norms = row_norms(weights)
     pull = row_norms(scatter @ weights - scatter.diagonal()[:, None] * weights)
     return np.where((2 * pull <= gamma) & (norms < FADING * norms.max()), 0, norms)
 
 
 def local_scatter(pieces: list[Block], centres: Array, links: Block, k: int, ridge: float) -> Array:
-    """Σ_i Z_iᵀ·(Z_i·Z_iᵀ + ridge·I)⁻¹·Z_i, where Z_i is a group of rows less their mean.
+    """Return Σ_i Z_iᵀ·(Z_i·Z_iᵀ + ridge·I)⁻¹·Z_i, where Z_i is a centred group of rows.
 
     Group i is the row `centres[i]` of the stacked `pieces`, and the k nearest of those in row i of
     `links`. The sum is Zᵀ·Ω·Z for a sparse Ω that distances alone give, so CSR rows stay sparse.
@@ -241,7 +241,7 @@ def local_scatter(pieces: list[Block], centres: Array, links: Block, k: int, rid
 
 
 def _neighborhoods(rows: Block, centres: Array, links: Block, k: int) -> tuple[Array, Array]:
-    """The k + 1 members of each group, and which of them are real: the others pad a small group."""
+    """Return the k + 1 members of each group, and a mask of those that are not padding."""
     group, others = entry_rows(links), links.indices
     apart = others != centres[group]
     group, others = group[apart], others[apart]
@@ -255,7 +255,7 @@ def _neighborhoods(rows: Block, centres: Array, links: Block, k: int) -> tuple[A
 
 
 def _coupling(rows: Block, members: Array, real: Array, ridge: float) -> Block:
-    """Ω = Σ_i H·(Z_i·Z_iᵀ + ridge·I)⁻¹·H at the members' places, where H centres a group."""
+    """Return Ω = Σ_i H·(Z_i·Z_iᵀ + ridge·I)⁻¹·H at the members' places, where H centres a group."""
     count, size = members.shape
     left, right = np.triu_indices(size, 1)
     distances = np.zeros((count, size, size))

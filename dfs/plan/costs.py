@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from dfs.blocks.all_to_all import hub_size
 from dfs.blocks.exchange import SQUARE
 from dfs.blocks.resources import Resources, gather_limit, solving_limit
+from dfs.dataset.dataset import Dataset
 from dfs.graph.embedding import LIVE_ITERATES
 from dfs.graph.graph import AnyGraph
 from dfs.graph.landmark_search import SAMPLED_ROWS, holds_points, landmark_count, most_block_rows
@@ -32,9 +32,6 @@ from dfs.preprocessing.gram import SKETCH_PASSES, SKETCH_SPARE, STRIPE_ROWS, gat
 from dfs.preprocessing.prepare import ranked_row_count, sample_row_count
 from dfs.selection.cover import MOST_GREEDY_PICKS, ready_row_count
 from dfs.selection.summary import LARGEST_FLOAT64_POOL, POOL, anchor_count, candidate_count
-
-if TYPE_CHECKING:
-    from dfs.dataset.dataset import Dataset
 
 SPARSE_VALUE_BYTES = 12
 
@@ -98,7 +95,7 @@ class Shape:
         return hub_size(math.ceil(self.n / self.rows_in_block_of(LEAST_ROW_BYTES)))
 
     def rows_in_block_of(self, row_bytes: float) -> float:
-        """For an array that the job makes, with so many bytes in a row."""
+        """Return the rows in a block of an array that the job makes, with `row_bytes` a row."""
         return (
             self.n if self.in_process else min(self.n / 4, self.resources.block_bytes / row_bytes)
         )
@@ -129,7 +126,7 @@ class Cost:
     """What the stage leaves in a work directory."""
 
     def then(self, other: Cost) -> Cost:
-        """A stage with a second step."""
+        """Return the cost of this stage followed by a second step."""
         peaks = {
             name: max(getattr(self, name), getattr(other, name))
             for name in ("task", "held", "client", "scratch", "checkpoint")
@@ -137,7 +134,7 @@ class Cost:
         return Cost(self.stage, self.passes + other.passes, each_round=self.each_round, **peaks)
 
     def plus(self, held: float = 0, client: float = 0) -> Cost:
-        """The same stage, while something else stays in memory."""
+        """Return the cost of the same stage while something else stays in memory."""
         return replace(self, held=self.held + held, client=self.client + client)
 
 
@@ -146,14 +143,14 @@ def holds_gram(shape: Shape) -> bool:
 
 
 def stats_bytes(shape: Shape) -> float:
-    """What the first pass gives, which the client keeps to the end."""
+    """Return the size of the first pass's statistics, which the client keeps to the end."""
     gram = 8 * shape.d**2 * holds_gram(shape)
     by_column = 8 * (NUMBERS_A_COLUMN + shape.n_batches) * shape.d
     return gram + by_column + 2 * sample_row_count(shape.d) * shape.row_bytes
 
 
 def summing_pass(shape: Shape, stage: str, result: float, passes: int = 1) -> Cost:
-    """Each task adds up a result of this size, and a few of those wait to be merged."""
+    """Return the cost of a pass in which each task sums a `result`, and a few wait to merge."""
     waiting = min(shape.n_blocks, 5 * shape.resources.slots)
     task = COPIES_OF_A_BLOCK * shape.block_bytes + 3 * result
     return Cost(stage, passes, task, held=waiting * result, client=2 * result)
@@ -165,12 +162,12 @@ def moments_cost(shape: Shape) -> Cost:
 
 
 def cross_cost(shape: Shape, stage: str, count: int) -> Cost:
-    """The product of Zᵀ with so many vectors, which stay in memory meanwhile."""
+    """Return the cost of multiplying Zᵀ by `count` vectors, which stay in memory meanwhile."""
     return summing_pass(shape, stage, 8 * shape.d * count).plus(held=16 * shape.n * count)
 
 
 def preparation_cost(shape: Shape, scale: str) -> Cost:
-    """Of clean data. Ranks take a pass before the moments, for their sample."""
+    """Return the cost of preparing clean data. Ranks take one more pass, for their sample."""
     if scale != "rank":
         return moments_cost(shape)
     sample = min(ranked_row_count(shape.d), shape.n) * shape.row_bytes
@@ -213,7 +210,7 @@ def covariance_cost(shape: Shape, stage: str, candidates: int, anchors: int) -> 
 
 
 def diagnostics_cost(shape: Shape, count: int, with_gram: bool) -> Cost:
-    """Of the summary, which reads X only where G is not held, and of explaining the picks."""
+    """Return the cost of the summary and the explanation. X is read only if G is not held."""
     candidates = candidate_count(shape.d, count)
     explaining = 16 * candidates * min(count, candidates)
     if with_gram and holds_gram(shape):
@@ -245,14 +242,14 @@ class GraphSize:
         return cls(n_nodes, nbytes, itemsize, replace(search.then(mirroring), checkpoint=nbytes))
 
     def with_later(self, *stages: Cost) -> list[Cost]:
-        """The graph's own stage, and those during which it stays in memory."""
+        """Return the graph's own stage, and the later ones during which it stays in memory."""
         gathered = is_gathered(self.n_nodes) if self.n_landmarks else self.nbytes < gather_limit()
         place = {"held": self.nbytes, "client": self.nbytes * gathered}
         return [*filter(None, [self.cost]), *(stage.plus(**place) for stage in stages)]
 
 
 def sample_graph_size(shape: Shape, options: SampleGraphOptions) -> GraphSize:
-    """The edges within a radius cannot be foreseen. They are checked on a sample, later."""
+    """Return the graph's size. The edges within a radius are checked later, on a sample."""
     k = options.neighbor_count(max(shape.n, 2), shape.is_sparse)
     if options.on_landmarks:
         return _landmark_graph_size(shape, k)
@@ -291,7 +288,7 @@ def _landmark_graph_size(shape: Shape, k: int) -> GraphSize:
 
 
 def landmark_rows_cost(shape: Shape, stage: str, made: float, kept: float) -> Cost:
-    """For each row, so many bytes are made from its landmarks in a task, and so many are kept."""
+    """Return the cost if a task makes `made` bytes a row from landmarks, and `kept` are kept."""
     if shape.in_process or is_gathered(shape.n, shape.n * kept):
         return Cost(stage, client=shape.n * (3 * made + kept))
     rows = most_block_rows(shape.resources, shape.n_blocks, shape.block_rows, 0)
@@ -299,7 +296,7 @@ def landmark_rows_cost(shape: Shape, stage: str, made: float, kept: float) -> Co
 
 
 def iterating_cost(shape: Shape, graph: GraphSize, stage: str, row_bytes: float) -> Cost:
-    """Repeated products of the graph with a matrix that has so many bytes in a row."""
+    """Return the cost of repeated products of the graph with a matrix of `row_bytes` a row."""
     iterate = graph.n_nodes * row_bytes
     if graph.n_landmarks:
         cost = landmark_rows_cost(shape, stage, row_bytes, LIVE_ITERATES * row_bytes)
@@ -316,7 +313,7 @@ def iterating_cost(shape: Shape, graph: GraphSize, stage: str, row_bytes: float)
 
 
 def neighbors_cost(shape: Shape, k: int, search: str) -> Cost:
-    """An approximate search in the space of X itself keeps whole rows in its cells."""
+    """Return the search's cost. An approximate one on X itself keeps whole rows in its cells."""
     if is_exact(search, shape.n):
         return _exact_search(shape, k)
     cells = cell_search_cost(shape.n, shape.row_bytes / 4, k, shape.block_rows, NEIGHBORS_EFFORT)
@@ -324,7 +321,7 @@ def neighbors_cost(shape: Shape, k: int, search: str) -> Cost:
 
 
 def panels_cost(shape: Shape, stage: str) -> Cost:
-    """One pass cuts X into panels of columns, which go to disk unless the workers have room."""
+    """Return the cost of cutting X into panels of columns, which go to disk if room is short."""
     room = shape.resources.room
     scratch = shape.nbytes * (shape.nbytes > room)
     task = COPIES_OF_A_BLOCK * shape.block_bytes
@@ -342,7 +339,7 @@ def _exact_search(shape: Shape, k: int) -> Cost:
 
 
 def cell_search_cost(n: int, width: float, k: int, shard_rows: float, effort: SearchEffort) -> Cost:
-    """The points are there twice while they are sorted into cells, and then with their probes."""
+    """Return the search's cost. Points are held twice while sorted, and then with their probes."""
     point, probes = 4 * width + 17, 4 * min(effort.most_probes, n / effort.cell_size)
     held = n * (point + max(point, probes) + 16 * k)
     copies = max(4, hub_size(math.ceil(n / shard_rows)))

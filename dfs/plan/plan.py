@@ -58,7 +58,7 @@ class Plan:
 
     @property
     def fits(self) -> bool:
-        """Whether `fit` would take the job on."""
+        """Whether `fit` would accept the job."""
         return self.refusal is None
 
     @property
@@ -68,11 +68,11 @@ class Plan:
 
     @property
     def client_peak(self) -> int:
-        """The same for this process, besides what it holds already."""
+        """The most bytes that this process is expected to take, on top of what it holds."""
         return max(client_peak(self._shape, cost) for cost in self._costs)
 
     def to_frame(self) -> pd.DataFrame:
-        """For each stage: its passes over X, whether those are for each round, and its bytes."""
+        """Return each stage's passes over X, whether those repeat each round, and its bytes."""
         import pandas as pd
 
         rows = {
@@ -154,7 +154,7 @@ def client_peak(shape: Shape, cost: Cost) -> int:
 
 
 def refusal_of(shape: Shape, costing: Costing) -> str | None:
-    """Why the job cannot fit, and the settings under which it would."""
+    """Return why the job cannot fit and the settings under which it would, or None."""
     problem = _problem(shape, costing)
     if problem is None:
         return _disk_problem(shape, costing(shape))
@@ -163,12 +163,12 @@ def refusal_of(shape: Shape, costing: Costing) -> str | None:
 
 
 def disk_bytes(costs: Sequence[Cost], checkpoints: bool) -> int:
-    """Scratch files last until the job ends, so those of all stages add up."""
+    """Return the disk space of all stages together, since scratch files last until the job ends."""
     return int(sum(cost.scratch + cost.checkpoint * checkpoints for cost in costs))
 
 
 def _disk_problem(shape: Shape, costs: Sequence[Cost]) -> str | None:
-    """Only a disk tells its free space. A cluster without a work directory uses its own disks."""
+    """Return a message if a local disk is too small. A cluster may use its own disks instead."""
     needed = disk_bytes(costs, checkpoints=bool(work_dir()))
     if not needed or not (work_dir() or is_local(shape)):
         return None
@@ -225,7 +225,7 @@ def _memory(shape: Shape, costing: Costing) -> str | None:
 
 
 def _workers(shape: Shape, costing: Costing) -> str | None:
-    """Without a cluster, the workers in question have 16 GB each."""
+    """Return the number of workers that would do. Without a cluster, each is to have 16 GB."""
     size = {"is_cluster": True, "memory": 16 * 10**9, "threads": 2} if is_local(shape) else {}
     for count in (2**power for power in range(1, 13)):
         if not _problem(shape.with_resources(workers=count, **size), costing):
@@ -246,7 +246,7 @@ def check_job(dataset: Dataset, costing: Costing) -> None:
 
 
 def job_shape(dataset: Dataset) -> Shape:
-    """With the workers that there are, once the running job knows which files they need."""
+    """Return the shape on the current workers, and tell the job which files they need."""
     if (origin := dataset.origin) is not None:
         _check_apart(origin)
         if not (is_loaded(dataset.blocks) or dataset.storage.is_staged):
@@ -272,7 +272,7 @@ def admit_job(shape: Shape, costing: Costing) -> None:
 
 
 def _check_apart(origin: Origin) -> None:
-    """Checkpoints inside the input would change it, and so never match it again."""
+    """Refuse a work directory inside the input, which its checkpoints would keep changing."""
     folder = work_dir()
     if folder and any(f"{absolute(folder)}/".startswith(f"{url}/") for url in origin.urls):
         raise InputError(f"The work directory {folder} is inside the input. Move it out.")

@@ -42,14 +42,14 @@ def diagnostic(result: Result, key: str, what: str) -> Any:
 
 
 def label(name: Any, longest: int = LONGEST_LABEL) -> str:
-    """A name on one short line. Both of its ends stay, since either may tell it from others."""
+    """Shorten a name to one line. Both of its ends stay, since either may tell it from others."""
     text = "".join(letter if letter.isprintable() else " " for letter in str(name))
     half = (longest - 1) // 2
     return text if len(text) <= longest else f"{text[:half]}…{text[-half:]}"
 
 
 def labels(names: Iterable[Any], longest: int = LONGEST_LABEL) -> list[str]:
-    """The long ones first lose the words that they all have, since those tell none apart.
+    """Shorten the names. Long ones first lose the words that they all share.
 
     >>> labels(["mean_of_7_days_in_euros", "mean_of_30_days_in_euros", "age"], 12)
     ['…7…', '…30…', 'age']
@@ -74,7 +74,7 @@ def legend(ax: Axes, **place: Any) -> None:
 
 
 def colour_bar(ax: Axes, shown: Any, meaning: str, height: float = 1, percent: bool = False) -> Any:
-    """At the top right of the axes, of which it is a part."""
+    """Add a colour bar at the top right of the axes, as a part of them."""
     place = ax.inset_axes((1.03, 1 - height, 0.025, height))
     bar = ax.figure.colorbar(shown, cax=place, label=meaning)
     if percent:

@@ -44,7 +44,7 @@ INNER, FORK, OUTER = 0.26, 1.02, 1.14
 
 
 def scores(result: Any, *, ax: Axes | None = None) -> Axes:
-    """Every column's score, with the picks marked and the first of them named.
+    """Plot every column's score, with the picks marked and the first of them named.
 
     Examples
     --------
@@ -110,7 +110,7 @@ def image(
     background: Any = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """The picks on their grid, or as pixels of an image that was flattened row by row.
+    """Plot the picks on their grid, or as pixels of an image that was flattened row by row.
 
     Parameters
     ----------
@@ -149,7 +149,7 @@ def image(
 
 
 def similarities(result: Any, *, ax: Axes | None = None) -> Axes:
-    """The histogram of the similarities between columns, from a sample of the pairs.
+    """Plot the histogram of the similarities between columns, from a sample of the pairs.
 
     If the method has a graph of columns, its threshold is shown too, or else the edges it kept.
     """
@@ -176,7 +176,7 @@ def _histogram(ax: Axes, counts: list[int], **style: Any) -> None:
 
 
 def redundancy(result: Any, *, ax: Axes | None = None) -> Axes:
-    """Absolute correlations before and after selection, for up to 40 columns of each kind.
+    """Plot absolute correlations before and after selection, for up to 40 columns of each kind.
 
     Above the diagonal are the columns with the top scores, and below it the picks.
     """
@@ -202,7 +202,7 @@ def redundancy(result: Any, *, ax: Axes | None = None) -> Axes:
 
 
 def feature_graph(result: Any, *, ax: Axes | None = None) -> Axes:
-    """The first twelve picks in a ring, each joined to the closest columns that it stands for.
+    """Plot the first twelve picks in a ring, each joined to the columns that it stands for.
 
     A stronger correlation has a thicker line. One inside the ring joins two picks that are alike.
     """
@@ -244,7 +244,7 @@ def _edge(ax: Axes, start: Array, end: Array, correlation: float, colour: str) -
 
 
 def _spoke(ax: Axes, text: str, radius: float, angle: float, **style: Any) -> None:
-    """Text that runs outward from a point, and is never upside down."""
+    """Write text that runs outward from a point, and is never upside down."""
     x, y = _at(radius, angle)
     turn = {"rotation": np.degrees(angle) + 180 * (x < 0), "rotation_mode": "anchor"}
     side = "right" if x < 0 else "left"

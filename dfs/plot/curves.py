@@ -21,7 +21,7 @@ WORDS = {"nmi": "NMI", "redundancy": "redundancy (lower is better)"}
 
 
 def quality(curves: pd.DataFrame, measure: str | None = None, *, ax: Axes | None = None) -> Axes:
-    """A measure of quality against the number of columns, with a line for each method.
+    """Plot a measure of quality against the number of columns, with a line for each method.
 
     Parameters
     ----------
@@ -50,7 +50,7 @@ def quality(curves: pd.DataFrame, measure: str | None = None, *, ax: Axes | None
 
 
 def stability(overlaps: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
-    """How much selections overlap: across samples of the rows, or between a parameter's values.
+    """Plot how much selections overlap, across samples of rows or a parameter's values.
 
     Parameters
     ----------
@@ -80,7 +80,7 @@ def _across_samples(ax: Axes, frame: pd.DataFrame) -> None:
 
 
 def _between_values(ax: Axes, frame: pd.DataFrame) -> None:
-    """An overlap is that of two adjacent values, so it stands between them."""
+    """Plot each overlap between the two adjacent values that it compares."""
     between = [place - 0.5 for place in range(1, len(frame))]
     ax.plot(between, frame["overlap"].iloc[1:], "o-", color=LINE, label="of adjacent values")
     values = [f"{value:.3g}" if isinstance(value, float) else value for value in frame["value"]]

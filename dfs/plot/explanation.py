@@ -16,7 +16,7 @@ MOST_MARKED_PICKS = 60
 
 
 def explained(result: Result, *, ax: Axes | None = None) -> Axes:
-    """The share of all variance that the first picks rebuild, against their count."""
+    """Plot the share of all variance that the first picks rebuild, against their count."""
     if result._explanation is None:
         raise NothingToDrawError(f"This {result.method} result has no explained share to draw.")
     shares = np.concatenate([[0], result._explanation.explained])

@@ -23,7 +23,7 @@ MEASURES = {"markov": "residual", "mcfs": "columns still to admit"}
 
 
 def spectrum(result: Any, *, ax: Axes | None = None) -> Axes:
-    """The lowest eigenvalues of the sample graph's Laplacian, after the trivial one.
+    """Plot the lowest eigenvalues of the sample graph's Laplacian, after the trivial one.
 
     They are numbered from 2, so that a jump after number K suggests K clusters.
     """
@@ -36,7 +36,7 @@ def spectrum(result: Any, *, ax: Axes | None = None) -> Axes:
 
 
 def embedding(result: Any, *, ax: Axes | None = None) -> Axes:
-    """Up to 1,000 rows on the first two coordinates of the embedding, coloured by cluster."""
+    """Plot up to 1,000 rows on the first two coordinates of the embedding, coloured by cluster."""
     result = result_of(result)
     sample = diagnostic(result, "embedding", "embedding")
     x, y = np.pad(sample["points"], ((0, 0), (0, 1))).T[:2]  # it may have a single coordinate
@@ -51,7 +51,7 @@ def embedding(result: Any, *, ax: Axes | None = None) -> Axes:
 
 
 def convergence(result: Any, *, ax: Axes | None = None) -> Axes:
-    """What the method drives down, such as its objective or residual, after each round."""
+    """Plot what the method drives down, such as its objective or residual, after each round."""
     result = result_of(result)
     history = result.history
     if not len(history):
@@ -75,7 +75,7 @@ def convergence(result: Any, *, ax: Axes | None = None) -> Axes:
 
 
 def stage_times(result: Any, *, ax: Axes | None = None) -> Axes:
-    """The seconds that each stage of the fit took, in their order."""
+    """Plot the seconds that each stage of the fit took, in their order."""
     seconds = result_of(result).stage_seconds
     ax = axes(ax, title=f"Time by stage, {_time(sum(seconds.values()))} in all", xlabel="seconds")
     bars = ax.barh(list(seconds), list(seconds.values()), color=LINE, height=0.6)

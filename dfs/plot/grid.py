@@ -48,7 +48,7 @@ class Direction:
 
 
 def on_grid(result: Result, background: Array | None = None, *, ax: Axes | None = None) -> Axes:
-    """Over the `background`, or else over the R² with which they rebuild each cell."""
+    """Plot the picks over the `background`, or else over the R² of each cell."""
     grid, picks = result._record.grid, result.selected
     if grid is None or not (directions := _directions(grid)):
         raise NothingToDrawError(
@@ -80,13 +80,13 @@ def on_grid(result: Result, background: Array | None = None, *, ax: Axes | None 
 
 
 def _directions(grid: Grid) -> list[Direction]:
-    """At most two, the vertical one first. A dimension with no numbers of its own is counted."""
+    """Return at most two axes, the vertical one first. One without numbers is counted."""
     columns = np.arange(np.prod(grid.shape))
     places = grid.places(columns)
     numeric = {
         it.name: Direction(it.name, places[it.name], dict(it.attributes).get("units"))
         for it in grid.coordinates
-        if it.values.dtype.kind in "iuf" and np.isfinite(it.values).all()
+        if it.dims and it.values.dtype.kind in "iuf" and np.isfinite(it.values).all()
     }
     found = list(numeric.values())
     if len(grid.dims) > 1:
@@ -98,7 +98,7 @@ def _directions(grid: Grid) -> list[Direction]:
 
 
 def _averaged(x: Array, y: Array, shades: Array) -> tuple[Array, Array, Array]:
-    """Ascending positions, and the mean of the cells at each pair, over any further dimensions."""
+    """Return ascending positions, and the mean at each pair over any further dimensions."""
     (xs, across), (ys, up) = np.unique(x, return_inverse=True), np.unique(y, return_inverse=True)
     known, size = ~np.isnan(shades), len(xs) * len(ys)
     cells = (up * len(xs) + across)[known]

@@ -27,7 +27,7 @@ LEAST_SHOWN, LEAST_TOP = 0.005, 0.1
 
 
 def markers(result: Any, *, ax: Axes | None = None) -> Axes:
-    """A dot plot of the first 60 picks by group, for a selection by separation.
+    """Draw a dot plot of the first 60 picks by group, for a selection by separation.
 
     A dot's colour is the group's mean, from the pick's lowest group to its highest. Its area is the
     share of the group's values that are not 0. Similar groups are adjacent, and the picks are
@@ -59,7 +59,7 @@ def markers(result: Any, *, ax: Axes | None = None) -> Axes:
 
 
 def confusions(result: Any, *, ax: Axes | None = None) -> Axes:
-    """A map of `Result.confusions`, with similar groups adjacent and each one's number of rows.
+    """Plot `Result.confusions`, with similar groups adjacent and each one's number of rows.
 
     Of more than 64 groups, those of the worst pairs are shown.
     """
@@ -84,7 +84,7 @@ def confusions(result: Any, *, ax: Axes | None = None) -> Axes:
 
 
 def markers_size(result: Result) -> tuple[float, float]:
-    """In inches: a line for each name, and room for the longest."""
+    """Return the figure's size in inches: a line for each name, and room for the longest."""
     groups, rows, places = _dots(result)
     below = LETTER_INCHES * max(map(len, labels(result.feature_names[groups.picks[places]])))
     width, height = max(len(places) * LINE_INCHES, 3), max(len(rows) * LINE_INCHES * 1.1, 2.2)
@@ -108,7 +108,7 @@ def _groups(result: Result) -> Groups:
 
 
 def _dots(result: Result) -> tuple[Groups, Array, Array]:
-    """With the groups and the picks that are shown, in their order."""
+    """Draw the dots, and return them with the groups and the picks shown, in their order."""
     groups = _groups(result)
     marked = groups.marked[:MOST_PICKS]
     rows = _arranged(groups, np.concatenate([marked, np.argsort(-groups.sizes, kind="stable")]))
@@ -121,7 +121,7 @@ def _confused(result: Result) -> tuple[Groups, Array]:
 
 
 def _arranged(groups: Groups, wanted: Array) -> Array:
-    """The first of the `wanted` groups, in an order in which neighbours are alike."""
+    """Return the first of the `wanted` groups, in an order in which neighbours are alike."""
     rows = np.sort(list(dict.fromkeys(wanted.tolist()))[:MOST_GROUPS])
     tree = hierarchy.linkage(pdist(groups.levels[rows]), "average", optimal_ordering=True)
     return rows[hierarchy.leaves_list(tree)]

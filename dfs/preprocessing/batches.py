@@ -5,21 +5,18 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from dfs.blocks.checkpoint import digest_of_blocks
 from dfs.blocks.resources import block_bytes, even_bounds
 from dfs.blocks.rows import RowBlocks
+from dfs.dataset.target import Target
 from dfs.errors import InputError
 from dfs.kernels.batches import less_shifts
 from dfs.kernels.block import as_dense, reciprocal
 from dfs.kernels.moments import ColumnStats, is_labelled
 from dfs.types import Array, Block
-
-if TYPE_CHECKING:  # a worker can do without it
-    from dfs.dataset.target import Target
 
 MOST_BATCHES = 10_000
 MOST_COMPARED_CLASSES = 1000

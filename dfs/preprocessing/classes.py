@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from dask.utils import format_bytes
 
 from dfs.blocks.resources import current_resources
 from dfs.blocks.rows import RowBlocks
+from dfs.dataset.target import Classes
 from dfs.errors import TooLargeError
 from dfs.kernels.moments import ClassMoments, block_class_moments
-
-if TYPE_CHECKING:
-    from dfs.dataset.target import Classes
 
 TABLES_A_THREAD = 4
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from dfs.blocks.checkpoint import digest, resumable
 from dfs.blocks.rows import RowBlocks
+from dfs.dataset.dataset import Dataset
 from dfs.errors import InputError
 from dfs.kernels.batches import batch_sums, less_shifts
 from dfs.kernels.block import (
@@ -36,9 +37,6 @@ from dfs.preprocessing.steps import (
     UnitRows,
 )
 from dfs.types import Array, Block
-
-if TYPE_CHECKING:
-    from dfs.dataset.dataset import Dataset
 
 WIDEST_HELD_GRAM = 4096
 

@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from dfs.blocks.checkpoint import Bundle, digest, resumable
 from dfs.blocks.resources import block_bounds, block_bytes
 from dfs.blocks.rows import RowBlocks
-from dfs.dataset.dataset import check_two_rows
+from dfs.dataset.dataset import Dataset, check_two_rows
+from dfs.dataset.target import Target
 from dfs.errors import InputError
 from dfs.kernels.block import sample_rows, take_rows
 from dfs.kernels.counts import CountSums, count_sums, holds_amounts, holds_counts, holds_logarithms
@@ -45,10 +46,6 @@ from dfs.preprocessing.steps import (
     dataset_fingerprint,
 )
 from dfs.types import Array, ArrayRecord, Block
-
-if TYPE_CHECKING:  # a worker can do without them
-    from dfs.dataset.dataset import Dataset
-    from dfs.dataset.target import Target
 
 SAMPLE_ROWS = 128
 RANKED_ROWS = 4096
@@ -457,7 +454,10 @@ def _assemble(
     unscaled, gram = steps.apply(dataset.blocks), stats.moments.comoment
     if reader.batches is not None:
         centring = Centring.of(reader.batches, stats.batch_sums)
-        unscaled, stats = centring.apply(unscaled, dataset.is_sparse), centring.apply_to_stats(stats)
+        unscaled, stats = (
+            centring.apply(unscaled, dataset.is_sparse),
+            centring.apply_to_stats(stats),
+        )
         constant = constant | (stats.moments.scatter == 0)
         if _loses_digits(centring, stats, dataset, ~constant):
             gram = None

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -15,14 +15,12 @@ from scipy import sparse
 from dfs.blocks.checkpoint import digest
 from dfs.blocks.resources import work_dir
 from dfs.blocks.rows import RowBlocks
+from dfs.dataset.dataset import Dataset
 from dfs.kernels.block import Scaling, unit_rows
 from dfs.kernels.counts import log_normalized
 from dfs.kernels.moments import blank_columns, fill_bad_values
 from dfs.kernels.ranks import Quantiles
 from dfs.types import Array, ArrayRecord, Block
-
-if TYPE_CHECKING:  # a worker can do without them
-    from dfs.dataset.dataset import Dataset
 
 
 class Step(ArrayRecord, ABC):
@@ -156,7 +154,9 @@ def dataset_fingerprint(dataset: Dataset) -> str | None:
         return None
     listing = dataset.origin and dataset.origin.fingerprint
     content = listing or dataset.blocks.reduce(_sum_of_row_digests, dataset.blocks.row_numbers())
-    return digest([content, dataset.n_rows, dataset.n_features, dataset.dtype.str, dataset.is_sparse])
+    return digest(
+        [content, dataset.n_rows, dataset.n_features, dataset.dtype.str, dataset.is_sparse]
+    )
 
 
 def _sum_of_row_digests(block: Block, numbers: Array) -> int:

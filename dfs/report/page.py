@@ -137,7 +137,7 @@ def page(result: Result, image_shape: Sequence[int] | None) -> str:
 
 
 def _galleries(result: Result, image_shape: Sequence[int] | None) -> dict[str, str]:
-    """By the section that each belongs to."""
+    """Return the pictures by the section that each belongs to."""
     try:
         return {name: gallery(some) for name, some in pictures_of(result, image_shape).items()}
     except MissingExtraError as error:
@@ -186,7 +186,7 @@ def picks(result: Result) -> str:
     if (found := result.diagnostics.get("stands_for")) and any(found["counts"]):
         words.append(
             "A pick <em>stands for</em> the other columns that follow it most closely, with a "
-            f"correlation of at least {found['least_correlation']:.2f} in size, shown beside each."
+            f"correlation of at least {found['least_correlation']:.2f} in size, shown next to each."
         )
         if len(found["counts"]) < len(result.selected):
             words.append(f"Only the first {len(found['counts']):,} picks were compared.")

@@ -100,7 +100,7 @@ class Picture:
 
 
 def pictures_of(result: Result, image_shape: Sequence[int] | None) -> dict[str, list[Picture]]:
-    """Those that the result has something for, by the report's section."""
+    """Return the pictures that the result has something for, by the report's section."""
     image: Drawing = partial(plot.image, shape=image_shape), SQUARE, ON_THE_IMAGE
     places = ON_THE_GRID if image_shape is None else image
     sections = {"picks": [places, CURVE], "groups": OF_GROUPS, "fit": OF_THE_FIT}
@@ -117,7 +117,7 @@ def _drawn(result: Result, wanted: list[Drawing]) -> Iterator[Picture]:
 
 
 def _data_url(figure: Any) -> str:
-    """SVG with text as text, so that the browser's fonts draw what Matplotlib's lack."""
+    """Return SVG with text as text, so that the browser's fonts draw what Matplotlib's lack."""
     svg = BytesIO()
     with matplotlib("style").context({"svg.fonttype": "none"}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")

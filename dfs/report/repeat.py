@@ -25,7 +25,7 @@ LONGEST_LIST = 200
 
 
 def command(result: Result) -> str | None:
-    """For Bash or Zsh. There is none if the input was no file, or a parameter fits no flag."""
+    """Return commands for Bash or Zsh, or None if the input was no file or a flag is lacking."""
     parts, parameters, steps = _paths(result), _chosen_parameters(result), _reselections(result)
     target = _target(result)
     if parts is None or result.method not in SELECTORS:
@@ -53,7 +53,7 @@ def command(result: Result) -> str | None:
 
 
 def python(result: Result) -> str:
-    """`...` stands for whatever a result does not hold: an array, a graph or a model."""
+    """Return the Python. `...` stands for what a result does not hold, such as an array."""
     parts, selector = _paths(result), _selector_class(result)
     data = ["...  # the same data"] if parts is None else [_opened(it, result) for it in parts]
     name = "..." if selector is None else f"dfs.{selector.__name__}"
@@ -73,7 +73,7 @@ def _opened(paths: list[str], result: Result) -> str:
 
 
 def _paths(result: Result) -> list[list[str]] | None:
-    """Those of the fit, and then those of each update."""
+    """Return the paths of the fit, and then those of each update."""
     found, added = result._record.input, result._record.added_files
     if not found or "view" in found.reading:  # no option takes a view's rows
         return None
@@ -103,18 +103,18 @@ def _where_call(conditions: dict[str, list[Any]]) -> str:
 
 
 def _target(result: Result) -> dict[str, Any]:
-    """The arguments of `fit` besides X."""
+    """Return the arguments of `fit` other than X."""
     given = {"y": result._record.labels, "batch": result._record.batch}
     return {name: value for name, value in given.items() if value is not None}
 
 
 def _selector_class(result: Result) -> Any:
-    """None for a user's own selector."""
+    """Return the class, or None for a user's own selector."""
     return selector_class(result.method) if result.method in SELECTORS else None
 
 
 def _chosen_parameters(result: Result) -> dict[str, Any]:
-    """Those of the fit that differ from the defaults."""
+    """Return the fit's parameters that differ from the defaults."""
     selector = _selector_class(result)
     known = {} if selector is None else signature(selector).parameters
     fitted = result._record.reselected.get("from", result.parameters)
@@ -132,7 +132,7 @@ def _reselections(result: Result) -> list[dict[str, Any]]:
 
 
 def _by_name(options: dict[str, Any], result: Result) -> dict[str, Any]:
-    """With names in place of numbers and masks. Patterns stay as they were typed."""
+    """Replace numbers and masks with names. Patterns stay as they were typed."""
     names, named = result.feature_names, dict(options)
     for option in options.keys() & COLUMN_LISTS:
         named[option] = _named(options[option], names)
@@ -166,7 +166,7 @@ def _line(words: Sequence[str], options: dict[str, Any], result: Result) -> str:
 
 
 def _flags(name: str, value: Any, names: Array) -> Iterator[str]:
-    """Quoted for the shell."""
+    """Yield an option's flags, quoted for the shell."""
     flag = "-k" if name == "n_features_to_select" else f"--{name.replace('_', '-')}"
     if name == "header":
         yield "--header" if value else "--no-header"
@@ -181,7 +181,7 @@ def _flags(name: str, value: Any, names: Array) -> Iterator[str]:
 
 
 def _without_commas(items: list[str], names: Array) -> Iterator[str]:
-    """The command would split a pattern at its commas, so such a one is spelt out."""
+    """Spell out any pattern with a comma, at which the command would split it."""
     known = set(names)
     for item in items:
         is_whole = "," not in item or item in known
@@ -206,7 +206,7 @@ def _keywords(values: dict[str, Any]) -> list[str]:
 
 
 def _is_literal(value: Any) -> bool:
-    """A result only names an object, as "<Graph>"."""
+    """Return whether a value can be typed. A result only names an object, as "<Graph>"."""
     if isinstance(value, list):
         return len(value) <= LONGEST_LIST and all(map(_is_literal, value))
     if isinstance(value, str):

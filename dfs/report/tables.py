@@ -57,7 +57,7 @@ def of_picks(result: Result) -> str:
 
 
 def of_groups(result: Result, groups: Groups) -> str:
-    """The most confused first."""
+    """Return the table of groups, the most confused first."""
     order = np.argsort(-groups.confusion.max(axis=1), kind="stable")
     worst = (groups.confusion - np.eye(len(order))).argmax(axis=1)[order]
     names, marked = result.feature_names[groups.picks], groups.marked
@@ -117,7 +117,7 @@ def _lists(heading: str, lists: Iterable[list[str]]) -> Column:
 
 
 def _members(pick: Pick) -> list[str]:
-    """As many as fill a line or two."""
+    """Return as many members as fill a line or two."""
     lengths = np.cumsum([len(it.name) + 5 for it in pick.members])
     shown = pick.members[: max(int((lengths <= 2 * LETTERS_IN_A_LINE).sum()), 1)]
     return [f"{_name(it.name)} <small>{it.correlation:.2f}</small>" for it in shown]

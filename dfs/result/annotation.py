@@ -11,7 +11,13 @@ import numpy as np
 from dfs.dataset.dataset import distinct_names
 from dfs.errors import InputError
 from dfs.parameters import listed
-from dfs.result.matching import ABSENT, check_repeats, match_by_position
+from dfs.result.matching import (
+    ABSENT,
+    check_repeats,
+    distinct_as_in_fit,
+    fitted_names,
+    match_by_position,
+)
 from dfs.types import Array
 
 if TYPE_CHECKING:
@@ -57,8 +63,12 @@ def _fitted_columns(given: list[str], result: Result) -> Array:
         stem if end.isdecimal() and stem in columns else stem + dot + end
         for stem, dot, end in stems
     ]
+    if result._record.repeated_names:  # else they may have been made distinct before the fit
+        own = fitted_names(result)
     with warnings.catch_warnings(action="ignore"):  # of a name that is not free
         aliases = dict(zip(make_index_unique(Index(own, object)), fitted, strict=True))
     given = [name if name in columns else aliases.get(name, name) for name in given]
     check_repeats(given, result, result.selected)
-    return np.array([columns.get(name, ABSENT) for name in distinct_names(given)], np.int64)
+    return np.array(
+        [columns.get(name, ABSENT) for name in distinct_as_in_fit(given, result)], np.int64
+    )

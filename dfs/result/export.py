@@ -40,7 +40,7 @@ def explanation_columns(result: Result) -> dict[str, Array]:
 
 
 def _coordinate_columns(result: Result, taken: list[str]) -> dict[str, Array]:
-    """One that only repeats the names is left out."""
+    """Return the grid's coordinates, except any that only repeats the names."""
     names = result.feature_names
     places = (
         {} if result._record.grid is None else result._record.grid.places(np.arange(len(names)))
@@ -98,5 +98,5 @@ def write_export(content: bytes, path: Location, overwrite: bool) -> None:
 
 
 def _inert(name: str) -> str:
-    """A spreadsheet takes a cell for text, not for a formula, if it starts with an apostrophe."""
+    """Add an apostrophe where a spreadsheet would take the text for a formula."""
     return f"'{name}" if name.lstrip(" ").startswith(FORMULA_STARTS) else name

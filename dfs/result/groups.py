@@ -20,7 +20,7 @@ WELL_ABOVE = 0.25
 
 @dataclass(frozen=True, eq=False)
 class Groups:
-    """Each table has a row for each group."""
+    """The groups of rows that a selection tells apart. Each table has a row for each group."""
 
     names: list[str]
     sizes: Array
@@ -40,7 +40,7 @@ class Groups:
         return self.levels.argmax(axis=0)
 
     def high_in(self, group: int) -> Array:
-        """The picks in which a group stands well above the others, the clearest first."""
+        """Return the picks in which a group is well above the others, the clearest first."""
         above = self.levels[group] - self.levels.mean(axis=0)
         order = np.argsort(-above, kind="stable")
         return self.picks[order[above[order] >= WELL_ABOVE]]

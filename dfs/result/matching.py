@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
 UNSEEN = "not among the fit's features"
 ABSENT = -1
+NO_NAME = "<no feature of the fit>"
 
 
 def reading_like(result: Result) -> ReadOptions:
@@ -101,7 +103,7 @@ def in_fitted_order(dataset: Dataset, result: Result, selector: str) -> Dataset:
         dataset = dataset.take_columns(places)
     set_aside = dict.fromkeys(result._record.set_aside, "as in the fit")
     set_aside |= {**dataset.set_aside, **dict.fromkeys(unseen, UNSEEN)}
-    dataset = named(dataset, _fitted_names(result))
+    dataset = named(dataset, fitted_names(result))
     return replace(
         dataset, naming=result._record.naming, grid=result._record.grid, set_aside=set_aside
     )
@@ -111,7 +113,8 @@ def _places(names: Collection[str], naming: Naming, result: Result, columns: Arr
     fitted_naming = result._record.naming
     if "unnamed" in (naming, fitted_naming):
         return None
-    given, known = _keys(distinct_names(names), naming), _keys(result.feature_names, fitted_naming)
+    given = _keys(distinct_as_in_fit(names, result), naming)
+    known = _keys(result.feature_names, fitted_naming)
     if "numbered" in (naming, fitted_naming) and set(given) != set(known):
         return None
     if _count_up(given) and _count_up(known):  # as AnnData's do where it has no names
@@ -124,15 +127,35 @@ def _places(names: Collection[str], naming: Naming, result: Result, columns: Arr
     return np.array([places.get(name, ABSENT) for name in wanted], np.int64)
 
 
-def _fitted_names(result: Result) -> list[str]:
+def fitted_names(result: Result) -> list[str]:
     """Return the names as the fit's input gave them, with any repeats."""
     repeated = result._record.repeated_names
     return [repeated.get(name, name) for name in result.feature_names]
 
 
+def distinct_as_in_fit(names: Collection[str], result: Result) -> Array:
+    """Return distinct names, of which each repeat has the name that the fit gave that repeat.
+
+    The second "T" is "T.1" in general, but "T.2" if the fit had a "T.1" of its own.
+    """
+    distinct, repeats = distinct_names(names), defaultdict(list)
+    for name in result.feature_names[::-1] if result._record.repeated_names else ():
+        if name in result._record.repeated_names:
+            repeats[result._record.repeated_names[name]].append(name)
+    renamed = {
+        place: repeats[own].pop() if repeats[own] else NO_NAME
+        for place, own in enumerate(names)
+        if own in repeats and distinct[place] != own
+    }
+    taken = set(renamed.values())
+    distinct[[name in taken for name in distinct]] = NO_NAME
+    distinct[list(renamed)] = list(renamed.values())
+    return distinct
+
+
 def check_repeats(names: Sequence[str], result: Result, columns: Array) -> None:
     """Refuse to find a column by a name that several have, unless order tells them apart."""
-    fitted, given = _fitted_names(result), set(names)
+    fitted, given = fitted_names(result), set(names)
     doubtful = ambiguous_names(fitted, names) & {fitted[column] for column in columns}
     if len(given) == len(names):
         if given <= set(result.names):  # as `apply` wrote them

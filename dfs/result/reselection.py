@@ -71,7 +71,7 @@ def changed_eligibility(summary: Summary, result: Result, given: dict[str, Any])
 
 
 def without_unread(asked: Eligibility, summary: Summary, names: Array) -> Eligibility:
-    """The columns that the fit excluded stay out, whatever is asked now."""
+    """Return the constraints with the columns barred that the fit excluded, and never read."""
     asked = replace(asked, excluded=asked.excluded | summary.excluded)
     if len(gone := asked.keep[asked.barred[asked.keep]]):
         raise InputError(

@@ -92,7 +92,7 @@ class Result:
         return self.feature_names[self.selected].tolist()
 
     def to_frame(self) -> pd.DataFrame:
-        """One row for each column of X, indexed by its number, and best first."""
+        """Return a row for each column of X, indexed by its number, and best first."""
         import pandas as pd
 
         columns = {
@@ -104,7 +104,7 @@ class Result:
         return pd.DataFrame(columns).rename_axis("column").sort_values("rank")
 
     def explain(self) -> pd.DataFrame:
-        """Why each column was picked or left out: a row for each, in X's order, indexed by name.
+        """Return why each column was picked or left out, in X's order and indexed by name.
 
         Returns
         -------
@@ -144,7 +144,7 @@ class Result:
         budget: float | None = INHERITED,
         min_r2: float | None = INHERITED,
     ) -> Result:
-        """A new result from this one's summary alone, with no data and no cluster.
+        """Return a new result from this one's summary alone, with no data and no cluster.
 
         The options are those of the selectors. One that is omitted is inherited, and one that is
         given, if only as None, replaces the earlier one. A new count, `budget` or `min_r2` replaces
@@ -176,7 +176,7 @@ class Result:
         return make_result(summary, picks, vars(self) | changes)
 
     def reconstruct(self, X_selected: Any) -> Any:
-        """All columns in their own units, by least squares on the picks.
+        """Return all columns in their own units, by least squares on the picks.
 
         A column that was excluded, or had no value at all, is NaN. A fit that scaled its rows or
         took ranks is refused.
@@ -207,7 +207,7 @@ class Result:
         return reconstructed(self, X_selected)
 
     def confusions(self) -> pd.DataFrame:
-        """How often the picks would confuse each pair of groups of rows, the worst pair first.
+        """Return how often the picks would confuse each pair of groups, the worst pair first.
 
         Returns
         -------
@@ -228,7 +228,7 @@ class Result:
         return frame.sort_values("confusion", ascending=False, kind="stable", ignore_index=True)
 
     def stands_for(self) -> pd.DataFrame:
-        """The columns that each pick stands for: up to ten of them, closest first.
+        """Return the columns that each pick stands for: up to ten of them, closest first.
 
         A column that was not picked goes to the pick that it correlates with most, if |r| is at
         least 0.5 and more than chance would give. ``diagnostics["stands_for"]["counts"]`` has each
@@ -269,7 +269,7 @@ class Result:
         folder.commit(content, [folder.write_arrays(arrays) for arrays in parts])
 
     def to_csv(self, path: Location | None = None, *, overwrite: bool = False) -> str:
-        """`to_frame` and then `explain` as CSV text, which is also written to any `path`.
+        """Return `to_frame` and `explain` as CSV text, and also write it to any `path`.
 
         A name that a spreadsheet would run as a formula gets an apostrophe before it. `overwrite`
         replaces an earlier export, and nothing else.
@@ -280,7 +280,7 @@ class Result:
         return text
 
     def to_json(self, path: Location | None = None, *, overwrite: bool = False) -> str:
-        """The object that ``dfs select --json`` prints. The parameters are those of `to_csv`."""
+        """Return the text that ``dfs select --json`` prints. The parameters are as in `to_csv`."""
         text = as_json(self)
         if path is not None:
             write_export(text.encode(), path, overwrite)

@@ -104,7 +104,7 @@ def fields_of(
 
 
 def outline_of(value: Any, arrays: dict[str, Array], path: str, symmetric: bool = False) -> Any:
-    """What JSON can hold of a value. Its arrays go into `arrays`, named for their paths."""
+    """Return a value as JSON can hold it. Its arrays go into `arrays`, named by their paths."""
     if is_dataclass(value):
         kind = ByScore if isinstance(value, ByScore) else type(value)
         assert kind in RECORDS, f"{kind.__name__} is not among RECORDS"

@@ -116,7 +116,7 @@ def _cells(pick: Pick, result: Result) -> dict[str, str]:
 
 
 def reasons(pick: Pick, result: Result) -> dict[str, str]:
-    """Why a column was picked, as the cells of a table."""
+    """Return why a column was picked, as the cells of a table."""
     if result._explanation is None:
         return {}
     cells = {
@@ -127,7 +127,7 @@ def reasons(pick: Pick, result: Result) -> dict[str, str]:
 
 
 def remarks(result: Result) -> Iterator[str]:
-    """What follows the table of picks: the groups that stay confused, and the other columns."""
+    """Yield the lines below the table of picks, about confused groups and the other columns."""
     if (groups := groups_of(result)) is not None:
         yield from confused_groups(groups)
     if columns := left_out(result):
@@ -137,7 +137,7 @@ def remarks(result: Result) -> Iterator[str]:
 
 
 def optimism(result: Result) -> Iterator[str]:
-    """Least squares on m unrelated columns explains m of the n − 1 degrees of freedom."""
+    """Yield a caution if chance explains much: m columns explain m of n − 1 degrees of freedom."""
     count = len(result.selected)
     if (
         result._explanation is not None
@@ -150,7 +150,7 @@ def optimism(result: Result) -> Iterator[str]:
 
 
 def group_profiles(result: Result) -> list[dict[str, str]]:
-    """What a reader needs to recognise each group, as the cells of a table."""
+    """Return what a reader needs to recognise each group, as the cells of a table."""
     if (groups := groups_of(result)) is None:
         return []
     return [
@@ -164,7 +164,7 @@ def group_profiles(result: Result) -> list[dict[str, str]]:
 
 
 def extremes(result: Result) -> list[dict[str, str]]:
-    """The few columns that the picks explain worst, and best, as the cells of a table."""
+    """Return the few columns that the picks explain worst, and best, as the cells of a table."""
     columns, names = left_out(result), result.feature_names
     return [
         {
@@ -179,7 +179,7 @@ def extremes(result: Result) -> list[dict[str, str]]:
 
 
 def left_out(result: Result) -> dict[str, Array]:
-    """The columns of each status that has any. Unexplained ones rise in R², and the others fall."""
+    """Return the columns of each status. Unexplained ones ascend in R², and the others descend."""
     if (found := result._explanation) is None:
         return {}
     columns = {}
@@ -208,7 +208,7 @@ def confused_groups(groups: Groups) -> Iterator[str]:
 
 
 def findings(result: Result) -> list[str]:
-    """The warnings that the fit gave, and then what its diagnostics show."""
+    """Return the warnings that the fit gave, and then what its diagnostics show."""
     return [
         *result._record.warnings,
         *_of_columns(result),
@@ -218,7 +218,7 @@ def findings(result: Result) -> list[str]:
 
 
 def mean_redundancy(correlations: list[list[float]]) -> float:
-    """The mean |r| between different columns. It is 0 for a single one."""
+    """Return the mean |r| between different columns. It is 0 for a single one."""
     pairs = np.abs(correlations)[~np.eye(len(correlations), dtype=bool)]
     return float(pairs.mean()) if pairs.size else 0.0
 
@@ -281,5 +281,5 @@ def _of_solution(result: Result) -> Iterator[str]:
 
 
 def joins_columns(result: Result) -> bool:
-    """Whether the nodes of the result's graph are columns, and not rows."""
+    """Return whether the nodes of the result's graph are columns, and not rows."""
     return result.method == "markov"

@@ -38,7 +38,7 @@ class ColumnFinder:
         groups: Mapping[str, Array] | None = None,
         set_aside: Collection[str] = (),
     ) -> Array:
-        """Distinct indices in the order given; those of a set or a pattern ascend.
+        """Return distinct indices in the order given. Those of a set or a pattern ascend.
 
         The name of one of the `groups` means its columns, and one that is `set_aside` means none.
         """
@@ -58,7 +58,7 @@ class ColumnFinder:
         return np.sort(indices) if isinstance(columns, set | frozenset) else indices
 
     def named(self, option: str, columns: Any, groups: Mapping[str, Array]) -> Array:
-        """The indices that `find` gives without the patterns."""
+        """Return the indices that `find` gives without the patterns."""
         items = _items(columns)
         exact = [it for it in items if not isinstance(it, str) or self.has(it) or it in groups]
         return self.find(option, columns if len(exact) == len(items) else exact, groups)
@@ -88,7 +88,7 @@ def resolve_columns(option: str, columns: Any, feature_names: Array) -> Array:
 
 
 def in_column_order(name: str, values: Any, feature_names: Array) -> Any:
-    """A value for each column. Those of a series that is indexed by the names go by name."""
+    """Return a value for each column. A series that is indexed by the names is matched by name."""
     index = getattr(values, "index", None)
     labels = list(index) if np.iterable(index) else []
     if labels == list(feature_names) or set(labels).isdisjoint(feature_names):

@@ -18,7 +18,7 @@ SYMMETRIC = {"symmetric": True}
 
 @dataclass(frozen=True, eq=False)
 class Covariance:
-    """G among the `candidates`. If those are not all columns, also all of G for the `anchors`.
+    """G among the `candidates` and, unless those are all columns, all of G for the `anchors`.
 
     The anchors are a few of the candidates, among them the fit's picks. What another candidate
     tells of the columns outside is estimated through them, as in Nyström's method.
@@ -46,14 +46,14 @@ class Covariance:
         return mask
 
     def places(self, columns: Array) -> Array:
-        """Where some of the candidates are among them all."""
+        """Return the positions of some candidates among all of them."""
         return np.searchsorted(self.candidates, columns)
 
     def block(self, rows: Array, columns: Array) -> Array:
         return self.among[np.ix_(self.places(rows), self.places(columns))]
 
     def basis(self, columns: Array) -> Array:
-        """The B for which Z[:, columns]·B is orthonormal, column by column."""
+        """Return the B for which Z[:, columns]·B is orthonormal, column by column."""
         least = self.tolerance * self.diagonal[columns]
         return orthonormaliser(self.block(columns, columns), least)
 
@@ -61,7 +61,7 @@ class Covariance:
         return self.is_complete or bool(np.isin(columns, self.anchors).all())
 
     def known_products(self, columns: Array) -> Array:
-        """G[:, columns], with 0 for what was not measured."""
+        """Return G[:, columns], with 0 for what was not measured."""
         among = self.among[self.places(columns)].T
         if self.is_complete:
             return among
@@ -73,7 +73,7 @@ class Covariance:
         return products
 
     def correlations(self, columns: Array) -> Array:
-        """Pearson's r of every column, down, with some candidates. It is 0 where not known."""
+        """Return Pearson's r of every column with some candidates, or 0 where it is unknown."""
         inverse = reciprocal(np.sqrt(self.diagonal))
         products = self.known_products(columns)
         matrix = np.multiply(products, inverse[:, None], out=np.empty(products.shape, np.float32))
@@ -81,13 +81,13 @@ class Covariance:
         return np.clip(matrix, -1, 1, out=matrix)
 
     def through_anchors(self, columns: Array, anchors: Array) -> tuple[Array, Array]:
-        """A and B, whose product estimates G[others, columns], for the columns not candidates."""
+        """Return a and B, whose product estimates G[others, columns], for non-candidates."""
         basis = self.basis(anchors)
         others = self.known_products(anchors)[~self.is_candidate] @ basis
         return others, basis.T @ self.block(anchors, columns)
 
     def regression(self, picks: Array) -> Array:
-        """The W for which Z[:, picks]·W is nearest to Z."""
+        """Return the W for which Z[:, picks]·W is nearest to Z."""
         products = self.known_products(picks)
         if not self.knows_all_about(picks):
             products[~self.is_candidate] = np.matmul(*self.through_anchors(picks, self.anchors))
@@ -100,7 +100,7 @@ class Covariance:
         return replace(self, anchors=self.anchors[stay], with_anchors=self.with_anchors[:, stay])
 
     def rescaled(self, ratios: Array) -> Covariance:
-        """For Z with each column multiplied by its ratio."""
+        """Return the covariance of Z with each column multiplied by its ratio."""
         inner, with_anchors = ratios[self.candidates], self.with_anchors
         among = self.among * inner
         among *= inner[:, None]
@@ -110,7 +110,7 @@ class Covariance:
         return replace(self, among=among, diagonal=diagonal, with_anchors=with_anchors)
 
     def merged(self, other: Covariance, shift: Array) -> Covariance:
-        """Of the rows of both, by Chan's formula. `shift` is √(n₁n₂/n) times the means' gap."""
+        """Return that of the rows of both, by Chan's formula. `shift` is √(n₁n₂/n)·(μ₂ − μ₁)."""
         inner, with_anchors = shift[self.candidates], self.with_anchors
         among = np.outer(inner, inner)
         among += self.among
@@ -122,7 +122,7 @@ class Covariance:
 
 
 def rebuilt_by(covariance: Covariance, picks: Array) -> tuple[Array, Array]:
-    """Each column's R² from the picks, or NaN; and the share of Z's variance that each pick adds.
+    """Return each column's R² from the picks, or NaN, and the share of variance each pick adds.
 
     A pick adds a direction q that is orthogonal to the earlier ones, and explains ‖Zᵀq‖².
     """
@@ -202,7 +202,7 @@ class Residual:
 
 
 def independent_factor(gram: Array, least_pivots: Array) -> tuple[Array, Array]:
-    """The places of the columns that add something, and the upper Cholesky factor of their G.
+    """Return the places of the independent columns, and the upper Cholesky factor of their G.
 
     A column adds nothing if the earlier ones leave it no more than its entry of `least_pivots`.
     """
@@ -220,14 +220,14 @@ def independent_factor(gram: Array, least_pivots: Array) -> tuple[Array, Array]:
 
 
 def divided(rows: Array, factor: Array) -> Array:
-    """rows · factor⁻¹, for an upper triangular factor."""
+    """Return rows · factor⁻¹, for an upper triangular factor."""
     if not rows.size:  # the oldest SciPy solves no empty system
         return rows
     return linalg.solve_triangular(factor, rows.T, trans="T", check_finite=False).T
 
 
 def orthonormaliser(gram: Array, least_pivots: Array) -> Array:
-    """Gram-Schmidt: a triangular B with BᵀGB = I, but for zeros where a column adds nothing."""
+    """Return a triangular B with BᵀGB = I, except for zeros where a column adds nothing."""
     independent, factor = independent_factor(gram, least_pivots)
     basis = np.zeros(gram.shape)
     basis[np.ix_(independent, independent)] = divided(np.eye(len(factor)), factor)

@@ -21,7 +21,7 @@ ROUNDING = 1e-12
 
 MOST_AHEAD, MOST_READY = 128, 256
 PICKS_ONE_BY_ONE, PICKS_FOR_ONE_AHEAD = 50, 4
-"""The first picks upset the order of the others most, so few are worth computing ahead."""
+"""The first picks upset the order of the others most, so few are computed ahead."""
 TAKEN = -1
 
 
@@ -65,10 +65,10 @@ class Goal(Protocol):
     def gains(self, residual: Residual) -> Array: ...
 
     def remove(self, pick: int, row: Array, product: Array, residual: Residual) -> None:
-        """Before C loses the pick's `row` r of the Cholesky factor. The `product` is C·U·r."""
+        """Update before C loses the pick's `row` r of the Cholesky factor. `product` is C·U·r."""
 
     def joint_gain(self, places: Array, mixing: Array, residual: Residual) -> float:
-        """Of a group, whose rows of the Cholesky factor are `mixing` times its rows of C."""
+        """Return the gain of a group, whose rows of the factor are `mixing` times those of C."""
 
 
 class ExplainEmbedding:
@@ -99,7 +99,7 @@ class ExplainColumns:
         self._noise = ROUNDING * self._totals
 
     def gains(self, residual: Residual) -> Array:
-        """What is left of a gain of 0 after rounding is cleared, so that such columns tie."""
+        """Return the gains, with rounding errors set to 0 so that such columns tie."""
         gains = self._totals - self._weights * residual.diagonal**2
         return np.where(gains > self._noise, gains, 0)
 
@@ -115,7 +115,7 @@ class ExplainColumns:
 class ExplainSurplus:
     """Explain a column's own variance, as far as it is above the mean of 1: u_j·(C_jj − 1)².
 
-    A frequent word is worth having even if no other goes with it. Z-scores have no surplus.
+    A frequent word is useful even if no other goes with it. Z-scores have no surplus.
     """
 
     def __init__(self, weights: Array, tolerance: float) -> None:
@@ -126,7 +126,7 @@ class ExplainSurplus:
         return np.where(surplus > self._tolerance, self._weights * surplus**2, 0)
 
     def remove(self, pick: int, row: Array, product: Array, residual: Residual) -> None:
-        """The residual's diagonal holds all there is to know."""
+        """Do nothing, since the gains depend only on the residual's diagonal."""
 
     def joint_gain(self, places: Array, mixing: Array, residual: Residual) -> float:
         return float((self.gains(residual) / residual.pivots)[places].sum())
@@ -162,12 +162,12 @@ class CoverGains(Gains):
         self._copies |= np.abs(self._gram[place]) * inverse * inverse[place] > COPY
 
     def deferred(self) -> Array:
-        """The ridge leaves a pick's copy something to gain."""
+        """Return the mask of the picks' copies, which the ridge would leave something to gain."""
         return self._copies
 
 
 def ready_row_count(n_picks: int) -> int:
-    """With the copies that a renewal makes."""
+    """Return how many rows `Lookahead` holds, counting the copies that a renewal makes."""
     return 6 * min(n_picks, MOST_READY) * (n_picks > PICKS_ONE_BY_ONE)
 
 
@@ -188,7 +188,7 @@ class Lookahead(Residual):
         self._renewed_at = PICKS_ONE_BY_ONE
 
     def take(self, pick: int, priority: Array) -> tuple[Array, Array]:
-        """The pick's row r of the factor, and C·U·r. The highest in `priority` may be next."""
+        """Return the pick's row r of the factor, and C·U·r. A high `priority` may come next."""
         if len(self._factor.rows) < PICKS_ONE_BY_ONE:
             row = self.next_row(pick)
             return row, self._product(row)
@@ -205,12 +205,12 @@ class Lookahead(Residual):
         return self._factor.rows[self._renewed_at :]
 
     def _product(self, rows: Array) -> Array:
-        """rows·U·C."""
+        """Return rows·U·C."""
         weighted, factor = rows * self._weights, self._factor.rows
         return (self._gram @ weighted.T.astype(self._gram.dtype)).T - weighted @ factor.T @ factor
 
     def _from_ready(self, mask: Array) -> tuple[Array, Array]:
-        """Rows of C and of C·U·C₀."""
+        """Return rows of C and of C·U·C₀."""
         overlaps = self._recent[:, self._ready[mask]].T
         products = self._ready_products[mask] - overlaps @ self._recent_products[: len(overlaps.T)]
         return self._ready_rows[mask] - overlaps @ self._recent, products

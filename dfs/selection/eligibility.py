@@ -35,7 +35,7 @@ class Tier(IntEnum):
 
 @dataclass(frozen=True, eq=False)
 class Eligibility:
-    """A pick is a column or a whole group. One of `count`, `budget` and `min_r2` ends them."""
+    """The constraints on the picks. A pick is a column or a whole group, and every limit holds."""
 
     keep: Array
     """The columns that must be picked, in this order."""
@@ -66,7 +66,7 @@ class Eligibility:
         costs: Any = None,
         one_hot: Mapping[str, Sequence[str]] | None = None,
     ) -> Eligibility:
-        """To exclude a column that is `set_aside` already, such as an identifier, is no error."""
+        """Check and resolve the options. Excluding a column that is `set_aside` is no error."""
         finder = ColumnFinder(names)
         groups = _groups(column_groups, finder, one_hot or {})
         group_of, excluded = np.full(len(names), ALONE, np.int32), np.zeros(len(names), bool)
@@ -93,7 +93,7 @@ class Eligibility:
 
     @classmethod
     def of_all(cls, width: int) -> Eligibility:
-        """Any single column may be picked."""
+        """Return constraints under which any single column may be picked."""
         return cls(np.empty(0, np.int64), np.zeros(width, bool), np.full(width, ALONE, np.int32))
 
     def limited(self, count: Any, budget: Any = None, min_r2: Any = None) -> Eligibility:
@@ -142,15 +142,15 @@ class Eligibility:
         return leaders
 
     def with_groups(self, mask: Array) -> Array:
-        """A mask, widened to the whole of each group that it touches."""
+        """Return the mask, widened to the whole of each group that it touches."""
         return np.isin(self.leaders, self.leaders[mask]) if self.group_names else mask
 
     def n_picks(self, columns: Array) -> int:
-        """How many picks some columns, or a mask of them, make up."""
+        """Return how many picks some columns, or a mask of them, make up."""
         return int(np.count_nonzero(np.bincount(self.leaders[columns])))
 
     def first_picks(self, columns: Array, count: int) -> Array:
-        """The columns of the first `count` picks that these belong to, pick by pick."""
+        """Return the columns of the first `count` picks that these belong to, pick by pick."""
         leaders, firsts = np.unique(self.leaders[columns], return_index=True)
         turns = np.full(len(self.leaders), len(columns))
         turns[leaders] = np.argsort(np.argsort(firsts))
@@ -177,7 +177,7 @@ class Eligibility:
         return math.inf if self.budget is None else self.budget * (1 + COST_ROUNDING)
 
     def count_of(self, requested: Any) -> int:
-        """m, from a count or a fraction. A fraction gives way to `keep` and `exclude`."""
+        """Return a count, from a count or a fraction. A fraction yields to `keep` and `exclude`."""
         width, available = self.n_picks(self.leaders), self.n_picks(~self.barred)
         kept = self.n_picks(self.keep)
         if isinstance(requested, Real) and 0 < float(requested) < 1:
@@ -202,7 +202,7 @@ class Eligibility:
         return int(requested)
 
     def _prices(self, columns: Array) -> Array:
-        """Of the picks that some columns belong to. Without costs, each is 1."""
+        """Return the costs of the picks that some columns belong to. Without costs, each is 1."""
         leaders = np.unique(self.leaders[columns])
         if self.costs is None:
             return np.ones(len(leaders))
@@ -219,7 +219,7 @@ class Eligibility:
 
 
 class Choices:
-    """What can be picked among some columns. A group's first place stands for all of it."""
+    """What can be picked among some columns. A group is represented by its first place."""
 
     def __init__(self, columns: Array, eligibility: Eligibility) -> None:
         self.columns, self.tiers = columns, eligibility.tiers[columns]
@@ -242,14 +242,14 @@ class Choices:
         return self.groups.get(first, np.array([first]))
 
     def firsts(self, columns: Array) -> list[int]:
-        """The distinct picks that some of the columns make up, in order."""
+        """Return the distinct picks that some of the columns make up, in order."""
         return list(dict.fromkeys(self._firsts[np.searchsorted(self.columns, columns)].tolist()))
 
 
 def _groups(
     given: Any, finder: ColumnFinder, one_hot: Mapping[str, Sequence[str]]
 ) -> dict[str, Array]:
-    """A category's columns are a group, unless one that is given has any of them."""
+    """Return the groups. A category's columns form one, unless a given group has any of them."""
     given = {} if given is None else given
     if not hasattr(given, "items"):
         raise InputError(
@@ -273,7 +273,7 @@ def _groups(
 
 
 def _costs(given: Any, finder: ColumnFinder, groups: dict[str, Array]) -> Array | None:
-    """A group's own cost is spread over its columns, and comes before theirs."""
+    """Return each column's cost. A group's own cost is spread over its columns, and wins."""
     if given is None:
         return None
     width = len(finder.names)

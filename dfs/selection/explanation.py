@@ -77,7 +77,7 @@ def explain(summary: Summary, picks: Picks) -> Explanation:
 
 
 def _closest_picks(covariance: Covariance, picks: Array) -> Array:
-    """For the other columns, the pick with the largest |r|."""
+    """Return the pick with the largest |r| for each of the other columns."""
     inverse = reciprocal(np.sqrt(covariance.diagonal[picks]))
     if covariance.knows_all_about(picks):
         return picks[np.abs(covariance.known_products(picks) * inverse).argmax(axis=1)]
@@ -116,12 +116,12 @@ def review(summary: Summary, picks: Array) -> dict[str, Any]:
 
 
 def rounded(values: Array) -> list[Any]:
-    """Three decimals, which keep a result's file short."""
+    """Return the values with three decimals, which keep a result's file short."""
     return values.astype(np.float64).round(3).tolist()
 
 
 def _stands_for(correlations: Array, picks: Array, n_rows: int) -> dict[str, Any]:
-    """A column that was not picked goes to the pick that it is most like, if it is like any."""
+    """Assign each other column to the pick that it correlates with most, if enough."""
     if not correlations.size:
         return {"least_correlation": 1.0, "counts": [], "columns": [], "correlations": []}
     least = max(LEAST_CORRELATION, _largest_by_chance(correlations.size, n_rows))
@@ -141,5 +141,5 @@ def _stands_for(correlations: Array, picks: Array, n_rows: int) -> dict[str, Any
 
 
 def _largest_by_chance(n_pairs: int, n_rows: int) -> float:
-    """About the largest |r| in so many pairs of unrelated columns, by Fisher's z."""
+    """Return about the largest |r| in so many pairs of unrelated columns, by Fisher's z."""
     return math.tanh(math.sqrt(2 * math.log(n_pairs) / max(n_rows - 3, 1)))

@@ -197,12 +197,12 @@ def pick_greedily(
 
 
 def _next_in_line(free: Array, tiers: Array, deferred: Array | None, affordable: Array) -> Array:
-    """Money that is left over buys nothing of a later tier."""
+    """Return the mask of what can be picked next. Spare money buys nothing of a later tier."""
     allowed = free & (tiers == tiers[free].min()) & affordable
     return allowed if deferred is None or deferred[allowed].all() else allowed & ~deferred
 
 
 def first_best(values: Array, tolerance: float) -> int:
-    """The lowest place whose value ties with the highest."""
+    """Return the lowest place whose value ties with the highest."""
     best = values.max()
     return int(np.argmax(values >= best - tolerance * abs(best)))

@@ -11,7 +11,7 @@ from dfs.types import Array
 
 
 class Shortfall:
-    """Follows the picks, and tells when no candidate is left short of `min_r2`."""
+    """The candidates that the picks so far do not rebuild with `min_r2`."""
 
     def __init__(self, covariance: Covariance, eligibility: Eligibility) -> None:
         self._residual = Residual(covariance.among, tolerance=covariance.tolerance)
@@ -37,7 +37,7 @@ def warn_of_shortfall(n_columns: int, eligibility: Eligibility) -> None:
 
 
 def needed(picks: Array, covariance: Covariance, eligibility: Eligibility) -> Array:
-    """The picks without those that later ones made needless, tried from the last to the first."""
+    """Return the picks without those that later ones made needless, tried from the last."""
     choices, basis = Choices(covariance.candidates, eligibility), covariance.basis(picks)
     loadings = covariance.block(covariance.candidates, picks) @ basis
     slack = _allowed_residuals(covariance, eligibility) - covariance.among.diagonal()

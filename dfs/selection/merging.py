@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from dfs.blocks.checkpoint import digest
 from dfs.blocks.resources import work_dir
+from dfs.dataset.dataset import Dataset
+from dfs.dataset.target import Target
 from dfs.errors import InputError
 from dfs.kernels.block import reciprocal
 from dfs.parameters import listed
@@ -21,10 +22,6 @@ from dfs.selection.eligibility import Tier
 from dfs.selection.summary import LARGEST_DECODER, Summary, measure_covariance
 from dfs.types import Array
 
-if TYPE_CHECKING:  # a worker can do without them
-    from dfs.dataset.dataset import Dataset
-    from dfs.dataset.target import Target
-
 
 def read_new_rows(
     summary: Summary,
@@ -33,7 +30,7 @@ def read_new_rows(
     nan_policy: str,
     outliers: bool = False,
 ) -> PreparedData:
-    """After the summary's steps, with statistics of their own."""
+    """Return new rows after the summary's steps, with statistics of their own."""
     steps, kinds = summary.steps, {type(step) for step in summary.steps}
     if nan_policy == "mean" and kinds.isdisjoint({FillMissing, Rank, UnitRows}):
         steps = (*steps, FillMissing(summary.mean))
@@ -57,7 +54,7 @@ def read_new_rows(
 def merged(
     summary: Summary, new: PreparedData, max_batch_variance: float
 ) -> tuple[PreparedData, Covariance]:
-    """The new rows' blocks with the statistics and scales of all rows, and the G of all rows."""
+    """Return the new rows' blocks with the statistics of all rows, and the G of all rows."""
     old, own_factor = summary.covariance, new.scaling.factor
     added = measure_covariance(new, old.candidates, old.anchors)
     before, tiers = summary.moments, summary.eligibility.data_tiers
@@ -87,7 +84,7 @@ def merged(
 
 
 def _at_earlier_level(new: PreparedData, summary: Summary, most: float) -> PreparedData:
-    """The new rows are batches of their own, so their gap to the earlier ones is a batch effect."""
+    """Shift the new rows to the earlier means. They are batches of their own."""
     assert new.centring is not None
     moments, before = new.stats.moments, summary.moments
     gap = moments.mean - before.mean
@@ -105,7 +102,7 @@ def _at_earlier_level(new: PreparedData, summary: Summary, most: float) -> Prepa
 
 
 def rebuilt_share(summary: Summary, picks: Array, new: PreparedData) -> float:
-    """Of the new rows' variance in the summary's scaling, by the summary's least squares."""
+    """Return the share of the new rows' variance that the summary's least squares rebuilds."""
     used = picks[summary.covariance.is_candidate[picks]][: LARGEST_DECODER // new.n_features]
     used, moments = np.sort(used), new.stats.moments
     weights, intercept = summary.decoder(used)

@@ -39,7 +39,7 @@ class Reconstruction(Objective):
         return Rebuild(columns, gram, targets, total, covariance.tolerance)
 
     def _targets(self, covariance: Covariance, columns: Array) -> Array:
-        """The products of some candidates with what is to be rebuilt."""
+        """Return the products of some candidates with what is to be rebuilt."""
         whole = len(columns) == len(covariance.candidates)
         direct = covariance.among if whole else covariance.among[covariance.places(columns)]
         if covariance.is_complete:
@@ -134,7 +134,7 @@ class Rebuild(Gains):
         return np.divide(lengths, self._total * pivots, out=np.zeros(len(pivots)), where=adds)
 
     def _take(self, place: int) -> Array:
-        """The row of the direction that a column adds, which is regressed out."""
+        """Return the row of the direction that a column adds, which is regressed out."""
         rows, (of_columns, of_targets, _) = self._directions.rows, self._parts
         row = np.concatenate([self._gram[place], self._targets[place]])
         row -= rows[:, place] @ rows[:, : of_targets.stop]
@@ -145,7 +145,7 @@ class Rebuild(Gains):
         return row
 
     def _change(self, row: Array, sign: int) -> Array:
-        """Of each ‖B_j‖², when a direction is given back (+1) or regressed out (−1)."""
+        """Return the change in each ‖B_j‖² when a direction is restored (+1) or removed (−1)."""
         rows, (of_columns, of_targets, _) = self._directions.rows, self._parts
         columns, targets, products = (row[part] for part in self._parts)
         left = products - (rows[:, of_targets] @ targets) @ rows[:, of_columns]
@@ -156,7 +156,7 @@ class Rebuild(Gains):
         return self._targets[places] - rows[:, places].T @ rows[:, self._parts[1]]
 
     def _refresh(self) -> None:
-        """Else columns in large units would leave nothing but rounding for those in small ones."""
+        """Recompute stale sums, or large units would leave only rounding for small ones."""
         stale = (self._lengths < self._least_lengths) & (self._pivots > self._least_pivots)
         if stale.any():
             places = np.flatnonzero(stale)

@@ -21,11 +21,11 @@ NEXT_TO_NOTHING = 1e-200
 
 @dataclass(frozen=True, eq=False)
 class FeatureScores:
-    """What a method thinks of the columns. `cover` needs `weights`, a `target` or both."""
+    """A method's scores of the columns. `cover` also needs `weights`, a `target` or both."""
 
     scores: Array
     weights: Array | None = None
-    """How much each column is worth explaining."""
+    """The weight of explaining each column."""
     target: Array | None = None
     """ZᵀY, for an embedding Y that is to be explained."""
     tiebreak: Array | None = None
@@ -34,7 +34,7 @@ class FeatureScores:
     """The share of each column that is noise, if the method can tell. It is the column's ridge."""
 
     def order(self, columns: Array, tolerance: float) -> Array:
-        """Some columns, from the highest score down."""
+        """Return some columns, sorted from the highest score down."""
         ranked = columns[rank_order(self.scores[columns], tolerance)]
         if self.tiebreak is not None:
             at_zero = self.scores[ranked] == 0
@@ -126,7 +126,7 @@ class ThresholdGains(FixedGains):
 
 
 def rank_order(scores: Array, tolerance: float) -> Array:
-    """Places from the highest score down. Scores within `tolerance` tie; the lower place wins."""
+    """Return places from the highest score down. Within `tolerance`, the lower place wins."""
     order = np.argsort(-scores, kind="stable")
     descending = scores[order]
     tie_ends = np.searchsorted(-descending, -descending + tolerance * np.abs(descending), "right")

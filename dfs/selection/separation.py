@@ -65,7 +65,7 @@ class Separation(Objective):
         return self.names[self.groups.means[:, covariance.places(picks)].argmax(axis=0)]
 
     def confusions(self, covariance: Covariance, picks: Array) -> dict[str, Array]:
-        """The error of the linear rule between two normal groups, for every pair."""
+        """Return the error of the linear rule between two normal groups, for every pair."""
         picks = picks[covariance.is_candidate[picks]]
         means = self._means()[:, covariance.places(picks)]
         within = self._within(covariance.block(picks, picks), means)
@@ -92,7 +92,7 @@ class Separation(Objective):
         return Quality("mean accuracy over pairs", float(accuracy.mean()), accuracy, names)
 
     def table(self, covariance: Covariance, picks: Array) -> dict[str, Array]:
-        """For a dot plot: each group's mean in each pick, and its share of values other than 0."""
+        """Return each group's mean in each pick, and its share of values other than 0."""
         places, groups = covariance.places(picks[covariance.is_candidate[picks]]), self.groups
         return {
             "names": self.names,
@@ -102,7 +102,7 @@ class Separation(Objective):
         }
 
     def _means(self) -> Array:
-        """In Z."""
+        """Return the groups' means in Z."""
         sizes, means = self.groups.sizes, self.groups.means
         return (means - sizes @ means / sizes.sum()) * self.factor
 
@@ -111,16 +111,16 @@ class Separation(Objective):
         return max(float((self.groups.sizes - 1).sum()), 1)
 
     def _within(self, gram: Array, means: Array) -> Array:
-        """Σ, the covariance within groups."""
+        """Return Σ, the covariance within groups."""
         between = (means.T * self.groups.sizes) @ means
         return np.divide(np.subtract(gram, between, out=between), self._degrees_of_freedom, between)
 
     def _variances(self) -> Array:
-        """The diagonal of Σ."""
+        """Return the diagonal of Σ."""
         return self.groups.scatters.sum(axis=0) * self.factor**2 / self._degrees_of_freedom
 
     def _ridge(self, covariance: Covariance) -> float:
-        """λ. It stays above the rounding of Σ even if the groups have no spread."""
+        """Return λ. It stays above the rounding of Σ even if the groups have no spread."""
         variances = self._variances()
         usual = variances @ variances / (variances.sum() or 1)
         rounding = covariance.tolerance * covariance.diagonal.max() / self._degrees_of_freedom
@@ -128,7 +128,7 @@ class Separation(Objective):
 
 
 def group_weights(sizes: Array, rare_share: float) -> Array:
-    """1 for each group, unless the rare ones are so many that their pairs would take every pick."""
+    """Return 1 for each group, or less for rare ones whose pairs would take every pick."""
     rare = are_rare(sizes)
     if rare.mean() <= rare_share:
         return np.ones(len(sizes))
@@ -183,7 +183,7 @@ class PairLoss(Gains):
 
 
 def compared_pairs(means: Array) -> Array:
-    """All pairs of groups. Among many, each meets its nearest, and ever fewer of those beyond.
+    """Return all pairs of groups or, among many, each one's nearest and a few farther ones.
 
     Without far partners, nothing would ask for a column between two families of groups.
     """
@@ -209,7 +209,7 @@ def _mean_gains(
     chance: Array,
     distances: Array,
 ) -> Array:
-    """The fall in the loss that `PairLoss.add` would bring, for every column."""
+    """Return the fall in the loss that `PairLoss.add` would bring, for every column."""
     gains = np.zeros(len(left))
     for pair in range(len(pairs)):
         a, b = pairs[pair, 0], pairs[pair, 1]

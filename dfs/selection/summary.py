@@ -46,7 +46,7 @@ MOST_SAVED_VALUES = 12_000_000
 
 @dataclass(frozen=True, eq=False)
 class Summary:
-    """Of Z = (X after the `steps` − mean) · factor."""
+    """The statistics of Z = (X after the `steps` − mean) · factor, and how to select from them."""
 
     steps: tuple[Step, ...]
     scale: str
@@ -76,7 +76,7 @@ class Summary:
         return self.moments.mean
 
     def decoder(self, picks: Array) -> tuple[Array, Array]:
-        """W and b, for which X[:, picks]·W + b is nearest to X, both after the steps."""
+        """Return W and b, for which X[:, picks]·W + b is nearest to X, both after the steps."""
         weights = np.zeros((len(picks), len(self.factor)))
         known = self.covariance.is_candidate[picks]
         weights[known] = self.covariance.regression(picks[known])
@@ -86,7 +86,7 @@ class Summary:
 
 
 def anchor_count(n_features: int, n_picks: int, most: int = MOST_ANCHORS) -> int:
-    """How many of the picks are compared with every column."""
+    """Return how many of the picks are compared with every column."""
     return min(n_picks, most, max(1, MOST_PRODUCTS // n_features))
 
 
@@ -105,9 +105,9 @@ def among_candidates(asked: Eligibility, covariance: Covariance, names: Array) -
             f"keep has columns that are not among the summary's candidates: "
             f"{listed(names[outside])}. {remedy}"
         )
-    if (asked.exact_count or 1) > available:
+    if (count := asked.exact_count or 1) > available:
         raise InputError(
-            f"{asked.exact_count or 1:,} picks are more than the summary has candidates: {available:,} "
+            f"{count:,} picks are more than the summary has candidates: {available:,} "
             f"can be picked. {remedy}"
         )
     barred = allowed.barred & ~asked.barred
@@ -127,7 +127,7 @@ def with_tiers(eligibility: Eligibility, data: PreparedData) -> Eligibility:
 
 
 def score_order(data: PreparedData, features: FeatureScores) -> Array:
-    """All columns. The scores of those that take no part mean nothing."""
+    """Return all columns from the highest score down, with the inactive ones last."""
     active = features.order(np.flatnonzero(data.active), data.tolerance)
     return np.concatenate([active, np.flatnonzero(~data.active)])
 
@@ -175,7 +175,7 @@ def choose_candidates(
     first: Array = NO_COLUMNS,
     count: int | None = None,
 ) -> Array:
-    """All columns if they are few. Else `keep`, the `first`, and the highest in `priority`."""
+    """Return all columns if they are few, or else `keep`, `first` and the highest `priority`."""
     if data.n_features <= MOST_CANDIDATES:
         return np.arange(data.n_features)
     if priority is None:
@@ -191,7 +191,7 @@ def choose_candidates(
 
 
 def _whole_groups(columns: Array, eligibility: Eligibility, most: int | None = None) -> Array:
-    """These columns and the others of their groups, ascending; the first `most` of them."""
+    """Return these columns and the rest of their groups, ascending, up to `most` of them."""
     whole = eligibility.first_picks(columns, len(columns))
     cut_off = eligibility.leaders[whole[len(whole) if most is None else most :]]
     return np.sort(whole[~np.isin(eligibility.leaders[whole], cut_off)])
@@ -204,7 +204,7 @@ def final_covariance(
     by_score: Array,
     picks: Array,
 ) -> Covariance:
-    """What the summary keeps. Unless G is held or the method `measured` all, it takes a pass."""
+    """Return what the summary keeps. This takes a pass, unless all of it is known already."""
     if data.gram is not None:
         return measure_covariance(data, np.arange(data.n_features))
     room = room_for_anchors(data.n_features, candidate_count(data.n_features, len(picks)))
@@ -222,7 +222,7 @@ def final_covariance(
 def measure_covariance(
     data: PreparedData, candidates: Array, anchors: Array = NO_COLUMNS, name: str = "covariance"
 ) -> Covariance:
-    """In one pass, unless G is held."""
+    """Return the covariance, from one pass unless G is in memory."""
     diagonal, tolerance = data.squared_lengths, data.tolerance
     if data.gram is not None:
         return Covariance(np.arange(data.n_features), data.gram, diagonal, tolerance)
@@ -232,7 +232,7 @@ def measure_covariance(
 
 
 def anchored(data: PreparedData, covariance: Covariance, columns: Array, name: str) -> Covariance:
-    """With these candidates among its anchors. Each pass adds as many as a task can hold."""
+    """Return the covariance with these anchors too. Each pass adds as many as a task can hold."""
     if covariance.knows_all_about(columns):
         return covariance
     anchors = np.union1d(covariance.anchors, columns)
@@ -285,7 +285,7 @@ def _products(block: Block, among: Array, anchors: Array) -> tuple[Array, Array]
 
 
 def flat_columns(data: PreparedData, picks: Array) -> Array:
-    """Those in which only a few rows differ from the rest, or all differ only by rounding."""
+    """Return the columns in which only a few rows differ, or all differ only by rounding."""
     picks, stats = picks[data.active[picks]], data.stats
     span = np.subtract(stats.moments.high, stats.moments.low, dtype=np.float64)[picks]
     few = FEW_DENSE_SHARE * stats.moments.count

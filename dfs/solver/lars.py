@@ -2,6 +2,8 @@
 
 From G = ZᵀZ and b = Zᵀy, it follows the minimum of ½‖y − Za‖² + level·‖a‖₁ as the level falls. The
 columns in use have |b − Ga| = level, and no other has more.
+
+scikit-learn's `lars_path_gram` leaves that path where columns are copies or one-hot categories.
 """
 
 from __future__ import annotations

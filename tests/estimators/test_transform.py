@@ -133,3 +133,15 @@ def test_names_like_the_default_ones_cannot_trade_places():
     fitted = dfs.VarianceSelector(1).fit(frame)
     with pytest.raises(dfs.InputError, match="Column 0 is 'x2'"):
         fitted.transform(frame.iloc[:, ::-1].assign(note="late"))
+
+
+@pytest.mark.parametrize("output", ["default", "pandas"])
+@pytest.mark.parametrize("column", ["a", "e"], ids=["left out", "picked"])
+@pytest.mark.parametrize("form", [pd.DataFrame.copy, pd.DataFrame.to_numpy], ids=["frame", "array"])
+def test_infinity_gets_one_verdict_whatever_the_output(output, column, form):
+    fitted = fitted_on(form(FRAME)).set_output(transform=output)
+    later = form(FRAME.assign(**{column: np.inf}))
+    with pytest.raises(ValueError, match="infinity"):
+        fitted.transform(later)
+    lenient = fitted.set_params(nan_policy="mean").transform(later)
+    assert_array_equal(lenient, np.asarray(later)[:, SUPPORT])

@@ -88,12 +88,14 @@ def test_empty_documents_have_no_neighbours_to_lose():
 
 
 def test_a_selector_without_labels_is_fitted_once(monkeypatch):
-    fitted, fit = [], dfs.Selector.fit
-    monkeypatch.setattr(dfs.Selector, "fit", lambda it, *data: fitted.append(it) or fit(it, *data))
+    fitted, fit = [], dfs.Selector._solve
+    monkeypatch.setattr(
+        dfs.Selector, "_solve", lambda it, *data: fitted.append(it) or fit(it, *data)
+    )
     compare(X, dfs.MarkovSelector(), np.arange(60) % 2, m=[1, 4], measures="accuracy", n_random=1)
-    assert [(it.result_.method, it.n_features_to_select) for it in fitted] == [
-        ("markov", 4),
-        ("variance", 4),
+    assert [(type(it), it.n_features_to_select) for it in fitted] == [
+        (dfs.MarkovSelector, 4),
+        (dfs.VarianceSelector, 4),
     ]
 
 

@@ -41,12 +41,14 @@ def saved(tmp_path):
         {"keep": ["c9", "c1[01]"]},
         {"column_groups": {"teens": "c1?"}},
         {"costs": COSTS, "budget": 8},
+        {"costs": COSTS, "budget": 8, "n_features_to_select": 3},
     ],
     ids=lambda options: "-".join(options),
 )
 def test_reselect_equals_a_fit_with_those_options(make, options, saved):
     again = saved(make(4).fit(X).result_).reselect(**options)
-    fitted = make(**{"n_features_to_select": 4} | options).fit(X).result_
+    inherited = {} if "budget" in options else {"n_features_to_select": 4}
+    fitted = make(**inherited | options).fit(X).result_
     assert_frame_equal(again.to_frame(), fitted.to_frame())
     assert_frame_equal(again.explain(), fitted.explain())
     assert_frame_equal(again.stands_for(), fitted.stands_for())
