@@ -28,7 +28,7 @@ def add_new_rows_arguments(parser: ArgumentParser) -> None:
 
 
 def load_run(arguments: Namespace) -> Result:
-    """New rows may have missing values, though the earlier ones had none."""
+    """Load the result with any --nan-policy, since only the new rows may have missing values."""
     result = dfs.load_result(arguments.run)
     if arguments.nan_policy is None:
         return result
@@ -36,30 +36,30 @@ def load_run(arguments: Namespace) -> Result:
 
 
 def open_new_rows(arguments: Namespace, result: Result) -> tuple[Dataset, str | None, str | None]:
-    """The data, and the names of its y and its batch. Options that are not given are the run's."""
-    found = result.diagnostics
-    batch = arguments.batch or _name(found.get("batch"))
+    """Return the data, and the names of its y and its batch. Omitted options are the run's."""
+    record = result._record
+    batch = arguments.batch or _name(record.batch)
     given = {name: value for name, value in vars(arguments).items() if value is not None}
     options = vars(arguments) | _earlier_reading(result, arguments.input) | given | {"batch": batch}
     data = open_input(Namespace(**options), result)
     if not arguments.where:  # a file that lacks the label holds only such rows
-        conditions = found.get("input", {}).get("reading", {}).get("where", ())
+        conditions = record.reading.get("where", ())
         data = data.where(**{name: among for name, among in conditions if name in data.label_names})
-    labels = _name(found.get("labels"))
+    labels = _name(record.labels)
     if arguments.labels and labels not in data.label_names:  # else they only set columns aside
         labels = arguments.labels[0]
-    return data, labels if "labels" in found else None, batch
+    return data, labels if record.labels else None, batch
 
 
 def _name(recorded: str | None) -> str | None:
-    """Labels that were given as an array are recorded as "<ndarray>"."""
+    """Return a column's name, or None for an array, which is recorded as "<ndarray>"."""
     return None if recorded is None or recorded.startswith("<") else recorded
 
 
 def _earlier_reading(result: Result, paths: list[str]) -> dict[str, Any]:
-    """Of those for another kind of file, only the choice of features applies."""
-    if not (earlier := result.diagnostics.get("input")):
+    """Return the run's reading options. For another kind of file, only `as_features` applies."""
+    if not (earlier := result._record.input):
         return {}
-    alike = PurePosixPath(earlier["paths"][0]).suffix == PurePosixPath(paths[0]).suffix
-    names = earlier["reading"].keys() - NOT_INHERITED if alike else {"as_features"}
-    return {name: value for name, value in earlier["reading"].items() if name in names}
+    alike = PurePosixPath(earlier.paths[0]).suffix == PurePosixPath(paths[0]).suffix
+    names = earlier.reading.keys() - NOT_INHERITED if alike else {"as_features"}
+    return {name: value for name, value in earlier.reading.items() if name in names}

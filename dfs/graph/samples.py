@@ -14,9 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from dfs.blocks.checkpoint import Bundle, resumable
+from dfs.blocks.checkpoint import NO_CACHE, Bundle, StageCache, resumable
 from dfs.blocks.exchange import Layout, LocalRows, SparseRows, transposed
-from dfs.blocks.job import reused
 from dfs.blocks.resources import block_bounds, check_edges_fit
 from dfs.blocks.rows import RowBlocks
 from dfs.errors import InputError
@@ -129,18 +128,22 @@ def check_enough_rows(n_neighbors: int, n_rows: int) -> None:
 
 
 def build_sample_graph(
-    data: PreparedData, options: SampleGraphOptions, seed: int, basis: Array | None = None
+    data: PreparedData,
+    options: SampleGraphOptions,
+    seed: int,
+    basis: Array | None = None,
+    cache: StageCache = NO_CACHE,
 ) -> AnyGraph:
     """Return the graph between the rows of Z or, given a `basis`, between those of Z · basis."""
     if options.on_landmarks:
-        return reused(
+        return cache.get(
             "landmarks",
             (data, options, seed, None if basis is None else basis.tobytes()),
             lambda: _through_landmarks(data, options, seed, basis),
         )
     return resumable_graph(
         lambda: ["samples", data.fingerprint, options, seed, basis],
-        lambda: _build(data, options, seed, basis),
+        lambda: _build(data, options, seed, basis, cache),
     )
 
 
@@ -152,10 +155,14 @@ def searches_components(options: SampleGraphOptions, n: int, d: int, is_low_rank
 
 
 def _build(
-    data: PreparedData, options: SampleGraphOptions, seed: int, basis: Array | None
+    data: PreparedData,
+    options: SampleGraphOptions,
+    seed: int,
+    basis: Array | None,
+    cache: StageCache,
 ) -> Adjacency:
     search = replace(options, bandwidth="local", bandwidth_scale=1.0)
-    distances, layout, facts = reused(
+    distances, layout, facts = cache.get(
         "neighbours",
         (data, search, seed, None if basis is None else basis.tobytes()),
         lambda: _distances(data, search, seed, basis),
@@ -180,7 +187,7 @@ def _through_landmarks(
             projection.points(),
             width * data.itemsize,
             data.n_rows * data.n_features * data.cell_bytes,
-            options.neighbor_count(data.n_rows, data.matrix.is_sparse),
+            options.neighbor_count(data.n_rows, data.dataset.is_sparse),
             options.bandwidth,
             options.bandwidth_scale,
             seed,
@@ -222,7 +229,7 @@ def _distances(
     data, projection = _search_space(data, options, seed, basis)
     n_present = data.n_rows - data.stats.empty_rows
     if options.radius is None:
-        k = options.neighbor_count(n_present, data.matrix.is_sparse)
+        k = options.neighbor_count(n_present, data.dataset.is_sparse)
         search = projection.neighbors if projection else partial(find_graph_neighbors, data)
         found = search(k, options.neighbors, seed)
         facts: dict[str, Any] = {"n_neighbors": k}

@@ -6,20 +6,23 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from dfs.blocks.checkpoint import NO_CACHE, StageCache
 from dfs.blocks.job import stage
 from dfs.blocks.mask import RowMask
 from dfs.blocks.resources import gather_limit
 from dfs.blocks.rows import RowBlocks
 from dfs.blocks.tasks import chunks_of
+from dfs.dataset.dataset import Dataset
+from dfs.dataset.target import Target
 from dfs.errors import InputError
 from dfs.graph.embedding import with_spares
 from dfs.graph.graph import AnyGraph
 from dfs.graph.samples import SampleGraphOptions, build_sample_graph
-from dfs.graph.subgraphs import without_dropped
+from dfs.graph.subgraphs import with_dropped, without_dropped
 from dfs.kernels.moments import is_labelled
 from dfs.parameters import check_count
 from dfs.plan.costs import (
@@ -37,44 +40,50 @@ from dfs.preprocessing.batches import batch_names
 from dfs.preprocessing.data import PreparedData
 from dfs.preprocessing.repairs import DroppedRows, Repairs
 from dfs.selection.covariance import Covariance
-from dfs.selection.criterion import Criterion
+from dfs.selection.cover import objective_by_score
 from dfs.selection.eligibility import Eligibility
-from dfs.selection.greedy import Picks
-from dfs.selection.rules import FeatureScores, SelectionRule
-from dfs.selection.summary import Summary
+from dfs.selection.greedy import Objective, Picks
+from dfs.selection.scores import FeatureScores
+from dfs.selection.summary import Summary, among_candidates, score_order, select_in_fit
 from dfs.types import Array, Convergence
 
-if TYPE_CHECKING:  # a worker can do without them
-    from dfs.dataset.dataset import Dataset
-    from dfs.dataset.target import Target
-
 USUAL_CLUSTERS = 10
+LEFT_OUT = {"labels_": -1, "embedding_": 0}
+"""The fitted attributes with an entry for each row, and their value for one that took no part."""
 
 
 @dataclass(frozen=True, eq=False)
 class FitContext:
     """What is known of a fit before any value is read."""
 
-    matrix: Dataset
+    dataset: Dataset
     target: Target | None
-    rule: SelectionRule
+    eligibility: Eligibility
+    selection: str
+    max_redundancy: float
     scale: str
     seed: int
     batch: Target | None = None
-    sampled: Array | None = None
-    """The numbers of the rows in `matrix`, if they are a sample of the input's."""
-    labelled: RowMask | None = None
-    """For a method in which rows without a label take no part: those that `matrix` still has."""
+    label_name: str | None = None
+    batch_name: str | None = None
+    """The names of these columns, or the type of an array, for the result's record."""
+    masks: tuple[RowMask, ...] = ()
+    """The choices of rows, such as a sample, that led in turn from the input to `dataset`."""
     covariance: Covariance | None = None
     """When rows are added to an earlier fit: that of all rows, once the new ones are read."""
+    cache: StageCache = NO_CACHE
 
     @property
-    def eligibility(self) -> Eligibility:
-        return self.rule.eligibility
+    def n_picks(self) -> int:
+        return self.eligibility.most_picks
+
+    @property
+    def compares_columns(self) -> bool:
+        return self.selection != "top"
 
     @property
     def labels(self) -> Target:
-        """For a method that requires them, which `fit` has checked."""
+        """The labels, for a method that requires them."""
         assert self.target is not None
         return self.target
 
@@ -83,46 +92,77 @@ class FitContext:
         return 0 if self.batch is None else len(batch_names(self.batch))
 
     def on_labelled_rows(self) -> FitContext:
-        if self.target is None or self.target.n_labelled == self.matrix.n_rows:
+        if self.target is None or self.target.n_labelled == self.dataset.n_rows:
             return self
         if not self.target.n_labelled:
-            raise InputError(f"None of the {self.matrix.n_rows:,} rows has a label in y.")
+            raise InputError(f"None of the {self.dataset.n_rows:,} rows has a label in y.")
         mask = RowMask.of(self.target.values.map(is_labelled))
         target, batch = (it and it.masked(mask) for it in (self.target, self.batch))
-        matrix = self.matrix.masked(mask)
-        return replace(self, matrix=matrix, target=target, batch=batch, labelled=mask)
+        dataset = self.dataset.masked(mask)
+        return replace(self, dataset=dataset, target=target, batch=batch, masks=(*self.masks, mask))
 
     def numbers_in_input(self, rows: Array) -> Array:
-        """For a few ascending rows of `matrix`."""
-        if self.labelled is not None and len(rows):
-            rows = self.labelled.numbers.take(rows)
-        return rows if self.sampled is None else self.sampled[rows]
+        """Return the input's numbers for a few ascending rows of `dataset`."""
+        for mask in reversed(self.masks if len(rows) else ()):
+            rows = mask.numbers.take(rows)
+        return rows
 
     def on_rows_of(self, data: PreparedData) -> FitContext:
-        """Without the rows that preparing the data dropped."""
+        """Return the context without the rows that the first pass dropped."""
         if (dropped := data.findings.dropped) is None:
             return self
         target, batch = (it and it.masked(dropped.kept) for it in (self.target, self.batch))
-        return replace(self, matrix=data.matrix, target=target, batch=batch)
+        return replace(self, dataset=data.dataset, target=target, batch=batch)
 
 
 @dataclass(frozen=True, eq=False)
-class MethodResult:
+class Solution:
+    """What a method found. `Selector` makes the picks and the `Result` from it."""
+
     features: FeatureScores
     graph: AnyGraph | None = None
     convergence: Convergence = field(default_factory=lambda: Convergence(True, ()))
     diagnostics: dict[str, Any] = field(default_factory=dict)
     attributes: dict[str, Any] = field(default_factory=dict)
     """The fitted attributes that only this method has."""
-    criterion: Criterion | None = None
-    """The method's own objective, in place of a selection rule. It comes with a `covariance`."""
+    objective: Objective | None = None
+    """The method's own objective, in place of `selection`. It comes with a `covariance`."""
     covariance: Covariance | None = None
     is_final: bool = False
     """Whether the summary keeps that covariance as it is, and spares the pass over all columns."""
     picks: Picks | None = None
-    """Where the method had to make them itself."""
+    """The picks, if the method had to make them in order to choose its passes."""
     state: Any = None
     """A record of what else `update` needs, which the summary keeps."""
+
+    def objective_in(self, context: FitContext) -> Objective:
+        return self.objective or objective_by_score(
+            self.features, context.selection, context.max_redundancy
+        )
+
+    def with_rows(self, restore: Callable[[RowBlocks, Array], RowBlocks], persist: bool) -> Self:
+        """Return the solution with the rows that were left out put back into its attributes."""
+        attributes = dict(self.attributes)
+        for name in attributes.keys() & LEFT_OUT.keys():
+            values = attributes[name]
+            if isinstance(values, np.ndarray):
+                blocks = RowBlocks.of(values)
+            else:
+                blocks = RowBlocks(list(chunks_of(values).flat), np.cumsum([0, *values.chunks[0]]))
+            blank = np.full((1, *values.shape[1:]), LEFT_OUT[name], values.dtype)
+            attributes[name] = per_row_array(
+                restore(blocks, blank), values.shape[1:], values.dtype, persist
+            )
+        return replace(self, attributes=attributes)
+
+    def select(self, data: PreparedData, context: FitContext) -> Picks:
+        if self.picks is not None:
+            return self.picks
+        eligibility, known = context.eligibility, self.covariance or context.covariance
+        if self.objective is None and known is not None and context.compares_columns:
+            eligibility = among_candidates(eligibility, known, data.dataset.feature_names)
+        by_score = score_order(data, self.features)
+        return select_in_fit(data, self.objective_in(context), eligibility, by_score, known)
 
 
 class Algorithm(ABC):
@@ -139,56 +179,57 @@ class Algorithm(ABC):
         """Refuse options that do not suit the shape of X."""
 
     def repairs(self, context: FitContext) -> Repairs:
-        """Labels can agree with a column that no other column agrees with."""
+        """Return the repairs to make. Labels can agree with a column that no other column does."""
         return Repairs(nearly_constant=context.target is None)
 
     def explains_all_columns(self, context: FitContext) -> bool:
-        """Whether the R² of the columns that are no candidates is worth a pass."""
+        """Return whether to spend a pass on the R² of the columns that are not candidates."""
         return True
 
     def with_landmarks(self) -> Self | None:
-        """The method on the cheaper graph, if its options leave that choice to the plan."""
+        """Return the method on the cheaper graph, if its options leave that choice to the plan."""
         return None
 
     def without_rows(self, dropped: DroppedRows) -> Self:
-        """For a method that has an option with an entry for each row."""
+        """Return the method without these rows in any option that has an entry for each row."""
         return self
 
     @abstractmethod
-    def fit(self, data: PreparedData, context: FitContext) -> MethodResult: ...
+    def fit(self, data: PreparedData, context: FitContext) -> Solution: ...
+
+    def fit_kept_rows(self, data: PreparedData, context: FitContext) -> Solution:
+        """Fit on the rows that the first pass did not drop, and give the answer for all rows."""
+        if (dropped := data.findings.dropped) is None:
+            return self.fit(data, context)
+        found = self.without_rows(dropped).fit(data, context.on_rows_of(data))
+        if found.graph is not None and self.has_sample_graph:
+            found = replace(found, graph=with_dropped(found.graph, dropped))
+        return found.with_rows(dropped.restore, persist=True)
 
     def check_update(self, earlier: Summary) -> None:  # noqa: B027
         """Refuse more rows, before they are read, if the summary cannot take them."""
 
-    def update(self, data: PreparedData, context: FitContext, earlier: Summary) -> MethodResult:
-        """As `fit` on all rows, where `data` has their statistics but only the new rows' blocks.
+    def update(self, data: PreparedData, context: FitContext, earlier: Summary) -> Solution:
+        """Fit on all rows. `data` has their statistics, but only the new rows' blocks.
 
         This serves a method that reads no blocks. Only selectors with `partial_fit` call it.
         """
         return self.fit(data, context)
 
     def costs(self, shape: Shape, context: FitContext, selection: Cost) -> list[Cost]:
-        """Of its own stages, by default one pass; then of the selection, beside what it holds."""
+        """Return the costs of the method's stages, by default one pass, and the selection."""
         return [summing_pass(shape, "scores", 8 * NUMBERS_A_COLUMN * shape.d), selection]
 
 
-def per_row_array(rows: RowBlocks, row_shape: tuple[int, ...], dtype: Any) -> Any:
-    """A NumPy array while it is small, and else a Dask array of the held blocks."""
+def per_row_array(
+    rows: RowBlocks, row_shape: tuple[int, ...], dtype: Any, persist: bool = True
+) -> Any:
+    """Return a NumPy array if it is small, and else a Dask array of the blocks."""
     if not rows.is_lazy:
         return rows.gather()
-    rows = rows.persist()
+    rows = rows.persist() if persist else rows
     array = rows.to_dask(row_shape, dtype)
     return rows.gather() if array.nbytes < gather_limit() / 4 else array
-
-
-def for_all_rows(values: Any, fill: int, restore: Callable[[RowBlocks, Array], RowBlocks]) -> Any:
-    """A `per_row_array` of some rows, with the others put back by `restore`."""
-    if isinstance(values, np.ndarray):
-        blocks = RowBlocks.of(values)
-    else:
-        blocks = RowBlocks(list(chunks_of(values).flat), np.cumsum([0, *values.chunks[0]]))
-    blank = np.full((1, *values.shape[1:]), fill, values.dtype)
-    return per_row_array(restore(blocks, blank), values.shape[1:], values.dtype)
 
 
 @dataclass(frozen=True, eq=False)
@@ -209,10 +250,10 @@ class SampleGraphAlgorithm(Algorithm):
 
     def check(self, context: FitContext) -> None:
         if isinstance(self.graph, SampleGraphOptions):
-            self.graph.neighbor_count(context.matrix.n_rows, context.matrix.is_sparse)
+            self.graph.neighbor_count(context.dataset.n_rows, context.dataset.is_sparse)
 
     def repairs(self, context: FitContext) -> Repairs:
-        """A given graph may need the copies, unless it is from a fit that left them out."""
+        """Keep duplicate rows for a given graph, unless it is from a fit that left them out."""
         repairs = super().repairs(context)
         if isinstance(self.graph, AnyGraph) and not self.graph.facts.get("duplicate_rows"):
             return replace(repairs, duplicates=False)
@@ -228,11 +269,14 @@ class SampleGraphAlgorithm(Algorithm):
             return replace(self, graph=without_dropped(self.graph, dropped))
         return self
 
-    def sample_graph(self, data: PreparedData, seed: int, basis: Array | None = None) -> AnyGraph:
+    def sample_graph(
+        self, data: PreparedData, context: FitContext, basis: Array | None = None
+    ) -> AnyGraph:
         if isinstance(self.graph, AnyGraph):
             return self.graph
         with stage("graph"):
-            return build_sample_graph(data, self.graph, seed, basis).placed(iterate_bytes=0)
+            graph = build_sample_graph(data, self.graph, context.seed, basis, context.cache)
+            return graph.placed(iterate_bytes=0)
 
     def costs(self, shape: Shape, context: FitContext, selection: Cost) -> list[Cost]:
         if isinstance(self.graph, AnyGraph):
@@ -245,21 +289,21 @@ class SampleGraphAlgorithm(Algorithm):
 
     @abstractmethod
     def costs_on(self, shape: Shape, graph: GraphSize) -> list[Cost]:
-        """Of the method's own stages, once it has its graph."""
+        """Return the costs of the method's own stages, once it has its graph."""
 
 
 @dataclass(frozen=True, eq=False)
 class ClusteringAlgorithm(SampleGraphAlgorithm):
-    """For a method that expects so many groups of rows."""
+    """A method that expects a given number of groups of rows."""
 
     n_clusters: int
 
     def check(self, context: FitContext) -> None:
-        self.cluster_count(context.matrix.n_rows)
+        self.cluster_count(context.dataset.n_rows)
         super().check(context)
 
     def cluster_count(self, n_rows: int) -> int:
-        """The default gives way to small data."""
+        """Return the number of clusters. The default is lowered for data with fewer rows."""
         check_count("n_clusters", self.n_clusters)
         if self.n_clusters > n_rows and self.n_clusters != USUAL_CLUSTERS:
             raise InputError(f"n_clusters={self.n_clusters} is more than n_samples={n_rows}.")

@@ -7,13 +7,13 @@ few. The objective is in `dfs.selection.separation`.
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from dfs.blocks.checkpoint import digest_of_blocks, resumable
 from dfs.blocks.job import stage
 from dfs.blocks.rows import RowBlocks
+from dfs.dataset.target import Target
 from dfs.errors import InputError, TooLargeError, warn
 from dfs.graph.graph import AnyGraph
 from dfs.graph.search import is_exact
@@ -26,8 +26,8 @@ from dfs.kernels.groups import (
 )
 from dfs.methods.base import (
     FitContext,
-    MethodResult,
     SampleGraphAlgorithm,
+    Solution,
     embedding_cost,
     per_row_array,
 )
@@ -53,14 +53,10 @@ from dfs.preprocessing.data import PreparedData
 from dfs.preprocessing.gram import MOST_SIGNAL_COMPONENTS
 from dfs.preprocessing.repairs import Repairs
 from dfs.selection.covariance import Covariance
-from dfs.selection.rules import FeatureScores
+from dfs.selection.scores import FeatureScores
 from dfs.selection.separation import MOST_GREEDY_PICKS, Separation
-from dfs.selection.summarize import MOST_CANDIDATES
-from dfs.selection.summary import Summary
+from dfs.selection.summary import MOST_CANDIDATES, Summary
 from dfs.types import Array
-
-if TYPE_CHECKING:
-    from dfs.dataset.target import Target
 
 GROUPINGS = ("auto", "graph", "kmeans")
 MOST_GROUPS = 1000
@@ -86,29 +82,29 @@ class Separate(SampleGraphAlgorithm):
         if self.grouping == "kmeans" and isinstance(self.graph, AnyGraph):
             raise InputError("grouping='kmeans' uses no graph. Leave out one of the two.")
         if context.target is None:
-            self.group_count(context.matrix.n_rows)
+            self.group_count(context.dataset.n_rows)
             super().check(context)
         else:
             _check_group_count(len(_names_in(context.target)))
 
     def expects_expression(self, context: FitContext) -> bool:
-        """`holds_expression`, as far as it is known before any value is read."""
-        matrix = context.matrix
-        return self.normalize == "counts" or (matrix.is_annotated and matrix.is_sparse)
+        """Return `holds_expression`, as far as it is known before any value is read."""
+        dataset = context.dataset
+        return self.normalize == "counts" or (dataset.is_annotated and dataset.is_sparse)
 
     def explains_all_columns(self, context: FitContext) -> bool:
-        """The genes that are no candidates are mostly zeros, which no panel explains."""
+        """Return False for genes. The non-candidates are mostly zeros, which no pick explains."""
         return not self.expects_expression(context)
 
     def repairs(self, context: FitContext) -> Repairs:
-        """With labels, equal rows do no harm, and may be in different groups."""
+        """Keep duplicate rows if there are labels. They may be in different groups."""
         repairs = super().repairs(context)
         if context.target is None:  # k-means turns a change in the last digit into other groups
             return replace(repairs, float64_gram=True)
         return replace(repairs, duplicates=False)
 
     def with_landmarks(self) -> None:
-        """They lose the rare groups, so they must be asked for."""
+        """Return None. Landmarks lose the rare groups, so the user must ask for them."""
 
     def group_count(self, n_rows: int) -> int:
         if is_auto(self.n_clusters):
@@ -123,12 +119,15 @@ class Separate(SampleGraphAlgorithm):
         return count
 
     def uses_graph(self, n_rows: int, is_expression: bool) -> bool:
-        """On genes, the graph's groups give no better panels than those of plain k-means."""
+        """Return whether to group on the graph. On genes, k-means gives panels as good."""
         if self.grouping != "auto":
             return self.grouping == "graph"
         return isinstance(self.graph, AnyGraph) or (is_exact("auto", n_rows) and not is_expression)
 
-    def fit(self, data: PreparedData, context: FitContext) -> MethodResult:
+    def fit(self, data: PreparedData, context: FitContext) -> Solution:
+        def build_graph(rows: PreparedData, seed: int, basis: Array | None) -> AnyGraph:
+            return self.sample_graph(rows, replace(context, seed=seed), basis)
+
         is_expression, centres, graph = holds_expression(data), None, None
         if context.target is None:
             narrow, covariance = _narrowed(data, context)
@@ -136,9 +135,7 @@ class Separate(SampleGraphAlgorithm):
                 narrow,
                 None if is_auto(self.n_clusters) else self.group_count(data.n_rows),
                 is_expression=is_expression,
-                build_graph=self.sample_graph
-                if self.uses_graph(data.n_rows, is_expression)
-                else None,
+                build_graph=build_graph if self.uses_graph(data.n_rows, is_expression) else None,
                 seed=context.seed,
             )
             names = np.arange(len(centres.centres))
@@ -154,16 +151,16 @@ class Separate(SampleGraphAlgorithm):
                 groups = _group_moments(data, labels, len(names))
                 covariance = _narrowed(data, context, groups)[1]
                 groups = groups.of_columns(covariance.candidates)
-        criterion = Separation(names, groups, data.scaling.factor[covariance.candidates])
+        objective = Separation(names, groups, data.scaling.factor[covariance.candidates])
         if centres is not None and is_auto(self.n_clusters):
-            criterion = replace(criterion, rare_share=FOUND_RARE_SHARE)
+            objective = replace(objective, rare_share=FOUND_RARE_SHARE)
         if is_expression:
-            chance = criterion.chance if centres is None else FOUND_TYPES_CHANCE
-            criterion = replace(criterion, ridge_share=GENES_RIDGE_SHARE, chance=chance)
-        found = _result(data, covariance, criterion, labels, centres)
+            chance = objective.chance if centres is None else FOUND_TYPES_CHANCE
+            objective = replace(objective, ridge_share=GENES_RIDGE_SHARE, chance=chance)
+        found = _result(data, context, covariance, objective, labels, centres)
         return replace(found, graph=graph, is_final=is_expression)
 
-    def update(self, data: PreparedData, context: FitContext, earlier: Summary) -> MethodResult:
+    def update(self, data: PreparedData, context: FitContext, earlier: Summary) -> Solution:
         before, centres, covariance = earlier.criterion, earlier.method_state, context.covariance
         assert isinstance(before, Separation)
         assert covariance is not None
@@ -184,18 +181,18 @@ class Separate(SampleGraphAlgorithm):
                 )
         groups += _group_moments(narrow, codes, len(names))
         factor = data.scaling.factor[covariance.candidates]
-        criterion = replace(before, names=names, groups=groups, factor=factor)
-        found = _result(data, covariance, criterion, codes, centres)
+        objective = replace(before, names=names, groups=groups, factor=factor)
+        found = _result(data, context, covariance, objective, codes, centres)
         return replace(found, diagnostics=found.diagnostics | diagnostics)
 
     def costs(self, shape: Shape, context: FitContext, selection: Cost) -> list[Cost]:
-        width = candidate_count(shape.d, context.rule.count)
+        width = candidate_count(shape.d, context.n_picks)
         labels = context.target
         count = len(_names_in(labels)) if labels else self.group_count(shape.n)
         is_expression, gram = self.expects_expression(context), 8 * width**2
         tables = 3 * 8 * count * (shape.d if labels and not is_expression else width)
-        measuring = summing_pass(shape, "groups", tables).beside(held=8 * shape.n)
-        picking = gram + 3 * tables + 3 * 8 * width * min(context.rule.count, MOST_GREEDY_PICKS)
+        measuring = summing_pass(shape, "groups", tables).plus(held=8 * shape.n)
+        picking = gram + 3 * tables + 3 * 8 * width * min(context.n_picks, MOST_GREEDY_PICKS)
         stages = [measuring, Cost("selection", client=picking)]
         if labels is None:
             finding = [_grouping_cost(shape, width, count)]
@@ -208,23 +205,23 @@ class Separate(SampleGraphAlgorithm):
         first = replace(first, task=first.task + 8 * DENSE_PIECE_ROWS * width * shape.is_sparse)
         if labels is None and not is_expression:
             first = components_cost(shape, "covariance").then(first)
-        return [first, *(cost.beside(client=gram) for cost in stages)]
+        return [first, *(cost.plus(client=gram) for cost in stages)]
 
     def costs_on(self, shape: Shape, graph: GraphSize) -> list[Cost]:
         return [embedding_cost(shape, graph, self.group_count(shape.n))]
 
 
 def holds_expression(data: PreparedData) -> bool:
-    """Whether the values are the logarithms of counts: ours, or a user's in sparse AnnData."""
-    matrix = data.matrix
-    is_prepared = matrix.is_annotated and matrix.is_sparse and not data.findings.raw_counts
+    """Return whether the values are log counts: normalised here, or given in sparse AnnData."""
+    dataset = data.dataset
+    is_prepared = dataset.is_annotated and dataset.is_sparse and not data.findings.raw_counts
     return bool(data.normalize or (is_prepared and not (data.stats.low < 0).any()))
 
 
 def _narrowed(
     data: PreparedData, context: FitContext, groups: GroupMoments | None = None
 ) -> tuple[PreparedData, Covariance]:
-    """To the candidates. `groups` are those of the labels, in all columns."""
+    """Return the candidates' data and covariance. `groups` are the labels', in all columns."""
     candidates, narrow = np.arange(data.n_features), data
     if data.gram is None:
         with stage("covariance"):
@@ -250,13 +247,13 @@ def _check_several(names: Array, source: str) -> None:
 
 
 def _grouping_cost(shape: Shape, width: int, count: int) -> Cost:
-    """How many components are signal is not known yet, so it allows for the most."""
+    """Return the cost for the most signal components, since their number is not yet known."""
     row_bytes, sampled = (
         4 * (min(width, MOST_SIGNAL_COMPONENTS) + 1),
         min(shape.n, sample_size(count)),
     )
     client = 2 * 8 * width**2 + sampled * (4 * row_bytes + 2 * 8 * count)
-    return summing_pass(shape, "grouping", 0).beside(shape.n * (row_bytes + 8), client)
+    return summing_pass(shape, "grouping", 0).plus(shape.n * (row_bytes + 8), client)
 
 
 def _check_group_count(count: int) -> None:
@@ -268,7 +265,7 @@ def _check_group_count(count: int) -> None:
 
 
 def _names_in(target: Target) -> Array:
-    """The distinct labels, ascending. Whole numbers are given back as such."""
+    """Return the distinct labels, ascending. Whole numbers are returned as integers."""
     names = distinct_labels(target, MOST_GROUPS)
     is_whole = target.is_numeric and ((names % 1 == 0) & (np.abs(names) < 2**63)).all()
     return names.astype(np.int64) if is_whole else names
@@ -291,7 +288,7 @@ def _places(labels: Array, names: Array) -> Array:
 
 
 def _group_moments(data: PreparedData, labels: RowBlocks, count: int) -> GroupMoments:
-    """In one pass."""
+    """Return each group's moments, from one pass."""
     check_table_fits(count, 3 * 8 * data.n_features)
     rows, batches, shifts = data.before_centring
     with stage("groups"):
@@ -305,27 +302,28 @@ def _group_moments(data: PreparedData, labels: RowBlocks, count: int) -> GroupMo
 
 def _result(
     data: PreparedData,
+    context: FitContext,
     covariance: Covariance,
-    criterion: Separation,
+    objective: Separation,
     labels: RowBlocks,
     centres: GroupCentres | None,
-) -> MethodResult:
-    """A column's score is its gain as the first pick."""
-    names, groups = criterion.names, criterion.groups
+) -> Solution:
+    """Score each column by its gain as the first pick."""
+    names, groups = objective.names, objective.groups
     if len(alone := names[groups.sizes == 1]):
         warn(
             f"These groups have one row each, so what marks them may be noise: {listed(alone)}. "
             "Merge them into others, or take away their labels."
         )
     scores = np.zeros(data.n_features)
-    scores[covariance.candidates] = criterion.objective(covariance).gains()
-    return MethodResult(
+    scores[covariance.candidates] = objective.start(covariance, context.eligibility).gains()
+    return Solution(
         FeatureScores(scores, tiebreak=data.deviance),
         diagnostics={
             "groups": {"names": names.tolist(), "sizes": groups.sizes.astype(int).tolist()}
         },
         attributes={"labels_": per_row_array(labels, (), np.int32)},
-        criterion=criterion,
+        objective=objective,
         covariance=covariance,
         state=centres,
     )

@@ -14,6 +14,7 @@ from typing import Any
 
 from dfs.estimators.saved import costs_as_given
 from dfs.registry import SELECTORS, selector_class
+from dfs.result.groups import has_groups
 from dfs.result.result import Result
 from dfs.selection.columns import resolve_columns
 from dfs.types import Array
@@ -24,7 +25,7 @@ LONGEST_LIST = 200
 
 
 def command(result: Result) -> str | None:
-    """For Bash or Zsh. There is none if the input was no file, or a parameter fits no flag."""
+    """Return commands for Bash or Zsh, or None if the input was no file or a flag is lacking."""
     parts, parameters, steps = _paths(result), _chosen_parameters(result), _reselections(result)
     target = _target(result)
     if parts is None or result.method not in SELECTORS:
@@ -34,7 +35,7 @@ def command(result: Result) -> str | None:
     reading, where = _reading(result), _where(result)
     aside = [name for name in reading.get("labels", []) if name not in (*where, *target.values())]
     # The command takes the first of its --labels for y.
-    if "y" not in target and "groups" in result.diagnostics:
+    if "y" not in target and has_groups(result):
         if reading.get("format") in ("csv", "parquet"):  # elsewhere, labels are never features
             parameters["exclude"] = [*parameters.get("exclude", ()), *aside]
         aside = []
@@ -52,7 +53,7 @@ def command(result: Result) -> str | None:
 
 
 def python(result: Result) -> str:
-    """`...` stands for whatever a result does not hold: an array, a graph or a model."""
+    """Return the Python. `...` stands for what a result does not hold, such as an array."""
     parts, selector = _paths(result), _selector_class(result)
     data = ["...  # the same data"] if parts is None else [_opened(it, result) for it in parts]
     name = "..." if selector is None else f"dfs.{selector.__name__}"
@@ -72,26 +73,25 @@ def _opened(paths: list[str], result: Result) -> str:
 
 
 def _paths(result: Result) -> list[list[str]] | None:
-    """Those of the fit, and then those of each update."""
-    found, added = result.diagnostics.get("input"), result.diagnostics.get("added_files", [])
-    if not found or "view" in found["reading"]:  # no option takes a view's rows
+    """Return the paths of the fit, and then those of each update."""
+    found, added = result._record.input, result._record.added_files
+    if not found or "view" in found.reading:  # no option takes a view's rows
         return None
-    ends = accumulate([0, found["files"] - sum(added), *added])
-    parts = [found["paths"][start:stop] for start, stop in pairwise(ends)]
-    return parts if len(found["paths"]) == found["files"] else None
+    ends = accumulate([0, found.files - sum(added), *added])
+    parts = [found.paths[start:stop] for start, stop in pairwise(ends)]
+    return parts if len(found.paths) == found.files else None
 
 
 def _reading(result: Result) -> dict[str, Any]:
-    reading = result.diagnostics["input"]["reading"]
     return {
         name: value
-        for name, value in reading.items()
+        for name, value in result._record.reading.items()
         if name not in ("where", "rows") and (name, value) != ("key", "")
     }
 
 
 def _where(result: Result) -> dict[str, list[Any]]:
-    return dict(result.diagnostics["input"]["reading"].get("where", ()))
+    return dict(result._record.reading.get("where", ()))
 
 
 def _where_call(conditions: dict[str, list[Any]]) -> str:
@@ -103,21 +103,21 @@ def _where_call(conditions: dict[str, list[Any]]) -> str:
 
 
 def _target(result: Result) -> dict[str, Any]:
-    """The arguments of `fit` besides X."""
-    found = result.diagnostics
-    return {name: found[key] for name, key in (("y", "labels"), ("batch", "batch")) if key in found}
+    """Return the arguments of `fit` other than X."""
+    given = {"y": result._record.labels, "batch": result._record.batch}
+    return {name: value for name, value in given.items() if value is not None}
 
 
 def _selector_class(result: Result) -> Any:
-    """None for a user's own selector."""
+    """Return the class, or None for a user's own selector."""
     return selector_class(result.method) if result.method in SELECTORS else None
 
 
 def _chosen_parameters(result: Result) -> dict[str, Any]:
-    """Those of the fit that differ from the defaults."""
+    """Return the fit's parameters that differ from the defaults."""
     selector = _selector_class(result)
     known = {} if selector is None else signature(selector).parameters
-    fitted = result.diagnostics.get("reselected", {}).get("from", result.parameters)
+    fitted = result._record.reselected.get("from", result.parameters)
     chosen = {
         name: value
         for name, value in fitted.items()
@@ -127,12 +127,12 @@ def _chosen_parameters(result: Result) -> dict[str, Any]:
 
 
 def _reselections(result: Result) -> list[dict[str, Any]]:
-    steps = result.diagnostics.get("reselected", {}).get("with", [])
+    steps = result._record.reselected.get("with", [])
     return [_by_name(step, result) for step in steps]
 
 
 def _by_name(options: dict[str, Any], result: Result) -> dict[str, Any]:
-    """With names in place of numbers and masks. Patterns stay as they were typed."""
+    """Replace numbers and masks with names. Patterns stay as they were typed."""
     names, named = result.feature_names, dict(options)
     for option in options.keys() & COLUMN_LISTS:
         named[option] = _named(options[option], names)
@@ -166,7 +166,7 @@ def _line(words: Sequence[str], options: dict[str, Any], result: Result) -> str:
 
 
 def _flags(name: str, value: Any, names: Array) -> Iterator[str]:
-    """Quoted for the shell."""
+    """Yield an option's flags, quoted for the shell."""
     flag = "-k" if name == "n_features_to_select" else f"--{name.replace('_', '-')}"
     if name == "header":
         yield "--header" if value else "--no-header"
@@ -181,7 +181,7 @@ def _flags(name: str, value: Any, names: Array) -> Iterator[str]:
 
 
 def _without_commas(items: list[str], names: Array) -> Iterator[str]:
-    """The command would split a pattern at its commas, so such a one is spelt out."""
+    """Spell out any pattern with a comma, at which the command would split it."""
     known = set(names)
     for item in items:
         is_whole = "," not in item or item in known
@@ -206,7 +206,7 @@ def _keywords(values: dict[str, Any]) -> list[str]:
 
 
 def _is_literal(value: Any) -> bool:
-    """A result only names an object, as "<Graph>"."""
+    """Return whether a value can be typed. A result only names an object, as "<Graph>"."""
     if isinstance(value, list):
         return len(value) <= LONGEST_LIST and all(map(_is_literal, value))
     if isinstance(value, str):

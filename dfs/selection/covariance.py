@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
+from scipy import linalg
 
 from dfs.kernels.block import reciprocal
-from dfs.selection.residual import orthonormaliser
 from dfs.types import Array
 
 SYMMETRIC = {"symmetric": True}
@@ -16,7 +18,7 @@ SYMMETRIC = {"symmetric": True}
 
 @dataclass(frozen=True, eq=False)
 class Covariance:
-    """G among the `candidates`. If those are not all columns, also all of G for the `anchors`.
+    """G among the `candidates` and, unless those are all columns, all of G for the `anchors`.
 
     The anchors are a few of the candidates, among them the fit's picks. What another candidate
     tells of the columns outside is estimated through them, as in Nyström's method.
@@ -44,14 +46,14 @@ class Covariance:
         return mask
 
     def places(self, columns: Array) -> Array:
-        """Where some of the candidates are among them all."""
+        """Return the positions of some candidates among all of them."""
         return np.searchsorted(self.candidates, columns)
 
     def block(self, rows: Array, columns: Array) -> Array:
         return self.among[np.ix_(self.places(rows), self.places(columns))]
 
     def basis(self, columns: Array) -> Array:
-        """The B for which Z[:, columns]·B is orthonormal, column by column."""
+        """Return the B for which Z[:, columns]·B is orthonormal, column by column."""
         least = self.tolerance * self.diagonal[columns]
         return orthonormaliser(self.block(columns, columns), least)
 
@@ -59,7 +61,7 @@ class Covariance:
         return self.is_complete or bool(np.isin(columns, self.anchors).all())
 
     def known_products(self, columns: Array) -> Array:
-        """G[:, columns], with 0 for what was not measured."""
+        """Return G[:, columns], with 0 for what was not measured."""
         among = self.among[self.places(columns)].T
         if self.is_complete:
             return among
@@ -71,7 +73,7 @@ class Covariance:
         return products
 
     def correlations(self, columns: Array) -> Array:
-        """Pearson's r of every column, down, with some candidates. It is 0 where not known."""
+        """Return Pearson's r of every column with some candidates, or 0 where it is unknown."""
         inverse = reciprocal(np.sqrt(self.diagonal))
         products = self.known_products(columns)
         matrix = np.multiply(products, inverse[:, None], out=np.empty(products.shape, np.float32))
@@ -79,13 +81,13 @@ class Covariance:
         return np.clip(matrix, -1, 1, out=matrix)
 
     def through_anchors(self, columns: Array, anchors: Array) -> tuple[Array, Array]:
-        """A and B, whose product estimates G[others, columns], for the columns not candidates."""
+        """Return a and B, whose product estimates G[others, columns], for non-candidates."""
         basis = self.basis(anchors)
         others = self.known_products(anchors)[~self.is_candidate] @ basis
         return others, basis.T @ self.block(anchors, columns)
 
     def regression(self, picks: Array) -> Array:
-        """The W for which Z[:, picks]·W is nearest to Z."""
+        """Return the W for which Z[:, picks]·W is nearest to Z."""
         products = self.known_products(picks)
         if not self.knows_all_about(picks):
             products[~self.is_candidate] = np.matmul(*self.through_anchors(picks, self.anchors))
@@ -98,7 +100,7 @@ class Covariance:
         return replace(self, anchors=self.anchors[stay], with_anchors=self.with_anchors[:, stay])
 
     def rescaled(self, ratios: Array) -> Covariance:
-        """For Z with each column multiplied by its ratio."""
+        """Return the covariance of Z with each column multiplied by its ratio."""
         inner, with_anchors = ratios[self.candidates], self.with_anchors
         among = self.among * inner
         among *= inner[:, None]
@@ -108,7 +110,7 @@ class Covariance:
         return replace(self, among=among, diagonal=diagonal, with_anchors=with_anchors)
 
     def merged(self, other: Covariance, shift: Array) -> Covariance:
-        """Of the rows of both, by Chan's formula. `shift` is √(n₁n₂/n) times the means' gap."""
+        """Return that of the rows of both, by Chan's formula. `shift` is √(n₁n₂/n)·(μ₂ − μ₁)."""
         inner, with_anchors = shift[self.candidates], self.with_anchors
         among = np.outer(inner, inner)
         among += self.among
@@ -117,3 +119,116 @@ class Covariance:
             with_anchors = with_anchors + other.with_anchors + np.outer(shift, shift[self.anchors])
         diagonal = self.diagonal + other.diagonal + shift**2
         return replace(self, among=among, diagonal=diagonal, with_anchors=with_anchors)
+
+
+def rebuilt_by(covariance: Covariance, picks: Array) -> tuple[Array, Array]:
+    """Return each column's R² from the picks, or NaN, and the share of variance each pick adds.
+
+    A pick adds a direction q that is orthogonal to the earlier ones, and explains ‖Zᵀq‖².
+    """
+    diagonal, knows_all = covariance.diagonal, covariance.knows_all_about(picks)
+    least = covariance.tolerance * diagonal[picks]
+    adds, factor = independent_factor(covariance.block(picks, picks), least)
+    directions = picks[adds]
+    known = np.arange(len(diagonal)) if knows_all else covariance.candidates
+    rest = np.setdiff1d(known, directions)
+    if knows_all:
+        products = covariance.known_products(directions)[rest]
+    else:
+        products = covariance.block(rest, directions)
+    squares = np.square(divided(products, factor))
+    rebuilt, shares = np.full(len(diagonal), np.nan), np.zeros(len(picks))
+    rebuilt[rest], rebuilt[directions] = squares.sum(axis=1), diagonal[directions]
+    shares[adds] = squares.sum(axis=0) + np.square(factor).sum(axis=1)
+    if not knows_all:
+        others, overlaps = covariance.through_anchors(directions, covariance.anchors)
+        overlaps = divided(overlaps, factor)
+        shares[adds] += (overlaps * (others.T @ others @ overlaps)).sum(axis=0)
+    r2 = np.where(diagonal > 0, np.minimum(rebuilt * reciprocal(diagonal), 1), np.nan)
+    return r2, shares / (diagonal.sum() or 1)
+
+
+class GrowingRows:
+    """A matrix that gains one row at a time."""
+
+    def __init__(self, width: int) -> None:
+        self._buffer = np.empty((16, width))
+        self.rows = self._buffer[:0]
+
+    def append(self, row: Array) -> None:
+        count = len(self.rows)
+        if count == len(self._buffer):
+            self._buffer = np.empty((2 * count, len(row)))
+            self._buffer[:count] = self.rows
+        self._buffer[count] = row
+        self.rows = self._buffer[: count + 1]
+
+
+class Residual:
+    """C = G − FᵀF, for the Cholesky factor F of the picks, which grows by a row with each.
+
+    Without a ridge, a column that has less than `tolerance` of its variance left adds nothing.
+    """
+
+    def __init__(self, gram: Array, ridges: Any = 0.0, tolerance: float = 0.0) -> None:
+        self._gram, self._ridges, self._factor = gram, ridges, GrowingRows(len(gram))
+        self.diagonal = gram.diagonal().astype(np.float64)
+        self._least_pivots = tolerance * self.diagonal
+
+    @property
+    def factor(self) -> Array:
+        return self._factor.rows
+
+    @property
+    def pivots(self) -> Array:
+        return self.diagonal + self._ridges
+
+    def rows(self, places: Any) -> Array:
+        return self._gram[places] - self._factor.rows[:, places].T @ self._factor.rows
+
+    def among(self, places: Array) -> Array:
+        factor = self._factor.rows[:, places]
+        return self._gram[np.ix_(places, places)] - factor.T @ factor
+
+    def next_row(self, pick: int) -> Array:
+        pivot = self.pivots[pick]
+        if pivot <= self._least_pivots[pick]:
+            return np.zeros(len(self.diagonal))
+        return self.rows(pick) / np.sqrt(pivot)
+
+    def remove(self, row: Array) -> None:
+        self._factor.append(row)
+        self.diagonal -= row**2
+
+
+def independent_factor(gram: Array, least_pivots: Array) -> tuple[Array, Array]:
+    """Return the places of the independent columns, and the upper Cholesky factor of their G.
+
+    A column adds nothing if the earlier ones leave it no more than its entry of `least_pivots`.
+    """
+    gram = gram.astype(np.float64, copy=False)
+    with suppress(linalg.LinAlgError):
+        factor = np.linalg.cholesky(gram)
+        if (factor.diagonal() ** 2 > least_pivots).all():
+            return np.arange(len(gram)), factor.T
+    residual, independent = Residual(gram), []
+    for place, least in enumerate(least_pivots):
+        if residual.diagonal[place] > least:
+            independent.append(place)
+            residual.remove(residual.next_row(place))
+    return np.array(independent, np.int64), np.triu(residual.factor[:, independent])
+
+
+def divided(rows: Array, factor: Array) -> Array:
+    """Return rows · factor⁻¹, for an upper triangular factor."""
+    if not rows.size:  # the oldest SciPy solves no empty system
+        return rows
+    return linalg.solve_triangular(factor, rows.T, trans="T", check_finite=False).T
+
+
+def orthonormaliser(gram: Array, least_pivots: Array) -> Array:
+    """Return a triangular B with BᵀGB = I, except for zeros where a column adds nothing."""
+    independent, factor = independent_factor(gram, least_pivots)
+    basis = np.zeros(gram.shape)
+    basis[np.ix_(independent, independent)] = divided(np.eye(len(factor)), factor)
+    return basis

@@ -19,6 +19,8 @@ from dfs.types import Array
 
 ALONE = -1
 COST_ROUNDING = 1e-9
+FREE_OF_CHARGE = 1e-12
+"""What a cost of 0 counts as, as a share of the highest, so that its gains still compare."""
 
 
 class Tier(IntEnum):
@@ -33,7 +35,7 @@ class Tier(IntEnum):
 
 @dataclass(frozen=True, eq=False)
 class Eligibility:
-    """A pick is a column or a whole group. One of `count`, `budget` and `min_r2` ends them."""
+    """The constraints on the picks. A pick is a column or a whole group, and every limit holds."""
 
     keep: Array
     """The columns that must be picked, in this order."""
@@ -64,7 +66,7 @@ class Eligibility:
         costs: Any = None,
         one_hot: Mapping[str, Sequence[str]] | None = None,
     ) -> Eligibility:
-        """To exclude a column that is `set_aside` already, such as an identifier, is no error."""
+        """Check and resolve the options. Excluding a column that is `set_aside` is no error."""
         finder = ColumnFinder(names)
         groups = _groups(column_groups, finder, one_hot or {})
         group_of, excluded = np.full(len(names), ALONE, np.int32), np.zeros(len(names), bool)
@@ -91,26 +93,32 @@ class Eligibility:
 
     @classmethod
     def of_all(cls, width: int) -> Eligibility:
-        """Any single column may be picked."""
+        """Return constraints under which any single column may be picked."""
         return cls(np.empty(0, np.int64), np.zeros(width, bool), np.full(width, ALONE, np.int32))
 
     def limited(self, count: Any, budget: Any = None, min_r2: Any = None) -> Eligibility:
-        """With the end of the picks. `budget` and `min_r2` come before a count."""
+        """Return these constraints with new limits. Only with another may the count be None."""
         if budget is not None and min_r2 is not None:
             raise InputError("budget and min_r2 each set the number of picks. Give only one.")
         if min_r2 is not None:
             check_number("min_r2", min_r2, "(0, 1]")
-            return replace(self, count=None, budget=None, min_r2=float(min_r2))
+            min_r2 = float(min_r2)
         if budget is not None:
             check_number("budget", budget, "[0, inf)")
-            self._check_budget(budget)
-            return replace(self, count=None, budget=float(budget), min_r2=None)
-        return replace(self, count=self.count_of(count), budget=None, min_r2=None)
+            self._check_budget(budget := float(budget))
+        if count is not None or (budget is None and min_r2 is None):
+            count = self.count_of(count)
+        return replace(self, count=count, budget=budget, min_r2=min_r2)
+
+    @property
+    def exact_count(self) -> int | None:
+        """The count, unless another limit may end the picks sooner."""
+        return self.count if self.budget is None and self.min_r2 is None else None
 
     @property
     def is_plain(self) -> bool:
-        """Whether the picks are so many single columns, whatever they cost."""
-        return self.count is not None and self.costs is None and not self.group_names
+        """Whether the picks are a fixed number of single columns without costs."""
+        return self.exact_count is not None and self.costs is None and not self.group_names
 
     @property
     def groups(self) -> dict[str, Array]:
@@ -134,15 +142,15 @@ class Eligibility:
         return leaders
 
     def with_groups(self, mask: Array) -> Array:
-        """A mask, widened to the whole of each group that it touches."""
+        """Return the mask, widened to the whole of each group that it touches."""
         return np.isin(self.leaders, self.leaders[mask]) if self.group_names else mask
 
     def n_picks(self, columns: Array) -> int:
-        """How many picks some columns, or a mask of them, make up."""
+        """Return how many picks some columns, or a mask of them, make up."""
         return int(np.count_nonzero(np.bincount(self.leaders[columns])))
 
     def first_picks(self, columns: Array, count: int) -> Array:
-        """The columns of the first `count` picks that these belong to, pick by pick."""
+        """Return the columns of the first `count` picks that these belong to, pick by pick."""
         leaders, firsts = np.unique(self.leaders[columns], return_index=True)
         turns = np.full(len(self.leaders), len(columns))
         turns[leaders] = np.argsort(np.argsort(firsts))
@@ -150,20 +158,26 @@ class Eligibility:
         taken = np.flatnonzero(turns < min(count, len(leaders)))
         return taken[np.argsort(turns[taken], kind="stable")]
 
+    def ranked(self, first: Array, by_score: Array) -> Array:
+        """Return all columns: the `first` in their order, then the others by tier and by score."""
+        first = first[np.sort(np.unique(first, return_index=True)[1])]
+        others = by_score[~np.isin(by_score, first)]
+        return np.concatenate([first, others[np.argsort(self.tiers[others], kind="stable")]])
+
     @property
     def most_picks(self) -> int:
         """The count, or a bound on it that is known before any value is read."""
-        if self.count is not None:
-            return self.count
+        if self.exact_count is not None:
+            return self.exact_count
         totals = np.cumsum(np.sort(self._prices(~self.barred)))
-        return int((totals <= self.spending_limit).sum())
+        return int((totals[: self.count] <= self.spending_limit).sum())
 
     @property
     def spending_limit(self) -> float:
         return math.inf if self.budget is None else self.budget * (1 + COST_ROUNDING)
 
     def count_of(self, requested: Any) -> int:
-        """m, from a count or a fraction. A fraction gives way to `keep` and `exclude`."""
+        """Return a count, from a count or a fraction. A fraction yields to `keep` and `exclude`."""
         width, available = self.n_picks(self.leaders), self.n_picks(~self.barred)
         kept = self.n_picks(self.keep)
         if isinstance(requested, Real) and 0 < float(requested) < 1:
@@ -188,7 +202,7 @@ class Eligibility:
         return int(requested)
 
     def _prices(self, columns: Array) -> Array:
-        """Of the picks that some columns belong to. Without costs, each is 1."""
+        """Return the costs of the picks that some columns belong to. Without costs, each is 1."""
         leaders = np.unique(self.leaders[columns])
         if self.costs is None:
             return np.ones(len(leaders))
@@ -204,10 +218,38 @@ class Eligibility:
             )
 
 
+class Choices:
+    """What can be picked among some columns. A group is represented by its first place."""
+
+    def __init__(self, columns: Array, eligibility: Eligibility) -> None:
+        self.columns, self.tiers = columns, eligibility.tiers[columns]
+        self.costs = np.ones(len(columns))
+        if eligibility.costs is not None:
+            self.costs = eligibility.costs[columns]
+        self.groups: dict[int, Array] = {}
+        self._firsts, group_of = np.arange(len(columns)), eligibility.group_of[columns]
+        for group in np.unique(group_of[group_of != ALONE]):
+            places = np.flatnonzero(group_of == group)
+            first, tiers = int(places[0]), self.tiers[places]
+            tier = Tier.BATCH if Tier.BATCH in tiers else tiers.min()
+            self.groups[first], self._firsts[places] = places, first
+            self.tiers[places], self.tiers[first] = Tier.BARRED, tier
+            if eligibility.costs is not None:
+                self.costs[first] = self.costs[places].sum()
+        self.prices = np.maximum(self.costs, FREE_OF_CHARGE * (self.costs.max(initial=0) or 1))
+
+    def members(self, first: int) -> Array:
+        return self.groups.get(first, np.array([first]))
+
+    def firsts(self, columns: Array) -> list[int]:
+        """Return the distinct picks that some of the columns make up, in order."""
+        return list(dict.fromkeys(self._firsts[np.searchsorted(self.columns, columns)].tolist()))
+
+
 def _groups(
     given: Any, finder: ColumnFinder, one_hot: Mapping[str, Sequence[str]]
 ) -> dict[str, Array]:
-    """A category's columns are a group, unless one that is given has any of them."""
+    """Return the groups. A category's columns form one, unless a given group has any of them."""
     given = {} if given is None else given
     if not hasattr(given, "items"):
         raise InputError(
@@ -231,7 +273,7 @@ def _groups(
 
 
 def _costs(given: Any, finder: ColumnFinder, groups: dict[str, Array]) -> Array | None:
-    """A group's own cost is spread over its columns, and comes before theirs."""
+    """Return each column's cost. A group's own cost is spread over its columns, and wins."""
     if given is None:
         return None
     width = len(finder.names)

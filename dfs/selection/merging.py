@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from dfs.blocks.checkpoint import digest
 from dfs.blocks.resources import work_dir
+from dfs.dataset.dataset import Dataset
+from dfs.dataset.target import Target
 from dfs.errors import InputError
 from dfs.kernels.block import reciprocal
 from dfs.parameters import listed
@@ -18,25 +19,24 @@ from dfs.preprocessing.repairs import only_rounding
 from dfs.preprocessing.steps import FillMissing, Rank, UnitRows
 from dfs.selection.covariance import Covariance
 from dfs.selection.eligibility import Tier
-from dfs.selection.summarize import LARGEST_DECODER, measure_covariance
-from dfs.selection.summary import Summary
+from dfs.selection.summary import LARGEST_DECODER, Summary, measure_covariance
 from dfs.types import Array
-
-if TYPE_CHECKING:  # a worker can do without them
-    from dfs.dataset.dataset import Dataset
-    from dfs.dataset.target import Target
 
 
 def read_new_rows(
-    summary: Summary, matrix: Dataset, batch: Target | None, nan_policy: str, outliers: bool = False
+    summary: Summary,
+    dataset: Dataset,
+    batch: Target | None,
+    nan_policy: str,
+    outliers: bool = False,
 ) -> PreparedData:
-    """After the summary's steps, with statistics of their own."""
+    """Return new rows after the summary's steps, with statistics of their own."""
     steps, kinds = summary.steps, {type(step) for step in summary.steps}
     if nan_policy == "mean" and kinds.isdisjoint({FillMissing, Rank, UnitRows}):
         steps = (*steps, FillMissing(summary.mean))
     data = prepare_like(
         steps,
-        matrix,
+        dataset,
         summary.scale,
         batch=batch,
         outliers=outliers,
@@ -46,7 +46,7 @@ def read_new_rows(
     if nan_policy != "mean" and data.empty.any():
         raise InputError(
             "The new rows have no value in these columns, which the fit did have values in: "
-            f"{listed(matrix.feature_names[data.empty])}. nan_policy='mean' fills them."
+            f"{listed(dataset.feature_names[data.empty])}. nan_policy='mean' fills them."
         )
     return data
 
@@ -54,7 +54,7 @@ def read_new_rows(
 def merged(
     summary: Summary, new: PreparedData, max_batch_variance: float
 ) -> tuple[PreparedData, Covariance]:
-    """The new rows' blocks with the statistics and scales of all rows, and the G of all rows."""
+    """Return the new rows' blocks with the statistics of all rows, and the G of all rows."""
     old, own_factor = summary.covariance, new.scaling.factor
     added = measure_covariance(new, old.candidates, old.anchors)
     before, tiers = summary.moments, summary.eligibility.data_tiers
@@ -64,7 +64,7 @@ def merged(
     moments = before + new.stats.moments
     low, high = np.minimum(summary.low, new.stats.low), np.maximum(summary.high, new.stats.high)
     stats = replace(new.stats, low=low, high=high, moments=moments)
-    flat = ~(low < high) | (moments.scatter == 0) | only_rounding(stats, new.matrix.dtype)
+    flat = ~(low < high) | (moments.scatter == 0) | only_rounding(stats, new.dataset.dtype)
     source = work_dir() and digest([new.preparation.source, before, old.among, tiers])
     data = replace(
         new,
@@ -84,7 +84,7 @@ def merged(
 
 
 def _at_earlier_level(new: PreparedData, summary: Summary, most: float) -> PreparedData:
-    """The new rows are batches of their own, so their gap to the earlier ones is a batch effect."""
+    """Shift the new rows to the earlier means. They are batches of their own."""
     assert new.centring is not None
     moments, before = new.stats.moments, summary.moments
     gap = moments.mean - before.mean
@@ -95,14 +95,14 @@ def _at_earlier_level(new: PreparedData, summary: Summary, most: float) -> Prepa
     return replace(
         new,
         centring=centring,
-        unscaled=centring.apply(new.preparation.apply(new.matrix.blocks), new.matrix.is_sparse),
+        unscaled=centring.apply(new.preparation.apply(new.dataset.blocks), new.dataset.is_sparse),
         stats=replace(new.stats, moments=moments),
         batch_columns=explained | (new.batch_variance > most),
     )
 
 
 def rebuilt_share(summary: Summary, picks: Array, new: PreparedData) -> float:
-    """Of the new rows' variance in the summary's scaling, by the summary's least squares."""
+    """Return the share of the new rows' variance that the summary's least squares rebuilds."""
     used = picks[summary.covariance.is_candidate[picks]][: LARGEST_DECODER // new.n_features]
     used, moments = np.sort(used), new.stats.moments
     weights, intercept = summary.decoder(used)

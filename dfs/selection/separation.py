@@ -8,7 +8,7 @@ that are still confused. docs/mathematics.md has the corrections to D², and the
 from __future__ import annotations
 
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import linalg
@@ -17,11 +17,9 @@ from scipy.special import ndtr
 
 from dfs.kernels.block import reciprocal, summing_kernel
 from dfs.kernels.groups import GroupMoments, are_rare
-from dfs.selection.covariance import Covariance
-from dfs.selection.criterion import Criterion, Quality
+from dfs.selection.covariance import Covariance, Residual
 from dfs.selection.eligibility import Eligibility
-from dfs.selection.greedy import Objective, Picks
-from dfs.selection.residual import Residual
+from dfs.selection.greedy import Gains, Objective, Quality
 from dfs.types import Array
 
 FAR_APART = 16.0
@@ -35,7 +33,7 @@ MOST_GREEDY_PICKS, GREEDY_AMONG_MORE = 512, 64
 
 
 @dataclass(frozen=True, eq=False)
-class Separation(Criterion):
+class Separation(Objective):
     """Every row is in a group, so the scatter within groups is G less that between them."""
 
     names: Array
@@ -50,25 +48,24 @@ class Separation(Criterion):
     rare_share: float = 1.0
     """The most weight that the rare groups have together, as a share of all."""
 
-    def objective(self, covariance: Covariance) -> PairLoss:
+    def start(self, covariance: Covariance, eligibility: Eligibility) -> PairLoss:
         sizes, means = self.groups.sizes, self._means()
         within = self._within(covariance.among, means)
         own = self.groups.scatters * self.factor**2 / np.maximum(sizes - 1, 1)[:, None]
         spreads = 1 - OWN_SPREAD + OWN_SPREAD * own * reciprocal(self._variances())
         chance, weights = self.chance**2 / sizes, group_weights(sizes, self.rare_share)
-        return PairLoss(within, self._ridge(covariance), means, spreads, chance, weights)
+        ridge = self._ridge(covariance)
+        return PairLoss(covariance.candidates, within, ridge, means, spreads, chance, weights)
 
-    def pick(self, covariance: Covariance, eligibility: Eligibility) -> Picks:
-        if (eligibility.count or 0) > MOST_GREEDY_PICKS and eligibility.is_plain:
-            count = max(GREEDY_AMONG_MORE, len(eligibility.keep))
-            eligibility = replace(eligibility, count=count)
-        return super().pick(covariance, eligibility)
+    def most_greedy_picks(self, eligibility: Eligibility) -> float:
+        is_long = eligibility.is_plain and eligibility.most_picks > MOST_GREEDY_PICKS
+        return GREEDY_AMONG_MORE if is_long else MOST_GREEDY_PICKS
 
     def marks(self, covariance: Covariance, picks: Array) -> Array:
         return self.names[self.groups.means[:, covariance.places(picks)].argmax(axis=0)]
 
     def confusions(self, covariance: Covariance, picks: Array) -> dict[str, Array]:
-        """The error of the linear rule between two normal groups, for every pair."""
+        """Return the error of the linear rule between two normal groups, for every pair."""
         picks = picks[covariance.is_candidate[picks]]
         means = self._means()[:, covariance.places(picks)]
         within = self._within(covariance.block(picks, picks), means)
@@ -95,7 +92,7 @@ class Separation(Criterion):
         return Quality("mean accuracy over pairs", float(accuracy.mean()), accuracy, names)
 
     def table(self, covariance: Covariance, picks: Array) -> dict[str, Array]:
-        """For a dot plot: each group's mean in each pick, and its share of values other than 0."""
+        """Return each group's mean in each pick, and its share of values other than 0."""
         places, groups = covariance.places(picks[covariance.is_candidate[picks]]), self.groups
         return {
             "names": self.names,
@@ -105,7 +102,7 @@ class Separation(Criterion):
         }
 
     def _means(self) -> Array:
-        """In Z."""
+        """Return the groups' means in Z."""
         sizes, means = self.groups.sizes, self.groups.means
         return (means - sizes @ means / sizes.sum()) * self.factor
 
@@ -114,16 +111,16 @@ class Separation(Criterion):
         return max(float((self.groups.sizes - 1).sum()), 1)
 
     def _within(self, gram: Array, means: Array) -> Array:
-        """Σ, the covariance within groups."""
+        """Return Σ, the covariance within groups."""
         between = (means.T * self.groups.sizes) @ means
         return np.divide(np.subtract(gram, between, out=between), self._degrees_of_freedom, between)
 
     def _variances(self) -> Array:
-        """The diagonal of Σ."""
+        """Return the diagonal of Σ."""
         return self.groups.scatters.sum(axis=0) * self.factor**2 / self._degrees_of_freedom
 
     def _ridge(self, covariance: Covariance) -> float:
-        """λ. It stays above the rounding of Σ even if the groups have no spread."""
+        """Return λ. It stays above the rounding of Σ even if the groups have no spread."""
         variances = self._variances()
         usual = variances @ variances / (variances.sum() or 1)
         rounding = covariance.tolerance * covariance.diagonal.max() / self._degrees_of_freedom
@@ -131,20 +128,19 @@ class Separation(Criterion):
 
 
 def group_weights(sizes: Array, rare_share: float) -> Array:
-    """1 for each group, unless the rare ones are so many that their pairs would take every pick."""
+    """Return 1 for each group, or less for rare ones whose pairs would take every pick."""
     rare = are_rare(sizes)
     if rare.mean() <= rare_share:
         return np.ones(len(sizes))
     return np.where(rare, rare_share / (1 - rare_share) * (~rare).sum() / rare.sum(), 1)
 
 
-class PairLoss(Objective):
+class PairLoss(Gains):
     """Holds each pair's D², and what the picks leave of Σ and of the groups' means."""
-
-    most_picks = MOST_GREEDY_PICKS
 
     def __init__(
         self,
+        columns: Array,
         within: Array,
         ridge: float,
         means: Array,
@@ -152,7 +148,7 @@ class PairLoss(Objective):
         chance: Array,
         weights: Array,
     ) -> None:
-        self._residual, self._ridge = Residual(within, ridge), ridge
+        self.columns, self._residual, self._ridge = columns, Residual(within, ridge), ridge
         self._means, self._spreads = np.ascontiguousarray(means), np.ascontiguousarray(spreads)
         self._pairs = compared_pairs(means)
         self._chance = chance[self._pairs].sum(axis=1)
@@ -187,7 +183,7 @@ class PairLoss(Objective):
 
 
 def compared_pairs(means: Array) -> Array:
-    """All pairs of groups. Among many, each meets its nearest, and ever fewer of those beyond.
+    """Return all pairs of groups or, among many, each one's nearest and a few farther ones.
 
     Without far partners, nothing would ask for a column between two families of groups.
     """
@@ -213,17 +209,17 @@ def _mean_gains(
     chance: Array,
     distances: Array,
 ) -> Array:
-    """The fall in the loss that `PairLoss.add` would bring, for every column."""
+    """Return the fall in the loss that `PairLoss.add` would bring, for every column."""
     gains = np.zeros(len(left))
     for pair in range(len(pairs)):
         a, b = pairs[pair, 0], pairs[pair, 1]
-        reach, by_chance = FAR_APART + distances[pair], chance[pair]
-        loss = weights[pair] * (FAR_APART / reach) ** 2
+        shifted, by_chance = FAR_APART + distances[pair], chance[pair]
+        loss = weights[pair] * (FAR_APART / shifted) ** 2
         for j in range(len(left)):
             variance = left[j] * (spreads[a, j] + spreads[b, j]) / 2
             excess = (means[a, j] - means[b, j]) ** 2 - by_chance * variance
             excess = excess if excess > 0 else 0.0
-            # 1 − (reach / (reach + step))², in a form in which nothing cancels.
-            share = excess / (excess + reach * (variance + ridge))
+            # 1 − (shifted / (shifted + step))², in a form in which nothing cancels.
+            share = excess / (excess + shifted * (variance + ridge))
             gains[j] += loss * share * (2 - share)
     return gains / weights.sum()
