@@ -52,7 +52,7 @@ def _default_scheduler():
 
 
 def local_cluster(memory_limit):
-    """Two real worker processes on the loopback interface. It is nobody's default."""
+    """Return two worker processes on the loopback interface, which are not Dask's default."""
     return LocalCluster(
         n_workers=2,
         threads_per_worker=1,

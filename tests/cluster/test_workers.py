@@ -89,7 +89,8 @@ def test_deaths_change_nothing_where_rows_are_left_out(site, X, monkeypatch):
     assert_array_equal(labels[len(X) :], [*labels[:60], -1])
 
 
-def test_a_death_changes_nothing_in_an_evaluation(site, store):
+def test_a_death_changes_nothing_in_an_evaluation(site, store, shrink):
+    shrink(FEWEST_SVM_PASSES=2, MOST_SVM_PASSES=2)  # each pass is twenty trips to the cluster
     job = partial(compare, store, {"mine": [0, 1]}, np.arange(120) % 2, measures="accuracy", m=2)
     undisturbed = job(n_random=1)
     with at_stage("measures with labels", lambda: site.replace_fullest_worker(8)):

@@ -1,4 +1,5 @@
 import json
+import re
 from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
@@ -13,6 +14,12 @@ def dask_teardown(scheduler):
     with open("n_tasks", "w") as file:
         file.write(str(scheduler.n_tasks))
 """
+
+# Dask logs this when a worker closes during a heartbeat, which does no harm.
+LAST_HEARTBEAT = re.compile(
+    r"Failed to communicate with scheduler during heartbeat\.\n.*?\n[\w.]*CommClosedError",
+    re.DOTALL,
+)
 
 
 @pytest.fixture
@@ -43,7 +50,7 @@ def picks(X):
 
 @pytest.fixture
 def check_submission(sandbox, tmp_path, job, picks):
-    """Give the job to a script: its cluster must do the work, and on loopback alone."""
+    """Give the job to a script: its cluster must do the work, quietly and on loopback alone."""
 
     def check(*script):
         (tmp_path / "count_tasks.py").write_text(COUNT_TASKS)
@@ -54,6 +61,7 @@ def check_submission(sandbox, tmp_path, job, picks):
             while not wait([running], timeout=0.5).done:
                 ports |= sandbox.listening() - before
         done = running.result()
+        assert "Traceback" not in LAST_HEARTBEAT.sub("", done.stderr), done.stderr
         assert json.loads(done.stdout)["selected"] == picks
         assert int((tmp_path / "n_tasks").read_text()) > 0
         assert {host for host, _ in ports} == {"127.0.0.1"}

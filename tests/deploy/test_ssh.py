@@ -7,11 +7,12 @@ import shutil
 import pytest
 
 from tests.deploy.sandbox import DEPLOY, require
+from tests.quiet import QUIET_DASK
 
 pytestmark = pytest.mark.slow
 
 SUBMIT = ("python", DEPLOY / "over_ssh.py", "--listen=127.0.0.1", "--threads-per-worker=1")
-INHERITED = ("PYTHONPATH", "NUMBA_CACHE_DIR")
+INHERITED = ("PYTHONPATH", "NUMBA_CACHE_DIR", "OMP_NUM_THREADS", *QUIET_DASK)
 
 
 @pytest.fixture
