@@ -18,7 +18,7 @@ COLUMNS, ONE_IN = 2000, 20
 
 
 def generate(path: Path, n_rows: int) -> Path:
-    """Each column has one count in every run of `ONE_IN` rows."""
+    """Write a matrix whose columns each have one count in every run of `ONE_IN` rows."""
     random, runs = np.random.default_rng(0), n_rows // ONE_IN
     rows = random.integers(ONE_IN, size=(COLUMNS, runs), dtype=np.int32)
     rows += np.arange(runs, dtype=np.int32) * ONE_IN

@@ -9,6 +9,7 @@ import pytest
 from scipy import sparse
 
 import dfs
+from tests.public import SELECTORS
 
 
 def unreadable(shape, rows, meta=None):
@@ -34,6 +35,15 @@ def test_data_far_larger_than_two_small_workers_fits(make_selector, shape):
     assert plan.to_frame().index[0] == "moments"
     assert "It fits" in repr(plan)
     assert "<table" in plan._repr_html_()
+
+
+@pytest.mark.parametrize("name", SELECTORS)
+def test_every_selector_plans_for_a_block_and_never_for_all_of_x(name):
+    X = SHAPES["tall"]()
+    plan = SELECTORS[name](10).plan(X, workers=2, memory_limit="4GB")
+    assert plan.fits
+    assert X.blocks[0].nbytes < plan.worker_peak < 4e9 < X.nbytes
+    assert 0 < plan.client_peak < X.nbytes / 4
 
 
 def test_a_job_that_cannot_fit_is_refused_before_any_block_is_read(client):
