@@ -14,6 +14,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import dask
 import numpy as np
 import pyarrow as pa
 from dask.utils import parse_bytes
@@ -90,6 +91,7 @@ def cpu_seconds(client: Client) -> float:
 def measure(path: Path, limit: int) -> list[str]:
     """Return one row of the table. Call it in a fresh process, which also runs the scheduler."""
     cluster = {"n_workers": 2, "threads_per_worker": 1, "memory_limit": limit}
+    dask.config.set({"dfs.worker-timeout": "20s"})  # workers that are too full pause for good
     with Client(**cluster, host="127.0.0.1", dashboard_address="127.0.0.1:0") as client:
         workers, started = set(client.nthreads()), cpu_seconds(client)
         n_rows, _ = dfs.convert(path, path.with_suffix(".zarr")).shape

@@ -17,7 +17,7 @@ pytestmark = pytest.mark.slow
 def csv(tmp_path, X):
     """A file of about four blocks, so that its copy does not fit in the tasks."""
     pd.DataFrame(X).add_prefix("c").to_csv(tmp_path / "X.csv", index=False)
-    with dask.config.set({"dfs.block-size": X.nbytes // 4}):
+    with dask.config.set({"dfs.block-size": X.nbytes // 4, "dfs.gather-limit": "256MiB"}):
         yield tmp_path / "X.csv"
 
 

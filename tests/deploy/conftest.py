@@ -1,5 +1,4 @@
 import json
-import re
 from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
@@ -7,19 +6,13 @@ import zarr
 
 import dfs
 from tests import planted
-from tests.deploy.sandbox import Sandbox
+from tests.deploy.sandbox import DEPLOY, Sandbox
 
 COUNT_TASKS = """
 def dask_teardown(scheduler):
     with open("n_tasks", "w") as file:
         file.write(str(scheduler.n_tasks))
 """
-
-# Dask logs this when a worker closes during a heartbeat, which does no harm.
-LAST_HEARTBEAT = re.compile(
-    r"Failed to communicate with scheduler during heartbeat\.\n.*?\n[\w.]*CommClosedError",
-    re.DOTALL,
-)
 
 
 @pytest.fixture
@@ -61,7 +54,10 @@ def check_submission(sandbox, tmp_path, job, picks):
             while not wait([running], timeout=0.5).done:
                 ports |= sandbox.listening() - before
         done = running.result()
-        assert "Traceback" not in LAST_HEARTBEAT.sub("", done.stderr), done.stderr
+        # Dask may log tracebacks of its own as the workers close, after the job's last line.
+        assert "Traceback" not in done.stderr.partition("\nTook ")[0], done.stderr
+        for folder in (DEPLOY, *dfs.__path__):
+            assert f'File "{folder}/' not in done.stderr, done.stderr
         assert json.loads(done.stdout)["selected"] == picks
         assert int((tmp_path / "n_tasks").read_text()) > 0
         assert {host for host, _ in ports} == {"127.0.0.1"}
