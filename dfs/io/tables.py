@@ -75,9 +75,9 @@ def reason_by_name(name: str) -> str | None:
 
 
 def reason_by_type(kind: pa.DataType) -> str | None:
-    return (
-        CATEGORY if pa.types.is_dictionary(kind) else None if is_number(kind) else f"of type {kind}"
-    )
+    if pa.types.is_dictionary(kind):
+        return CATEGORY
+    return None if is_number(kind) else f"of type {pa.string() if is_text(kind) else kind}"
 
 
 def assign_roles(
