@@ -20,6 +20,7 @@ from dfs.kernels.block import Scaling, unit_rows
 from dfs.kernels.counts import log_normalized
 from dfs.kernels.moments import blank_columns, fill_bad_values
 from dfs.kernels.ranks import Quantiles
+from dfs.kernels.tails import centres_and_spreads, compressed
 from dfs.types import Array, ArrayRecord, Block
 
 
@@ -77,6 +78,30 @@ class Rank(Step):
 
 
 @dataclass(frozen=True, eq=False)
+class CompressTails(Step):
+    """Pull in the values that are far from their column's centre, and keep their order."""
+
+    centres: Array
+    spreads: Array
+    """Each column's robust standard deviation, which is infinite where it is not known."""
+    columns: Array
+    """The mask of the columns to compress."""
+
+    @classmethod
+    def of(cls, sample: Array) -> CompressTails:
+        """Return the step for every column of a dense sample of rows, which may hold NaN."""
+        return cls(*centres_and_spreads(sample), np.ones(sample.shape[1], bool))
+
+    def __call__(self, block: Block) -> Block:
+        if not self.columns.any():
+            return block
+        return compressed(block, self.centres, np.where(self.columns, self.spreads, np.inf))
+
+    def apply(self, blocks: RowBlocks) -> RowBlocks:
+        return super().apply(blocks) if self.columns.any() else blocks
+
+
+@dataclass(frozen=True, eq=False)
 class FillMissing(Step):
     means: Array
 
@@ -100,7 +125,16 @@ class Standardise(Step):
         return self.scaling.apply(block)
 
 
-STEPS = (NormalizeCounts, Exclude, BlankConstant, BlankEmpty, Rank, FillMissing, UnitRows)
+STEPS = (
+    NormalizeCounts,
+    Exclude,
+    BlankConstant,
+    BlankEmpty,
+    Rank,
+    CompressTails,
+    FillMissing,
+    UnitRows,
+)
 """The steps that a preparation may hold."""
 
 

@@ -1,0 +1,73 @@
+"""Each column's robust centre and spread, and the compression of the values far beyond them."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from scipy import sparse
+from scipy.special import ndtri
+
+from dfs.kernels.block import kernel, with_values
+from dfs.types import Array, Block
+
+KNEE = 4.0
+"""A value within this many spreads of its column's centre is left as it is."""
+USUAL_SHARE = 0.75
+
+
+def centres_and_spreads(sample: Array) -> tuple[Array, Array]:
+    """Return each column's median, and a robust standard deviation. Only finite values count.
+
+    The spread is from the upper quartile of the distinct distances from the median. So neither a
+    value that most rows have nor a code such as 9999 decides it, however often it occurs. It is
+    infinite for a column that has one value.
+    """
+    values = np.where(np.isfinite(sample), sample, np.nan).astype(np.float64, copy=False)
+    centres = np.nan_to_num(_quantile(values, 0.5))
+    distances = np.sort(np.abs(values - centres), axis=0)
+    distances[np.diff(distances, axis=0, prepend=0) == 0] = np.nan
+    spreads = _quantile(distances, USUAL_SHARE) / ndtri((1 + USUAL_SHARE) / 2)
+    return centres, np.where(spreads > 0, spreads, np.inf)
+
+
+def _quantile(values: Array, level: float) -> Array:
+    """Return each column's quantile, ignoring NaN. `numpy.nanquantile` loops in Python."""
+    places = level * np.maximum((~np.isnan(values)).sum(axis=0) - 1, 0)
+    return np.sort(values, axis=0)[places.astype(np.int64), np.arange(values.shape[1])]
+
+
+def compressed(block: Block, centres: Array, spreads: Array) -> Block:
+    """Move a value that is z > 4 spreads from its centre to 4 + 2·ln(1 + ln(1 + z − 4)) spreads.
+
+    NaN and infinity stay. So do the zeros that a sparse block does not store.
+    """
+    if sparse.issparse(block):
+        return with_values(block, _stored_compressed(block.data, block.indices, centres, spreads))
+    return _dense_compressed(block, centres, spreads)
+
+
+@kernel
+def _compressed(value: float, centre: float, spread: float) -> float:
+    distance = abs(value - centre)
+    if not KNEE * spread < distance < np.inf:
+        return value
+    spreads = KNEE + 2 * math.log1p(math.log1p(min(distance / spread - KNEE, 1e300)))
+    return centre + math.copysign(spreads * spread, value - centre)
+
+
+@kernel
+def _dense_compressed(block: Array, centres: Array, spreads: Array) -> Array:
+    out = np.empty(block.shape, block.dtype)
+    for i in range(block.shape[0]):
+        for j in range(block.shape[1]):
+            out[i, j] = _compressed(block[i, j], centres[j], spreads[j])
+    return out
+
+
+@kernel
+def _stored_compressed(stored: Array, columns: Array, centres: Array, spreads: Array) -> Array:
+    out = np.empty_like(stored)
+    for entry, j in enumerate(columns):
+        out[entry] = _compressed(stored[entry], centres[j], spreads[j])
+    return out
