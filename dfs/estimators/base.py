@@ -2,7 +2,7 @@
 
 1. `_context` opens X and y, and checks the parameters. No value is read.
 2. `_checked_algorithm` makes the method, and refuses a job that cannot fit in memory.
-3. `_prepare` makes the first pass, for the moments, G and the dirty rows.
+3. `_prepare` makes the first pass, for the moments, G and the dirty data.
 4. `Algorithm.fit` scores the columns.
 5. `Solution.select` runs the greedy loop.
 6. `_set_fitted` summarizes X, and makes the `Result` and the fitted attributes.
@@ -86,10 +86,11 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
     scale : {"auto", "zscore", "center", "none", "l2", "whiten", "rank"}, default "auto"
         "auto" is "zscore" for dense input, and "l2" (unit rows) for sparse. "none" is "center".
         "whiten" is "zscore", with the graph between rows built on whitened principal components.
-        "rank" first replaces each value with the normal score of its rank, for heavy tails.
-    normalize : {None, "counts", "auto"}, default None
+        "rank" first replaces each value with the normal score of its rank, for skewed columns.
+    normalize : {"auto", "counts", None}, default "auto"
         "counts" scales each row to a total of 10,000 over all columns, and takes log1p. "auto"
-        does so for AnnData or 10x input whose values are all whole numbers, none negative.
+        does so for AnnData or 10x input whose values are all whole numbers, none negative and
+        some above 2. The default of `ChiSquaredSelector` is None.
     max_batch_variance : float, default 0.1
         With a `batch`, pass over the columns of whose variance it explains more than this share.
     keep, exclude : indices, names, patterns or a mask, optional
@@ -132,7 +133,7 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
     selection: str = "top"
     max_redundancy: float = 0.5
     scale: str = "auto"
-    normalize: str | None = None
+    normalize: str | None = "auto"
     max_batch_variance: float = 0.1
     keep: Any = None
     exclude: Any = None
@@ -167,7 +168,7 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
         held-out figure, which can be negative. y is ignored.
         """
         check_is_fitted(self)
-        result, summary = self.result_, summary_of(self.result_)
+        result, summary = self.result_, summary_of(self.result_).of_real_values
         with job(), stage("moments"):
             dataset, batches = copy(self)._open_like(result, X), None
             if (batch := result._record.batch) in dataset.label_names:

@@ -94,6 +94,7 @@ class FisherSelector(LabelledBaseline):
         return Fisher()
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class ChiSquaredSelector(LabelledBaseline):
     """Select the counts that depend most on the class. It needs labels, and no negative values.
 
@@ -116,6 +117,8 @@ class ChiSquaredSelector(LabelledBaseline):
     >>> ChiSquaredSelector(1).fit(counts, topics).scores_
     array([10.,  0.])
     """
+
+    normalize: str | None = None
 
     def _algorithm(self, context: FitContext) -> Algorithm:
         return ChiSquared()

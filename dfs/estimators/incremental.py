@@ -30,8 +30,8 @@ class Incremental(Selector):
     def partial_fit(self, X: Any, y: Any = None, *, batch: Any = None) -> Self:
         """Add rows, and select again. Only the new rows are read, and a first call is a `fit`.
 
-        The result is that of one fit on all rows, except that the candidates of wide data, ranks
-        and fill values stay those of the first call. The parameters are those of `fit`.
+        The result is that of one fit on all rows, except that the candidates of wide data, ranks,
+        spreads and fill values stay those of the first call. The parameters are those of `fit`.
         """
         if not hasattr(self, "result_"):
             return self.fit(X, y, batch=batch)
@@ -53,14 +53,11 @@ class Incremental(Selector):
             algorithm = self._checked_algorithm(context)
             algorithm.check_update(earlier)
             with stage("moments"):
-                outliers = algorithm.repairs(context).outliers
-                new = read_new_rows(
-                    earlier, context.dataset, context.batch, self.nan_policy, outliers
-                )
+                new = read_new_rows(earlier, context.dataset, context.batch, self.nan_policy)
                 data, covariance = merged(earlier, new, self.max_batch_variance)
             for message in describe(new, context.numbers_in_input).values():
                 warn(message)
-            context = replace(context.on_rows_of(data), covariance=covariance)
+            context = replace(context, covariance=covariance)
             found = algorithm.update(data, context, earlier)
             with stage("selection"):
                 picks = found.select(data, context)

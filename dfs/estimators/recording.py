@@ -21,6 +21,7 @@ from dfs.kernels.block import (
 from dfs.methods.base import FitContext, Solution
 from dfs.parameters import plain
 from dfs.preprocessing.data import PreparedData
+from dfs.preprocessing.steps import CompressTails, FillCodes
 from dfs.result.record import FitRecord, InputFiles, summary_of
 from dfs.result.result import Result, make_result
 from dfs.selection.explanation import rounded
@@ -85,6 +86,8 @@ def _summary(data: PreparedData, context: FitContext, result: Solution, picks: A
         eligibility=eligibility,
         seed=context.seed,
         method_state=result.state,
+        plain_moments=data.plain and data.plain.stats.moments,
+        plain_factor=None if data.plain is None else data.plain.scaling.factor,
     )
 
 
@@ -127,8 +130,12 @@ def _diagnostics(data: PreparedData, context: FitContext, solution: Solution) ->
     if data.nearly_constant.any():
         found["nearly_constant_columns"] = np.flatnonzero(data.nearly_constant).tolist()
     if (dropped := data.findings.dropped) is not None:
-        found["outlying_rows"] = context.numbers_in_input(dropped.outliers).tolist()
-        found["dropped_rows"] = {"outliers": dropped.n_outliers, "duplicates": dropped.n_copies}
+        found["dropped_rows"] = {"duplicates": len(dropped)}
+    for name, kind in (("coded_columns", FillCodes), ("compressed_columns", CompressTails)):
+        if len(columns := data.preparation.changed_by(kind)):
+            found[name] = columns.tolist()
+    if data.findings.raw_counts:
+        found["largest_raw_count"] = int(data.stats.high.max())
     return found
 
 

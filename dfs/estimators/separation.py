@@ -63,7 +63,6 @@ class SeparationSelector(WithOwnObjective, SampleGraphSelector, Incremental):
 
     n_clusters: int | str = "auto"
     grouping: str = "auto"
-    normalize: str | None = "auto"
     missing_label: Any = None
 
     def _labels_to_read(self, y: Any) -> Any:

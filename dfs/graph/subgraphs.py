@@ -31,7 +31,7 @@ def without_dropped(graph: AnyGraph, dropped: DroppedRows) -> AnyGraph:
 
 def with_dropped(graph: AnyGraph, dropped: DroppedRows) -> AnyGraph:
     """Return the same edges among all rows. Those that were dropped have none."""
-    facts, n = {**graph.facts, "duplicate_rows": dropped.n_copies}, dropped.n_rows
+    facts, n = {**graph.facts, "duplicate_rows": len(dropped)}, dropped.n_rows
     if isinstance(graph, LandmarkGraph):
         no_links = sparse.csr_array((1, graph.n_landmarks), dtype=graph.dtype)
         return LandmarkGraph.of(dropped.kept.spread(graph.links, no_links), facts)

@@ -35,6 +35,13 @@ def holds_counts(block: Block) -> bool:
     return bool((values >= 0).all() and (values == np.rint(values)).all())
 
 
+def share_of_counts(block: Block) -> float:
+    """Return the share of the finite values, other than 0, that are whole and positive."""
+    values = _stored(_finite(block))
+    values = values[values != 0]
+    return float(((values > 0) & (values == np.rint(values))).mean()) if len(values) else 1.0
+
+
 def holds_logarithms(block: Block) -> bool:
     """Return whether the values look like those of `log_normalized`.
 

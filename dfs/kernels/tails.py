@@ -1,4 +1,4 @@
-"""Each column's robust centre and spread, and the compression of the values far beyond them."""
+"""Each column's robust centre and spread, and what is done with the values far beyond them."""
 
 from __future__ import annotations
 
@@ -13,28 +13,63 @@ from dfs.types import Array, Block
 
 KNEE = 4.0
 """A value within this many spreads of its column's centre is left as it is."""
+FAR = 12.0
+"""In spreads. Compressed values end at about this distance, so a shorter tail does no harm."""
 USUAL_SHARE = 0.75
+FEWEST_VALUES = 4
+
+CODES = np.array([*(10.0 ** np.arange(2, 10) - 1), 2**15 - 1, 2**15, 2**16 - 1, 2**31 - 1, 2**31])
+"""With either sign, these often stand for a missing value: 99, 999, and the ends of integers."""
+LEAST_HUGE_CODE = 1e20
+"""NetCDF's fill value is above this, and so is the largest float."""
 
 
 def centres_and_spreads(sample: Array) -> tuple[Array, Array]:
     """Return each column's median, and a robust standard deviation. Only finite values count.
 
     The spread is from the upper quartile of the distinct distances from the median. So neither a
-    value that most rows have nor a code such as 9999 decides it, however often it occurs. It is
-    infinite for a column that has one value.
+    value that most rows have nor a repeated extreme one decides it. A column with too few other
+    values gets at least the usual spread of the rest, which is infinite if none has any.
     """
     values = np.where(np.isfinite(sample), sample, np.nan).astype(np.float64, copy=False)
     centres = np.nan_to_num(_quantile(values, 0.5))
-    distances = np.sort(np.abs(values - centres), axis=0)
+    distances = np.abs(values - centres)
+    distances[could_be_codes(values)] = np.nan
+    distances.sort(axis=0)
+    n_others = (distances > 0).sum(axis=0)
     distances[np.diff(distances, axis=0, prepend=0) == 0] = np.nan
     spreads = _quantile(distances, USUAL_SHARE) / ndtri((1 + USUAL_SHARE) / 2)
-    return centres, np.where(spreads > 0, spreads, np.inf)
+    known = n_others >= FEWEST_VALUES
+    usual = np.median(spreads[known]) if known.any() else np.inf
+    return centres, np.where(known, spreads, np.fmax(np.where(n_others > 1, spreads, 0), usual))
 
 
 def _quantile(values: Array, level: float) -> Array:
     """Return each column's quantile, ignoring NaN. `numpy.nanquantile` loops in Python."""
     places = level * np.maximum((~np.isnan(values)).sum(axis=0) - 1, 0)
     return np.sort(values, axis=0)[places.astype(np.int64), np.arange(values.shape[1])]
+
+
+def could_be_codes(values: Array) -> Array:
+    sizes = np.abs(values)
+    found = np.isfinite(sizes) & (sizes >= CODES.min())
+    found[found] = np.isin(sizes[found], CODES) | (sizes[found] >= LEAST_HUGE_CODE)
+    return found
+
+
+def are_far(values: Array, centres: Array, spreads: Array) -> Array:
+    return np.isfinite(values) & (np.abs(values - centres) > FAR * spreads)
+
+
+def without_codes(block: Block, centres: Array, spreads: Array) -> Block:
+    """Replace each code that is far from its column's centre with that centre."""
+    is_sparse = sparse.issparse(block)
+    values = (block.data if is_sparse else block).copy()
+    places = np.nonzero(could_be_codes(values))
+    columns = block.indices[places] if is_sparse else places[1]
+    far = are_far(values[places], centres[columns], spreads[columns])
+    values[places] = np.where(far, centres[columns], values[places])
+    return with_values(block, values) if is_sparse else values
 
 
 def compressed(block: Block, centres: Array, spreads: Array) -> Block:

@@ -1,10 +1,10 @@
-"""Scores that look at one column at a time, on its values as they were given."""
+"""Scores that look at one column at a time, in its own unit."""
 
 from __future__ import annotations
 
 from abc import abstractmethod
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -34,10 +34,11 @@ ASSUMED_CLASSES = 32
 @dataclass(frozen=True)
 class ByColumn(Algorithm):
     needs_gram = needs_scale = False
+    compresses_tails: ClassVar[bool] = False
 
     def repairs(self, context: FitContext) -> Repairs:
-        """Drop only outliers. Duplicates act as weights, and each column is scored alone."""
-        return Repairs(duplicates=False, nearly_constant=False)
+        """Keep duplicates, which act as weights. Each column is scored alone."""
+        return Repairs(tails=self.compresses_tails, duplicates=False, nearly_constant=False)
 
 
 class Variance(ByColumn):
@@ -90,6 +91,8 @@ class ByClass(ByColumn):
 
 
 class Fisher(ByClass):
+    compresses_tails = True
+
     def values(self, data: PreparedData) -> RowBlocks:
         return data.centred_in_own_units
 

@@ -20,7 +20,7 @@ from dfs.plan.costs import Cost, Shape, covariance_cost, holds_gram, summing_pas
 from dfs.preprocessing.data import PreparedData
 from dfs.preprocessing.gram import SKETCH_PASSES, SKETCH_SPARE, principal_components
 from dfs.preprocessing.repairs import Repairs
-from dfs.selection.covariance import Covariance, rebuilt_by
+from dfs.selection.covariance import Covariance, least_r2
 from dfs.selection.eligibility import ALONE, Choices, Eligibility, Tier
 from dfs.selection.greedy import Objective, Picks, pick_greedily
 from dfs.selection.lossless import warn_of_shortfall
@@ -52,10 +52,7 @@ class Reconstruct(Algorithm):
     auto_scale = "zscore"
 
     def repairs(self, context: FitContext) -> Repairs:
-        """Drop only outliers. A nearly constant column can hold what no other explains.
-
-        Copies of a row are weights in least squares.
-        """
+        """Keep copies of a row, which are weights in least squares, and all columns that vary."""
         return Repairs(duplicates=False, nearly_constant=False)
 
     def fit(self, data: PreparedData, context: FitContext) -> Solution:
@@ -206,7 +203,7 @@ def _until_rebuilt(
     """Go on among the columns that are rebuilt worst. Past the candidates' limit, keep them all."""
     assert eligibility.min_r2 is not None
     while True:
-        r2 = np.nan_to_num(rebuilt_by(covariance, picks.columns)[0])
+        r2 = np.nan_to_num(least_r2(covariance, picks.columns))
         is_short = (r2 < eligibility.min_r2 - data.tolerance) & ~covariance.is_candidate
         short = np.flatnonzero(is_short & (eligibility.tiers == Tier.ORDINARY))
         room = (eligibility.count or data.n_features) - eligibility.n_picks(picks.columns)
@@ -220,8 +217,7 @@ def _until_rebuilt(
         )
         if not (has_room and covariance.knows_all_about(picks.columns)):
             break
-        among = measure_covariance(data, candidates).among
-        covariance = replace(covariance, candidates=candidates, among=among)
+        covariance = covariance.with_candidates_of(measure_covariance(data, candidates))
         covariance, picks = _pick(data, objective, further, by_score, covariance)
     short = eligibility.first_picks(short, room)
     warn(

@@ -29,7 +29,7 @@ from dfs.io.arrays import ASSUMED_SPARSE_ROW_BYTES
 from dfs.kernels.neighbors import TILE
 from dfs.preprocessing.data import WIDEST_HELD_GRAM
 from dfs.preprocessing.gram import SKETCH_PASSES, SKETCH_SPARE, STRIPE_ROWS, gathered_tile_columns
-from dfs.preprocessing.prepare import ranked_row_count, sample_row_count
+from dfs.preprocessing.prepare import ranked_row_count, sample_row_count, screened_row_count
 from dfs.selection.cover import MOST_GREEDY_PICKS, ready_row_count
 from dfs.selection.summary import LARGEST_FLOAT64_POOL, POOL, anchor_count, candidate_count
 
@@ -146,7 +146,11 @@ def stats_bytes(shape: Shape) -> float:
     """Return the size of the first pass's statistics, which the client keeps to the end."""
     gram = 8 * shape.d**2 * holds_gram(shape)
     by_column = 8 * (NUMBERS_A_COLUMN + shape.n_batches) * shape.d
-    return gram + by_column + 2 * sample_row_count(shape.d) * shape.row_bytes
+    return (
+        gram
+        + by_column
+        + (sample_row_count(shape.d) + screened_row_count(shape.d)) * shape.row_bytes
+    )
 
 
 def summing_pass(shape: Shape, stage: str, result: float, passes: int = 1) -> Cost:

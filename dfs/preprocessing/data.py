@@ -50,8 +50,10 @@ class Findings:
 
     dropped: DroppedRows | None = None
     rounding: Array | None = None
-    heavy_tailed: Array | None = None
     raw_counts: bool = False
+    """Whether X holds whole numbers of genes, and they were left as they are."""
+    spoilt_counts: str | None = None
+    """Why values that are nearly all counts were not normalised."""
     fractional_counts: bool = False
     logged_twice: bool = False
 
@@ -90,6 +92,8 @@ class PreparedData:
     findings: Findings = field(default_factory=Findings)
     float64_gram: bool = False
     """Whether G is computed in float64 even if X is float32."""
+    plain: PreparedData | None = None
+    """The same rows before their tails were compressed, if any were."""
 
     @property
     def n_rows(self) -> int:
@@ -226,7 +230,8 @@ class PreparedData:
         if not nearly_constant.any():
             return self
         steps = replace(self.preparation, source=digest([self.preparation.source, nearly_constant]))
-        aside = replace(self, preparation=steps, nearly_constant=nearly_constant)
+        plain = self.plain and self.plain.without_nearly_constant(nearly_constant)
+        aside = replace(self, preparation=steps, nearly_constant=nearly_constant, plain=plain)
         return aside.rescaled(self.scale)
 
     def narrowed(
@@ -245,6 +250,7 @@ class PreparedData:
             centring=centring,
             deviance=None if self.deviance is None else self.deviance[columns],
             findings=Findings(),
+            plain=None,
             **{name: getattr(self, name)[columns] for name in BY_COLUMN},
         )
         if with_gram and data.gram is None:

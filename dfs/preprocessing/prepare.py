@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields, is_dataclass, replace
-from functools import partial
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -15,28 +15,38 @@ from dfs.blocks.rows import RowBlocks
 from dfs.dataset.dataset import Dataset, check_two_rows
 from dfs.dataset.target import Target
 from dfs.errors import InputError
-from dfs.kernels.block import sample_rows, take_rows
-from dfs.kernels.counts import CountSums, count_sums, holds_amounts, holds_counts, holds_logarithms
+from dfs.kernels.block import as_dense, sample_rows, take_rows
+from dfs.kernels.counts import (
+    CountSums,
+    count_sums,
+    holds_amounts,
+    holds_counts,
+    holds_logarithms,
+    share_of_counts,
+)
 from dfs.kernels.moments import ColumnStats, Moments, block_stats
 from dfs.kernels.neighbors import Points
 from dfs.kernels.ranks import Quantiles
 from dfs.kernels.screening import Screen, screen_block
+from dfs.kernels.tails import centres_and_spreads, could_be_codes
 from dfs.parameters import listed
 from dfs.preprocessing.batches import Batches, Centring
 from dfs.preprocessing.classes import check_table_fits
 from dfs.preprocessing.data import WIDEST_HELD_GRAM, Findings, PreparedData, resolve_scale
 from dfs.preprocessing.repairs import (
     NO_REPAIRS,
+    CopySearch,
     DroppedRows,
     Repairs,
-    RowCheck,
-    odd_columns,
+    nearly_constant,
     only_rounding,
 )
 from dfs.preprocessing.steps import (
     BlankConstant,
     BlankEmpty,
+    CompressTails,
     Exclude,
+    FillCodes,
     FillMissing,
     NormalizeCounts,
     Preparation,
@@ -50,6 +60,7 @@ from dfs.types import Array, ArrayRecord, Block
 SAMPLE_ROWS = 128
 RANKED_ROWS = 4096
 SAMPLE_VALUES = 2**22
+SCREENED_VALUES = 2**19
 
 RECORDS: dict[str, Any] = {
     "stats": ColumnStats,
@@ -63,10 +74,17 @@ RECORDS: dict[str, Any] = {
 NORMALIZATIONS = ("counts", "auto")
 NAN_POLICIES = ("raise", "mean", "drop_empty")
 USUAL_BATCH_VARIANCE = 0.1
+NEARLY_ALL = 0.99
+LARGEST_GENOTYPE = 2
 
 
 def sample_row_count(n_features: int) -> int:
     return min(SAMPLE_ROWS, max(16, SAMPLE_VALUES // n_features))
+
+
+def screened_row_count(n_features: int) -> int:
+    """Return the size of the sample that gives the centres, the spreads and the near-copies."""
+    return min(RANKED_ROWS, max(sample_row_count(n_features), SCREENED_VALUES // n_features))
 
 
 def ranked_row_count(n_features: int) -> int:
@@ -198,7 +216,7 @@ def prepare_data(
     nan_policy: str = "raise",
     seed: int = 0,
 ) -> PreparedData:
-    """Return the prepared matrix, from one pass. Ranks, missing values and dirty rows take more."""
+    """Return the prepared matrix, from one pass. Ranks, missing values and dirty data take more."""
     first = FirstPass.of(dataset, scale, normalize, batch, repairs, with_gram, excluded, seed)
     for refusal in first.refusals(nan_policy).values():
         raise InputError(refusal)
@@ -211,7 +229,6 @@ def prepare_like(
     scale: str,
     *,
     batch: Target | None = None,
-    outliers: bool = False,
     with_gram: bool = True,
     nan_policy: str = "raise",
     seed: int = 0,
@@ -221,21 +238,21 @@ def prepare_like(
     excluded = next((step.mask for step in steps if type(step) is Exclude), no_columns)
     reader = _reader(dataset, batch, scale, with_gram, False, seed)
     saved = _preparation(reader, steps).without(UnitRows)
-    unfilled, repairs = saved.without(FillMissing), replace(NO_REPAIRS, outliers=outliers)
-    found = _read(reader, unfilled, "center", repairs)
-    first, dropped = FirstPass(reader, unfilled, found, scale, batch, repairs, excluded), None
+    as_read = saved.without(FillCodes, FillMissing, CompressTails)
+    found = reader.measure(as_read, "as read", screened_row_count(dataset.n_features))
+    first = FirstPass(reader, as_read, found, scale, batch, NO_REPAIRS, excluded)
     for refusal in first.refusals(nan_policy).values():
         raise InputError(refusal)
-    if outliers and scale != "rank" and (dropped := first._row_check.find(True, False)):
-        first = first._without(dropped)
-        reader, saved = first.reader, replace(saved, source=first.steps.source)
-    stats, missing = first.found.stats, first.found.stats.missing
-    if missing.any():
-        saved = saved if saved.has(FillMissing) else saved.then(_filling_means(stats))
-        stats = reader.measure(saved, "mended").stats
+    stats, missing = found.stats, found.stats.missing
+    known = {type(step): step for step in steps}
+    plain = first._with_codes_filled(as_read, known.get(FillCodes))
+    if FillMissing in known or missing.any():
+        plain = plain.then(known.get(FillMissing) or _filling_means(stats))
+    if missing.any() or len(plain.changed_by(FillCodes)):
+        stats = reader.measure(plain, "mended").stats
     constant = ~(stats.low < stats.high)
-    data = _assemble(reader, saved, stats, scale, constant, excluded, missing)
-    return replace(data, findings=first._with_kind_of_values(Findings(dropped=dropped)))
+    data = first._with_tails(plain, stats, constant, known.get(CompressTails))
+    return replace(data, findings=first._with_kind_of_values(Findings()))
 
 
 def with_unit_rows(data: PreparedData, with_gram: bool, seed: int) -> PreparedData:
@@ -260,6 +277,7 @@ class FirstPass:
     batch: Target | None
     repairs: Repairs
     excluded: Array
+    spoilt_counts: str | None = None
 
     @classmethod
     def of(
@@ -278,13 +296,17 @@ class FirstPass:
         excluded = np.zeros(dataset.n_features, bool) if excluded is None else excluded
         reader = _reader(dataset, batch, scale, with_gram, repairs.float64_gram, seed)
         steps = _preparation(reader, (Exclude(excluded),))
-        if normalize == "counts" or (normalize == "auto" and _begins_with_counts(dataset)):
+        as_given, spoilt = cache(partial(_read, reader, steps, scale, repairs)), None
+        if normalize == "counts" or (normalize == "auto" and _seems_counts(dataset, as_given)):
             as_counts = replace(steps, steps=(NormalizeCounts(), *steps.steps))
             found = _read(reader, as_counts, scale, repairs)
-            if normalize == "counts" or (found.counts and found.counts.whole):
+            assert found.counts is not None
+            if normalize == "counts" or found.counts.whole:
                 return cls(reader, as_counts, found, scale, batch, repairs, excluded)
-        found = _read(reader, steps, scale, repairs)
-        return cls(reader, steps, found, scale, batch, repairs, excluded)
+            spoilt = "some of its values are not whole"
+            if len(negative := dataset.feature_names[found.counts.negative > 0]):
+                spoilt = f"it has negative values in these columns: {listed(negative)}"
+        return cls(reader, steps, as_given(), scale, batch, repairs, excluded, spoilt)
 
     def refusals(self, nan_policy: str) -> dict[str, str]:
         """Return an error message for each kind of value that stops a fit."""
@@ -315,19 +337,14 @@ class FirstPass:
     def finish(self, max_batch_variance: float) -> PreparedData:
         if not self.repairs:
             return self._prepared(max_batch_variance)
-        dropped = self._row_check.find(self.repairs.outliers, self.repairs.duplicates)
+        dropped = self._copy_search.find() if self.repairs.duplicates else None
         clean = self._without(dropped) if dropped else self
-        data, check = clean._prepared(max_batch_variance), clean._row_check
-        dataset, findings = data.dataset, replace(data.findings, dropped=dropped)
-        if dataset.is_annotated:  # in which rare and long-tailed genes are the rule
-            findings = clean._with_kind_of_values(findings)
-        elif data.normalize is None:
-            rare, heavy = odd_columns(data, check.screen, check.usual, self.repairs.nearly_constant)
-            data, findings = (
-                data.without_nearly_constant(rare),
-                replace(findings, heavy_tailed=heavy),
-            )
-        return replace(data, findings=findings)
+        data = clean._prepared(max_batch_variance)
+        findings = replace(data.findings, dropped=dropped, spoilt_counts=self.spoilt_counts)
+        # Among genes, rare ones are the rule.
+        if self.repairs.nearly_constant and not (data.dataset.is_annotated or data.normalize):
+            data = data.without_nearly_constant(nearly_constant(data, clean._screen))
+        return replace(data, findings=clean._with_kind_of_values(findings))
 
     def _with_kind_of_values(self, findings: Findings) -> Findings:
         """Note whether genes are raw counts left as they are, or logarithms taken for counts."""
@@ -343,12 +360,19 @@ class FirstPass:
         )
 
     @property
-    def _row_check(self) -> RowCheck:
+    def _screen(self) -> Screen:
         assert self.found.screen is not None
-        only_codes = self.scale in ("l2", "rank") or self.steps.has(NormalizeCounts)
-        blocks = self.reader.dataset.blocks
-        size = sample_row_count(self.reader.dataset.n_features)
-        return RowCheck(blocks, self.steps, self.found.screen, size, only_codes, self.reader.unit)
+        return self.found.screen
+
+    @property
+    def _copy_search(self) -> CopySearch:
+        dataset = self.reader.dataset
+        size = sample_row_count(dataset.n_features)
+        return CopySearch(dataset.blocks, self.steps, self._screen, size, self.reader.unit)
+
+    @cached_property
+    def _sample(self) -> Array:
+        return as_dense(self.steps(self._screen.sample))
 
     def _without(self, dropped: DroppedRows) -> FirstPass:
         """Repeat the first pass without the dropped rows."""
@@ -363,29 +387,73 @@ class FirstPass:
     def _prepared(self, max_batch_variance: float) -> PreparedData:
         reader, steps, stats = self.reader, self.steps, self.found.stats
         missing, empty = stats.missing, stats.missing == reader.dataset.n_rows
-        rounding = only_rounding(stats, reader.dataset.dtype) & bool(self.repairs)
+        rounding = only_rounding(stats, reader.dataset.dtype) & self.repairs.rounding
         constant = ~(stats.low < stats.high) | rounding
         if rounding.any():
             steps = replace(steps, source=digest([steps.source, rounding]))
-        as_read, filling = steps, _filling_means(stats)
+        codes, tails = self._steps_on_far_values(constant)
+        steps, filling = self._with_codes_filled(steps, codes), _filling_means(stats)
+        n_steps = len(steps.steps)
+        if codes is not None:  # far values have moved the mean
+            far = codes.far(np.stack([stats.low, stats.high])).any(axis=0)
+            filling = FillMissing(np.where(far, codes.centres, filling.means))
         if self.scale == "rank":
-            assert self.found.screen is not None
-            quantiles = Quantiles.of(steps(self.found.screen.sample))
+            quantiles = Quantiles.of(steps(self._screen.sample))
             steps, filling = steps.then(Rank(quantiles)), FillMissing(-quantiles.zero_scores)
         if (missing + stats.infinite)[~empty].any():
             steps = steps.then(filling)
         if reader.unit and stats.high[constant & ~empty].any():
             steps = steps.then(BlankConstant(constant))
-        if steps is not as_read:
+        if len(steps.steps) > n_steps or len(steps.changed_by(FillCodes)):
             stats = reader.measure(steps, "mended").stats
             constant |= ~(stats.low < stats.high)
         if empty.any():  # the pass has read them as zeros
             steps = steps.then(BlankEmpty(empty))
-        data = _assemble(reader, steps, stats, self.scale, constant, self.excluded, missing)
+        data = self._with_tails(steps, stats, constant, tails)
         explained = data.batch_variance > max_batch_variance
         findings = Findings(rounding=rounding)
         deviance = self.found.counts.deviance if self.found.counts else None
         return replace(data, deviance=deviance, batch_columns=explained, findings=findings)
+
+    def _steps_on_far_values(
+        self, constant: Array
+    ) -> tuple[FillCodes | None, CompressTails | None]:
+        """Return those that suit the values, on no column yet. Unit rows need no compression."""
+        is_counts = self.found.counts or self._with_kind_of_values(Findings()).raw_counts
+        if not self.repairs.tails or self.scale == "rank" or is_counts:
+            return None, None
+        (centres, spreads), nowhere = centres_and_spreads(self._sample), np.zeros_like(constant)
+        tails = CompressTails(centres, np.where(constant, np.inf, spreads), nowhere)
+        return FillCodes(centres, spreads, nowhere), None if self.reader.unit else tails
+
+    def _with_codes_filled(self, steps: Preparation, codes: Any) -> Preparation:
+        """Add the step, also on the columns whose range or sample shows a code."""
+        if codes is None:
+            return steps
+        seen = np.vstack([self._sample, self.found.stats.low, self.found.stats.high])
+        coded = (could_be_codes(seen) & codes.far(seen)).any(axis=0)
+        return steps.then(codes.also_on(coded))
+
+    def _with_tails(
+        self, steps: Preparation, stats: ColumnStats, constant: Array, tails: Any
+    ) -> PreparedData:
+        """Return the data with the columns compressed that go far out. That takes a pass."""
+
+        def assembled(steps: Preparation, stats: ColumnStats) -> PreparedData:
+            missing = self.found.stats.missing
+            return _assemble(
+                self.reader, steps, stats, self.scale, constant, self.excluded, missing
+            )
+
+        if tails is None:
+            return assembled(steps, stats)
+        tails = tails.also_on(tails.far(np.stack([stats.low, stats.high])).any(axis=0))
+        if not tails.columns.any():
+            return assembled(steps.then(tails), stats)
+        plain, steps = assembled(steps, stats), steps.then(tails)
+        return replace(
+            assembled(steps, self.reader.measure(steps, "compressed").stats), plain=plain
+        )
 
 
 def _reader(
@@ -413,10 +481,14 @@ def _preparation(reader: Reader, steps: tuple[Step, ...]) -> Preparation:
     return Preparation(source, reader.settings, steps)
 
 
-def _begins_with_counts(dataset: Dataset) -> bool:
-    """Return whether the first block holds counts. The first pass then checks the others."""
-    first_rows = np.arange(min(SAMPLE_ROWS, dataset.blocks.bounds[1]))
-    return dataset.is_annotated and holds_counts(dataset.blocks.take(first_rows))
+def _seems_counts(dataset: Dataset, as_given: Callable[[], Measurements]) -> bool:
+    """Return whether the first rows hold counts, and not genotypes. A pass checks the others."""
+    if not dataset.is_annotated:
+        return False
+    first = dataset.blocks.take(np.arange(min(SAMPLE_ROWS, dataset.blocks.bounds[1])))
+    if share_of_counts(first) < NEARLY_ALL:
+        return False
+    return bool(first.max() > LARGEST_GENOTYPE or as_given().stats.high.max() > LARGEST_GENOTYPE)
 
 
 def _read(reader: Reader, steps: Preparation, scale: str, repairs: Repairs) -> Measurements:
@@ -424,7 +496,7 @@ def _read(reader: Reader, steps: Preparation, scale: str, repairs: Repairs) -> M
     if scale == "rank":
         sampling = replace(reader, batches=None, with_gram=False)
         return sampling.measure(steps, "for ranks", ranked_row_count(width))
-    return reader.measure(steps, "as read", sample_row_count(width) if repairs else 0)
+    return reader.measure(steps, "as read", screened_row_count(width) if repairs else 0)
 
 
 def _filling_means(stats: ColumnStats) -> FillMissing:

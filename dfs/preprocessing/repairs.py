@@ -1,7 +1,7 @@
 """Find the dirty rows and columns that would decide a fit by themselves, and describe them.
 
-The first pass shows whether there are outlying or duplicate rows. Only then does a second pass find
-them all. A column whose variance lies in a few rows would, once scaled, cut those rows off from the
+The first pass shows whether there are duplicate rows. Only then does a second pass find them all.
+A column whose variance lies in a few rows would, once scaled, cut those rows off from the
 graph. The marker of a rare group looks the same, but other columns agree with it.
 """
 
@@ -9,30 +9,30 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from operator import getitem
 from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy import sparse
+from scipy.spatial import KDTree
 
 from dfs.blocks.checkpoint import Bundle, resumable
 from dfs.blocks.exchange import Lookup
 from dfs.blocks.mask import RowMask
 from dfs.blocks.resources import block_bounds
 from dfs.blocks.rows import RowBlocks
-from dfs.kernels.block import as_dense, reciprocal, sample_rows, stack_rows, take_rows
+from dfs.kernels.block import Scaling, as_dense, reciprocal, sample_rows, take_rows
 from dfs.kernels.moments import ColumnStats
 from dfs.kernels.screening import (
     EMPTY_ROW,
-    FAR,
+    RowGrid,
     Screen,
-    UsualValues,
     distinct_rows,
     hashed_share,
-    outlying,
     row_hashes,
 )
+from dfs.kernels.tails import centres_and_spreads
 from dfs.parameters import listed
 from dfs.preprocessing.copies import Copies
 from dfs.preprocessing.steps import Preparation
@@ -46,11 +46,13 @@ MOST_COPIES_A_ROW = 0.25
 """The mean number of copies that is harmless. Copies displace a row's 5 or more neighbours."""
 FEWEST_ROWS = 20
 """Fewer copies cannot matter, and fewer distinct rows are the levels of a design."""
-LISTED_ROWS = 1000
 BYTES_A_ROW = 256
 """The bytes to allow for a row while its hash is sorted, and later for its embedding."""
 
-NONE = np.empty(0, np.int64)
+N_DIRECTIONS = 8
+NEAR = np.array([1e-4, 1e-3, 3e-3, 1e-2, 3e-2])
+"""The distances, in spreads, within which near-copies are sought."""
+CLEAR_GAP, FEWEST_PAIRS = 10, 5
 
 MOST_ROUNDING_STEPS = 4
 SMALLEST_EXACT_STEP = 2**-10
@@ -73,8 +75,10 @@ MOST_OVERLAP = 0.9
 class Repairs:
     """The repairs that a method needs before it reads the data."""
 
-    outliers: bool = True
-    """Whether to leave out the rows that are far from all others."""
+    tails: bool = True
+    """Whether to fill the codes for missing values, and to compress long tails."""
+    rounding: bool = True
+    """Whether a column that varies only by rounding is constant."""
     duplicates: bool = True
     """Whether to count a repeated row once."""
     nearly_constant: bool = True
@@ -86,76 +90,55 @@ class Repairs:
     """
 
     def __bool__(self) -> bool:
-        return self.outliers or self.duplicates or self.nearly_constant
+        return self.tails or self.rounding or self.duplicates or self.nearly_constant
 
 
-NO_REPAIRS = Repairs(outliers=False, duplicates=False, nearly_constant=False)
+NO_REPAIRS = Repairs(tails=False, rounding=False, duplicates=False, nearly_constant=False)
 
 
 @dataclass(frozen=True, eq=False)
 class DroppedRows:
-    """The rows that a fit leaves out."""
+    """The copies of earlier rows, which a fit leaves out."""
 
     kept: RowMask
-    n_outliers: int
-    outliers: Array
-    """The numbers of the first `LISTED_ROWS`."""
-    originals: RowBlocks | None = None
-    """The first row that equals each row, if there are duplicates."""
-    commonest: Sequence[int] = ()
+    originals: RowBlocks
+    """The first row that equals each row."""
+    commonest: Sequence[int]
     """The row with the most copies, and their number."""
 
     @property
     def n_rows(self) -> int:
         return self.kept.rows.n_rows
 
-    @property
-    def n_copies(self) -> int:
-        return len(self) - self.n_outliers
-
     def __len__(self) -> int:
         return self.n_rows - self.kept.count
 
     def restore(self, values: RowBlocks, blank: Array) -> RowBlocks:
         """Extend the kept rows' values to all rows. A duplicate gets its original's."""
-        values = self.kept.spread(values, blank)
-        return values if self.originals is None else Lookup(self.originals).fetch(values)
+        return Lookup(self.originals).fetch(self.kept.spread(values, blank))
 
 
 @dataclass(frozen=True, eq=False)
-class RowCheck:
-    """A search for dirty rows among `blocks`, which are X as it was read."""
+class CopySearch:
+    """A search for repeated rows among `blocks`, which are X as it was read."""
 
     blocks: RowBlocks
     steps: Preparation
     screen: Screen
     sample_size: int
-    only_codes: bool
-    """Whether only missing-value codes count. Once scaled or ranked, a large row does no harm."""
     skips_empty: bool
     """Whether rows of zeros are ignored. Among unit rows, they get no edges anyway."""
 
     @cached_property
-    def sample(self) -> Block:
-        """Return a sample of distinct rows, so that copies of one do not decide what is usual."""
-        rows = self.screen.sample
-        some = sample_rows(rows.shape[0], self.sample_size, seed=0)
-        return distinct_rows(self.steps.only_excluding(take_rows(rows, some)))
+    def _sample(self) -> Block:
+        return distinct_rows(self.steps.only_excluding(self.screen.sample))
 
-    @cached_property
-    def usual(self) -> UsualValues:
-        return UsualValues.of(self.sample)
-
-    def find(self, outliers: bool, duplicates: bool) -> DroppedRows | None:
-        outliers = outliers and bool(
-            outlying(self.screen.remote, self.usual, self.only_codes).any()
-        )
-        duplicates = duplicates and self._suspects_copies()
-        if not outliers and not duplicates:
+    def find(self) -> DroppedRows | None:
+        grid = self._grid_of_near_copies()
+        if grid is None and not self._suspects_copies():
             return None
-        inputs = [self.steps.fingerprint, [outliers, duplicates, self.only_codes]]
-        found = resumable("rows", lambda: inputs, lambda: self._read(outliers, duplicates))
-        return DroppedRows(RowMask.of(found.pop("kept")), **found) or None
+        found = resumable("rows", lambda: [self.steps.fingerprint, grid], lambda: self._read(grid))
+        return DroppedRows(RowMask.of(found.pop("kept")), **found) if found else None
 
     def _suspects_copies(self) -> bool:
         n_rows, hashes = self.blocks.n_rows, self.screen.hashes
@@ -169,40 +152,50 @@ class RowCheck:
 
         In a few columns of categories, how often a row occurs is the data, and must stay.
         """
-        rows = distinct_rows(stack_rows([self.sample, self.screen.remote]))
-        values = np.nan_to_num(as_dense(rows))
+        some = sample_rows(self._sample.shape[0], self.sample_size, seed=0)
+        values = np.nan_to_num(as_dense(take_rows(self._sample, some)))
         agreement = np.mean([(values == row).mean(axis=0) for row in values], axis=0)
         return bool(np.log(agreement).sum() + 2 * np.log(self.blocks.n_rows) > 0)
 
-    def _read(self, outliers: bool, duplicates: bool) -> Bundle:
-        usual = self.usual if outliers else None
-        examined = self.blocks.map(_examine, self.steps, usual, self.only_codes, duplicates)
-        if examined.is_lazy:
-            examined = examined.as_tasks().reblock(block_bounds(examined.n_rows, BYTES_A_ROW))
-        examined = examined.persist()
-        far, hashes = examined.map(getitem, "far"), examined.map(getitem, "hash")
-        mask = RowMask.of(far)
-        first = mask.numbers.take(np.arange(min(mask.count, LISTED_ROWS))) if mask.count else NONE
-        found = {"kept": far.map(np.logical_not), "n_outliers": mask.count, "outliers": first}
-        if duplicates:
-            compared = hashes.map(_compared, self.skips_empty).map(np.logical_and, found["kept"])
-            if _matter(copies := Copies.among(hashes, compared)):
-                distinct = copies.originals.map(np.equal, hashes.row_numbers())
-                found["kept"] = distinct.map(np.logical_and, found["kept"])
-                found |= {"originals": copies.originals, "commonest": copies.commonest}
-        return found
+    def _grid_of_near_copies(self) -> RowGrid | None:
+        """Return a grid if many sampled rows are very near each other, and few a little farther.
+
+        Rows that lie along a curve are near too, but at every distance.
+        """
+        if sparse.issparse(sample := self._sample):
+            return None
+        (count, width), (centres, spreads) = (
+            sample.shape,
+            centres_and_spreads(sample[: self.sample_size]),
+        )
+        directions = np.random.default_rng(0).standard_normal((width, N_DIRECTIONS))
+        grid = RowGrid(Scaling(centres, 1 / spreads), directions)
+        units = centres_and_spreads(places := grid.places(sample))[1]
+        tree = KDTree(places / units)
+        near, farther = (
+            (tree.count_neighbors(tree, radii, p=np.inf) - count) / 2
+            for radii in (NEAR, CLEAR_GAP * NEAR)
+        )
+        least = max(MOST_COPIES_A_ROW / 4 * count**2 / self.blocks.n_rows, FEWEST_PAIRS)
+        clear = NEAR[(near >= least) & (farther <= 1.25 * near)]
+        if not len(clear) or np.isinf(units).any():
+            return None
+        return replace(grid, directions=directions / (units * CLEAR_GAP * clear[0]))
+
+    def _read(self, grid: RowGrid | None) -> Bundle:
+        hashes = self.blocks.map(_hashes, self.steps, grid)
+        if hashes.is_lazy:
+            hashes = hashes.as_tasks().reblock(block_bounds(hashes.n_rows, BYTES_A_ROW))
+        hashes = hashes.persist()
+        if not _matter(copies := Copies.among(hashes, hashes.map(_compared, self.skips_empty))):
+            return {}
+        kept = copies.originals.map(np.equal, hashes.row_numbers())
+        return {"kept": kept, "originals": copies.originals, "commonest": copies.commonest}
 
 
-def _examine(
-    block: Block, steps: Preparation, usual: UsualValues | None, only_codes: bool, with_hashes: bool
-) -> Array:
+def _hashes(block: Block, steps: Preparation, grid: RowGrid | None) -> Array:
     block = steps.only_excluding(block)
-    found = np.zeros(block.shape[0], [("hash", np.uint64), ("far", bool)])
-    if usual is not None:
-        found["far"] = outlying(block, usual, only_codes)
-    if with_hashes:
-        found["hash"] = row_hashes(block)
-    return found
+    return row_hashes(block) if grid is None else grid.hashes(block)
 
 
 def _compared(hashes: Array, skips_empty: bool) -> Array:
@@ -227,10 +220,8 @@ def only_rounding(stats: ColumnStats, dtype: np.dtype) -> Array:
         return (span > 0) & ~exact & (span <= MOST_ROUNDING_STEPS * step)
 
 
-def odd_columns(
-    data: PreparedData, screen: Screen, usual: UsualValues, with_rare: bool
-) -> tuple[Array, Array]:
-    """Return masks of the nearly constant and heavy-tailed columns that no other agrees with."""
+def nearly_constant(data: PreparedData, screen: Screen) -> Array:
+    """Return the mask of the columns that vary in a few rows, and that no other agrees with."""
     differing = data.n_rows - screen.at_mode - data.missing
     rare = data.active & (differing <= RARE * data.n_rows)
     common = data.active & (differing > UNCOMMON * data.n_rows)
@@ -239,15 +230,12 @@ def odd_columns(
     if n_rare + n_uncommon >= common.sum() and (
         data.dataset.is_sparse or 3 * n_uncommon >= common.sum()
     ):
-        return np.zeros_like(rare), np.zeros_like(rare)
+        return np.zeros_like(rare)
     if 2 * n_uncommon >= n_rare:  # they fade out, as do the pixels towards a picture's edge
         rare &= _is_flag(data.stats, differing) | (2 * data.missing > data.n_rows)
-    rare &= with_rare
-    heavy = common & _has_heavy_tail(data, usual)
-    if (rare | heavy).sum() * data.n_features > MOST_PRODUCTS:
-        return np.zeros_like(rare), heavy
-    agreed = _agreed_with(data, rare | heavy)
-    return rare & ~agreed, heavy & ~agreed
+    if rare.sum() * data.n_features > MOST_PRODUCTS:
+        return np.zeros_like(rare)
+    return rare & ~_agreed_with(data, rare)
 
 
 def _is_flag(stats: ColumnStats, differing: Array) -> Array:
@@ -257,15 +245,6 @@ def _is_flag(stats: ColumnStats, differing: Array) -> Array:
         at_high = (stats.total - count * low) / (high - low)
     two_values = np.abs(np.minimum(at_high, count - at_high) - differing) < 1e-3
     return two_values & (differing >= SMALLEST_CLIQUE)
-
-
-def _has_heavy_tail(data: PreparedData, usual: UsualValues) -> Array:
-    """Return whether one value has about as much variance as all usual ones.
-
-    Ranks have no tails.
-    """
-    extent = np.maximum(data.stats.high - usual.median, usual.median - data.stats.low)
-    return (extent > usual.spread * max(FAR, math.sqrt(data.n_rows) / 2)) & (data.scale != "rank")
 
 
 def _agreed_with(data: PreparedData, suspects: Array) -> Array:
@@ -298,7 +277,14 @@ def _agreed_with(data: PreparedData, suspects: Array) -> Array:
 def describe(data: PreparedData, numbers: Callable[[Array], Array] = np.asarray) -> dict[str, str]:
     """Return a message for each kind of problem. `numbers` maps rows to those of the input."""
     found = data.findings
-    problems = {} if found.dropped is None else _dropped_rows(found.dropped, numbers)
+    problems = {}
+    if (dropped := found.dropped) is not None:
+        row, count = dropped.commonest
+        problems["duplicate_rows"] = (
+            f"Duplicate rows: {len(dropped):,} of {dropped.n_rows:,} are copies or near-copies of "
+            f"an earlier row; row {numbers(np.array([row]))[0]} (counting from 0) has the most, "
+            f"{count:,}. Each distinct row counts once in the fit."
+        )
 
     def of_columns(kind: str, mask: Array | None, title: str, explanation: str) -> None:
         if mask is not None and mask.any():
@@ -319,20 +305,13 @@ def describe(data: PreparedData, numbers: Callable[[Array], Array] = np.asarray)
         "They are ranked last. If their last digits matter, subtract the common part and store "
         "them as float64.",
     )
-    of_columns(
-        "heavy_tails",
-        found.heavy_tailed,
-        "Columns with heavy tails",
-        "A few extreme values hold most of their variance, and can decide the picks. "
-        "scale='rank' (--scale rank) puts that right.",
-    )
-    if found.raw_counts:
-        problems["raw_counts"] = (
-            "X holds raw counts, so the picks will follow how deeply each cell was read, and the "
-            "most abundant genes. For a gene panel use SeparationSelector (--method separation); "
-            "or give this selector normalize='counts' (--normalize counts)."
+    if found.spoilt_counts:
+        problems["spoilt_counts"] = (
+            f"X looks like raw counts, but was not normalised, because {found.spoilt_counts}. The "
+            "picks may then follow how deeply each row was read. Mend those values; or, if none "
+            "is negative, give normalize='counts' (--normalize counts)."
         )
-    if found.fractional_counts:
+    elif found.fractional_counts:
         problems["fractional_counts"] = (
             "X's values are not whole, but too large to be logarithms. If they are corrected or "
             "scaled counts, such as CPM, give normalize='counts' (--normalize counts), or the "
@@ -343,25 +322,6 @@ def describe(data: PreparedData, numbers: Callable[[Array], Array] = np.asarray)
             "X is normalised as counts, but its values are small and not whole, as logarithms "
             "are. Give the counts themselves, such as AnnData's layer of them, or fit without "
             "normalize='counts' (--normalize counts)."
-        )
-    return problems
-
-
-def _dropped_rows(dropped: DroppedRows, numbers: Callable[[Array], Array]) -> dict[str, str]:
-    problems = {}
-    if dropped.n_outliers:
-        problems["outlying_rows"] = (
-            f"Outlying rows: {dropped.n_outliers:,}, namely row "
-            f"{listed(numbers(dropped.outliers), total=dropped.n_outliers)} (counting from 0). "
-            "They are far from all others in many columns at once, as with a missing-value code "
-            "such as 9999, and are left out of the fit."
-        )
-    if dropped.n_copies:
-        row, count = dropped.commonest
-        problems["duplicate_rows"] = (
-            f"Duplicate rows: {dropped.n_copies:,} of {dropped.n_rows:,} are copies of an "
-            f"earlier row; row {numbers(np.array([row]))[0]} (counting from 0) has the most, "
-            f"{count:,}. Each distinct row counts once in the fit."
         )
     return problems
 

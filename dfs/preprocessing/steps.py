@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
@@ -20,7 +20,7 @@ from dfs.kernels.block import Scaling, unit_rows
 from dfs.kernels.counts import log_normalized
 from dfs.kernels.moments import blank_columns, fill_bad_values
 from dfs.kernels.ranks import Quantiles
-from dfs.kernels.tails import centres_and_spreads, compressed
+from dfs.kernels.tails import are_far, centres_and_spreads, compressed, without_codes
 from dfs.types import Array, ArrayRecord, Block
 
 
@@ -78,27 +78,54 @@ class Rank(Step):
 
 
 @dataclass(frozen=True, eq=False)
-class CompressTails(Step):
-    """Pull in the values that are far from their column's centre, and keep their order."""
+class OnFarValues(Step):
+    """A step that changes only values far from the centre, and only in some columns.
+
+    It keeps the centres and spreads of the other columns too, for rows that come later.
+    """
 
     centres: Array
     spreads: Array
     """Each column's robust standard deviation, which is infinite where it is not known."""
     columns: Array
-    """The mask of the columns to compress."""
+    """The mask of the columns to change."""
 
     @classmethod
-    def of(cls, sample: Array) -> CompressTails:
+    def of(cls, sample: Array) -> Self:
         """Return the step for every column of a dense sample of rows, which may hold NaN."""
         return cls(*centres_and_spreads(sample), np.ones(sample.shape[1], bool))
+
+    def far(self, values: Array) -> Array:
+        """Return the mask of the values that are far out, in dense rows."""
+        return are_far(values, self.centres, self.spreads)
+
+    def also_on(self, columns: Array) -> Self:
+        return replace(self, columns=self.columns | columns)
+
+    @abstractmethod
+    def _changed(self, block: Block, spreads: Array) -> Block: ...
 
     def __call__(self, block: Block) -> Block:
         if not self.columns.any():
             return block
-        return compressed(block, self.centres, np.where(self.columns, self.spreads, np.inf))
+        return self._changed(block, np.where(self.columns, self.spreads, np.inf))
 
     def apply(self, blocks: RowBlocks) -> RowBlocks:
         return super().apply(blocks) if self.columns.any() else blocks
+
+
+class FillCodes(OnFarValues):
+    """Take a code such as 9999 as a missing value, and put the column's median in its place."""
+
+    def _changed(self, block: Block, spreads: Array) -> Block:
+        return without_codes(block, self.centres, spreads)
+
+
+class CompressTails(OnFarValues):
+    """Pull in the values that are far from their column's centre, and keep their order."""
+
+    def _changed(self, block: Block, spreads: Array) -> Block:
+        return compressed(block, self.centres, spreads)
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,6 +158,7 @@ STEPS = (
     BlankConstant,
     BlankEmpty,
     Rank,
+    FillCodes,
     CompressTails,
     FillMissing,
     UnitRows,
@@ -166,6 +194,10 @@ class Preparation(ArrayRecord):
 
     def has(self, kind: type[Step]) -> bool:
         return any(type(step) is kind for step in self.steps)
+
+    def changed_by(self, kind: type[OnFarValues]) -> Array:
+        """Return the numbers of the columns that a kind of step changes."""
+        return np.flatnonzero([step.columns for step in self.steps if isinstance(step, kind)])
 
     def then(self, step: Step) -> Preparation:
         return replace(self, steps=(*self.steps, step))

@@ -27,6 +27,7 @@ from dfs.result.views import (
     left_out,
     mean_redundancy,
     optimism,
+    preparation,
 )
 from dfs.selection.explanation import REDUNDANT_R2
 
@@ -166,9 +167,10 @@ def summary(result: Result, groups: Groups | None) -> str:
 
 def warning_list(result: Result) -> str:
     notes = "".join(f"<li>{escape(note)}</li>" for note in [*findings(result), *optimism(result)])
+    told = "".join(f"<p>{escape(line)}</p>" for line in preparation(result))
     if not notes:
-        return "<p>The checks found nothing to warn of.</p>"
-    return f'<ul class="warnings">{notes}</ul>'
+        return f"{told}<p>The checks found nothing to warn of.</p>"
+    return f'{told}<ul class="warnings">{notes}</ul>'
 
 
 def picks(result: Result) -> str:

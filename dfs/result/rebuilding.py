@@ -17,7 +17,7 @@ from dfs.io.frames import column_naming
 from dfs.io.opening import is_lazy_input, open_dataset, open_input
 from dfs.io.xarray import row_coordinates, samples_of
 from dfs.kernels.block import as_dense, take_columns, working_dtype
-from dfs.preprocessing.steps import BlankEmpty, NormalizeCounts, Rank, UnitRows
+from dfs.preprocessing.steps import BlankEmpty, FillCodes, NormalizeCounts, Rank, UnitRows
 from dfs.result.matching import find_names, places_by_name, reading_like
 from dfs.result.record import summary_of
 from dfs.types import Array, ArrayRecord, Block
@@ -43,11 +43,13 @@ class Decoder(ArrayRecord):
     mean: Array
     """NaN for a column of which the fit saw no value."""
     fills_missing: bool
+    codes: FillCodes | None
+    """The step for the picks, so that a code in one does not spoil the other columns."""
 
     @classmethod
     def of(cls, result: Result) -> Decoder:
-        summary, picks = summary_of(result), np.sort(result.selected)
-        unknown = summary.excluded
+        summary, picks = summary_of(result).of_real_values, np.sort(result.selected)
+        unknown, codes = summary.excluded, None
         for step in summary.steps:
             if reason := IRREVERSIBLE.get(type(step)):
                 raise InputError(
@@ -55,13 +57,17 @@ class Decoder(ArrayRecord):
                 )
             if isinstance(step, BlankEmpty):
                 unknown = unknown | step.mask
+            if isinstance(step, FillCodes):
+                codes = FillCodes(
+                    step.centres[picks], step.spreads[picks], np.ones(len(picks), bool)
+                )
         fills = result.parameters.get("nan_policy") == "mean"
         mean = np.where(unknown, np.nan, summary.mean)
-        return cls(picks, summary.decoder(picks)[0], mean, fills)
+        return cls(picks, summary.decoder(picks)[0], mean, fills, codes)
 
     def __call__(self, picked: Block) -> Array:
         picked = as_dense(picked)
-        centred = picked - self.mean[self.picks]
+        centred = (self.codes(picked) if self.codes else picked) - self.mean[self.picks]
         is_blank = np.isnan(centred) & (self.fills_missing | np.isnan(self.mean[self.picks]))
         rebuilt = np.where(is_blank, 0, centred) @ self.weights
         rebuilt += self.mean

@@ -127,13 +127,42 @@ def reasons(pick: Pick, result: Result) -> dict[str, str]:
 
 
 def remarks(result: Result) -> Iterator[str]:
-    """Yield the lines below the table of picks, about confused groups and the other columns."""
+    """Yield the lines below the table of picks, about the values, groups and other columns."""
+    yield from preparation(result)
     if (groups := groups_of(result)) is not None:
         yield from confused_groups(groups)
     if columns := left_out(result):
         counts = (f"{len(it):,} {STATUS_WORDS.get(name, name)}" for name, it in columns.items())
         yield f"Left out: {', '.join(counts)}."
     yield from optimism(result)
+
+
+def preparation(result: Result) -> Iterator[str]:
+    """Yield what the fit did to the values of its own accord, or did not do."""
+    found, names = result.diagnostics, result.feature_names
+    if result._record.normalize:
+        yield (
+            "The values were normalised as raw counts: each row to a total of 10,000, and then "
+            "log1p. normalize=None (--normalize none) leaves them as they are."
+        )
+    elif "largest_raw_count" in found:
+        why = "this selector has normalize=None"
+        if result.parameters.get("normalize"):
+            why = f"none is above {found['largest_raw_count']}, as with genotypes"
+        yield (
+            f"The values are whole numbers, but were not normalised as counts, because {why}. "
+            "normalize='counts' (--normalize counts) does that."
+        )
+    if coded := found.get("coded_columns"):
+        yield (
+            "Codes such as 9999, far from all usual values, were taken as missing and filled with "
+            f"the median in these columns: {listed(names[coded], NAMES_SHOWN)}."
+        )
+    if compressed := found.get("compressed_columns"):
+        yield (
+            "Long tails were compressed, so that a few values do not decide the picks, in these "
+            f"columns: {listed(names[compressed], NAMES_SHOWN)}."
+        )
 
 
 def optimism(result: Result) -> Iterator[str]:

@@ -34,6 +34,18 @@ class Covariance:
     anchors: Array = field(default_factory=lambda: np.empty(0, np.int64))
     with_anchors: Array | None = None
     """Every column, down, with the anchors, across."""
+    plain: Covariance | None = None
+    """That of the same columns before their tails were compressed, if any were."""
+
+    @property
+    def of_real_values(self) -> Covariance:
+        """The covariance for least squares, which must predict the tails too."""
+        return self.plain or self
+
+    @property
+    def views(self) -> list[Covariance]:
+        """A column is rebuilt only if it is in each: a few large values must not stand for all."""
+        return [self] if self.plain is None else [self, self.plain]
 
     @property
     def is_complete(self) -> bool:
@@ -97,7 +109,13 @@ class Covariance:
     def anchored_only_at(self, columns: Array) -> Covariance:
         assert self.with_anchors is not None
         stay = np.isin(self.anchors, columns)
-        return replace(self, anchors=self.anchors[stay], with_anchors=self.with_anchors[:, stay])
+        anchors, products = self.anchors[stay], self.with_anchors[:, stay]
+        plain = self.plain and self.plain.anchored_only_at(columns)
+        return replace(self, anchors=anchors, with_anchors=products, plain=plain)
+
+    def with_candidates_of(self, other: Covariance) -> Covariance:
+        plain = self.plain and self.plain.with_candidates_of(other.of_real_values)
+        return replace(self, candidates=other.candidates, among=other.among, plain=plain)
 
     def rescaled(self, ratios: Array) -> Covariance:
         """Return the covariance of Z with each column multiplied by its ratio."""
@@ -146,6 +164,11 @@ def rebuilt_by(covariance: Covariance, picks: Array) -> tuple[Array, Array]:
         shares[adds] += (overlaps * (others.T @ others @ overlaps)).sum(axis=0)
     r2 = np.where(diagonal > 0, np.minimum(rebuilt * reciprocal(diagonal), 1), np.nan)
     return r2, shares / (diagonal.sum() or 1)
+
+
+def least_r2(covariance: Covariance, picks: Array) -> Array:
+    """Return each column's R² in the view in which it is lower."""
+    return np.min([rebuilt_by(view, picks)[0] for view in covariance.views], axis=0)
 
 
 class GrowingRows:

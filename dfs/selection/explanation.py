@@ -10,7 +10,7 @@ import numpy as np
 
 from dfs.graph.graph import histogram
 from dfs.kernels.block import reciprocal, sample_rows
-from dfs.selection.covariance import Covariance, rebuilt_by
+from dfs.selection.covariance import Covariance, least_r2, rebuilt_by
 from dfs.selection.eligibility import Tier
 from dfs.selection.greedy import Picks
 from dfs.selection.summary import MOST_ANCHORS, Summary, anchor_count
@@ -50,7 +50,9 @@ def explain(summary: Summary, picks: Picks) -> Explanation:
     width, is_candidate = len(covariance.diagonal), covariance.is_candidate
     is_measured = is_candidate[picks.columns]
     measured = picks.columns[is_measured]
-    r2, shares = rebuilt_by(covariance, measured)
+    r2, shares = rebuilt_by(covariance.of_real_values, measured)
+    if covariance.plain is not None:
+        r2 = least_r2(covariance, measured)
     explained = np.full(len(picks.columns), np.nan)
     explained[is_measured] = np.minimum(np.cumsum(shares), 1)
     r2[picks.columns[covariance.diagonal[picks.columns] > 0]] = 1
@@ -58,13 +60,13 @@ def explain(summary: Summary, picks: Picks) -> Explanation:
     if len(measured):
         closest = np.where(np.isnan(r2), NO_PICK, _closest_picks(covariance, measured))
     closest[picks.columns] = picks.columns
-    least_r2 = REDUNDANT_R2 if eligibility.min_r2 is None else eligibility.min_r2
+    enough = REDUNDANT_R2 if eligibility.min_r2 is None else eligibility.min_r2
     tests = [
         np.isin(np.arange(width), picks.columns),
         eligibility.tiers == Tier.BARRED,
         eligibility.tiers >= Tier.NEARLY_CONSTANT,
         eligibility.tiers == Tier.BATCH,
-        r2 >= least_r2 - 2 * covariance.tolerance,
+        r2 >= enough - 2 * covariance.tolerance,
         ~is_candidate,
         np.ones(width, bool),
     ]

@@ -16,7 +16,7 @@ import numpy as np
 
 from dfs.blocks.checkpoint import Bundle, resumable
 from dfs.errors import InputError
-from dfs.selection.covariance import Covariance, rebuilt_by
+from dfs.selection.covariance import Covariance, least_r2, rebuilt_by
 from dfs.selection.eligibility import Choices, Eligibility, Tier
 from dfs.selection.lossless import Shortfall, needed, warn_of_shortfall
 from dfs.types import Array
@@ -72,7 +72,8 @@ class Objective(ABC):
         return None
 
     def quality(self, covariance: Covariance, picks: Array) -> Quality:
-        r2, shares = rebuilt_by(covariance, picks[covariance.is_candidate[picks]])
+        picks = picks[covariance.is_candidate[picks]]
+        r2, shares = least_r2(covariance, picks), rebuilt_by(covariance, picks)[1]
         return Quality("explained share", min(float(shares.sum()), 1.0), r2)
 
 

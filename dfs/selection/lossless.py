@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import product
+
 import numpy as np
 
 from dfs.errors import warn
@@ -14,17 +16,21 @@ class Shortfall:
     """The candidates that the picks so far do not rebuild with `min_r2`."""
 
     def __init__(self, covariance: Covariance, eligibility: Eligibility) -> None:
-        self._residual = Residual(covariance.among, tolerance=covariance.tolerance)
-        self._allowed = _allowed_residuals(covariance, eligibility)
+        self._residuals = [Residual(it.among, tolerance=it.tolerance) for it in covariance.views]
+        self._allowed = [_allowed_residuals(it, eligibility) for it in covariance.views]
 
     def ends_with(self, places: Array) -> bool:
-        for place in places:
-            self._residual.remove(self._residual.next_row(place))
+        for residual, place in product(self._residuals, places):
+            residual.remove(residual.next_row(place))
         return not self.count
 
     @property
+    def short(self) -> Array:
+        return np.greater([it.diagonal for it in self._residuals], self._allowed).any(axis=0)
+
+    @property
     def count(self) -> int:
-        return int((self._residual.diagonal > self._allowed).sum())
+        return int(self.short.sum())
 
 
 def warn_of_shortfall(n_columns: int, eligibility: Eligibility) -> None:
@@ -38,24 +44,43 @@ def warn_of_shortfall(n_columns: int, eligibility: Eligibility) -> None:
 
 def needed(picks: Array, covariance: Covariance, eligibility: Eligibility) -> Array:
     """Return the picks without those that later ones made needless, tried from the last."""
-    choices, basis = Choices(covariance.candidates, eligibility), covariance.basis(picks)
-    loadings = covariance.block(covariance.candidates, picks) @ basis
-    slack = _allowed_residuals(covariance, eligibility) - covariance.among.diagonal()
-    slack += np.square(loadings).sum(axis=1)
-    # The regression's weights, and the inverse of G among the picks.
-    weights, inverse = basis @ loadings.T, basis @ basis.T
+    choices = Choices(covariance.candidates, eligibility)
+    fits = [_LeastSquares(picks, view, eligibility) for view in covariance.views]
     stays, kept = np.ones(len(picks), bool), set(choices.firsts(eligibility.keep))
     for first in reversed([first for first in choices.firsts(picks) if first not in kept]):
         members = np.isin(picks, covariance.candidates[choices.members(first)])
-        own = np.flatnonzero(members & (basis.diagonal() > 0))
-        factor = np.linalg.cholesky(inverse[np.ix_(own, own)])
-        lost, shared = np.linalg.solve(factor, weights[own]), np.linalg.solve(factor, inverse[own])
-        if ((loss := np.square(lost).sum(axis=0)) <= slack).all():
+        if all(fit.can_spare(members) for fit in fits):
             stays[members] = False
-            slack -= loss
-            weights -= shared.T @ lost
-            inverse -= shared.T @ shared
+            for fit in fits:
+                fit.drop(members)
     return picks[stays]
+
+
+class _LeastSquares:
+    """The regression of the candidates on the picks, from which picks can be taken out."""
+
+    def __init__(self, picks: Array, covariance: Covariance, eligibility: Eligibility) -> None:
+        basis = covariance.basis(picks)
+        loadings = covariance.block(covariance.candidates, picks) @ basis
+        self._slack = _allowed_residuals(covariance, eligibility) - covariance.among.diagonal()
+        self._slack += np.square(loadings).sum(axis=1)
+        self._weights, self._inverse_gram = basis @ loadings.T, basis @ basis.T
+        self._adds = basis.diagonal() > 0
+
+    def can_spare(self, members: Array) -> bool:
+        return bool(
+            (np.square(self._part(members, self._weights)).sum(axis=0) <= self._slack).all()
+        )
+
+    def drop(self, members: Array) -> None:
+        lost, shared = self._part(members, self._weights), self._part(members, self._inverse_gram)
+        self._slack -= np.square(lost).sum(axis=0)
+        self._weights -= shared.T @ lost
+        self._inverse_gram -= shared.T @ shared
+
+    def _part(self, members: Array, rows: Array) -> Array:
+        own = np.flatnonzero(members & self._adds)
+        return np.linalg.solve(np.linalg.cholesky(self._inverse_gram[np.ix_(own, own)]), rows[own])
 
 
 def _allowed_residuals(covariance: Covariance, eligibility: Eligibility) -> Array:

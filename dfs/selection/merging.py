@@ -24,24 +24,14 @@ from dfs.types import Array
 
 
 def read_new_rows(
-    summary: Summary,
-    dataset: Dataset,
-    batch: Target | None,
-    nan_policy: str,
-    outliers: bool = False,
+    summary: Summary, dataset: Dataset, batch: Target | None, nan_policy: str
 ) -> PreparedData:
     """Return new rows after the summary's steps, with statistics of their own."""
     steps, kinds = summary.steps, {type(step) for step in summary.steps}
     if nan_policy == "mean" and kinds.isdisjoint({FillMissing, Rank, UnitRows}):
         steps = (*steps, FillMissing(summary.mean))
     data = prepare_like(
-        steps,
-        dataset,
-        summary.scale,
-        batch=batch,
-        outliers=outliers,
-        nan_policy=nan_policy,
-        seed=summary.seed,
+        steps, dataset, summary.scale, batch=batch, nan_policy=nan_policy, seed=summary.seed
     )
     if nan_policy != "mean" and data.empty.any():
         raise InputError(
@@ -55,6 +45,16 @@ def merged(
     summary: Summary, new: PreparedData, max_batch_variance: float
 ) -> tuple[PreparedData, Covariance]:
     """Return the new rows' blocks with the statistics of all rows, and the G of all rows."""
+    if summary.covariance.plain is None and new.plain is None:
+        return _merged(summary, new, max_batch_variance)
+    data, covariance = _merged(summary, replace(new, plain=None), max_batch_variance)
+    plain, plain_covariance = _merged(summary.of_real_values, new.plain or new, max_batch_variance)
+    return replace(data, plain=plain), replace(covariance, plain=plain_covariance)
+
+
+def _merged(
+    summary: Summary, new: PreparedData, max_batch_variance: float
+) -> tuple[PreparedData, Covariance]:
     old, own_factor = summary.covariance, new.scaling.factor
     added = measure_covariance(new, old.candidates, old.anchors)
     before, tiers = summary.moments, summary.eligibility.data_tiers

@@ -17,7 +17,7 @@ from dfs.kernels.moments import Moments
 from dfs.parameters import listed
 from dfs.preprocessing.data import WIDEST_HELD_GRAM, PreparedData
 from dfs.preprocessing.gram import gram_among
-from dfs.preprocessing.steps import Step
+from dfs.preprocessing.steps import CompressTails, Step
 from dfs.selection.covariance import Covariance
 from dfs.selection.eligibility import Eligibility, Tier
 from dfs.selection.greedy import Objective, Picks, select
@@ -70,6 +70,20 @@ class Summary:
     seed: int
     method_state: Any = None
     """What else the method needs in order to take more rows."""
+    plain_moments: Moments | None = None
+    plain_factor: Array | None = None
+    """Those that go with `covariance.plain`."""
+
+    @property
+    def of_real_values(self) -> Summary:
+        """Return the summary of the values before their tails were compressed."""
+        steps = tuple(step for step in self.steps if not isinstance(step, CompressTails))
+        if self.covariance.plain is None:
+            return replace(self, steps=steps)
+        assert self.plain_moments is not None
+        assert self.plain_factor is not None
+        moments, factor, plain = self.plain_moments, self.plain_factor, self.covariance.plain
+        return replace(self, steps=steps, moments=moments, factor=factor, covariance=plain)
 
     @property
     def mean(self) -> Array:
@@ -225,10 +239,13 @@ def measure_covariance(
     """Return the covariance, from one pass unless G is in memory."""
     diagonal, tolerance = data.squared_lengths, data.tolerance
     if data.gram is not None:
-        return Covariance(np.arange(data.n_features), data.gram, diagonal, tolerance)
-    anchors = NO_COLUMNS if len(candidates) == data.n_features else np.sort(anchors)
-    among, with_anchors = _measure(data, candidates, anchors, name)
-    return Covariance(candidates, among, diagonal, tolerance, anchors, with_anchors)
+        found = Covariance(np.arange(data.n_features), data.gram, diagonal, tolerance)
+    else:
+        anchors = NO_COLUMNS if len(candidates) == data.n_features else np.sort(anchors)
+        among, with_anchors = _measure(data, candidates, anchors, name)
+        found = Covariance(candidates, among, diagonal, tolerance, anchors, with_anchors)
+    plain = data.plain and measure_covariance(data.plain, candidates, anchors, name)
+    return replace(found, plain=plain)
 
 
 def anchored(data: PreparedData, covariance: Covariance, columns: Array, name: str) -> Covariance:
@@ -243,7 +260,10 @@ def anchored(data: PreparedData, covariance: Covariance, columns: Array, name: s
     new = np.flatnonzero(is_new)
     for places in np.array_split(new, anchoring_passes(data.n_features, len(new))):
         products[:, places] = _measure(data, NO_COLUMNS, anchors[places], name)[1]
-    return replace(covariance, anchors=anchors, with_anchors=products)
+    plain = (
+        data.plain and covariance.plain and anchored(data.plain, covariance.plain, columns, name)
+    )
+    return replace(covariance, anchors=anchors, with_anchors=products, plain=plain)
 
 
 def anchoring_passes(n_features: int, n_anchors: int) -> int:
