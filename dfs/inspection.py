@@ -12,6 +12,7 @@ from dfs.errors import InputError
 from dfs.estimators.base import Selector
 from dfs.kernels.moments import ColumnStats
 from dfs.parameters import listed
+from dfs.preprocessing.batches import within_labels
 from dfs.preprocessing.prepare import FirstPass, refused_missing
 from dfs.preprocessing.repairs import describe, describe_batches
 from dfs.types import Array
@@ -44,9 +45,10 @@ def value_problems(
     options["with_gram"] = False
     nan_policy, max_batch_variance = options.pop("nan_policy"), options.pop("max_batch_variance")
     excluded, names = context.eligibility.excluded, dataset.feature_names
+    batches = within_labels(context.batch, context.target)
     with stage("reading"):
         try:
-            first = FirstPass.of(context.dataset, batch=context.batch, excluded=excluded, **options)
+            first = FirstPass.of(context.dataset, batch=batches, excluded=excluded, **options)
         except InputError as error:
             return [_unreadable(error)]
         problems = _bad_values(first.found.stats, names, nan_policy, excluded)
@@ -56,8 +58,7 @@ def value_problems(
             data = first.finish(max_batch_variance)
         except InputError as error:
             return [*problems, Problem("values", str(error), refused=True)]
-    target = context.on_rows_of(data).target
-    found = describe(data, context.numbers_in_input) | describe_batches(data, target)
+    found = describe(data, context.numbers_in_input) | describe_batches(data)
     return problems + [Problem(kind, message) for kind, message in found.items()]
 
 

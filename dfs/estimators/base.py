@@ -51,6 +51,7 @@ from dfs.plan.costs import (
     stats_bytes,
 )
 from dfs.plan.plan import Plan, admit_job, job_shape, make_plan, refusal_of
+from dfs.preprocessing.batches import within_labels
 from dfs.preprocessing.data import SCALES, PreparedData
 from dfs.preprocessing.prepare import NAN_POLICIES, NORMALIZATIONS, prepare_data
 from dfs.preprocessing.repairs import describe, describe_batches
@@ -155,7 +156,8 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
             Ignored unless the method reads labels. NaN, None, "" and the selector's
             `missing_label` mark a row that has none.
         batch : like y, optional
-            Each row's donor, protocol or day. Each column is centred within each batch.
+            Each row's donor, protocol or day. Each batch's shift is taken from each column. With
+            labels, it is estimated within each label.
         """
         self.__dict__.pop("result_", None)  # a refit that fails must not look fitted
         return self._fit(X, y, batch)
@@ -408,7 +410,7 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
 
     def _prepare(self, algorithm: Algorithm, context: FitContext) -> PreparedData:
         """Make the first pass, and warn of what it finds."""
-        excluded, batch = context.eligibility.excluded, context.batch
+        excluded, batch = context.eligibility.excluded, within_labels(context.batch, context.target)
         options = self._preparation(algorithm, context)
         # The fits that share a cache have the same input, of which the masks may choose rows.
         rows = [mask.bits.tobytes() for mask in context.masks]
@@ -418,8 +420,7 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
                 (rows, excluded.tobytes(), batch, options),
                 lambda: prepare_data(context.dataset, batch=batch, excluded=excluded, **options),
             )
-        labels = context.on_rows_of(data).target
-        problems = describe(data, context.numbers_in_input) | describe_batches(data, labels)
+        problems = describe(data, context.numbers_in_input) | describe_batches(data)
         for message in problems.values():
             warn(message)
         _check_enough_vary(data, context.eligibility)

@@ -13,6 +13,7 @@ from dfs.errors import InputError, warn
 from dfs.estimators.base import Selector
 from dfs.methods.base import FitContext
 from dfs.parameters import listed
+from dfs.preprocessing.batches import within_labels
 from dfs.preprocessing.repairs import describe
 from dfs.result.matching import UNSEEN
 from dfs.result.record import summary_of
@@ -54,9 +55,8 @@ class Incremental(Selector):
             algorithm.check_update(earlier)
             with stage("moments"):
                 outliers = algorithm.repairs(context).outliers
-                new = read_new_rows(
-                    earlier, context.dataset, context.batch, self.nan_policy, outliers
-                )
+                batches = within_labels(context.batch, context.target, earlier.class_means)
+                new = read_new_rows(earlier, context.dataset, batches, self.nan_policy, outliers)
                 data, covariance = merged(earlier, new, self.max_batch_variance)
             for message in describe(new, context.numbers_in_input).values():
                 warn(message)

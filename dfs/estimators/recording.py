@@ -85,6 +85,7 @@ def _summary(data: PreparedData, context: FitContext, result: Solution, picks: A
         eligibility=eligibility,
         seed=context.seed,
         method_state=result.state,
+        class_means=data.centring.classes if data.centring else None,
     )
 
 

@@ -72,7 +72,7 @@ def tile_side(name: str) -> int:
 def _pearson(data: PreparedData, as_given: bool) -> Measure:
     inverse, between = reciprocal(np.sqrt(data.squared_lengths)), []
     if data.gram is None:
-        data, between = data.sparse_part, list(data.between())
+        data, between = data.sparse_part, list(np.vstack(data.between()))
     stats = np.column_stack([_uncentred(data), inverse, *between])
     steps = similarity.products, similarity.absolute_cosines
     return Measure(data.blocks, *steps, stats, data.gram, data.tolerance / 10)

@@ -67,10 +67,10 @@ def finished(sums: Array, finish: Callable[..., Array], stats: Sides, inactive: 
 def absolute_cosines(tile: Array, ours: Array, theirs: Array) -> Array:
     """Turn products into |cosines|. The stats are √n times the mean to remove, and 1 / length.
 
-    Any further stats are the shifts of batches, whose products are removed too.
+    Any further stats are the two factors of the batches' products, which are removed too.
     """
-    if ours.shape[1] > 2:
-        tile -= ours[:, 2:] @ theirs[:, 2:].T
+    if rank := ours.shape[1] // 2 - 1:
+        tile -= ours[:, 2:-rank] @ theirs[:, -rank:].T
     _normalise(tile, *np.ascontiguousarray(ours.T[:2]), *np.ascontiguousarray(theirs.T[:2]))
     return tile
 

@@ -36,7 +36,7 @@ from dfs.plan.costs import (
     sample_graph_size,
     summing_pass,
 )
-from dfs.preprocessing.batches import batch_names
+from dfs.preprocessing.batches import MOST_COMPARED_CLASSES, batch_names, distinct_labels
 from dfs.preprocessing.data import PreparedData
 from dfs.preprocessing.repairs import DroppedRows, Repairs
 from dfs.selection.covariance import Covariance
@@ -89,7 +89,14 @@ class FitContext:
 
     @cached_property
     def n_batches(self) -> int:
-        return 0 if self.batch is None else len(batch_names(self.batch))
+        """The number of rows of means that the batches take. With labels, each has two."""
+        if self.batch is None:
+            return 0
+        count = len(batch_names(self.batch))
+        if self.target is None:
+            return count
+        classes = len(distinct_labels(self.target, MOST_COMPARED_CLASSES))
+        return 2 * count + min(classes, MOST_COMPARED_CLASSES)
 
     def on_labelled_rows(self) -> FitContext:
         if self.target is None or self.target.n_labelled == self.dataset.n_rows:

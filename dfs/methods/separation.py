@@ -6,7 +6,9 @@ few. The objective is in `dfs.selection.separation`.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -18,7 +20,8 @@ from dfs.errors import InputError, TooLargeError, warn
 from dfs.graph.graph import AnyGraph
 from dfs.graph.search import is_exact
 from dfs.grouping import assign_groups, default_group_count, find_groups, sample_size
-from dfs.kernels.block import DENSE_PIECE_ROWS, reciprocal
+from dfs.kernels.batches import batch_sums
+from dfs.kernels.block import DENSE_PIECE_ROWS, as_dense
 from dfs.kernels.groups import (
     GroupCentres,
     GroupMoments,
@@ -35,6 +38,7 @@ from dfs.methods.separation_candidates import (
     candidate_count,
     candidates_by,
     excess_dispersion,
+    marker_promise,
     shared_variance,
 )
 from dfs.parameters import check_choice, check_count, is_auto, listed
@@ -61,6 +65,8 @@ from dfs.types import Array
 GROUPINGS = ("auto", "graph", "kmeans")
 MOST_GROUPS = 1000
 MOST_UNASSIGNED = 0.05
+LARGEST_TABLE = 2**21
+"""In groups times genes. Past it, the moments of all genes would take more room than a block."""
 
 FOUND_RARE_SHARE = 1 / 3
 GENES_RIDGE_SHARE = 0.25
@@ -130,7 +136,7 @@ class Separate(SampleGraphAlgorithm):
 
         is_expression, centres, graph = holds_expression(data), None, None
         if context.target is None:
-            narrow, covariance = _narrowed(data, context)
+            narrow, covariance = _narrowed(data, context, partial(_promise, data, context.seed))
             labels, centres, graph = find_groups(
                 narrow,
                 None if is_auto(self.n_clusters) else self.group_count(data.n_rows),
@@ -144,13 +150,7 @@ class Separate(SampleGraphAlgorithm):
         else:
             _check_several(names := _names_in(context.target), "The labels name")
             labels = _places_among(names, context.target)
-            if is_expression:  # a table of every gene in hundreds of types would be large
-                narrow, covariance = _narrowed(data, context)
-                groups = _group_moments(narrow, labels, len(names))
-            else:
-                groups = _group_moments(data, labels, len(names))
-                covariance = _narrowed(data, context, groups)[1]
-                groups = groups.of_columns(covariance.candidates)
+            covariance, groups = _compared_by_labels(data, context, labels, len(names))
         objective = Separation(names, groups, data.scaling.factor[covariance.candidates])
         if centres is not None and is_auto(self.n_clusters):
             objective = replace(objective, rare_share=FOUND_RARE_SHARE)
@@ -190,8 +190,13 @@ class Separate(SampleGraphAlgorithm):
         labels = context.target
         count = len(_names_in(labels)) if labels else self.group_count(shape.n)
         is_expression, gram = self.expects_expression(context), 8 * width**2
-        tables = 3 * 8 * count * (shape.d if labels and not is_expression else width)
-        measuring = summing_pass(shape, "groups", tables).plus(held=8 * shape.n)
+        is_summed = labels is not None and is_expression and _is_large_table(count, shape.d)
+        tables = 3 * 8 * count * (shape.d if labels and not is_summed else width)
+        measuring = summing_pass(shape, "groups", tables)
+        if is_summed:
+            measuring = summing_pass(shape, "groups", 4 * count * shape.d).then(measuring)
+            measuring = measuring.plus(client=3 * 8 * count * shape.d)
+        measuring = measuring.plus(held=8 * shape.n)
         picking = gram + 3 * tables + 3 * 8 * width * min(context.n_picks, MOST_GREEDY_PICKS)
         stages = [measuring, Cost("selection", client=picking)]
         if labels is None:
@@ -219,26 +224,50 @@ def holds_expression(data: PreparedData) -> bool:
 
 
 def _narrowed(
-    data: PreparedData, context: FitContext, groups: GroupMoments | None = None
+    data: PreparedData, context: FitContext, promise: Callable[[], Array]
 ) -> tuple[PreparedData, Covariance]:
-    """Return the candidates' data and covariance. `groups` are the labels', in all columns."""
+    """Return the candidates' data and covariance. Only wide data needs each column's `promise`."""
     candidates, narrow = np.arange(data.n_features), data
     if data.gram is None:
         with stage("covariance"):
             if data.n_features > MOST_CANDIDATES:
-                promise = _promise(data, groups, context.seed)
-                candidates = candidates_by(promise, data, context.eligibility)
+                candidates = candidates_by(promise(), data, context.eligibility)
             narrow = data.narrowed(candidates)
     assert narrow.gram is not None
     return narrow, Covariance(candidates, narrow.gram, data.squared_lengths, data.tolerance)
 
 
-def _promise(data: PreparedData, groups: GroupMoments | None, seed: int) -> Array:
-    if groups is None:
-        return excess_dispersion(data) if holds_expression(data) else shared_variance(data, seed)
-    # The largest t² of any one group against the mean, so that a small group counts.
-    gaps = groups.sizes[:, None] * (groups.means - data.stats.moments.mean) ** 2
-    return gaps.max(axis=0) * reciprocal(data.stats.moments.scatter)
+def _promise(data: PreparedData, seed: int) -> Array:
+    return excess_dispersion(data) if holds_expression(data) else shared_variance(data, seed)
+
+
+def _compared_by_labels(
+    data: PreparedData, context: FitContext, labels: RowBlocks, count: int
+) -> tuple[Covariance, GroupMoments]:
+    """Return the covariance and the groups' moments in the candidates that the labels choose."""
+    if holds_expression(data) and _is_large_table(count, data.n_features):
+        sizes, means = _group_means(data, labels, count)
+        narrow, covariance = _narrowed(data, context, partial(marker_promise, data, sizes, means))
+        return covariance, _group_moments(narrow, labels, count)
+    groups = _group_moments(data, labels, count)
+    _, covariance = _narrowed(
+        data, context, partial(marker_promise, data, groups.sizes, groups.means)
+    )
+    return covariance, groups.of_columns(covariance.candidates)
+
+
+def _is_large_table(n_groups: int, n_features: int) -> bool:
+    return n_features > MOST_CANDIDATES and n_groups * n_features > LARGEST_TABLE
+
+
+def _group_means(data: PreparedData, labels: RowBlocks, count: int) -> tuple[Array, Array]:
+    """Return each group's size and means. The sums of sparse rows are sparse, and so are small."""
+    if data.centring and (classes := data.centring.classes):
+        return classes.sizes[:-1], classes.means[:-1]
+    check_table_fits(count, (4 if data.is_sparse else 8) * data.n_features)
+    with stage("groups"):
+        sizes = labels.reduce(np.bincount, None, count)
+        return sizes, as_dense(data.unscaled.reduce(batch_sums, labels, count)) / sizes[:, None]
 
 
 def _check_several(names: Array, source: str) -> None:

@@ -51,6 +51,18 @@ def excess_dispersion(data: PreparedData) -> Array:
     return excess
 
 
+def marker_promise(data: PreparedData, sizes: Array, means: Array) -> Array:
+    """Return minus each column's best rank in any group, so that the groups take turns.
+
+    A group ranks the columns by its distance from the mean of all rows, in standard deviations.
+    """
+    moments, eligible = data.stats.moments, data.active & ~data.batch_columns
+    inverse, best = reciprocal(moments.scatter), np.full(data.n_features, np.inf)
+    for group in means:
+        best = np.minimum(best, _ranks((group - moments.mean) ** 2 * inverse, eligible))
+    return -best
+
+
 def shared_variance(data: PreparedData, seed: int) -> Array:
     """Return how much of each column lies in the signal components. This takes a few passes."""
     vectors, values = signal_components(data, seed)

@@ -1,4 +1,8 @@
-"""Batches of rows, and centring each column within each of them."""
+"""Batches of rows, and removing each batch's shift from each column.
+
+With labels, a value is its class's mean plus its batch's shift, and both are fitted at once. A
+batch is then compared with the others only in the classes that they share.
+"""
 
 from __future__ import annotations
 
@@ -9,11 +13,12 @@ from itertools import pairwise
 import numpy as np
 
 from dfs.blocks.checkpoint import digest_of_blocks
+from dfs.blocks.mask import RowMask
 from dfs.blocks.resources import block_bytes, even_bounds
 from dfs.blocks.rows import RowBlocks
 from dfs.dataset.target import Target
 from dfs.errors import InputError
-from dfs.kernels.batches import less_shifts
+from dfs.kernels.batches import batch_shifts, less_shifts
 from dfs.kernels.block import as_dense, reciprocal
 from dfs.kernels.moments import ColumnStats, is_labelled
 from dfs.types import Array, Block
@@ -26,35 +31,86 @@ ROUNDING = 1e-11
 
 
 @dataclass(frozen=True, eq=False)
+class ClassMeans:
+    """Each class's size and means, without the batches' shifts. Unlabelled rows come last."""
+
+    names: Array
+    sizes: Array
+    means: Array
+
+    def sums_among(self, names: Array) -> tuple[Array, Array]:
+        """Return the sizes and sums at their places among more `names`."""
+        sizes, sums = np.zeros(len(names) + 1), np.zeros((len(names) + 1, self.means.shape[1]))
+        places = np.append(np.searchsorted(names, self.names), len(names))
+        sizes[places], sums[places] = self.sizes, self.sizes[:, None] * self.means
+        return sizes, sums
+
+
+@dataclass(frozen=True, eq=False)
+class LabelledBatch(Target):
+    """A column of batches, with the classes within which their shifts are estimated."""
+
+    labels: Target | None = None
+    earlier: ClassMeans | None = None
+    """The classes of the earlier rows, when rows are added to a fit."""
+
+    def masked(self, mask: RowMask) -> Target:
+        labels = self.labels and self.labels.masked(mask)
+        return replace(self, blocks=mask.take(self.blocks), labels=labels)
+
+
+def within_labels(
+    batch: Target | None, labels: Target | None, earlier: ClassMeans | None = None
+) -> Target | None:
+    """Return the batch with its rows' labels, unless those are a quantity and not classes."""
+    if batch is None or labels is None or (labels.is_partial and earlier is None):
+        return batch
+    most = MOST_COMPARED_CLASSES
+    if earlier is None:
+        most = min(most, labels.blocks.n_rows // 2)
+    elif labels.is_numeric == (earlier.names.dtype == object):
+        raise InputError("The labels of one fit must be all numbers or all text.")
+    if len(distinct_labels(labels, most)) > most:
+        return batch
+    return LabelledBatch(batch.blocks, batch.holds_numbers, labels=labels, earlier=earlier)
+
+
+@dataclass(frozen=True, eq=False)
 class Batches:
     """Each row's batch, numbered from 0. The rows without a batch label form one batch."""
 
     codes: RowBlocks
     sizes: Array
+    memberships: RowBlocks
+    """Which of the first pass's sums each row enters: its batch's, and then any class's."""
+    names: Array | None = None
+    """The classes, if there are any."""
+    table: Array | None = None
+    """The number of rows of each class in each batch."""
+    earlier: ClassMeans | None = None
 
     @classmethod
-    def of(cls, labels: Target) -> Batches:
-        names = batch_names(labels)
-        codes = labels.values.map(_codes, names).persist()
-        return cls(codes, np.trim_zeros(codes.reduce(np.bincount, None, len(names) + 1), "b"))
+    def of(cls, batch: Target) -> Batches:
+        names = batch_names(batch)
+        codes = batch.values.map(_codes, names).persist()
+        sizes = np.trim_zeros(codes.reduce(np.bincount, None, len(names) + 1), "b")
+        if not isinstance(batch, LabelledBatch) or batch.labels is None:
+            return cls(codes, sizes, codes)
+        names = distinct_labels(batch.labels, MOST_COMPARED_CLASSES)
+        if batch.earlier is not None:
+            names = np.union1d(names, batch.earlier.names)
+        classes = batch.labels.values.map(_codes, names)
+        table = codes.reduce(_crosstab, classes, (len(names) + 1, len(sizes))).astype(np.float64)
+        memberships = codes.map(_memberships, classes, len(sizes)).persist()
+        return cls(codes, sizes, memberships, names, table, batch.earlier)
+
+    @property
+    def n_sums(self) -> int:
+        return len(self.sizes) + (0 if self.table is None else len(self.table))
 
     @cached_property
     def fingerprint(self) -> str:
-        return digest_of_blocks(self.codes)
-
-    def overlap_with(self, labels: Target) -> float:
-        """Return the largest share of any contrast between classes that the batches explain.
-
-        It is the squared canonical correlation of the two, and 0 for labels that are a quantity.
-        """
-        names = distinct_labels(labels, MOST_COMPARED_CLASSES)
-        if len(names) > min(MOST_COMPARED_CLASSES, labels.blocks.n_rows / 2):
-            return 0.0
-        shape = len(names) + 1, len(self.sizes)
-        table = self.codes.reduce(_crosstab, labels.values.map(_codes, names), shape)[:-1]
-        table = table * reciprocal(np.sqrt(np.outer(table.sum(axis=1), table.sum(axis=0))))
-        correlations = np.linalg.svd(table, compute_uv=False)  # the first is that of the means
-        return float(correlations[1] ** 2) if len(correlations) > 1 else 0.0
+        return digest_of_blocks(self.memberships)
 
 
 def batch_names(labels: Target) -> Array:
@@ -86,23 +142,79 @@ def _crosstab(batches: Array, classes: Array, shape: tuple[int, int]) -> Array:
     return np.bincount(cells, minlength=shape[0] * shape[1]).reshape(shape)
 
 
+def _memberships(batches: Array, classes: Array, n_batches: int) -> Array:
+    return np.column_stack([batches, n_batches + classes])
+
+
 @dataclass(frozen=True, eq=False)
 class Centring:
-    """Centring within batches. `shifts` holds each batch's means minus those of all rows."""
+    """The removal of each batch's `shifts`, whose mean over all rows is 0."""
 
     batches: Batches
     shifts: Array
+    between: Array
+    """Each column's sum of squares that the batches explain, and the classes do not."""
+    remainders: Array | None = None
+    """How far each batch's means still lie from those of all rows, because of its classes."""
+    classes: ClassMeans | None = None
+    """Of these rows and any earlier ones."""
+    level: Array | None = None
+    """How far these rows still lie above the earlier ones, within the classes."""
+    is_confounded: bool = False
+    """Whether some batches share too few rows of any class with the others to be compared."""
 
     @classmethod
     def of(cls, batches: Batches, sums: Block) -> Centring:
-        shifts = as_dense(sums) / batches.sizes[:, None]
-        shifts -= batches.sizes @ shifts / batches.sizes.sum()
-        return cls(batches, shifts)
+        """Return the centring, from the sums of the `memberships`."""
+        sizes, table, names, count = batches.sizes, batches.table, batches.names, len(batches.sizes)
+        sums = as_dense(sums)
+        offsets = sums[:count] / sizes[:, None]
+        offsets -= sizes @ offsets / sizes.sum()
+        if table is None or names is None:
+            return cls(batches, offsets, _sums_of_squares(sizes, offsets))
+        by_batch, by_class = sums[:count], sums[count:]
+        if batches.earlier is not None:  # they count as one more batch
+            earlier_sizes, earlier_sums = batches.earlier.sums_among(names)
+            table, by_class = np.column_stack([table, earlier_sizes]), by_class + earlier_sums
+            by_batch = np.vstack([by_batch, earlier_sums.sum(axis=0)])
+        shifts, is_confounded = batch_shifts(table, by_batch, by_class)
+        level = None
+        if batches.earlier is not None:
+            shifts -= shifts[count]
+            level = sizes @ shifts[:count] / sizes.sum()
+        class_sizes = table.sum(axis=1)
+        means = (by_class - table @ shifts) * reciprocal(class_sizes)[:, None]
+        shifts, table = shifts[:count], table[:, :count]
+        shifts -= sizes @ shifts / sizes.sum()
+        between = _sums_of_squares(sizes, shifts)
+        between -= _sums_of_squares(reciprocal(table.sum(axis=1)), table @ shifts)
+        offsets -= shifts
+        classes = ClassMeans(names, class_sizes, means)
+        return cls(batches, shifts, np.maximum(between, 0), offsets, classes, level, is_confounded)
+
+    def of_columns(self, columns: Array | slice) -> Centring:
+        remainders = None if self.remainders is None else self.remainders[:, columns]
+        return Centring(self.batches, self.shifts[:, columns], self.between[columns], remainders)
+
+    def factors(self, scale: Array | float = 1.0) -> tuple[Array, Array]:
+        """Return L and R, for which centring takes LᵀR from the products of scaled columns."""
+        roots = np.sqrt(self.batches.sizes)[:, None]
+        if self.remainders is None:
+            left = self.shifts * scale
+            left *= roots
+            return left, left
+        left = np.stack([self.shifts + self.remainders, self.remainders])
+        left *= roots
+        left *= scale
+        right = left * np.array([1, -1])[:, None, None]
+        return left.reshape(2 * len(roots), -1), right.reshape(2 * len(roots), -1)
 
     @cached_property
-    def between(self) -> Array:
-        """Return each column's sum of squares that the batches explain."""
-        return np.einsum("b,bj,bj->j", self.batches.sizes, self.shifts, self.shifts)
+    def removed(self) -> Array:
+        """Return how much each column's sum of squares falls."""
+        if self.remainders is None:
+            return self.between
+        return self.batches.sizes @ (self.shifts * (self.shifts + 2 * self.remainders))
 
     def variance_explained(self, within: Array) -> Array:
         """Return each column's share of variance between batches, corrected for chance."""
@@ -126,9 +238,9 @@ class Centring:
         """
         moments, sample = stats.moments, stats.sample
         if (comoment := moments.comoment) is not None:
-            weighted = np.sqrt(self.batches.sizes)[:, None] * self.shifts
-            comoment -= weighted.T @ weighted
-        within = moments.scatter - self.between
+            left, right = self.factors()
+            comoment -= left.T @ right
+        within = moments.scatter - self.removed
         moments = replace(
             moments,
             low=moments.low - self.shifts.max(axis=0),
@@ -138,3 +250,7 @@ class Centring:
         rows = less_shifts(sample.rows, self.batches.codes.take(sample.ids), self.shifts)
         sample = replace(sample, rows=rows, present=np.ones(len(sample), bool))
         return replace(stats, moments=moments, sample=sample, empty_rows=0, batch_sums=None)
+
+
+def _sums_of_squares(weights: Array, rows: Array) -> Array:
+    return np.einsum("b,bj,bj->j", weights, rows, rows)

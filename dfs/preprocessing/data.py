@@ -157,8 +157,8 @@ class PreparedData:
         """Return `in_own_units`, centred within any batches. With unit rows, this takes a pass."""
         blocks, centring = self.in_own_units, self.centring
         if centring is not None and self.unit:
-            batches = centring.batches
-            sums = blocks.reduce(batch_sums, batches.codes, len(batches.sizes))
+            batches = replace(centring.batches, earlier=None)  # whose means are of unit rows
+            sums = blocks.reduce(batch_sums, batches.memberships, batches.n_sums)
             centring = Centring.of(batches, sums)
         return centring.apply(blocks, self.dataset.is_sparse) if centring else blocks
 
@@ -234,7 +234,7 @@ class PreparedData:
     ) -> PreparedData:
         """Return some columns of Z, optionally under another `scale`. Their G may take one pass."""
         rows = self.preparation.apply(self.dataset.blocks).map(take_columns, columns)
-        centring = self.centring and replace(self.centring, shifts=self.centring.shifts[:, columns])
+        centring = self.centring and self.centring.of_columns(columns)
         data = replace(
             self,
             dataset=replace(self.dataset.take_columns(columns), blocks=rows, nnz=None),
@@ -253,7 +253,7 @@ class PreparedData:
         return data if scale is None else data.rescaled(scale)
 
     def _read_gram(self) -> Array:
-        sparse, between = self.sparse_part, self.between()
+        sparse, (left, right) = self.sparse_part, self.between()
         # However few rows a block has, it costs a whole G.
         blocks = sparse.unscaled.joined(sparse.cell_bytes * self.n_features)
         if self.float64_gram:
@@ -262,7 +262,7 @@ class PreparedData:
             products = Standardise(self.scaling).apply(blocks).reduce(self_cross)
         products = products.astype(np.float64, copy=False)
         gram = gram_tile(products, sparse.offset, sparse.offset, self.n_rows)
-        return gram - between.T @ between if len(between) else gram
+        return gram - left.T @ right if len(left) else gram
 
     @property
     def is_low_rank(self) -> bool:
@@ -286,14 +286,12 @@ class PreparedData:
         rows, centring = self.preparation.apply(self.dataset.blocks), self.centring
         return (rows, centring.batches.codes, centring.shifts) if centring else (rows, None, None)
 
-    def between(self, columns: Array | slice = slice(None)) -> Array:
-        """Return B, such that G is that of `sparse_part` minus BᵀB. B may have no rows."""
+    def between(self, columns: Array | slice = slice(None)) -> tuple[Array, Array]:
+        """Return L and R, such that G is that of `sparse_part` minus LᵀR. They may have no rows."""
         factor = self.scaling.factor[columns]
         if self.centring is None or not self.is_low_rank:
-            return np.empty((0, len(factor)))
-        between = self.centring.shifts[:, columns] * factor
-        between *= np.sqrt(self.centring.batches.sizes)[:, None]
-        return between
+            return np.empty((0, len(factor))), np.empty((0, len(factor)))
+        return self.centring.of_columns(columns).factors(factor)
 
     def times(self, matrix: Array) -> RowBlocks:
         product = self.sparse_part.unscaled.map(scaled_times, self.scaling, matrix)
@@ -315,18 +313,18 @@ class PreparedData:
         """Return G[rows, columns]. This takes one pass unless G is in memory."""
         if self.gram is not None:
             return self.gram[rows, columns]
-        sparse, between = self.sparse_part, self.between()
+        sparse, (left, right) = self.sparse_part, self.between()
         products, offset = sparse.blocks.reduce(_products, rows, columns), sparse.offset
         products = gram_tile(products, offset[rows], offset[columns], self.n_rows)
-        return products - between[:, rows].T @ between[:, columns] if len(between) else products
+        return products - left[:, rows].T @ right[:, columns] if len(left) else products
 
     def gram_times(self, matrix: Array) -> Array:
         """Return G · matrix. This takes one pass unless G is in memory."""
         if self.gram is not None:
             return self.gram @ matrix
         product = self.sparse_part.unscaled.reduce(scaled_gram_times, self.scaling, matrix)
-        between = self.between()
-        return product - between.T @ (between @ matrix) if len(between) else product
+        left, right = self.between()
+        return product - left.T @ (right @ matrix) if len(left) else product
 
 
 BY_COLUMN = ("constant", "excluded", "missing", "factor", "batch_columns", "nearly_constant")

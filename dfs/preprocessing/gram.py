@@ -48,9 +48,9 @@ def gram_among(data: PreparedData, columns: Array, dtype: Any = np.float64) -> A
     if data.gram is not None:
         return data.gram[np.ix_(columns, columns)].astype(dtype, copy=False)
     if data.is_low_rank:
-        gram, between = gram_among(data.sparse_part, columns, dtype), data.between(columns)
+        gram, shifts = gram_among(data.sparse_part, columns, dtype), data.between(columns)
         for span in pairwise(even_bounds(len(columns), STRIPE_ROWS)):
-            gram[slice(*span)] -= between[:, slice(*span)].T @ between
+            gram[slice(*span)] -= shifts[0][:, slice(*span)].T @ shifts[1]
         return gram
     resources, row_bytes = current_resources(), len(columns) * data.cell_bytes
     side = gathered_tile_columns(resources, data.itemsize)

@@ -127,7 +127,7 @@ class Reader:
 
     def _read(self, steps: Preparation, screened_rows: int) -> Measurements:
         blocks, width = self.dataset.blocks, self.dataset.n_features
-        n_batches = 0 if self.batches is None else len(self.batches.sizes)
+        n_batches = 0 if self.batches is None else self.batches.n_sums
         if n_batches:
             # The sums of sparse rows are sparse, and fill up only in the last few merges.
             check_table_fits(n_batches, (4 if self.dataset.is_sparse else 8) * width, "batches")
@@ -141,7 +141,7 @@ class Reader:
             n_batches=n_batches,
         )
         codes, screened = (
-            self.batches and self.batches.codes,
+            self.batches and self.batches.memberships,
             sample_rows(n_rows, screened_rows, seed),
         )
         arguments = blocks.row_numbers(), codes, steps, statistics, screened, n_rows, seed
@@ -489,4 +489,4 @@ def _assemble(
 def _loses_digits(centring: Centring, stats: ColumnStats, dataset: Dataset, varying: Array) -> bool:
     """Return whether subtracting the batches' share from G leaves under three correct digits."""
     rounding = np.finfo(np.float64 if dataset.is_sparse else dataset.dtype).eps
-    return bool((rounding * centring.between > 1e-3 * stats.moments.scatter)[varying].any())
+    return bool((rounding * centring.removed > 1e-3 * stats.moments.scatter)[varying].any())

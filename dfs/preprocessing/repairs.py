@@ -39,7 +39,6 @@ from dfs.preprocessing.steps import Preparation
 from dfs.types import Array, Block
 
 if TYPE_CHECKING:
-    from dfs.dataset.target import Target
     from dfs.preprocessing.data import PreparedData
 
 MOST_COPIES_A_ROW = 0.25
@@ -65,8 +64,6 @@ FALSE_AGREEMENT = 1e-3
 """The chance that an unrelated column seems to agree with any other."""
 COINCIDENCES = 3
 CLEAR_CORRELATION = 0.5
-
-MOST_OVERLAP = 0.9
 
 
 @dataclass(frozen=True)
@@ -366,22 +363,22 @@ def _dropped_rows(dropped: DroppedRows, numbers: Callable[[Array], Array]) -> di
     return problems
 
 
-def describe_batches(data: PreparedData, labels: Target | None) -> dict[str, str]:
+def describe_batches(data: PreparedData) -> dict[str, str]:
     if data.centring is None:
         return {}
     problems, explained = {}, np.flatnonzero(data.batch_columns)
     if len(explained):
         worst_first = explained[np.argsort(-data.batch_variance[explained], kind="stable")]
+        caution = "If the batches hold different groups, these may be real markers: "
         problems["batch_columns"] = (
             f"Columns that the batch explains: {len(explained):,}, namely "
             f"{listed(data.dataset.feature_names[worst_first])}. They are passed over while others "
-            "remain. If the batches hold different groups, these may be real markers: "
+            f"remain. {caution * (data.centring.classes is None)}"
             "max_batch_variance=1 (--max-batch-variance 1) admits them."
         )
-    if labels is not None and data.centring.batches.overlap_with(labels) > MOST_OVERLAP:
+    if data.centring.is_confounded:
         problems["confounded_batch"] = (
-            "The batch coincides with the labels: some classes share hardly any batch with the "
-            "others. Centring within batches removes what tells those apart, so their markers are "
-            "lost. Leave out batch, or give one that cuts across the labels."
+            "The batch coincides with the labels: some batches share hardly any label with the "
+            "others. Their shifts cannot be estimated, so what marks their labels may be theirs."
         )
     return problems

@@ -14,6 +14,7 @@ from dfs.kernels.block import Scaling
 from dfs.kernels.groups import GroupCentres, GroupMoments, SignalSpace
 from dfs.kernels.moments import ClassMoments, Moments
 from dfs.kernels.ranks import Quantiles
+from dfs.preprocessing.batches import ClassMeans
 from dfs.preprocessing.steps import STEPS
 from dfs.result.record import FitRecord, summary_of
 from dfs.selection.covariance import Covariance
@@ -46,6 +47,7 @@ ARRAYS = ("scores", "selected", "ranking", "history")
 RECORDS = (
     *STEPS,
     ByScore,
+    ClassMeans,
     ClassMoments,
     Coordinate,
     Covariance,

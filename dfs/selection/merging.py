@@ -84,14 +84,15 @@ def merged(
 
 
 def _at_earlier_level(new: PreparedData, summary: Summary, most: float) -> PreparedData:
-    """Shift the new rows to the earlier means. They are batches of their own."""
+    """Shift the new rows to the earlier means, within any classes. They are batches of their own."""
     assert new.centring is not None
     moments, before = new.stats.moments, summary.moments
-    gap = moments.mean - before.mean
+    gap = moments.mean - before.mean if new.centring.level is None else new.centring.level
     centring = replace(new.centring, shifts=new.centring.shifts + gap)
     between = gap**2 * before.count * moments.count / (before.count + moments.count)
     explained = between > most * (between + before.scatter + moments.scatter)
-    moments = replace(moments, mean=before.mean, low=moments.low - gap, high=moments.high - gap)
+    mean = before.mean if new.centring.level is None else moments.mean - gap
+    moments = replace(moments, mean=mean, low=moments.low - gap, high=moments.high - gap)
     return replace(
         new,
         centring=centring,

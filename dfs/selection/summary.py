@@ -15,6 +15,7 @@ from dfs.errors import InputError, warn
 from dfs.kernels.block import as_dense, cross, gram_tile, reciprocal, self_cross, take_columns
 from dfs.kernels.moments import Moments
 from dfs.parameters import listed
+from dfs.preprocessing.batches import ClassMeans
 from dfs.preprocessing.data import WIDEST_HELD_GRAM, PreparedData
 from dfs.preprocessing.gram import gram_among
 from dfs.preprocessing.steps import Step
@@ -70,6 +71,8 @@ class Summary:
     seed: int
     method_state: Any = None
     """What else the method needs in order to take more rows."""
+    class_means: ClassMeans | None = None
+    """With labels and batches: what the batches of more rows are compared with."""
 
     @property
     def mean(self) -> Array:
@@ -267,13 +270,13 @@ def check_candidates_hold(eligibility: Eligibility, with_keep: bool) -> None:
 
 def _measure(data: PreparedData, among: Array, anchors: Array, name: str) -> tuple[Array, Array]:
     def read() -> Bundle:
-        sparse, between = data.sparse_part, data.between()
+        sparse, (left, right) = data.sparse_part, data.between()
         (square, tall), offset = sparse.blocks.reduce(_products, among, anchors), sparse.offset
         square = gram_tile(square, offset[among], offset[among], data.n_rows)
         tall = gram_tile(tall, offset, offset[anchors], data.n_rows)
-        if len(between):
-            square -= between[:, among].T @ between[:, among]
-            tall -= between.T @ between[:, anchors]
+        if len(left):
+            square -= left[:, among].T @ right[:, among]
+            tall -= left.T @ right[:, anchors]
         return {"among": square, "with_anchors": tall}
 
     found = resumable(name, lambda: [data.fingerprint, "covariance", among, anchors], read)

@@ -14,6 +14,7 @@ from dfs.errors import InputError, SelectionWarning, TooLargeError
 from dfs.result.record import summary_of
 from tests import planted
 from tests.oracles import separation as oracle
+from tests.oracles.batches import without_shifts
 
 NAMES = np.array(["B", "NK", "T", "mono"], object)
 
@@ -91,7 +92,7 @@ def test_the_confusion_is_the_error_between_normal_groups():
 def test_batches_are_centred_but_their_zeros_counted(form):
     X, labels = overlapping()
     X, batch = planted.with_zeros(X), np.arange(len(X)) % 3
-    centred = X - np.array([X[batch == b].mean(axis=0) for b in range(3)])[batch] + X.mean(axis=0)
+    centred = without_shifts(X, labels, batch)
     result = (
         dfs.SeparationSelector(4, max_batch_variance=1).fit(form(X), labels, batch=batch).result_
     )

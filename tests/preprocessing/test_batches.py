@@ -11,6 +11,7 @@ import pytest
 from scipy import sparse
 
 import dfs
+from tests.oracles.batches import without_shifts
 from tests.preprocessing import dirt
 from tests.preprocessing.dirt import SIGNAL, fitted
 
@@ -51,7 +52,8 @@ def test_centring_is_that_done_by_hand(kind, stored, lazy):
     X, labels, batch = shifted()
     found = kind(6, scale="zscore", max_batch_variance=1)
     found.fit(in_blocks(X, stored) if lazy else stored(X), labels, batch=batch)
-    expected = kind(6).fit(centred(X, batch), labels)
+    by_hand = without_shifts(X, labels, batch) if kind is dfs.FisherSelector else centred(X, batch)
+    expected = kind(6).fit(by_hand, labels)
     assert found.selected_.tolist() == expected.selected_.tolist()
     np.testing.assert_allclose(found.scores_, expected.scores_, atol=1e-3 * expected.scores_.max())
 
@@ -91,16 +93,6 @@ def test_the_batchs_columns_are_picked_only_when_no_others_remain(selection):
     selector, _ = fitted(dfs.VarianceSelector(32, selection=selection), X, batch=batch)
     assert set(selector.selected_[:30]).isdisjoint(range(10, 20))
     assert len(set(selector.selected_)) == 32
-
-
-def test_a_batch_that_holds_its_own_group_costs_that_groups_markers():
-    X, labels = dirt.groups(400)
-    X[labels == 0, 20] += 20
-    assert dfs.FisherSelector(1).fit(X, labels).selected_ == [20]
-    selector, warned = fitted(dfs.FisherSelector(6), X, labels, batch=labels == 0)
-    assert 20 not in selector.selected_
-    assert "coincides with the labels" in warned
-    assert "real markers" in warned
 
 
 def test_many_small_batches_explain_nothing_by_chance():
