@@ -10,6 +10,7 @@
 
 from __future__ import annotations
 
+import pickle
 from contextlib import suppress
 from copy import copy
 from dataclasses import KW_ONLY, dataclass, fields, replace
@@ -29,7 +30,7 @@ from dfs.blocks.mask import RowMask
 from dfs.blocks.resources import resources_like
 from dfs.dataset.dataset import Dataset, check_two_rows, one_hot_groups
 from dfs.dataset.target import Target
-from dfs.errors import InputError, warn
+from dfs.errors import ClusterError, InputError, warn
 from dfs.estimators.recording import result_of_fit
 from dfs.estimators.transform import LazyTransforms
 from dfs.graph.graph import Graph, graph_of
@@ -448,7 +449,12 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave out what the cluster holds, which would not outlive it."""
-        state = super().__getstate__()
+        state = dict(super().__getstate__())
+        if isinstance(given := state.get("graph"), Graph) and _is_on_cluster(given):
+            try:
+                state["graph"] = pickle.loads(pickle.dumps(given))
+            except ClusterError:  # the fit is still whole, and only a refit needs the graph
+                state["graph"] = "<a graph whose cluster has closed>"
         return {
             name: value
             for name, value in state.items()

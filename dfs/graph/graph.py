@@ -357,6 +357,8 @@ def adjacency_of(graph: Any, n_nodes: int | None = None, nodes: str = "") -> Adj
 
 def graph_of(graph: Any, n_nodes: int | None = None, nodes: str = "") -> AnyGraph:
     """Return the internal form of a user's `Graph` or matrix, after checking its size."""
+    if isinstance(graph, str):
+        raise InputError(f"graph must be a Graph or a matrix, and is {graph!r}. See Graph.load.")
     adjacency = (graph if isinstance(graph, Graph) else Graph.from_scipy(graph))._adjacency
     if n_nodes is not None and adjacency.n_nodes != n_nodes:
         raise InputError(

@@ -31,7 +31,9 @@ def folder(kind, tmp_path):
 
 def contents(kind, path):
     loaded = LOADERS[kind](path)
-    return vars(loaded) if kind == "result" else loaded.to_scipy().toarray()
+    if kind == "result":
+        return vars(loaded) | {"_record": vars(loaded._record)}
+    return loaded.to_scipy().toarray()
 
 
 def files_in(folder):

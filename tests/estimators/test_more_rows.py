@@ -25,7 +25,7 @@ Y = np.array([*"ab" * 45, *"c" * 30, *"ac" * 15])
 PARTS = [slice(90), slice(90, 120), slice(120, 149), slice(149, None)]
 SELECTORS = {
     "reconstruction": dfs.ReconstructionSelector,
-    "lossless": partial(dfs.ReconstructionSelector, min_r2=0.3, scale="center"),
+    "lossless": lambda _, **given: dfs.ReconstructionSelector(min_r2=0.3, scale="center", **given),
     "markov": partial(dfs.MarkovSelector, scale="zscore", n_neighbors=5),
     "variance": dfs.VarianceSelector,
     "fisher": dfs.FisherSelector,

@@ -100,6 +100,9 @@ def test_selectors_outlive_their_cluster():
         assert_array_equal(selector.transform(da.from_array(X)).compute(), expected)
     with pytest.raises(dfs.ClusterError, match="closed"):
         first.graph_.to_scipy()
+    assert_array_equal(pickle.loads(pickled_early).fit(few).transform(X), expected)
+    with pytest.raises(dfs.InputError, match="whose cluster has closed"):
+        pickle.loads(pickles[-1]).fit(few)
 
 
 @pytest.mark.parametrize(
