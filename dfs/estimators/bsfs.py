@@ -22,9 +22,10 @@ class BalancedSpectralSelector(SampleGraphSelector):
     ----------
     n_features_to_select : int or float, default 0.3
         A count, or a fraction of the columns.
-    n_clusters : int or "auto", default 10
-        K, the number of groups that you expect. Y has max(K − 1, 4) columns. "auto" takes the
-        largest gap among the lowest 20 eigenvalues of L: a rough estimate, and at least 2.
+    n_clusters : int or "auto", default "auto"
+        K, the number of groups that you expect. Y has max(K − 1, 4) columns. "auto" counts the
+        eigenvalues of L before a clear gap, up to 15, and Y then has max(K − 1, 2) columns.
+        Without such a gap, it is 10.
     alpha : float, default 10
         α, the weight of smoothness over the graph.
     beta : float in (0, 1), default 0.3
@@ -75,7 +76,7 @@ class BalancedSpectralSelector(SampleGraphSelector):
     (178, 4)
     """
 
-    n_clusters: int | str = 10
+    n_clusters: int | str = "auto"
     alpha: float = 10.0
     beta: float = 0.3
     gamma: float = 5.0

@@ -57,8 +57,8 @@ def could_be_codes(values: Array) -> Array:
     return found
 
 
-def are_far(values: Array, centres: Array, spreads: Array) -> Array:
-    return np.isfinite(values) & (np.abs(values - centres) > FAR * spreads)
+def are_far(values: Array, centres: Array, spreads: Array, reach: float = FAR) -> Array:
+    return np.isfinite(values) & (np.abs(values - centres) > reach * spreads)
 
 
 def without_codes(block: Block, centres: Array, spreads: Array) -> Block:

@@ -20,7 +20,7 @@ from dfs.blocks.checkpoint import Bundle, resumable
 from dfs.blocks.job import report_round, stage
 from dfs.blocks.rows import RowBlocks
 from dfs.errors import InputError, warn
-from dfs.graph.embedding import Spectrum, embed, most_components, placed_for, with_spares
+from dfs.graph.embedding import embed, most_components, placed_for, with_spares
 from dfs.graph.graph import AnyGraph
 from dfs.graph.landmark_search import holds_points
 from dfs.graph.landmarks import LandmarkGraph
@@ -37,6 +37,7 @@ from dfs.kernels.block import (
 )
 from dfs.kernels.kmeans import cluster_totals, nearest_centre
 from dfs.methods.base import (
+    USUAL_CLUSTERS,
     ClusteringAlgorithm,
     FitContext,
     Solution,
@@ -66,7 +67,8 @@ WEIGHT_OF_COLUMNS = 1.0
 """How much all columns together count in `cover`, against the embedding."""
 
 USUAL_TOL = 1e-4
-MOST_ESTIMATED_CLUSTERS = 19
+MOST_ESTIMATED_CLUSTERS, COMPARED_EIGENVALUES = 15, 20
+CLEAR_GAP, LEAST_JUMP, FLAT = 4, 1.15, 3
 MOST_ROWS_IN_FULL_SPACE = 20_000
 
 SAMPLED_ROWS = 10_000
@@ -97,20 +99,15 @@ class Bsfs(ClusteringAlgorithm):
         graph, seed = self.sample_graph(data, context), context.seed
         if graph is not self.graph:
             _warn_of_unreliable_graph(data)
-        method, estimate = self, {}
-        if is_auto(self.n_clusters):
-            lowest = np.append(0, Spectrum.of(graph, MOST_ESTIMATED_CLUSTERS, seed).values)
-            method = replace(self, n_clusters=max(int(np.diff(lowest).argmax()) + 1, 2))
-            estimate = {"n_clusters_estimated_from": lowest.tolist()}
-        result = method.fit_on(data, graph, seed)
+        result = self.fit_on(data, graph, seed)
         for _ in range(self.graph_updates):
             with stage("graph"):
                 weights = result.attributes["weights_"]
                 graph = build_sample_graph(data, self.updated_graph, seed, weights, context.cache)
                 graph = graph.placed(iterate_bytes=0)
-            result = method.fit_on(data, graph, seed)
+            result = self.fit_on(data, graph, seed)
         _warn_of_few_picks(data, context.n_picks, len(result.attributes["eigenvalues_"]))
-        return replace(result, diagnostics=result.diagnostics | estimate)
+        return result
 
     def fit_on(self, data: PreparedData, graph: AnyGraph, seed: int) -> Solution:
         lengths = laplacian(data, graph).features.weights if self.init == "laplacian" else None
@@ -119,11 +116,18 @@ class Bsfs(ClusteringAlgorithm):
             dtype = graph.dtype
             placed = placed_for(graph, width, dtype)
             pairs = embed(placed, count, width, 1e-3 if dtype == np.float32 else 1e-5, dtype, seed)
+        method, estimate = self, {}
+        if is_auto(self.n_clusters):
+            lowest = np.append(0, np.maximum(1 - pairs.values, 0))[:COMPARED_EIGENVALUES]
+            estimate = {"n_clusters_estimated_from": lowest.tolist()}
+            if (found_clusters := clusters_by_gap(lowest)) is not None:
+                # An eigenvector past the gap is noise, and would draw picks to noise.
+                method, count = replace(self, n_clusters=found_clusters), max(found_clusters - 1, 2)
         with stage("alternation"):
             found = resumable(
                 "alternation",
-                lambda: [data.fingerprint, placed.fingerprint, self.fingerprint, seed],
-                lambda: self._minimise(data, placed, pairs, count, lengths, seed),
+                lambda: [data.fingerprint, placed.fingerprint, self.fingerprint, count, seed],
+                lambda: method._minimise(data, placed, pairs, count, lengths, seed),
             )
             eigenvalues = np.maximum(1 - pairs.values[:count], 0)
             attributes = {
@@ -141,6 +145,7 @@ class Bsfs(ClusteringAlgorithm):
             "eigensolver_products": pairs.products,
             "cluster_sizes": found["cluster_sizes"],
             "subspace": self.in_subspace(data.n_rows),
+            **estimate,
         }
         features = _feature_scores(data, found["weights"], found["target"], found["nearness"])
         return Solution(features, graph, convergence, diagnostics, attributes)
@@ -197,21 +202,24 @@ class Bsfs(ClusteringAlgorithm):
         return method and replace(method, updated_graph=self.updated_graph.with_landmarks())
 
     def cluster_count(self, n_rows: int) -> int:
-        """Return K or, while that is still to be estimated, the most that it can be."""
+        """Return K or, until a gap shows another, the usual number."""
         if is_auto(self.n_clusters):
-            return min(MOST_ESTIMATED_CLUSTERS, n_rows)
+            return min(USUAL_CLUSTERS, n_rows)
         return super().cluster_count(n_rows)
 
     def embedding_widths(self, n_rows: int, most: int) -> tuple[int, int]:
         """Return the columns of Y, and those of the block that the eigensolver works on."""
         count = min(max(self.cluster_count(n_rows) - 1, 4), most)
-        return count, min(3 * count if self.in_subspace(n_rows) else with_spares(count), most)
+        is_wide = self.in_subspace(n_rows) or is_auto(self.n_clusters)
+        return count, min(3 * count if is_wide else with_spares(count), most)
 
     def in_subspace(self, n_rows: int) -> bool:
         return n_rows > MOST_ROWS_IN_FULL_SPACE if is_auto(self.subspace) else bool(self.subspace)
 
     def costs_on(self, shape: Shape, graph: GraphSize) -> list[Cost]:
         count, width = self.embedding_widths(shape.n, max(shape.n - 1, 1))
+        if is_auto(self.n_clusters):
+            count = min(MOST_ESTIMATED_CLUSTERS - 1, width)
         embedding = iterates = iterating_cost(shape, graph, "embedding", width * graph.itemsize)
         if graph.n_landmarks:
             embedding = Cost("embedding")
@@ -245,6 +253,22 @@ class Bsfs(ClusteringAlgorithm):
             replace(c, stage=f"{c.stage}, update {i}") for i in updates for c in (update, *later)
         ]
         return stages + again
+
+
+def clusters_by_gap(lowest: Array) -> int | None:
+    """Return how many of L's ascending eigenvalues come before the last clear gap, if any.
+
+    After such a gap they lie close together, as those of noise do. Where they go on rising, the
+    data has finer structure, which too few clusters would lose.
+    """
+    most = min(MOST_ESTIMATED_CLUSTERS, len(lowest) - CLEAR_GAP - 1)
+    for count in range(most, 1, -1):
+        before, after, last = lowest[count - 1], lowest[count], lowest[-1]
+        spacing = max((last - after) / (len(lowest) - 1 - count), 1e-4)  # above the solver's error
+        is_wide = after - before >= CLEAR_GAP * spacing and after >= LEAST_JUMP * before
+        if is_wide and last <= FLAT * after:
+            return count
+    return None
 
 
 def _feature_scores(

@@ -15,6 +15,7 @@ from dfs.blocks.checkpoint import Bundle, resumable
 from dfs.blocks.job import stage
 from dfs.errors import warn
 from dfs.kernels.block import reciprocal
+from dfs.kernels.tails import FAR
 from dfs.methods.base import Algorithm, FitContext, Solution
 from dfs.plan.costs import Cost, Shape, covariance_cost, holds_gram, summing_pass
 from dfs.preprocessing.data import PreparedData
@@ -45,6 +46,7 @@ from dfs.selection.summary import (
 from dfs.types import Array
 
 LEAST_RANK = 64
+ABSURDLY_FAR = 100.0
 
 
 @dataclass(frozen=True)
@@ -52,8 +54,12 @@ class Reconstruct(Algorithm):
     auto_scale = "zscore"
 
     def repairs(self, context: FitContext) -> Repairs:
-        """Keep copies of a row, which are weights in least squares, and all columns that vary."""
-        return Repairs(duplicates=False, nearly_constant=False)
+        """Keep copies of a row, which are weights in least squares, and all columns that vary.
+
+        A count is best spent on the real values, unless a few of them would decide it alone.
+        """
+        reach = ABSURDLY_FAR if context.eligibility.min_r2 is None else FAR
+        return Repairs(reach=reach, duplicates=False, nearly_constant=False)
 
     def fit(self, data: PreparedData, context: FitContext) -> Solution:
         eligibility, rank = with_tiers(context.eligibility, data), _rank(data.n_features, context)

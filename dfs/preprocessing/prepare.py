@@ -423,7 +423,9 @@ class FirstPass:
         if not self.repairs.tails or self.scale == "rank" or is_counts:
             return None, None
         (centres, spreads), nowhere = centres_and_spreads(self._sample), np.zeros_like(constant)
-        tails = CompressTails(centres, np.where(constant, np.inf, spreads), nowhere)
+        tails = CompressTails(
+            centres, np.where(constant, np.inf, spreads), nowhere, self.repairs.reach
+        )
         return FillCodes(centres, spreads, nowhere), None if self.reader.unit else tails
 
     def _with_codes_filled(self, steps: Preparation, codes: Any) -> Preparation:

@@ -20,7 +20,7 @@ from dfs.kernels.block import Scaling, unit_rows
 from dfs.kernels.counts import log_normalized
 from dfs.kernels.moments import blank_columns, fill_bad_values
 from dfs.kernels.ranks import Quantiles
-from dfs.kernels.tails import are_far, centres_and_spreads, compressed, without_codes
+from dfs.kernels.tails import FAR, are_far, centres_and_spreads, compressed, without_codes
 from dfs.types import Array, ArrayRecord, Block
 
 
@@ -89,6 +89,8 @@ class OnFarValues(Step):
     """Each column's robust standard deviation, which is infinite where it is not known."""
     columns: Array
     """The mask of the columns to change."""
+    reach: float = FAR
+    """The number of spreads beyond which a value is far out."""
 
     @classmethod
     def of(cls, sample: Array) -> Self:
@@ -97,7 +99,7 @@ class OnFarValues(Step):
 
     def far(self, values: Array) -> Array:
         """Return the mask of the values that are far out, in dense rows."""
-        return are_far(values, self.centres, self.spreads)
+        return are_far(values, self.centres, self.spreads, self.reach)
 
     def also_on(self, columns: Array) -> Self:
         return replace(self, columns=self.columns | columns)
