@@ -29,6 +29,10 @@ class TooLargeError(InputError):
     """The job cannot fit in the memory at hand, and was refused before it ran."""
 
 
+class MissingValuesError(InputError):
+    """X has NaN, which this method does not take."""
+
+
 class InputChangedError(InputError):
     """Two readings of the input differ, so nothing that was computed from it can be kept."""
 

@@ -113,6 +113,10 @@ class Dataset:
     set_aside: Mapping[str, str] = field(default_factory=dict)
     named_labels: tuple[str, ...] = ()
     """The columns of a table that are labels only because the user said so."""
+    named_features: tuple[str, ...] = ()
+    """Those that are features because the user said so."""
+    categories: tuple[str, ...] = ()
+    """The features that are categories of a table. X holds a hash of each level."""
     expanded: Mapping[str, Expansion] = field(default_factory=dict)
     """The columns of a table that gave several features each."""
     grid: Grid | None = None
@@ -245,11 +249,13 @@ class Dataset:
         )
 
 
-def dataset_of(blocks: RowBlocks, width: int, dtype: Any, **fields: Any) -> Dataset:
-    """Return a dataset of these blocks, whose features have no names."""
+def dataset_of(
+    blocks: RowBlocks, width: int, dtype: Any, has_labels: bool = False, **fields: Any
+) -> Dataset:
+    """Return a dataset of these blocks, whose features have no names. Labels may be all of it."""
     import pandas as pd
 
-    check_matrix((blocks.n_rows, width), dtype)
+    check_matrix((blocks.n_rows, width or int(has_labels)), dtype)
     return Dataset(blocks, np.dtype(dtype), pd.DataFrame(index=pd.RangeIndex(width)), **fields)
 
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from numbers import Real
 from typing import Any
 
@@ -44,6 +46,8 @@ class Target:
     """A label that also means a missing one."""
     is_partial: bool = False
     """These rows are added to earlier ones, so they need not show two classes by themselves."""
+    edges: Sequence[float] = ()
+    """If the labels are ranges of a quantity: the upper end of each but the last."""
 
     @cached_property
     def _read(self) -> tuple[RowBlocks, bool]:
@@ -110,11 +114,23 @@ class Target:
         rows, labels = map(np.concatenate, zip(*found, strict=True))
         return rows, labels
 
+    def cut_at(self, edges: Sequence[float]) -> Target:
+        """Return the range that each number lies in, named as in "1: 2.5 to 4"."""
+        ends = [f"{edge:.6g}" for edge in edges]
+        ranges = [f"up to {ends[0]}", *map(" to ".join, pairwise(ends)), f"above {ends[-1]}"]
+        names = pa.array([f"{number}: {text}" for number, text in enumerate(ranges)])
+        return Target(self.quantity.map(_ranges, np.array(edges), names), False, edges=edges)
+
     def subset(self, rows: Array) -> Target:
         return replace(self, blocks=self.blocks.subset(rows))
 
     def masked(self, mask: RowMask) -> Target:
         return replace(self, blocks=mask.take(self.blocks))
+
+
+def _ranges(numbers: Array, edges: Array, names: pa.Array) -> pa.Table:
+    places = pa.array(np.searchsorted(edges, numbers), mask=np.isnan(numbers))
+    return pa.table([names.take(places)], ["y"])
 
 
 def _exceeds_floats(block: pa.Table) -> int:

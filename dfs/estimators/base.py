@@ -35,8 +35,9 @@ from dfs.estimators.recording import result_of_fit
 from dfs.estimators.transform import LazyTransforms
 from dfs.graph.graph import Graph, graph_of
 from dfs.io.arrays import is_pandas_frame
-from dfs.io.opening import is_lazy_input, open_floats
+from dfs.io.opening import as_table, is_lazy_input, open_floats, open_input
 from dfs.io.options import ReadOptions
+from dfs.io.roles import with_categories
 from dfs.io.target import as_target
 from dfs.kernels.block import sample_rows
 from dfs.methods.base import Algorithm, FitContext, Solution
@@ -321,7 +322,10 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
         check_choice("selection", self.selection, SELECTIONS)
         check_number("max_redundancy", self.max_redundancy, "[0, 1]")
         seed = _seed(self.random_state)
-        dataset = self._open_like(like, X) if like else self._open(X, reading)
+        if like:
+            dataset = self._open_like(like, X)
+        else:
+            dataset = self._open(self._as_table(X, y, batch, reading), reading)
         labels = self._label_columns(dataset, y, batch)
         masks: tuple[RowMask, ...] = ()
         if (size := self.max_samples) is not None:
@@ -368,6 +372,9 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
     def _count(self, eligibility: Eligibility) -> Any:
         return self.n_features_to_select
 
+    def _as_table(self, X: Any, y: Any, batch: Any, reading: ReadOptions | None) -> Any:
+        return as_table(X, y, batch, reading, identifiers=False, categories=False)
+
     def _open(self, X: Any, reading: ReadOptions | None) -> Dataset:
         dataset = open_floats(X, reading, partial(validate_data, self))
         if is_lazy_input(X, reading):
@@ -379,12 +386,14 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
 
     def _open_like(self, result: Result, X: Any) -> Dataset:
         fitted = {name: vars(self)[name] for name in vars(self).keys() & {"feature_names_in_"}}
-        reading = reading_like(result)
+        reading: ReadOptions | None = reading_like(result)
         if fitted and is_pandas_frame(X) and not is_lazy_input(X, reading):
             try:  # in scikit-learn's words
                 validate_data(self, X, reset=False, skip_check_array=True)
             except ValueError as error:
                 raise InputError(str(error)) from None
+        if categories := result._record.categories:
+            X, reading = with_categories(open_input(X, reading), categories), None
         dataset = in_fitted_order(self._open(X, reading), result, type(self).__name__)
         self.__dict__.pop("feature_names_in_", None)
         self.__dict__.update(fitted, n_features_in_=dataset.n_features)
@@ -422,10 +431,7 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
                 (rows, excluded.tobytes(), batch, options),
                 lambda: prepare_data(context.dataset, batch=batch, excluded=excluded, **options),
             )
-        problems = describe(data, context.numbers_in_input) | describe_batches(data)
-        for message in problems.values():
-            warn(message)
-        _check_enough_vary(data, context.eligibility)
+        warn_of_data(data, context)
         return data
 
     def _get_support_mask(self) -> Array:
@@ -519,7 +525,12 @@ def _seed(random_state: Any) -> int:
     return int(random_state)
 
 
-def _check_enough_vary(data: PreparedData, eligibility: Eligibility) -> None:
+def warn_of_data(data: PreparedData, context: FitContext) -> None:
+    """Warn of what the first pass found, and refuse data in which nothing varies."""
+    problems = describe(data, context.numbers_in_input) | describe_batches(data)
+    for message in problems.values():
+        warn(message)
+    eligibility = context.eligibility
     varying, count = eligibility.n_picks(data.active), eligibility.exact_count or 0
     if not varying:
         raise InputError("Every column is constant or excluded, so there is nothing to choose.")

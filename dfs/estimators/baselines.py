@@ -7,6 +7,7 @@ from sklearn.utils import Tags
 
 from dfs.estimators.base import Selector
 from dfs.estimators.incremental import Incremental
+from dfs.estimators.targets import TakesQuantity
 from dfs.methods.base import Algorithm, FitContext
 from dfs.methods.baselines import ChiSquared, Fisher, Random, Variance
 
@@ -67,11 +68,11 @@ class RandomSelector(Selector):
         return Random()
 
 
-class FisherSelector(LabelledBaseline):
+class FisherSelector(TakesQuantity, LabelledBaseline):
     """Select the columns whose class means lie furthest apart. It needs labels.
 
     `scores_` is Σ_k n_k·(μ_k − μ)² / Σ_k n_k·σ_k², over classes k of n_k rows. It orders the
-    columns as the F statistic does.
+    columns as the F statistic does. The classes of a numeric target are its deciles.
 
     Parameters
     ----------

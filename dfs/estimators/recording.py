@@ -108,6 +108,8 @@ def _record(data: PreparedData, context: FitContext, log: Log) -> FitRecord:
         label_columns=list(dataset.named_labels),
         repeated_names=repeated_names(dataset),
         expanded=dict(dataset.expanded),
+        categories=list(dataset.categories),
+        target_edges=list(context.target.edges) if context.target else [],
         normalize=data.normalize,
         filled_values=data.filled,
         warnings=list(dict.fromkeys(map(redacted, log.warnings)))[:LISTED_WARNINGS],

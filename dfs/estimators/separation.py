@@ -1,19 +1,33 @@
 """The selector that tells groups of rows apart: for gene panels, and for rare groups."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from dfs.errors import InputError
-from dfs.estimators.base import WithOwnObjective
+from sklearn.utils import Tags
+
+from dfs.blocks.checkpoint import StageCache
+from dfs.blocks.job import stage
+from dfs.errors import InputError, MissingValuesError
+from dfs.estimators.base import WithOwnObjective, warn_of_data
 from dfs.estimators.incremental import Incremental
 from dfs.estimators.on_samples import SampleGraphSelector
-from dfs.methods.base import Algorithm, FitContext
+from dfs.estimators.targets import TakesQuantity
+from dfs.io.opening import as_table
+from dfs.io.options import ReadOptions
+from dfs.io.roles import as_it_is
+from dfs.methods.base import Algorithm, FitContext, Solution
+from dfs.methods.recoded import SeparateRecoded, gains_by_recoding
 from dfs.methods.separation import Separate, holds_expression
 from dfs.preprocessing.data import PreparedData
+from dfs.result.record import summary_of
+from dfs.result.result import Result
+from dfs.selection.greedy import Picks
+from dfs.selection.recoded import RecodedSeparation
+from dfs.types import Array
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class SeparationSelector(WithOwnObjective, SampleGraphSelector, Incremental):
+class SeparationSelector(TakesQuantity, WithOwnObjective, SampleGraphSelector, Incremental):
     """Select the columns that tell every group of rows from every other, the rare ones too.
 
     The groups are the labels if `fit` is given any, and are found otherwise. Pairs of groups
@@ -68,13 +82,52 @@ class SeparationSelector(WithOwnObjective, SampleGraphSelector, Incremental):
     def _labels_to_read(self, y: Any) -> Any:
         return y
 
+    def _as_table(self, X: Any, y: Any, batch: Any, reading: ReadOptions | None) -> Any:
+        return as_table(X, y, batch, reading, identifiers=True, categories=self._may_recode)
+
+    @property
+    def _may_recode(self) -> bool:
+        """Whether no option says how the values are to be prepared."""
+        return (self.scale, self.nan_policy) == ("auto", "raise") and self.normalize != "counts"
+
+    def _context(
+        self, X: Any, y: Any = None, batch: Any = None, like: Result | None = None, **options: Any
+    ) -> FitContext:
+        context = super()._context(X, y, batch, like, **options).on_labelled_rows()
+        if like is not None:
+            return replace(
+                context, recodes=isinstance(summary_of(like).criterion, RecodedSeparation)
+            )
+        return replace(context, recodes=self._may_recode and gains_by_recoding(context))
+
+    def _picks(self, X: Any, y: Any, cache: StageCache) -> Array:
+        """Return the picks among the features that X was opened with."""
+        return super()._picks(as_it_is(X), y, cache)
+
     def _algorithm(self, context: FitContext) -> Algorithm:
         if context.target is not None and self.graph is not None:
             raise InputError("The labels are the groups, so a graph has no use. Leave out one.")
-        return self._options(Separate, graph=self._graph(context))
+        kind = SeparateRecoded if context.recodes else Separate
+        return self._options(kind, graph=self._graph(context))
 
-    def _context(self, *arguments: Any, **options: Any) -> FitContext:
-        return super()._context(*arguments, **options).on_labelled_rows()
+    def _solve(self, context: FitContext) -> tuple[PreparedData, Solution, Picks]:
+        if not context.recodes:
+            try:
+                return super()._solve(context)
+            except MissingValuesError:
+                if not self._may_recode or context.dataset.is_sparse:
+                    raise
+        algorithm = self._checked_algorithm(context := replace(context, recodes=True))
+        assert isinstance(algorithm, SeparateRecoded)
+        data, solution = algorithm.prepare_and_fit(context)
+        warn_of_data(data, context)
+        with stage("selection"):
+            return data, solution, solution.select(data, context)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan |= self._may_recode
+        return tags
 
     def _prepare(self, algorithm: Algorithm, context: FitContext) -> PreparedData:
         data = super()._prepare(algorithm, context)

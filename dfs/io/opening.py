@@ -11,6 +11,7 @@ import numpy as np
 import zarr
 from sklearn.utils import check_array
 
+from dfs.dataset.columns import as_arrow
 from dfs.dataset.dataset import Dataset, check_label, named
 from dfs.errors import warn
 from dfs.io.anndata import anndata_dataset, backed_dataset
@@ -31,6 +32,7 @@ from dfs.io.formats import open_files
 from dfs.io.frames import arrow_dataset, column_naming, frame_dataset, frame_roles
 from dfs.io.joining import join_by_name
 from dfs.io.options import ReadOptions
+from dfs.io.roles import first_row_count, is_identifier, with_roles
 from dfs.io.tables import described
 from dfs.io.xarray import data_array_dataset, variables_dataset
 from dfs.io.zarr import open_node
@@ -211,6 +213,30 @@ def is_lazy_input(data: Any, reading: ReadOptions | None = None) -> bool:
         or is_backed_sparse(data)
         or is_data_array(data)
         or is_xarray_dataset(data)
+    )
+
+
+def as_table(X: Any, y: Any, batch: Any, reading: ReadOptions | None, **roles: bool) -> Any:
+    """Return X opened, with the `roles` of `with_roles`. An array in memory is returned as it is.
+
+    So is a frame of numbers that are all features, which scikit-learn then validates.
+    """
+    reading, named = reading or ReadOptions(), {it for it in (y, batch) if isinstance(it, str)}
+    known = replace(reading.known, labels={*reading.known.labels, *named})
+    reading = replace(reading, known=replace(known, needs_numbers=not roles["categories"]))
+    is_arrow = hasattr(X, "to_pandas") and hasattr(X, "schema")
+    if is_lazy_input(X, reading) or (is_arrow and (named or roles["categories"])):
+        return with_roles(open_input(X, reading), y, batch, **roles)
+    if roles["identifiers"] and is_pandas_frame(X) and not X.empty and _has_identifier(X):
+        return with_roles(open_input(X, reading), y, batch, **roles)
+    return X
+
+
+def _has_identifier(frame: Any) -> bool:
+    columns = frame.iloc[: first_row_count(frame.shape)].select_dtypes("number").items()
+    return any(
+        isinstance(name, str) and it.dtype.kind != "c" and is_identifier(name, as_arrow(it))
+        for name, it in columns
     )
 
 

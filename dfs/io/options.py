@@ -33,6 +33,8 @@ class KnownColumns:
     features: Set[str] = frozenset()
     labels: Set[str] = frozenset()
     expanded: Mapping[str, Expansion] = field(default_factory=dict)
+    needs_numbers: bool = True
+    """Whether to refuse a table without numbers. A fit on categories can do without."""
 
 
 @dataclass(frozen=True)

@@ -114,10 +114,11 @@ def assign_roles(
             set_aside[name] = reason
         else:
             features.append(column)
-    if not features and not expanded:
+    if not features and not expanded and known.needs_numbers:
         raise InputError(
             f"{place} has no columns of real numbers. It has: {described(set_aside)}. as_features= "
-            "(--as-features) makes features of a category, or of lists of numbers."
+            "(--as-features) makes features of a category, or of lists of numbers. Separation "
+            "takes categories as they are, if it is given the file or the frame itself."
         )
     return ColumnRoles(names, features, labels, set_aside, expanded)
 
@@ -140,7 +141,12 @@ def table_dataset(
     names = [name for column in columns.items() for name in expanded_names(*column)]
     if twice := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"as_features would give two features the name {twice[0]!r}. Rename one.")
-    blocks, dtype = numbers() if numbers and not expanded else _features(table, columns, reading)
+    if not names:
+        blocks, dtype = table.read(table.names[:1]).map(_no_features), np.dtype(np.float64)
+    else:
+        blocks, dtype = (
+            numbers() if numbers and not expanded else _features(table, columns, reading)
+        )
     notes = []
     for name, values in found.items():
         if not isinstance(values, list):
@@ -150,14 +156,19 @@ def table_dataset(
         if isinstance(fitted := expanded[name], list) and (new := sorted({*values} - {*fitted})):
             notes.append(f"The fit had no such {name!r} as {listed(new)}, so those rows have none.")
     return replace(
-        named(dataset_of(blocks, len(names), dtype), names),
+        named(dataset_of(blocks, len(names), dtype, has_labels=True), names),
         table=table,
         label_names=tuple(it for it in roles.labels if not isinstance(expanded.get(it), int)),
         set_aside=roles.set_aside,
         named_labels=tuple(it for it in roles.labels if it not in roles.set_aside | found),
+        named_features=reading.as_features,
         expanded=expanded,
         notes=tuple(notes),
     )
+
+
+def _no_features(block: pa.Table) -> Array:
+    return np.empty((len(block), 0))
 
 
 def _find_expansions(table: Table, names: list[str]) -> dict[str, Expansion]:

@@ -72,6 +72,8 @@ class FitContext:
     covariance: Covariance | None = None
     """When rows are added to an earlier fit: that of all rows, once the new ones are read."""
     cache: StageCache = NO_CACHE
+    recodes: bool = False
+    """Whether separation works on the scores of each column's bins."""
 
     @property
     def n_picks(self) -> int:
@@ -152,13 +154,9 @@ class Solution:
         attributes = dict(self.attributes)
         for name in attributes.keys() & LEFT_OUT.keys():
             values = attributes[name]
-            if isinstance(values, np.ndarray):
-                blocks = RowBlocks.of(values)
-            else:
-                blocks = RowBlocks(list(chunks_of(values).flat), np.cumsum([0, *values.chunks[0]]))
             blank = np.full((1, *values.shape[1:]), LEFT_OUT[name], values.dtype)
             attributes[name] = per_row_array(
-                restore(blocks, blank), values.shape[1:], values.dtype, persist
+                restore(row_blocks_of(values), blank), values.shape[1:], values.dtype, persist
             )
         return replace(self, attributes=attributes)
 
@@ -226,6 +224,13 @@ class Algorithm(ABC):
     def costs(self, shape: Shape, context: FitContext, selection: Cost) -> list[Cost]:
         """Return the costs of the method's stages, by default one pass, and the selection."""
         return [summing_pass(shape, "scores", 8 * NUMBERS_A_COLUMN * shape.d), selection]
+
+
+def row_blocks_of(values: Any) -> RowBlocks:
+    """Return the blocks of a `per_row_array`."""
+    if isinstance(values, np.ndarray):
+        return RowBlocks.of(values)
+    return RowBlocks(list(chunks_of(values).flat), np.cumsum([0, *values.chunks[0]]))
 
 
 def per_row_array(

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -148,8 +149,7 @@ class Separate(SampleGraphAlgorithm):
             _check_several(names, "The rows form")
             groups = _group_moments(narrow, labels, len(names))
         else:
-            _check_several(names := _names_in(context.target), "The labels name")
-            labels = _places_among(names, context.target)
+            names, labels = labelled_groups(context.target)
             covariance, groups = _compared_by_labels(data, context, labels, len(names))
         objective = Separation(names, groups, data.scaling.factor[covariance.candidates])
         if centres is not None and is_auto(self.n_clusters):
@@ -157,7 +157,7 @@ class Separate(SampleGraphAlgorithm):
         if is_expression:
             chance = objective.chance if centres is None else FOUND_TYPES_CHANCE
             objective = replace(objective, ridge_share=GENES_RIDGE_SHARE, chance=chance)
-        found = _result(data, context, covariance, objective, labels, centres)
+        found = separation_solution(data, context, covariance, objective, labels, centres)
         return replace(found, graph=graph, is_final=is_expression)
 
     def update(self, data: PreparedData, context: FitContext, earlier: Summary) -> Solution:
@@ -165,30 +165,20 @@ class Separate(SampleGraphAlgorithm):
         assert isinstance(before, Separation)
         assert covariance is not None
         narrow = data.narrowed(covariance.candidates, with_gram=False)
-        names, groups, diagnostics = before.names, before.groups, {}
-        if centres is None:
-            names = _with_new_names(before.names, context.labels)
-            codes = _places_among(names, context.labels)
-            groups = groups.placed_at(np.searchsorted(names, before.names), len(names))
-        else:
-            with stage("grouping"):
-                codes, share = assign_groups(narrow, centres)
-            diagnostics = {"unassigned_share": share}
-            if share > MOST_UNASSIGNED:
-                warn(
-                    f"{share:.0%} of the new rows fit none of the groups, and were put into the "
-                    "nearest. Fit again on all rows, so that they get groups of their own."
-                )
+        names, codes, diagnostics = groups_of_new_rows(before.names, context, narrow, centres)
+        groups = before.groups.placed_at(np.searchsorted(names, before.names), len(names))
         groups += _group_moments(narrow, codes, len(names))
         factor = data.scaling.factor[covariance.candidates]
         objective = replace(before, names=names, groups=groups, factor=factor)
-        found = _result(data, context, covariance, objective, codes, centres)
+        found = separation_solution(data, context, covariance, objective, codes, centres)
         return replace(found, diagnostics=found.diagnostics | diagnostics)
+
+    def expected_groups(self, shape: Shape, context: FitContext) -> int:
+        return len(_names_in(context.target)) if context.target else self.group_count(shape.n)
 
     def costs(self, shape: Shape, context: FitContext, selection: Cost) -> list[Cost]:
         width = candidate_count(shape.d, context.n_picks)
-        labels = context.target
-        count = len(_names_in(labels)) if labels else self.group_count(shape.n)
+        labels, count = context.target, self.expected_groups(shape, context)
         is_expression, gram = self.expects_expression(context), 8 * width**2
         is_summed = labels is not None and is_expression and _is_large_table(count, shape.d)
         tables = 3 * 8 * count * (shape.d if labels and not is_summed else width)
@@ -270,6 +260,29 @@ def _group_means(data: PreparedData, labels: RowBlocks, count: int) -> tuple[Arr
         return sizes, as_dense(data.unscaled.reduce(batch_sums, labels, count)) / sizes[:, None]
 
 
+def labelled_groups(target: Target) -> tuple[Array, RowBlocks]:
+    """Return the distinct labels, and each row's place among them."""
+    _check_several(names := _names_in(target), "The target is constant, so the labels name")
+    return names, _places_among(names, target)
+
+
+def groups_of_new_rows(
+    names: Array, context: FitContext, data: PreparedData | None, centres: GroupCentres | None
+) -> tuple[Array, RowBlocks, dict[str, float]]:
+    """Return the names of all groups, each new row's place among them, and any diagnostics."""
+    if centres is None or data is None:
+        names = _with_new_names(names, context.labels)
+        return names, _places_among(names, context.labels), {}
+    with stage("grouping"):
+        codes, share = assign_groups(data, centres)
+    if share > MOST_UNASSIGNED:
+        warn(
+            f"{share:.0%} of the new rows fit none of the groups, and were put into the "
+            "nearest. Fit again on all rows, so that they get groups of their own."
+        )
+    return names, codes, {"unassigned_share": share}
+
+
 def _check_several(names: Array, source: str) -> None:
     if len(names) < 2:
         raise InputError(f"{source} one group only, and separation needs at least 2 classes.")
@@ -329,13 +342,13 @@ def _group_moments(data: PreparedData, labels: RowBlocks, count: int) -> GroupMo
     return GroupMoments(**found)
 
 
-def _result(
+def separation_solution(
     data: PreparedData,
     context: FitContext,
     covariance: Covariance,
     objective: Separation,
     labels: RowBlocks,
-    centres: GroupCentres | None,
+    state: Any,
 ) -> Solution:
     """Score each column by its gain as the first pick."""
     names, groups = objective.names, objective.groups
@@ -354,5 +367,5 @@ def _result(
         attributes={"labels_": per_row_array(labels, (), np.int32)},
         objective=objective,
         covariance=covariance,
-        state=centres,
+        state=state,
     )

@@ -14,7 +14,7 @@ from dfs.blocks.resources import block_bounds, block_bytes
 from dfs.blocks.rows import RowBlocks
 from dfs.dataset.dataset import Dataset, check_two_rows
 from dfs.dataset.target import Target
-from dfs.errors import InputError
+from dfs.errors import InputError, MissingValuesError
 from dfs.kernels.block import as_dense, sample_rows, take_rows
 from dfs.kernels.counts import (
     CountSums,
@@ -218,8 +218,8 @@ def prepare_data(
 ) -> PreparedData:
     """Return the prepared matrix, from one pass. Ranks, missing values and dirty data take more."""
     first = FirstPass.of(dataset, scale, normalize, batch, repairs, with_gram, excluded, seed)
-    for refusal in first.refusals(nan_policy).values():
-        raise InputError(refusal)
+    for kind, refusal in first.refusals(nan_policy).items():
+        raise (MissingValuesError if kind == "missing_values" else InputError)(refusal)
     return first.finish(max_batch_variance)
 
 

@@ -16,6 +16,7 @@ from dfs.blocks.checkpoint import digest
 from dfs.blocks.resources import work_dir
 from dfs.blocks.rows import RowBlocks
 from dfs.dataset.dataset import Dataset
+from dfs.kernels.bins import Recoding
 from dfs.kernels.block import Scaling, unit_rows
 from dfs.kernels.counts import log_normalized
 from dfs.kernels.moments import blank_columns, fill_bad_values
@@ -131,6 +132,22 @@ class CompressTails(OnFarValues):
 
 
 @dataclass(frozen=True, eq=False)
+class AsNumbers(Step):
+    """Give a table's columns one number each: a category its leading score, and NaN the median."""
+
+    medians: Array
+    scored: Array
+    """The columns that `scores` replace."""
+    scores: Recoding
+
+    def __call__(self, block: Block) -> Block:
+        numbers = np.where(np.isnan(block), self.medians.astype(block.dtype), block)
+        if len(self.scored):
+            numbers[:, self.scored] = self.scores(block[:, self.scored])
+        return numbers
+
+
+@dataclass(frozen=True, eq=False)
 class FillMissing(Step):
     means: Array
 
@@ -160,6 +177,7 @@ STEPS = (
     BlankConstant,
     BlankEmpty,
     Rank,
+    AsNumbers,
     FillCodes,
     CompressTails,
     FillMissing,
@@ -222,9 +240,9 @@ def dataset_fingerprint(dataset: Dataset) -> str | None:
         return None
     listing = dataset.origin and dataset.origin.fingerprint
     content = listing or dataset.blocks.reduce(_sum_of_row_digests, dataset.blocks.row_numbers())
-    return digest(
-        [content, dataset.n_rows, dataset.n_features, dataset.dtype.str, dataset.is_sparse]
-    )
+    # The labels of a table tell which of its columns are the features.
+    layout = dataset.shape, dataset.dtype.str, dataset.is_sparse, listing and dataset.label_names
+    return digest([content, *layout])
 
 
 def _sum_of_row_digests(block: Block, numbers: Array) -> int:

@@ -34,7 +34,9 @@ def reading_like(result: Result) -> ReadOptions:
     """Return the options under which a table's columns take the roles that they had in the fit."""
     record = result._record
     labels = {*record.reading.get("labels", ()), *record.label_columns, *record.set_aside}
-    known = KnownColumns(set(result.feature_names), labels, record.expanded)
+    numbers = set(result.feature_names).difference(record.categories)
+    labels.update(record.categories)
+    known = KnownColumns(numbers, labels, record.expanded, needs_numbers=not record.categories)
     return ReadOptions(known=known)
 
 

@@ -47,6 +47,12 @@ class FitRecord:
     repeated_names: dict[str, str] = field(default_factory=dict)
     """The input's own name for each feature that was given a distinct one."""
     expanded: dict[str, Expansion] = field(default_factory=dict)
+    categories: list[str] = field(default_factory=list)
+    """The features that are categories of a table."""
+    target_edges: list[float] = field(default_factory=list)
+    """Where a numeric target was cut into groups."""
+    auto: str | None = None
+    """Why `AutoSelector` took the method."""
     normalize: str | None = None
     filled_values: int = 0
     warnings: list[str] = field(default_factory=list)
@@ -81,6 +87,7 @@ class FitRecord:
             later,
             input=files,
             added_files=added_files,
+            auto=self.auto,
             normalize=self.normalize,
             filled_values=self.filled_values + later.filled_values,
         )

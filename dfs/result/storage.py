@@ -10,6 +10,7 @@ import numpy as np
 
 from dfs.dataset.dataset import default_names
 from dfs.dataset.grid import Coordinate, Grid
+from dfs.kernels.bins import Bins, Recoding
 from dfs.kernels.block import Scaling
 from dfs.kernels.groups import GroupCentres, GroupMoments, SignalSpace
 from dfs.kernels.moments import ClassMoments, Moments
@@ -21,6 +22,7 @@ from dfs.selection.covariance import Covariance
 from dfs.selection.cover import objective_by_score
 from dfs.selection.eligibility import Eligibility
 from dfs.selection.explanation import Explanation
+from dfs.selection.recoded import RecodedSeparation
 from dfs.selection.reconstruction import Reconstruction
 from dfs.selection.scores import ByScore, FeatureScores
 from dfs.selection.separation import Separation
@@ -30,7 +32,7 @@ from dfs.types import Array
 if TYPE_CHECKING:
     from dfs.result.result import Result
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 PLAIN = (
     "method",
     "n_samples",
@@ -46,6 +48,7 @@ ARRAYS = ("scores", "selected", "ranking", "history")
 # defaults.
 RECORDS = (
     *STEPS,
+    Bins,
     ByScore,
     ClassMeans,
     ClassMoments,
@@ -59,6 +62,8 @@ RECORDS = (
     GroupMoments,
     Moments,
     Quantiles,
+    RecodedSeparation,
+    Recoding,
     Reconstruction,
     Scaling,
     Separation,
@@ -74,7 +79,7 @@ def stored_form(result: Result) -> tuple[dict[str, Any], list[dict[str, Array]]]
     """Return the content, the result's own arrays, and then any summary's arrays."""
     record, parts = result._record, [{name: getattr(result, name) for name in ARRAYS}]
     content = {name: getattr(result, name) for name in PLAIN}
-    content["diagnostics"] = result.diagnostics | record.as_plain()  # version 2 keeps it there
+    content["diagnostics"] = result.diagnostics | record.as_plain()  # the format keeps it there
     content |= {"selected_names": result.names, "feature_names": result.feature_names.tolist()}
     content |= {"naming": record.naming, "grid": outline_of(record.grid, parts[0], "grid")}
     if result._summary is not None:

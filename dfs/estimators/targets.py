@@ -1,0 +1,79 @@
+"""What y is: classes, a quantity whose deciles are the classes, or nothing that can be told."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from dfs.dataset.columns import as_arrow
+from dfs.dataset.target import Target
+from dfs.errors import InputError
+from dfs.estimators.base import Selector
+from dfs.io.roles import FIRST_ROWS, is_identifier
+from dfs.methods.base import FitContext
+from dfs.result.result import Result
+from dfs.types import Array
+
+FEW_VALUES, MOST_CLASSES = 20, 1000
+SAMPLED_LABELS = 100_000
+N_QUANTILES, ROWS_A_QUANTILE = 10, 10
+
+
+class TakesQuantity(Selector):
+    """A selector that compares classes of rows, and makes classes of a numeric target."""
+
+    def _context(
+        self, X: Any, y: Any = None, batch: Any = None, like: Result | None = None, **options: Any
+    ) -> FitContext:
+        context = super()._context(X, y, batch, like, **options)
+        if (target := context.target) is None:
+            return context
+        if like is None:
+            _check_target(target, y if isinstance(y, str) else getattr(y, "name", None))
+        edges = _quantile_edges(target, context.seed) if like is None else like._record.target_edges
+        return replace(context, target=target.cut_at(edges)) if edges else context
+
+
+def _check_target(target: Target, name: Any) -> None:
+    called = f"The target {name!r}" if isinstance(name, str) else "y"
+    if not target.n_labelled:
+        raise InputError(
+            f"{called} is missing everywhere: none of the {target.blocks.n_rows:,} rows has a label."
+        )
+    first = target.values.take(np.arange(min(target.blocks.n_rows, FIRST_ROWS)))
+    first = first if target.is_numeric else first[first != ""]
+    if is_identifier(name if isinstance(name, str) else "", as_arrow(first)):
+        raise InputError(
+            f"{called} is an identifier: it has different values in nearly all rows, so it does "
+            "not hold classes. Name the column that is to be predicted, or give no labels. To "
+            "keep a column out without using it, use exclude= (--exclude)."
+        )
+
+
+def _quantile_edges(target: Target, seed: int) -> list[float]:
+    """Return the upper ends of all deciles but the last, or nothing if y holds classes."""
+    if not target.is_numeric:
+        return []
+    values = target.sample(SAMPLED_LABELS, seed)[1]
+    if not _is_quantity(*np.unique(values, return_counts=True)):
+        return []
+    count = min(max(len(values) // ROWS_A_QUANTILE, 2), N_QUANTILES)
+    edges = np.unique(np.quantile(values, np.arange(1, count) / count, method="lower"))
+    if edges[0] == edges[-1] == values.max():  # nearly all rows have the highest value
+        return [float(values[values < edges[0]].max())]
+    if len(edges) < count // 2:  # most rows have one value, and the others have a range too
+        others = values[~np.isin(values, edges)]
+        cuts = np.linspace(0, 1, min(count // 2, len(others) // ROWS_A_QUANTILE) + 1)[1:-1]
+        edges = np.union1d(edges, np.quantile(others, cuts, method="lower"))
+    return edges[edges < values.max()].tolist()
+
+
+def _is_quantity(values: Array, counts: Array) -> bool:
+    """Return whether numbers are amounts. Codes of classes are few, count up, or all repeat."""
+    has_fractions = bool((values % 1).any())
+    if len(values) <= FEW_VALUES:
+        return has_fractions and len(values) > max(counts.sum() / 2, 2)
+    has_gaps = values[-1] - values[0] >= len(values)
+    return has_fractions or len(values) > MOST_CLASSES or (has_gaps and (counts == 1).any())

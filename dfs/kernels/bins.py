@@ -1,0 +1,168 @@
+"""Each column's bins, the rows that each group has in them, and the scores that replace them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dfs.kernels.block import DENSE_PIECE_ROWS, kernel
+from dfs.types import Array, ArrayRecord
+
+MISSING, OTHER_LEVELS = 0, 1
+"""The numbers of these bins. Those of a column of numbers ascend from 1."""
+MOST_QUANTILES, MOST_LEVELS = 32, 126
+ROWS_A_QUANTILE = 25
+FEWEST_ROWS_A_LEVEL, FEWEST_ROWS_IN_A_TAIL = 3, 10
+TAILS = 4.0 ** -np.arange(1, 4)
+"""The outermost quantiles are cut again at these shares, so that a rare group gets a bin."""
+
+
+@dataclass(frozen=True, eq=False)
+class Bins(ArrayRecord):
+    edges: Array
+    """For each column, the upper ends of its bins or a category's common levels. Infinity pads."""
+    is_category: Array
+
+    @classmethod
+    def of(cls, sample: Array, weights: Array, is_category: Array, most: int) -> Bins:
+        """Return at most `most` edges for each column of a sample of weighted rows."""
+        found = []
+        for column, has_levels in zip(sample.T, is_category, strict=True):
+            known = np.isfinite(column)
+            values, places, counts = np.unique(column[known], False, True, True)
+            cut = _common_levels if has_levels else _quantiles
+            found.append(cut(values, counts, np.bincount(places, weights[known]), most))
+        edges = np.full((len(found), max(1, *map(len, found))), np.inf)
+        for padded, own in zip(edges, found, strict=True):
+            padded[: len(own)] = own
+        return cls(edges, is_category)
+
+    @property
+    def count(self) -> int:
+        """The number of bins that each column has room for."""
+        return self.edges.shape[1] + 2
+
+    def of_columns(self, columns: Array) -> Bins:
+        return Bins(self.edges[columns], self.is_category[columns])
+
+    def __call__(self, block: Array) -> Array:
+        """Return the number of each value's bin."""
+        return _bin_numbers(block, self.edges, np.isfinite(self.edges).sum(1), self.is_category)
+
+
+def _common_levels(values: Array, counts: Array, weights: Array, most: int) -> Array:
+    common = np.argsort(-weights, kind="stable")
+    return np.sort(values[common[counts[common] >= FEWEST_ROWS_A_LEVEL][:most]])
+
+
+def _quantiles(values: Array, counts: Array, weights: Array, most: int) -> Array:
+    """Return edges with about equal weights between them. A common value gets a bin of its own."""
+    if not len(values):
+        return values
+    n_bins = min(max(counts.sum() // ROWS_A_QUANTILE, 3), MOST_QUANTILES, most - 1)
+    if len(values) <= n_bins:  # the rows outside the sample may have values beyond these
+        return np.append(np.nextafter(values[0], -np.inf), values)
+    share = weights.sum() / n_bins
+    for _ in range(n_bins):  # a common value counts as one bin, however many rows it has
+        share = np.minimum(weights, share).sum() / n_bins
+    rows_a_bin, weights = counts.sum() * share / weights.sum(), np.minimum(weights, share)
+    weights *= n_bins / weights.sum()
+    tails = TAILS[TAILS * rows_a_bin >= FEWEST_ROWS_IN_A_TAIL][: (most - n_bins) // 2]
+    cuts = np.sort([*tails, *range(1, n_bins), *(n_bins - tails)])
+    numbers = np.searchsorted(cuts, np.cumsum(weights) - weights / 2)
+    return values[np.flatnonzero(np.diff(numbers))]
+
+
+@kernel
+def _bin_numbers(block: Array, edges: Array, n_edges: Array, is_category: Array) -> Array:
+    numbers = np.empty(block.shape, np.uint8)
+    for i in range(block.shape[0]):
+        for j in range(block.shape[1]):
+            value, below = block[i, j], 0
+            for place in range(n_edges[j]):  # without branches, which a bisection would mispredict
+                below += edges[j, place] < value
+            if np.isnan(value):
+                numbers[i, j] = MISSING
+            elif not is_category[j]:
+                numbers[i, j] = 1 + below
+            elif below < n_edges[j] and edges[j, below] == value:
+                numbers[i, j] = OTHER_LEVELS + 1 + below
+            else:
+                numbers[i, j] = OTHER_LEVELS
+    return numbers
+
+
+def bin_counts(block: Array, bins: Bins, memberships: Array, n_sums: int) -> Array:
+    """Return the counts by group, column and bin. A row counts for each of its `memberships`."""
+    counts = np.zeros((n_sums, block.shape[1], bins.count))
+    _add_counts(bins(block), memberships.reshape(len(block), -1), counts)
+    return counts
+
+
+@kernel
+def _add_counts(numbers: Array, memberships: Array, counts: Array) -> None:
+    for i in range(numbers.shape[0]):
+        for group in memberships[i]:
+            for j in range(numbers.shape[1]):
+                counts[group, j, numbers[i, j]] += 1
+
+
+@dataclass(frozen=True, eq=False)
+class Recoding(ArrayRecord):
+    """A few scores for each column, each of which has one value in each of the column's bins."""
+
+    bins: Bins
+    owners: Array
+    """The column of each score, ascending."""
+    table: Array
+    """Each score's value in each bin."""
+
+    def __call__(self, block: Array) -> Array:
+        return _looked_up(self.bins(block), self.owners, self.table)
+
+    def means(self, counts: Array) -> Array:
+        """Return each group's mean of each score, from the groups' `bin_counts`."""
+        return self._averages(counts, self.table)
+
+    def variances(self, counts: Array) -> Array:
+        return np.maximum(self._averages(counts, self.table**2) - self.means(counts) ** 2, 0)
+
+    def _averages(self, counts: Array, table: Array) -> Array:
+        sums = np.array([(group[self.owners] * table).sum(axis=1) for group in counts])
+        return sums / np.maximum(counts[:, 0].sum(axis=1, keepdims=True), 1)
+
+
+@kernel
+def _looked_up(numbers: Array, owners: Array, table: Array) -> Array:
+    scores = np.empty((len(numbers), len(owners)))
+    for i in range(len(numbers)):
+        for score, column in enumerate(owners):
+            scores[i, score] = table[score, numbers[i, column]]
+    return scores
+
+
+def recoded(block: Array, recoding: Recoding) -> Array:
+    return recoding(block)
+
+
+def pooled_scatter(
+    block: Array,
+    recoding: Recoding,
+    groups: Array,
+    means: Array,
+    row_weights: Array,
+    batches: Array | None,
+    shifts: Array | None,
+) -> Array:
+    """Return the scores' scatter about their groups' means, with a weight for each group's rows."""
+    scatter, roots = np.zeros((len(recoding.owners),) * 2), np.sqrt(row_weights)
+    for start in range(0, len(block), DENSE_PIECE_ROWS):
+        rows = slice(start, start + DENSE_PIECE_ROWS)
+        scores = recoding(block[rows])
+        scores -= means[groups[rows]]
+        if batches is not None and shifts is not None:
+            scores -= shifts[batches[rows]]
+        scores *= roots[groups[rows], None]
+        scatter += scores.T @ scores
+    return scatter
