@@ -10,6 +10,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import KW_ONLY, dataclass, fields, replace
@@ -40,7 +41,7 @@ from dfs.io.target import as_target
 from dfs.kernels.block import sample_rows
 from dfs.methods.base import Algorithm, FitContext, Solution
 from dfs.methods.custom import CustomScore
-from dfs.parameters import check_choice, check_count, check_number, plain_parameters
+from dfs.parameters import check_choice, check_count, check_number, listed, plain_parameters
 from dfs.pickles import new_instance
 from dfs.plan.costs import (
     Cost,
@@ -66,6 +67,7 @@ from dfs.selection.summary import check_candidates_hold
 from dfs.types import Array
 
 Options = TypeVar("Options")
+Unused = tuple[str, Sequence[str]]
 
 DEFAULT_FRACTION, USUAL_COUNT = 0.3, 50
 
@@ -254,8 +256,23 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
         algorithm = self._checked_algorithm(context)
         data = self._prepare(algorithm, context)
         solution = algorithm.fit_kept_rows(data, context)
+        self._warn_of_unused(context, solution)
         with stage("selection"):
             return data, solution, solution.select(data, context)
+
+    def _warn_of_unused(self, context: FitContext, solution: Solution) -> None:
+        for reason, names in self._unused(context, solution):
+            if given := [name for name in names if not _is_default(self, name)]:
+                warn(f"{reason}, so these options have no effect: {listed(given)}. Leave them out.")
+
+    def _unused(self, context: FitContext, solution: Solution) -> Iterator[Unused]:
+        """Yield the parameters that took no part in this fit, after the reason."""
+        if self.selection != "threshold":
+            yield "selection is not 'threshold'", ["max_redundancy"]
+        if context.batch is None:
+            yield "There is no batch", ["max_batch_variance"]
+        if context.target is None and hasattr(self, "missing_label"):
+            yield "No labels are read", ["missing_label"]
 
     def _set_fitted(
         self,
@@ -496,6 +513,12 @@ def _fit_costs(algorithm: Algorithm, context: FitContext, shape: Shape) -> list[
     later = [*algorithm.costs(shape, context, selection), diagnostics]
     first = preparation_cost(shape, context.scale)
     return [first, *(cost.plus(client=stats_bytes(shape)) for cost in later)]
+
+
+def _is_default(selector: Selector, name: str) -> bool:
+    value = getattr(selector, name)
+    default = getattr(type(selector), name, value)
+    return value is default or (np.isscalar(value) and bool(value == default))
 
 
 def _name_of(labels: Any) -> str | None:

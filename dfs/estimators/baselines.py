@@ -1,18 +1,26 @@
 """The selectors that score each column alone: the baselines that the others have to beat."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from sklearn.utils import Tags
 
-from dfs.estimators.base import Selector
+from dfs.estimators.base import Selector, Unused
 from dfs.estimators.incremental import Incremental
-from dfs.methods.base import Algorithm, FitContext
+from dfs.methods.base import Algorithm, FitContext, Solution
 from dfs.methods.baselines import ChiSquared, Fisher, Random, Variance
 
 
+class Baseline(Selector):
+    def _unused(self, context: FitContext, solution: Solution) -> Iterator[Unused]:
+        yield from super()._unused(context, solution)
+        if not context.compares_columns and self.scale in ("zscore", "l2", "whiten"):
+            yield "Each column is scored alone, in its own unit", ["scale"]
+
+
 @dataclass(kw_only=True, eq=False, repr=False)
-class LabelledBaseline(Incremental):
+class LabelledBaseline(Baseline, Incremental):
     missing_label: Any = None
 
     @property
@@ -20,7 +28,7 @@ class LabelledBaseline(Incremental):
         return True
 
 
-class VarianceSelector(Incremental):
+class VarianceSelector(Baseline, Incremental):
     """Select the columns with the largest variance, in the units that they were given in.
 
     `scores_` is the variance, divided by n.
@@ -43,7 +51,7 @@ class VarianceSelector(Incremental):
         return Variance()
 
 
-class RandomSelector(Selector):
+class RandomSelector(Baseline):
     """Select columns at random, from those that vary.
 
     `scores_` is uniform in (0, 1], and depends on `random_state` alone.

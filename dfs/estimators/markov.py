@@ -1,10 +1,12 @@
 """The Markov-chain selector."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from dfs.dataset.dataset import Dataset
 from dfs.errors import InputError
+from dfs.estimators.base import Unused
 from dfs.estimators.incremental import Incremental
 from dfs.estimators.modalities import JoinsModalities, resolve_layers, several_arrays, side_by_side
 from dfs.graph.domain import domain_matrix
@@ -12,7 +14,7 @@ from dfs.graph.features import FeatureGraphOptions
 from dfs.graph.graph import Adjacency, adjacency_of
 from dfs.graph.transitions import TransitionRules
 from dfs.io.options import ReadOptions
-from dfs.methods.base import Algorithm, FitContext
+from dfs.methods.base import Algorithm, FitContext, Solution
 from dfs.methods.feedback import Feedback
 from dfs.methods.markov import Markov, WalkOptions, checked_prior
 from dfs.methods.priors import PRIORS
@@ -112,6 +114,20 @@ class MarkovSelector(JoinsModalities, Incremental):
         """Whether the graph follows from G alone, as `partial_fit` requires."""
         by_gram = self.similarity == "pearson" and self.neighbors != "approximate"
         return by_gram and not self._requires_labels
+
+    def _unused(self, context: FitContext, solution: Solution) -> Iterator[Unused]:
+        yield from super()._unused(context, solution)
+        options = [field.name for field in fields(FeatureGraphOptions)]
+        if self.domain_graph is None:
+            yield "There is no domain_graph", ["domain_weight"]
+        if self.domain_graph is not None and self.domain_weight == 1:
+            yield "Every step follows the domain graph", [*options, "graph"]
+        elif self.graph is not None:
+            yield "The graph is given", options
+        if self._layers is None:
+            yield "There is only one modality", ["coupling"]
+        if self.feedback is None:
+            yield "There is no feedback", ["feedback_weight", "feedback_rounds"]
 
     def _open(self, X: Any, reading: ReadOptions | None) -> Dataset:
         modalities = self.modalities

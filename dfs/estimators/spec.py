@@ -1,9 +1,11 @@
 """The SPEC selector."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
+from dfs.estimators.base import Unused
 from dfs.estimators.on_samples import SampleGraphSelector
-from dfs.methods.base import Algorithm, FitContext
+from dfs.methods.base import Algorithm, FitContext, Solution
 from dfs.methods.spec import Spec
 
 
@@ -46,6 +48,11 @@ class SPECSelector(SampleGraphSelector):
 
     criterion: str = "phi2"
     n_clusters: int = 10
+
+    def _unused(self, context: FitContext, solution: Solution) -> Iterator[Unused]:
+        yield from super()._unused(context, solution)
+        if self.criterion != "phi3":
+            yield "criterion is not 'phi3'", ["n_clusters"]
 
     def _algorithm(self, context: FitContext) -> Algorithm:
         return self._options(Spec, graph=self._graph(context))

@@ -14,7 +14,7 @@ from dfs.types import Array, Block
 KNEE = 4.0
 """A value within this many spreads of its column's centre is left as it is."""
 FAR = 12.0
-"""In spreads. Compressed values end at about this distance, so a shorter tail does no harm."""
+"""In spreads. A shorter tail does no harm, and real groups lie this far apart."""
 USUAL_SHARE = 0.75
 FEWEST_VALUES = 4
 
@@ -22,6 +22,8 @@ CODES = np.array([*(10.0 ** np.arange(2, 10) - 1), 2**15 - 1, 2**15, 2**16 - 1, 
 """With either sign, these often stand for a missing value: 99, 999, and the ends of integers."""
 LEAST_HUGE_CODE = 1e20
 """NetCDF's fill value is above this, and so is the largest float."""
+ISOLATED, LEAST_GAP = 200.0, 10.0
+"""Any other value is a code if it recurs this many spreads out, and 10 times as far as the rest."""
 
 
 def centres_and_spreads(sample: Array) -> tuple[Array, Array]:
@@ -50,22 +52,33 @@ def _quantile(values: Array, level: float) -> Array:
     return np.sort(values, axis=0)[places.astype(np.int64), np.arange(values.shape[1])]
 
 
-def could_be_codes(values: Array) -> Array:
+def could_be_codes(values: Array, codes: Array = CODES) -> Array:
     sizes = np.abs(values)
-    found = np.isfinite(sizes) & (sizes >= CODES.min())
-    found[found] = np.isin(sizes[found], CODES) | (sizes[found] >= LEAST_HUGE_CODE)
+    found = np.isfinite(sizes) & (sizes >= codes.min())
+    found[found] = np.isin(sizes[found], codes) | (sizes[found] >= LEAST_HUGE_CODE)
     return found
+
+
+def isolated_repeats(sample: Array, centres: Array, spreads: Array) -> Array:
+    """Return the sizes of the values that recur in a column, far from all its other values."""
+    known = np.isfinite(sample) & ~could_be_codes(sample)
+    distances = np.where(known, np.abs(sample - centres), 0)
+    places, columns = distances.argmax(axis=0), np.arange(sample.shape[1])
+    farthest, sizes = distances[places, columns], np.abs(sample[places, columns])
+    beyond = distances > farthest / LEAST_GAP
+    alone = (np.abs(sample) == sizes).all(axis=0, where=beyond) & (beyond.sum(axis=0) > 1)
+    return sizes[alone & (farthest > ISOLATED * spreads)].astype(np.float64)
 
 
 def are_far(values: Array, centres: Array, spreads: Array, reach: float = FAR) -> Array:
     return np.isfinite(values) & (np.abs(values - centres) > reach * spreads)
 
 
-def without_codes(block: Block, centres: Array, spreads: Array) -> Block:
+def without_codes(block: Block, centres: Array, spreads: Array, codes: Array) -> Block:
     """Replace each code that is far from its column's centre with that centre."""
     is_sparse = sparse.issparse(block)
     values = (block.data if is_sparse else block).copy()
-    places = np.nonzero(could_be_codes(values))
+    places = np.nonzero(could_be_codes(values, codes))
     columns = block.indices[places] if is_sparse else places[1]
     far = are_far(values[places], centres[columns], spreads[columns])
     values[places] = np.where(far, centres[columns], values[places])
@@ -73,7 +86,7 @@ def without_codes(block: Block, centres: Array, spreads: Array) -> Block:
 
 
 def compressed(block: Block, centres: Array, spreads: Array) -> Block:
-    """Move a value that is z > 4 spreads from its centre to 4 + 2·ln(1 + ln(1 + z − 4)) spreads.
+    """Move a value that is z > 4 spreads from its centre to 4 + ln(1 + ln(1 + z − 4)) spreads.
 
     NaN and infinity stay. So do the zeros that a sparse block does not store.
     """
@@ -87,7 +100,7 @@ def _compressed(value: float, centre: float, spread: float) -> float:
     distance = abs(value - centre)
     if not KNEE * spread < distance < np.inf:
         return value
-    spreads = KNEE + 2 * math.log1p(math.log1p(min(distance / spread - KNEE, 1e300)))
+    spreads = KNEE + math.log1p(math.log1p(min(distance / spread - KNEE, 1e300)))
     return centre + math.copysign(spreads * spread, value - centre)
 
 

@@ -28,7 +28,7 @@ from dfs.kernels.moments import ColumnStats, Moments, block_stats
 from dfs.kernels.neighbors import Points
 from dfs.kernels.ranks import Quantiles
 from dfs.kernels.screening import Screen, screen_block
-from dfs.kernels.tails import centres_and_spreads, could_be_codes
+from dfs.kernels.tails import centres_and_spreads
 from dfs.parameters import listed
 from dfs.preprocessing.batches import Batches, Centring
 from dfs.preprocessing.classes import check_table_fits
@@ -432,9 +432,8 @@ class FirstPass:
         """Add the step, also on the columns whose range or sample shows a code."""
         if codes is None:
             return steps
-        seen = np.vstack([self._sample, self.found.stats.low, self.found.stats.high])
-        coded = (could_be_codes(seen) & codes.far(seen)).any(axis=0)
-        return steps.then(codes.also_on(coded))
+        stats = self.found.stats
+        return steps.then(codes.after_seeing(self._sample, stats.low, stats.high))
 
     def _with_tails(
         self, steps: Preparation, stats: ColumnStats, constant: Array, tails: Any

@@ -50,7 +50,7 @@ BYTES_A_ROW = 256
 """The bytes to allow for a row while its hash is sorted, and later for its embedding."""
 
 N_DIRECTIONS = 8
-NEAR = np.array([1e-4, 1e-3, 3e-3, 1e-2, 3e-2])
+NEAR = np.array([1e-4, 1e-3, 3e-3, 1e-2, 3e-2, 6e-2])
 """The distances, in spreads, within which near-copies are sought."""
 CLEAR_GAP, FEWEST_PAIRS = 10, 5
 

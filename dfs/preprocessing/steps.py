@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any, Self
 
@@ -20,7 +20,16 @@ from dfs.kernels.block import Scaling, unit_rows
 from dfs.kernels.counts import log_normalized
 from dfs.kernels.moments import blank_columns, fill_bad_values
 from dfs.kernels.ranks import Quantiles
-from dfs.kernels.tails import FAR, are_far, centres_and_spreads, compressed, without_codes
+from dfs.kernels.tails import (
+    CODES,
+    FAR,
+    are_far,
+    centres_and_spreads,
+    compressed,
+    could_be_codes,
+    isolated_repeats,
+    without_codes,
+)
 from dfs.types import Array, ArrayRecord, Block
 
 
@@ -116,11 +125,26 @@ class OnFarValues(Step):
         return super().apply(blocks) if self.columns.any() else blocks
 
 
+@dataclass(frozen=True, eq=False)
 class FillCodes(OnFarValues):
     """Take a code such as 9999 as a missing value, and put the column's median in its place."""
 
+    codes: Array = field(default_factory=CODES.copy)
+    """Without their signs."""
+
+    def after_seeing(self, sample: Array, low: Array, high: Array) -> Self:
+        """Return the step with the codes and the columns that a dense sample and a range show."""
+        codes = np.union1d(self.codes, isolated_repeats(sample, self.centres, self.spreads))
+        seen = np.vstack([sample, low, high])
+        coded = (could_be_codes(seen, codes) & self.far(seen)).any(axis=0)
+        return replace(self, codes=codes).also_on(coded)
+
+    def of_columns(self, columns: Array) -> FillCodes:
+        centres, everywhere = self.centres[columns], np.ones(len(columns), bool)
+        return replace(self, centres=centres, spreads=self.spreads[columns], columns=everywhere)
+
     def _changed(self, block: Block, spreads: Array) -> Block:
-        return without_codes(block, self.centres, spreads)
+        return without_codes(block, self.centres, spreads, self.codes)
 
 
 class CompressTails(OnFarValues):

@@ -58,9 +58,7 @@ class Decoder(ArrayRecord):
             if isinstance(step, BlankEmpty):
                 unknown = unknown | step.mask
             if isinstance(step, FillCodes):
-                codes = FillCodes(
-                    step.centres[picks], step.spreads[picks], np.ones(len(picks), bool)
-                )
+                codes = step.of_columns(picks)
         fills = result.parameters.get("nan_policy") == "mean"
         mean = np.where(unknown, np.nan, summary.mean)
         return cls(picks, summary.decoder(picks)[0], mean, fills, codes)

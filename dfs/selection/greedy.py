@@ -21,6 +21,9 @@ from dfs.selection.eligibility import Choices, Eligibility, Tier
 from dfs.selection.lossless import Shortfall, needed, warn_of_shortfall
 from dfs.types import Array
 
+LEAST_GAIN = 1e-3
+"""With costs, a column counts as gaining at least this share of what the best one gains."""
+
 
 @dataclass(frozen=True, eq=False)
 class Picks:
@@ -116,7 +119,8 @@ def select(
     """Return the picks of a fit, of `partial_fit` or of `reselect`.
 
     They are greedy among the candidates of `covariance`, and any rest of the count is filled in
-    the order `by_score`. With a `key`, a checkpoint can spare the pass that `covariance` takes.
+    the order `by_score`, cheapest first. With a `key`, a checkpoint can spare the pass that
+    `covariance` takes.
     """
 
     def greedy() -> Bundle:
@@ -133,6 +137,9 @@ def select(
         )
     count = count or made
     if eligibility.n_picks(picks.columns) < count:
+        if eligibility.costs is not None:
+            prices = np.bincount(eligibility.leaders, eligibility.costs)[eligibility.leaders]
+            by_score = by_score[np.argsort(prices[by_score], kind="stable")]
         columns = eligibility.first_picks(eligibility.ranked(columns, by_score), count)
         idle = eligibility.tiers[columns[len(picks.gains) :]] > Tier.BATCH
         picks = Picks(columns, np.concatenate([picks.gains, np.where(idle, 0, np.nan)]))
@@ -186,7 +193,10 @@ def pick_greedily(
                     values[first] = gains.joint_gain(members)
             if values.max() == -np.inf:
                 break
-            pick = first_best(priority := values / choices.prices, tolerance)
+            priority = values / choices.prices
+            pick = first_best(priority, tolerance)
+            if eligibility.costs is not None:
+                pick = _best_buy(values, choices.prices, tolerance)
         gains.prefetch(priority)
         for place in (members := choices.members(pick)).tolist():
             places.append(place)
@@ -195,6 +205,17 @@ def pick_greedily(
         free[pick], left, turn = False, left - choices.costs[pick], turn + 1
         done = shortfall is not None and shortfall.ends_with(members)
     return Picks(gains.columns[places], np.array(added, np.float64))
+
+
+def _best_buy(gains: Array, prices: Array, tolerance: float) -> int:
+    """Return the place with the most gain for its price. Ties go to the cheaper, then the better.
+
+    Once the cheap columns have no gain left, any trifle would otherwise justify any price.
+    """
+    ratios = np.maximum(gains, LEAST_GAIN * gains.max()) / prices
+    ratios[gains == -np.inf] = -np.inf
+    tied = ratios >= ratios.max() * (1 - tolerance)
+    return first_best(np.where(tied & (prices == prices[tied].min()), gains, -np.inf), tolerance)
 
 
 def _next_in_line(free: Array, tiers: Array, deferred: Array | None, affordable: Array) -> Array:
