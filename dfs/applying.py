@@ -12,7 +12,8 @@ from dfs.dataset.dataset import Dataset, distinct_names, named, one_hot_groups, 
 from dfs.errors import InputError
 from dfs.io.files import File
 from dfs.io.opening import is_location, open_input
-from dfs.io.writing import check_apart, check_output, check_outside, write_dataset
+from dfs.io.writing import PARQUET, file_writer, check_apart, check_output, check_outside, write_dataset
+from dfs.io.roles import with_categories
 from dfs.parameters import check_count
 from dfs.result.matching import columns_in, reading_like
 from dfs.result.record import summary_of
@@ -48,7 +49,8 @@ def apply(
     Returns
     -------
     Dataset
-        What was written. AnnData keeps every element but `raw`, which holds all the genes.
+        What was written. AnnData keeps every element but `raw`, which holds all the genes. A
+        picked category is written as it came, and is among the labels here.
     """
     output = File.at(path, storage_options)
     if is_location(result):
@@ -59,6 +61,10 @@ def apply(
     check_output(output, overwrite)
     dataset = open_input(data, replace(reading_like(result), missing_chunks="raise"))
     check_apart(dataset, output)
+    if result._record.categories:
+        dataset, picks = _without_other_categories(dataset, result, picks)
+        if not len(picks) and file_writer(output) is not PARQUET:
+            raise InputError("Every pick is a category, which no matrix holds. Write a .parquet.")
     columns = np.sort(columns_in(dataset, result, picks))
     if dataset.naming != "named" and dataset.n_features == len(result.feature_names):
         dataset = _with_names_of(result, dataset)
@@ -77,6 +83,18 @@ def first_picks(result: Result, count: int | None) -> Array:
             "reselect."
         )
     return asked.first_picks(result.selected, count) if asked else result.selected[:count]
+
+
+def _without_other_categories(
+    dataset: Dataset, result: Result, picks: Array
+) -> tuple[Dataset, Array]:
+    """Return the dataset with only the picked categories among its labels, and the other picks."""
+    categories, names = result._record.categories, result.feature_names[picks]
+    is_category = np.isin(names, categories)
+    columns_in(with_categories(dataset, categories), result, picks)  # all must be there
+    labels = [it for it in dataset.label_names if it not in categories]
+    labels = list(dict.fromkeys([*labels, *names[is_category]]))
+    return replace(dataset, label_names=tuple(labels)), picks[~is_category]
 
 
 def _with_names_of(result: Result, dataset: Dataset) -> Dataset:

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 import dfs
 from dfs.cli.options import GROUPS, OPTIONS, Option
 from dfs.cli.values import column_groups, columns, costs, domain_graph, model, prior
-from dfs.errors import InputError
-from dfs.registry import SELECTORS, selector_class
+from dfs.errors import InputError, warn
+from dfs.registry import METHODS, SELECTORS, parameters_of, selector_class
 
 if TYPE_CHECKING:
     from dfs.estimators.base import Selector
@@ -23,12 +23,17 @@ ALWAYS_ACCEPTED = {"n_clusters"}
 
 def add_method_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "--method", type=str.lower, choices=SELECTORS, default="bsfs", help="(default: bsfs)"
+        "--method",
+        type=str.lower,
+        choices=SELECTORS,
+        default="auto",
+        metavar="NAME",
+        help=f"auto, the default, takes one of these and says why: {', '.join(METHODS)}",
     )
     parser.add_argument(
         "--batch",
         metavar="NAME",
-        help="a label column, such as the donor: centre within its groups",
+        help="a label column, such as the donor, whose shifts are removed",
     )
     for title, options in GROUPS.items():
         add_options(parser.add_argument_group(title), options)
@@ -46,20 +51,18 @@ def add_options(group: Any, options: Iterable[Option]) -> None:
         )
 
 
-def parameters_of(method: str) -> Collection[str]:
-    return signature(selector_class(method)).parameters
-
-
 def make_selector(method: str, **parameters: Any) -> Selector:
     """Return the method's selector. A parameter that it lacks is refused by its flag's name."""
     known = parameters_of(method)
     for name in parameters:
         if name not in known and name not in ALWAYS_ACCEPTED:
-            owners = " or ".join(other for other in SELECTORS if name in parameters_of(other))
+            owners = " or ".join(other for other in METHODS if name in parameters_of(other))
             raise InputError(
                 f"{OPTIONS[name].flags[0]} is not an option of {method}. "
                 f"Leave it out, or use --method {owners}."
             )
+        if name not in known:
+            warn(f"{OPTIONS[name].flags[0]} has no effect on {method}. Leave it out.")
     selector = selector_class(method)
     return selector(**{name: value for name, value in parameters.items() if name in known})
 
@@ -69,6 +72,7 @@ def given_parameters(arguments: Namespace, data: dfs.Dataset | dfs.Result) -> di
     given = {name: value for name in OPTIONS if (value := vars(arguments).get(name)) is not None}
     by_name = {"keep", "exclude", "column_groups", "costs", "modalities", "domain_graph"}
     names = set(data.feature_names if by_name & set(given) else ())  # there may be millions
+    names.update(getattr(data, "set_aside", ()))
     readers: dict[str, Callable[[Any], Any]] = {
         "keep": partial(columns, names=names),
         "exclude": partial(columns, names=names),

@@ -100,7 +100,7 @@ def _with_error(printed: str, message: str, status: int) -> str:
 def build_parser() -> argparse.ArgumentParser:
     parser = Parser(
         prog="dfs",
-        description="Unsupervised feature selection for matrices too big for one machine.",
+        description="Feature selection, with or without labels, for matrices too big for one machine.",
         epilog="Exit status: 0 on success, 2 for bad input, 3 if `check` fails, and 1 for any "
         "other failure.",
         allow_abbrev=False,

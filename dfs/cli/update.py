@@ -8,7 +8,7 @@ from dfs.cli.picks import add_result_arguments, check_result_destination, save_a
 from dfs.cli.terminal import tell, tell_stage_times
 from dfs.errors import InputError, warn
 from dfs.parameters import listed
-from dfs.registry import SELECTORS, selector_class
+from dfs.registry import METHODS, selector_class
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -22,7 +22,7 @@ def run(arguments: Namespace) -> None:
     from dfs.estimators.saved import selector_of
 
     earlier = load_run(arguments)
-    able = [method for method in SELECTORS if hasattr(selector_class(method)(), "partial_fit")]
+    able = [method for method in METHODS if hasattr(selector_class(method)(), "partial_fit")]
     if earlier.method not in able or not hasattr(selector := selector_of(earlier), "partial_fit"):
         raise InputError(
             f"This run by {earlier.method} cannot take more rows. The methods that can are "

@@ -250,12 +250,12 @@ class Dataset:
 
 
 def dataset_of(
-    blocks: RowBlocks, width: int, dtype: Any, has_labels: bool = False, **fields: Any
+    blocks: RowBlocks, width: int, dtype: Any, **fields: Any
 ) -> Dataset:
-    """Return a dataset of these blocks, whose features have no names. Labels may be all of it."""
+    """Return a dataset of these blocks, whose features have no names. A table may lack any."""
     import pandas as pd
 
-    check_matrix((blocks.n_rows, width or int(has_labels)), dtype)
+    check_matrix((blocks.n_rows, width or int("table" in fields)), dtype)
     return Dataset(blocks, np.dtype(dtype), pd.DataFrame(index=pd.RangeIndex(width)), **fields)
 
 

@@ -11,6 +11,7 @@
 from __future__ import annotations
 
 import pickle
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import KW_ONLY, dataclass, fields, replace
@@ -42,7 +43,7 @@ from dfs.io.target import as_target
 from dfs.kernels.block import sample_rows
 from dfs.methods.base import Algorithm, FitContext, Solution
 from dfs.methods.custom import CustomScore
-from dfs.parameters import check_choice, check_count, check_number, plain_parameters
+from dfs.parameters import check_choice, check_count, check_number, listed, plain_parameters
 from dfs.pickles import new_instance
 from dfs.plan.costs import (
     Cost,
@@ -69,6 +70,7 @@ from dfs.selection.summary import check_candidates_hold
 from dfs.types import Array
 
 Options = TypeVar("Options")
+Unused = tuple[str, Sequence[str]]
 
 DEFAULT_FRACTION, USUAL_COUNT = 0.3, 50
 
@@ -255,11 +257,29 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
             return self._solve(context)[2].columns
 
     def _solve(self, context: FitContext) -> tuple[PreparedData, Solution, Picks]:
-        algorithm = self._checked_algorithm(context)
-        data = self._prepare(algorithm, context)
-        solution = algorithm.fit_kept_rows(data, context)
+        data, solution = self._prepare_and_fit(context)
+        self._warn_of_unused(context, solution)
         with stage("selection"):
             return data, solution, solution.select(data, context)
+
+    def _prepare_and_fit(self, context: FitContext) -> tuple[PreparedData, Solution]:
+        algorithm = self._checked_algorithm(context)
+        warn_of_data(data := self._prepare(algorithm, context), context)
+        return data, algorithm.fit_kept_rows(data, context)
+
+    def _warn_of_unused(self, context: FitContext, solution: Solution) -> None:
+        for reason, names in self._unused(context, solution):
+            if given := [name for name in names if not is_default(self, name)]:
+                warn(f"{reason}, so these options have no effect: {listed(given)}. Leave them out.")
+
+    def _unused(self, context: FitContext, solution: Solution) -> Iterator[Unused]:
+        """Yield the parameters that took no part in this fit, after the reason."""
+        if self.selection != "threshold":
+            yield "selection is not 'threshold'", ["max_redundancy"]
+        if context.batch is None:
+            yield "There is no batch", ["max_batch_variance"]
+        if context.target is None and hasattr(self, "missing_label"):
+            yield "No labels are read", ["missing_label"]
 
     def _set_fitted(
         self,
@@ -386,14 +406,14 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
 
     def _open_like(self, result: Result, X: Any) -> Dataset:
         fitted = {name: vars(self)[name] for name in vars(self).keys() & {"feature_names_in_"}}
-        reading: ReadOptions | None = reading_like(result)
+        reading = reading_like(result)
         if fitted and is_pandas_frame(X) and not is_lazy_input(X, reading):
             try:  # in scikit-learn's words
                 validate_data(self, X, reset=False, skip_check_array=True)
             except ValueError as error:
                 raise InputError(str(error)) from None
         if categories := result._record.categories:
-            X, reading = with_categories(open_input(X, reading), categories), None
+            X = with_categories(open_input(X, reading), categories)
         dataset = in_fitted_order(self._open(X, reading), result, type(self).__name__)
         self.__dict__.pop("feature_names_in_", None)
         self.__dict__.update(fitted, n_features_in_=dataset.n_features)
@@ -420,19 +440,17 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
         }
 
     def _prepare(self, algorithm: Algorithm, context: FitContext) -> PreparedData:
-        """Make the first pass, and warn of what it finds."""
+        """Make the first pass."""
         excluded, batch = context.eligibility.excluded, within_labels(context.batch, context.target)
         options = self._preparation(algorithm, context)
         # The fits that share a cache have the same input, of which the masks may choose rows.
         rows = [mask.bits.tobytes() for mask in context.masks]
         with stage("moments"):
-            data = context.cache.get(
+            return context.cache.get(
                 "moments",
                 (rows, excluded.tobytes(), batch, options),
                 lambda: prepare_data(context.dataset, batch=batch, excluded=excluded, **options),
             )
-        warn_of_data(data, context)
-        return data
 
     def _get_support_mask(self) -> Array:
         check_is_fitted(self)
@@ -509,6 +527,12 @@ def _fit_costs(algorithm: Algorithm, context: FitContext, shape: Shape) -> list[
     later = [*algorithm.costs(shape, context, selection), diagnostics]
     first = preparation_cost(shape, context.scale)
     return [first, *(cost.plus(client=stats_bytes(shape)) for cost in later)]
+
+
+def is_default(selector: Selector, name: str) -> bool:
+    value = getattr(selector, name)
+    default = getattr(type(selector), name, value)
+    return value is default or (np.isscalar(value) and bool(value == default))
 
 
 def _name_of(labels: Any) -> str | None:

@@ -21,7 +21,7 @@ from dfs.kernels.block import (
 from dfs.methods.base import FitContext, Solution
 from dfs.parameters import plain
 from dfs.preprocessing.data import PreparedData
-from dfs.preprocessing.steps import CompressTails, FillCodes
+from dfs.preprocessing.steps import AsNumbers, CompressTails, FillCodes
 from dfs.result.record import FitRecord, InputFiles, summary_of
 from dfs.result.result import Result, make_result
 from dfs.selection.explanation import rounded
@@ -137,6 +137,8 @@ def _diagnostics(data: PreparedData, context: FitContext, solution: Solution) ->
     for name, kind in (("coded_columns", FillCodes), ("compressed_columns", CompressTails)):
         if len(columns := data.preparation.changed_by(kind)):
             found[name] = columns.tolist()
+    if data.preparation.has(AsNumbers):
+        found["recoded"] = True
     if data.findings.raw_counts:
         found["largest_raw_count"] = int(data.stats.high.max())
     return found

@@ -16,7 +16,7 @@ from dfs.io.opening import as_table
 from dfs.io.options import ReadOptions
 from dfs.io.roles import as_it_is
 from dfs.methods.base import Algorithm, FitContext, Solution
-from dfs.methods.recoded import SeparateRecoded, gains_by_recoding
+from dfs.methods.recoded import SeparateRecoded, gains_by_recoding, has_long_tails
 from dfs.methods.separation import Separate, holds_expression
 from dfs.preprocessing.data import PreparedData
 from dfs.result.record import summary_of
@@ -30,7 +30,9 @@ from dfs.types import Array
 class SeparationSelector(TakesQuantity, WithOwnObjective, SampleGraphSelector, Incremental):
     """Select the columns that tell every group of rows from every other, the rare ones too.
 
-    The groups are the labels if `fit` is given any, and are found otherwise. Pairs of groups
+    The groups are the labels if `fit` is given any, the deciles of a numeric target, and are found
+    otherwise. A table may have categories and missing values, and each column is one pick. Giving
+    `scale` or `nan_policy` leaves the categories out, and uses only the groups' means. Pairs of groups
     weigh the same whatever their sizes, except that found groups which are rare share a third of
     the weight at most. The picks go to the pairs that are still confused.
     `result_.explain()` says which group each pick marks, and `result_.confusions()` which pairs
@@ -91,9 +93,9 @@ class SeparationSelector(TakesQuantity, WithOwnObjective, SampleGraphSelector, I
         return (self.scale, self.nan_policy) == ("auto", "raise") and self.normalize != "counts"
 
     def _context(
-        self, X: Any, y: Any = None, batch: Any = None, like: Result | None = None, **options: Any
+        self, X: Any, y: Any = None, batch: Any = None, like: Result | None = None, reading: ReadOptions | None = None
     ) -> FitContext:
-        context = super()._context(X, y, batch, like, **options).on_labelled_rows()
+        context = super()._context(X, y, batch, like, reading).on_labelled_rows()
         if like is not None:
             return replace(
                 context, recodes=isinstance(summary_of(like).criterion, RecodedSeparation)
@@ -110,25 +112,32 @@ class SeparationSelector(TakesQuantity, WithOwnObjective, SampleGraphSelector, I
         kind = SeparateRecoded if context.recodes else Separate
         return self._options(kind, graph=self._graph(context))
 
-    def _solve(self, context: FitContext) -> tuple[PreparedData, Solution, Picks]:
+    def _prepare_and_fit(self, context: FitContext) -> tuple[PreparedData, Solution]:
         if not context.recodes:
-            try:
-                return super()._solve(context)
-            except MissingValuesError:
-                if not self._may_recode or context.dataset.is_sparse:
-                    raise
-        algorithm = self._checked_algorithm(context := replace(context, recodes=True))
+            algorithm = self._checked_algorithm(context)
+            if (data := self._plain_data(algorithm, context)) is not None:
+                warn_of_data(data, context)
+                return data, algorithm.fit_kept_rows(data, context)
+        algorithm = self._checked_algorithm(replace(context, recodes=True))
         assert isinstance(algorithm, SeparateRecoded)
         data, solution = algorithm.prepare_and_fit(context)
         warn_of_data(data, context)
-        with stage("selection"):
-            return data, solution, solution.select(data, context)
+        return data, solution
+
+    def _plain_data(self, algorithm: Algorithm, context: FitContext) -> PreparedData | None:
+        """Return the first pass, or None if it shows that the columns must be recoded."""
+        may_recode = self._may_recode and not context.dataset.is_sparse
+        try:
+            data = self._prepare(algorithm, context)
+        except MissingValuesError:
+            if may_recode:
+                return None
+            raise
+        if may_recode and has_long_tails(data, context):
+            return None
+        return data.rescaled("center") if self.scale == "auto" and holds_expression(data) else data
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan |= self._may_recode
         return tags
-
-    def _prepare(self, algorithm: Algorithm, context: FitContext) -> PreparedData:
-        data = super()._prepare(algorithm, context)
-        return data.rescaled("center") if self.scale == "auto" and holds_expression(data) else data

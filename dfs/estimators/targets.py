@@ -11,6 +11,7 @@ from dfs.dataset.columns import as_arrow
 from dfs.dataset.target import Target
 from dfs.errors import InputError
 from dfs.estimators.base import Selector
+from dfs.io.options import ReadOptions
 from dfs.io.roles import FIRST_ROWS, is_identifier
 from dfs.methods.base import FitContext
 from dfs.result.result import Result
@@ -25,9 +26,9 @@ class TakesQuantity(Selector):
     """A selector that compares classes of rows, and makes classes of a numeric target."""
 
     def _context(
-        self, X: Any, y: Any = None, batch: Any = None, like: Result | None = None, **options: Any
+        self, X: Any, y: Any = None, batch: Any = None, like: Result | None = None, reading: ReadOptions | None = None
     ) -> FitContext:
-        context = super()._context(X, y, batch, like, **options)
+        context = super()._context(X, y, batch, like, reading)
         if (target := context.target) is None:
             return context
         if like is None:
@@ -40,7 +41,7 @@ def _check_target(target: Target, name: Any) -> None:
     called = f"The target {name!r}" if isinstance(name, str) else "y"
     if not target.n_labelled:
         raise InputError(
-            f"{called} is missing everywhere: none of the {target.blocks.n_rows:,} rows has a label."
+            f"{called} is all missing. None of the {target.blocks.n_rows:,} rows has a label."
         )
     first = target.values.take(np.arange(min(target.blocks.n_rows, FIRST_ROWS)))
     first = first if target.is_numeric else first[first != ""]

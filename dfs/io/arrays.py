@@ -62,6 +62,11 @@ def is_pandas_frame(data: Any) -> bool:
     return _is_a(data, "pandas", "DataFrame")
 
 
+def is_arrow_table(data: Any) -> bool:
+    """Return whether this is a table of Arrow's, or one that Arrow can take, as from Polars."""
+    return hasattr(data, "to_pandas") and hasattr(data, "schema")
+
+
 def is_dask_frame(data: Any) -> bool:
     return _is_a(data, "dask.dataframe", "DataFrame")
 

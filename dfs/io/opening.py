@@ -12,12 +12,13 @@ import zarr
 from sklearn.utils import check_array
 
 from dfs.dataset.columns import as_arrow
-from dfs.dataset.dataset import Dataset, check_label, named
+from dfs.dataset.dataset import Dataset, check_label, check_matrix, named
 from dfs.errors import warn
 from dfs.io.anndata import anndata_dataset, backed_dataset
 from dfs.io.arrays import (
     array_dataset,
     is_anndata_object,
+    is_arrow_table,
     is_backed_sparse,
     is_dask_frame,
     is_data_array,
@@ -173,7 +174,7 @@ def _of_object(data: Any, reading: ReadOptions) -> Dataset:
         return data_array_dataset(data, reading)
     if is_xarray_dataset(data):
         return variables_dataset(data, reading)
-    if hasattr(data, "to_pandas") and hasattr(data, "schema"):
+    if is_arrow_table(data):
         return arrow_dataset(data, reading)
     if is_frame(data):
         return frame_dataset(data, reading)
@@ -224,8 +225,7 @@ def as_table(X: Any, y: Any, batch: Any, reading: ReadOptions | None, **roles: b
     reading, named = reading or ReadOptions(), {it for it in (y, batch) if isinstance(it, str)}
     known = replace(reading.known, labels={*reading.known.labels, *named})
     reading = replace(reading, known=replace(known, needs_numbers=not roles["categories"]))
-    is_arrow = hasattr(X, "to_pandas") and hasattr(X, "schema")
-    if is_lazy_input(X, reading) or (is_arrow and (named or roles["categories"])):
+    if is_lazy_input(X, reading) or (is_arrow_table(X) and (named or roles["categories"])):
         return with_roles(open_input(X, reading), y, batch, **roles)
     if roles["identifiers"] and is_pandas_frame(X) and not X.empty and _has_identifier(X):
         return with_roles(open_input(X, reading), y, batch, **roles)
@@ -253,6 +253,7 @@ def open_floats(
     else:
         given = plain_block(data, False) if np.ma.is_masked(data) else data  # checks drop a mask
         dataset = _with_names_of(data, validate(given, **IN_MEMORY_CHECKS), reading)
+    check_matrix(dataset.shape, dataset.dtype)
     blocks = dataset.blocks.map(as_float)
     if not (
         is_loaded(blocks) or dataset.storage.is_staged or (dataset.origin and dataset.origin.stamps)

@@ -156,8 +156,7 @@ def table_dataset(
         if isinstance(fitted := expanded[name], list) and (new := sorted({*values} - {*fitted})):
             notes.append(f"The fit had no such {name!r} as {listed(new)}, so those rows have none.")
     return replace(
-        named(dataset_of(blocks, len(names), dtype, has_labels=True), names),
-        table=table,
+        named(dataset_of(blocks, len(names), dtype, table=table), names),
         label_names=tuple(it for it in roles.labels if not isinstance(expanded.get(it), int)),
         set_aside=roles.set_aside,
         named_labels=tuple(it for it in roles.labels if it not in roles.set_aside | found),

@@ -18,7 +18,7 @@ MOST_SCORES = 6
 USUAL_WIDTH, MOST_WIDTH = 1024, 4096
 """The scores of all columns together. Wide data gets two for each column, as far as they fit."""
 LEVELS_FOR_GROUPING = 15
-DAMPING_SHARE = 0.01
+DAMPING_SHARE = 0.05
 
 
 def row_weights(sizes: Array) -> Array:
@@ -96,7 +96,7 @@ def _differ_from_the_rest(counts: Array) -> Array:
         return xlogy(table, table).sum(axis=-1) - xlogy(table.sum(axis=-1), table.sum(axis=-1))
 
     totals = counts.sum(axis=0)
-    others, freedom = np.maximum(totals - counts, 0), max(np.count_nonzero(totals) - 1, 1)
+    others, freedom = np.maximum(totals - counts, 0), max(int(np.count_nonzero(totals)) - 1, 1)
     statistics = 2 * (log_likelihood(counts) + log_likelihood(others) - log_likelihood(totals))
     return statistics > freedom + 2 * np.sqrt(2 * freedom)
 

@@ -6,6 +6,7 @@ The passes are a sample for the bins, the counts, the columns' moments, and the 
 
 from __future__ import annotations
 
+from typing import Any
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -73,6 +74,7 @@ COUNTED_CELLS = 2**22
 
 
 AMPLE_ROWS, AMPLE_ROWS_A_GROUP = 1000, 100
+LONG_TAILED_SHARE = 0.2
 
 
 def gains_by_recoding(context: FitContext) -> bool:
@@ -83,9 +85,20 @@ def gains_by_recoding(context: FitContext) -> bool:
     dataset = context.dataset
     if dataset.categories:
         return True
-    if context.target is None or context.batch or dataset.is_sparse or dataset.is_annotated:
+    return context.target is not None and _has_ample_rows(context)
+
+
+def has_long_tails(data: PreparedData, context: FitContext) -> bool:
+    """Return whether the first pass found so many skewed columns that recoding serves better."""
+    n_long = len(data.preparation.changed_by(CompressTails))
+    return n_long >= max(LONG_TAILED_SHARE * data.active.sum(), 1) and _has_ample_rows(context)
+
+
+def _has_ample_rows(context: FitContext) -> bool:
+    dataset, target = context.dataset, context.target
+    if context.batch or dataset.is_sparse or dataset.is_annotated:
         return False
-    n_groups = len(distinct_labels(context.target, MOST_GROUPS))
+    n_groups = 0 if target is None else len(distinct_labels(target, MOST_GROUPS))
     is_ample = dataset.n_rows >= max(AMPLE_ROWS, AMPLE_ROWS_A_GROUP * n_groups)
     return is_ample and dataset.n_features <= MOST_CANDIDATES
 
@@ -96,7 +109,7 @@ class Rows:
 
     blocks: RowBlocks
     is_category: Array
-    source: list[object]
+    source: list[Any]
     seed: int
 
     @classmethod
@@ -202,7 +215,7 @@ class Tally:
             found = blocks.reduce(pooled_scatter, recoding, self.groups, *given, codes, shifts)
             return {"scatter": found}
 
-        def key() -> list[object]:
+        def key() -> list[Any]:
             batches = self.batches and self.batches.fingerprint
             return [rows.source, columns, recoding, given, digest_of_blocks(self.groups), batches]
 
@@ -254,8 +267,6 @@ class SeparateRecoded(Separate):
             covariance = measure_covariance(data, candidates)
         scatter = tally.scatter(rows, recoding, candidates, counts)
         objective = _objective(names, recoding, freedom, counts, scatter)
-        if state is not None and is_auto(self.n_clusters):
-            objective = replace(objective, rare_share=FOUND_RARE_SHARE)
         found = separation_solution(data, context, covariance, objective, groups, state)
         return data, replace(found, graph=graph)
 
@@ -285,7 +296,6 @@ class SeparateRecoded(Separate):
         scatter += (moved.T * old_sizes * weights) @ moved
         scatter += tally.scatter(rows, recoding, np.arange(len(columns)), counts)
         objective = _objective(names, recoding, freedom, counts, scatter)
-        objective = replace(objective, rare_share=before.rare_share)
         found = separation_solution(data, context, covariance, objective, groups, state)
         return replace(found, diagnostics=found.diagnostics | diagnostics)
 
@@ -319,12 +329,12 @@ class SeparateRecoded(Separate):
     ) -> PreparedData:
         """Return the first pass over one number for each column, for the columns' R²."""
         bins, dataset = recoding.bins, context.dataset
-        has_rows = counts.any(axis=0)
+        has_rows = counts.sum(axis=0) > 0
         only_missing_tells = has_rows[:, MISSING] & (has_rows.sum(axis=1) == 2)
         scored = np.flatnonzero(bins.is_category | only_missing_tells)
         leading = recoding.table[np.searchsorted(recoding.owners, scored)]
         tails = CompressTails.of(sample)
-        long = tails.far(sample).any(axis=0)
+        long = np.count_nonzero(tails.far(sample), axis=0) > 0
         long[scored] = False
         scores = Recoding(bins.of_columns(scored), np.arange(len(scored)), leading)
         steps = (
@@ -375,7 +385,7 @@ def _points(rows: Rows, recoding: Recoding, dataset: Dataset) -> Dataset:
         raise InputError("Every column is constant or excluded, so there is nothing to choose.")
     if blocks.is_lazy:
         blocks = blocks.reblock(aligned_bounds(blocks.bounds, 8 * width))
-    origin = dataset.origin and dataset.origin.narrowed("scores", digest(recoding))
+    origin = dataset.origin and dataset.origin.narrowed("scores", np.array(digest(recoding)))
     return dataset_of(blocks.map(recoded, recoding), width, np.float64, origin=origin)
 
 

@@ -17,7 +17,7 @@ from dfs.io.frames import column_naming
 from dfs.io.opening import is_lazy_input, open_dataset, open_input
 from dfs.io.xarray import row_coordinates, samples_of
 from dfs.kernels.block import as_dense, take_columns, working_dtype
-from dfs.preprocessing.steps import BlankEmpty, FillCodes, NormalizeCounts, Rank, UnitRows
+from dfs.preprocessing.steps import AsNumbers, BlankEmpty, FillCodes, NormalizeCounts, Rank, UnitRows
 from dfs.result.matching import find_names, places_by_name, reading_like
 from dfs.result.record import summary_of
 from dfs.types import Array, ArrayRecord, Block
@@ -55,13 +55,17 @@ class Decoder(ArrayRecord):
                 raise InputError(
                     f"The columns cannot be rebuilt in their own units: the fit {reason}."
                 )
+            if isinstance(step, AsNumbers) and len(step.scored):
+                raise InputError(
+                    "The columns cannot be rebuilt in their own units: the fit had categories. "
+                    "Fit a ReconstructionSelector, with as_features= for the categories."
+                )
             if isinstance(step, BlankEmpty):
                 unknown = unknown | step.mask
             if isinstance(step, FillCodes):
-                codes = FillCodes(
-                    step.centres[picks], step.spreads[picks], np.ones(len(picks), bool)
-                )
+                codes = step.of_columns(picks)
         fills = result.parameters.get("nan_policy") == "mean"
+        fills |= any(isinstance(step, AsNumbers) for step in summary.steps)
         mean = np.where(unknown, np.nan, summary.mean)
         return cls(picks, summary.decoder(picks)[0], mean, fills, codes)
 

@@ -90,6 +90,7 @@ def notebook_view(result: Result) -> str:
     # These classes keep MathJax from typesetting a name with dollar signs.
     return (
         f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{escape(headline(result))}</b></p>'
+        + (f"<p>{escape(result._record.auto)}</p>" if result._record.auto else "")
         + _table([_cells(pick, result) for pick in picks])
         + (f"<p>and {rest:,} more: see <code>{call}()</code></p>" if rest else "")
         + "".join(f"<p>{escape(line)}</p>" for line in remarks(result))
@@ -140,6 +141,14 @@ def remarks(result: Result) -> Iterator[str]:
 def preparation(result: Result) -> Iterator[str]:
     """Yield what the fit did to the values of its own accord, or did not do."""
     found, names = result.diagnostics, result.feature_names
+    if found.get("recoded"):
+        categories = result._record.categories
+        yield (
+            "Each column was cut into bins and scored, so missing values and any shape count."
+            + (f" Categories: {listed(categories, NAMES_SHOWN)}." if categories else "")
+            + (" The groups are ranges of the target." if result._record.target_edges else "")
+        )
+        return
     if result._record.normalize:
         yield (
             "The values were normalised as raw counts: each row to a total of 10,000, and then "

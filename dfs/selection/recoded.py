@@ -1,4 +1,8 @@
-"""Separation's pair loss on recoded columns. A column's scores are picked together."""
+"""Separation's pair loss on recoded columns. A column's scores are picked together.
+
+A pair's loss is 1 / (1 + D²/4), which bounds its error for any distribution. Scores are far from
+normal, so a pair that is far apart on average may still overlap in its tails.
+"""
 
 from __future__ import annotations
 
@@ -24,6 +28,7 @@ from dfs.selection.separation import (
 )
 from dfs.types import Array
 
+HALF_LOSS = 4.0
 RIDGE = 0.01
 """A score has a variance of 1, so this bounds D² where the groups have no spread."""
 WITHIN_CHANCE = 1e-3
@@ -75,7 +80,7 @@ class RecodedSeparation(Separation):
 
     def _pairs(self, pairs: Array) -> Pairs:
         sizes = self.groups.sizes
-        weights = (sizes * row_weights(sizes) * group_weights(sizes, self.rare_share))[pairs]
+        weights = (sizes * row_weights(sizes))[pairs]
         errors = (1 / np.maximum(sizes, 1))[pairs].sum(axis=1)
         return Pairs(pairs, weights.prod(axis=1) / weights.prod(axis=1).sum(), errors)
 
@@ -161,9 +166,8 @@ class ScoresLoss(Gains):
 
     def _fall(self, steps: Array) -> Array:
         """Return the fall in the loss, in a form in which nothing cancels."""
-        shifted = FAR_APART + self._distances
-        share = steps / (shifted + steps)
-        return (share * (2 - share)) @ (self._pairs.weights * (FAR_APART / shifted) ** 2)
+        shifted = HALF_LOSS + self._distances
+        return (steps / (shifted + steps)) @ (self._pairs.weights * HALF_LOSS / shifted)
 
 
 @kernel
