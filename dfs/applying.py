@@ -12,8 +12,15 @@ from dfs.dataset.dataset import Dataset, distinct_names, named, one_hot_groups, 
 from dfs.errors import InputError
 from dfs.io.files import File
 from dfs.io.opening import is_location, open_input
-from dfs.io.writing import PARQUET, file_writer, check_apart, check_output, check_outside, write_dataset
 from dfs.io.roles import with_categories
+from dfs.io.writing import (
+    PARQUET,
+    check_apart,
+    check_output,
+    check_outside,
+    file_writer,
+    write_dataset,
+)
 from dfs.parameters import check_count
 from dfs.result.matching import columns_in, reading_like
 from dfs.result.record import summary_of

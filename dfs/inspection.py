@@ -15,6 +15,7 @@ from dfs.parameters import listed
 from dfs.preprocessing.batches import within_labels
 from dfs.preprocessing.prepare import FirstPass, refused_missing
 from dfs.preprocessing.repairs import describe, describe_batches
+from dfs.registry import method_name
 from dfs.types import Array
 
 
@@ -34,24 +35,32 @@ def storage_problems(dataset: Dataset) -> list[Problem]:
 
 @job()
 def value_problems(
-    dataset: Dataset, selector: Selector, labels: str | None, batch: str | None
+    dataset: Dataset,
+    selector: Selector,
+    labels: str | None,
+    batch: str | None,
+    is_auto: bool = False,
 ) -> list[Problem]:
     """Return the problems that this selector would meet while it prepares the data."""
-    reads_labels = get_tags(selector).target_tags.required
-    if reads_labels and labels is None:
+    if get_tags(selector).target_tags.required and labels is None:
         return [Problem("labels", "This method needs labels: give --labels NAME.", refused=True)]
-    context = selector._context(dataset, labels if reads_labels else None, batch)
+    context = selector._context(dataset, selector._labels_to_read(labels), batch)
     options = selector._preparation(selector._algorithm(context), context)
     options["with_gram"] = False
     nan_policy, max_batch_variance = options.pop("nan_policy"), options.pop("max_batch_variance")
     excluded, names = context.eligibility.excluded, dataset.feature_names
     batches = within_labels(context.batch, context.target)
+    # Under auto, missing values turn BSFS into separation, which takes them.
+    would_separate = is_auto and method_name(selector) == "bsfs" and selector.scale == "auto"
+    takes_missing = getattr(selector, "_may_recode", would_separate) and not dataset.is_sparse
     with stage("reading"):
         try:
             first = FirstPass.of(context.dataset, batch=batches, excluded=excluded, **options)
         except InputError as error:
             return [_unreadable(error)]
-        problems = _bad_values(first.found.stats, names, nan_policy, excluded)
+        problems = _bad_values(first.found.stats, names, nan_policy, excluded, takes_missing)
+        if context.recodes or (takes_missing and first.found.stats.missing.any()):
+            return problems
         if (negative := first.refusals(nan_policy).get("negative_counts")) is not None:
             return [*problems, Problem("negative_counts", negative, refused=True)]
         try:
@@ -63,10 +72,16 @@ def value_problems(
 
 
 def _bad_values(
-    stats: ColumnStats, names: Array, nan_policy: str, excluded: Array
+    stats: ColumnStats, names: Array, nan_policy: str, excluded: Array, takes_missing: bool
 ) -> list[Problem]:
     problems = []
-    if stats.missing.any():
+    if stats.missing.any() and takes_missing and nan_policy == "raise":
+        message = (
+            f"Missing values: {stats.missing.sum():,}, in {listed(names[stats.missing > 0])}. "
+            "Separation takes them as they are."
+        )
+        problems.append(Problem("missing_values", message))
+    elif stats.missing.any():
         message = (
             f"Missing values: {stats.missing.sum():,}, in {listed(names[stats.missing > 0])}. "
             "--nan-policy mean fills each with its column's mean; --exclude leaves columns out"
@@ -81,7 +96,8 @@ def _bad_values(
             "Replace them, or leave the columns out with --exclude."
         )
         problems.append(Problem("infinite_values", message, refused=True))
-    varies = stats.low < stats.high
+    is_partly_missing = (stats.missing > 0) & (stats.missing < stats.moments.count)
+    varies = (stats.low < stats.high) | (is_partly_missing & takes_missing)
     if (constant := ~varies & ~excluded).any():
         message = (
             f"Constant columns: {constant.sum():,}, namely {listed(names[constant])}. They are "

@@ -86,7 +86,9 @@ def add_input_arguments(parser: ArgumentParser) -> None:
             group.add_argument(f"--{name.replace('_', '-')}", **settings)
 
 
-def open_input(arguments: Namespace, like: Result | None = None, takes_categories: bool = False) -> Dataset:
+def open_input(
+    arguments: Namespace, like: Result | None = None, takes_categories: bool = False
+) -> Dataset:
     """Open the input. A table's columns take the roles that they had in a result's fit."""
     from dfs.io import opening
     from dfs.io.options import ReadOptions

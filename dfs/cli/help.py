@@ -24,7 +24,6 @@ class AskForHelp(Action):
 
 
 def add_help_arguments(parser: ArgumentParser) -> None:
-    parser.conflict_handler = "resolve"
     asking: dict[str, Any] = {"action": AskForHelp, "nargs": 0}
     parser.add_argument("-h", "--help", help="show the main options and any --method's", **asking)
     parser.add_argument("--help-all", help="show every option", **asking)
@@ -35,7 +34,9 @@ def show_any_help(arguments: Namespace) -> None:
     if (parser := arguments.help_all or arguments.help) is None:
         return
     if not arguments.help_all:
-        shown = ESSENTIAL.union(() if arguments.method == "auto" else parameters_of(arguments.method))
+        shown = ESSENTIAL.union(
+            () if arguments.method == "auto" else parameters_of(arguments.method)
+        )
         for action in parser._actions:
             action.help = action.help if action.dest in shown else SUPPRESS
         for group in parser._action_groups:

@@ -35,20 +35,26 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
+    from dfs.estimators.auto import choices
     from dfs.inspection import storage_problems, value_problems
 
     with running_as_asked(arguments), warnings.catch_warnings():
         warnings.simplefilter("ignore", SelectionWarning)  # all that they say is printed below
-        data = open_input(arguments)
+        method, labels = arguments.method, next(iter(arguments.labels or ()), None)
+        data = open_input(arguments, takes_categories=method in ("auto", "separation"))
         parameters = given_parameters(arguments, data)
-        selector = make_selector(arguments.method, **parameters)
-        plan = selector.plan(data, batch=arguments.batch)
+        selector, data, reason = next(
+            choices(data, labels, arguments.batch, parameters)
+            if method == "auto"
+            else iter([(make_selector(method, **parameters), data, "")])
+        )
+        data = selector._as_table(data, labels, arguments.batch, None)
+        plan = selector.plan(data, labels, batch=arguments.batch)
         if not arguments.json:
             _print(_facts(data))
         problems = storage_problems(data)
         if not arguments.quick:
-            labels = next(iter(arguments.labels or ()), None)
-            problems += value_problems(data, selector, labels, arguments.batch)
+            problems += value_problems(data, selector, labels, arguments.batch, method == "auto")
     refusal = plan.refusal or next(
         (problem.message for problem in problems if problem.refused), None
     )
@@ -58,7 +64,7 @@ def run(arguments: Namespace) -> None:
         heading = "Problems:" if problems else "No problems found."
         unread = ["The values were not read."] if arguments.quick else []
         _print(["", heading, *(f"- {problem.message}" for problem in problems), *unread, ""])
-        _print(str(plan).splitlines())
+        _print([*filter(None, [reason]), *str(plan).splitlines()])
     if arguments.strict and refusal is not None:
         raise InputError(f"dfs select would refuse this input. {refusal}")
 

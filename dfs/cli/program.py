@@ -100,7 +100,7 @@ def _with_error(printed: str, message: str, status: int) -> str:
 def build_parser() -> argparse.ArgumentParser:
     parser = Parser(
         prog="dfs",
-        description="Feature selection, with or without labels, for matrices too big for one machine.",
+        description="Feature selection for matrices too big for one machine.",
         epilog="Exit status: 0 on success, 2 for bad input, 3 if `check` fails, and 1 for any "
         "other failure.",
         allow_abbrev=False,
@@ -110,7 +110,11 @@ def build_parser() -> argparse.ArgumentParser:
     for name, module in COMMANDS.items():
         # An abbreviation that works today could become ambiguous with the next new option.
         command = commands.add_parser(
-            name, help=module.__doc__, description=module.__doc__, allow_abbrev=False
+            name,
+            help=module.__doc__,
+            description=module.__doc__,
+            allow_abbrev=False,
+            add_help=module is not select,  # which has help of its own
         )
         module.add_arguments(command)
         command.add_argument("--verbose", action="store_true", help="log a line for each stage")

@@ -249,9 +249,7 @@ class Dataset:
         )
 
 
-def dataset_of(
-    blocks: RowBlocks, width: int, dtype: Any, **fields: Any
-) -> Dataset:
+def dataset_of(blocks: RowBlocks, width: int, dtype: Any, **fields: Any) -> Dataset:
     """Return a dataset of these blocks, whose features have no names. A table may lack any."""
     import pandas as pd
 

@@ -91,10 +91,10 @@ class AutoSelector(WithOwnObjective):
         check_is_fitted(self)
         return self.selector_.score(X, y)
 
-    def plan(self, X: Any, *, batch: Any = None, **cluster: Any) -> Plan:  # type: ignore[override]
-        """Return the plan of the method that a fit without labels would take."""
-        selector, X, _ = next(choices(X, None, batch, self._given()))
-        return selector.plan(X, batch=batch, **cluster)
+    def plan(self, X: Any, y: Any = None, *, batch: Any = None, **cluster: Any) -> Plan:  # type: ignore[override]
+        """Return the plan of the method that `fit` would take. The first rows are read for that."""
+        selector, X, _ = next(choices(X, y, batch, self._given()))
+        return selector.plan(X, y, batch=batch, **cluster)
 
     def _as_table(self, X: Any, y: Any, batch: Any, reading: ReadOptions | None) -> Any:
         return as_table(X, y, batch, reading, identifiers=False, categories=True)
@@ -115,7 +115,7 @@ class AutoSelector(WithOwnObjective):
             delattr(self, name)
 
     def _adopt(self, selector: Selector) -> Self:
-        vars(self).update({name: it for name, it in vars(selector).items() if name.endswith("_")})
+        self.__dict__.update({name: it for name, it in vars(selector).items() if name[-1] == "_"})
         self.selector_, self.reason_ = selector, selector.result_._record.auto
         return self
 
@@ -143,7 +143,9 @@ def fit_automatically(
             refusal = error
         else:
             record, shown = replace(result._record, auto=reason), {"auto": reason}
-            selector.result_ = replace(result, _record=record, diagnostics=result.diagnostics | shown)
+            selector.result_ = replace(
+                result, _record=record, diagnostics=result.diagnostics | shown
+            )
             return selector
     assert refusal is not None
     raise refusal

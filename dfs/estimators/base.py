@@ -185,6 +185,7 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
     def plan(
         self,
         X: Any,
+        y: Any = None,
         *,
         batch: Any = None,
         workers: int | None = None,
@@ -195,7 +196,8 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
 
         Parameters
         ----------
-        X, batch : as for `fit`
+        X, y, batch : as for `fit`
+            A y that is given is read. So are a table's first rows, if they tell its categories.
         workers, threads_per_worker, memory_limit : optional
             Plan for a cluster like this, which need not exist. The default is the current one.
 
@@ -208,7 +210,8 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
         """
         resources = resources_like(workers, threads_per_worker, memory_limit)
         selector = copy(self)  # opening X sets attributes
-        context = selector._context(X, batch=batch, reading=ReadOptions(resources=resources))
+        y = None if y is None else self._labels_to_read(y)
+        context = selector._context(X, y, batch, reading=ReadOptions(resources=resources))
         algorithm = selector._algorithm(context)
         algorithm.check(context)
         shape = Shape.of(context.dataset, resources)

@@ -6,7 +6,6 @@ from typing import Any
 from sklearn.utils import Tags
 
 from dfs.blocks.checkpoint import StageCache
-from dfs.blocks.job import stage
 from dfs.errors import InputError, MissingValuesError
 from dfs.estimators.base import WithOwnObjective, warn_of_data
 from dfs.estimators.incremental import Incremental
@@ -21,7 +20,6 @@ from dfs.methods.separation import Separate, holds_expression
 from dfs.preprocessing.data import PreparedData
 from dfs.result.record import summary_of
 from dfs.result.result import Result
-from dfs.selection.greedy import Picks
 from dfs.selection.recoded import RecodedSeparation
 from dfs.types import Array
 
@@ -31,10 +29,11 @@ class SeparationSelector(TakesQuantity, WithOwnObjective, SampleGraphSelector, I
     """Select the columns that tell every group of rows from every other, the rare ones too.
 
     The groups are the labels if `fit` is given any, the deciles of a numeric target, and are found
-    otherwise. A table may have categories and missing values, and each column is one pick. Giving
-    `scale` or `nan_policy` leaves the categories out, and uses only the groups' means. Pairs of groups
-    weigh the same whatever their sizes, except that found groups which are rare share a third of
-    the weight at most. The picks go to the pairs that are still confused.
+    otherwise. A rare group weighs nearly as much as a common one, and the picks go to the pairs
+    of groups that are still confused.
+
+    A table may have categories and missing values, and each of its columns is one pick. If `scale`
+    or `nan_policy` is given, categories are set aside, and only the groups' means count.
     `result_.explain()` says which group each pick marks, and `result_.confusions()` which pairs
     stay confused.
 
@@ -93,7 +92,12 @@ class SeparationSelector(TakesQuantity, WithOwnObjective, SampleGraphSelector, I
         return (self.scale, self.nan_policy) == ("auto", "raise") and self.normalize != "counts"
 
     def _context(
-        self, X: Any, y: Any = None, batch: Any = None, like: Result | None = None, reading: ReadOptions | None = None
+        self,
+        X: Any,
+        y: Any = None,
+        batch: Any = None,
+        like: Result | None = None,
+        reading: ReadOptions | None = None,
     ) -> FitContext:
         context = super()._context(X, y, batch, like, reading).on_labelled_rows()
         if like is not None:

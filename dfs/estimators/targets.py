@@ -26,7 +26,12 @@ class TakesQuantity(Selector):
     """A selector that compares classes of rows, and makes classes of a numeric target."""
 
     def _context(
-        self, X: Any, y: Any = None, batch: Any = None, like: Result | None = None, reading: ReadOptions | None = None
+        self,
+        X: Any,
+        y: Any = None,
+        batch: Any = None,
+        like: Result | None = None,
+        reading: ReadOptions | None = None,
     ) -> FitContext:
         context = super()._context(X, y, batch, like, reading)
         if (target := context.target) is None:

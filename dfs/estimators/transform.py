@@ -1,29 +1,25 @@
 """Transforms that return the kind of thing they were given, and leave lazy input lazy."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import dask.array as da
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from functools import partial
-from dfs.dataset.dataset import Dataset
-from dfs.io.roles import with_categories
-from dfs.io.arrays import is_arrow_table
-from dfs.result.matching import columns_in
-from dfs.result.result import Result
 from dask.array.utils import meta_from_array
 from scipy import sparse
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import check_array, get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from dfs.dataset.dataset import check_matrix, distinct_names
+from dfs.dataset.dataset import Dataset, check_matrix, distinct_names
 from dfs.dataset.grid import FEATURE
 from dfs.errors import InputError
 from dfs.io.arrays import (
     is_anndata_object,
+    is_arrow_table,
     is_dask_frame,
     is_data_array,
     is_frame,
@@ -33,8 +29,16 @@ from dfs.io.arrays import (
 from dfs.io.frames import column_naming, expanded_frame, frame_roles
 from dfs.io.opening import is_lazy_input, is_location, open_dataset, open_input
 from dfs.io.options import ReadOptions
+from dfs.io.roles import with_categories
 from dfs.io.xarray import samples_of
-from dfs.result.matching import check_same_features, find_names, places_by_name, reading_like
+from dfs.result.matching import (
+    check_same_features,
+    columns_in,
+    find_names,
+    places_by_name,
+    reading_like,
+)
+from dfs.result.result import Result
 from dfs.types import Array, Block
 
 
@@ -46,7 +50,8 @@ class LazyTransforms:
 
         An array, frame, AnnData or DataArray comes back as the same kind, and a grid as samples by
         "feature". A Zarr array, dataset or path comes back as a Dask array, or as a Dask frame if a
-        category is picked. The picks are found by name; but as scikit-learn asks, a frame whose names are strings needs the fit's columns.
+        category is picked. The picks are found by name; but as scikit-learn asks, a frame of
+        numbers whose names are strings needs the fit's columns.
         """
         check_is_fitted(self)
         columns = self.get_support(indices=True)

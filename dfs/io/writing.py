@@ -133,7 +133,9 @@ def write_dataset(dataset: Dataset, output: File, overwrite: bool, dtype: Any = 
             with output.drafting(overwrite) as draft, job() as running:
                 writer.write(dataset, draft)
                 running.check_inputs()
-    known = KnownColumns(frozenset(dataset.feature_names), frozenset(dataset.label_names), needs_numbers=False)
+    known = KnownColumns(
+        frozenset(dataset.feature_names), frozenset(dataset.label_names), needs_numbers=False
+    )
     return open_input(output.url, ReadOptions(storage_options=output.storage_options, known=known))
 
 

@@ -6,8 +6,8 @@ The passes are a sample for the bins, the counts, the columns' moments, and the 
 
 from __future__ import annotations
 
-from typing import Any
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -43,14 +43,12 @@ from dfs.kernels.optimal_scaling import (
 )
 from dfs.methods.base import FitContext, Solution, row_blocks_of
 from dfs.methods.separation import (
-    FOUND_RARE_SHARE,
     MOST_GROUPS,
     Separate,
     groups_of_new_rows,
     labelled_groups,
     separation_solution,
 )
-from dfs.parameters import is_auto
 from dfs.plan.costs import Cost, Shape, covariance_cost, holds_gram, summing_pass
 from dfs.preprocessing.batches import Batches, distinct_labels, within_labels
 from dfs.preprocessing.classes import check_table_fits

@@ -17,7 +17,14 @@ from dfs.io.frames import column_naming
 from dfs.io.opening import is_lazy_input, open_dataset, open_input
 from dfs.io.xarray import row_coordinates, samples_of
 from dfs.kernels.block import as_dense, take_columns, working_dtype
-from dfs.preprocessing.steps import AsNumbers, BlankEmpty, FillCodes, NormalizeCounts, Rank, UnitRows
+from dfs.preprocessing.steps import (
+    AsNumbers,
+    BlankEmpty,
+    FillCodes,
+    NormalizeCounts,
+    Rank,
+    UnitRows,
+)
 from dfs.result.matching import find_names, places_by_name, reading_like
 from dfs.result.record import summary_of
 from dfs.types import Array, ArrayRecord, Block

@@ -20,11 +20,9 @@ from dfs.selection.covariance import SYMMETRIC, Covariance, Residual
 from dfs.selection.eligibility import Eligibility
 from dfs.selection.greedy import Gains
 from dfs.selection.separation import (
-    FAR_APART,
     OWN_SPREAD,
     Separation,
     compared_pairs,
-    group_weights,
 )
 from dfs.types import Array
 
