@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -13,8 +14,9 @@ from dfs.types import Array, Block
 
 KNEE = 4.0
 """A value within this many spreads of its column's centre is left as it is."""
-FAR = 12.0
-"""In spreads. A shorter tail does no harm, and real groups lie this far apart."""
+FAR, ABSURDLY_FAR = 12.0, 100.0
+"""In spreads. A shorter tail does no harm, and a real group of rows seldom lies farther out."""
+LEAST_GROUP, LEAST_GROUP_SHARE = 5, 0.005
 USUAL_SHARE = 0.75
 FEWEST_VALUES = 4
 
@@ -70,8 +72,14 @@ def isolated_repeats(sample: Array, centres: Array, spreads: Array) -> Array:
     return sizes[alone & (farthest > ISOLATED * spreads)].astype(np.float64)
 
 
-def are_far(values: Array, centres: Array, spreads: Array, reach: float = FAR) -> Array:
+def are_far(values: Array, centres: Array, spreads: Array, reach: Any = FAR) -> Array:
     return np.isfinite(values) & (np.abs(values - centres) > reach * spreads)
+
+
+def holds_far_group(sample: Array, centres: Array, spreads: Array) -> Array:
+    """Return the mask of the columns whose far values are many, with few on the way to them."""
+    far, past_knee = (are_far(sample, centres, spreads, it).sum(axis=0) for it in (FAR, KNEE))
+    return (far >= max(LEAST_GROUP, LEAST_GROUP_SHARE * len(sample))) & (far >= 0.8 * past_knee)
 
 
 def without_codes(block: Block, centres: Array, spreads: Array, codes: Array) -> Block:

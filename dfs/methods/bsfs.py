@@ -69,6 +69,8 @@ WEIGHT_OF_COLUMNS = 1.0
 USUAL_TOL = 1e-4
 MOST_ESTIMATED_CLUSTERS, COMPARED_EIGENVALUES = 15, 20
 CLEAR_GAP, LEAST_JUMP, FLAT = 4, 1.15, 3
+ROUGHEST_CLUSTER = 0.5
+"""Above this eigenvalue, most of a cluster's edges would leave it."""
 MOST_ROWS_IN_FULL_SPACE = 20_000
 
 SAMPLED_ROWS = 10_000
@@ -266,7 +268,7 @@ def clusters_by_gap(lowest: Array) -> int | None:
         before, after, last = lowest[count - 1], lowest[count], lowest[-1]
         spacing = max((last - after) / (len(lowest) - 1 - count), 1e-4)  # above the solver's error
         is_wide = after - before >= CLEAR_GAP * spacing and after >= LEAST_JUMP * before
-        if is_wide and last <= FLAT * after:
+        if is_wide and before < ROUGHEST_CLUSTER and last <= FLAT * after:
             return count
     return None
 

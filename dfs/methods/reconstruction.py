@@ -15,7 +15,7 @@ from dfs.blocks.checkpoint import Bundle, resumable
 from dfs.blocks.job import stage
 from dfs.errors import warn
 from dfs.kernels.block import reciprocal
-from dfs.kernels.tails import FAR
+from dfs.kernels.tails import ABSURDLY_FAR, FAR
 from dfs.methods.base import Algorithm, FitContext, Solution
 from dfs.plan.costs import Cost, Shape, covariance_cost, holds_gram, summing_pass
 from dfs.preprocessing.data import PreparedData
@@ -46,7 +46,6 @@ from dfs.selection.summary import (
 from dfs.types import Array
 
 LEAST_RANK = 64
-ABSURDLY_FAR = 100.0
 
 
 @dataclass(frozen=True)
@@ -59,7 +58,7 @@ class Reconstruct(Algorithm):
         A count is best spent on the real values, unless a few of them would decide it alone.
         """
         reach = ABSURDLY_FAR if context.eligibility.min_r2 is None else FAR
-        return Repairs(reach=reach, duplicates=False, nearly_constant=False)
+        return Repairs(reach=reach, group_reach=reach, duplicates=False, nearly_constant=False)
 
     def fit(self, data: PreparedData, context: FitContext) -> Solution:
         eligibility, rank = with_tiers(context.eligibility, data), _rank(data.n_features, context)

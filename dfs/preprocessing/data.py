@@ -176,6 +176,13 @@ class PreparedData:
         return self.stats.moments.scatter * self.scaling.factor**2
 
     @property
+    def stretch(self) -> Array | None:
+        """Return each column's variance in `plain`, as a multiple of that here."""
+        if self.plain is None:
+            return None
+        return self.plain.stats.moments.scatter * reciprocal(self.stats.moments.scatter)
+
+    @property
     def cell_bytes(self) -> float:
         """Return the memory that one entry of Z takes, on average."""
         return 8 if self.is_low_rank else self.stats.nbytes_read / (self.n_rows * self.n_features)

@@ -28,7 +28,7 @@ from dfs.kernels.moments import ColumnStats, Moments, block_stats
 from dfs.kernels.neighbors import Points
 from dfs.kernels.ranks import Quantiles
 from dfs.kernels.screening import Screen, screen_block
-from dfs.kernels.tails import centres_and_spreads
+from dfs.kernels.tails import are_far, centres_and_spreads, holds_far_group
 from dfs.parameters import listed
 from dfs.preprocessing.batches import Batches, Centring
 from dfs.preprocessing.classes import check_table_fits
@@ -395,7 +395,9 @@ class FirstPass:
         steps, filling = self._with_codes_filled(steps, codes), _filling_means(stats)
         n_steps = len(steps.steps)
         if codes is not None:  # far values have moved the mean
-            far = codes.far(np.stack([stats.low, stats.high])).any(axis=0)
+            far = are_far(np.stack([stats.low, stats.high]), codes.centres, codes.spreads).any(
+                axis=0
+            )
             filling = FillMissing(np.where(far, codes.centres, filling.means))
         if self.scale == "rank":
             quantiles = Quantiles.of(steps(self._screen.sample))
@@ -423,9 +425,9 @@ class FirstPass:
         if not self.repairs.tails or self.scale == "rank" or is_counts:
             return None, None
         (centres, spreads), nowhere = centres_and_spreads(self._sample), np.zeros_like(constant)
-        tails = CompressTails(
-            centres, np.where(constant, np.inf, spreads), nowhere, self.repairs.reach
-        )
+        is_group = holds_far_group(self._sample, centres, spreads)
+        reach = np.where(is_group, self.repairs.group_reach, self.repairs.reach)
+        tails = CompressTails(centres, np.where(constant, np.inf, spreads), nowhere, reach)
         return FillCodes(centres, spreads, nowhere), None if self.reader.unit else tails
 
     def _with_codes_filled(self, steps: Preparation, codes: Any) -> Preparation:
@@ -448,7 +450,7 @@ class FirstPass:
 
         if tails is None:
             return assembled(steps, stats)
-        tails = tails.also_on(tails.far(np.stack([stats.low, stats.high])).any(axis=0))
+        tails = tails.after_seeing(stats.low, stats.high)
         if not tails.columns.any():
             return assembled(steps.then(tails), stats)
         plain, steps = assembled(steps, stats), steps.then(tails)

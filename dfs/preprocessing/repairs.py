@@ -32,7 +32,7 @@ from dfs.kernels.screening import (
     hashed_share,
     row_hashes,
 )
-from dfs.kernels.tails import FAR, centres_and_spreads
+from dfs.kernels.tails import ABSURDLY_FAR, FAR, centres_and_spreads
 from dfs.parameters import listed
 from dfs.preprocessing.copies import Copies
 from dfs.preprocessing.steps import Preparation
@@ -78,7 +78,8 @@ class Repairs:
     tails: bool = True
     """Whether to fill the codes for missing values, and to compress long tails."""
     reach: float = FAR
-    """The number of spreads that a tail must exceed to be compressed."""
+    group_reach: float = ABSURDLY_FAR
+    """The spreads beyond which a tail is compressed, and beyond which a group of values is."""
     rounding: bool = True
     """Whether a column that varies only by rounding is constant."""
     duplicates: bool = True

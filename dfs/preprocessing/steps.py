@@ -98,20 +98,11 @@ class OnFarValues(Step):
     """Each column's robust standard deviation, which is infinite where it is not known."""
     columns: Array
     """The mask of the columns to change."""
-    reach: float = FAR
-    """The number of spreads beyond which a value is far out."""
 
     @classmethod
     def of(cls, sample: Array) -> Self:
         """Return the step for every column of a dense sample of rows, which may hold NaN."""
         return cls(*centres_and_spreads(sample), np.ones(sample.shape[1], bool))
-
-    def far(self, values: Array) -> Array:
-        """Return the mask of the values that are far out, in dense rows."""
-        return are_far(values, self.centres, self.spreads, self.reach)
-
-    def also_on(self, columns: Array) -> Self:
-        return replace(self, columns=self.columns | columns)
 
     @abstractmethod
     def _changed(self, block: Block, spreads: Array) -> Block: ...
@@ -136,8 +127,10 @@ class FillCodes(OnFarValues):
         """Return the step with the codes and the columns that a dense sample and a range show."""
         codes = np.union1d(self.codes, isolated_repeats(sample, self.centres, self.spreads))
         seen = np.vstack([sample, low, high])
-        coded = (could_be_codes(seen, codes) & self.far(seen)).any(axis=0)
-        return replace(self, codes=codes).also_on(coded)
+        coded = (could_be_codes(seen, codes) & are_far(seen, self.centres, self.spreads)).sum(
+            axis=0
+        )
+        return replace(self, codes=codes, columns=self.columns | (coded > 0))
 
     def of_columns(self, columns: Array) -> FillCodes:
         centres, everywhere = self.centres[columns], np.ones(len(columns), bool)
@@ -147,8 +140,16 @@ class FillCodes(OnFarValues):
         return without_codes(block, self.centres, spreads, self.codes)
 
 
+@dataclass(frozen=True, eq=False)
 class CompressTails(OnFarValues):
     """Pull in the values that are far from their column's centre, and keep their order."""
+
+    reach: Array | float = FAR
+    """The number of spreads that a column's range must exceed for it to be compressed."""
+
+    def after_seeing(self, low: Array, high: Array) -> Self:
+        far = are_far(np.stack([low, high]), self.centres, self.spreads, self.reach)
+        return replace(self, columns=self.columns | far.any(axis=0))
 
     def _changed(self, block: Block, spreads: Array) -> Block:
         return compressed(block, self.centres, spreads)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -36,6 +37,8 @@ class Covariance:
     """Every column, down, with the anchors, across."""
     plain: Covariance | None = None
     """That of the same columns before their tails were compressed, if any were."""
+    stretch: Array | None = None
+    """Each column's variance in `plain`, as a multiple of that here, in its own unit."""
 
     @property
     def of_real_values(self) -> Covariance:
@@ -44,8 +47,19 @@ class Covariance:
 
     @property
     def views(self) -> list[Covariance]:
-        """A column is rebuilt only if it is in each: a few large values must not stand for all."""
         return [self] if self.plain is None else [self, self.plain]
+
+    def share_left(self, shares: Sequence[Array], columns: Any = slice(None)) -> Array:
+        """Return 1 − R² of some columns, given that in each of the `views`.
+
+        A few large values must not stand for all, so the compressed values count too. But they
+        bend an exact relation, so it is enough if the real errors are small beside them.
+        """
+        if self.stretch is None:
+            return shares[0]
+        compressed, plain = shares
+        beside_usual = (np.maximum(plain, 0) + self.tolerance / 100) * self.stretch[columns]
+        return np.maximum(plain, np.minimum(compressed, beside_usual))
 
     @property
     def is_complete(self) -> bool:
@@ -167,8 +181,10 @@ def rebuilt_by(covariance: Covariance, picks: Array) -> tuple[Array, Array]:
 
 
 def least_r2(covariance: Covariance, picks: Array) -> Array:
-    """Return each column's R² in the view in which it is lower."""
-    return np.min([rebuilt_by(view, picks)[0] for view in covariance.views], axis=0)
+    """Return each column's R², of its tails and of its usual values."""
+    if covariance.plain is None:
+        return rebuilt_by(covariance, picks)[0]
+    return 1 - covariance.share_left([1 - rebuilt_by(it, picks)[0] for it in covariance.views])
 
 
 class GrowingRows:
