@@ -49,7 +49,7 @@ SELECTION = (
         "n_clusters",
         number_or_word,
         "K",
-        "how many groups, or auto (bsfs, separation); unless given, 10 or for separation auto",
+        "how many groups (default: auto for bsfs and separation, and else 10)",
         aliases=("--clusters",),
     ),
     Option(
@@ -64,7 +64,7 @@ SELECTION = (
         "normalize",
         str,
         "HOW",
-        "counts: rows to a total of 10,000, then log1p; auto: that, for raw AnnData; or none",
+        "counts: rows to 10,000 in all, then log1p; auto (default): so for raw AnnData; none",
     ),
     Option(
         "max_batch_variance",

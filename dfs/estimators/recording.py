@@ -86,7 +86,7 @@ def _summary(data: PreparedData, context: FitContext, result: Solution, picks: A
         eligibility=eligibility,
         seed=context.seed,
         method_state=result.state,
-        plain_moments=data.plain and data.plain.stats.moments,
+        plain_moments=None if data.plain is None else data.plain.stats.moments,
         plain_factor=None if data.plain is None else data.plain.scaling.factor,
     )
 

@@ -21,6 +21,7 @@ from dfs.kernels.counts import log_normalized
 from dfs.kernels.moments import blank_columns, fill_bad_values
 from dfs.kernels.ranks import Quantiles
 from dfs.kernels.tails import (
+    ABSURDLY_FAR,
     CODES,
     FAR,
     are_far,
@@ -148,7 +149,9 @@ class CompressTails(OnFarValues):
     """The number of spreads that a column's range must exceed for it to be compressed."""
 
     def after_seeing(self, low: Array, high: Array) -> Self:
-        far = are_far(np.stack([low, high]), self.centres, self.spreads, self.reach)
+        ends = np.stack([low, high])
+        reach = np.where(ends == 0, ABSURDLY_FAR, self.reach)  # a zero is seldom a wild value
+        far = are_far(ends, self.centres, self.spreads, reach)
         return replace(self, columns=self.columns | far.any(axis=0))
 
     def _changed(self, block: Block, spreads: Array) -> Block:

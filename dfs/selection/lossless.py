@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from functools import partial
 from itertools import product
 
 import numpy as np
 
 from dfs.errors import warn
+from dfs.kernels.block import reciprocal
 from dfs.selection.covariance import Covariance, Residual
 from dfs.selection.eligibility import Choices, Eligibility, Tier
 from dfs.types import Array
@@ -17,7 +19,7 @@ class Shortfall:
 
     def __init__(self, covariance: Covariance, eligibility: Eligibility) -> None:
         self._residuals = [Residual(it.among, tolerance=it.tolerance) for it in covariance.views]
-        self._allowed = [_allowed_residuals(it, eligibility) for it in covariance.views]
+        self._n_short = partial(_n_short, covariance, eligibility)
 
     def ends_with(self, places: Array) -> bool:
         for residual, place in product(self._residuals, places):
@@ -25,12 +27,8 @@ class Shortfall:
         return not self.count
 
     @property
-    def short(self) -> Array:
-        return np.greater([it.diagonal for it in self._residuals], self._allowed).any(axis=0)
-
-    @property
     def count(self) -> int:
-        return int(self.short.sum())
+        return self._n_short([residual.diagonal for residual in self._residuals])
 
 
 def warn_of_shortfall(n_columns: int, eligibility: Eligibility) -> None:
@@ -45,11 +43,11 @@ def warn_of_shortfall(n_columns: int, eligibility: Eligibility) -> None:
 def needed(picks: Array, covariance: Covariance, eligibility: Eligibility) -> Array:
     """Return the picks without those that later ones made needless, tried from the last."""
     choices = Choices(covariance.candidates, eligibility)
-    fits = [_LeastSquares(picks, view, eligibility) for view in covariance.views]
+    fits = [_LeastSquares(picks, view) for view in covariance.views]
     stays, kept = np.ones(len(picks), bool), set(choices.firsts(eligibility.keep))
     for first in reversed([first for first in choices.firsts(picks) if first not in kept]):
         members = np.isin(picks, covariance.candidates[choices.members(first)])
-        if all(fit.can_spare(members) for fit in fits):
+        if not _n_short(covariance, eligibility, [fit.left_without(members) for fit in fits]):
             stays[members] = False
             for fit in fits:
                 fit.drop(members)
@@ -59,22 +57,19 @@ def needed(picks: Array, covariance: Covariance, eligibility: Eligibility) -> Ar
 class _LeastSquares:
     """The regression of the candidates on the picks, from which picks can be taken out."""
 
-    def __init__(self, picks: Array, covariance: Covariance, eligibility: Eligibility) -> None:
+    def __init__(self, picks: Array, covariance: Covariance) -> None:
         basis = covariance.basis(picks)
         loadings = covariance.block(covariance.candidates, picks) @ basis
-        self._slack = _allowed_residuals(covariance, eligibility) - covariance.among.diagonal()
-        self._slack += np.square(loadings).sum(axis=1)
+        self._left = covariance.among.diagonal() - np.square(loadings).sum(axis=1)
         self._weights, self._inverse_gram = basis @ loadings.T, basis @ basis.T
         self._adds = basis.diagonal() > 0
 
-    def can_spare(self, members: Array) -> bool:
-        return bool(
-            (np.square(self._part(members, self._weights)).sum(axis=0) <= self._slack).all()
-        )
+    def left_without(self, members: Array) -> Array:
+        return self._left + np.square(self._part(members, self._weights)).sum(axis=0)
 
     def drop(self, members: Array) -> None:
         lost, shared = self._part(members, self._weights), self._part(members, self._inverse_gram)
-        self._slack -= np.square(lost).sum(axis=0)
+        self._left += np.square(lost).sum(axis=0)
         self._weights -= shared.T @ lost
         self._inverse_gram -= shared.T @ shared
 
@@ -83,8 +78,11 @@ class _LeastSquares:
         return np.linalg.solve(np.linalg.cholesky(self._inverse_gram[np.ix_(own, own)]), rows[own])
 
 
-def _allowed_residuals(covariance: Covariance, eligibility: Eligibility) -> Array:
+def _n_short(covariance: Covariance, eligibility: Eligibility, residuals: list[Array]) -> int:
+    """Return how many eligible candidates miss `min_r2`, given their residuals in each view."""
     assert eligibility.min_r2 is not None
-    share = max(1 - eligibility.min_r2, covariance.tolerance)
-    counts = eligibility.tiers[covariance.candidates] < Tier.BATCH
-    return np.where(counts, share * covariance.among.diagonal(), np.inf)
+    columns, views = covariance.candidates, zip(residuals, covariance.views, strict=True)
+    shares = [left * reciprocal(view.among.diagonal()) for left, view in views]
+    most = max(1 - eligibility.min_r2, covariance.tolerance)
+    is_short = covariance.share_left(shares, columns) > most
+    return int((is_short & (eligibility.tiers[columns] < Tier.BATCH)).sum())

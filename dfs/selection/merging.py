@@ -49,7 +49,8 @@ def merged(
         return _merged(summary, new, max_batch_variance)
     data, covariance = _merged(summary, replace(new, plain=None), max_batch_variance)
     plain, plain_covariance = _merged(summary.of_real_values, new.plain or new, max_batch_variance)
-    return replace(data, plain=plain), replace(covariance, plain=plain_covariance)
+    data = replace(data, plain=plain)
+    return data, replace(covariance, plain=plain_covariance, stretch=data.stretch)
 
 
 def _merged(

@@ -244,8 +244,10 @@ def measure_covariance(
         anchors = NO_COLUMNS if len(candidates) == data.n_features else np.sort(anchors)
         among, with_anchors = _measure(data, candidates, anchors, name)
         found = Covariance(candidates, among, diagonal, tolerance, anchors, with_anchors)
-    plain = data.plain and measure_covariance(data.plain, candidates, anchors, name)
-    return replace(found, plain=plain)
+    if data.plain is None:
+        return found
+    plain = measure_covariance(data.plain, candidates, anchors, name)
+    return replace(found, plain=plain, stretch=data.stretch)
 
 
 def anchored(data: PreparedData, covariance: Covariance, columns: Array, name: str) -> Covariance:
@@ -260,9 +262,8 @@ def anchored(data: PreparedData, covariance: Covariance, columns: Array, name: s
     new = np.flatnonzero(is_new)
     for places in np.array_split(new, anchoring_passes(data.n_features, len(new))):
         products[:, places] = _measure(data, NO_COLUMNS, anchors[places], name)[1]
-    plain = (
-        data.plain and covariance.plain and anchored(data.plain, covariance.plain, columns, name)
-    )
+    if (plain := covariance.plain) is not None and data.plain is not None:
+        plain = anchored(data.plain, plain, columns, name)
     return replace(covariance, anchors=anchors, with_anchors=products, plain=plain)
 
 

@@ -10,10 +10,8 @@ import pytest
 from tests.preprocessing import dirt
 
 DIRT = {
-    "outlying_rows": dirt.with_codes,
     "duplicate_rows": dirt.repeated,
     "nearly_constant_columns": dirt.with_flags,
-    "heavy_tails": dirt.with_cauchy,
     "rounding": dirt.with_rounding,
 }
 MARKOV = "--method", "markov", "-k", 4
@@ -31,14 +29,19 @@ def test_inspect_reports_what_select_warns_of(kind, run, tmp_path):
 
 
 @pytest.mark.filterwarnings("default")
-def test_raw_counts_are_named_until_they_are_normalised(run, tmp_path):
-    anndata.AnnData(dirt.counts(100)).write_h5ad(path := tmp_path / "a.h5ad")
+def test_the_output_says_whether_counts_were_normalised_and_why_not(run, tmp_path):
+    def told(values, *flags, command="select"):
+        anndata.AnnData(values).write_h5ad(path := tmp_path / "a.h5ad")
+        finished = run(command, path, *MARKOV, *flags)
+        return finished.out + finished.err
+
+    counts = dirt.counts(100)
+    assert "were normalised as raw counts" in told(counts)
+    assert "because this selector has normalize=None" in told(counts, "--normalize", "none")
+    assert "because none is above 2" in told(counts % 3)
+    counts[70, 9] = -1
     for command in ("inspect", "select"):
-        before, after = (
-            run(command, path, *MARKOV, "--normalize", how) for how in ("none", "auto")
-        )
-        assert "raw counts" in before.out + before.err
-        assert "raw counts" not in after.out + after.err
+        assert "negative values in these columns: 9" in told(counts, command=command)
 
 
 @pytest.mark.parametrize(

@@ -102,14 +102,15 @@ def test_new_rows_may_be_a_batch_of_their_own(stored):
     assert_same_fit(selector.partial_fit(stored(values[100:]), batch=batch[100:]), whole)
 
 
-def test_an_outlying_new_row_is_left_out():
+@pytest.mark.parametrize("code", [9999, -7777])
+@pytest.mark.parametrize("kind", [dfs.ReconstructionSelector, dfs.MarkovSelector])
+def test_new_rows_of_codes_give_the_picks_of_one_fit(kind, code):
     values = planted.factors(400, 14)
-    values[305] = 9999
-    selector = dfs.ReconstructionSelector(5).fit(values[:300])
-    with pytest.warns(dfs.SelectionWarning, match="[Oo]utlying"):
-        assert_same_fit(
-            selector.partial_fit(values[300:]), dfs.ReconstructionSelector(5).fit(values)
-        )
+    values[390:] = code
+    updated, whole = kind(5).fit(values[:390]).partial_fit(values[390:]), kind(5).fit(values)
+    assert updated.selected_.tolist() == whole.selected_.tolist()
+    assert updated.result_.diagnostics["coded_columns"] == list(range(14))
+    np.testing.assert_allclose(updated.scores_, whole.scores_, atol=1e-3)
 
 
 def test_missing_values_are_filled_with_the_means_of_the_first_fit():

@@ -30,6 +30,7 @@ SELECTORS = ON_A_GRAPH | {
 }
 
 
+@pytest.mark.filterwarnings("ignore:criterion is not")  # the checks set n_clusters
 @estimator_checks.parametrize_with_checks([make.func() for make in SELECTORS.values()])
 def test_estimator_checks(estimator, check):
     check(estimator)
@@ -38,7 +39,8 @@ def test_estimator_checks(estimator, check):
 @pytest.mark.parametrize("name", SELECTORS)
 @pytest.mark.parametrize("selection", ["top", "cover", "threshold"])
 def test_keep_exclude_and_constants_under_each_rule(name, selection):
-    options = {"selection": selection, "max_redundancy": 0.9, "keep": [9], "exclude": [0, 1]}
+    options = {"selection": selection, "keep": [9], "exclude": [0, 1]}
+    options |= {"max_redundancy": 0.9} if selection == "threshold" else {}
     fitted = SELECTORS[name](4, **options).fit(np.c_[X, np.ones(len(X))], LABELS)
     assert fitted.selected_[0] == 9
     assert sorted(fitted.ranking_[[0, 1, 10]]) == [9, 10, 11]

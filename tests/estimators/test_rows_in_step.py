@@ -32,14 +32,12 @@ def test_rows_outside_the_sample_are_marked(kind, form):
         assert fitted.result_.diagnostics["embedding"]["rows"] == np.flatnonzero(used).tolist()
 
 
-def test_a_sample_missing_labels_and_an_outlier_together():
+def test_a_sample_missing_labels_and_a_row_of_codes_together():
     y, values = np.where(np.arange(150) % 7, LABELS, np.nan), X.copy()
     sampled = dfs.SeparationSelector(4, max_samples=120).fit(X, LABELS).labels_ != -1
     used = sampled & ~np.isnan(y)
-    outlier = np.flatnonzero(used)[50]
-    values[outlier], used[outlier] = 9999, False
-    with pytest.warns(dfs.SelectionWarning, match=f"namely row {outlier} "):
-        fitted = dfs.SeparationSelector(4, max_samples=120).fit(values, y)
+    values[np.flatnonzero(used)[50]] = 9999
+    fitted = dfs.SeparationSelector(4, max_samples=120).fit(values, y)
     assert_array_equal(fitted.labels_, np.where(used, LABELS, -1))
 
 

@@ -17,19 +17,28 @@ X = planted.factors(90, 14)
 @pytest.mark.parametrize("n_clusters", [2, 4, 7])
 def test_the_eigengap_counts_planted_clusters(n_clusters):
     data = planted.clusters(20 * n_clusters, 3 * n_clusters + 2, 3 * n_clusters, n_clusters).X
-    fitted = dfs.BalancedSpectralSelector(7, n_clusters="auto", n_neighbors=12).fit(data)
+    fitted = dfs.BalancedSpectralSelector(7, n_neighbors=12).fit(data)
     diagnostics, A = fitted.result_.diagnostics, fitted.graph_.to_scipy().toarray()
     assert fitted.n_clusters_ == diagnostics["n_clusters"] == n_clusters
     lowest = np.linalg.eigvalsh(spectra.laplacian(A))[:20]
-    assert_allclose(diagnostics["n_clusters_estimated_from"], lowest, atol=1e-5)
-    told = dfs.BalancedSpectralSelector(7, n_clusters=n_clusters, n_neighbors=12).fit(data)
-    assert_allclose(fitted.scores_, told.scores_)
+    found = np.array(diagnostics["n_clusters_estimated_from"])
+    assert_allclose(found[:10], lowest[:10], atol=1e-5)
+    assert_allclose(found, lowest, rtol=0.05, atol=1e-5)  # the solver's spare vectors are rougher
+    assert fitted.embedding_.shape[1] == max(n_clusters - 1, 2)
+    if n_clusters > 4:  # a given number has at least four dimensions
+        told = dfs.BalancedSpectralSelector(7, n_clusters=n_clusters, n_neighbors=12).fit(data)
+        assert_allclose(fitted.scores_, told.scores_, atol=1e-5)
 
 
-def test_the_estimate_is_at_least_two():
+def test_the_eigengap_also_counts_more_clusters_than_the_usual_ten():
+    data = planted.clusters(390, 41, 39, 13).X
+    assert dfs.BalancedSpectralSelector(13).fit(data).n_clusters_ == 13
+
+
+def test_without_a_clear_gap_there_are_ten_clusters_or_one_for_each_row():
+    assert dfs.BalancedSpectralSelector(9).fit(X).n_clusters_ == 10
     complete = sparse.csr_array(1 - np.eye(8))
-    selector = dfs.BalancedSpectralSelector(5, n_clusters="auto", graph=complete)
-    assert selector.fit(X[:8]).n_clusters_ == 2
+    assert dfs.BalancedSpectralSelector(7, graph=complete).fit(X[:8]).n_clusters_ == 8
 
 
 @pytest.mark.parametrize("init", ["laplacian", "random"])

@@ -108,7 +108,8 @@ def test_wide_data_finds_its_columns_though_they_vary_least(labelled):
     random, labels = np.random.default_rng(0), np.arange(200) % 3
     X = random.standard_normal((200, 4200), np.float32)
     X[:, -60:] = (X[:, -60:] + random.normal(0, 2, (3, 60))[labels]) / 10
-    selector = dfs.SeparationSelector(4, n_clusters=3).fit(X, labels if labelled else None)
+    selector = dfs.SeparationSelector(4, n_clusters="auto" if labelled else 3)
+    selector.fit(X, labels if labelled else None)
     assert selector.selected_.min() >= 4140
 
 
@@ -136,7 +137,7 @@ def test_an_evaluation_keeps_its_labels_to_itself():
     X, _, _ = planted.clusters()
     X[:, 0] = (secret := np.arange(120) % 2) + np.random.default_rng(0).normal(0, 0.1, 120)
     selector = dfs.SeparationSelector(1, n_clusters=3)
-    assert clone(selector).fit(X, secret).selected_.tolist() == [0]
+    assert clone(selector).set_params(n_clusters="auto").fit(X, secret).selected_.tolist() == [0]
     curves = dfs.evaluation.compare(X, selector, secret, m=1, measures="accuracy")
     assert curves.set_index("method")["accuracy"]["separation"] < 0.7
 

@@ -49,8 +49,9 @@ def test_a_step_follows_the_domain_graph_by_its_weight(placement, weight):
     domain = 1000 * planted.weights(12, directed=True)
     own, known = (spectra.transition(A * PRIOR) for A in (graphs.feature_graph(X, 3), domain))
     options = {"domain_graph": sparse.csr_array(domain), "domain_weight": weight}
+    options |= {"n_neighbors": 3} if weight < 1 else {}
     expected = stationary((1 - weight) * own + weight * known, PRIOR)
-    assert_allclose(scores(n_neighbors=3, prior=PRIOR, **options), expected, atol=1e-8)
+    assert_allclose(scores(prior=PRIOR, **options), expected, atol=1e-8)
 
 
 EDGES = [("c", "a", 2.0), ("a", "c", 1.0), ("l", "a", 0.5), ("b", "b", 9.0)]

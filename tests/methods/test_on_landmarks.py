@@ -36,7 +36,9 @@ def test_bsfs(placement, stored, subspace):
 
 @pytest.mark.parametrize("criterion", ["phi1", "phi2", "phi3"])
 def test_spec(placement, stored, criterion):
-    fitted = dfs.SPECSelector(4, criterion=criterion, n_clusters=4, **OPTIONS).fit(stored(X))
+    fitted = dfs.SPECSelector(
+        4, criterion=criterion, n_clusters=4 if criterion == "phi3" else 10, **OPTIONS
+    ).fit(stored(X))
     phi = spectral_selectors.spec(Z, dense_graph(fitted), 4)[criterion]
     assert_allclose(fitted.spec_scores_, phi, rtol=1e-7)
 

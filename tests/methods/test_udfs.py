@@ -47,7 +47,8 @@ def test_a_graph_in_another_order_of_rows(placement):
     many = planted.factors(600, 6)
     selector = dfs.UDFSSelector(2, n_clusters=3, neighbors="approximate", max_neighborhoods=100)
     scores = selector.fit(many).scores_
-    assert_allclose(selector.set_params(graph=selector.graph_.to_scipy()).fit(many).scores_, scores)
+    selector.set_params(graph=selector.graph_.to_scipy(), neighbors="auto")
+    assert_allclose(selector.fit(many).scores_, scores)
 
 
 def test_columns_at_zero_are_ordered_by_their_local_scatter():

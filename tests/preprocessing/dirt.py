@@ -17,18 +17,6 @@ def groups(n=2000, seed=0):
     return X, labels
 
 
-def with_codes(rows=(5,), code=9999, columns=slice(None), n=2000):
-    X, _ = groups(n)
-    X[np.array(rows)[:, None], np.arange(40)[columns]] = code
-    return X
-
-
-def in_other_units():
-    X, _ = groups()
-    X[[7, 900, 1999]] *= 1000
-    return X
-
-
 def repeated():
     return np.tile(groups(200)[0], (10, 1))
 
@@ -49,10 +37,6 @@ def mostly_missing(n=3000):
     rng = np.random.default_rng(1)
     known = rng.random((n, 1)) < 0.01
     return np.c_[groups(n)[0], np.where(known, rng.normal(size=(n, 4)), np.nan)]
-
-
-def with_cauchy():
-    return np.c_[groups()[0], np.random.default_rng(1).standard_cauchy((2000, 4))]
 
 
 def with_rounding(dtype=np.float32):

@@ -49,7 +49,8 @@ def in_blocks(X, stored):
 @pytest.mark.parametrize("kind", KINDS.values(), ids=KINDS)
 def test_centring_is_that_done_by_hand(kind, stored, lazy):
     X, labels, batch = shifted()
-    found = kind(6, scale="zscore", max_batch_variance=1)
+    scale = "zscore" if kind().selection == "cover" or hasattr(kind(), "graph") else "auto"
+    found = kind(6, scale=scale, max_batch_variance=1)
     found.fit(in_blocks(X, stored) if lazy else stored(X), labels, batch=batch)
     expected = kind(6).fit(centred(X, batch), labels)
     assert found.selected_.tolist() == expected.selected_.tolist()

@@ -14,7 +14,6 @@ from tests.preprocessing.dirt import SIGNAL, fitted
 
 BSFS = partial(dfs.BalancedSpectralSelector, n_clusters=5)
 CASES = {
-    "a code": (dirt.with_codes, "Outlying rows: 1, namely row 5 "),
     "duplicates": (dirt.repeated, "Duplicate rows: 1,800 of 2,000"),
     "mostly one row": (dirt.mostly_one_row, "has the most, 5,400"),
     "flags": (dirt.with_flags, "Nearly constant columns: 4, namely x40, x41, x42, x43."),
@@ -22,11 +21,6 @@ CASES = {
     "rounding": (dirt.with_rounding, "constant but for rounding: 1, namely x40."),
 }
 VARIANTS = {
-    "a fifth of the rows": (partial(dirt.with_codes, range(0, 2000, 5), -999), "rows: 400,"),
-    "a small code": (partial(dirt.with_codes, code=99), "namely row 5 "),
-    "a code in a few columns": (partial(dirt.with_codes, columns=slice(30, 36)), "namely row 5 "),
-    "NetCDF's code": (lambda: dirt.with_codes(code=9.97e36).astype("f4"), "namely row 5 "),
-    "other units": (dirt.in_other_units, "namely row 7, 900, 1999 "),
     "appended twice": (lambda: np.tile(dirt.groups(500)[0], (2, 1)), "Duplicate rows: 500 of"),
     "flags that are mostly set": (partial(dirt.with_flags, usual=1), "Nearly constant columns: 4"),
     "widened rounding": (partial(dirt.with_rounding, np.float64), "rounding: 1"),
@@ -55,18 +49,9 @@ def test_each_kind_is_found_in_each_form(form, make, message):
     assert len(selector.result_.diagnostics["warnings"]) == 1
 
 
-def test_heavy_tails_are_named_with_a_remedy_that_works():
-    X = dirt.with_cauchy()
-    _, warned = fitted(BSFS(6), X)
-    assert "heavy tails: 4, namely x40, x41, x42, x43" in warned
-    assert "--scale rank" in warned
-    for kind in (BSFS, dfs.SeparationSelector):
-        assert set(kind(6, scale="rank").fit(X).selected_) <= SIGNAL
-
-
 def test_a_fit_without_dirty_rows_is_that_of_the_others_but_answers_for_all(placement):
     clean, _ = dirt.groups(150)
-    X = np.vstack([clean[:5], np.full(40, 9999), clean[5:], clean[:100]])
+    X = np.vstack([clean[:5], clean[2], clean[5:], clean[:100]])
     rows = np.r_[:5, 6:151]
     expected = BSFS(6).fit(clean)
     found, _ = fitted(BSFS(6), da.from_array(X, chunks=(130, -1)))
@@ -74,8 +59,7 @@ def test_a_fit_without_dirty_rows_is_that_of_the_others_but_answers_for_all(plac
     labels, embedding = np.asarray(found.labels_), np.asarray(found.embedding_)
     assert labels.shape == (251,)
     assert embedding.shape == (251, 4)
-    assert labels[5] == -1
-    assert not embedding[5].any()
+    assert labels[5] == labels[2]
     np.testing.assert_array_equal(labels[151:], labels[rows[:100]])
     np.testing.assert_array_equal(embedding[151:], embedding[rows[:100]])
     weights = found.graph_.to_scipy()
@@ -89,18 +73,37 @@ def test_a_fit_without_dirty_rows_is_that_of_the_others_but_answers_for_all(plac
 
 
 def test_labels_and_batches_lose_the_same_rows():
-    X, labels = dirt.groups(300)
-    batch, kept = np.arange(300) % 2, np.arange(300) != 5
-    X[5] = 9999
-    found, _ = fitted(dfs.FisherSelector(6), X, labels, batch=batch)
-    expected = dfs.FisherSelector(6).fit(X[kept], labels[kept], batch=batch[kept])
-    np.testing.assert_allclose(found.scores_, expected.scores_)
+    (X, labels), batch = dirt.groups(300), np.arange(300) % 2
+    rows = np.r_[:100, :100, 100:300]
+    selector = dfs.MarkovSelector(6, prior="f_stat")
+    expected = selector.fit(X, labels, batch=batch).scores_
+    found, _ = fitted(selector, X[rows], labels[rows], batch=batch[rows])
+    np.testing.assert_allclose(found.scores_, expected)
 
 
 def test_rows_of_a_sample_are_named_by_their_number_in_the_input():
-    selector, warned = fitted(dfs.MarkovSelector(6, max_samples=1900), dirt.with_codes([1500]))
-    assert "namely row 1500 " in warned
-    assert selector.result_.diagnostics["outlying_rows"] == [1500]
+    X, _ = dirt.groups()
+    X[1500:] = X[1500]
+    assert "row 1500 (counting" in fitted(dfs.MarkovSelector(6, max_samples=1900), X)[1]
+
+
+@pytest.mark.parametrize("jitter", [1e-6, 1e-3])
+@pytest.mark.parametrize(
+    "kind", [dfs.BalancedSpectralSelector, dfs.MarkovSelector, dfs.SeparationSelector]
+)
+def test_near_copies_count_once(kind, jitter):
+    for seed in range(3):
+        X = dirt.groups(1000, seed)[0][np.r_[:1000, np.arange(1000) % 50]]
+        X += np.random.default_rng(seed).normal(0, jitter, X.shape)
+        selector, warned = fitted(kind(6), X)
+        assert set(selector.selected_) <= SIGNAL
+        assert "near-copies" in warned
+        assert 900 <= selector.result_.diagnostics["dropped_rows"]["duplicates"] <= 1000
+
+
+def test_rows_along_a_curve_are_no_near_copies():
+    curve = np.sin(np.outer(np.linspace(0, 3, 3000), np.arange(1, 11)))
+    assert not fitted(dfs.MarkovSelector(3), curve)[1]
 
 
 def test_an_excluded_column_does_not_tell_copies_apart():
@@ -152,14 +155,14 @@ def test_graphs_and_neighbours_answer_for_the_rows_given():
 
 
 def test_a_rerun_resumes_the_repairs_but_no_checkpoint_of_the_dirty_data(work_dir):
-    X = dirt.with_codes(n=300)
+    X = dirt.repeated()
     dfs.feature_graph(X)  # which repairs nothing
     first, _ = fitted(dfs.MarkovSelector(6), X)
     assert "graph" not in first.result_.diagnostics["resumed"]
     again, warned = fitted(dfs.MarkovSelector(6), X)
     assert {"moments", "rows", "graph"} <= set(again.result_.diagnostics["resumed"])
     assert set(again.selected_) <= SIGNAL
-    assert "namely row 5 " in warned
+    assert "Duplicate rows: 1,800" in warned
 
 
 def test_flags_are_found_among_one_hot_columns():

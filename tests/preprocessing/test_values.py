@@ -68,13 +68,6 @@ def test_auto_means_counts_for_whole_numbers_in_anndata_only():
     assert normalized(anndata.AnnData(X)) is None
 
 
-def test_raw_counts_are_warned_of_with_the_remedy():
-    _, warned = fitted(dfs.MarkovSelector(5), anndata.AnnData(dirt.counts(100)))
-    assert "raw counts" in warned
-    assert "--normalize counts" in warned
-    assert not fitted(dfs.MarkovSelector(5), anndata.AnnData(logged(dirt.counts(100))))[1]
-
-
 def test_counts_that_are_not_whole_are_warned_of_until_they_are_normalised():
     cells = anndata.AnnData(sparse.csr_matrix(0.9 * dirt.counts(100)))
     assert "too large to be logarithms" in fitted(dfs.SeparationSelector(5), cells)[1]

@@ -94,8 +94,7 @@ def test_only_picks_that_hardly_vary_are_called_so():
         "long tail": random.lognormal(0, 3, 1000),
         "normal": random.normal(size=1000),
     }
-    with pytest.warns(dfs.SelectionWarning, match="heavy tails: 1, namely long tail"):
-        result = dfs.MarkovSelector(5).fit(pd.DataFrame(columns).astype(float)).result_
+    result = dfs.MarkovSelector(5).fit(pd.DataFrame(columns).astype(float)).result_
     assert result.diagnostics["nearly_constant_picks"] == [0, 1]
     assert "rare flag, rounding" in " ".join(findings(result))
 

@@ -24,7 +24,8 @@ COSTS = np.random.default_rng(0).uniform(1, 4, 16)
 def by_rule(request):
     if request.param == "reconstruction":
         return dfs.ReconstructionSelector
-    return partial(dfs.MarkovSelector, selection=request.param, max_redundancy=0.9)
+    limit = {"max_redundancy": 0.9} if request.param == "threshold" else {}
+    return partial(dfs.MarkovSelector, selection=request.param, **limit)
 
 
 def with_status(fitted, status):

@@ -8,6 +8,7 @@ import pytest
 
 import dfs
 from dfs.estimators.saved import selector_of
+from dfs.registry import SELECTORS, selector_class
 from tests import planted
 
 X, LABELS, _ = planted.clusters()
@@ -62,3 +63,36 @@ def test_min_r2_ends_the_picks_before_a_count():
     copies = np.tile(X[:, :3], 4)
     picks = dfs.ReconstructionSelector(10, min_r2=0.99).fit(copies).selected_
     assert sorted(picks % 3) == [0, 1, 2]
+
+
+@pytest.mark.filterwarnings("ignore::dfs.SelectionWarning")  # there are few rows
+@pytest.mark.parametrize("method", SELECTORS)
+def test_once_nothing_is_left_to_gain_the_picks_are_cheap(method):
+    kind, labels = (
+        selector_class(method),
+        np.arange(12) % 3 if method in ("fisher", "chi2") else None,
+    )
+    for seed in range(2):
+        random = np.random.default_rng(seed)
+        values, costs = random.random((12, 60)), np.where(random.permutation(60) < 30, 1000, 1)
+        assert costs[kind(20, costs=costs).fit(values, labels).selected_].max() == 1
+        assert (
+            costs[kind(3).fit(values, labels).result_.reselect(20, costs=costs).selected].max() == 1
+        )
+
+
+@pytest.mark.filterwarnings("ignore::dfs.SelectionWarning")
+@pytest.mark.parametrize("method", ["bsfs", "markov", "separation", "reconstruction"])
+def test_picks_past_the_rank_are_cheap(method):
+    costs = np.repeat([100, 1], 20)
+    for seed in range(3):
+        random = np.random.default_rng(seed)
+        values = random.normal(size=(300, 5)) @ random.normal(size=(5, 40))
+        result = selector_class(method)(10, costs=costs).fit(values).result_
+        assert min(*result.selected, *result.reselect(15).selected) >= 20
+
+
+def test_a_dear_column_is_picked_if_it_is_worth_its_cost():
+    values = np.random.default_rng(0).normal(size=(2000, 10))
+    labels, costs = values[:, 4] > 0, np.where(np.arange(10) == 4, 20, 1)
+    assert dfs.SeparationSelector(1, costs=costs).fit(values, labels).selected_ == [4]
