@@ -50,7 +50,8 @@ def in_blocks(X, stored):
 @pytest.mark.parametrize("kind", KINDS.values(), ids=KINDS)
 def test_centring_is_that_done_by_hand(kind, stored, lazy):
     X, labels, batch = shifted()
-    found = kind(6, scale="zscore", max_batch_variance=1)
+    scale = "zscore" if kind().selection == "cover" or hasattr(kind(), "graph") else "auto"
+    found = kind(6, scale=scale, max_batch_variance=1)
     found.fit(in_blocks(X, stored) if lazy else stored(X), labels, batch=batch)
     by_hand = without_shifts(X, labels, batch) if kind is dfs.FisherSelector else centred(X, batch)
     expected = kind(6).fit(by_hand, labels)
