@@ -18,6 +18,8 @@ TEXT = np.dtype(object)
 LONGEST_IN_FLOAT = 2**53
 """From this whole number on, float64 can no longer tell neighbours apart."""
 
+VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
+"""Few of Arrow's functions take a view."""
 Column: TypeAlias = pa.Array | pa.ChunkedArray
 
 
@@ -59,8 +61,7 @@ def arrow_type(dtype: np.dtype[Any]) -> pa.DataType:
 def as_arrow(values: Any) -> Column:
     """Return an array or series as Arrow's. Values that have no common type become text."""
     if isinstance(values, Column):
-        is_view = types.is_string_view(values.type)  # few of Arrow's functions take one
-        return values.cast(pa.large_string()) if is_view else values
+        return values.cast(VIEWS[values.type]) if values.type in list(VIEWS) else values
     import pandas as pd
 
     if isinstance(getattr(values, "dtype", None), pd.SparseDtype) or not hasattr(values, "isna"):

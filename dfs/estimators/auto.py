@@ -22,10 +22,10 @@ from dfs.io.options import ReadOptions
 from dfs.io.roles import as_it_is
 from dfs.kernels.block import as_dense, as_float
 from dfs.kernels.counts import share_of_counts
+from dfs.kernels.tails import are_far, centres_and_spreads
 from dfs.methods.recoded import LONG_TAILED_SHARE
 from dfs.parameters import listed
 from dfs.plan.plan import Plan
-from dfs.preprocessing.steps import CompressTails
 from dfs.registry import METHODS, parameters_of, selector_class
 from dfs.types import Array
 
@@ -227,5 +227,7 @@ def _trait(dataset: Dataset, options: Mapping[str, Any]) -> str | None:
         return None
     if "exclude" not in options and np.isnan(first).any():
         return "there are missing values"
-    has_tails = np.mean(CompressTails.of(first).far(first).any(axis=0)) >= LONG_TAILED_SHARE
+    has_tails = (
+        np.mean(are_far(first, *centres_and_spreads(first)).any(axis=0)) >= LONG_TAILED_SHARE
+    )
     return "many columns have long tails" if has_tails else None

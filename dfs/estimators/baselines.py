@@ -76,7 +76,7 @@ class RandomSelector(Baseline):
         return Random()
 
 
-class FisherSelector(TakesQuantity, LabelledBaseline):
+class FisherSelector(LabelledBaseline, TakesQuantity):
     """Select the columns whose class means lie furthest apart. It needs labels.
 
     `scores_` is Σ_k n_k·(μ_k − μ)² / Σ_k n_k·σ_k², over classes k of n_k rows. It orders the

@@ -25,7 +25,7 @@ from dfs.types import Array
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class SeparationSelector(TakesQuantity, WithOwnObjective, SampleGraphSelector, Incremental):
+class SeparationSelector(WithOwnObjective, TakesQuantity, SampleGraphSelector, Incremental):
     """Select the columns that tell every group of rows from every other, the rare ones too.
 
     The groups are the labels if `fit` is given any, the deciles of a numeric target, and are found

@@ -55,7 +55,7 @@ def is_identifier(name: str, column: Column) -> bool:
     is_named = bool(NUMBERS_A_THING.fullmatch(name))
     if is_number(value_type(column.type)):
         values = as_numbers(column)
-        if (values[np.isfinite(values)] % 1).any():
+        if np.isinf(values).any() or (np.nan_to_num(values) % 1).any():
             return False
         if not is_named:
             return len(values) >= FEWEST_COUNTED_ROWS and bool((np.diff(values) == 1).all())
@@ -77,6 +77,9 @@ def with_roles(
     named = [it for it in (y, batch) if isinstance(it, str)]
     numbers = typed_features(dataset)
     dataset = _as_labels(dataset, [name for name in numbers if name in named], {})
+    if used := [name for name in dataset.set_aside if name in named]:
+        others = {name: why for name, why in dataset.set_aside.items() if name not in used}
+        dataset = replace(dataset, set_aside=others, named_labels=(*dataset.named_labels, *used))
     if not identifiers or not (numbers or dataset.set_aside):
         return dataset
     taken = {*named, *dataset.named_features, *dataset.categories}

@@ -13,7 +13,7 @@ MISSING, OTHER_LEVELS = 0, 1
 """The numbers of these bins. Those of a column of numbers ascend from 1."""
 MOST_QUANTILES, MOST_LEVELS = 32, 126
 ROWS_A_QUANTILE = 25
-FEWEST_ROWS_A_LEVEL, FEWEST_ROWS_IN_A_TAIL = 3, 10
+FEWEST_ROWS_A_LEVEL, FEWEST_ROWS = 3, 10
 TAILS = 4.0 ** -np.arange(1, 4)
 """The outermost quantiles are cut again at these shares, so that a rare group gets a bin."""
 
@@ -27,7 +27,8 @@ class Bins(ArrayRecord):
     @classmethod
     def of(cls, sample: Array, weights: Array, is_category: Array, most: int) -> Bins:
         """Return at most `most` edges for each column of a sample of weighted rows."""
-        found = []
+        # A row that filled a bin by itself would make its tiny group look distinct.
+        found, weights = [], np.minimum(weights, weights.sum() / MOST_QUANTILES / FEWEST_ROWS)
         for column, has_levels in zip(sample.T, is_category, strict=True):
             known = np.isfinite(column)
             values, places, counts = np.unique(column[known], False, True, True)
@@ -66,12 +67,14 @@ def _quantiles(values: Array, counts: Array, weights: Array, most: int) -> Array
     share = weights.sum() / n_bins
     for _ in range(n_bins):  # a common value counts as one bin, however many rows it has
         share = np.minimum(weights, share).sum() / n_bins
-    rows_a_bin, weights = counts.sum() * share / weights.sum(), np.minimum(weights, share)
+    rows_a_bin, is_common = counts.sum() * share / weights.sum(), weights >= share
+    weights = np.minimum(weights, share)
     weights *= n_bins / weights.sum()
-    tails = TAILS[TAILS * rows_a_bin >= FEWEST_ROWS_IN_A_TAIL][: (most - n_bins) // 2]
+    tails = TAILS[TAILS * rows_a_bin >= FEWEST_ROWS][: (most - n_bins) // 2]
     cuts = np.sort([*tails, *range(1, n_bins), *(n_bins - tails)])
     numbers = np.searchsorted(cuts, np.cumsum(weights) - weights / 2)
-    return values[np.flatnonzero(np.diff(numbers))]
+    ends = np.flatnonzero((np.diff(numbers) > 0) | is_common[:-1] | is_common[1:])
+    return values[ends if len(ends) <= most else np.flatnonzero(np.diff(numbers))]
 
 
 @kernel

@@ -10,6 +10,7 @@ from scipy.special import ndtri, xlogy
 
 from dfs.kernels.bins import MISSING, Bins, Recoding
 from dfs.kernels.block import reciprocal
+from dfs.kernels.tails import are_far, centres_and_spreads
 from dfs.types import Array
 
 HALF_WEIGHT_ROWS = 20
@@ -18,7 +19,9 @@ MOST_SCORES = 6
 USUAL_WIDTH, MOST_WIDTH = 1024, 4096
 """The scores of all columns together. Wide data gets two for each column, as far as they fit."""
 LEVELS_FOR_GROUPING = 15
-DAMPING_SHARE = 0.05
+HALF_WEIGHT_SHARE = 0.02
+COMMON_VALUE, CONTINUOUS_WEIGHT = 0.2, 0.5
+"""A column with no value in so many rows is continuous. More of its variance is noise."""
 
 
 def row_weights(sizes: Array) -> Array:
@@ -109,26 +112,50 @@ def _chi_squared(counts: Array, score: Array) -> float:
     return float(between * totals.sum() / (totals @ centred**2 or 1))
 
 
-def grouping_recoding(bins: Bins, counts: Array) -> Recoding:
-    """Return normal scores and one-hot levels, in which no tail decides the groups of rows.
+def grouping_recoding(bins: Bins, sample: Array) -> Recoding:
+    """Return the scores in which groups of rows are found, so that no tail decides them.
 
-    `counts` has the rows of each column and bin. Each column has a variance of about 1, and less
-    if only a few rows differ. A number that is sometimes missing has a flag for that as well.
+    A category is one-hot, and a number that is sometimes missing has a flag for that.
     """
     owners, table, identity = [], [], np.eye(bins.count)
-    for column, shares in enumerate(counts / counts[0].sum()):
+    is_skewed = np.count_nonzero(are_far(sample, *centres_and_spreads(sample)), axis=0) > 0
+    for column, (numbers, values) in enumerate(zip(bins(sample).T, sample.T, strict=True)):
+        shares = np.bincount(numbers, minlength=bins.count) / len(sample)
+        commonest, missing = shares[MISSING + 1 :].max(), shares[MISSING]
         if bins.is_category[column]:
             common = np.argsort(-shares, kind="stable")[:LEVELS_FOR_GROUPING]
-            parts = [identity[np.sort(common[shares[common] > 0])]]
+            parts = [(identity[np.sort(common[shares[common] > 0])], _weight(shares.max()))]
         else:
-            parts = [normal_scores(shares)[None], identity[[MISSING]]]
-        for scores in parts:
+            scores, weight = normal_scores(shares), _weight(commonest + missing)
+            if commonest < COMMON_VALUE:
+                weight *= CONTINUOUS_WEIGHT
+                if not is_skewed[column]:  # normal scores would pull a rare group in
+                    scores = _mean_values(numbers, values, shares)
+            parts = [
+                (scores[None], weight),
+                (identity[[MISSING]], _weight(max(missing, 1 - missing))),
+            ]
+        for scores, weight in parts:
             variance = (scores**2 @ shares - (scores @ shares) ** 2).sum()
             if variance > 1e-12:
-                damping = DAMPING_SHARE * np.ptp(scores[:, shares > 0]) ** 2
                 owners += [column] * len(scores)
-                table += list(scores / np.sqrt(variance + damping))
+                table += list(scores * np.sqrt(weight / variance))
     return Recoding(bins, np.array(owners, np.int64), np.reshape(table, (-1, bins.count)))
+
+
+def _weight(commonest_share: float) -> float:
+    """Return a column's variance: about 1, and less if only a few rows differ from the rest."""
+    differing = max(1 - commonest_share, 0)
+    return differing / (differing + HALF_WEIGHT_SHARE)
+
+
+def _mean_values(numbers: Array, values: Array, shares: Array) -> Array:
+    """Return each bin's mean, less that of all. A missing value has 0."""
+    known = np.isfinite(values)
+    centred = values[known].astype(np.float64)
+    centred -= centred.sum() / max(len(centred), 1)
+    sums = np.bincount(numbers[known], centred / (np.abs(centred).max(initial=0) or 1), len(shares))
+    return sums * reciprocal(shares * len(values))
 
 
 def carried_over(

@@ -24,7 +24,6 @@ from dfs.kernels.bins import (
     MISSING,
     MOST_LEVELS,
     MOST_QUANTILES,
-    TAILS,
     Bins,
     Recoding,
     bin_counts,
@@ -41,6 +40,7 @@ from dfs.kernels.optimal_scaling import (
     row_weights,
     score_count,
 )
+from dfs.kernels.tails import centres_and_spreads
 from dfs.methods.base import FitContext, Solution, row_blocks_of
 from dfs.methods.separation import (
     MOST_GROUPS,
@@ -303,10 +303,8 @@ class SeparateRecoded(Separate):
         """Return the groups that plain separation finds among normal scores and one-hot levels."""
         everyone = rows.blocks.row_numbers().map(np.zeros_like)
         sample, weights = rows.sample(everyone, np.array([float(rows.blocks.n_rows)]))
-        bins = Bins.of(sample, weights, rows.is_category, MOST_QUANTILES + 2 * len(TAILS))
-        recoding = grouping_recoding(
-            bins, bin_counts(sample, bins, np.zeros(len(sample), int), 1)[0]
-        )
+        bins = Bins.of(sample, weights, rows.is_category, 2 * MOST_QUANTILES)
+        recoding = grouping_recoding(bins, sample)
         points = _points(rows, recoding, context.dataset)
         eligibility = Eligibility.of_all(points.n_features).limited(1)
         inner = replace(context, dataset=points, eligibility=eligibility)
@@ -331,15 +329,9 @@ class SeparateRecoded(Separate):
         only_missing_tells = has_rows[:, MISSING] & (has_rows.sum(axis=1) == 2)
         scored = np.flatnonzero(bins.is_category | only_missing_tells)
         leading = recoding.table[np.searchsorted(recoding.owners, scored)]
-        tails = CompressTails.of(sample)
-        long = np.count_nonzero(tails.far(sample), axis=0) > 0
-        long[scored] = False
         scores = Recoding(bins.of_columns(scored), np.arange(len(scored)), leading)
-        steps = (
-            Exclude(context.eligibility.excluded),
-            AsNumbers(tails.centres, scored, scores),
-            replace(tails, columns=long, spreads=np.where(bins.is_category, np.inf, tails.spreads)),
-        )
+        medians, _ = centres_and_spreads(sample)
+        steps = Exclude(context.eligibility.excluded), AsNumbers(medians, scored, scores)
         batch = within_labels(context.batch, context.target)
         with stage("moments"):
             data = prepare_like(steps, dataset, "zscore", batch=batch, seed=context.seed)
@@ -349,7 +341,7 @@ class SeparateRecoded(Separate):
         count = self.expected_groups(shape, context)
         width = candidate_count(shape.d, context.n_picks)
         edges = _most_edges(count, shape.d)
-        edges = edges if context.dataset.categories else min(edges, MOST_QUANTILES + 2 * len(TAILS))
+        edges = edges if context.dataset.categories else min(edges, 2 * MOST_QUANTILES)
         table = 8 * (count + shape.n_batches) * shape.d * (edges + 2)
         sample = min(_sample_size(shape.d), shape.n) * shape.row_bytes
         scores = score_count(width)

@@ -71,8 +71,8 @@ class RecodedSeparation(Separation):
         own = recoding.variances(self.counts) * (sizes / np.maximum(sizes - 1, 1))[:, None]
         trust = (OWN_SPREAD * sizes * row_weights(sizes))[:, None]
         spreads = 1 - trust + trust * own / np.maximum(within.diagonal(), 1e-12)
-        # Among d columns, the largest of pure luck is about √(2·ln d) standard errors above.
-        luck = (np.sqrt(self.freedom) + math.sqrt(2 * math.log(self.counts.shape[1]))) ** 2
+        # Among N groups and columns, the luckiest is about √(2·ln N) standard errors above.
+        luck = (np.sqrt(self.freedom) + math.sqrt(2 * math.log(self.counts[..., 0].size))) ** 2
         means = recoding.means(self.counts)
         return Scores(recoding.owners, within, means, spreads, self.freedom, luck)
 

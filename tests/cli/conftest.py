@@ -51,10 +51,10 @@ def run(capsys):
 
 @pytest.fixture
 def help_of(run, monkeypatch):
-    """What `dfs select --help` says of each flag."""
+    """What `dfs select --help-all` says of each flag."""
     monkeypatch.setenv("COLUMNS", "1000")  # or the help would break lines at a flag's hyphen
     entries = re.findall(
-        r"^  (-.*?)(?:(?:\n {4,}| {2,})(\S.*)|$)", run("select", "--help").out, re.MULTILINE
+        r"^  (-.*?)(?:(?:\n {4,}| {2,})(\S.*)|$)", run("select", "--help-all").out, re.MULTILINE
     )
     return {flag: text for usage, text in entries for flag in re.findall(r"--[\w-]+", usage)}
 
