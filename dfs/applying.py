@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from dfs.blocks.folder import Location
 from dfs.blocks.job import job
 from dfs.dataset.dataset import Dataset, distinct_names, named, one_hot_groups, typed_features
 from dfs.errors import InputError
-from dfs.io.files import File
+from dfs.files import File, Location
 from dfs.io.opening import is_location, open_input
 from dfs.io.writing import check_apart, check_output, check_outside, write_dataset
 from dfs.parameters import check_count

@@ -7,7 +7,7 @@ import numpy as np
 from dfs.blocks.job import job, stage
 from dfs.blocks.resources import check_dense_fits
 from dfs.errors import InputError
-from dfs.graph.embedding import embed, most_components, placed_for, with_spares
+from dfs.graph.embedding import Spectrum, most_components
 from dfs.graph.features import FeatureGraphOptions, build_feature_graph
 from dfs.graph.graph import Graph, adjacency_of, check_symmetric, graph_of
 from dfs.graph.samples import (
@@ -19,12 +19,16 @@ from dfs.graph.samples import (
 from dfs.graph.search import SEARCHES
 from dfs.graph.similarities import FROM_GRAM
 from dfs.io.opening import open_floats
-from dfs.kernels.block import take_columns
 from dfs.methods.base import per_row_array
 from dfs.methods.markov import WalkOptions, checked_prior, walk
 from dfs.parameters import check_choice, check_count, check_number
-from dfs.plan.costs import gram_among_cost, moments_cost, neighbors_cost, sample_graph_size
-from dfs.plan.features import feature_graph_size
+from dfs.plan.costs import (
+    feature_graph_size,
+    gram_among_cost,
+    moments_cost,
+    neighbors_cost,
+    sample_graph_size,
+)
 from dfs.plan.plan import check_job
 from dfs.preprocessing.gram import correlation_among
 from dfs.preprocessing.prepare import prepare_data
@@ -146,10 +150,8 @@ def sample_graph(
         lambda shape: [moments_cost(shape), *sample_graph_size(shape, options).with_later()],
     )
     with stage("graph"):
-        scale, with_gram = (
-            "l2" if metric == "cosine" else "center",
-            options.needs_gram(dataset.n_rows),
-        )
+        scale = "l2" if metric == "cosine" else "center"
+        with_gram = options.needs_gram(dataset.n_rows)
         data = prepare_data(dataset, scale, with_gram=with_gram, seed=random_state)
         return Graph(build_sample_graph(data, options, random_state).placed())
 
@@ -256,9 +258,6 @@ def spectral_embedding(
         raise InputError(
             f"n_components={count} is too many: {most + 1} nodes with edges allow at most {most}."
         )
-    width = min(with_spares(count), most)
-    with stage("embedding"):
-        adjacency = placed_for(adjacency, width, np.float64)
-        pairs = embed(adjacency, count, width, tol, np.float64, random_state)
-        vectors = adjacency.layout.restore(pairs.vectors.map(take_columns, np.arange(count)))
-        return np.clip(1 - pairs.values[:count], 0, 2), per_row_array(vectors, (count,), np.float64)
+    spectrum = Spectrum.of(adjacency, count, random_state, tol, np.float64)
+    vectors = spectrum.graph.layout.restore(spectrum.vectors)
+    return np.minimum(spectrum.values, 2), per_row_array(vectors, (count,), np.float64)

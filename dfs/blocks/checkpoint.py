@@ -19,17 +19,17 @@ from pathlib import PurePath
 from typing import Any, TypeAlias, TypeVar
 from uuid import uuid4
 
-import fsspec
 import numpy as np
 from scipy import sparse
 
-from dfs.blocks.folder import MANIFEST, Archive, Folder, absolute
+from dfs.blocks.folder import MANIFEST, Archive, Folder
 from dfs.blocks.job import job
-from dfs.blocks.lease import JOB_NAME, names_in, remove_folder, scratch_url
+from dfs.blocks.lease import JOB_NAME, PREFIX, discard
 from dfs.blocks.resources import work_dir
 from dfs.blocks.rows import RowBlocks
 from dfs.blocks.tasks import Recipe, evaluate
 from dfs.errors import FormatError, warn
+from dfs.files import File
 from dfs.kernels.block import from_arrays, to_arrays
 from dfs.types import Array, Block
 
@@ -52,10 +52,9 @@ def resumable(stage: str, inputs: Callable[[], Any], compute: Callable[[], Bundl
     if folder is None:
         return compute()
     with job() as running, running.writing():
-        parent, job_name = absolute(folder).rstrip("/"), running.lease().job_name
-        url = f"{parent}/{stage}-{digest([FORMAT_VERSION, inputs()])[:32]}"
-        _remove_unfinished(url, parent)
-        for attempt in _finished_attempts(url):
+        job_name = running.lease().job_name
+        place = File.at(folder) / f"{stage}-{digest([FORMAT_VERSION, inputs()])[:32]}"
+        for attempt in _finished_attempts(place):
             try:
                 bundle = _load(attempt)
             except (FormatError, FileNotFoundError) as error:
@@ -64,15 +63,15 @@ def resumable(stage: str, inputs: Callable[[], Any], compute: Callable[[], Bundl
             else:
                 running.log.resumed.append(stage)
                 return bundle
-        attempt = _attempt(url, job_name)
+        attempt = _attempt(place / job_name)
         try:
             written = _write(attempt, compute())
             running.check_inputs()
             attempt.commit(*written)
         except BaseException:
-            remove_folder(attempt.url)
+            discard(attempt.place)
             raise
-        running.checkpoints.append(attempt.url)
+        running.checkpoints.append(attempt.place)
         return _load(attempt)
 
 
@@ -126,27 +125,23 @@ def _described(value: Any) -> Any:
     return str(value) if isinstance(value, TOLD_BY_TEXT) else uuid4().hex
 
 
-def _attempt(url: str, name: str) -> Folder:
-    return Folder(f"{url}/{name}", "checkpoint", FORMAT_VERSION)
+def _attempt(place: File) -> Folder:
+    return Folder(place, "checkpoint", FORMAT_VERSION)
 
 
-def _job_names(url: str) -> list[str]:
-    return list(filter(JOB_NAME.fullmatch, names_in(url)))
+def _finished_attempts(place: File) -> list[Folder]:
+    """Return the finished attempts, newest first, so that a damaged one is skipped only once.
 
-
-def _remove_unfinished(url: str, parent: str) -> None:
-    """Delete the unfinished attempts of ended jobs. A running job may yet finish its own."""
-    for name in _job_names(url):
-        if not names_in(scratch_url(parent, name)) and MANIFEST not in names_in(f"{url}/{name}"):
-            remove_folder(f"{url}/{name}")
-
-
-def _finished_attempts(url: str) -> list[Folder]:
-    """Return the finished attempts, newest first, so that a damaged one is skipped only once."""
-    files, root = fsspec.url_to_fs(url)
-    names = [name for name in _job_names(url) if files.exists(f"{root}/{name}/{MANIFEST}")]
-    names.sort(key=lambda name: files.modified(f"{root}/{name}/{MANIFEST}"), reverse=True)
-    return [_attempt(url, name) for name in names]
+    The unfinished ones of ended jobs are deleted. A running job may yet finish its own.
+    """
+    (files, root), times = place.system(), {}
+    for name in filter(JOB_NAME.fullmatch, place.listing()):
+        has_ended = not (place.parent / f"{PREFIX}{name}").listing()
+        if MANIFEST in (place / name).listing():
+            times[name] = files.modified(f"{root}/{name}/{MANIFEST}")
+        elif has_ended:
+            discard(place / name)
+    return [_attempt(place / name) for name in sorted(times, key=times.__getitem__, reverse=True)]
 
 
 def _write(folder: Folder, bundle: Bundle) -> tuple[dict[str, Any], list[Archive]]:
@@ -218,7 +213,7 @@ def _write_pieces(
 ) -> tuple[str, tuple[str, ...], list[int]]:
     url, ends = f"{folder}/{uuid4().hex}", [0]
     # Were the folder made again here, a task that outlives its job would leave it behind.
-    files, path = fsspec.url_to_fs(url)
+    files, path = File(url).system()
     with files.open(path, "wb") as file:
         for piece in pieces:
             arrays = to_arrays(cut(block, piece))
@@ -229,7 +224,6 @@ def _write_pieces(
 
 
 def _read_piece(url: str, names: tuple[str, ...], start: int, stop: int) -> Block:
-    files, path = fsspec.url_to_fs(url)
-    content = io.BytesIO(files.cat_file(path, start=start, end=stop))
+    content = io.BytesIO(File(url).read(start, stop))
     arrays: dict[str, Array] = {name: np.load(content, allow_pickle=False) for name in names}
     return from_arrays(arrays)

@@ -5,23 +5,22 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from concurrent import futures as threads
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from pkgutil import resolve_name
 from typing import Any, Self
 from weakref import WeakSet
 
 import dask
-import fsspec
-from dask.base import get_scheduler
 from dask.typing import Key
 from dask.utils import parse_timedelta
-from distributed import Client, Future, KilledWorker, Worker, WorkerPlugin, get_worker
+from distributed import Client, Future, KilledWorker, Worker, WorkerPlugin
 
 from dfs.errors import ClusterError, InputError
+from dfs.files import File
 from dfs.version import __version__
 
 TICK_SECONDS = 0.1
@@ -35,20 +34,6 @@ VERSION = "dfs.version:__version__"
 
 _log = logging.getLogger("dfs")
 _submitting = threading.Lock()
-
-
-def inside_task() -> bool:
-    try:
-        get_worker()
-    except ValueError:
-        return False
-    return True
-
-
-def current_client() -> Client | None:
-    """Return the client that Dask would use, or None in a task, which would wait on itself."""
-    owner = None if inside_task() else getattr(get_scheduler(), "__self__", None)
-    return owner if isinstance(owner, Client) else None
 
 
 def ask(client: Client, request: Callable[[], Any], tick: Callable[[], Any] | None = None) -> Any:
@@ -123,12 +108,11 @@ class SharedPath:
     """A file or a folder that every worker needs, and what to call it."""
 
     label: str
-    url: str = field(repr=False)
-    storage_options: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    place: File
 
     def is_reachable(self) -> bool:
         try:
-            files, path = fsspec.url_to_fs(self.url, **self.storage_options)
+            files, path = self.place.system()
             files.invalidate_cache()
             return bool(files.isfile(path) or files.ls(path))
         except Exception:  # each file system has exceptions of its own

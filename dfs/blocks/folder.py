@@ -12,37 +12,20 @@ import json
 import os
 import re
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any
 from uuid import uuid4
 
-import fsspec
 import numpy as np
-from fsspec.implementations.local import LocalFileSystem
 
-from dfs.errors import FormatError, InputError, redacted
+from dfs.errors import FormatError, InputError
+from dfs.files import File, Location
 from dfs.parameters import listed
 from dfs.types import Array
 
 MANIFEST = "dfs.json"
 OWN_FILE = re.compile(r"dfs-[0-9a-f]{32}\.(npz|json)")
-
-Location = str | os.PathLike[str]
-
-OBJECT_STORES = ("s3://", "s3a://", "gs://", "gcs://")
-
-
-def absolute(location: Location) -> str:
-    """Return a URL, or a path that does not depend on a worker's working directory."""
-    url = os.fspath(location)
-    if "://" not in url:
-        return os.path.abspath(os.path.expanduser(url))
-    protocol = url.partition("://")[0].rpartition("::")[2]
-    if protocol not in {*fsspec.available_protocols(), *fsspec.registry}:
-        raise InputError(f"{protocol}:// is not a known kind of URL. Try a path, s3:// or gs://.")
-    return url
 
 
 @dataclass(frozen=True)
@@ -57,25 +40,25 @@ class Archive:
 class Folder:
     """A path or URL that holds one saved result, graph or checkpoint, in a format `version`."""
 
-    url: str
+    place: File
     kind: str
     version: int
 
     @classmethod
     def at(cls, location: Location, kind: str, version: int) -> Folder:
-        return cls(absolute(location), kind, version)
+        return cls(File.at(location), kind, version)
 
     def __str__(self) -> str:
-        return redacted(self.url)
+        return str(self.place)
 
     def check_writable(self, overwrite: bool) -> None:
         """Raise unless the folder is empty, or holds an earlier save and `overwrite` is set."""
-        check_bucket(self.url)
-        files, root = self._place()
-        for path in (root, *map(str, PurePosixPath(root).parents if _is_local(files) else ())):
+        self.place.check_bucket()
+        files, root = self.place.system()
+        for path in (root, *map(str, PurePosixPath(root).parents if self.place.is_local else ())):
             if files.isfile(path):
                 raise InputError(f"{path} is a file. Name a new or empty folder.")
-        names = self._names()
+        names = self.place.listing()
         if foreign := [name for name in names if name != MANIFEST and not OWN_FILE.fullmatch(name)]:
             raise InputError(
                 f"{self} holds files that are no part of a saved {self.kind}: "
@@ -101,57 +84,41 @@ class Folder:
         """Make the save visible, and remove what an earlier one left."""
         body = {"content": content, "archives": [vars(archive) for archive in archives]}
         manifest = {"format": f"dfs-{self.kind}", "version": self.version, **body}
-        files, root = self._place()
         # An object store shows a file only once it is whole. On a disk, that takes a rename.
-        draft = f"dfs-{uuid4().hex}.json" if _is_local(files) else MANIFEST
-        self._write(draft, json.dumps({**manifest, "sha256": _digest(body)}, indent=1).encode())
+        draft = f"dfs-{uuid4().hex}.json" if self.place.is_local else MANIFEST
+        self._write(draft, json.dumps({**manifest, "sha256": checksum(body)}, indent=1).encode())
         if draft != MANIFEST:
+            _, root = self.place.system()
             os.replace(f"{root}/{draft}", f"{root}/{MANIFEST}")
-        for name in set(self._names()) - {archive.name for archive in archives}:
+        for name in set(self.place.listing()) - {archive.name for archive in archives}:
             if OWN_FILE.fullmatch(name):
-                files.rm_file(f"{root}/{name}")
+                (self.place / name).remove()
 
     def open(self) -> tuple[dict[str, Any], list[Archive]]:
         """Return the content and the archives of a finished save."""
-        files, root = self._place()
-        if not files.exists(root):
+        if (kind := self.place.kind()) is None:
             raise FileNotFoundError(f"{self} was not found.")
-        if files.isfile(root):
+        if kind == "file":
             raise FormatError(f"{self} is a file. Name the folder of a saved {self.kind}.")
-        if MANIFEST not in self._names():
+        if MANIFEST not in self.place.listing():
             raise FormatError(f"{self} has no {MANIFEST}: it is no finished {self.kind}.")
         manifest = self._manifest()
-        version = manifest.get("version")
-        if not isinstance(version, int) or version < 1:
-            raise FormatError(f"{self}/{MANIFEST} is damaged: its version is {version!r}.")
-        if version > self.version:
-            raise FormatError(
-                f"{self} has format version {version}, and this release reads up to "
-                f"{self.version}. Upgrade dfs."
-            )
         body = {key: manifest.get(key) for key in ("content", "archives")}
-        if manifest.get("sha256") != _digest(body):
-            raise FormatError(f"{self}/{MANIFEST} is damaged: its checksum does not match.")
+        check_manifest(manifest, body, self.version, self.place / MANIFEST)
         return manifest["content"], [Archive(**entry) for entry in manifest["archives"]]
 
     def read_arrays(self, archive: Archive) -> dict[str, Array]:
-        files, root = self._place()
-        if not OWN_FILE.fullmatch(archive.name) or not files.exists(f"{root}/{archive.name}"):
+        file = self.place / archive.name
+        if not OWN_FILE.fullmatch(archive.name) or file.kind() is None:
             raise FormatError(f"{self} is incomplete: {archive.name} is missing.")
-        content = files.cat_file(f"{root}/{archive.name}")
-        if hashlib.sha256(content).hexdigest() != archive.sha256:
-            raise FormatError(f"{self}/{archive.name} is damaged: its checksum does not match.")
+        if hashlib.sha256(content := file.read()).hexdigest() != archive.sha256:
+            raise FormatError(f"{file} is damaged: its checksum does not match.")
         with np.load(io.BytesIO(content), allow_pickle=False) as arrays:
             return dict(arrays)
 
-    def _place(self) -> tuple[Any, str]:
-        """Return the file system and path. A plain path is not parsed, since "::" would cut it."""
-        return fsspec.url_to_fs(self.url) if "://" in self.url else (LocalFileSystem(), self.url)
-
     def _manifest(self) -> dict[str, Any]:
-        files, root = self._place()
         try:
-            manifest = json.loads(files.cat_file(f"{root}/{MANIFEST}"))
+            manifest = json.loads((self.place / MANIFEST).read())
         except ValueError as error:
             raise FormatError(f"{self}/{MANIFEST} is damaged: {error}") from error
         found = manifest.get("format") if isinstance(manifest, dict) else None
@@ -159,41 +126,25 @@ class Folder:
             raise FormatError(f"{self} holds no {self.kind}: its format is {found!r}.")
         return manifest
 
-    def _names(self) -> list[str]:
-        files, root = self._place()
-        files.invalidate_cache(root)
-        paths = files.ls(root, detail=False) if files.isdir(root) else []
-        return sorted(path.rstrip("/").rpartition("/")[2] for path in paths)
-
     def _write(self, name: str, content: bytes) -> None:
-        files, root = self._place()
+        files, root = self.place.system()
         files.makedirs(root, exist_ok=True)
         files.pipe_file(f"{root}/{name}", content)
 
 
-def _is_local(files: Any) -> bool:
-    return isinstance(files, LocalFileSystem)
-
-
-def _digest(body: Mapping[str, Any]) -> str:
+def checksum(body: Any) -> str:
     return hashlib.sha256(json.dumps(body, sort_keys=True).encode()).hexdigest()
 
 
-def check_bucket(url: str, storage_options: Mapping[str, Any] | None = None) -> None:
-    """Raise if `url` is in an object store whose bucket is missing or denies access."""
-    if not url.startswith(OBJECT_STORES):
-        return
-    files, path = fsspec.url_to_fs(url, **(storage_options or {}))
-    files.invalidate_cache()
-    bucket, refusal = path.partition("/")[0], f"Could not write {redacted(url)}"
-    try:
-        with suppress(FileNotFoundError):
-            files.info(path)
-        with suppress(PermissionError):  # a user may be let into only a part of the bucket
-            files.info(bucket)
-    except FileNotFoundError as error:
-        raise InputError(f"{refusal}: its bucket does not exist. Create it first.") from error
-    except PermissionError as error:
-        raise InputError(
-            f"{refusal}: access was denied. Check the credentials and the permissions."
-        ) from error
+def check_manifest(manifest: Mapping[str, Any], body: Any, newest: int, place: Any) -> None:
+    """Refuse a manifest from a newer release, or one whose `body` does not have its checksum."""
+    version = manifest.get("version")
+    if not isinstance(version, int) or version < 1:
+        raise FormatError(f"{place} is damaged: its version is {version!r}.")
+    if version > newest:
+        raise FormatError(
+            f"{place} has format version {version}, and this release reads up to {newest}. "
+            "Upgrade dfs."
+        )
+    if manifest.get("sha256") != checksum(body):
+        raise FormatError(f"{place} is damaged: its checksum does not match.")

@@ -17,12 +17,12 @@ from dask.utils import format_bytes
 from distributed import Client
 from tqdm import tqdm
 
-from dfs.blocks.cluster import Connection, SharedPath, current_client
-from dfs.blocks.folder import absolute
+from dfs.blocks.cluster import Connection, SharedPath
 from dfs.blocks.interrupts import interruptible, raise_if_interrupted
-from dfs.blocks.lease import Lease, remove_folder
-from dfs.blocks.resources import scratch_parent, work_dir
+from dfs.blocks.lease import Lease, discard
+from dfs.blocks.resources import current_client, scratch_parent, work_dir
 from dfs.errors import DiskFullError, InputChangedError, InputError, current_job, redacted
+from dfs.files import File
 
 QUIET_SECONDS = 0.5
 BAR = "{desc}: {n_fmt}/{total_fmt} steps |{bar:20}| {elapsed}{postfix}"
@@ -57,7 +57,7 @@ class Job:
         """What the plan expects the job to write."""
         self.inputs: dict[int, Callable[[], None]] = {}
         """For each input in files, a check that raises if they have changed."""
-        self.checkpoints: list[str] = []
+        self.checkpoints: list[File] = []
         """The folders of those that it wrote."""
         self.originals: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
         """For what was gathered into this process, the blocks on the workers that it came from."""
@@ -85,19 +85,19 @@ class Job:
         if self._lease is None:
             parent = scratch_parent()
             try:
-                self._lease = Lease(absolute(parent).rstrip("/"), private=not work_dir())
+                self._lease = Lease()
             except OSError as error:
                 raise InputError(
                     redacted(f"Cannot write to {parent}: {error}. Name another work directory ")
                     + "with dfs.work-dir (--work-dir)."
                 ) from error
             self._cleanup.callback(self._lease.end)
-            self.needs([SharedPath(redacted(f"work directory {parent}"), self._lease.url)])
+            self.needs([SharedPath(redacted(f"work directory {parent}"), self._lease.folder)])
         return self._lease
 
     def scratch(self) -> str | None:
         """Return a folder for all tasks, until the job ends. A cluster needs a work directory."""
-        return self.lease().url if work_dir() or current_client() is None else None
+        return self.lease().folder.url if work_dir() or current_client() is None else None
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -133,8 +133,8 @@ def job() -> Iterator[Job]:
                 raise
             started.check_inputs()
         except InputChangedError:
-            for url in started.checkpoints:
-                remove_folder(url)
+            for folder in started.checkpoints:
+                discard(folder)
             raise
         finally:
             current_job.reset(token)

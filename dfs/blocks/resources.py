@@ -14,11 +14,13 @@ from typing import Any
 import dask
 import numpy as np
 import psutil
+from dask.base import get_scheduler
 from dask.system import CPU_COUNT
 from dask.utils import format_bytes, parse_bytes
+from distributed import Client, get_worker
 from distributed.system import MEMORY_LIMIT
 
-from dfs.blocks.cluster import current_client, workers_of
+from dfs.blocks.cluster import workers_of
 from dfs.errors import InputError, TooLargeError
 from dfs.parameters import check_count
 from dfs.types import Array
@@ -63,6 +65,20 @@ class Resources:
     def _usable(self) -> int:
         """Return the memory to plan with. The user's own process has other uses for some of it."""
         return self.memory if self.is_cluster else min(self.memory // 2, self.threads * 1024 * MIB)
+
+
+def inside_task() -> bool:
+    try:
+        get_worker()
+    except ValueError:
+        return False
+    return True
+
+
+def current_client() -> Client | None:
+    """Return the client that Dask would use, or None in a task, which would wait on itself."""
+    owner = None if inside_task() else getattr(get_scheduler(), "__self__", None)
+    return owner if isinstance(owner, Client) else None
 
 
 def current_resources() -> Resources:

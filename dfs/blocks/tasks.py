@@ -25,9 +25,9 @@ from dask.typing import Key
 from distributed import Client
 from threadpoolctl import ThreadpoolController
 
-from dfs.blocks.cluster import ask, current_client, inside_task
+from dfs.blocks.cluster import ask
 from dfs.blocks.job import advance, expect, job, stage
-from dfs.blocks.resources import MIB, current_resources
+from dfs.blocks.resources import MIB, current_client, current_resources, inside_task
 from dfs.errors import ClusterError
 from dfs.types import Array, size_of
 

@@ -24,7 +24,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     from dfs import applying
-    from dfs.io.files import File
+    from dfs.files import File
     from dfs.io.writing import check_output, file_writer
 
     result, count = dfs.load_result(arguments.run), arguments.n_features_to_select

@@ -54,7 +54,7 @@ def running_as_asked(arguments: Namespace) -> Iterator[None]:
     """Make the cluster and the settings that the arguments describe the current ones."""
     import dask
 
-    from dfs.blocks.folder import absolute
+    from dfs.files import absolute
 
     settings: dict[str, Any] = {}
     if arguments.work_dir is not None:

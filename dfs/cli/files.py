@@ -123,8 +123,8 @@ def add_store_arguments(parser: ArgumentParser) -> Any:
 
 
 def check_store(arguments: Namespace) -> None:
+    from dfs.files import File
     from dfs.io import writing
-    from dfs.io.files import File
 
     check_destination("The output", arguments.out, outside={"the input": arguments.input})
     writing.check_store(File.at(arguments.out), arguments.overwrite)
@@ -158,7 +158,7 @@ def check_destination(
         if not os.access(nearest, os.W_OK | os.X_OK):
             raise InputError(f"{flag} {place} cannot be written, since {nearest} is read-only.")
     else:
-        from dfs.io.files import File
+        from dfs.files import File
 
         File.at(place).check_bucket()
 

@@ -25,7 +25,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from dfs.io.files import File
+    from dfs.files import File
 
     result = dfs.load_result(arguments.run)
     page = File.at(arguments.out or f"{File.at(arguments.run).url}.html")

@@ -17,7 +17,6 @@ from dfs.dataset.dataset import Dataset
 from dfs.dataset.target import Target
 from dfs.errors import InputError
 from dfs.estimators.base import Selector
-from dfs.estimators.on_samples import SampleGraphSelector
 from dfs.io.opening import open_dataset, open_floats, warn_of_reading
 from dfs.io.target import as_target
 from dfs.parameters import check_count
@@ -69,10 +68,6 @@ class EvaluationData:
         return clone(selector)._picks(self.dataset, labels, cache)
 
 
-def with_parameters(selector: Selector, **parameters: Any) -> Selector:
-    return clone(selector).set_params(**parameters)
-
-
 def reads_labels(selector: Selector) -> bool:
     return bool(get_tags(selector).target_tags.required)
 
@@ -81,14 +76,6 @@ def check_selector(selector: Any) -> None:
     if not isinstance(selector, Selector):
         raise InputError(
             f"Expected a selector of dfs, such as dfs.MarkovSelector(); got {selector!r:.80}."
-        )
-
-
-def check_takes_any_rows(selector: Selector) -> None:
-    if isinstance(selector, SampleGraphSelector) and selector.graph is not None:
-        raise InputError(
-            "A given graph joins all the rows, so it cannot serve a sample of them. Leave out "
-            "graph= (--graph)."
         )
 
 
@@ -123,7 +110,7 @@ def with_count(selector: Selector, count: int, names: Array) -> Selector:
         return selector  # its own limits decide
     kept = len(resolve_columns("keep", selector.keep, names))
     allowed = len(names) - len(resolve_columns("exclude", selector.exclude, names))
-    return with_parameters(selector, n_features_to_select=max(kept, min(count, allowed)))
+    return clone(selector).set_params(n_features_to_select=max(kept, min(count, allowed)))
 
 
 def counts_up_to(largest: int) -> list[int]:

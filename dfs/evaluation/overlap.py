@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
 
 from dfs.blocks.checkpoint import StageCache
 from dfs.blocks.job import job
@@ -13,15 +14,14 @@ from dfs.blocks.resources import even_bounds
 from dfs.blocks.rows import RowBlocks
 from dfs.errors import InputError
 from dfs.estimators.base import Selector
+from dfs.estimators.on_samples import SampleGraphSelector
 from dfs.evaluation.fitting import (
     EvaluationData,
     check_selector,
-    check_takes_any_rows,
     checked_counts,
     counts_up_to,
     excluded_by_all,
     with_count,
-    with_parameters,
 )
 from dfs.parameters import check_choice, check_count, check_number
 from dfs.selection.eligibility import Eligibility
@@ -76,7 +76,11 @@ def stability(
     [1.0, 1.0]
     """
     check_selector(selector)
-    check_takes_any_rows(selector)
+    if isinstance(selector, SampleGraphSelector) and selector.graph is not None:
+        raise InputError(
+            "A given graph joins all the rows, so it cannot serve a sample of them. Leave out "
+            "graph= (--graph)."
+        )
     check_count("n_draws", n_draws, least=2)
     check_number("fraction", fraction, "(0, 1)")
     check_count("random_state", random_state, least=0)
@@ -144,7 +148,7 @@ def sweep(
     check_choice("parameter", parameter, selector.get_params())
     values = _checked_values(parameter, values)
     source = EvaluationData.open(X, labels)
-    variants = [with_parameters(selector, **{parameter: value}) for value in values]
+    variants = [clone(selector).set_params(**{parameter: value}) for value in values]
     for variant in variants:
         source.check(variant)
     order = list(range(len(values)))

@@ -95,14 +95,16 @@ class Spectrum:
     vectors: RowBlocks
 
     @classmethod
-    def of(cls, graph: AnyGraph, count: int, seed: int, tol: float | None = None) -> Spectrum:
+    def of(
+        cls, graph: AnyGraph, count: int, seed: int, tol: float | None = None, dtype: Any = None
+    ) -> Spectrum:
         """Compute `count` eigenpairs, but at least one and no more than the graph has."""
         with stage("embedding"):
-            most, dtype = most_components(graph), graph.dtype
+            most, dtype = most_components(graph), dtype or graph.dtype
             count = min(max(count, 1), most)
             width = min(with_spares(count), most)
             placed = placed_for(graph, width, dtype)
-            tol = tol or (1e-3 if dtype == np.float32 else 1e-6)
+            tol = (1e-3 if dtype == np.float32 else 1e-6) if tol is None else tol
             pairs = embed(placed, count, width, tol, dtype, seed)
             vectors = pairs.vectors.map(take_columns, np.arange(count)).persist()
         return cls(placed, np.maximum(1 - pairs.values[:count], 0), vectors)

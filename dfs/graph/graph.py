@@ -14,28 +14,30 @@ from scipy.sparse.csgraph import connected_components
 
 from dfs.blocks.checkpoint import Bundle, digest_of_blocks, resumable
 from dfs.blocks.exchange import Layout, LocalRows, SparseRows, transposed
-from dfs.blocks.folder import Archive, Folder, Location
+from dfs.blocks.folder import Archive, Folder
 from dfs.blocks.job import job
-from dfs.blocks.resources import (
-    block_bounds,
-    blocks_at_once,
-    gather_limit,
-    solving_limit,
-    work_dir,
-)
+from dfs.blocks.resources import block_bounds, blocks_at_once, gather_limit, solving_limit, work_dir
 from dfs.blocks.rows import RowBlocks
 from dfs.blocks.tasks import Recipe, evaluate
 from dfs.errors import InputError
+from dfs.files import Location
 from dfs.graph.landmarks import LandmarkGraph
 from dfs.graph.operator import SquareOperator
-from dfs.kernels.block import entry_rows, reciprocal, sample_rows, summing_kernel, with_values
+from dfs.kernels.block import (
+    entry_rows,
+    reciprocal,
+    sample_rows,
+    stack_rows,
+    summing_kernel,
+    with_values,
+)
 from dfs.kernels.prefetch import EDGES_AHEAD, prefetch_row
+from dfs.kernels.similarity import HISTOGRAM_BINS
 from dfs.pickles import new_instance, stored_graph
 from dfs.types import Array, ArrayRecord, Block
 
 ASYMMETRY_OF_ROUNDING = 1e-6
 
-HISTOGRAM_BINS = 50
 SAMPLED_NODES = 100_000
 MOST_NODES_FOR_COMPONENTS = 2**22
 """Counting components takes a few numbers for every node, in each task and in the client."""
@@ -220,16 +222,12 @@ class GraphOperator(SquareOperator):
 
 
 def _product(rows: LocalRows, extended: Array, left: Array, right: Array, shift: float) -> Array:
-    product = scaled_product(rows.matrix, extended, left, right)
-    return product + shift * extended[: len(product)] if shift else product
-
-
-def scaled_product(matrix: Block, vectors: Array, left: Array, right: Array) -> Array:
-    """Return diag(left) · matrix · diag(right) · vectors, in the precision of `vectors`."""
-    columns = np.ascontiguousarray(vectors).reshape(len(vectors), -1)
-    out = np.zeros((matrix.shape[0], columns.shape[1]), vectors.dtype)
+    """Return a block's rows of the operator's product, in the precision of the vectors."""
+    matrix, columns = rows.matrix, np.ascontiguousarray(extended).reshape(len(extended), -1)
+    out = np.zeros((matrix.shape[0], columns.shape[1]), extended.dtype)
     _accumulate(matrix.indptr, matrix.indices, matrix.data, left, right, columns, out)
-    return out.reshape(-1, *vectors.shape[1:])
+    product = out.reshape(-1, *extended.shape[1:])
+    return product + shift * extended[: len(product)] if shift else product
 
 
 @summing_kernel
@@ -289,14 +287,28 @@ class Graph:
     @classmethod
     def load(cls, path: Location) -> Graph:
         """Read a graph that `save` wrote. On a cluster, the workers read the blocks."""
-        return cls(load_graph(path).placed())
+        folder = Folder.at(path, "graph", FORMAT_VERSION)
+        content, archives = folder.open()
+        bounds = np.array(content["bounds"])
+        width = content.get("landmarks", bounds[-1])
+        parts = [Recipe(_read_block, (folder, archive, width)) for archive in archives]
+        if 12 * content["nnz"] < gather_limit():  # then the workers need not reach the folder
+            blocks = zip(*map(evaluate, parts), strict=True)
+            matrix, order = (RowBlocks.of(stack_rows(it)) for it in blocks)
+        else:
+            matrix, order = RowBlocks(parts, bounds).as_tasks().unzip(2)
+        return cls(_graph(content, matrix, order).placed())
 
     def save(self, path: Location, *, overwrite: bool = False) -> None:
         """Write the graph to a folder that the workers can reach.
 
         `overwrite` replaces an earlier graph there, and nothing else.
         """
-        save_graph(self._adjacency, path, overwrite)
+        blocks, content = _stored_form(self._adjacency)
+        folder = Folder.at(path, "graph", FORMAT_VERSION if "landmarks" in content else 1)
+        folder.check_writable(overwrite)
+        archives = blocks.map(_write_block, self._adjacency.layout.rows, folder).collect()
+        folder.commit(content | {"bounds": blocks.bounds.tolist()}, archives)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -395,29 +407,6 @@ def _stored_form(graph: AnyGraph) -> tuple[RowBlocks, dict[str, Any]]:
     return graph.weights.in_full(), content
 
 
-def save_graph(graph: AnyGraph, path: Location, overwrite: bool) -> None:
-    blocks, content = _stored_form(graph)
-    folder = Folder.at(path, "graph", FORMAT_VERSION if "landmarks" in content else 1)
-    folder.check_writable(overwrite)
-    archives = blocks.map(_write_block, graph.layout.rows, folder).collect()
-    folder.commit(content | {"bounds": blocks.bounds.tolist()}, archives)
-
-
-def load_graph(path: Location) -> AnyGraph:
-    folder = Folder.at(path, "graph", FORMAT_VERSION)
-    content, archives = folder.open()
-    bounds = np.array(content["bounds"])
-    width = content.get("landmarks", bounds[-1])
-    parts = [Recipe(_read_block, (folder, archive, width)) for archive in archives]
-    if 12 * content["nnz"] < gather_limit():  # then the workers need not reach the folder
-        blocks, rows = zip(*map(evaluate, parts), strict=True)
-        matrix = RowBlocks.of(sparse.vstack(blocks, format="csr"))
-        order = RowBlocks.of(np.concatenate(rows))
-    else:
-        matrix, order = RowBlocks(parts, bounds).as_tasks().unzip(2)
-    return _graph(content, matrix, order)
-
-
 def _graph(content: dict[str, Any], matrix: RowBlocks, order: RowBlocks) -> AnyGraph:
     if "landmarks" in content:
         return LandmarkGraph.of(matrix, content["diagnostics"])
@@ -486,7 +475,7 @@ def graph_diagnostics(graph: AnyGraph, seed: int) -> dict[str, Any]:
         weights = graph.links.map(attrgetter("data")).reduce(histogram)
         profile |= _components(graph.component_sizes(), graph.n_isolated)
     else:
-        weights = graph.weights.blocks.reduce(_weight_histogram)
+        weights = graph.weights.blocks.map(attrgetter("matrix.data")).reduce(histogram)
         if graph.n_nodes <= MOST_NODES_FOR_COMPONENTS:
             profile |= _components(np.bincount(component_labels(graph)))
     return profile | {"weight_histogram": weights.tolist()}
@@ -499,10 +488,6 @@ def _components(sizes: Array, n_single: int = 0) -> dict[str, Any]:
         "connected_components": count,
         "component_sizes": largest[: min(count, LISTED_COMPONENTS)],
     }
-
-
-def _weight_histogram(rows: LocalRows) -> Array:
-    return histogram(rows.matrix.data)
 
 
 def histogram(similarities: Array) -> Array:

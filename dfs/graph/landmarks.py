@@ -2,7 +2,7 @@
 
 Row i of B has the weights of i's few nearest landmarks, which sum to 1. With Λ = diag(Bᵀ1), the
 graph is A = B·Λ⁻¹·Bᵀ. Every degree is 1, so S = A; and all that a block needs of the others is a
-sum with a row for each landmark.
+sum with a row for each landmark. The landmarks are k-means centres of a sample of the rows.
 """
 
 from __future__ import annotations
@@ -17,11 +17,21 @@ from scipy.sparse.csgraph import connected_components
 
 from dfs.blocks.checkpoint import digest_of_blocks
 from dfs.blocks.exchange import Layout
-from dfs.blocks.resources import block_bounds, check_edges_fit, gather_limit
-from dfs.blocks.rows import RowBlocks
+from dfs.blocks.resources import (
+    Resources,
+    block_bounds,
+    check_edges_fit,
+    current_resources,
+    gather_limit,
+)
+from dfs.blocks.rows import FEWEST_TASKS, MOST_BLOCKS_A_TASK, RowBlocks
 from dfs.errors import InputError
 from dfs.graph.operator import SquareOperator
-from dfs.kernels.block import as_dense, reciprocal, scale_rows, times
+from dfs.kernels.block import as_dense, reciprocal, sample_rows, scale_rows, times
+from dfs.kernels.cells import ROWS_PER_CENTRE, fit_centres
+from dfs.kernels.kmeans import nearest_centre
+from dfs.kernels.landmarks import link, nearest_landmarks
+from dfs.kernels.neighbors import Points
 from dfs.types import Array, Block, size_of
 
 LEAST_EIGENVALUE = 1e-4
@@ -29,6 +39,17 @@ LEAST_EIGENVALUE = 1e-4
 
 BYTES_A_GATHERED_ROW = 2048
 """The bytes of a row, with a solver's vectors. Gathering pays only for few rows."""
+
+
+MOST_LANDMARKS, FEWEST_LANDMARKS = 512, 8
+ROWS_PER_LANDMARK = 4
+SAMPLED_ROWS = MOST_LANDMARKS * ROWS_PER_CENTRE
+USUAL_LINKS = 5
+
+LARGEST_HELD_SHARE = 1 / 8
+"""Coordinates are kept only up to this share of X's size. Above it, X is read again."""
+BYTES_A_ROW = 256
+"""The bytes in a row of B, with the eigenvectors that a task makes from it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -186,3 +207,54 @@ def _landmark_sums(links: Block, vectors: Array) -> Array:
 def _product(links: Block, sums: Array, vectors: Array, shift: float) -> Array:
     product = _combined(links, sums.astype(vectors.dtype))
     return product + shift * vectors if shift else product
+
+
+def landmark_count(n_rows: int) -> int:
+    return min(max(n_rows // ROWS_PER_LANDMARK, FEWEST_LANDMARKS), MOST_LANDMARKS, n_rows)
+
+
+def link_count(n_neighbors: int | None, n_rows: int) -> int:
+    most = landmark_count(n_rows) - 1
+    if n_neighbors is not None and n_neighbors > most:
+        raise InputError(
+            f"With neighbors='landmarks', n_neighbors counts landmarks, and {n_rows} rows have "
+            f"only {most + 1}. Ask for at most {most}, not {n_neighbors}."
+        )
+    return n_neighbors or min(USUAL_LINKS, most)
+
+
+def holds_points(resources: Resources, nbytes: float, data_bytes: float) -> bool:
+    """Return whether the coordinates are kept in memory between sampling and linking."""
+    return nbytes <= min(LARGEST_HELD_SHARE * data_bytes, resources.room)
+
+
+def most_block_rows(resources: Resources, n_blocks: int, block_rows: int, row_bytes: float) -> int:
+    """Return the most rows in a block of B, which is a run of X's blocks so that neither moves."""
+    run = min(n_blocks // FEWEST_TASKS, MOST_BLOCKS_A_TASK)
+    fitting = resources.block_bytes / max(row_bytes, BYTES_A_ROW) // block_rows
+    return block_rows * max(int(min(run, fitting)), 1)
+
+
+def link_to_landmarks(
+    points: RowBlocks,
+    row_bytes: float,
+    data_bytes: float,
+    count: int,
+    bandwidth: float | str,
+    bandwidth_scale: float,
+    seed: int,
+) -> RowBlocks:
+    """Return B as lazy blocks, from blocks of `Points` that take `row_bytes` a row."""
+    points = points.joined(max(row_bytes, BYTES_A_ROW))
+    if holds_points(current_resources(), points.n_rows * row_bytes, data_bytes):
+        points = points.persist()
+    sample: Points = points.take(sample_rows(points.n_rows, SAMPLED_ROWS, seed))
+    rows = sample.rows[sample.present | ~sample.present.any()]
+    centres = fit_centres(rows, landmark_count(len(rows)), [seed])
+    landmarks = centres[np.unique(nearest_centre(rows, centres))]
+    count = max(min(count, len(landmarks) - 1), 1)  # copies of a row can leave too few
+
+    sigma = {"local": None, "binary": np.inf}.get(bandwidth, bandwidth)  # type: ignore[arg-type]
+    if bandwidth == "median":
+        sigma = float(np.median(np.sqrt(nearest_landmarks(rows, landmarks, count)[0])))
+    return points.map(link, landmarks, count, sigma, bandwidth_scale)

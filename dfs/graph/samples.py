@@ -15,13 +15,13 @@ from typing import Any
 import numpy as np
 
 from dfs.blocks.checkpoint import NO_CACHE, Bundle, StageCache, resumable
-from dfs.blocks.exchange import Layout, LocalRows, SparseRows, transposed
-from dfs.blocks.resources import block_bounds, check_edges_fit
+from dfs.blocks.exchange import Layout, LocalRows, SparseRows, transposed, visit_pairs
+from dfs.blocks.resources import block_bounds, check_edges_fit, current_resources
 from dfs.blocks.rows import RowBlocks
+from dfs.blocks.tasks import Part, call, shared
 from dfs.errors import InputError
 from dfs.graph.graph import Adjacency, AnyGraph, resumable_graph, union
-from dfs.graph.landmark_search import link_count, link_to_landmarks
-from dfs.graph.landmarks import LandmarkGraph
+from dfs.graph.landmarks import LandmarkGraph, link_count, link_to_landmarks
 from dfs.graph.search import (
     COMPONENTS,
     GRAPH_EFFORT,
@@ -29,8 +29,6 @@ from dfs.graph.search import (
     SEARCHES,
     Neighbors,
     approximate_search,
-    exact_search,
-    is_exact,
 )
 from dfs.kernels.block import (
     Scaling,
@@ -50,6 +48,7 @@ from dfs.kernels.neighbors import (
     SearchSpec,
     count_within,
     search_among,
+    search_pair,
 )
 from dfs.parameters import check_choice, check_count, check_number, is_auto
 from dfs.preprocessing.data import PreparedData
@@ -57,6 +56,7 @@ from dfs.preprocessing.gram import principal_components, rough_components, signa
 from dfs.preprocessing.prepare import with_unit_rows
 from dfs.types import Array, ArrayRecord, Block
 
+MOST_ROWS_FOR_EXACT = 20_000
 SIGMA_FLOOR = 1e-3
 ROWS_FOR_MEDIAN = 100_000
 SPARSE_NEIGHBORS = 15
@@ -292,6 +292,32 @@ def points_of(data: PreparedData) -> RowBlocks:
     _check_distances_fit(data)
     blocks = data.unscaled
     return blocks.map(as_points, blocks.row_numbers(), data.unit)
+
+
+def is_exact(search: str, n_rows: int) -> bool:
+    return search == "exact" or (search == "auto" and n_rows <= MOST_ROWS_FOR_EXACT)
+
+
+def exact_search_run(n_blocks: int) -> int:
+    """Return how many blocks to join, so that about two pairs remain for each original block."""
+    return max(1, round(math.sqrt(n_blocks) / 2))
+
+
+def exact_search(data: PreparedData, points: RowBlocks, spec: SearchSpec) -> Neighbors:
+    """Search all pairs of blocks. X is read only once if the workers have room for it."""
+    resources = current_resources()
+    # Every worker ends up with a copy of most blocks.
+    fits = data.cell_bytes * data.n_rows * data.n_features <= resources.room / resources.workers
+    if fits:
+        points = points.joined(0, exact_search_run(len(points.parts)))
+    blocks = (points.persist() if fits else points.as_tasks()).parts
+    shared_spec = shared(spec) if points.is_lazy else spec
+
+    def search(i: int, j: int) -> Part:
+        return call(search_pair, shared_spec, *(blocks[index] for index in sorted({i, j})))
+
+    edges = points.with_parts(visit_pairs(len(blocks), search))
+    return Neighbors(edges, Layout.natural(edges), {"search": "exact"})
 
 
 def find_neighbors(data: PreparedData, k: int, search: str, seed: int) -> Neighbors:

@@ -1,4 +1,4 @@
-"""Neighbour search over all row blocks: exact, or in the few k-means cells nearest to each row.
+"""The approximate neighbour search, which looks in the few k-means cells nearest to each row.
 
 How many cells is settled by measurement. The true neighbours of a sample of rows are found first,
 and the search probes as many cells as it takes to reach them.
@@ -14,11 +14,10 @@ from typing import Any
 
 import numpy as np
 
-from dfs.blocks.all_to_all import all_to_all
-from dfs.blocks.exchange import Layout, LocalRows, SparseRows, visit_pairs
+from dfs.blocks.exchange import Layout, LocalRows, SparseRows, all_to_all, rows_within
 from dfs.blocks.resources import aligned_bounds, blocks_at_once, current_resources
 from dfs.blocks.rows import RowBlocks
-from dfs.blocks.tasks import Part, call, compute, persist, shared, task
+from dfs.blocks.tasks import call, compute, persist, shared, task
 from dfs.kernels.block import sample_rows
 from dfs.kernels.cells import (
     CELL_SIZE,
@@ -43,13 +42,10 @@ from dfs.kernels.neighbors import (
     SearchSpec,
     index_dtype,
     search_among,
-    search_pair,
 )
-from dfs.preprocessing.data import PreparedData
 from dfs.types import Array, ArrayRecord
 
 SEARCHES = ("auto", "exact", "approximate")
-MOST_ROWS_FOR_EXACT = 20_000
 COMPONENTS = 64
 LEAST_ROW_BYTES = 256
 """The least size to assume for a row, since a shard becomes a graph block with all its edges."""
@@ -98,32 +94,6 @@ def _distances(nearest: Nearest) -> Array:
 
 def _indices(nearest: Nearest) -> Array:
     return nearest.indices.astype(np.int64)
-
-
-def is_exact(search: str, n_rows: int) -> bool:
-    return search == "exact" or (search == "auto" and n_rows <= MOST_ROWS_FOR_EXACT)
-
-
-def exact_search_run(n_blocks: int) -> int:
-    """Return how many blocks to join, so that about two pairs remain for each original block."""
-    return max(1, round(math.sqrt(n_blocks) / 2))
-
-
-def exact_search(data: PreparedData, points: RowBlocks, spec: SearchSpec) -> Neighbors:
-    """Search all pairs of blocks. X is read only once if the workers have room for it."""
-    resources = current_resources()
-    # Every worker ends up with a copy of most blocks.
-    fits = data.cell_bytes * data.n_rows * data.n_features <= resources.room / resources.workers
-    if fits:
-        points = points.joined(0, exact_search_run(len(points.parts)))
-    blocks = (points.persist() if fits else points.as_tasks()).parts
-    shared_spec = shared(spec) if points.is_lazy else spec
-
-    def search(i: int, j: int) -> Part:
-        return call(search_pair, shared_spec, *(blocks[index] for index in sorted({i, j})))
-
-    edges = points.with_parts(visit_pairs(len(blocks), search))
-    return Neighbors(edges, Layout.natural(edges), {"search": "exact"})
 
 
 @dataclass(frozen=True)
@@ -317,7 +287,7 @@ def partition(
     spans = list(pairwise(cuts))
     traffic = np.stack([counts[:, low:high].any(axis=1) for low, high in spans], axis=1)
     sources = list(zip(points.parts, regions.parts, strict=True))
-    received = all_to_all(_in_regions, sources, spans, traffic)
+    received = all_to_all(rows_within, sources, spans, traffic)
     shards = [
         call(build_shard, pieces, first, locate, cell_size, seed)
         for pieces, first in zip(received, bounds.tolist(), strict=False)
@@ -332,8 +302,3 @@ def _nearest_region(points: Points, locate: Locator, centres: Array) -> Array:
 
 def _split_regions(regions: Array, rows: Array, slices: Array) -> Array:
     return ((np.cumsum(slices) - slices)[regions] + rows % slices[regions]).astype(np.int32)
-
-
-def _in_regions(points: Points, regions: Array, span: tuple[int, int]) -> tuple[Points, Array]:
-    inside = np.flatnonzero((regions >= span[0]) & (regions < span[1]))
-    return points[inside], regions[inside]

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from dfs.blocks.resources import even_bounds
 from dfs.blocks.rows import RowBlocks
@@ -26,16 +27,16 @@ from dfs.dataset.dataset import (
 )
 from dfs.dataset.table import ROW_NAMES, Table
 from dfs.errors import InputError, explained, require
+from dfs.files import File
 from dfs.io.arrays import (
     ENCODING,
     arrays_of,
-    element_dataset,
     is_anndata_raw,
     is_matrix_element,
     is_pandas_frame,
+    layout_of,
 )
-from dfs.io.files import File
-from dfs.io.hdf5 import Hdf5Array, check_intact, open_hdf5, with_chunks_checked
+from dfs.io.hdf5 import check_intact, hdf5_dataset, open_hdf5
 from dfs.io.options import ReadOptions, choose_key
 from dfs.kernels.block import stack_rows, take_rows
 from dfs.types import Array
@@ -91,10 +92,8 @@ class StoredAnnData:
             paths += [path for path, _ in _elements(group, "layers")]
             path = _choose(paths, reading, self.place)
             with explained(f"read the annotations of {self.place}"):
-                obs, var = (
-                    self._table(group, "obs"),
-                    _read(group["raw/var" if path == RAW else "var"]),
-                )
+                obs = self._table(group, "obs")
+                var = _read(group["raw/var" if path == RAW else "var"])
             return annotated(self.open_matrix(group[path]), obs, var, partial(self._parts, path))
 
     def _parts(self, chosen: str) -> Parts:
@@ -176,9 +175,8 @@ class StoredColumn:
         if categories is not None:
             is_ordered = node.attrs.get("ordered", categories.attrs.get("ordered", False))
             kind = pa.dictionary(arrow_type(values.dtype), kind, bool(is_ordered))
-        return cls(
-            opener, path, key, values.shape, kind, categories is not None or mask is not None
-        )
+        has_mask = categories is not None or mask is not None
+        return cls(opener, path, key, values.shape, kind, has_mask)
 
     def __getitem__(self, rows: slice) -> pa.Array:
         with self.opener() as root:
@@ -187,11 +185,7 @@ class StoredColumn:
                 codes, names = values[rows], as_type(as_arrow(categories[:]), self.type.value_type)
                 return pa.DictionaryArray.from_arrays(codes, names, codes < 0, self.type.ordered)
             column = as_type(as_arrow(values[rows]), self.type)
-            return (
-                column
-                if mask is None
-                else column.take(pa.array(np.arange(len(column)), mask=mask[rows]))
-            )
+            return column if mask is None else pc.if_else(mask[rows], None, column)
 
 
 def _arrays(frame: Any, key: str) -> tuple[Any, Any, Any]:
@@ -232,9 +226,7 @@ def modality_of(root: Any, reading: ReadOptions, place: Any) -> tuple[str, ReadO
 
 
 def _hdf5_matrix(file: File, reading: ReadOptions, node: Any) -> Dataset:
-    arrays = arrays_of(node)
-    dataset = element_dataset(node, [Hdf5Array.of(file, it) for it in arrays], reading, file)
-    return with_chunks_checked(dataset, arrays, reading.missing_chunks, file)
+    return hdf5_dataset(file, arrays_of(node), *layout_of(node, reading.sample_dim, file), reading)
 
 
 def backed_dataset(group: Any, reading: ReadOptions) -> Dataset:
@@ -255,9 +247,8 @@ def anndata_dataset(
             return named(open_matrix(raw.X), raw.var_names)
         left_out = {}
     else:
-        paths = [f"layers/{name}" for name in adata.layers if name] + [RAW] * (
-            adata.raw is not None
-        )
+        paths = [f"layers/{name}" for name in adata.layers if name]
+        paths += [RAW] * (adata.raw is not None)
         # Asking a backed view for its X would load it.
         has_x = "X" in adata.file if adata.isbacked else adata.X is not None
         path = _choose(paths + ["X"] * has_x, reading, "This AnnData")

@@ -29,9 +29,9 @@ from dfs.dataset.columns import (
 from dfs.dataset.dataset import Dataset, cast_exactly, distinct_names
 from dfs.dataset.table import Table
 from dfs.errors import InputError, require, warn
+from dfs.files import File
 from dfs.io.anndata import frame_table
 from dfs.io.arrays import ENCODING
-from dfs.io.files import File
 from dfs.io.hdf5 import open_hdf5
 from dfs.kernels.block import working_dtype
 from dfs.parameters import listed
@@ -73,9 +73,7 @@ def write_annotations(root: Any, dataset: Dataset, backend: Backend) -> None:
 
 def _write_parts(root: Any, parts: dict[str, Any], n_rows: int, backend: Backend) -> None:
     for path, part in ((path, part) for path, part in parts.items() if part is not None):
-        group, name = (
-            (_mapping(root, path), path.partition("/")[2]) if "/" in path else (root, path)
-        )
+        group, name = _mapping(root, path) if "/" in path else root, path.split("/")[-1]
         if path == "raw":
             (raw := root.create_group("raw")).attrs.update(encoding("raw"))
             backend.write_matrix(raw, "X", part)
@@ -198,9 +196,8 @@ class _Column:
             return array
 
         if categories is not None:
-            (group := frame.create_group(name)).attrs.update(
-                encoding("categorical"), ordered=kind.ordered
-            )
+            group = frame.create_group(name)
+            group.attrs.update(encoding("categorical"), ordered=kind.ordered)
             self.categories = pa.array(categories, values)
             stored = new(group, "categories", len(categories), self.dtype)
             if categories:
@@ -209,10 +206,8 @@ class _Column:
         elif has_gaps:
             what = {"O": "string-array", "b": "boolean"}.get(self.dtype.kind, "integer")
             (group := frame.create_group(name)).attrs.update(encoding(f"nullable-{what}"))
-            self.values, self.mask = (
-                new(group, "values", n_rows, self.dtype),
-                new(group, "mask", n_rows, bool),
-            )
+            self.values = new(group, "values", n_rows, self.dtype)
+            self.mask = new(group, "mask", n_rows, bool)
         else:
             self.values = new(frame, name, n_rows, self.dtype)
 

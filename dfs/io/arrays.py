@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
@@ -28,7 +28,7 @@ from dfs.blocks.tasks import Recipe, call, chunks_of, lazy
 from dfs.dataset.dataset import Dataset, Storage, check_matrix, dataset_of
 from dfs.errors import InputError, TooLargeError, explained, warn
 from dfs.io.changes import shuffles_on_disk
-from dfs.io.options import ReadOptions, sample_axis
+from dfs.io.options import sample_axis
 from dfs.io.staging import Staging, as_staged, computed_once
 from dfs.kernels.block import stack_columns, working_dtype
 from dfs.types import Array, Block, size_of
@@ -219,9 +219,10 @@ def _check_size(size: int, block_bytes: int, place: Any) -> None:
 
 
 def with_missing_chunks(
-    dataset: Dataset, missing: int, expected: int, fill_value: Any, policy: str, place: Any
+    dataset: Dataset, counts: Iterable[tuple[int, int]], fill_value: Any, policy: str, place: Any
 ) -> Dataset:
-    """Warn of chunks that were never written, or refuse them, as `missing_chunks` says."""
+    """Warn of missing chunks, or refuse them. Each array `counts` its missing and expected ones."""
+    missing, expected = map(sum, zip(*counts, strict=True))
     if not missing or policy == "fill":
         return dataset
     problem = (
@@ -275,7 +276,7 @@ class StoredCsr:
     data: Any
     indices: Any
     indptr: Any
-    shape: tuple[int, int]
+    shape: tuple[int, ...]
 
     def rows(self, start: int, stop: int) -> Block:
         pointers = np.asarray(self.indptr[start : stop + 1], np.int64)
@@ -285,15 +286,22 @@ class StoredCsr:
         arrays = self.data[entries], self.indices[entries], pointers
         block = sparse.csr_array(arrays, shape=(stop - start, self.shape[1]))
         block.check_format()  # an index out of range would be followed into foreign memory
-        block.indices, block.indptr = sparse.safely_cast_index_arrays(block, _index_dtype(block))
+        dtype = sparse.get_index_dtype(maxval=max(block.nnz, *block.shape))
+        block.indices, block.indptr = sparse.safely_cast_index_arrays(block, dtype)
         return block
 
 
-def compressed_dataset(matrix: StoredCsr, axis: int, block_bytes: int, place: Any) -> Dataset:
-    """Return the dataset whose samples are the matrix's rows (`axis` 0) or columns (`axis` 1)."""
+def stored_dataset(
+    arrays: list[Any], shape: tuple[int, ...], axis: int, block_bytes: int, place: Any
+) -> Dataset:
+    """Return the dataset of one dense array or the three of CSR, with samples along `axis`."""
+    if len(arrays) == 1:
+        return dense_dataset(arrays[0], axis, block_bytes, place)
+    data, indices, indptr = arrays
+    matrix = StoredCsr(data, indices, indptr, shape)
     n_rows, width = matrix.shape[axis], matrix.shape[1 - axis]
-    check_matrix((n_rows, width), matrix.data.dtype)
-    _check_size(matrix.data.shape[0] * ENTRY_BYTES, block_bytes, place)
+    check_matrix((n_rows, width), data.dtype)
+    _check_size(data.shape[0] * ENTRY_BYTES, block_bytes, place)
     with explained(f"read rows 0 to {n_rows - 1} of {place}"):
         bounds, nnz = _bounds_by_entries(matrix, block_bytes, place)
     if axis == 0:
@@ -302,8 +310,8 @@ def compressed_dataset(matrix: StoredCsr, axis: int, block_bytes: int, place: An
     else:
         pieces = _transposed(matrix, bounds, place)
         blocks = Staging(block_bytes).keep_by_rows(pieces, n_rows, nnz * ENTRY_BYTES)
-    storage = Storage(linked=_linked(matrix.data, matrix.indices, matrix.indptr))
-    dataset = dataset_of(blocks, width, matrix.data.dtype, is_sparse=True, nnz=nnz, storage=storage)
+    storage = Storage(linked=_linked(*arrays))
+    dataset = dataset_of(blocks, width, data.dtype, is_sparse=True, nnz=nnz, storage=storage)
     return as_staged(dataset) if axis else dataset
 
 
@@ -327,10 +335,6 @@ def _bounds_by_entries(matrix: StoredCsr, block_bytes: int, place: Any) -> tuple
             fitting = np.searchsorted(cost, cost[bounds[-1] - first] + target, side="right") - 1
             bounds.append(max(first + int(fitting), bounds[-1] + 1))
     return np.array(bounds), int(pointers[-1])
-
-
-def _index_dtype(block: Block) -> Any:
-    return sparse.get_index_dtype(maxval=max(block.nnz, *block.shape))
 
 
 def _read_sparse(matrix: StoredCsr, place: Any, start: int, stop: int) -> Block:
@@ -358,17 +362,12 @@ def arrays_of(node: Any) -> list[Any]:
     return [node[name] for name in SPARSE_ARRAYS] if is_sparse_element(node) else [node]
 
 
-def element_dataset(node: Any, arrays: list[Any], reading: ReadOptions, place: Any) -> Dataset:
-    """Return a node's dataset. `arrays` are its `arrays_of`, in a form that tasks can be sent."""
+def layout_of(node: Any, sample_dim: Any, place: Any) -> tuple[tuple[int, ...], int]:
+    """Return the shape in which a node is stored, and the axis of the samples in that shape."""
     if not is_sparse_element(node):
         dims = getattr(getattr(node, "metadata", None), "dimension_names", None) or ()
-        axis = sample_axis(node.shape, reading.sample_dim, dims)
-        return dense_dataset(arrays[0], axis, reading.block_bytes, place)
-    if len(node.attrs.get("shape", ())) != 2:
+        return node.shape, sample_axis(node.shape, sample_dim, dims)
+    if len(shape := tuple(map(int, node.attrs.get("shape", ())))) != 2:
         raise InputError(f"{place} is damaged: a sparse matrix needs the attribute shape.")
-    rows, columns = map(int, node.attrs["shape"])
-    axis, (data, indices, indptr) = sample_axis((rows, columns), reading.sample_dim), arrays
-    if node.attrs[ENCODING] == "csc_matrix":
-        rows, columns, axis = columns, rows, 1 - axis
-    matrix = StoredCsr(data, indices, indptr, (rows, columns))
-    return compressed_dataset(matrix, axis, reading.block_bytes, place)
+    axis = sample_axis(shape, sample_dim)
+    return (shape[::-1], 1 - axis) if node.attrs[ENCODING] == "csc_matrix" else (shape, axis)

@@ -22,7 +22,7 @@ from dfs.blocks.rows import RowBlocks
 from dfs.blocks.tasks import ancestry, call
 from dfs.dataset.dataset import Dataset
 from dfs.errors import InputChangedError, redacted
-from dfs.io.files import File
+from dfs.files import File
 from dfs.types import Block
 
 # What file systems call the marks that a rewrite changes.

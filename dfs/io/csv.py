@@ -18,10 +18,10 @@ from dfs.blocks.tasks import call
 from dfs.dataset.dataset import Dataset, Naming, distinct_names
 from dfs.dataset.table import CELL_BYTES, Table
 from dfs.errors import InputError
+from dfs.files import File
 from dfs.io.csv_cells import MISSING, Kind
 from dfs.io.csv_layout import FEATURE_HEADING, NoRowsError
 from dfs.io.csv_scan import Scan, scan_columns, scan_rows
-from dfs.io.files import File
 from dfs.io.joining import join_by_name, source_names
 from dfs.io.options import OF_TABLES, OF_TEXT, ReadOptions
 from dfs.io.staging import Staging, as_staged

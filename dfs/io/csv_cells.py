@@ -16,7 +16,7 @@ from pyarrow.csv import ConvertOptions
 
 from dfs.dataset.columns import LONGEST_IN_FLOAT
 from dfs.errors import InputError, explained
-from dfs.io.files import File
+from dfs.files import File
 from dfs.io.options import ReadOptions
 from dfs.types import Array
 

@@ -12,8 +12,8 @@ from itertools import accumulate, dropwhile, pairwise, takewhile
 
 from dfs.blocks.resources import MIB
 from dfs.errors import InputError
+from dfs.files import File
 from dfs.io.csv_cells import MISSING, SPACES, is_number, open_lines, rows_of
-from dfs.io.files import File
 from dfs.io.options import ReadOptions
 from dfs.io.tables import check_width, reason_by_name
 

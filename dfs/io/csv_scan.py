@@ -15,9 +15,9 @@ from dfs.blocks.tasks import in_order
 from dfs.dataset.dataset import default_names
 from dfs.dataset.table import CELL_BYTES, Table
 from dfs.errors import InputError
+from dfs.files import File
 from dfs.io.csv_cells import MISSING, Kind, Row, is_number, open_lines, parse_cells, rows_of
 from dfs.io.csv_layout import FEATURE_HEADING, Layout, find_layout
-from dfs.io.files import File
 from dfs.io.options import ReadOptions
 from dfs.io.staging import Staging, table_of_blocks
 from dfs.io.tables import IDENTIFIER, reason_by_name

@@ -7,7 +7,7 @@ leaves an earlier store whole.
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -16,7 +16,7 @@ from uuid import uuid4
 
 from dfs.blocks.job import job
 from dfs.errors import InputError
-from dfs.io.files import File
+from dfs.files import File
 from dfs.io.store import Manifest
 from dfs.parameters import listed
 
@@ -59,19 +59,19 @@ def drafting(store: File, overwrite: bool) -> Iterator[File]:
     if is_new:
         _write_root(store, Manifest().attributes(), overwrite=False)
     elif overwrite:
-        _remove(store / CLAIM)  # which a killed run may have left
+        (store / CLAIM).remove()  # which a killed run may have left
     draft = store / f"dfs-draft-{uuid4().hex}"
     try:
         yield draft
     except BaseException as error:
         with suppress(OSError):  # the first error is the one to report
-            _remove(draft)
+            draft.remove()
             if is_new and store.listing() == [ROOT]:
-                _remove(store if was_absent else store / ROOT)
+                (store if was_absent else store / ROOT).remove()
         if isinstance(error, Exception):  # another run that finished first has removed this draft
             _check_free(store, overwrite)
         raise
-    _remove(draft)
+    draft.remove()
 
 
 def publish(
@@ -93,16 +93,16 @@ def publish(
         earlier = _manifest_of(store) or Manifest()
         _write_root(store, Manifest(members=sorted({*earlier.members, *members})).attributes())
         for name in {*store.listing()} & {*earlier.members}:
-            _remove(store / name)
+            (store / name).remove()
         for name in members:
             _move(draft / name, store / name)
         _write_root(store, replace(manifest, finished=True, members=members).attributes(), root)
         for name in set(filter(DRAFT.fullmatch, store.listing())) - {CLAIM}:
             with suppress(OSError):  # without its root, no run that still writes it can publish it
-                _remove(store / name / ROOT)
-                _remove(store / name)
+                (store / name / ROOT).remove()
+                (store / name).remove()
     finally:
-        _remove(store / CLAIM)
+        (store / CLAIM).remove()
 
 
 def _is_ours(name: str, manifest: Manifest | None) -> bool:
@@ -114,9 +114,8 @@ def _is_ours(name: str, manifest: Manifest | None) -> bool:
 def _manifest_of(store: File) -> Manifest | None:
     if (store / ROOT).kind() != "file":
         return None
-    files, root = store.system()
     try:
-        attributes = dict(json.loads(files.cat_file(f"{root}/{ROOT}"))["attributes"])
+        attributes = dict(json.loads((store / ROOT).read())["attributes"])
     except (ValueError, LookupError, TypeError):
         return None
     return Manifest.read(attributes, store)
@@ -130,27 +129,15 @@ def _write_root(
     (store / ROOT).write(json.dumps(document, indent=1).encode(), overwrite)
 
 
-# In a bucket these two go file by file: fsspec's own `rm` and `mv` expand any * or [ in a name.
-def _remove(place: File) -> None:
-    files, root = place.system()
-    if not place.is_local:
-        _for_each(files.rm_file, (f"{root}/{path}".rstrip("/") for path in place.contents()))
-    elif place.kind() is not None:
-        files.rm(root, recursive=True)
-
-
 def _move(folder: File, target: File) -> None:
     (files, old), (_, new) = folder.system(), target.system()
     if folder.is_local:
         files.mv(old, new)
         return
+    # This goes file by file, since fsspec's own `mv` expands any * or [ in a name. The metadata
+    # goes last: without it, a half-copied array is no array to any reader.
     paths = folder.contents()
-    # Without its metadata, a half-copied array is no array to any reader.
-    for is_metadata in (False, True):
-        some = (path for path in paths if path.endswith(ROOT) == is_metadata)
-        _for_each(lambda path: files.cp_file(f"{old}/{path}", f"{new}/{path}"), some)
-
-
-def _for_each(action: Any, paths: Iterable[str]) -> None:
     with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
-        list(pool.map(action, paths))
+        for is_metadata in (False, True):
+            some = (path for path in paths if path.endswith(ROOT) == is_metadata)
+            list(pool.map(lambda path: files.cp_file(f"{old}/{path}", f"{new}/{path}"), some))

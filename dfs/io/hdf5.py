@@ -13,8 +13,9 @@ import numpy as np
 
 from dfs.dataset.dataset import Dataset
 from dfs.errors import InputError, explained, require
-from dfs.io.arrays import with_missing_chunks
-from dfs.io.files import File
+from dfs.files import File
+from dfs.io.arrays import stored_dataset, with_missing_chunks
+from dfs.io.options import ReadOptions
 from dfs.types import Array
 
 
@@ -71,9 +72,14 @@ class Hdf5Array:
             return root[self.name][index]
 
 
-def with_chunks_checked(dataset: Dataset, arrays: list[Any], policy: str, file: File) -> Dataset:
-    missing, expected = map(sum, zip(*map(_count_chunks, arrays), strict=True))
-    return with_missing_chunks(dataset, missing, expected, arrays[0].fillvalue, policy, file)
+def hdf5_dataset(
+    file: File, arrays: list[Any], shape: tuple[int, ...], axis: int, reading: ReadOptions
+) -> Dataset:
+    """Return the `stored_dataset` of open arrays, with a check for chunks that they lack."""
+    sliceable = [Hdf5Array.of(file, array) for array in arrays]
+    dataset = stored_dataset(sliceable, shape, axis, reading.block_bytes, file)
+    counts, fill_value = map(_count_chunks, arrays), arrays[0].fillvalue
+    return with_missing_chunks(dataset, counts, fill_value, reading.missing_chunks, file)
 
 
 def _count_chunks(array: Any) -> tuple[int, int]:

@@ -27,8 +27,8 @@ from dfs.dataset.dataset import (
 )
 from dfs.dataset.table import Table
 from dfs.errors import InputError, explained
+from dfs.files import File
 from dfs.io.arrays import ENTRY_BYTES
-from dfs.io.files import File
 from dfs.io.options import ReadOptions
 from dfs.kernels.block import take_columns, working_dtype
 from dfs.parameters import listed

@@ -9,9 +9,9 @@ from scipy.io.matlab import matfile_version
 
 from dfs.dataset.dataset import Dataset, with_labels
 from dfs.dataset.table import Table
-from dfs.io.arrays import StoredCsr, array_dataset, compressed_dataset, dense_dataset
-from dfs.io.files import File
-from dfs.io.hdf5 import Hdf5Array, open_hdf5, with_chunks_checked
+from dfs.files import File
+from dfs.io.arrays import array_dataset
+from dfs.io.hdf5 import hdf5_dataset, open_hdf5
 from dfs.io.options import (
     OF_ARRAYS,
     ReadOptions,
@@ -58,13 +58,7 @@ def _in_blocks(root: Any, reading: ReadOptions, file: File) -> Dataset:
     node, shape = root[key], shapes[key]
     axis = len(shape) - 1 - sample_axis(shape, reading.sample_dim)
     arrays = [node[name] for name in ("data", "ir", "jc")] if SPARSE_ROWS in node.attrs else [node]
-    if SPARSE_ROWS in node.attrs:
-        data, indices, indptr = (Hdf5Array.of(file, array) for array in arrays)
-        matrix = StoredCsr(data, indices, indptr, (shape[1], shape[0]))
-        dataset = compressed_dataset(matrix, axis, reading.block_bytes, file)
-    else:
-        dataset = dense_dataset(Hdf5Array.of(file, node), axis, reading.block_bytes, file)
-    dataset = with_chunks_checked(dataset, arrays, reading.missing_chunks, file)
+    dataset = hdf5_dataset(file, arrays, shape[::-1], axis, reading)
     vectors = vectors_among(shapes, key, dataset.shape[0])
     labels = {name: np.ravel(root[name]) for name in vectors if hasattr(root[name], "dtype")}
     return with_labels(dataset, Table.of_arrays(labels))

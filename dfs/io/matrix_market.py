@@ -15,8 +15,8 @@ from scipy.io import mminfo
 from dfs.dataset.columns import LONGEST_IN_FLOAT
 from dfs.dataset.dataset import Dataset, Storage, check_matrix, dataset_of
 from dfs.errors import InputError
+from dfs.files import File
 from dfs.io.arrays import ENTRY_BYTES, array_dataset
-from dfs.io.files import File
 from dfs.io.options import ReadOptions, check_fits_in_memory, sample_axis
 from dfs.io.staging import Staging
 from dfs.types import Array

@@ -12,8 +12,8 @@ import numpy as np
 
 from dfs.dataset.dataset import Dataset
 from dfs.errors import InputError, require
+from dfs.files import File, natural_order
 from dfs.io.arrays import dense_dataset
-from dfs.io.files import File, natural_order
 from dfs.io.joining import join_by_name, opening, source_names
 from dfs.io.options import OF_ARRAYS, ReadOptions, check_fits_in_memory, choose_key
 from dfs.io.xarray import (

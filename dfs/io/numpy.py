@@ -16,8 +16,8 @@ from dfs.blocks.resources import MIB
 from dfs.dataset.dataset import Dataset, with_labels
 from dfs.dataset.table import Table
 from dfs.errors import InputError
-from dfs.io.arrays import SPARSE_ARRAYS, StoredCsr, array_dataset, compressed_dataset, dense_dataset
-from dfs.io.files import File
+from dfs.files import File
+from dfs.io.arrays import SPARSE_ARRAYS, array_dataset, dense_dataset, stored_dataset
 from dfs.io.options import (
     OF_ARRAYS,
     ReadOptions,
@@ -132,11 +132,8 @@ def _sparse_dataset(
     if layout == "csc":
         shape, axis = shape[::-1], 1 - axis
     with ExitStack() as stack:
-        data, indices, indptr = (
-            stack.enter_context(arrays[it].kept_open()) for it in SPARSE_ARRAYS
-        )
-        matrix = StoredCsr(data, indices, indptr, shape)
-        dataset = compressed_dataset(matrix, axis, reading.block_bytes, file)
+        opened = [stack.enter_context(arrays[it].kept_open()) for it in SPARSE_ARRAYS]
+        dataset = stored_dataset(opened, shape, axis, reading.block_bytes, file)
         return dataset if axis else copied_in_order(dataset, reading.block_bytes)
 
 

@@ -1,19 +1,23 @@
-"""`open_dataset`, which opens whatever a user gives, and the same input as a fit needs it."""
+"""`open_dataset`: the table of formats, and finding the reader for whatever a user gives."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
+from glob import has_magic
 from typing import Any
 
 import dask.array as da
 import numpy as np
 import zarr
+from fsspec.utils import infer_compression
 from sklearn.utils import check_array
 
-from dfs.dataset.dataset import Dataset, check_label, named
-from dfs.errors import warn
-from dfs.io.anndata import anndata_dataset, backed_dataset
+from dfs.dataset.dataset import Dataset, Origin, check_label, named
+from dfs.errors import InputError, explained, warn
+from dfs.files import File, natural_order
+from dfs.io.anndata import anndata_dataset, backed_dataset, open_h5ad
 from dfs.io.arrays import (
     array_dataset,
     is_anndata_object,
@@ -26,21 +30,68 @@ from dfs.io.arrays import (
     plain_block,
 )
 from dfs.io.changes import checked_on_each_pass, is_loaded, stamped, up_to_date
-from dfs.io.files import File
-from dfs.io.formats import open_files
+from dfs.io.csv import open_delimited
 from dfs.io.frames import arrow_dataset, column_naming, frame_dataset, frame_roles
-from dfs.io.joining import join_by_name
+from dfs.io.joining import join_by_name, opening, source_names
+from dfs.io.matlab import open_mat
+from dfs.io.matrix_market import open_matrix_market
+from dfs.io.netcdf import open_netcdf
+from dfs.io.numpy import open_idx, open_npy, open_npz
 from dfs.io.options import ReadOptions
+from dfs.io.parquet import open_parquet
 from dfs.io.tables import described
+from dfs.io.tenx import MATRIX_NAME, has_10x_tables, is_10x_folder, open_10x
 from dfs.io.xarray import data_array_dataset, variables_dataset
-from dfs.io.zarr import open_node
+from dfs.io.zarr import is_zarr, open_node, open_zarr
 from dfs.kernels.block import as_float, working_dtype
+from dfs.parameters import check_choice, listed
 from dfs.types import Block
 
 Names = str | Iterable[str]
 
 # Bad values are found in the first pass, which can name their columns.
 IN_MEMORY_CHECKS: dict[str, Any] = {"accept_sparse": "csr", "ensure_all_finite": False}
+
+
+TABLES = ("csv", "parquet")
+SPREADSHEET = re.compile(r"(?i)\.(xls[xmb]?|ods|numbers)$")
+HIDDEN = re.compile(r"(^|/)[._]")
+
+
+@dataclass(frozen=True)
+class Format:
+    """How to tell that a path is of one format, and how to open it."""
+
+    read: Callable[..., Dataset]
+    """Takes a `File` and the `ReadOptions`. One that `joins` takes the files, the options, and
+    the place that the user named."""
+    ending: str
+    """A regular expression for the end of its files' names, in lower case."""
+    is_folder: Callable[[File], bool] | None = None
+    """For a format that is a folder: whether this is one."""
+    signature: bytes | None = None
+    """The first bytes of its files, which tell where a name does not."""
+    joins: bool = False
+    """Whether several files make one input."""
+    by_name: bool = False
+    """Whether several, each read by itself, are joined by the names of their features."""
+    compressible: bool = False
+    """Whether a file may be packed as a whole, as in table.csv.gz."""
+
+
+FORMATS = {
+    "zarr": Format(open_zarr, r"\.(zarr|zip)", is_folder=is_zarr, by_name=True),
+    "h5ad": Format(open_h5ad, r"\.(h5ad|h5mu)", by_name=True),
+    "10x": Format(open_10x, r"\.h5", is_folder=is_10x_folder, by_name=True),
+    "mtx": Format(open_matrix_market, r"\.mtx", compressible=True),
+    "netcdf": Format(open_netcdf, r"\.(nc[34]?|cdf|netcdf)", joins=True),
+    "csv": Format(open_delimited, r"\.(csv|tsv|tab|txt|data)", joins=True, compressible=True),
+    "parquet": Format(open_parquet, r"\.(parquet|pq)", signature=b"PAR1", joins=True),
+    "npy": Format(open_npy, r"\.npy", compressible=True),
+    "npz": Format(open_npz, r"\.npz"),
+    "idx": Format(open_idx, r"(\.idx|idx\d-\w+)", compressible=True),
+    "mat": Format(open_mat, r"\.mat"),
+}
 
 
 def open_dataset(
@@ -160,13 +211,11 @@ def _of_object(data: Any, reading: ReadOptions) -> Dataset:
         return open_node(data, reading)
     if is_backed_sparse(data):  # which `anndata.io.sparse_dataset` has left in its file
         reading.allow("a backed matrix")
-        return (open_node if isinstance(data.group, zarr.Group) else backed_dataset)(
-            data.group, reading
-        )
+        read = open_node if isinstance(data.group, zarr.Group) else backed_dataset
+        return read(data.group, reading)
     if is_anndata_object(data):
-        return anndata_dataset(
-            data, reading, partial(_of_object, reading=replace(reading, key=None))
-        )
+        open_matrix = partial(_of_object, reading=replace(reading, key=None))
+        return anndata_dataset(data, reading, open_matrix)
     if is_data_array(data):
         return data_array_dataset(data, reading)
     if is_xarray_dataset(data):
@@ -242,3 +291,142 @@ def _with_names_of(given: Any, values: Block, reading: ReadOptions) -> Dataset:
         return dataset
     names, naming = column_naming(columns)
     return named(dataset, names) if naming == "named" else replace(dataset, naming=naming)
+
+
+def open_files(places: Sequence[File], reading: ReadOptions) -> Dataset:
+    if reading.format is not None:
+        check_choice("format", reading.format, (*FORMATS, "tsv"))
+    place, format = places[0], "csv" if reading.format == "tsv" else reading.format
+    files = []
+    for one in places:
+        with explained(f"list {one}"):
+            files += (found := _expanded(one, format))
+        if not found:
+            raise FileNotFoundError(f"{one} was not found.")
+    with explained(f"open {place}"):
+        names = [format or _format_of(file) for file in files]
+        _check_joinable(set(names), files)
+        kind = FORMATS[names[0]]
+        if kind.compressible:
+            files = [replace(file, compression=infer_compression(file.name)) for file in files]
+        each = replace(reading, join="inner") if kind.by_name else reading
+        if kind.joins:
+            dataset = kind.read(files, reading, place)
+        elif len(files) == 1:
+            with explained(f"open {files[0]}"):
+                dataset = kind.read(files[0], each)
+        else:
+            datasets = []
+            for name, file in zip(names, files, strict=True):
+                with opening(file, len(files)):
+                    datasets.append(FORMATS[name].read(file, each))
+            dataset = join_by_name(datasets, source_names(files), reading)
+    choices = replace(reading, format=names[0] if len(set(names)) == 1 else None).given()
+    origin = Origin(tuple(file.url for file in files), choices, place.storage_options)
+    return replace(dataset, origin=origin)
+
+
+def _expanded(place: File, format: str | None) -> list[File]:
+    kind = place.kind()
+    if kind == "file" or _by_contents(place):
+        return [place]
+    if kind == "directory":
+        parts = _in_folder(place, format)
+        if not parts or format == "zarr":
+            raise InputError(
+                f"{place} is not a Zarr store or a 10x folder, and holds no CSV, Parquet, .h5ad "
+                "or NetCDF files."
+            )
+    else:
+        parts = _matching(place, format) if has_magic(str(place)) else []
+    return sorted(set(parts), key=lambda file: natural_order(file.url))
+
+
+def _in_folder(folder: File, format: str | None) -> list[File]:
+    """Return a folder's inputs. As in Arrow, links are followed and _SUCCESS or .crc is skipped."""
+    names = [name for name in folder.contents(follow_links=True) if not HIDDEN.search(name)]
+    return [folder / name for name in _inputs_among(names, format, folder)]
+
+
+def _matching(pattern: File, format: str | None) -> list[File]:
+    """Return a pattern's inputs. No wildcard matches a name such as _temporary or _SUCCESS."""
+    fixed = re.split(r"[*?[]", pattern.url)[0].rpartition("/")[0]
+    spelled_out = HIDDEN.search(pattern.url.removeprefix(fixed))
+    parts = []
+    for match in pattern.matches():
+        is_data = match.name.startswith("_") and _by_name(match.name)
+        below = (match.parent if is_data else match).url[len(fixed) :]
+        if spelled_out or not HIDDEN.search(below):
+            is_whole = match.kind() != "directory" or _by_contents(match)
+            parts += [match] if is_whole else _in_folder(match, format)
+    return parts
+
+
+def _inputs_among(names: list[str], format: str | None, folder: File) -> list[str]:
+    """Return the parts of a table below a folder, or else the inputs right inside it."""
+    matrices = [name for name in names if MATRIX_NAME.fullmatch(name.rpartition("/")[2])]
+    inside = [name for name in names if "/" not in name]
+    if matrices and format in (None, "10x"):
+        # Cell Ranger's own folder has the same cells twice, so no guess would be safe.
+        if deeper := [name.rpartition("/")[0] for name in matrices if "/" in name]:
+            raise InputError(
+                f"{folder} holds 10x folders: {listed(deeper)}. Name one, or several as a list or "
+                "a pattern."
+            )
+        return matrices
+    parts = [name for name in names if format or _recognised(folder / name) in TABLES]
+    if parts and (
+        numbered := sorted(
+            name for name in {*names} - {*parts} if name[-1].isdigit() and not _by_name(name)
+        )
+    ):
+        warn(
+            f"Skipped files of no known format in {folder}: {listed(numbered)}. If they are "
+            "parts of the input, name their format with format= (--format)."
+        )
+    return parts or [name for name in inside if _by_name(name) in ("h5ad", "10x", "netcdf")]
+
+
+def _by_name(name: str) -> str | None:
+    unpacked = name.rpartition(".")[0] if infer_compression(name) else None
+    attempts = [(key, unpacked) for key, kind in FORMATS.items() if unpacked and kind.compressible]
+    attempts += [(key, name) for key in FORMATS]
+    return next(
+        (key for key, text in attempts if re.search(f"{FORMATS[key].ending}$", text.lower())), None
+    )
+
+
+def _by_contents(folder: File) -> str | None:
+    return next(
+        (key for key, kind in FORMATS.items() if kind.is_folder and kind.is_folder(folder)), None
+    )
+
+
+def _recognised(file: File) -> str | None:
+    """Return a file's format by its name, or else by its first bytes."""
+    marked = (
+        key for key, kind in FORMATS.items() if kind.signature and file.starts_with(kind.signature)
+    )
+    return _by_name(file.name) or next(marked, None)
+
+
+def _format_of(file: File) -> str:
+    kind = _by_name(file.name) or _by_contents(file) or _recognised(file)
+    if kind == "mtx" and has_10x_tables(file):
+        return "10x"
+    if kind is None:
+        advice = " Save a spreadsheet as CSV first." if SPREADSHEET.search(file.name) else ""
+        raise InputError(
+            f"The name of {file} tells no format that dfs reads. If it is in one of these, say so "
+            f"with format= (--format): {', '.join(FORMATS)}.{advice}"
+        )
+    return kind
+
+
+def _check_joinable(kinds: set[str], files: Sequence[File]) -> None:
+    are_parts = len(kinds) == 1 and FORMATS[min(kinds)].joins
+    if len(files) > 1 and not are_parts and not all(FORMATS[kind].by_name for kind in kinds):
+        raise InputError(
+            "Several files must be all CSV, all Parquet, all NetCDF, or AnnData and 10x. These "
+            f"are {' and '.join(sorted(kinds))}: {listed([file.name for file in files])}."
+        )

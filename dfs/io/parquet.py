@@ -21,7 +21,7 @@ from dfs.dataset.columns import as_arrow, as_numbers
 from dfs.dataset.dataset import Dataset, check_matrix
 from dfs.dataset.table import CELL_BYTES, Table
 from dfs.errors import InputError, explained
-from dfs.io.files import File
+from dfs.files import File
 from dfs.io.options import OF_TABLES, ReadOptions
 from dfs.io.staging import Staging
 from dfs.io.tables import (

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from dfs.blocks.resources import MIB, block_bytes
 from dfs.blocks.tasks import in_order
 from dfs.dataset.dataset import Dataset, distinct_names, typed_features
-from dfs.io.files import File
+from dfs.files import File
 from dfs.io.parquet import ParquetFile
 from dfs.kernels.block import as_dense, take_columns
 

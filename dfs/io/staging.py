@@ -22,16 +22,15 @@ from dask.utils import format_bytes
 from distributed import LocalCluster
 from scipy import sparse
 
-from dfs.blocks.cluster import current_client
-from dfs.blocks.folder import absolute
 from dfs.blocks.job import advance, expect, running_job, stage
 from dfs.blocks.lease import Lease
-from dfs.blocks.resources import MIB, block_bounds, scratch_parent, work_dir
+from dfs.blocks.resources import MIB, block_bounds, current_client, scratch_parent, work_dir
 from dfs.blocks.rows import RowBlocks
 from dfs.blocks.tasks import Node, Part, Recipe, await_first_worker, call, compute, evaluate
 from dfs.dataset.dataset import Dataset
 from dfs.dataset.table import Table
 from dfs.errors import InputError, TooLargeError, explained, redacted
+from dfs.files import File
 from dfs.kernels.block import from_arrays, to_arrays
 from dfs.types import Array, Block, size_of
 
@@ -145,9 +144,9 @@ class _Folder:
     """A scratch folder, which is removed with the last part that refers to it."""
 
     def __init__(self) -> None:
-        with _keeping(parent := scratch_parent()):
-            lease = Lease(absolute(parent).rstrip("/"), private=not work_dir())
-        self.url = lease.url
+        with _keeping(scratch_parent()):
+            lease = Lease()
+        self.url = lease.folder.url
         finalize(self, _release, lease, os.getpid())
 
     def __str__(self) -> str:
@@ -184,9 +183,8 @@ def _save(block: Block | pa.Table, folder: _Folder | str) -> str:
 
 
 def _load(folder: _Folder | str, name: str) -> Block | pa.Table:
-    files, path = fsspec.url_to_fs(f"{folder}/{name}")
     try:
-        table = pa.ipc.open_stream(files.cat_file(path)).read_all()
+        table = pa.ipc.open_stream(File(f"{folder}/{name}").read()).read_all()
     except FileNotFoundError:
         raise InputError(
             f"The temporary copy of the input in {redacted(str(folder))} is gone, or is on another "

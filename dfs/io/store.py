@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
-import json
 from base64 import b64decode
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
@@ -12,6 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from dfs.blocks.folder import check_manifest, checksum
 from dfs.blocks.rows import RowBlocks
 from dfs.blocks.tasks import Recipe
 from dfs.dataset.columns import as_arrow
@@ -54,23 +53,13 @@ class Manifest:
         found = attributes.get(ATTRIBUTE)
         if not isinstance(found, dict) or found.get("format") != FORMAT:
             return None
-        if found.get("version") not in range(1, FORMAT_VERSION + 1):
-            raise FormatError(
-                f"{place} has format version {found.get('version')!r}, and this release reads up "
-                f"to {FORMAT_VERSION}. Upgrade dfs."
-            )
-        if found.get("sha256") != _digest(found.get("content")):
-            raise FormatError(f"{place}/zarr.json is damaged: its checksum does not match.")
+        check_manifest(found, found.get("content"), FORMAT_VERSION, f"{place}/zarr.json")
         return cls(**found["content"])
 
     def attributes(self) -> dict[str, Any]:
         content = asdict(self)
         manifest = {"format": FORMAT, "version": FORMAT_VERSION, "content": content}
-        return {ATTRIBUTE: {**manifest, "sha256": _digest(content)}}
-
-
-def _digest(content: Any) -> str:
-    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+        return {ATTRIBUTE: {**manifest, "sha256": checksum(content)}}
 
 
 def described(matrix: Dataset, group: Any, manifest: Manifest, place: Any) -> Dataset:
@@ -127,9 +116,8 @@ def _labels_of_version_1(group: Any, manifest: Manifest, place: Any) -> Table:
     columns = {
         name: it if it.dtype.kind in "biuf" else _OldColumn(it) for name, it in arrays.items()
     }
-    for index, name in enumerate(
-        group["typed"].attrs["names"] if "typed" in manifest.members else ()
-    ):
+    typed = group["typed"].attrs["names"] if "typed" in manifest.members else ()
+    for index, name in enumerate(typed):
         columns[name] = _OldColumn(group[f"typed/{index}/values"], group[f"typed/{index}/missing"])
     return Table.of_arrays(columns, place)
 
@@ -151,13 +139,9 @@ class _OldColumn:
         if self.missing is None:
             return pa.string()
         kind, zone = pa.from_numpy_dtype(self.values.dtype), self.values.attrs.get("timezone")
-        return (
-            pa.list_(kind)
-            if len(self.shape) > 1
-            else pa.timestamp(kind.unit, zone)
-            if zone
-            else kind
-        )
+        if len(self.shape) > 1:
+            return pa.list_(kind)
+        return pa.timestamp(kind.unit, zone) if zone else kind
 
     def __getitem__(self, rows: slice) -> pa.Array:
         values = self.values[rows]

@@ -23,12 +23,12 @@ from dfs.dataset.dataset import Dataset, cast_exactly, distinct_names, has_names
 from dfs.dataset.grid import Grid
 from dfs.dataset.table import Table
 from dfs.errors import InputError, require
+from dfs.files import File
 from dfs.io.anndata_writer import encoding, write_annotations
 from dfs.io.drafts import drafting, publish
-from dfs.io.files import File
 from dfs.io.store import ARROW, GRID, LABELS, MATRIX, NAMES, Manifest
 from dfs.io.xarray import row_coordinates
-from dfs.io.zarr_chunks import count_chunks, store_at
+from dfs.io.zarr import count_chunks, store_at
 from dfs.types import Array, Block
 
 CHUNK_BYTES = 4 * MIB

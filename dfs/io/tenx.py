@@ -9,16 +9,17 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 from fsspec.utils import infer_compression
 
 from dfs.dataset.dataset import Dataset
 from dfs.dataset.table import ROW_NAMES, Table
 from dfs.errors import InputError, explained, require
+from dfs.files import File
 from dfs.io.anndata import annotated
-from dfs.io.arrays import SPARSE_ARRAYS, StoredCsr, compressed_dataset
-from dfs.io.files import File
-from dfs.io.hdf5 import Hdf5Array, check_intact, open_hdf5, with_chunks_checked
+from dfs.io.arrays import SPARSE_ARRAYS
+from dfs.io.hdf5 import Hdf5Array, check_intact, hdf5_dataset, open_hdf5
 from dfs.io.matrix_market import open_matrix_market
 from dfs.io.options import ReadOptions, choose_key
 from dfs.io.staging import Staging
@@ -90,7 +91,6 @@ def _from_tables(matrix: File, reading: ReadOptions) -> Dataset:
             f"{matrix} has no {lacking} in its folder. Restore that. Or read the matrix without "
             "names, by its own path and with sample_dim=1 (--sample-dim 1)."
         )
-    import pandas as pd
 
     options: Any = {"sep": "\t", "header": None, "dtype": object, "keep_default_na": False}
     with explained(f"read {features}"), features.open() as stream:
@@ -122,16 +122,12 @@ def _from_hdf5(file: File, reading: ReadOptions) -> Dataset:
         group = root[choose_key(groups, groups, reading.key if is_old else None, file)]
         n_genes, n_cells = map(int, group["shape"][:])
         arrays = [group[name] for name in SPARSE_ARRAYS]
-        data, indices, indptr = (Hdf5Array.of(file, array) for array in arrays)
-        matrix = StoredCsr(data, indices, indptr, (n_cells, n_genes))
-        dataset = compressed_dataset(matrix, 0, reading.block_bytes, file)
-        dataset = with_chunks_checked(dataset, arrays, reading.missing_chunks, file)
+        dataset = hdf5_dataset(file, arrays, (n_cells, n_genes), 0, reading)
         labels = {"filtered_barcodes": "filtered_barcodes", ROW_NAMES: "barcodes"}
         obs = {name: Hdf5Array.of(file, group[key]) for name, key in labels.items() if key in group}
         columns = _feature_arrays(group)
-    return _described(
-        dataset, Table.of_arrays(obs, file), columns, None if is_old else reading.key, file
-    )
+    feature_type = None if is_old else reading.key
+    return _described(dataset, Table.of_arrays(obs, file), columns, feature_type, file)
 
 
 def _feature_arrays(group: Any) -> dict[str, Any]:
@@ -153,7 +149,6 @@ def _described(
     dataset: Dataset, obs: Table, columns: dict[str, Any], key: str | None, place: File
 ) -> Dataset:
     """Return the dataset with names and barcodes, and only its genes unless `key` names others."""
-    import pandas as pd
     from anndata.utils import make_index_unique
 
     var, n_barcodes = pd.DataFrame(columns), obs.read([ROW_NAMES]).n_rows

@@ -11,15 +11,14 @@ import cloudpickle
 import numpy as np
 import zarr
 
-from dfs.blocks.folder import Location
 from dfs.blocks.job import job, stage
 from dfs.blocks.tasks import task_graph
 from dfs.dataset.columns import LONGEST_IN_FLOAT, is_whole
 from dfs.dataset.dataset import Dataset, typed_features
 from dfs.errors import InputError, explained, require, warn
+from dfs.files import File, Location
 from dfs.io.anndata_writer import is_own_h5ad, write_h5ad
 from dfs.io.drafts import check_writable
-from dfs.io.files import File
 from dfs.io.opening import open_input, warn_of_reading
 from dfs.io.options import KnownColumns, ReadOptions
 from dfs.io.parquet_writer import is_own_parquet, write_parquet

@@ -22,8 +22,7 @@ from dfs.blocks.rows import RowBlocks
 from dfs.errors import InputError, warn
 from dfs.graph.embedding import Spectrum, embed, most_components, placed_for, with_spares
 from dfs.graph.graph import AnyGraph
-from dfs.graph.landmark_search import holds_points
-from dfs.graph.landmarks import LandmarkGraph
+from dfs.graph.landmarks import LandmarkGraph, holds_points
 from dfs.graph.samples import SampleGraphOptions, build_sample_graph
 from dfs.kernels import kmeans
 from dfs.kernels.block import (

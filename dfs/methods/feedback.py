@@ -12,11 +12,7 @@ from dfs.errors import InputError
 from dfs.kernels.block import as_dense, reciprocal, row_noise, take_columns, take_rows
 from dfs.kernels.moments import is_labelled
 from dfs.parameters import check_count, check_number
-from dfs.plan.costs import (
-    Cost,
-    Shape,
-    summing_pass,
-)
+from dfs.plan.costs import Cost, Shape, summing_pass
 from dfs.preprocessing.data import PreparedData
 from dfs.types import Array, Block
 

@@ -29,13 +29,7 @@ from dfs.kernels.block import (
 from dfs.kernels.prefetch import EDGES_AHEAD, prefetch_row
 from dfs.kernels.similarity import strips
 from dfs.methods.base import FitContext, SampleGraphAlgorithm, Solution
-from dfs.plan.costs import (
-    Cost,
-    GraphSize,
-    Shape,
-    panels_cost,
-    summing_pass,
-)
+from dfs.plan.costs import Cost, GraphSize, Shape, panels_cost, summing_pass
 from dfs.preprocessing.data import WIDEST_HELD_GRAM, PreparedData
 from dfs.selection.scores import FeatureScores
 from dfs.types import Array, Block

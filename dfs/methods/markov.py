@@ -29,9 +29,9 @@ from dfs.plan.costs import (
     Cost,
     GraphSize,
     Shape,
+    feature_graph_size,
     iterating_cost,
 )
-from dfs.plan.features import feature_graph_size
 from dfs.preprocessing.data import WIDEST_HELD_GRAM, PreparedData
 from dfs.selection.scores import FeatureScores
 from dfs.selection.summary import Summary

@@ -14,20 +14,8 @@ from dfs.blocks.checkpoint import Bundle, resumable
 from dfs.blocks.job import report_round, stage
 from dfs.graph.embedding import Spectrum
 from dfs.kernels.block import reciprocal, scale_rows
-from dfs.methods.base import (
-    ClusteringAlgorithm,
-    FitContext,
-    Solution,
-    embedding_cost,
-)
-from dfs.plan.costs import (
-    Cost,
-    GraphSize,
-    Shape,
-    cross_cost,
-    gram_among_cost,
-    holds_gram,
-)
+from dfs.methods.base import ClusteringAlgorithm, FitContext, Solution, embedding_cost
+from dfs.plan.costs import Cost, GraphSize, Shape, cross_cost, gram_among_cost, holds_gram
 from dfs.preprocessing.data import PreparedData
 from dfs.preprocessing.gram import gram_among
 from dfs.selection.scores import FeatureScores

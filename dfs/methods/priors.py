@@ -12,11 +12,7 @@ from dfs.graph.similarities import binned_blocks
 from dfs.kernels.block import reciprocal, take_rows, weighted_sums
 from dfs.kernels.moments import UNLABELLED, Moments, block_moments
 from dfs.kernels.similarity import BINS, class_bin_counts, class_information
-from dfs.plan.costs import (
-    Cost,
-    Shape,
-    summing_pass,
-)
+from dfs.plan.costs import Cost, Shape, summing_pass
 from dfs.preprocessing.classes import check_table_fits, class_moments
 from dfs.preprocessing.data import PreparedData
 from dfs.types import Array, Block

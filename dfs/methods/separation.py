@@ -16,7 +16,7 @@ from dfs.blocks.rows import RowBlocks
 from dfs.dataset.target import Target
 from dfs.errors import InputError, TooLargeError, warn
 from dfs.graph.graph import AnyGraph
-from dfs.graph.search import is_exact
+from dfs.graph.samples import is_exact
 from dfs.grouping import assign_groups, default_group_count, find_groups, sample_size
 from dfs.kernels.block import DENSE_PIECE_ROWS, reciprocal
 from dfs.kernels.groups import (

@@ -21,12 +21,7 @@ from dfs.kernels.block import Scaling, reciprocal, scale_rows, scaled_cross, sca
 from dfs.methods.base import ClusteringAlgorithm, FitContext, Solution, embedding_cost
 from dfs.methods.laplacian import LEAST_WEIGHT, WORST, laplacian, laplacian_cost
 from dfs.parameters import check_choice
-from dfs.plan.costs import (
-    Cost,
-    GraphSize,
-    Shape,
-    cross_cost,
-)
+from dfs.plan.costs import Cost, GraphSize, Shape, cross_cost
 from dfs.preprocessing.data import PreparedData
 from dfs.selection.scores import FeatureScores
 from dfs.types import Array, Block

@@ -26,12 +26,7 @@ from dfs.kernels.neighbors import pair_distances
 from dfs.methods.base import ClusteringAlgorithm, FitContext, Solution
 from dfs.methods.laplacian import LEAST_WEIGHT
 from dfs.parameters import check_count, check_number
-from dfs.plan.costs import (
-    COPIES_OF_A_BLOCK,
-    Cost,
-    GraphSize,
-    Shape,
-)
+from dfs.plan.costs import COPIES_OF_A_BLOCK, Cost, GraphSize, Shape
 from dfs.preprocessing.data import PreparedData
 from dfs.selection.scores import FeatureScores
 from dfs.solver.irls import row_norms

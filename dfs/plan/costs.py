@@ -7,26 +7,39 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dfs.blocks.all_to_all import hub_size
-from dfs.blocks.exchange import SQUARE
+from dfs.blocks.exchange import SQUARE, hub_size
 from dfs.blocks.resources import Resources, gather_limit, solving_limit
 from dfs.dataset.dataset import Dataset
 from dfs.graph.embedding import LIVE_ITERATES
+from dfs.graph.features import SAMPLED_COLUMNS, SPARE_CANDIDATES, FeatureGraphOptions
 from dfs.graph.graph import AnyGraph
-from dfs.graph.landmark_search import SAMPLED_ROWS, holds_points, landmark_count, most_block_rows
-from dfs.graph.landmarks import LandmarkGraph, is_gathered
-from dfs.graph.samples import SampleGraphOptions, searched_width, searches_components
+from dfs.graph.landmarks import (
+    SAMPLED_ROWS,
+    LandmarkGraph,
+    holds_points,
+    is_gathered,
+    landmark_count,
+    most_block_rows,
+)
+from dfs.graph.samples import (
+    SampleGraphOptions,
+    exact_search_run,
+    is_exact,
+    searched_width,
+    searches_components,
+)
 from dfs.graph.search import (
+    COLUMNS_EFFORT,
     COMPONENTS,
     GRAPH_EFFORT,
     LEAST_ROW_BYTES,
     NEIGHBORS_EFFORT,
     SearchEffort,
-    exact_search_run,
-    is_exact,
 )
+from dfs.graph.similarities import FROM_GRAM, STRIPE_VALUES, fits_each_worker, tile_side
 from dfs.io.arrays import ASSUMED_SPARSE_ROW_BYTES
 from dfs.kernels.neighbors import TILE
+from dfs.kernels.similarity import BINS
 from dfs.preprocessing.data import WIDEST_HELD_GRAM
 from dfs.preprocessing.gram import SKETCH_PASSES, SKETCH_SPARE, STRIPE_ROWS, gathered_tile_columns
 from dfs.preprocessing.prepare import ranked_row_count, sample_row_count
@@ -45,6 +58,11 @@ TOUCHED_BLOCKS = 4
 
 COPIES_WHILE_MIRRORED = 3
 """The directed edges, their transpose and the union of both, against the finished graph."""
+
+
+NOT_PRODUCTS = ("manhattan", "mutual_info")
+WORKING_TILES = {"pearson": 2, "cosine": 2}
+"""The other similarities are not finished in place, and take 4."""
 
 
 @dataclass(frozen=True)
@@ -349,3 +367,44 @@ def cell_search_cost(n: int, width: float, k: int, shard_rows: float, effort: Se
 
 def _top_k_bytes(rows: float, k: int) -> float:
     return 24 * min(rows**2, TILE**2) + 40 * k * rows
+
+
+def feature_graph_size(shape: Shape, options: FeatureGraphOptions, n_layers: int = 1) -> GraphSize:
+    k = options.neighbor_count(shape.d)
+    exact = options.is_exact(shape.d, shape.is_sparse)
+    search = _tiles_cost(shape, options) if exact else _approximate_cost(shape, k)
+    return GraphSize.of_neighbors(shape.d, min(n_layers * k, shape.d), 8, search)
+
+
+def _approximate_cost(shape: Shape, k: int) -> Cost:
+    d, count = shape.d, k + SPARE_CANDIDATES
+    rows = min(d / 2, shape.resources.block_bytes / (4 * COMPONENTS + 24 * count))
+    rescoring = summing_pass(shape, "graph", 8 * d * count, passes=2)
+    search = cell_search_cost(2 * d, COMPONENTS, count, rows, COLUMNS_EFFORT)
+    return components_cost(shape, "graph").then(search).then(rescoring.plus(client=24 * d * count))
+
+
+def _tiles_cost(shape: Shape, options: FeatureGraphOptions) -> Cost:
+    name = options.similarity
+    side = min(shape.d, tile_side(name)) * (BINS if name == "mutual_info" else 1)
+    tile, working = 8 * side**2, WORKING_TILES.get(name, 4)
+    held = name in FROM_GRAM and holds_gram(shape)
+    cost = Cost("graph", client=working * tile)
+    striped = (
+        shape.is_sparse
+        and name not in NOT_PRODUCTS
+        and fits_each_worker(shape.nbytes, shape.resources)
+    )
+    if striped and not held:
+        task = shape.nbytes + 8 * working * max(STRIPE_VALUES, shape.d)
+        cost = Cost("graph", 1, task, held=(shape.resources.workers + 1) * shape.nbytes)
+    elif not held:
+        sums = summing_pass(shape, "graph", tile, passes=0)
+        sums = replace(sums, task=sums.task + (working - 2) * tile)
+        cost = panels_cost(shape, "graph").then(sums).plus(held=2 * SQUARE * tile)
+    if name not in (*FROM_GRAM, "manhattan"):  # their columns' traits take a pass
+        cost = cost.then(summing_pass(shape, "graph", 8 * BINS * shape.d))
+    if options.by_strength:
+        sampled = shape.d if held else min(shape.d, SAMPLED_COLUMNS)
+        cost = cost.then(Cost("graph", int(not held), client=16 * sampled**2))
+    return cost

@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING
 from dask.utils import format_bytes
 
 from dfs.blocks.cluster import SharedPath
-from dfs.blocks.folder import absolute
 from dfs.blocks.job import job
 from dfs.blocks.resources import MIB, current_resources, memory_limit, scratch_parent, work_dir
 from dfs.blocks.tasks import await_first_worker
 from dfs.dataset.dataset import Dataset, Origin
-from dfs.errors import InputError, TooLargeError, redacted
+from dfs.errors import InputError, TooLargeError
+from dfs.files import File, absolute
 from dfs.io.changes import is_loaded
 from dfs.plan.costs import Cost, Shape
 
@@ -250,12 +250,9 @@ def job_shape(dataset: Dataset) -> Shape:
     if (origin := dataset.origin) is not None:
         _check_apart(origin)
         if not (is_loaded(dataset.blocks) or dataset.storage.is_staged):
-            places = [
-                SharedPath(f"input {redacted(url)}", url, origin.storage_options)
-                for url in origin.urls
-            ]
+            files = (File(url, origin.storage_options) for url in origin.urls)
             with job() as running:
-                running.needs(places)
+                running.needs([SharedPath(f"input {file}", file) for file in files])
     if dataset.blocks.is_lazy:
         await_first_worker()
     return Shape.of(dataset, current_resources())

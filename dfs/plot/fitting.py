@@ -1,4 +1,4 @@
-"""Pictures of how the fit went: the graph's eigenvectors, the rounds, and the time."""
+"""Pictures of how the fit went: its eigenvectors, rounds and time, and what the picks explain."""
 
 from __future__ import annotations
 
@@ -6,20 +6,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dfs.plot.canvas import (
-    LINE,
-    NothingToDrawError,
-    axes,
-    diagnostic,
-    whole_ticks,
-)
-from dfs.result.result import result_of
+from dfs.plot.canvas import INK, LINE, NothingToDrawError, axes, diagnostic, whole_ticks
+from dfs.result.result import Result, result_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-MOST_MARKED_ROUNDS = 60
+MOST_MARKED = 60
 MEASURES = {"markov": "residual", "mcfs": "columns still to admit"}
+
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 def spectrum(result: Any, *, ax: Axes | None = None) -> Axes:
@@ -58,13 +56,8 @@ def convergence(result: Any, *, ax: Axes | None = None) -> Axes:
         raise NothingToDrawError(f"This {result.method} result has no rounds to draw.")
     measure = MEASURES.get(result.method, "objective")
     ending = "Converged" if result.converged else "Not converged"
-    ax = axes(
-        ax,
-        title=f"{ending} after round {len(history):,}",
-        xlabel="round",
-        ylabel=measure,
-    )
-    style = "o-" if len(history) <= MOST_MARKED_ROUNDS else "-"
+    ax = axes(ax, title=f"{ending} after round {len(history):,}", xlabel="round", ylabel=measure)
+    style = "o-" if len(history) <= MOST_MARKED else "-"
     ax.plot(np.arange(len(history)) + 1, history, style, color=LINE, ms=4)
     if measure == "residual" and history.any():
         ax.set_yscale("log", nonpositive="mask")
@@ -87,3 +80,22 @@ def stage_times(result: Any, *, ax: Axes | None = None) -> Axes:
 
 def _time(seconds: float) -> str:
     return f"{seconds:,.1f} s" if seconds >= 1 else f"{1000 * seconds:.0f} ms"
+
+
+def explained(result: Result, *, ax: Axes | None = None) -> Axes:
+    """Plot the share of all variance that the first picks rebuild, against their count."""
+    if result._explanation is None:
+        raise NothingToDrawError(f"This {result.method} result has no explained share to draw.")
+    shares = np.concatenate([[0], result._explanation.explained])
+    counts = np.flatnonzero(~np.isnan(shares))
+    title = "Explained share by number of picks"
+    ax = axes(ax, title=title, xlabel="columns picked", ylabel="share of all variance")
+    style: dict[str, Any] = {"color": LINE, "ms": 4, "clip_on": False}
+    ax.plot(counts, shares[counts], "o-" if len(counts) <= MOST_MARKED else "-", **style)
+    end = counts[-1], shares[counts[-1]]
+    ax.annotate(f"{end[1]:.1%}", end, (6, 0), textcoords="offset points", va="center", color=INK)
+    ax.set(xlim=(0, None), ylim=(0, min(1.25 * end[1], 1) or 1))
+    ax.yaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
+    ax.grid(axis="y", color="#eef1f4")
+    whole_ticks(ax.xaxis)
+    return ax

@@ -7,7 +7,7 @@ from operator import getitem
 
 import numpy as np
 
-from dfs.blocks.all_to_all import all_to_all
+from dfs.blocks.exchange import all_to_all
 from dfs.blocks.rows import RowBlocks
 from dfs.blocks.tasks import call, compute, persist
 from dfs.types import Array

@@ -11,9 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from dfs.blocks.folder import Location
 from dfs.errors import MissingExtraError, explained, warn
-from dfs.io.files import File
+from dfs.files import File, Location
 from dfs.parameters import listed
 from dfs.report import repeat, tables
 from dfs.report.pictures import Picture, pictures_of

@@ -13,7 +13,7 @@ from typing import Any
 
 from dfs import plot
 from dfs.plot.canvas import NothingToDrawError, matplotlib
-from dfs.plot.explanation import explained
+from dfs.plot.fitting import explained
 from dfs.plot.groups import confusions_size, markers_size
 from dfs.result.result import Result
 

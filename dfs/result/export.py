@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dfs.blocks.folder import Location
 from dfs.dataset.dataset import distinct_names
 from dfs.errors import explained
-from dfs.io.files import File
+from dfs.files import File, Location
 from dfs.result.record import explanation_of
 from dfs.selection.explanation import NO_PICK, STATUSES
 from dfs.types import Array

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dfs.blocks.folder import Archive, Folder, Location
+from dfs.blocks.folder import Archive, Folder
 from dfs.errors import FormatError, InputError
+from dfs.files import Location
 from dfs.pickles import new_instance, stored_result
 from dfs.result.annotation import annotate
 from dfs.result.export import as_csv, as_json, explanation_columns, write_export
@@ -348,7 +349,7 @@ def load_result(path: Location) -> Result:
         summary = outline and partial(_read_summary, folder, archives[1], outline)
         return Result(**fields_of(content, folder.read_arrays(archives[0]), summary))
     except LookupError as error:
-        raise FormatError(f"{folder.url} is damaged: it lacks {error}.") from error
+        raise FormatError(f"{folder} is damaged: it lacks {error}.") from error
 
 
 def _read_summary(folder: Folder, archive: Archive, outline: dict[str, Any]) -> Summary:

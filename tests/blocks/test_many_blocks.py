@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import dfs
-from dfs.blocks.all_to_all import all_to_all
+from dfs.blocks.exchange import all_to_all
 from dfs.blocks.tasks import call, compute, lazy
 from tests import planted
 from tests.cluster.faults import at_each_stage

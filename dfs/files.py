@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from glob import glob
+from glob import glob, has_magic
 from pathlib import Path
 from tempfile import gettempdir
 from typing import IO, Any
@@ -18,13 +18,26 @@ import fsspec
 from fsspec.compression import compr
 from fsspec.implementations.local import LocalFileSystem
 
-from dfs.blocks.folder import Location, absolute, check_bucket
-from dfs.blocks.resources import MIB
 from dfs.errors import InputError, explained, redacted, require
 from dfs.parameters import listed
 
-READ_AHEAD = 4 * MIB
+READ_AHEAD = 4 * 2**20
 NOT_DATA_IN_ZIP = re.compile(r"/$|^__MACOSX/|(^|/)\.DS_Store$")
+
+Location = str | os.PathLike[str]
+
+OBJECT_STORES = ("s3://", "s3a://", "gs://", "gcs://")
+
+
+def absolute(location: Location) -> str:
+    """Return a URL, or a path that does not depend on a worker's working directory."""
+    url = os.fspath(location)
+    if "://" not in url:
+        return os.path.abspath(os.path.expanduser(url))
+    protocol = url.partition("://")[0].rpartition("::")[2]
+    if protocol not in {*fsspec.available_protocols(), *fsspec.registry}:
+        raise InputError(f"{protocol}:// is not a known kind of URL. Try a path, s3:// or gs://.")
+    return url
 
 
 @dataclass(frozen=True)
@@ -83,8 +96,19 @@ class File:
                 return None
 
     def check_bucket(self) -> None:
-        with explained(f"reach {self}"):
-            check_bucket(self.url, self.storage_options)
+        """Raise if this is in an object store whose bucket is missing or denies access."""
+        if not self.url.startswith(OBJECT_STORES):
+            return
+        files, path = self.system()
+        files.invalidate_cache()
+        with explained(f"write {self}"):
+            with suppress(FileNotFoundError):
+                files.info(path)
+            try:
+                with suppress(PermissionError):  # a user may be let into only a part of the bucket
+                    files.info(path.partition("/")[0])
+            except FileNotFoundError as error:
+                raise OSError("its bucket does not exist. Create it first.") from error
 
     def contents(self, follow_links: bool = False) -> list[str]:
         """Return every file below this folder, by its path from here."""
@@ -94,10 +118,13 @@ class File:
         return [path.removeprefix(root).lstrip("/") for path in paths]
 
     def listing(self) -> list[str]:
-        """Return the names right inside this folder."""
+        """Return the names right inside this folder, as it is now. A missing one has none."""
         files, root = self.system()
-        paths = files.ls(root, detail=False) if self.kind() == "directory" else []
-        return sorted({path.removeprefix(root).strip("/") for path in paths} - {""})
+        files.invalidate_cache()
+        with suppress(FileNotFoundError, NotADirectoryError):
+            paths = files.ls(root, detail=False)
+            return sorted({path.removeprefix(root).strip("/") for path in paths} - {""})
+        return []
 
     def matches(self) -> list[File]:
         """Return the files and folders that this pattern names."""
@@ -107,9 +134,24 @@ class File:
         prefix = self.url.removesuffix(pattern)
         return [replace(self, url=f"{prefix}{path}".rstrip("/")) for path in paths]
 
-    def starts_with(self, signature: bytes) -> bool:
+    def read(self, start: int | None = None, end: int | None = None) -> bytes:
         files, path = self.system()
-        return files.cat_file(path, start=0, end=len(signature)) == signature
+        return files.cat_file(path, start=start, end=end)
+
+    def starts_with(self, signature: bytes) -> bool:
+        return self.read(0, len(signature)) == signature
+
+    def remove(self) -> None:
+        """Remove this file or folder, if it exists."""
+        files, root = self.system()
+        files.invalidate_cache()
+        with suppress(FileNotFoundError):
+            if self.is_local or not has_magic(root):
+                files.rm(root, recursive=True)
+            else:  # their `rm` would read "[1]" as a pattern
+                for path in files.find(root):
+                    files.rm_file(path)
+                files.rmdir(root)
 
     def check_replaceable(
         self, mark: bytes | Callable[[File], bool], what: str, overwrite: bool
