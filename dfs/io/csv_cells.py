@@ -33,7 +33,7 @@ ANY_NUMBER = (
     rf"{PLAIN_NUMBER}|(?i:[-+]?inf(inity)?|true|false)|\(?[-+−–]?{SPACE}?[$€£¥]?{SPACE}?[-−]?"
     rf"(\d{{1,3}}(([,.'’]|{SPACE})\d{{3}})+|\d+)([.,]\d*)?([eE][-+]?\d+)?{SPACE}?[%$€£¥)-]?"
 )
-CODE_PATTERN = r"^[A-Za-z].*[0-9]"
+CODE_PATTERN = r"^[A-Za-z].*[0-9]|^[0-9]+([A-Z]|[-_/][A-Za-z]+|[A-Za-z]+[0-9]+)$"
 
 Row = tuple[int, list[str]]
 """The number of a row's first line, from 1, and its cells."""
@@ -55,7 +55,7 @@ class Kind(IntEnum):
     FORMATTED = 7
     """Such as "5%" or "1,234.5"."""
     CODE = 8
-    """Such as "V57" or "B/7 3074"."""
+    """Such as "V57", "B/7 3074" or "85123A", but not "12 kg"."""
     WORD = 9
 
 

@@ -68,12 +68,24 @@ def find_layout(file: File, reading: ReadOptions) -> Layout:
     rows[0][0] = rows[0][0].removeprefix("# ")  # as numpy.savetxt marks its header
     if has_header is None:
         known = [["NA" if cell in reading.missing_values else cell for cell in row] for row in rows]
-        has_header = _has_header(known, width, numbers[0], file)
+        has_header = _has_header(known, width)
+    header = None if has_header is False else _names(rows[0], width)
+    if header and reading.header is None:
+        _check_one_header_row(header, rows[1:], numbers, file)
+    if has_header is None:
+        raise InputError(
+            f"Line {numbers[0]} of {file} is numbers, but unlike the lines below, so it may be a "
+            "header. Say whether it is with header= (--header or --no-header)."
+        )
     # Decimal commas between commas make the rows wider than their header, which then passes for a
-    # title, or for R's header above row names. But R's row numbers never repeat.
+    # title, or for R's header above row names. Numbers that repeat are names only if they are
+    # quoted, or if points mark the decimals.
     starts = [row[0] for row in rows[1:]]
     are_cut = separator == "," and all(map(is_number, starts)) and len(set(starts)) < len(starts)
-    if has_header and len(rows[0]) == width - 1 and are_cut:
+    is_r = lines[-1].startswith('"') or any(
+        "." in cell for row in rows[1:] for cell in row if is_number(cell)
+    )
+    if has_header and len(rows[0]) == width - 1 and are_cut and not is_r:
         raise _too_few_names(file, len(rows[0]), width)
     if not has_header and len(title) > 1 and not title[0].startswith("#"):
         raise _too_few_names(file, len(title), width)
@@ -81,14 +93,6 @@ def find_layout(file: File, reading: ReadOptions) -> Layout:
         notes.append(
             f"Line {numbers[0]} was read as values, not as names: header= (--header or "
             "--no-header) says which it is."
-        )
-    header = _names(rows[0], width) if has_header else None
-    if header and reading.header is None and (count := _count_header_rows(header, rows[1:])) > 1:
-        above = numbers[count - 1] - 1
-        raise InputError(
-            f"Line {numbers[1]} of {file} may continue the header, since the names above it "
-            f"repeat. If so, take line {above + 1} as the header with skip_rows={above}, "
-            f"header=True (--skip-rows {above} --header). If it is a sample, say only header=True."
         )
     start = int(header is not None)
     # Below a header of several rows, pandas writes the index's name on a line of its own.
@@ -188,7 +192,8 @@ def _holds_names(row: Cells, below: list[Cells]) -> bool:
     )
 
 
-def _has_header(rows: list[Cells], width: int, line: int, file: File) -> bool:
+def _has_header(rows: list[Cells], width: int) -> bool | None:
+    """Return whether the first row holds names, or None if it is numbers that may be names."""
     first, below = rows[0], [row for row in rows[1 : COMPARED_ROWS + 1] if len(row) >= width]
     columns = _numeric_columns(below, min(width, len(first)))
     if len(first) < width or not columns or _holds_names(first, below):
@@ -205,17 +210,24 @@ def _has_header(rows: list[Cells], width: int, line: int, file: File) -> bool:
     if has_heading and SAMPLE_HEADING.fullmatch(first[0]):
         return True
     signs = [_rises, _is_whole, *([_is_evenly_spaced] if has_heading else [])]
-    if (
+    is_odd_word = _is_unlike(first[0], starts) or _is_alone([row[0] for row in rows])
+    may_be_names = (
         not first[0]
         or any(_stands_out(sign, cells, others) for sign in signs)
         or _stands_out(_is_a_level, cells, others[MOST_HEADER_ROWS - 1 :] or others)
-        or (has_heading and (_is_unlike(first[0], starts) or _lies_outside(cells, others)))
-    ):
+        or (has_heading and (is_odd_word or _lies_outside(cells, others)))
+    )
+    return None if may_be_names else False
+
+
+def _check_one_header_row(header: Cells, rows: list[Cells], numbers: list[int], file: File) -> None:
+    if (count := _count_header_rows(header, rows)) > 1:
+        above = numbers[count - 1] - 1
         raise InputError(
-            f"Line {line} of {file} is numbers, but unlike the lines below, so it may be a header. "
-            "Say whether it is with header= (--header or --no-header)."
+            f"Line {numbers[1]} of {file} may continue the header, since the names above it "
+            f"repeat. If so, take line {above + 1} as the header with skip_rows={above}, "
+            f"header=True (--skip-rows {above} --header). If it is a sample, say only header=True."
         )
-    return False
 
 
 def _count_header_rows(header: Cells, rows: list[Cells]) -> int:
@@ -295,6 +307,13 @@ def _is_unlike(word: str, below: list[str]) -> bool:
 
     patterns = set(map(pattern, below))
     return len(below) > 1 and len(patterns) == 1 and pattern(word) not in patterns
+
+
+def _is_alone(words: Cells) -> bool:
+    """Return whether the first word comes once, though all the others recur as classes do."""
+    return (
+        len(words) > 2 and [it for it, count in Counter(words).items() if count == 1] == words[:1]
+    )
 
 
 def _lies_outside(cells: Cells, below: list[Cells]) -> bool:

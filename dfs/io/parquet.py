@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 from dfs.blocks.resources import LARGEST_CHUNK_IN_BLOCKS, even_bounds
 from dfs.blocks.rows import RowBlocks
 from dfs.blocks.tasks import Recipe
-from dfs.dataset.columns import as_arrow, as_numbers
+from dfs.dataset.columns import as_numbers
 from dfs.dataset.dataset import Dataset, check_matrix
 from dfs.dataset.table import CELL_BYTES, Table
 from dfs.errors import InputError, explained
@@ -40,6 +40,8 @@ USUAL_CUTS, MOST_CUTS = 8, 16
 """A task decodes a row group from its start, so a large one is cut into few and larger blocks.
 One that would need still more is staged."""
 
+VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
+"""The plain type for each view, since few of Arrow's functions take a view."""
 TABLE_LOGS = ("_delta_log", ".hoodie")
 HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 WHOLE = re.compile(r"0|-?[1-9][0-9]{0,8}")
@@ -74,7 +76,9 @@ class ParquetFile:
             for batch in reader.iter_batches(size, groups, list(names), use_threads=False):
                 if row + len(batch) > start:
                     wanted = batch[max(start - row, 0) : stop - row]
-                    yield pa.table([as_arrow(wanted[name]) for name in names], list(names))
+                    columns = (wanted[name] for name in names)
+                    plain = [it.cast(VIEWS[it.type]) if it.type in VIEWS else it for it in columns]
+                    yield pa.table(plain, list(names))
                 if (row := row + len(batch)) >= stop:
                     return
 
@@ -156,14 +160,9 @@ def _open_part(file: File, staging: Staging) -> tuple[Table, int, dict[str, str]
     if written:
         own = pa.ipc.read_schema(pa.py_buffer(b64decode(written)))
         unusable |= {it.name: CATEGORY for it in own if pa.types.is_dictionary(it.type)}
-    views = (
-        it.with_type(pa.large_string()) if it.type == pa.string_view() else it for it in schema
-    )
-    schema, n_rows, tallest = (
-        pa.schema(views, schema.metadata),
-        int(bounds[-1]),
-        np.diff(bounds).max(),
-    )
+    fields = (it.with_type(VIEWS[it.type]) if it.type in VIEWS else it for it in schema)
+    schema = pa.schema(fields, schema.metadata)
+    n_rows, tallest = int(bounds[-1]), np.diff(bounds).max()
 
     def read(names: list[str]) -> RowBlocks:
         usual = max(1, int(staging.block_bytes / sum(sizes[name] for name in names)))

@@ -28,6 +28,8 @@ UNSIGNED = "_Unsigned"
 PACKING = (*SCALING, *MARKS, UNSIGNED)
 SAMPLE_DIMS = {"sample", "samples", "obs", "observation", "observations", "cell", "cells", "time"}
 POSITIONS = {"lat", "latitude", "lon", "longitude", "station_id"}
+DEGREES = re.compile(r"degrees?_?(north|east|N|E)")
+"""The units by which the CF conventions mark a latitude or a longitude."""
 FEATURE_DIMS = {"feature", "features", "var", "variable", "variables", "gene", "genes"}
 
 
@@ -63,6 +65,8 @@ def decoded(raw: Any, times: bool = True) -> Any:
         warnings.simplefilter("ignore", xarray.SerializationWarning)
         for name, variable in raw.variables.items():
             _round_marks(variable)
+            if UNSIGNED in variable.attrs:  # xarray knows only "true", and netCDF4 also "True"
+                variable.attrs[UNSIGNED] = str(variable.attrs[UNSIGNED]).lower()
             if times and variable.ndim == 1 and " since " in str(variable.attrs.get("units")):
                 with suppress(ValueError, OverflowError):  # such as "months since"
                     xarray.decode_cf(xarray.Dataset({"times": variable}), decode_timedelta=False)
@@ -84,6 +88,7 @@ def with_station_coordinates(variables: Any, name: str) -> Any:
     def identifies(key: str, variable: Any) -> bool:
         is_along = key != name and set() < set(variable.dims) < set(variables[name].dims)
         is_position = variable.attrs.get("standard_name", key.lower()) in POSITIONS
+        is_position |= bool(DEGREES.fullmatch(units_of(variable)))
         return is_along and (
             is_position or variable.dtype.kind in "OSTU" or "cf_role" in variable.attrs
         )

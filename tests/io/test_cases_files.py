@@ -179,9 +179,10 @@ def test_a_question_mark_is_a_missing_number(n_missing, text):
         assert_array_equal(dfs.open_dataset(text(header + lines(rows))).X, expected)
 
 
+@pytest.mark.parametrize("code", ["B/7 {}", "851{}A", "{}-B"])
 @pytest.mark.parametrize("n_rows", [4, 400])
-def test_a_column_of_numbers_and_codes_is_a_label_as_typed(n_rows, text):
-    tickets = [f"B/7 {row}" if row % 4 == 3 else f"{row:03}" for row in range(n_rows)]
+def test_a_column_of_numbers_and_codes_is_a_label_as_typed(n_rows, code, text):
+    tickets = [code.format(row) if row % 4 == 3 else f"{row:03}" for row in range(n_rows)]
     data = dfs.open_dataset(
         text("ticket,fare\n" + lines(zip(tickets, np.resize(X, n_rows), strict=True)))
     )
@@ -218,7 +219,7 @@ def test_headers_that_repeat_among_the_rows_are_no_codes(text):
 def test_no_row_of_a_header_of_three_is_a_sample(levels, values, index, text):
     frame = pd.DataFrame(values, columns=pd.MultiIndex.from_product(levels))
     path = text(frame.rename_axis("row" if index == "named" else None).to_csv(index=bool(index)))
-    with pytest.raises(dfs.InputError, match="header"):
+    with pytest.raises(dfs.InputError, match="skip_rows=2, header=True"):
         dfs.open_dataset(path)
     assert_array_equal(dfs.open_dataset(path, skip_rows=2, header=True).X, values)
 
@@ -246,6 +247,18 @@ def test_an_r_table_whose_row_names_repeat(separator, text):
     data = dfs.open_dataset(text(lines(rows, separator)))
     assert data.feature_names.tolist() == ["a", "b"]
     assert_array_equal(data.X, X[:, :2])
+
+
+@pytest.mark.parametrize(("name", "values"), [('"{}"', COUNTS), ("{}", X)])
+def test_an_r_table_whose_row_names_are_numbers_that_repeat(name, values, text):
+    rows = ([name.format(at % 3), *row] for at, row in enumerate(values))
+    assert_array_equal(dfs.open_dataset(text("a,b,c,d\n" + lines(rows))).X, values)
+
+
+def test_a_word_that_is_none_of_the_classes_below_may_be_a_heading(text):
+    rows = ([name, *row] for name, row in zip(["oak", "elm", "fir"] * 4, X, strict=True))
+    with pytest.raises(dfs.InputError, match="header="):
+        dfs.open_dataset(text("tree,0.5,-0.2,0.3,0.1\n" + lines(rows)))
 
 
 @pytest.mark.parametrize("order", [1, -1])

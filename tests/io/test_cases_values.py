@@ -262,6 +262,12 @@ def curvilinear(shift, first_day=0):
     return field.assign_coords(lat=(("y", "x"), latitudes))
 
 
+def known_by_units(field):
+    """Return the field with its latitudes as a plain variable, as ocean models write them."""
+    field = field.reset_coords("lat").rename(lat="nav_lat")
+    return field.assign(nav_lat=field["nav_lat"].assign_attrs(units="degrees_north"))
+
+
 @pytest.mark.parametrize("ending", ["nc", "zarr"])
 @pytest.mark.parametrize(
     ("first", "second", "coordinate"),
@@ -269,6 +275,7 @@ def curvilinear(shift, first_day=0):
         (stations("abcd"), stations("dcba", 30), "name"),
         (stations("abcd", 0, False), stations("dcba", 30, False), "name"),
         (curvilinear(0), curvilinear(40, 30), "lat"),
+        (known_by_units(curvilinear(0)), known_by_units(curvilinear(40, 30)), "nav_lat"),
         (field_of(X).assign_coords(level=500), field_of(X, 30).assign_coords(level=850), "level"),
     ],
 )
@@ -300,8 +307,9 @@ def test_a_variable_in_a_group_has_the_coordinates_of_the_root(tmp_path):
 
 
 @pytest.mark.parametrize("dims", [None, ["time", "site"]])
-def test_bytes_that_are_marked_as_unsigned(dims, tmp_path):
-    values, attributes = np.int8([[-56, 1], [2, 3]]), {"_Unsigned": "true"}
+@pytest.mark.parametrize("mark", ["true", "True", True])
+def test_bytes_that_are_marked_as_unsigned(dims, mark, tmp_path):
+    values, attributes = np.int8([[-56, 1], [2, 3]]), {"_Unsigned": mark}
     zarr.create_group(tmp_path).create_array(
         "v", data=values, attributes=attributes, dimension_names=dims
     )
@@ -321,6 +329,13 @@ def test_distant_int96_times_and_string_views_pass_through(output, tmp_path):
     viewed = table.append_column("note", pa.array(["a", None] * 15, pa.string_view()))
     out = dfs.apply(picking(X, 0), viewed, tmp_path / output, overwrite=True)
     assert out.labels("note").compute().tolist() == ["a", ""] * 15
+
+
+def test_views_of_bytes_in_parquet_pass_into_zarr(tmp_path):
+    keys = pa.array([b"a", None] * 15, pa.binary_view())
+    pq.write_table(pa.table({**frame_of(X).to_dict("series"), "key": keys}), tmp_path / "in.pq")
+    out = dfs.convert(tmp_path / "in.pq", tmp_path / "out.zarr")
+    assert out.obs.compute()["key"].tolist() == keys.to_pylist()
 
 
 def test_int96_times_keep_their_nanoseconds(tmp_path):
