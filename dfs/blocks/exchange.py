@@ -21,7 +21,7 @@ from scipy import sparse
 
 from dfs.blocks.rows import RowBlocks, add_up
 from dfs.blocks.tasks import Part, as_task, call, is_lazy, persist, task
-from dfs.kernels.block import stack_rows, take_rows
+from dfs.kernels.block import places_by_value, stack_rows, take_rows
 from dfs.kernels.neighbors import index_dtype
 from dfs.types import Array, ArrayRecord, Block
 
@@ -57,7 +57,7 @@ def all_to_all(
             continue
         outboxes = {
             i: task(_pack, cut, i, {j: targets[j] for j in receivers[places].tolist()}, *sources[i])
-            for i, places in _places_by_value(senders).items()
+            for i, places in places_by_value(senders).items()
         }
         for j, inbox in _through_hubs(outboxes, senders, receivers).items():
             received[j] = inbox
@@ -84,24 +84,18 @@ def _through_hubs(outboxes: dict[int, Part], senders: Array, receivers: Array) -
 
     hubs = {
         hub: task(_collect, [outboxes[i] for i in np.unique(senders[places]).tolist()])
-        for hub, places in _places_by_value(here).items()
+        for hub, places in places_by_value(here).items()
     }
     for unit in (base**hop for hop in range(n_hops)):
         after = here + (goal // unit % base - here // unit % base) * unit
         arriving: dict[int, list[Part]] = {}
-        for link, places in _places_by_value(here * base**n_hops + after).items():
+        for link, places in places_by_value(here * base**n_hops + after).items():
             start, end = divmod(link, base**n_hops)
             bundle = task(_forward, hubs[start], np.unique(receivers[places]))
             arriving.setdefault(end, []).append(bundle)
         here, hubs = after, {hub: task(_collect, bundles) for hub, bundles in arriving.items()}
     served = dict(zip(receivers.tolist(), goal.tolist(), strict=True))
     return {j: task(_unpack, hubs[hub], j) for j, hub in served.items()}
-
-
-def _places_by_value(values: Array) -> dict[int, Array]:
-    order = np.argsort(values, kind="stable")
-    distinct, starts = np.unique(values[order], return_index=True)
-    return dict(zip(distinct.tolist(), np.split(order, starts[1:]), strict=True))
 
 
 @dataclass(frozen=True)

@@ -78,9 +78,8 @@ def scan_columns(file: File, reading: ReadOptions, staging: Staging, keep: Colle
     numbers, texts, bounds = [], [], [0]
     for batch in _batches(file, layout, reading, range(width)):
         counts += (own := _counted(batch.kinds.T))
-        for column in set(np.flatnonzero(own[:, Kind.FORMATTED :].any(axis=1)).tolist()) - set(
-            unreadable
-        ):
+        with_words = np.flatnonzero(own[:, Kind.FORMATTED :].any(axis=1)).tolist()
+        for column in with_words - unreadable.keys():
             row = int(np.argmax(batch.kinds[:, column] >= Kind.FORMATTED))
             unreadable[column] = batch.unreadable(row, column)
         if len(bounds) == 1:  # a field that shows its need only later is read again
@@ -95,10 +94,8 @@ def scan_columns(file: File, reading: ReadOptions, staging: Staging, keep: Colle
         totals.add(batch.values, [line for line, _ in batch.rows])
         bounds.append(bounds[-1] + len(batch.rows))
     totals.refuse("Line", file)
-    schema, blocks = (
-        pa.schema({str(at): pa.string() for at in with_text}),
-        RowBlocks(numbers, np.array(bounds)),
-    )
+    schema = pa.schema({str(at): pa.string() for at in with_text})
+    blocks = RowBlocks(numbers, np.array(bounds))
     found = counts, unreadable, blocks, table_of_blocks(blocks.with_parts(texts), schema)
     return Scan(file, layout, headings, layout.header is not None, *found)
 

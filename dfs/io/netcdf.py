@@ -175,10 +175,8 @@ def _part(
     axis = xarray_axis(array, times[0] if sample_dim is None and len(times) == 1 else sample_dim)
     samples = array.dims[axis]
     values = NetcdfArray.of(group, name, array)
-    if (
-        first is not None and array.nbytes <= reading.block_bytes
-    ):  # so that a pass opens it only once
-        values = replace(values, chunks=values.shape)
+    if first is not None and array.nbytes <= reading.block_bytes:
+        values = replace(values, chunks=values.shape)  # so that a pass opens it only once
     dataset = dense_dataset(values, axis, reading.block_bytes, group.file)
     ticks = {dim: array[dim].values for dim in array.dims if dim != samples}
     if first is not None and _same_ticks(ticks, first.ticks):  # naming a large grid takes a while

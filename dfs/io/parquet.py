@@ -246,9 +246,7 @@ def _shared_columns(
     for file, names in zip(files, own, strict=True):
         for name in sorted(names - shared):
             if unusable.get(name) != ROW_INDEX:
-                lacking = next(
-                    it for it, other in zip(files, own, strict=True) if name not in other
-                )
+                lacking = files[[name in other for other in own].index(False)]
                 raise InputError(
                     f"The files must have the same columns, but {name!r} is in {file} and not in "
                     f"{lacking}. Name only the files that belong together."

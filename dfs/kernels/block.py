@@ -282,6 +282,13 @@ def _dense_standardise(block: Array, shift: Array, factor: Array, out: Array) ->
     return out
 
 
+def places_by_value(values: Array) -> dict[int, Array]:
+    """Return the places of each distinct value. Both the values and the places ascend."""
+    order = np.argsort(values, kind="stable")
+    distinct, starts = np.unique(values[order], return_index=True)
+    return dict(zip(distinct.tolist(), np.split(order, starts)[1:], strict=True))
+
+
 def sample_rows(n_rows: int, size: int, seed: int) -> Array:
     """Return at most `size` distinct random row numbers, ascending."""
     if size >= n_rows:

@@ -13,7 +13,7 @@ from itertools import pairwise
 import numpy as np
 from scipy import sparse
 
-from dfs.kernels.block import Buffer, kernel, squared_norms
+from dfs.kernels.block import Buffer, kernel, places_by_value, squared_norms
 from dfs.kernels.kmeans import centre_costs, lloyd, nearest_centre, similar_together
 from dfs.kernels.neighbors import (
     NO_NEIGHBOR,
@@ -63,13 +63,11 @@ class Cells(ArrayRecord):
 
         They are sought in the nearest regions only, so that the cost stays linear in n.
         """
-        members, length = (
-            _groups(self.regions),
-            max(SHORTLIST_A_PROBE * n_probes, SHORTEST_SHORTLIST),
-        )
+        members = list(places_by_value(self.regions).values())
+        length = max(SHORTLIST_A_PROBE * n_probes, SHORTEST_SHORTLIST)
         middles = np.array([self.centres[cells].mean(axis=0) for cells in members])
         sizes = np.array([len(cells) for cells in members])
-        for group in _groups(self.regions[own_cells]):
+        for group in places_by_value(self.regions[own_cells]).values():
             own = own_cells[group]
             region = np.searchsorted([cells[0] for cells in members], own[0], side="right") - 1
             apart = squared_norms(middles - middles[region])
@@ -169,16 +167,16 @@ def build_shard(
     order: list[Array] = []
     centres, starts, sizes, parents = [], [], [], []
     position = first
-    for region in _groups(regions):
+    for number, region in places_by_value(regions).items():
         present = points.present[region[0]]
-        split = _split(coordinates[region], cell_size, (seed, regions[region[0]]))
+        split = _split(coordinates[region], cell_size, (seed, number))
         for members in (region[cell] for cell in split) if present else [region]:
             order.append(members)
             if present:
                 centres.append(coordinates[members].mean(axis=0))
                 starts.append(position)
                 sizes.append(len(members))
-                parents.append(regions[region[0]])
+                parents.append(number)
             position += len(members)
     ordered = points[np.concatenate(order)]
     return Shard(
@@ -213,7 +211,7 @@ def _shortlisted(
     coordinates, masked = locate(points.rows), np.flatnonzero(mask)
     own_cells = cells.cell_of(points.ids[masked])
     shortlists, buffer = cells.shortlists(np.unique(own_cells), n_probes), Buffer()
-    for group, shortlist in zip(_groups(own_cells), shortlists, strict=True):
+    for group, shortlist in zip(places_by_value(own_cells).values(), shortlists, strict=True):
         rows, centres = masked[group], cells.centres[shortlist]
         costs = centre_costs(coordinates[rows] - centres[0], centres - centres[0], buffer)
         costs[:, 0] = costs.min(axis=1)
@@ -284,16 +282,9 @@ def _split(coordinates: Array, cell_size: int, seed: Sequence[int]) -> list[Arra
     # No centre can separate identical rows, and one huge cell would cost its size squared.
     return [
         part
-        for cell in _groups(nearest_centre(centred, centres))
+        for cell in places_by_value(nearest_centre(centred, centres)).values()
         for part in np.array_split(cell, max(1, len(cell) // (2 * cell_size)))
     ]
-
-
-def _groups(labels: Array) -> list[Array]:
-    """Return the places of each distinct label, in ascending order of label and then of place."""
-    order = np.argsort(labels, kind="stable")
-    edges = np.flatnonzero(np.diff(labels[order], prepend=-1, append=-1))
-    return [order[start:stop] for start, stop in pairwise(edges)]
 
 
 def _least(costs: Array, count: int) -> Array:

@@ -57,10 +57,8 @@ def laplacian(data: PreparedData, graph: AnyGraph) -> Solution:
         return {"scores": laplacian_scores(data, graph.spread() if data.blocks.is_lazy else graph)}
 
     with stage("scores"):
-        textbook = resumable("laplacian", lambda: [data.fingerprint, graph.fingerprint], score)[
-            "scores"
-        ]
-    scores = 1 - textbook
+        found = resumable("laplacian", lambda: [data.fingerprint, graph.fingerprint], score)
+    textbook, scores = found["scores"], 1 - found["scores"]
     features = FeatureScores(scores, weights=np.maximum(scores, LEAST_WEIGHT), noise=textbook)
     return Solution(features, graph, attributes={"laplacian_scores_": textbook})
 

@@ -334,7 +334,7 @@ def test_distant_int96_times_and_string_views_pass_through(output, tmp_path):
 def test_views_of_bytes_in_parquet_pass_into_zarr(tmp_path):
     keys = pa.array([b"a", None] * 15, pa.binary_view())
     pq.write_table(pa.table({**frame_of(X).to_dict("series"), "key": keys}), tmp_path / "in.pq")
-    out = dfs.convert(tmp_path / "in.pq", tmp_path / "out.zarr")
+    out = dfs.convert(dfs.open_dataset(tmp_path / "in.pq", labels="key"), tmp_path / "out.zarr")
     assert out.obs.compute()["key"].tolist() == keys.to_pylist()
 
 
