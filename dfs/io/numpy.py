@@ -36,7 +36,10 @@ IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
 
 @dataclass(frozen=True)
 class FlatArray:
-    """An array in a file, which is sliced along one axis at a time. `order` is "C" or "F"."""
+    """An array in a file, which is sliced along one axis at a time. `order` is "C" or "F".
+
+    NumPy can map only a plain local file, and would load one at a URL or in an archive whole.
+    """
 
     file: File
     offset: int

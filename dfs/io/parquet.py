@@ -1,4 +1,7 @@
-"""Parquet files, and the folders of them that Dask, Spark and Arrow write."""
+"""Parquet files, and the folders of them that Dask, Spark and Arrow write.
+
+The fragments of `pyarrow.dataset` are at least a row group, which may not fit in a task's memory.
+"""
 
 import os
 import re
