@@ -16,8 +16,8 @@ from dfs.blocks.resources import MIB
 from dfs.dataset.dataset import Dataset, with_labels
 from dfs.dataset.table import Table
 from dfs.errors import InputError
-from dfs.io.arrays import SPARSE_ARRAYS, StoredCsr, array_dataset, compressed_dataset, dense_dataset
-from dfs.io.files import File
+from dfs.files import File
+from dfs.io.arrays import SPARSE_ARRAYS, array_dataset, dense_dataset, stored_dataset
 from dfs.io.options import (
     OF_ARRAYS,
     ReadOptions,
@@ -36,7 +36,10 @@ IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
 
 @dataclass(frozen=True)
 class FlatArray:
-    """An array in a file, which is sliced along one axis at a time. `order` is "C" or "F"."""
+    """An array in a file, which is sliced along one axis at a time. `order` is "C" or "F".
+
+    NumPy can map only a plain local file, and would load one at a URL or in an archive whole.
+    """
 
     file: File
     offset: int
@@ -132,11 +135,8 @@ def _sparse_dataset(
     if layout == "csc":
         shape, axis = shape[::-1], 1 - axis
     with ExitStack() as stack:
-        data, indices, indptr = (
-            stack.enter_context(arrays[it].kept_open()) for it in SPARSE_ARRAYS
-        )
-        matrix = StoredCsr(data, indices, indptr, shape)
-        dataset = compressed_dataset(matrix, axis, reading.block_bytes, file)
+        opened = [stack.enter_context(arrays[it].kept_open()) for it in SPARSE_ARRAYS]
+        dataset = stored_dataset(opened, shape, axis, reading.block_bytes, file)
         return dataset if axis else copied_in_order(dataset, reading.block_bytes)
 
 

@@ -29,13 +29,7 @@ from dfs.kernels.block import (
 from dfs.kernels.prefetch import EDGES_AHEAD, prefetch_row
 from dfs.kernels.similarity import strips
 from dfs.methods.base import FitContext, SampleGraphAlgorithm, Solution
-from dfs.plan.costs import (
-    Cost,
-    GraphSize,
-    Shape,
-    panels_cost,
-    summing_pass,
-)
+from dfs.plan.costs import Cost, GraphSize, Shape, panels_cost, summing_pass
 from dfs.preprocessing.data import WIDEST_HELD_GRAM, PreparedData
 from dfs.selection.scores import FeatureScores
 from dfs.types import Array, Block
@@ -63,10 +57,8 @@ def laplacian(data: PreparedData, graph: AnyGraph) -> Solution:
         return {"scores": laplacian_scores(data, graph.spread() if data.blocks.is_lazy else graph)}
 
     with stage("scores"):
-        textbook = resumable("laplacian", lambda: [data.fingerprint, graph.fingerprint], score)[
-            "scores"
-        ]
-    scores = 1 - textbook
+        found = resumable("laplacian", lambda: [data.fingerprint, graph.fingerprint], score)
+    textbook, scores = found["scores"], 1 - found["scores"]
     features = FeatureScores(scores, weights=np.maximum(scores, LEAST_WEIGHT), noise=textbook)
     return Solution(features, graph, attributes={"laplacian_scores_": textbook})
 
