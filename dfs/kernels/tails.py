@@ -76,10 +76,16 @@ def are_far(values: Array, centres: Array, spreads: Array, reach: Any = FAR) -> 
     return np.isfinite(values) & (np.abs(values - centres) > reach * spreads)
 
 
-def holds_far_group(sample: Array, centres: Array, spreads: Array) -> Array:
-    """Return the mask of the columns whose far values are many, with few on the way to them."""
-    far, past_knee = (are_far(sample, centres, spreads, it).sum(axis=0) for it in (FAR, KNEE))
-    return (far >= max(LEAST_GROUP, LEAST_GROUP_SHARE * len(sample))) & (far >= 0.8 * past_knee)
+def marks_groups(sample: Array, centres: Array, spreads: Array) -> Array:
+    """Return the mask of the columns whose outer values look like those of groups of rows.
+
+    They are many. And either few lie on the way to them, or their rows stand out in other columns.
+    """
+    outer, n_far = are_far(sample, centres, spreads, KNEE), are_far(sample, centres, spreads).sum(0)
+    n_outer, in_row = outer.sum(axis=0), outer.sum(axis=1)
+    are_many = n_outer >= max(LEAST_GROUP, LEAST_GROUP_SHARE * len(sample))
+    are_shared = (in_row - 1) @ outer > n_outer * (1 + 3 * in_row.mean())
+    return are_many & (are_shared | (n_far >= 0.8 * n_outer))
 
 
 def without_codes(block: Block, centres: Array, spreads: Array, codes: Array) -> Block:

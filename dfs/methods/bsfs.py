@@ -69,8 +69,8 @@ WEIGHT_OF_COLUMNS = 1.0
 USUAL_TOL = 1e-4
 MOST_ESTIMATED_CLUSTERS, COMPARED_EIGENVALUES = 15, 20
 CLEAR_GAP, LEAST_JUMP, FLAT = 4, 1.15, 3
-ROUGHEST_CLUSTER = 0.5
-"""Above this eigenvalue, most of a cluster's edges would leave it."""
+ROUGHEST_CLUSTER = 0.45
+"""Above this eigenvalue, about half of a cluster's edges would leave it."""
 MOST_ROWS_IN_FULL_SPACE = 20_000
 
 SAMPLED_ROWS = 10_000

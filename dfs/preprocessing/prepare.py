@@ -28,7 +28,7 @@ from dfs.kernels.moments import ColumnStats, Moments, block_stats
 from dfs.kernels.neighbors import Points
 from dfs.kernels.ranks import Quantiles
 from dfs.kernels.screening import Screen, screen_block
-from dfs.kernels.tails import are_far, centres_and_spreads, holds_far_group
+from dfs.kernels.tails import are_far, centres_and_spreads, marks_groups
 from dfs.parameters import listed
 from dfs.preprocessing.batches import Batches, Centring
 from dfs.preprocessing.classes import check_table_fits
@@ -425,7 +425,7 @@ class FirstPass:
         if not self.repairs.tails or self.scale == "rank" or is_counts:
             return None, None
         (centres, spreads), nowhere = centres_and_spreads(self._sample), np.zeros_like(constant)
-        is_group = holds_far_group(self._sample, centres, spreads)
+        is_group = marks_groups(self._sample, centres, spreads)
         reach = np.where(is_group, self.repairs.group_reach, self.repairs.reach)
         tails = CompressTails(centres, np.where(constant, np.inf, spreads), nowhere, reach)
         return FillCodes(centres, spreads, nowhere), None if self.reader.unit else tails

@@ -175,6 +175,9 @@ class CopySearch:
         grid = RowGrid(Scaling(centres, 1 / spreads), directions)
         units = centres_and_spreads(places := grid.places(sample))[1]
         tree = KDTree(places / units)
+        seconds = tree.query(tree.data, [2], p=np.inf, distance_upper_bound=NEAR[-1])[0]
+        if np.isfinite(seconds).sum() < FEWEST_PAIRS:  # counting all pairs takes far longer
+            return None
         near, farther = (
             (tree.count_neighbors(tree, radii, p=np.inf) - count) / 2
             for radii in (NEAR, CLEAR_GAP * NEAR)

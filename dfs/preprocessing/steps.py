@@ -126,6 +126,8 @@ class FillCodes(OnFarValues):
 
     def after_seeing(self, sample: Array, low: Array, high: Array) -> Self:
         """Return the step with the codes and the columns that a dense sample and a range show."""
+        if not are_far(np.stack([low, high]), self.centres, self.spreads).any():
+            return self
         codes = np.union1d(self.codes, isolated_repeats(sample, self.centres, self.spreads))
         seen = np.vstack([sample, low, high])
         coded = (could_be_codes(seen, codes) & are_far(seen, self.centres, self.spreads)).sum(
