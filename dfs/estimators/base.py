@@ -518,7 +518,9 @@ def _fit_costs(algorithm: Algorithm, context: FitContext, shape: Shape) -> list[
         diagnostics = Cost(diagnostics.stage, client=diagnostics.client)
     later = [*algorithm.costs(shape, context, selection), diagnostics]
     first = preparation_cost(shape, context.scale)
-    return [first, *(cost.plus(client=stats_bytes(shape)) for cost in later)]
+    # If tails are compressed, the statistics of the real values are kept as well.
+    kept = stats_bytes(shape) * (1 + algorithm.repairs(context).tails)
+    return [first, *(cost.plus(client=kept) for cost in later)]
 
 
 def _is_default(selector: Selector, name: str) -> bool:

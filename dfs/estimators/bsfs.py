@@ -24,7 +24,7 @@ class BalancedSpectralSelector(SampleGraphSelector):
         A count, or a fraction of the columns.
     n_clusters : int or "auto", default "auto"
         K, the number of groups that you expect. Y has max(K − 1, 4) columns. "auto" counts the
-        eigenvalues of L before a clear gap, up to 15, and Y then has max(K − 1, 2) columns.
+        eigenvalues of L before a clear gap, up to 15, and Y may then have as few as 2 columns.
         Without such a gap, it is 10.
     alpha : float, default 10
         α, the weight of smoothness over the graph.

@@ -21,7 +21,8 @@ class ReconstructionSelector(WithOwnObjective, Incremental):
         A count, or a fraction of the columns. By default 50, or all columns if there are fewer.
     min_r2 : float in (0, 1], optional
         Pick until every eligible column is rebuilt with at least this R². A count that is given
-        holds as well, with a warning if it is too small.
+        holds as well, with a warning if it is too small. A few large values that columns share
+        do not make them redundant.
     scale : str, default "auto"
         See `Selector`. Here "auto" is always "zscore", which gives each column the same weight.
         Use "center" where all columns have one unit, as on a field.

@@ -68,6 +68,7 @@ WEIGHT_OF_COLUMNS = 1.0
 
 USUAL_TOL = 1e-4
 MOST_ESTIMATED_CLUSTERS, COMPARED_EIGENVALUES = 15, 20
+MANY_CLUSTERS = 8
 CLEAR_GAP, LEAST_JUMP, FLAT = 4, 1.15, 3
 ROUGHEST_CLUSTER = 0.45
 """Above this eigenvalue, about half of a cluster's edges would leave it."""
@@ -123,8 +124,7 @@ class Bsfs(ClusteringAlgorithm):
             lowest = np.append(0, np.maximum(1 - pairs.values, 0))[:COMPARED_EIGENVALUES]
             estimate = {"n_clusters_estimated_from": lowest.tolist()}
             if (found_clusters := clusters_by_gap(lowest)) is not None:
-                # An eigenvector past the gap is noise, and would draw picks to noise.
-                method, count = replace(self, n_clusters=found_clusters), max(found_clusters - 1, 2)
+                method, count = replace(self, n_clusters=found_clusters), _spanning(found_clusters)
         with stage("alternation"):
             found = resumable(
                 "alternation",
@@ -221,7 +221,7 @@ class Bsfs(ClusteringAlgorithm):
     def costs_on(self, shape: Shape, graph: GraphSize) -> list[Cost]:
         count, width = self.embedding_widths(shape.n, max(shape.n - 1, 1))
         if is_auto(self.n_clusters):
-            count = min(MOST_ESTIMATED_CLUSTERS - 1, width)
+            count = min(_spanning(MOST_ESTIMATED_CLUSTERS), width)
         embedding = iterates = iterating_cost(shape, graph, "embedding", width * graph.itemsize)
         if graph.n_landmarks:
             embedding = Cost("embedding")
@@ -271,6 +271,14 @@ def clusters_by_gap(lowest: Array) -> int | None:
         if is_wide and before < ROUGHEST_CLUSTER and last <= FLAT * after:
             return count
     return None
+
+
+def _spanning(n_clusters: int) -> int:
+    """Return the columns of Y for clusters that end at a gap, past which eigenvectors are noise.
+
+    Beside a few, one of those draws picks to noise. Beside many, it leaves room for rare groups.
+    """
+    return max(n_clusters - 1, 2) + (n_clusters >= MANY_CLUSTERS)
 
 
 def _feature_scores(

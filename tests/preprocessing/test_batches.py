@@ -11,6 +11,7 @@ import pytest
 from scipy import sparse
 
 import dfs
+from dfs.preprocessing.steps import CompressTails
 from tests.preprocessing import dirt
 from tests.preprocessing.dirt import SIGNAL, fitted
 
@@ -58,7 +59,9 @@ def test_centring_is_that_done_by_hand(kind, stored, lazy):
 
 
 @pytest.mark.parametrize("name", ["bsfs", "markov"])
-def test_also_where_the_products_of_all_columns_are_not_held(name):
+def test_also_where_the_products_of_all_columns_are_not_held(name, monkeypatch):
+    # Centred by hand, a nearly empty column has a tiny spread, and so a tail.
+    monkeypatch.setattr(CompressTails, "after_seeing", lambda self, low, high: self)
     X, _, batch = shifted(90, 4200)
     found = KINDS[name](6, scale="center", max_batch_variance=1, neighbors="exact")
     expected = KINDS[name](6, scale="center", neighbors="exact")
