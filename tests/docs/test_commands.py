@@ -5,9 +5,9 @@ import shlex
 
 import pytest
 
-from dfs.cli.methods import make_selector
 from dfs.cli.options import OPTIONS
-from dfs.cli.program import COMMANDS, build_parser
+from dfs.cli.program import COMMANDS, build_parser, main
+from dfs.registry import METHODS, parameters_of
 from tests.docs.pages import NOTEBOOKS, PAGES, blocks, for_each, spans
 
 # The recipes in deploy/ take the arguments of dfs after a double dash.
@@ -30,12 +30,13 @@ def check(words):
         return
     if arguments.command == "select":
         given = [name for name in OPTIONS if getattr(arguments, name) is not None]
-        make_selector(arguments.method, **dict.fromkeys(given))
+        methods = METHODS if arguments.method == "auto" else [arguments.method]
+        assert any(set(given) <= set(parameters_of(method)) for method in methods), words
 
 
 def flags_of(command, capsys):
     with pytest.raises(SystemExit):
-        build_parser().parse_args([*command, "--help"])
+        main([*command, "--help-all" if command == ["select"] else "--help"])
     return set(FLAG.findall(capsys.readouterr().out))
 
 

@@ -6,11 +6,13 @@ from nbclient import NotebookClient
 from nbformat.v4 import new_code_cell
 
 from tests.docs.pages import NOTEBOOKS, for_each
+from tests.published import published
 
 STRICT = """
 import warnings
 warnings.simplefilter("error", UserWarning)
 warnings.filterwarnings("default", "Columns that the batch explains: 20, namely DONOR")
+warnings.filterwarnings("default", "Set aside as not features: 'encounter_id'")
 """
 
 # What each notebook's prose says of its outputs, run as its last cell.
@@ -64,6 +66,12 @@ CLAIMS = {
         assert costs[cheap.selected].sum() <= 14
         assert (costs[cheap.selected] == 1).mean() > 0.8 > (costs[result.selected] == 1).mean()
     """,
+    "6-table-to-model": """
+        assert result.names[:2] == ["num_medications", "diag_1"]
+        assert "discharge_disposition_id" in set(result.names) & set(result.diagnostics["categories"])
+        assert {"encounter_id", "patient_nbr"}.isdisjoint(result.feature_names)
+        assert picked[-1] > with_all - 0.02 and (np.array(picked) > at_random).all()
+    """,
 }
 
 
@@ -72,6 +80,8 @@ CLAIMS = {
 def test_runs_and_says_what_is_true(page, tmp_path, monkeypatch):
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path / "ipython"))
     monkeypatch.delenv("MPLBACKEND", raising=False)
+    if page.stem == "6-table-to-model":
+        monkeypatch.setenv("STAYS", str(published("diabetes.csv.gz")))
     notebook = nbformat.read(page, as_version=4)
     claims = new_code_cell(dedent(CLAIMS[page.stem]))
     notebook.cells = [new_code_cell(STRICT), *notebook.cells, claims]
