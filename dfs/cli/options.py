@@ -49,7 +49,7 @@ SELECTION = (
         "n_clusters",
         number_or_word,
         "K",
-        "how many groups (default: auto for bsfs and separation, and else 10)",
+        "how many groups; unless given, auto for bsfs and separation, and else 10",
         aliases=("--clusters",),
     ),
     Option(

@@ -149,7 +149,7 @@ def stats_bytes(shape: Shape) -> float:
     return (
         gram
         + by_column
-        + (sample_row_count(shape.d) + screened_row_count(shape.d)) * shape.row_bytes
+        + (sample_row_count(shape.d) + min(screened_row_count(shape.d), shape.n)) * shape.row_bytes
     )
 
 

@@ -100,12 +100,22 @@ def test_an_evaluation_reads_no_more_for_more_selections(watched):
 
 def test_dirty_rows_are_found_in_one_pass_however_narrow_they_are(tmp_path):
     values = planted.factors(2000, 4)
-    values[7] = 9999
+    values[:100] = values[7]
     zarr.create_array(tmp_path / "X", data=values, chunks=(100, 4))
     log, store = Log(tmp_path / "reads"), LoggedStore(tmp_path / "X", read_only=True)
     with dask.config.set({"dfs.block-size": 16_000}), pytest.warns(dfs.SelectionWarning):
         dfs.MarkovSelector(2).fit(zarr.open_array(store, mode="r"))
     assert log.passes() == 3  # the moments, the dirty rows, and the moments without those
+
+
+@pytest.mark.parametrize(("far", "passes"), [([], 1), ([9999], 2), ([5000], 2), ([9999, 5000], 3)])
+def test_codes_and_tails_each_take_a_pass_and_only_if_there_are_any(far, passes, tmp_path):
+    values = planted.factors(2000, 4)
+    values[7, : len(far)] = far
+    zarr.create_array(tmp_path / "X", data=values, chunks=(100, 4))
+    log, store = Log(tmp_path / "reads"), LoggedStore(tmp_path / "X", read_only=True)
+    dfs.MarkovSelector(2).fit(zarr.open_array(store, mode="r"))
+    assert log.passes() == passes
 
 
 def test_a_round_in_the_full_space_reads_twice(watched):

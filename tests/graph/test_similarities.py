@@ -15,7 +15,6 @@ X = planted.with_zeros(planted.factors(70, 14))
 X[0, 0] = 40  # beyond the outer bins
 SIMILARITIES = ("pearson", "cosine", "euclidean", "manhattan", "gaussian", "jaccard", "mutual_info")
 each_similarity = pytest.mark.parametrize("name", SIMILARITIES)
-with_the_outlier = pytest.mark.filterwarnings("ignore:Columns with heavy tails")
 
 
 @cache
@@ -75,16 +74,16 @@ def test_distances_in_float32_far_from_the_origin(name):
     assert_allclose(graph(far, name), oracle.similarities(far.astype(float), name), atol=1e-5)
 
 
-@with_the_outlier
 @each_similarity
 def test_a_selector_scales_all_but_cosine_and_jaccard(stored, name):
-    fitted = dfs.MarkovSelector(3, similarity=name, scale="zscore").fit(stored(X))
-    values = X if name in ("cosine", "jaccard", "mutual_info") else (X - X.mean(0)) / X.std(0)
-    wanted = expected(name) if values is X else oracle.similarities(values, name)
+    values = X[1:]  # without the outlier, which a selector would compress
+    fitted = dfs.MarkovSelector(3, similarity=name, scale="zscore").fit(stored(values))
+    if name not in ("cosine", "jaccard", "mutual_info"):
+        values = (values - values.mean(0)) / values.std(0)
+    wanted = oracle.similarities(values, name)
     assert_allclose(fitted.graph_.to_scipy().toarray(), wanted, atol=1e-10)
 
 
-@with_the_outlier
 def test_cosine_reads_sparse_rows_before_they_are_scaled():
     fitted = dfs.MarkovSelector(3, similarity="cosine", scale="l2").fit(X)
     assert_allclose(fitted.graph_.to_scipy().toarray(), expected("cosine"))

@@ -13,6 +13,10 @@ VARYING = {"stage_seconds", "versions", "diagnostics", "parameters", "plan", "no
 def test_an_export_keeps_its_keys_and_their_meaning(case, stored_by_release):
     command, *runs = case["command"].split()
     runs = [stored_by_release / run for run in runs]
-    found = exported(command, *runs, file_of(case["data"]), *case["options"].split())
+    options = case["options"].split()
+    if command == "select":  # the defaults of that release, as the changelog tells to give them
+        recorded_parameters = case["output"]["parameters"]
+        options += ["--normalize", str(recorded_parameters["normalize"])]
+    found = exported(command, *runs, file_of(case["data"]), *options)
     for key, expected in case["output"].items():
         assert_matches(found[key], expected, key, values=key not in VARYING)

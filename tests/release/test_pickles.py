@@ -83,6 +83,7 @@ def test_it_transforms_also_when_pickled_again(old, case):
     assert list(old.get_feature_names_out()) == list(dataset.feature_names[columns])
 
 
+@pytest.mark.filterwarnings("ignore:criterion is not")  # SPEC was stored with n_clusters
 def test_it_refits_as_a_new_selector_does(old, case):
     X, y = input_of(case["data"], later=True)[0], labels_of(case)
     with dask.config.set(case["settings"]):

@@ -64,7 +64,7 @@ def test_the_tables_say_what_explain_does_and_dirt_is_warned_of(tmp_path):
     with pytest.warns(dfs.SelectionWarning):
         result = dfs.SeparationSelector(3).fit(frame, labels, batch=batch).result_.reselect(2)
     page, table = page_of(result, tmp_path), result.explain()
-    assert "Outlying rows: 1, namely row 5" in page
+    assert "Codes such as 9999" in page
     assert [row[1:5] for row in rows_of("picks", page)] == [
         [it.Index, f"{it.gain:#.4g}", f"{it.explained:.1%}", str(it.marks)]
         for it in table.loc[result.names].itertuples()

@@ -100,7 +100,8 @@ def test_patterns_groups_and_costs_are_repeated(options, path, capsys):
 
 @pytest.mark.parametrize("y", ["kind", None])
 def test_separation_is_repeated_with_the_labels_only_if_it_had_them(y, path, capsys):
-    selector = dfs.SeparationSelector(3, normalize=None, n_clusters=3, grouping="kmeans")
+    grouping = {} if y else {"n_clusters": 3, "grouping": "kmeans"}
+    selector = dfs.SeparationSelector(3, normalize=None, **grouping)
     selector.fit(dfs.open_dataset(path, labels="kind"), y)
     assert ("--labels" in check_repeated(selector.result_, path.parent, capsys)) == bool(y)
 
