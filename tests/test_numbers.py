@@ -82,13 +82,11 @@ def with_empty_documents():
     return sparse.csr_array(X), list(range(20))
 
 
-@pytest.mark.filterwarnings("ignore:Outlying rows")
 @pytest.mark.parametrize("make", [with_an_outlier, with_empty_documents])
 def test_odd_rows_leave_scores_finite(make_selector, make):
     assert np.isfinite(make_selector(4).fit(make()[0]).scores_).all()
 
 
-@pytest.mark.filterwarnings("ignore:Outlying rows")
 @pytest.mark.parametrize("make", [with_an_outlier, with_empty_documents])
 def test_odd_rows_become_neither_hubs_nor_eigenvectors(make):
     X, odd = make()

@@ -76,6 +76,17 @@ def are_far(values: Array, centres: Array, spreads: Array, reach: Any = FAR) -> 
     return np.isfinite(values) & (np.abs(values - centres) > reach * spreads)
 
 
+def holds_codes(seen: Array, centres: Array, spreads: Array, codes: Array) -> Array:
+    """Return the mask of the columns with far codes past all other values: several, or far past.
+
+    A long tail of whole numbers passes through 99 and 999 too.
+    """
+    coded = could_be_codes(seen, codes) & are_far(seen, centres, spreads)
+    distances = np.where(np.isfinite(seen), np.abs(seen - centres), 0)
+    others = distances.max(axis=0, where=~coded, initial=0)
+    return ((distances > others).sum(axis=0) > 2) | (distances.max(axis=0) > LEAST_GAP * others)
+
+
 def marks_groups(sample: Array, centres: Array, spreads: Array) -> Array:
     """Return the mask of the columns whose outer values look like those of groups of rows.
 

@@ -27,7 +27,7 @@ from dfs.kernels.tails import (
     are_far,
     centres_and_spreads,
     compressed,
-    could_be_codes,
+    holds_codes,
     isolated_repeats,
     without_codes,
 )
@@ -129,15 +129,13 @@ class FillCodes(OnFarValues):
         if not are_far(np.stack([low, high]), self.centres, self.spreads).any():
             return self
         codes = np.union1d(self.codes, isolated_repeats(sample, self.centres, self.spreads))
-        seen = np.vstack([sample, low, high])
-        coded = (could_be_codes(seen, codes) & are_far(seen, self.centres, self.spreads)).sum(
-            axis=0
-        )
-        return replace(self, codes=codes, columns=self.columns | (coded > 0))
+        coded = holds_codes(np.vstack([sample, low, high]), self.centres, self.spreads, codes)
+        return replace(self, codes=codes, columns=self.columns | coded)
 
     def of_columns(self, columns: Array) -> FillCodes:
-        centres, everywhere = self.centres[columns], np.ones(len(columns), bool)
-        return replace(self, centres=centres, spreads=self.spreads[columns], columns=everywhere)
+        by_column = self.centres, self.spreads, self.columns
+        centres, spreads, coded = (values[columns] for values in by_column)
+        return FillCodes(centres, spreads, coded, self.codes)
 
     def _changed(self, block: Block, spreads: Array) -> Block:
         return without_codes(block, self.centres, spreads, self.codes)

@@ -106,6 +106,12 @@ def test_a_column_that_varies_only_by_a_code_is_constant_but_a_flag_is_not():
     assert selector.result_.diagnostics["constant_columns"] == [20]
 
 
+def test_a_long_tail_that_passes_through_999_has_no_code():
+    X = np.random.default_rng(0).lognormal(1, 2, (N, 4)).round()
+    X[:4, 0] = 99, 99, 999, 2500
+    assert "coded_columns" not in dfs.MarkovSelector(2).fit(X).result_.diagnostics
+
+
 def test_a_group_that_lies_far_out_is_no_tail():
     X, _ = dirt.groups(N)
     X[:20, 20:23] += 40
