@@ -21,7 +21,6 @@ from dfs.kernels.kmeans import best_centres, cluster_means, cluster_totals, near
 from dfs.preprocessing.data import PreparedData
 from dfs.types import Array
 
-ROWS_A_GROUP = 10
 SAMPLED_ROWS = 10_000
 SAMPLED_ROWS_A_GROUP = 50
 UNRELATED = 0.7
@@ -31,16 +30,17 @@ ONLY_NOISE = 2.5
 
 
 def cluster(
-    points: RowBlocks, count: int, seed: int, is_free: bool, is_spectral: bool
+    points: RowBlocks, count: int, seed: int, least_rows: int | None, is_spectral: bool
 ) -> RowBlocks:
     """Return each row's group by k-means, numbered from the largest.
 
-    If the count `is_free`, small groups are dissolved, and rare ones get at most half of it.
+    With `least_rows`, smaller groups are dissolved, and rare ones get at most half of the count.
     """
     uniform = points.take(sample_rows(points.n_rows, sample_size(count), seed)).astype(np.float64)
     sample = _sample_with_rare_rows(points, uniform, count, seed)
     centres = best_centres(sample, count, seed, starts=2)
-    least_rows = max(min(ROWS_A_GROUP, points.n_rows // count // 2) * is_free, 1)
+    is_free = least_rows is not None
+    least_rows = max(min(least_rows or 1, points.n_rows // count // 2), 1)
     if is_spectral:
         centres = _with_detached_groups(centres, sample, least_rows, seed)
     centres = _without_small(centres, sample, least_rows)

@@ -11,8 +11,8 @@ from dfs.blocks.checkpoint import Bundle, resumable
 from dfs.blocks.job import stage
 from dfs.blocks.rows import RowBlocks
 from dfs.graph.graph import AnyGraph
-from dfs.grouping.clustering import ROWS_A_GROUP, cluster, merged_across_noise
-from dfs.grouping.space import locate, signal_space, spectral_coordinates
+from dfs.grouping.clustering import cluster, merged_across_noise
+from dfs.grouping.space import gene_space, locate, signal_space, spectral_coordinates
 from dfs.kernels.groups import (
     GroupCentres,
     SignalSpace,
@@ -25,6 +25,9 @@ from dfs.preprocessing.gram import MOST_SIGNAL_COMPONENTS
 from dfs.types import Array
 
 USUAL_GROUPS, MOST_USUAL_GROUPS = 20, 64
+ROWS_A_GROUP, CELLS_A_GROUP = 10, 3
+"""Smaller groups are dissolved. A cell has thousands of genes, so that few show a type."""
+GENE_COMPONENTS = 30
 DAMPING_ROWS = 10
 RADIUS = 4
 """A row fits no group if it is this many standard deviations farther out than the mean member."""
@@ -54,10 +57,12 @@ def find_groups(
     float64 (`Repairs.float64_gram`), and all arithmetic on the way to the labels is in float64.
     """
     count, is_free = n_groups or default_group_count(data.n_rows), n_groups is None
-    most = MOST_SIGNAL_COMPONENTS
-    if is_expression:  # or the genes that vary most in every cell would decide
-        data, most = data.with_damped_zscores(DAMPING_ROWS), max(count, USUAL_GROUPS)
-    space = signal_space(data, most, seed)
+    if is_expression:  # z-scores, or the genes that vary most in every cell would decide
+        data = data.with_damped_zscores(DAMPING_ROWS)
+        space = gene_space(data, min(max(count, GENE_COMPONENTS), MOST_SIGNAL_COMPONENTS), seed)
+    else:
+        space = signal_space(data, seed)
+    least_rows = CELLS_A_GROUP if is_expression else ROWS_A_GROUP
     basis = None if data.scale == "whiten" else space.vectors
     graph = build_graph(data, seed, basis) if build_graph else None
 
@@ -66,7 +71,7 @@ def find_groups(
         with stage("grouping"):
             located = locate(data, space)
             rows = points or located.map(coordinates)
-            labels = cluster(rows, count, seed, is_free, is_spectral=points is not None)
+            labels = cluster(rows, count, seed, least_rows if is_free else None, points is not None)
             if is_free and not is_expression:  # cell types lie that close
                 labels = merged_across_noise(labels, located, space, data)
             centres, radii = _centres_and_radii(located, labels, space)
@@ -74,7 +79,7 @@ def find_groups(
 
     found = resumable(
         "grouping",
-        lambda: [data.fingerprint, graph and graph.fingerprint, n_groups, is_expression, seed],
+        lambda: [data.fingerprint, graph and graph.fingerprint, n_groups, least_rows, seed],
         find,
     )
     return found["labels"], GroupCentres(space, found["centres"], found["radii"]), graph

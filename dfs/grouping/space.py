@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+from scipy import linalg
 
 from dfs.blocks.resources import block_bounds
 from dfs.blocks.rows import RowBlocks
@@ -16,26 +17,84 @@ from dfs.kernels.groups import (
     position_in,
 )
 from dfs.preprocessing.data import PreparedData
-from dfs.preprocessing.gram import MOST_SIGNAL_COMPONENTS, signal_components
+from dfs.preprocessing.gram import (
+    LANCZOS_ROUNDS,
+    MOST_SIGNAL_COMPONENTS,
+    block_lanczos,
+    signal_components,
+)
 from dfs.types import Array
 
 WHITENING = 0.25
 """A component is divided by this power of its variance: halfway to making all of them equal."""
 EIGENVECTOR_TOLERANCE = 1e-3
 
+CHANCE_CORRELATION = 2.0
+"""In standard errors: so much is taken off each correlation before modules are sought."""
+MODULES_SOUGHT = 20
+MODULE_MARGIN = 2.0
+"""A module's eigenvalue is this many times the last of those sought, which stands for noise."""
 
-def signal_space(data: PreparedData, most: int, seed: int) -> SignalSpace:
+
+def signal_space(data: PreparedData, seed: int) -> SignalSpace:
     """Return the components above the noise, if any.
 
     Groups cut along noise select noise columns.
     """
-    vectors, values = signal_components(data, seed, least=MOST_SIGNAL_COMPONENTS)
-    real = int((values > max(data.tolerance, 1e-8) * values[0]).sum())
-    count = min(
-        _count_shared(vectors, values, data.squared_lengths, data.n_rows) or real, real, most
-    )
-    weights = values[:count].astype(np.float64) ** -(0.5 if data.scale == "whiten" else WHITENING)
-    return SignalSpace(data.scaling, np.ascontiguousarray(vectors[:, :count]), weights)
+    vectors, values = _above_noise(data, *signal_components(data, seed, MOST_SIGNAL_COMPONENTS))
+    weights = values.astype(np.float64) ** -(0.5 if data.scale == "whiten" else WHITENING)
+    return SignalSpace(data.scaling, np.ascontiguousarray(vectors), weights)
+
+
+def gene_space(data: PreparedData, most: int, seed: int) -> SignalSpace:
+    """Return up to `most` components above the noise, and the modules of genes that they miss.
+
+    G must be near a correlation matrix.
+    """
+    assert data.gram is not None
+    vectors, values = _above_noise(data, *_leading(data.gram, most, seed))
+    left = (vectors * -values) @ vectors.T
+    left += data.gram
+    modules = _modules(left, data.n_rows, seed)
+    vectors = linalg.qr(np.hstack([vectors, modules]), mode="economic")[0]
+    variances = (vectors * (data.gram @ vectors)).sum(axis=0)
+    real = _are_real(variances, data)
+    weights = variances[real] ** -WHITENING
+    return SignalSpace(data.scaling, np.ascontiguousarray(vectors[:, real]), weights)
+
+
+def _modules(correlations: Array, n_rows: int, seed: int) -> Array:
+    """Return the directions of small sets of correlated columns. The matrix is overwritten.
+
+    A rare type with ten faint markers raises no eigenvalue above the noise of 2,000 genes. It does
+    once the correlations that chance gives are gone (Deshpande and Montanari, 2016).
+    """
+    chance = CHANCE_CORRELATION / np.sqrt(n_rows)
+    for row in correlations:
+        row -= row.clip(-chance, chance)
+    np.fill_diagonal(correlations, 0)
+    vectors, values = _leading(correlations, MODULES_SOUGHT, seed)
+    return vectors[:, values > MODULE_MARGIN * max(values[-1], chance)]
+
+
+def _leading(matrix: Array, count: int, seed: int) -> tuple[Array, Array]:
+    """Return a symmetric matrix's leading eigenvectors and eigenvalues, largest first."""
+    if len(matrix) > 2 * LANCZOS_ROUNDS * count:
+        vectors, values = block_lanczos(matrix, count, seed)
+    else:
+        values, vectors = linalg.eigh(matrix)
+    return vectors[:, ::-1][:, :count], values[::-1][:count]
+
+
+def _above_noise(data: PreparedData, vectors: Array, values: Array) -> tuple[Array, Array]:
+    """Return the leading components that stand out, or else all that are more than rounding."""
+    real = int(_are_real(values, data).sum())
+    count = _count_shared(vectors, values[:real], data.squared_lengths, data.n_rows) or real
+    return vectors[:, :count], values[:count]
+
+
+def _are_real(variances: Array, data: PreparedData) -> Array:
+    return variances > max(data.tolerance, 1e-8) * variances[0]
 
 
 def _count_shared(vectors: Array, values: Array, variances: Array, n_rows: int) -> int:

@@ -68,6 +68,8 @@ MOST_UNASSIGNED = 0.05
 LARGEST_TABLE = 2**21
 """In groups times genes. Past it, the moments of all genes would take more room than a block."""
 
+LABELS_HALF_WEIGHT_ROWS = 10.0
+"""Some noise column always marks a label of two rows, so such labels must weigh little."""
 FOUND_RARE_SHARE = 1 / 3
 GENES_RIDGE_SHARE = 0.25
 """The usual variance is that of the most variable genes, which is far above a marker's."""
@@ -152,7 +154,9 @@ class Separate(SampleGraphAlgorithm):
             labels = _places_among(names, context.target)
             covariance, groups = _compared_by_labels(data, context, labels, len(names))
         objective = Separation(names, groups, data.scaling.factor[covariance.candidates])
-        if centres is not None and is_auto(self.n_clusters):
+        if centres is None:
+            objective = replace(objective, half_weight_rows=LABELS_HALF_WEIGHT_ROWS)
+        elif is_auto(self.n_clusters):
             objective = replace(objective, rare_share=FOUND_RARE_SHARE)
         if is_expression:
             chance = objective.chance if centres is None else FOUND_TYPES_CHANCE

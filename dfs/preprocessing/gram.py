@@ -118,7 +118,7 @@ def signal_components(
     count = max(min(MOST_SIGNAL_COMPONENTS, n_active, data.n_rows - 1), 1)
     if data.gram is not None and data.n_features > WIDEST_FULL_EIGENPROBLEM:
         gram = data.gram if data.float64_gram else data.gram.astype(np.float32)
-        vectors, values = _block_lanczos(gram, count, seed)
+        vectors, values = block_lanczos(gram, count, seed)
     else:
         vectors, values = principal_components(data, count, seed)
     order = np.argsort(-values, kind="stable")
@@ -129,7 +129,7 @@ def signal_components(
     return np.ascontiguousarray(vectors[:, :kept]), values[:kept]
 
 
-def _block_lanczos(gram: Array, count: int, seed: int) -> tuple[Array, Array]:
+def block_lanczos(gram: Array, count: int, seed: int) -> tuple[Array, Array]:
     """Return leading eigenpairs. Unlike power iteration, it tells a rare group from the noise."""
     block = np.random.default_rng(seed).standard_normal((len(gram), count), np.float32)
     block = block.astype(gram.dtype)

@@ -84,7 +84,7 @@ def merged(
 
 
 def _at_earlier_level(new: PreparedData, summary: Summary, most: float) -> PreparedData:
-    """Shift the new rows to the earlier means, within any classes. They are batches of their own."""
+    """Shift the new rows, which are batches of their own, to the earlier means of any classes."""
     assert new.centring is not None
     moments, before = new.stats.moments, summary.moments
     gap = moments.mean - before.mean if new.centring.level is None else new.centring.level

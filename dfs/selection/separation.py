@@ -47,14 +47,16 @@ class Separation(Objective):
     """In standard errors: so much of a difference between means may be luck."""
     rare_share: float = 1.0
     """The most weight that the rare groups have together, as a share of all."""
+    half_weight_rows: float = 0.0
+    """A group of so many rows has half the weight of a large one."""
 
     def start(self, covariance: Covariance, eligibility: Eligibility) -> PairLoss:
         sizes, means = self.groups.sizes, self._means()
         within = self._within(covariance.among, means)
         own = self.groups.scatters * self.factor**2 / np.maximum(sizes - 1, 1)[:, None]
         spreads = 1 - OWN_SPREAD + OWN_SPREAD * own * reciprocal(self._variances())
-        chance, weights = self.chance**2 / sizes, group_weights(sizes, self.rare_share)
-        ridge = self._ridge(covariance)
+        weights = group_weights(sizes, self.rare_share) * sizes / (sizes + self.half_weight_rows)
+        chance, ridge = self.chance**2 / sizes, self._ridge(covariance)
         return PairLoss(covariance.candidates, within, ridge, means, spreads, chance, weights)
 
     def most_greedy_picks(self, eligibility: Eligibility) -> float:
