@@ -21,21 +21,19 @@ from dfs.kernels.groups import (
 )
 from dfs.kernels.kmeans import cluster_means, cluster_totals, nearest_centre
 from dfs.preprocessing.data import PreparedData
-from dfs.preprocessing.gram import MOST_SIGNAL_COMPONENTS
 from dfs.types import Array
 
 USUAL_GROUPS, MOST_USUAL_GROUPS = 20, 64
 ROWS_A_GROUP, CELLS_A_GROUP = 10, 3
 """Smaller groups are dissolved. A cell has thousands of genes, so that few show a type."""
-GENE_COMPONENTS = 30
 DAMPING_ROWS = 10
 RADIUS = 4
 """A row fits no group if it is this many standard deviations farther out than the mean member."""
 
 
-def default_group_count(n_rows: int) -> int:
+def default_group_count(n_rows: int, n_components: int = 0) -> int:
     """Return how many groups to look for. Too many do less harm than too few."""
-    usual = min(max(round(0.4 * math.sqrt(n_rows)), USUAL_GROUPS), MOST_USUAL_GROUPS)
+    usual = min(max(round(0.4 * math.sqrt(n_rows)), USUAL_GROUPS, n_components), MOST_USUAL_GROUPS)
     return max(min(usual, n_rows // ROWS_A_GROUP), 2)
 
 
@@ -56,12 +54,13 @@ def find_groups(
     k-means turns a change in the seventh digit into other groups. So `data` must have its G from
     float64 (`Repairs.float64_gram`), and all arithmetic on the way to the labels is in float64.
     """
-    count, is_free = n_groups or default_group_count(data.n_rows), n_groups is None
     if is_expression:  # z-scores, or the genes that vary most in every cell would decide
         data = data.with_damped_zscores(DAMPING_ROWS)
-        space = gene_space(data, min(max(count, GENE_COMPONENTS), MOST_SIGNAL_COMPONENTS), seed)
+        space = gene_space(data, seed)
     else:
         space = signal_space(data, seed)
+    count = n_groups or default_group_count(data.n_rows, len(space.weights) * is_expression)
+    is_free = n_groups is None
     least_rows = CELLS_A_GROUP if is_expression else ROWS_A_GROUP
     basis = None if data.scale == "whiten" else space.vectors
     graph = build_graph(data, seed, basis) if build_graph else None

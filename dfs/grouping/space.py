@@ -29,6 +29,9 @@ WHITENING = 0.25
 """A component is divided by this power of its variance: halfway to making all of them equal."""
 EIGENVECTOR_TOLERANCE = 1e-3
 
+GENE_COMPONENTS = 40
+GENES_WHITENING = 0.4
+"""More than for other data, since subtypes lie in components far weaker than the first."""
 CHANCE_CORRELATION = 2.0
 """In standard errors: so much is taken off each correlation before modules are sought."""
 MODULES_SOUGHT = 20
@@ -46,20 +49,20 @@ def signal_space(data: PreparedData, seed: int) -> SignalSpace:
     return SignalSpace(data.scaling, np.ascontiguousarray(vectors), weights)
 
 
-def gene_space(data: PreparedData, most: int, seed: int) -> SignalSpace:
-    """Return up to `most` components above the noise, and the modules of genes that they miss.
+def gene_space(data: PreparedData, seed: int) -> SignalSpace:
+    """Return the components above the noise, and the modules of genes that they miss.
 
     G must be near a correlation matrix.
     """
     assert data.gram is not None
-    vectors, values = _above_noise(data, *_leading(data.gram, most, seed))
+    vectors, values = _above_noise(data, *_leading(data.gram, GENE_COMPONENTS, seed))
     left = (vectors * -values) @ vectors.T
     left += data.gram
     modules = _modules(left, data.n_rows, seed)
     vectors = linalg.qr(np.hstack([vectors, modules]), mode="economic")[0]
     variances = (vectors * (data.gram @ vectors)).sum(axis=0)
     real = _are_real(variances, data)
-    weights = variances[real] ** -WHITENING
+    weights = variances[real] ** -GENES_WHITENING
     return SignalSpace(data.scaling, np.ascontiguousarray(vectors[:, real]), weights)
 
 

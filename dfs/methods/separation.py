@@ -194,6 +194,8 @@ class Separate(SampleGraphAlgorithm):
         labels = context.target
         count = len(_names_in(labels)) if labels else self.group_count(shape.n)
         is_expression, gram = self.expects_expression(context), 8 * width**2
+        if is_expression and labels is None and is_auto(self.n_clusters):
+            count = default_group_count(shape.n, MOST_SIGNAL_COMPONENTS)
         is_summed = labels is not None and is_expression and _is_large_table(count, shape.d)
         tables = 3 * 8 * count * (shape.d if labels and not is_summed else width)
         measuring = summing_pass(shape, "groups", tables)
