@@ -82,7 +82,7 @@ def main() -> None:
         for name, route in routes.items():
             route(small)  # so that neither imports nor compiling count
             run, cpu = worked(client, partial(route, atlas), arguments.repeats)
-            accuracy, f1 = on_genes(normalised(cells)[:, run.value])
+            accuracy, f1, _ = on_genes(normalised(cells)[:, run.value])
             print_row(name, f"{run.seconds:.1f}", f"{cpu:.1f}", f"{accuracy:.1f} / {f1:.1f}")
 
 

@@ -103,6 +103,45 @@ def test_a_rare_cell_type_earns_a_marker_that_deviance_passes_over(is_logged):
         assert set(types[selector.labels_ == marks.iloc[pick]]) == {(pick - 4170) // 10}
 
 
+def with_rare_type(seed, n_rare, height, n_genes=1500):
+    """Counts of three common types. The last cells also have some of the last eight genes."""
+    random, types = np.random.default_rng(seed), np.arange(2000) % 3
+    rates = np.tile(random.gamma(0.8, 0.5, n_genes), (3, 1))
+    rates[:, :60] *= random.lognormal(0.5, 1, (3, 60))
+    rates[:, -8:], types[-n_rare:] = 0.1, 0
+    rates = rates[types]
+    rates[-n_rare:, -8:] += height
+    return sparse.csr_array(random.poisson(rates).astype(np.float32))
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(("n_rare", "height"), [(20, 2.5), (7, 30)], ids=["faint", "few"])
+def test_a_type_that_raises_no_eigenvalue_is_found_by_its_module(seed, n_rare, height):
+    selector = dfs.SeparationSelector(20, normalize="counts")
+    labels = selector.fit(with_rare_type(seed, n_rare, height)).labels_
+    assert (selector.selected_ >= 1492).sum() >= 2
+    assert (selector.selected_[selector.selected_ < 1492] < 60).all()
+    assert (labels[-n_rare:] == np.bincount(labels[-n_rare:]).argmax()).mean() > 0.7
+
+
+def test_modules_are_the_same_in_any_chunks_and_take_new_rows():
+    counts, selector = with_rare_type(0, 40, 2.5), dfs.SeparationSelector(20, normalize="counts")
+    chunked = clone(selector).fit(da.from_array(counts[::2], (300, -1)))
+    assert_array_equal(chunked.labels_, selector.fit(counts[::2]).labels_)
+    assert_array_equal(chunked.selected_, selector.selected_)
+    rare = np.bincount(selector.labels_[-20:]).argmax()
+    assert (selector.partial_fit(counts[1::2]).labels_[-20:] == rare).mean() > 0.7
+
+
+@pytest.mark.parametrize("n_genes", [30, 100, 400])
+def test_noise_makes_no_modules(n_genes):
+    random, types = np.random.default_rng(n_genes), np.arange(3000) % 3
+    rates = np.ones((3, n_genes))
+    rates[:, :12] += 4 * np.repeat(np.eye(3), 4, axis=1)
+    selector = dfs.SeparationSelector(8, normalize="counts").fit(random.poisson(rates[types]))
+    assert selector.selected_.max() < 12
+
+
 @pytest.mark.parametrize("labelled", [False, True])
 def test_wide_data_finds_its_columns_though_they_vary_least(labelled):
     random, labels = np.random.default_rng(0), np.arange(200) % 3

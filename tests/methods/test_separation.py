@@ -15,6 +15,7 @@ from dfs.result.record import summary_of
 from tests import planted
 from tests.oracles import separation as oracle
 from tests.oracles.batches import without_shifts
+from tests.preprocessing import dirt
 
 NAMES = np.array(["B", "NK", "T", "mono"], object)
 
@@ -195,3 +196,20 @@ def test_labels_that_cannot_be_separated_are_refused():
         dfs.SeparationSelector(3).fit(X, labels[1:])
     with pytest.raises(TooLargeError, match="at most 1,000 groups"):
         dfs.SeparationSelector(1).fit(np.zeros((4000, 2)), np.arange(4000) // 2)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(("n_labels", "size"), [(20, 2), (60, 2), (40, 3)])
+def test_tiny_labels_take_no_picks_for_noise(seed, n_labels, size):
+    X, labels = dirt.groups(seed=seed)
+    X = np.c_[X, np.random.default_rng([seed, 1]).normal(size=(len(X), 200))]
+    labels[: n_labels * size] = 5 + np.arange(n_labels * size) // size
+    assert set(dfs.SeparationSelector(6).fit(X, labels).selected_) <= dirt.SIGNAL
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_small_label_that_really_differs_earns_a_pick(seed):
+    X, labels = dirt.groups(seed=seed)
+    X[np.flatnonzero(labels == 0)[:6], 20] += 8
+    labels[np.flatnonzero(labels == 0)[:6]] = 5
+    assert 20 in dfs.SeparationSelector(6).fit(X, labels).selected_

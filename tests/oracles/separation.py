@@ -16,7 +16,9 @@ def pooled(Z, labels, ridge_share=1):
 
 
 def loss(Z, labels, picks, ridge_share=1, weights=None):
+    """Without `weights`, the groups weigh as labels do."""
     groups, within, ridge = pooled(Z, labels, ridge_share)
+    weights = [len(rows) / (len(rows) + 10) for rows in groups] if weights is None else weights
     losses = []
     for a, b in combinations(groups, 2):
         delta, distance = a.mean(axis=0) - b.mean(axis=0), 0.0
@@ -31,8 +33,7 @@ def loss(Z, labels, picks, ridge_share=1, weights=None):
             excess = (delta[j] - slopes @ delta[earlier]) ** 2 - chance
             distance += max(excess, 0) / (variance + ridge)
         losses.append((1 + distance / 16) ** -2)
-    by_pair = None if weights is None else [a * b for a, b in combinations(weights, 2)]
-    return np.average(losses, weights=by_pair)
+    return np.average(losses, weights=[a * b for a, b in combinations(weights, 2)])
 
 
 def greedy(Z, labels, count, units=None, costs=None, ridge_share=1):
