@@ -69,6 +69,8 @@ MOST_UNASSIGNED = 0.05
 LARGEST_TABLE = 2**21
 """In groups times genes. Past it, the moments of all genes would take more room than a block."""
 
+LABELS_HALF_WEIGHT_ROWS = 10.0
+"""Some noise column always marks a label of two rows, so such labels must weigh little."""
 FOUND_RARE_SHARE = 1 / 3
 GENES_RIDGE_SHARE = 0.25
 """The usual variance is that of the most variable genes, which is far above a marker's."""
@@ -152,7 +154,9 @@ class Separate(SampleGraphAlgorithm):
             names, labels = labelled_groups(context.target)
             covariance, groups = _compared_by_labels(data, context, labels, len(names))
         objective = Separation(names, groups, data.scaling.factor[covariance.candidates])
-        if centres is not None and is_auto(self.n_clusters):
+        if centres is None:
+            objective = replace(objective, half_weight_rows=LABELS_HALF_WEIGHT_ROWS)
+        elif is_auto(self.n_clusters):
             objective = replace(objective, rare_share=FOUND_RARE_SHARE)
         if is_expression:
             chance = objective.chance if centres is None else FOUND_TYPES_CHANCE
@@ -180,6 +184,8 @@ class Separate(SampleGraphAlgorithm):
         width = candidate_count(shape.d, context.n_picks)
         labels, count = context.target, self.expected_groups(shape, context)
         is_expression, gram = self.expects_expression(context), 8 * width**2
+        if is_expression and labels is None and is_auto(self.n_clusters):
+            count = default_group_count(shape.n, MOST_SIGNAL_COMPONENTS)
         is_summed = labels is not None and is_expression and _is_large_table(count, shape.d)
         tables = 3 * 8 * count * (shape.d if labels and not is_summed else width)
         measuring = summing_pass(shape, "groups", tables)
