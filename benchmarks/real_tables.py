@@ -1,7 +1,7 @@
 """Picks from two published tables, against LightGBM's gain, scored on rows that no fit saw.
 
 FOLDER holds kdd.parquet (KDD Cup 1999, the 10% file; Stolfo et al., UCI) and diabetes.csv.gz
-(Strack et al., 2014; UCI). The rows are shuffled. The even ones select and train; the odd ones score.
+(Strack et al., 2014; UCI). Shuffled, the even rows select and train, and the odd ones score.
 """
 
 import time

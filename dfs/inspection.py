@@ -78,7 +78,7 @@ def _bad_values(
     if stats.missing.any() and takes_missing and nan_policy == "raise":
         message = (
             f"Missing values: {stats.missing.sum():,}, in {listed(names[stats.missing > 0])}. "
-            "Separation takes them as they are."
+            "Separation takes them as they are. Other methods need --nan-policy mean."
         )
         problems.append(Problem("missing_values", message))
     elif stats.missing.any():

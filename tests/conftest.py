@@ -14,6 +14,7 @@ from hypothesis import HealthCheck, settings
 from scipy import sparse
 
 import dfs
+from dfs.preprocessing.steps import CompressTails
 from tests.quiet import QUIET_DASK
 
 os.environ.update(QUIET_DASK)
@@ -100,6 +101,12 @@ def shrink(monkeypatch):
                 monkeypatch.setattr(module, name, value)
 
     return set_limits
+
+
+@pytest.fixture
+def tails_as_they_are(monkeypatch):
+    """Compress no column, for exact algebra: two samples of rows would give different spreads."""
+    monkeypatch.setattr(CompressTails, "after_seeing", lambda step, *_: step)
 
 
 @pytest.fixture

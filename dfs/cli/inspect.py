@@ -44,7 +44,7 @@ def run(arguments: Namespace) -> None:
         data = open_input(arguments, takes_categories=method in ("auto", "separation"))
         parameters = given_parameters(arguments, data)
         selector, data, reason = next(
-            choices(data, labels, arguments.batch, parameters)
+            choices(data, labels, arguments.batch, parameters, reads=not arguments.quick)
             if method == "auto"
             else iter([(make_selector(method, **parameters), data, "")])
         )

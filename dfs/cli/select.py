@@ -37,7 +37,7 @@ def run(arguments: Namespace) -> None:
             selector = fit_automatically(data, labels, batch, options, tell)
         else:
             selector = make_selector(method, **options)
-            target = f", with {labels!r} as the target" if labels else ""
+            target = f", with the label {labels!r} as the target" if labels else ""
             unread = unread_labels(selector, labels)
             tell(f"Selecting by {method}{'' if unread else target}.{unread}")
             selector.fit(data, labels, batch=batch)

@@ -92,8 +92,8 @@ class AutoSelector(WithOwnObjective):
         return self.selector_.score(X, y)
 
     def plan(self, X: Any, y: Any = None, *, batch: Any = None, **cluster: Any) -> Plan:  # type: ignore[override]
-        """Return the plan of the method that `fit` would take. The first rows are read for that."""
-        selector, X, _ = next(choices(X, y, batch, self._given()))
+        """Return the plan of the method that `fit` would take, if the values are plain."""
+        selector, X, _ = next(choices(X, y, batch, self._given(), reads=False))
         return selector.plan(X, y, batch=batch, **cluster)
 
     def _as_table(self, X: Any, y: Any, batch: Any, reading: ReadOptions | None) -> Any:
@@ -152,7 +152,12 @@ def fit_automatically(
 
 
 def choices(
-    X: Any, y: Any, batch: Any, options: Mapping[str, Any], in_parts: bool = False
+    X: Any,
+    y: Any,
+    batch: Any,
+    options: Mapping[str, Any],
+    in_parts: bool = False,
+    reads: bool = True,
 ) -> Iterator[tuple[Selector, Any, str]]:
     """Yield a selector, its input and the reason. A second is for NaN below the first rows."""
     able = [name for name in METHODS if options.keys() <= set(parameters_of(name))]
@@ -163,7 +168,7 @@ def choices(
         X = as_table(X, y, batch, None, identifiers=False, categories=True)  # opened only once
         table = as_table(X, y, batch, None, identifiers=True, categories=True)
         dataset = table if isinstance(table, Dataset) else open_floats(table)
-        wishes = _wishes(dataset, y, options, able)
+        wishes = _wishes(dataset, y, options, able, reads)
         method, why, own = next(wish for wish in wishes if wish[0] in able)
 
     def choice(method: str, why: str, own: dict[str, Any]) -> tuple[Selector, Any, str]:
@@ -186,7 +191,7 @@ def unread_labels(selector: Selector, y: Any) -> str:
 
 
 def _wishes(
-    dataset: Dataset, y: Any, options: Mapping[str, Any], able: list[str]
+    dataset: Dataset, y: Any, options: Mapping[str, Any], able: list[str], reads: bool
 ) -> Iterator[tuple[str, str, dict[str, Any]]]:
     """Yield each method that suits, best first, with the reason and any options of its own."""
     if (is_field := _is_field(dataset) and y is None) or "min_r2" in options:
@@ -200,7 +205,7 @@ def _wishes(
         yield "separation", f"{repr(y) if isinstance(y, str) else 'y'} is the target", {}
     if of_graph := sorted(options.keys() & OF_THE_SAMPLE_GRAPH):
         yield "bsfs", f"{of_graph[0]} is given", {}
-    if trait := _trait(dataset, options):
+    if trait := _trait(dataset, options, reads):
         yield "separation", trait, {}
     yield "bsfs", "these are plain numbers" if not trait and y is None else "of the options", {}
     yield able[0], "it can take rows in parts" if not options else "it has these options", {}
@@ -211,13 +216,13 @@ def _is_field(dataset: Dataset) -> bool:
     return grid is not None and (len(grid.dims) > 1 or "time" in grid.sample_dim.lower())
 
 
-def _trait(dataset: Dataset, options: Mapping[str, Any]) -> str | None:
+def _trait(dataset: Dataset, options: Mapping[str, Any], reads: bool) -> str | None:
     """Return what calls for separation in the input's kind, or in its first rows."""
     if options.get("normalize") == "counts" or (dataset.is_annotated and dataset.is_sparse):
         return "these are counts, or made from counts"
     if not options.keys() & {"scale", "nan_policy"} and dataset.categories:
         return f"the table has categories ({listed(dataset.categories, 3)})"
-    if dataset.is_sparse:
+    if dataset.is_sparse or not reads:
         return None
     count = min(dataset.n_rows, FIRST_ROWS, FIRST_VALUES // dataset.n_features + 32)
     first = as_dense(as_float(dataset.blocks.take(np.arange(count))))

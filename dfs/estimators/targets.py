@@ -82,4 +82,5 @@ def _is_quantity(values: Array, counts: Array) -> bool:
     if len(values) <= FEW_VALUES:
         return has_fractions and len(values) > max(counts.sum() / 2, 2)
     has_gaps = values[-1] - values[0] >= len(values)
-    return has_fractions or len(values) > MOST_CLASSES or (has_gaps and (counts == 1).any())
+    signs = [has_gaps, (counts == 1).any(), len(values) > MOST_CLASSES]
+    return has_fractions or sum(signs) >= 2

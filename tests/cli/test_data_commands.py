@@ -118,7 +118,7 @@ def test_inspect_reports_chunks_that_run_down_the_columns(run, values, tmp_path)
 
 
 def test_inspect_reports_a_lost_chunk_and_what_was_set_aside(run, table, values, tmp_path):
-    assert "'kind' (text)" in run("inspect", table, "--quick").out
+    assert "'kind' (text)" in run("inspect", table, "--quick", "--method", "bsfs").out
     dfs.convert(values, tmp_path / "a.zarr")
     (tmp_path / "a.zarr/X/c/1/0").unlink()
     report = run("inspect", tmp_path / "a.zarr").out

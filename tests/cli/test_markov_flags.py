@@ -39,9 +39,9 @@ def test_other_methods(scores, name):
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_every_selector_is_a_method(run):
-    offered = re.search(r"--method \{(.*?)\}", run("select", "--help").out)[1].split(",")
+    offered = re.findall(r"\w+", re.search(r"says why:(.*?)--", run("select", "-h").out, re.S)[1])
     fitted = (selector(1).fit(np.abs(X), LABELS) for selector in SELECTORS.values())
-    assert sorted(offered) == sorted(selector.result_.method for selector in fitted)
+    assert set(offered) == {selector.result_.method for selector in fitted}
 
 
 @pytest.mark.parametrize(

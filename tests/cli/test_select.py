@@ -14,7 +14,8 @@ def contents(folder):
 def test_json_and_the_saved_run_agree_with_the_library(run, store, values, tmp_path, make_selector):
     expected = make_selector(4).fit(values)
     method = expected.result_.method
-    flags = ["-k", 4, "--clusters", 3, "--method", method, "--out", tmp_path / "run", "--json"]
+    flags = ["-k", 4, "--method", method, "--out", tmp_path / "run", "--json"]
+    flags += ["--clusters", 3] * (method == "bsfs")
     outcome = run("select", store, *flags)
 
     report = json.loads(outcome.out)

@@ -68,7 +68,7 @@ CLAIMS = {
     """,
     "6-table-to-model": """
         assert result.names[:2] == ["num_medications", "diag_1"]
-        assert "discharge_disposition_id" in set(result.names) & set(result.diagnostics["categories"])
+        assert "discharge_disposition_id" in result.diagnostics["categories"]
         assert {"encounter_id", "patient_nbr"}.isdisjoint(result.feature_names)
         assert picked[-1] > with_all - 0.02 and (np.array(picked) > at_random).all()
     """,

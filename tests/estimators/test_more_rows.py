@@ -71,6 +71,7 @@ def test_only_the_new_rows_are_read_and_only_once():
     assert sum(reads) == 60
 
 
+@pytest.mark.usefixtures("tails_as_they_are")
 def test_rows_are_added_on_workers_and_a_checkpoint_knows_the_earlier_ones(client, work_dir):
     make, new = SELECTORS["markov"], da.from_array(X[90:], chunks=(30, -1))
     for first in (0, 40):

@@ -129,7 +129,7 @@ def test_of_many_labels_only_a_sample_reaches_the_client(shrink, monkeypatch):
     labels = np.where(np.arange(len(X)) % 7, LABELS, np.nan)
     options = {"m": 3, "n_random": 1, "measures": "accuracy"}
     expected = compare(X, dfs.FisherSelector(), labels, max_samples=60, **options)
-    shrink(MOST_SCORED_ROWS=60)
+    shrink(MOST_SCORED_ROWS=60, FIRST_ROWS=60, SAMPLED_LABELS=60)
     gather, heights = RowBlocks.gather, []
     monkeypatch.setattr(RowBlocks, "gather", lambda it: heights.append(it.n_rows) or gather(it))
     lazy = da.from_array(X, chunks=(70, -1)), da.from_array(labels, chunks=40)

@@ -70,7 +70,9 @@ def test_10x_runs_come_as_a_pattern_or_as_geo_names_them(tmp_path):
 
 def test_a_fit_tells_of_the_features_that_were_left_out():
     with pytest.warns(dfs.SelectionWarning, match=r"Only the 3 features .* of 7.*join='outer'"):
-        assert dfs.FisherSelector(2).fit(list(batches()), "source").n_features_in_ == 3
+        assert (
+            dfs.FisherSelector(2, normalize=None).fit(list(batches()), "source").n_features_in_ == 3
+        )
 
 
 def test_an_error_tells_which_of_the_files_it_is_about(tmp_path):

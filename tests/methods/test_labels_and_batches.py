@@ -67,6 +67,7 @@ def test_a_type_in_one_batch_keeps_its_markers(kind, seed, share, normalize, sto
 
 @pytest.mark.parametrize("kind", [*KINDS, dfs.MarkovSelector])
 @pytest.mark.parametrize("width", [60, 4200])
+@pytest.mark.usefixtures("tails_as_they_are")
 def test_the_shifts_are_those_of_least_squares(kind, width, stored):
     X, types, donor = (rows[::3] for rows in donors(0, width))
     options = {"scale": "zscore", "max_batch_variance": 1}
@@ -81,6 +82,7 @@ def test_the_shifts_are_those_of_least_squares(kind, width, stored):
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.usefixtures("tails_as_they_are")
 def test_a_donor_may_come_later(kind, order, stored, tmp_path):
     X, types, donor = (rows[::order] for rows in donors(3))
     whole, _ = fitted(kind(18), stored(X), types, batch=donor)

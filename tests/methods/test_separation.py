@@ -85,7 +85,7 @@ def test_it_says_what_each_pick_marks_and_what_stays_confused():
 def test_the_confusion_is_the_error_between_normal_groups():
     labels = np.arange(20_000) % 2
     X = np.random.default_rng(0).normal(size=(20_000, 3)) + np.outer(labels, [2, 0, 0])
-    pairs = dfs.SeparationSelector(1).fit(X, labels).result_.confusions()
+    pairs = dfs.SeparationSelector(1, scale="zscore").fit(X, labels).result_.confusions()
     assert pairs["confusion"][0] == pytest.approx(np.mean((X[:, 0] > 1) != labels), abs=0.01)
 
 

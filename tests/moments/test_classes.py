@@ -43,8 +43,8 @@ def test_class_moments_leave_out_missing_labels(placement, stored, form):
     [
         (LABELS[1:], "120 rows"),
         (np.ones(120), "1 class"),
-        (np.full(120, np.nan), "0 classes"),
-        (np.linspace(0, 1, 120), "does not hold classes"),
+        (np.full(120, np.nan), "all missing"),
+        (np.arange(120), "does not hold classes"),
         (np.full(120, np.inf), "infinity"),
     ],
 )

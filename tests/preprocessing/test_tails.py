@@ -1,5 +1,7 @@
 """Codes and long tails decide no pick, and what only looks like them is left alone."""
 
+import re
+
 import anndata
 import dask.array as da
 import numpy as np
@@ -68,7 +70,7 @@ def test_far_values_decide_no_pick_and_the_result_says_what_was_done(kind, name)
     for seed in range(3):
         selector = kind(6).fit(spoilt(name, seed))
         assert set(selector.selected_) <= SIGNAL
-        assert "taken as missing" in told(selector) or "were compressed" in told(selector)
+        assert re.search("taken as missing|were compressed|cut into bins", told(selector))
 
 
 @pytest.mark.parametrize("name", DIRT)

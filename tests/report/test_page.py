@@ -84,6 +84,10 @@ def test_the_tables_say_what_explain_does_and_dirt_is_warned_of(tmp_path):
 @pytest.mark.parametrize("name", SELECTORS)
 def test_every_method_is_reported_and_named(name, tmp_path):
     X, labels, _ = planted.clusters(60, 8)
-    page = page_of(SELECTORS[name](1).fit(np.abs(X), labels).result_, tmp_path)
+    selector = SELECTORS[name](1).fit(np.abs(X), labels)
+    page, name = (
+        page_of(selector.result_, tmp_path),
+        type(getattr(selector, "selector_", selector)).__name__,
+    )
     assert f"dfs.{name}(n_features_to_select=1)" in code_in(page)[-1]
     assert page.count("<img") >= 5
