@@ -251,7 +251,9 @@ def prepare_like(
     if missing.any() or len(plain.changed_by(FillCodes)):
         stats = reader.measure(plain, "mended").stats
     constant = ~(stats.low < stats.high)
-    data = first._with_tails(plain, stats, constant, known.get(CompressTails))
+    if isinstance(tails := known.get(CompressTails), CompressTails):
+        tails = tails.allowing_for_drift(first._sample, stats.low, stats.high)
+    data = first._with_tails(plain, stats, constant, tails)
     return replace(data, findings=first._with_kind_of_values(Findings()))
 
 

@@ -148,6 +148,11 @@ class CompressTails(OnFarValues):
     reach: Array | float = FAR
     """The number of spreads that a column's range must exceed for it to be compressed."""
 
+    def allowing_for_drift(self, sample: Array, low: Array, high: Array) -> Self:
+        """Return the step for new rows. A column that has only moved or widened has no tail."""
+        has_tail = are_far(np.stack([low, high]), *centres_and_spreads(sample)).any(axis=0)
+        return replace(self, reach=np.where(has_tail, self.reach, ABSURDLY_FAR))
+
     def after_seeing(self, low: Array, high: Array) -> Self:
         ends = np.stack([low, high])
         reach = np.where(ends == 0, ABSURDLY_FAR, self.reach)  # a zero is seldom a wild value

@@ -78,6 +78,13 @@ def test_rows_are_added_on_workers_and_a_checkpoint_knows_the_earlier_ones(clien
         assert_same_fit(selector, make(5).fit(X[first:]))
 
 
+def test_new_rows_that_have_only_moved_are_no_tail():
+    values = planted.factors(400, 14)
+    values[200:, 3] += 60
+    updated = dfs.MarkovSelector(5).fit(values[:200]).partial_fit(values[200:])
+    assert_same_fit(updated, dfs.MarkovSelector(5).fit(values))
+
+
 def test_wide_data_keeps_its_candidates():
     values = planted.factors(150, 4200, n_factors=4)
     selector = in_parts(dfs.VarianceSelector(5), values)
