@@ -9,6 +9,7 @@ import warnings
 from argparse import ArgumentParser
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -34,14 +35,18 @@ class Task:
     y: pd.Series
     counts: tuple[int, ...]
 
+    @cached_property
+    def coded(self) -> pd.DataFrame:
+        """The table for the models, with a number for each level."""
+        return self.X.apply(lambda it: it.cat.codes if it.dtype == "category" else it)
+
     def booster(self) -> Any:
         is_quantity = self.measure == "R²"
         return (lightgbm.LGBMRegressor if is_quantity else lightgbm.LGBMClassifier)(**BOOSTING)
 
     def score(self, names: Sequence[str]) -> float:
-        X, y = self.X[[name for name in self.X if name in names]], self.y
+        X, y = self.coded[[name for name in self.X if name in names]], self.y
         if self.measure == "macro F1":
-            X = X.apply(lambda it: it.cat.codes if it.dtype == "category" else it)
             trees = ExtraTreesClassifier(40, random_state=0).fit(X[::2], y[::2])
             return 100 * f1_score(y[1::2], trees.predict(X[1::2]), average="macro")
         model = self.booster().fit(X[::2], y[::2])
@@ -53,7 +58,7 @@ class Task:
 def shuffled(frame: pd.DataFrame) -> pd.DataFrame:
     texts = [name for name in frame if frame[name].dtype.kind == "O" or name.endswith("_id")]
     frame = frame.astype(dict.fromkeys(texts, "category"))
-    return frame.sample(frac=1, random_state=0).reset_index(drop=True)
+    return frame.iloc[np.random.default_rng(0).permutation(len(frame))].reset_index(drop=True)
 
 
 def tasks(folder: Path) -> list[Task]:
@@ -72,7 +77,7 @@ def tasks(folder: Path) -> list[Task]:
 
 
 def by_gain(task: Task) -> list[str]:
-    gains = task.booster().fit(task.X[::2], task.y[::2]).feature_importances_
+    gains = task.booster().fit(task.coded[::2], task.y[::2]).feature_importances_
     return list(task.X.columns[np.argsort(-gains, kind="stable")])
 
 

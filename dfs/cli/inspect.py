@@ -6,6 +6,7 @@ import json
 import warnings
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from dfs.cli.cluster import add_cluster_arguments, running_as_asked
@@ -16,6 +17,7 @@ from dfs.errors import InputError, SelectionWarning
 
 if TYPE_CHECKING:
     from dfs.dataset.dataset import Dataset
+    from dfs.estimators.base import Selector
     from dfs.inspection import Problem
     from dfs.plan.plan import Plan
 
@@ -35,7 +37,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from dfs.estimators.auto import choices
     from dfs.inspection import storage_problems, value_problems
 
     with running_as_asked(arguments), warnings.catch_warnings():
@@ -43,11 +44,10 @@ def run(arguments: Namespace) -> None:
         method, labels = arguments.method, next(iter(arguments.labels or ()), None)
         data = open_input(arguments, takes_categories=method in ("auto", "separation"))
         parameters = given_parameters(arguments, data)
-        selector, data, reason = next(
-            choices(data, labels, arguments.batch, parameters, reads=not arguments.quick)
-            if method == "auto"
-            else iter([(make_selector(method, **parameters), data, "")])
-        )
+        if method == "auto":
+            selector, data, reason = _chosen(data, labels, arguments, parameters)
+        else:
+            selector, reason = make_selector(method, **parameters), ""
         data = selector._as_table(data, labels, arguments.batch, None)
         plan = selector.plan(data, labels, batch=arguments.batch)
         if not arguments.json:
@@ -67,6 +67,18 @@ def run(arguments: Namespace) -> None:
         _print([*filter(None, [reason]), *str(plan).splitlines()])
     if arguments.strict and refusal is not None:
         raise InputError(f"dfs select would refuse this input. {refusal}")
+
+
+def _chosen(
+    data: Dataset, labels: str | None, arguments: Namespace, parameters: dict[str, Any]
+) -> tuple[Selector, Dataset, str]:
+    from dfs.estimators.auto import choices
+
+    choose = partial(choices, data, labels, arguments.batch, parameters)
+    try:
+        return next(choose(reads=not arguments.quick))
+    except InputError:  # the pass over the values will tell what cannot be read
+        return next(choose(reads=False))
 
 
 def _facts(data: Dataset) -> list[str]:
