@@ -14,7 +14,7 @@ from hypothesis import HealthCheck, settings
 from scipy import sparse
 
 import dfs
-from dfs.preprocessing.steps import CompressTails
+from dfs.preprocessing.steps import CompressTails, FillCodes
 from tests.quiet import QUIET_DASK
 
 os.environ.update(QUIET_DASK)
@@ -105,8 +105,9 @@ def shrink(monkeypatch):
 
 @pytest.fixture
 def tails_as_they_are(monkeypatch):
-    """Compress no column, for exact algebra: two samples of rows would give different spreads."""
-    monkeypatch.setattr(CompressTails, "after_seeing", lambda step, *_: step)
+    """Change no far value, for exact algebra: two samples of rows would give different spreads."""
+    for kind in (CompressTails, FillCodes):
+        monkeypatch.setattr(kind, "after_seeing", lambda step, *_: step)
 
 
 @pytest.fixture
