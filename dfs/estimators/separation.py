@@ -17,10 +17,10 @@ class SeparationSelector(WithOwnObjective, SampleGraphSelector, Incremental):
     """Select the columns that tell every group of rows from every other, the rare ones too.
 
     The groups are the labels if `fit` is given any, and are found otherwise. Pairs of groups
-    weigh the same whatever their sizes, except that found groups which are rare share a third of
-    the weight at most. The picks go to the pairs that are still confused.
-    `result_.explain()` says which group each pick marks, and `result_.confusions()` which pairs
-    stay confused.
+    weigh about the same whatever their sizes, except that labels of a few rows weigh less, and
+    that found groups which are rare share a third of the weight at most. The picks go to the pairs
+    that are still confused. `result_.explain()` says which group each pick marks, and
+    `result_.confusions()` which pairs stay confused.
 
     Parameters
     ----------
@@ -28,7 +28,7 @@ class SeparationSelector(WithOwnObjective, SampleGraphSelector, Incremental):
         A count, or a fraction of the columns. By default 50, or all columns if there are fewer.
     n_clusters : int or "auto", default "auto"
         How many groups to find without labels. Too many cost little, and too few cost much. "auto"
-        is 0.4·√n within 20 to 64, and at most n / 10.
+        is 0.4·√n within 20 to 64, for counts at least the number of components, and at most n / 10.
     grouping : {"auto", "graph", "kmeans"}, default "auto"
         k-means runs on the sample graph's eigenvectors, or straight on the signal components.
         "auto" takes the graph for up to 20,000 rows, unless they are counts.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from dfs.blocks.rows import RowBlocks
 from dfs.kernels.block import (
@@ -21,6 +22,9 @@ from dfs.kernels.kmeans import best_centres, cluster_means, cluster_totals, near
 from dfs.preprocessing.data import PreparedData
 from dfs.types import Array
 
+ROWS_A_GROUP = 10
+CELLS_A_TYPE, DISTINCT = 3, 0.5
+"""So few cells stay a group if no centre is within this share of their distance from the mean."""
 SAMPLED_ROWS = 10_000
 SAMPLED_ROWS_A_GROUP = 50
 UNRELATED = 0.7
@@ -30,23 +34,23 @@ ONLY_NOISE = 2.5
 
 
 def cluster(
-    points: RowBlocks, count: int, seed: int, least_rows: int | None, is_spectral: bool
+    points: RowBlocks, count: int, seed: int, is_free: bool, is_spectral: bool, of_cells: bool
 ) -> RowBlocks:
     """Return each row's group by k-means, numbered from the largest.
 
-    With `least_rows`, smaller groups are dissolved, and rare ones get at most half of the count.
+    If the count `is_free`, small groups are dissolved, and rare ones get at most half of it.
     """
     uniform = points.take(sample_rows(points.n_rows, sample_size(count), seed)).astype(np.float64)
     sample = _sample_with_rare_rows(points, uniform, count, seed)
     centres = best_centres(sample, count, seed, starts=2)
-    is_free = least_rows is not None
-    least_rows = max(min(least_rows or 1, points.n_rows // count // 2), 1)
+    least_rows = max(min(ROWS_A_GROUP, points.n_rows // count // 2) * is_free, 1)
     if is_spectral:
         centres = _with_detached_groups(centres, sample, least_rows, seed)
-    centres = _without_small(centres, sample, least_rows)
+    least_if_distinct = min(CELLS_A_TYPE, least_rows) if of_cells else least_rows
+    centres = _without_small(centres, sample, least_rows, least_if_distinct)
     if is_free and not is_spectral:
         centres = _with_half_for_common_rows(centres, count, uniform, sample, seed)
-        centres = _without_small(centres, sample, least_rows)
+        centres = _without_small(centres, sample, least_rows, least_if_distinct)
     labels = points.map(nearest_centre, centres, None, np.float64).persist()
     return _from_the_largest(labels, len(centres))
 
@@ -117,13 +121,16 @@ def _from_the_largest(labels: RowBlocks, count: int) -> RowBlocks:
     return labels.map(_renumbered, np.argsort(by_size).astype(np.int32)).persist()
 
 
-def _without_small(centres: Array, sample: Array, least_rows: int) -> Array:
+def _without_small(centres: Array, sample: Array, least_rows: int, least_if_distinct: int) -> Array:
     """Drop small groups' centres one by one, so that the pieces of a rare group join each other."""
     while len(centres) > 2:
         sizes = np.bincount(nearest_centre(sample, centres), minlength=len(centres))
-        if sizes.min() >= least_rows:
+        gaps = np.sort(cdist(centres, centres), axis=1)[:, 1]
+        distinct = gaps > DISTINCT * np.sqrt(squared_norms(centres))
+        small = np.flatnonzero(sizes < np.where(distinct, least_if_distinct, least_rows))
+        if not len(small):
             break
-        centres = np.delete(centres, sizes.argmin(), axis=0)
+        centres = np.delete(centres, small[sizes[small].argmin()], axis=0)
     return centres
 
 

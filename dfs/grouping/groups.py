@@ -11,7 +11,7 @@ from dfs.blocks.checkpoint import Bundle, resumable
 from dfs.blocks.job import stage
 from dfs.blocks.rows import RowBlocks
 from dfs.graph.graph import AnyGraph
-from dfs.grouping.clustering import cluster, merged_across_noise
+from dfs.grouping.clustering import ROWS_A_GROUP, cluster, merged_across_noise
 from dfs.grouping.space import gene_space, locate, signal_space, spectral_coordinates
 from dfs.kernels.groups import (
     GroupCentres,
@@ -24,8 +24,6 @@ from dfs.preprocessing.data import PreparedData
 from dfs.types import Array
 
 USUAL_GROUPS, MOST_USUAL_GROUPS = 20, 64
-ROWS_A_GROUP, CELLS_A_GROUP = 10, 3
-"""Smaller groups are dissolved. A cell has thousands of genes, so that few show a type."""
 DAMPING_ROWS = 10
 RADIUS = 4
 """A row fits no group if it is this many standard deviations farther out than the mean member."""
@@ -61,7 +59,6 @@ def find_groups(
         space = signal_space(data, seed)
     count = n_groups or default_group_count(data.n_rows, len(space.weights) * is_expression)
     is_free = n_groups is None
-    least_rows = CELLS_A_GROUP if is_expression else ROWS_A_GROUP
     basis = None if data.scale == "whiten" else space.vectors
     graph = build_graph(data, seed, basis) if build_graph else None
 
@@ -70,7 +67,7 @@ def find_groups(
         with stage("grouping"):
             located = locate(data, space)
             rows = points or located.map(coordinates)
-            labels = cluster(rows, count, seed, least_rows if is_free else None, points is not None)
+            labels = cluster(rows, count, seed, is_free, points is not None, is_expression)
             if is_free and not is_expression:  # cell types lie that close
                 labels = merged_across_noise(labels, located, space, data)
             centres, radii = _centres_and_radii(located, labels, space)
@@ -78,7 +75,7 @@ def find_groups(
 
     found = resumable(
         "grouping",
-        lambda: [data.fingerprint, graph and graph.fingerprint, n_groups, least_rows, seed],
+        lambda: [data.fingerprint, graph and graph.fingerprint, n_groups, is_expression, seed],
         find,
     )
     return found["labels"], GroupCentres(space, found["centres"], found["radii"]), graph

@@ -44,9 +44,11 @@ def signal_space(data: PreparedData, seed: int) -> SignalSpace:
 
     Groups cut along noise select noise columns.
     """
-    vectors, values = _above_noise(data, *signal_components(data, seed, MOST_SIGNAL_COMPONENTS))
-    weights = values.astype(np.float64) ** -(0.5 if data.scale == "whiten" else WHITENING)
-    return SignalSpace(data.scaling, np.ascontiguousarray(vectors), weights)
+    vectors, values = signal_components(data, seed, least=MOST_SIGNAL_COMPONENTS)
+    real = int(_are_real(values, data).sum())
+    count = _count_shared(vectors, values[:real], data.squared_lengths, data.n_rows) or real
+    weights = values[:count].astype(np.float64) ** -(0.5 if data.scale == "whiten" else WHITENING)
+    return SignalSpace(data.scaling, np.ascontiguousarray(vectors[:, :count]), weights)
 
 
 def gene_space(data: PreparedData, seed: int) -> SignalSpace:
@@ -55,11 +57,14 @@ def gene_space(data: PreparedData, seed: int) -> SignalSpace:
     G must be near a correlation matrix.
     """
     assert data.gram is not None
-    vectors, values = _above_noise(data, *_leading(data.gram, GENE_COMPONENTS, seed))
-    left = (vectors * -values) @ vectors.T
+    vectors, values = _leading(data.gram, GENE_COMPONENTS, seed)
+    values = values[_are_real(values, data)]
+    count = _count_shared(vectors, values, data.squared_lengths, data.n_rows)
+    left = (vectors[:, :count] * -values[:count]) @ vectors[:, :count].T
     left += data.gram
-    modules = _modules(left, data.n_rows, seed)
-    vectors = linalg.qr(np.hstack([vectors, modules]), mode="economic")[0]
+    found = np.hstack([vectors[:, :count], _modules(left, data.n_rows, seed)])
+    if found.size:  # or else all the components serve
+        vectors = linalg.qr(found, mode="economic")[0]
     variances = (vectors * (data.gram @ vectors)).sum(axis=0)
     real = _are_real(variances, data)
     weights = variances[real] ** -GENES_WHITENING
@@ -89,15 +94,8 @@ def _leading(matrix: Array, count: int, seed: int) -> tuple[Array, Array]:
     return vectors[:, ::-1][:, :count], values[::-1][:count]
 
 
-def _above_noise(data: PreparedData, vectors: Array, values: Array) -> tuple[Array, Array]:
-    """Return the leading components that stand out, or else all that are more than rounding."""
-    real = int(_are_real(values, data).sum())
-    count = _count_shared(vectors, values[:real], data.squared_lengths, data.n_rows) or real
-    return vectors[:, :count], values[:count]
-
-
 def _are_real(variances: Array, data: PreparedData) -> Array:
-    return variances > max(data.tolerance, 1e-8) * variances[0]
+    return variances > max(data.tolerance, 1e-8) * variances.max()
 
 
 def _count_shared(vectors: Array, values: Array, variances: Array, n_rows: int) -> int:

@@ -68,8 +68,8 @@ MOST_UNASSIGNED = 0.05
 LARGEST_TABLE = 2**21
 """In groups times genes. Past it, the moments of all genes would take more room than a block."""
 
-LABELS_HALF_WEIGHT_ROWS = 10.0
-"""Some noise column always marks a label of two rows, so such labels must weigh little."""
+HALF_WEIGHT_ROWS = 10.0
+"""Some noise column always marks a group of two rows, so such groups must weigh little."""
 FOUND_RARE_SHARE = 1 / 3
 GENES_RIDGE_SHARE = 0.25
 """The usual variance is that of the most variable genes, which is far above a marker's."""
@@ -154,10 +154,10 @@ class Separate(SampleGraphAlgorithm):
             labels = _places_among(names, context.target)
             covariance, groups = _compared_by_labels(data, context, labels, len(names))
         objective = Separation(names, groups, data.scaling.factor[covariance.candidates])
-        if centres is None:
-            objective = replace(objective, half_weight_rows=LABELS_HALF_WEIGHT_ROWS)
-        elif is_auto(self.n_clusters):
+        if centres is not None and is_auto(self.n_clusters):  # then tiny groups were dissolved
             objective = replace(objective, rare_share=FOUND_RARE_SHARE)
+        else:
+            objective = replace(objective, half_weight_rows=HALF_WEIGHT_ROWS)
         if is_expression:
             chance = objective.chance if centres is None else FOUND_TYPES_CHANCE
             objective = replace(objective, ridge_share=GENES_RIDGE_SHARE, chance=chance)

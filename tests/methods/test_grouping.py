@@ -121,7 +121,14 @@ def test_a_type_that_raises_no_eigenvalue_is_found_by_its_module(seed, n_rare, h
     labels = selector.fit(with_rare_type(seed, n_rare, height)).labels_
     assert (selector.selected_ >= 1492).sum() >= 2
     assert (selector.selected_[selector.selected_ < 1492] < 60).all()
-    assert (labels[-n_rare:] == np.bincount(labels[-n_rare:]).argmax()).mean() > 0.7
+    assert np.mean(labels[-n_rare:] == np.bincount(labels[-n_rare:]).argmax()) > 0.8
+
+
+def test_a_faint_type_is_found_among_cells_that_are_all_alike():
+    rates = np.tile(np.linspace(1, 0.1, 1000), (2000, 1))
+    rates[-20:, -8:] += 2.5
+    counts = sparse.csr_array(np.random.default_rng(0).poisson(rates).astype(np.float32))
+    assert dfs.SeparationSelector(4, normalize="counts").fit(counts).selected_.min() >= 992
 
 
 def test_modules_are_the_same_in_any_chunks_and_take_new_rows():
