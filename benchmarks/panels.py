@@ -149,7 +149,7 @@ def main() -> None:
     warnings.simplefilter("ignore")
     sets = {name: load(arguments.folder, name) for name in SETS}
     ours = partial(separation, seeds=arguments.seeds)
-    first = sets[SETS[0]][:500].copy()
+    first = sets[SETS[0]][EVEN].copy()
     for route in (seurat_v3, separation):  # so that neither imports nor compiling count
         route(first, PANEL)
     routes: dict[str, Route]

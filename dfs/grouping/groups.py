@@ -73,9 +73,10 @@ def find_groups(
             centres, radii = _centres_and_radii(located, labels, space)
         return {"labels": labels, "centres": centres, "radii": radii}
 
+    kind = "modules" if is_expression else False  # the stored centres lie in one kind of space
     found = resumable(
         "grouping",
-        lambda: [data.fingerprint, graph and graph.fingerprint, n_groups, is_expression, seed],
+        lambda: [data.fingerprint, graph and graph.fingerprint, n_groups, kind, seed],
         find,
     )
     return found["labels"], GroupCentres(space, found["centres"], found["radii"]), graph
