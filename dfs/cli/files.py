@@ -66,15 +66,18 @@ TEXT_OPTIONS: dict[str, dict[str, Any]] = {
 }
 
 
-def add_input_arguments(parser: ArgumentParser) -> None:
+def add_input_arguments(parser: ArgumentParser, flag: str | None = None) -> None:
+    """Add the input and how to read it. With a `flag`, it is optional data to measure on."""
     general = parser.add_argument_group("input")
-    general.add_argument(
-        "input",
-        nargs="+",
-        metavar="INPUT",
-        help="a path or URL: Zarr, .h5ad, 10x, .mtx, NetCDF, Parquet, CSV, TSV, .npy, .npz, .mat "
-        "or IDX. Tables, NetCDF, AnnData and 10x may be several, or a folder of them",
+    about = (
+        "a path or URL: Zarr, .h5ad, 10x, .mtx, NetCDF, Parquet, CSV, TSV, .npy, .npz, .mat or "
+        "IDX. Tables, NetCDF, AnnData and 10x may be several, or a folder of them"
     )
+    if flag is None:
+        general.add_argument("input", nargs="+", metavar="INPUT", help=about)
+    else:
+        about = "the run's input or new rows, on which the groups are measured with the new picks"
+        parser.add_argument(flag, dest="input", nargs="+", metavar="INPUT", help=about)
     general.add_argument(
         "--where",
         type=condition,

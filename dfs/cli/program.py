@@ -12,7 +12,19 @@ from contextlib import nullcontext, redirect_stdout
 from typing import NoReturn
 
 from dfs.blocks.interrupts import interruptible
-from dfs.cli import apply, check, convert, demo, evaluate, inspect, report, reselect, select, update
+from dfs.cli import (
+    apply,
+    check,
+    convert,
+    demo,
+    evaluate,
+    inspect,
+    predict,
+    report,
+    reselect,
+    select,
+    update,
+)
 from dfs.cli.terminal import escape_unencodable, logging_stages, show_warning, tell
 from dfs.errors import ClusterError, DiskFullError, InputError, redacted
 from dfs.version import __version__
@@ -27,6 +39,7 @@ COMMANDS = {
     "update": update,
     "check": check,
     "apply": apply,
+    "predict": predict,
     "evaluate": evaluate,
     "report": report,
 }

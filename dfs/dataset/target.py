@@ -15,7 +15,14 @@ import pyarrow as pa
 from dfs.blocks.mask import RowMask
 from dfs.blocks.rows import RowBlocks
 from dfs.blocks.tasks import call, compute, lazy
-from dfs.dataset.columns import as_arrow, as_numbers, exceeds_floats, texts_of
+from dfs.dataset.columns import (
+    as_arrow,
+    as_numbers,
+    exceeds_floats,
+    is_number,
+    texts_of,
+    value_type,
+)
 from dfs.errors import InputError
 from dfs.kernels.block import sample_rows
 from dfs.kernels.moments import UNLABELLED, is_labelled
@@ -50,11 +57,12 @@ class Target:
     """If the labels are ranges of a quantity: the upper end of each but the last."""
 
     @cached_property
-    def _read(self) -> tuple[RowBlocks, bool]:
+    def _read(self) -> tuple[RowBlocks, bool, RowBlocks]:
         held = self.blocks.persist()
         # Whole numbers that floats would merge are told apart as text.
         is_numeric = self.holds_numbers and not held.reduce(_exceeds_floats)
-        return held.map(_as_numbers if is_numeric else _as_text, self.marker).persist(), is_numeric
+        values = held.map(_as_numbers if is_numeric else _as_text, self.marker).persist()
+        return values, is_numeric, held.subset(np.arange(1)).persist()
 
     @property
     def values(self) -> RowBlocks:
@@ -113,6 +121,13 @@ class Target:
         found = compute([call(_labelled, *given, share - start) for *given, share, start in blocks])
         rows, labels = map(np.concatenate, zip(*found, strict=True))
         return rows, labels
+
+    def in_own_type(self, names: Array) -> Array:
+        """Return distinct `values` in the labels' own type, if that is one of numbers or truths."""
+        kind = value_type(self._read[2].gather().schema.types[0])
+        if not self.holds_numbers or not is_number(kind) or pa.types.is_decimal(kind):
+            return names
+        return pa.array(names).cast(kind, safe=False).to_numpy(zero_copy_only=False)
 
     def cut_at(self, edges: Sequence[float]) -> Target:
         """Return the range that each number lies in, named as in "1: 2.5 to 4"."""

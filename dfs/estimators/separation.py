@@ -3,13 +3,17 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 from sklearn.utils import Tags
 
 from dfs.blocks.checkpoint import StageCache
+from dfs.blocks.job import Log, job, stage
 from dfs.errors import InputError, MissingValuesError
 from dfs.estimators.base import WithOwnObjective, warn_of_data
 from dfs.estimators.incremental import Incremental
+from dfs.estimators.judging import judged
 from dfs.estimators.on_samples import SampleGraphSelector
+from dfs.estimators.saved import selector_of
 from dfs.estimators.targets import TakesQuantity
 from dfs.io.opening import as_table
 from dfs.io.options import ReadOptions
@@ -17,10 +21,14 @@ from dfs.io.roles import as_it_is
 from dfs.methods.base import Algorithm, FitContext, Solution
 from dfs.methods.recoded import SeparateRecoded, gains_by_recoding, has_long_tails
 from dfs.methods.separation import Separate, holds_expression
+from dfs.preprocessing.batches import within_labels
 from dfs.preprocessing.data import PreparedData
 from dfs.result.record import summary_of
 from dfs.result.result import Result
+from dfs.selection.greedy import Picks
+from dfs.selection.merging import read_new_rows
 from dfs.selection.recoded import RecodedSeparation
+from dfs.selection.separation import Separation
 from dfs.types import Array
 
 
@@ -141,7 +149,59 @@ class SeparationSelector(WithOwnObjective, TakesQuantity, SampleGraphSelector, I
             return None
         return data.rescaled("center") if self.scale == "auto" and holds_expression(data) else data
 
+    def _set_fitted(
+        self,
+        data: PreparedData,
+        context: FitContext,
+        solution: Solution,
+        picks: Picks,
+        log: Log,
+        earlier: Result | None = None,
+    ) -> None:
+        super()._set_fitted(data, context, solution, picks, log, earlier)
+        result, sample = self.__dict__.pop("result_"), solution.sample
+        assert sample is not None
+        with stage("verdict"):
+            shifts = _shifts_of_candidates(data, result)
+            self.result_ = judged(result, context, sample, shifts, earlier=earlier)
+
+    @staticmethod
+    def _measured(result: Result, X: Any, y: Any, batch: Any) -> Result:
+        """Return a result with a verdict from these rows, which are the fit's own or new ones."""
+        selector, summary = selector_of(result), summary_of(result)
+        if (result._record.labels is None) != (y is None):
+            raise InputError(
+                "The fit had labels, so data needs them too: under their name, or as data=(X, y)."
+                if y is None
+                else "The fit found its groups, so data takes no labels."
+            )
+        with job():
+            context = selector._context(X, y, batch, result)
+            context = replace(
+                context,
+                eligibility=summary.eligibility,
+                covariance=summary.covariance,
+                seed=summary.seed,
+            )
+            algorithm = selector._checked_algorithm(context)
+            assert isinstance(algorithm, Separate)
+            with stage("moments"):
+                batches = within_labels(context.batch, context.target)
+                data = read_new_rows(summary, context.dataset, batches, selector.nan_policy)
+            sample, sizes = algorithm.sample_again(data, context, summary)
+            assert isinstance(summary.criterion, Separation)
+            is_own = y is not None and np.array_equal(sizes, summary.criterion.groups.sizes)
+            is_own &= np.allclose(data.stats.moments.mean, summary.mean, 1e-4, 1e-9)
+            with stage("verdict"):
+                shifts = _shifts_of_candidates(data, result)
+                return judged(result, context, sample, shifts, is_own=is_own)
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan |= self._may_recode
         return tags
+
+
+def _shifts_of_candidates(data: PreparedData, result: Result) -> Array | None:
+    candidates = summary_of(result).covariance.candidates
+    return None if data.centring is None else data.centring.shifts[:, candidates]

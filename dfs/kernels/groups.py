@@ -55,6 +55,9 @@ class GroupMoments(ArrayRecord):
         tables = self.means, self.scatters, self.nonzeros
         return GroupMoments(self.sizes, *(table[:, columns] for table in tables))
 
+    def of_groups(self, groups: Array) -> GroupMoments:
+        return GroupMoments(*(table[groups] for table in vars(self).values()))
+
     def placed_at(self, places: Array, n_groups: int) -> GroupMoments:
         """Return these moments at `places` among `n_groups` groups. The others are empty."""
         wider = GroupMoments.empty(n_groups, self.means.shape[1])

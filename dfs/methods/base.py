@@ -24,6 +24,7 @@ from dfs.graph.graph import AnyGraph
 from dfs.graph.samples import SampleGraphOptions, build_sample_graph
 from dfs.graph.subgraphs import with_dropped, without_dropped
 from dfs.kernels.moments import is_labelled
+from dfs.kernels.sample import GroupSample
 from dfs.parameters import check_count
 from dfs.plan.costs import (
     NUMBERS_A_COLUMN,
@@ -143,6 +144,8 @@ class Solution:
     """The picks, if the method had to make them in order to choose its passes."""
     state: Any = None
     """A record of what else `update` needs, which the summary keeps."""
+    sample: GroupSample | None = None
+    """Rows of the candidates from every group, for the verdict. They are never saved."""
 
     def objective_in(self, context: FitContext) -> Objective:
         return self.objective or objective_by_score(

@@ -30,8 +30,8 @@ from dfs.kernels.bins import (
     pooled_scatter,
     recoded,
 )
-from dfs.kernels.block import DENSE_PIECE_ROWS, reciprocal, row_noise
-from dfs.kernels.groups import GroupCentres, GroupMoments
+from dfs.kernels.block import DENSE_PIECE_ROWS, reciprocal
+from dfs.kernels.groups import GroupCentres
 from dfs.kernels.optimal_scaling import (
     LEVELS_FOR_GROUPING,
     carried_over,
@@ -40,14 +40,16 @@ from dfs.kernels.optimal_scaling import (
     row_weights,
     score_count,
 )
+from dfs.kernels.sample import GroupSample, block_sample, drawn_rows, sample_size, sampling_rates
 from dfs.kernels.tails import centres_and_spreads
 from dfs.methods.base import FitContext, Solution, row_blocks_of
 from dfs.methods.separation import (
     MOST_GROUPS,
     Separate,
-    groups_of_new_rows,
     labelled_groups,
     separation_solution,
+    verdict_cost,
+    with_sample,
 )
 from dfs.plan.costs import Cost, Shape, covariance_cost, holds_gram, summing_pass
 from dfs.preprocessing.batches import Batches, distinct_labels, within_labels
@@ -125,12 +127,12 @@ class Rows:
         So the bins are fine where a rare group lies.
         """
         size = _sample_size(len(self.is_category))
-        rates = np.minimum(size / len(sizes) * reciprocal(sizes), 1)
+        rates = np.minimum(size / len(sizes) / np.maximum(sizes, 1), 1)
 
         def read() -> Bundle:
-            drawn = self.blocks.map(_drawn, groups, self.blocks.row_numbers(), rates, self.seed)
-            rows, own = map(np.concatenate, zip(*drawn.collect(), strict=True))
-            return {"rows": rows, "weights": (row_weights(sizes) / rates)[own]}
+            numbers = self.blocks.row_numbers()
+            drawn = self.blocks.reduce(block_sample, numbers, groups, rates, self.seed)
+            return {"rows": drawn.raw, "weights": (row_weights(sizes) / rates)[drawn.groups]}
 
         with stage("bins"):
             found = resumable("bins", lambda: [self.source, digest_of_blocks(groups)], read)
@@ -148,13 +150,6 @@ class Rows:
 
 def _sample_size(n_features: int) -> int:
     return max(min(SAMPLED_ROWS, SAMPLED_VALUES // n_features), FEWEST_SAMPLED_ROWS)
-
-
-def _drawn(
-    block: Array, groups: Array, rows: Array, rates: Array, seed: int
-) -> tuple[Array, Array]:
-    drawn = (row_noise(rows, 1, seed, np.dtype(np.float64))[:, 0] + 1) / 2 < rates[groups]
-    return block[drawn], groups[drawn]
 
 
 def _most_edges(n_groups: int, n_features: int) -> int:
@@ -196,8 +191,10 @@ class Tally:
         counts *= (by_group.sum(axis=2) * reciprocal(counts.sum(axis=2)))[..., None]
         return cls(groups, counts, batches, shifts)
 
-    def scatter(self, rows: Rows, recoding: Recoding, columns: Array, counts: Array) -> Array:
-        """Return the rows' `pooled_scatter` about the means of `counts`, in a pass."""
+    def scatter(
+        self, rows: Rows, recoding: Recoding, columns: Array, counts: Array
+    ) -> tuple[Array, GroupSample]:
+        """Return the rows' `pooled_scatter` about the means of `counts`, and a sample of them."""
         codes, shifts = None, None
         if self.batches is not None and self.shifts is not None:
             shifts = np.array(
@@ -210,15 +207,42 @@ class Tally:
         given = recoding.means(counts), row_weights(counts[:, 0].sum(axis=1))
 
         def read() -> Bundle:
-            found = blocks.reduce(pooled_scatter, recoding, self.groups, *given, codes, shifts)
-            return {"scatter": found}
+            sizes = self.counts[:, 0].sum(axis=1).round()
+            draw = (
+                blocks.row_numbers(),
+                sampling_rates(sizes, sample_size(8 * len(columns))),
+                rows.seed + 1,
+            )
+            found, sample = blocks.reduce(
+                _scatter_and_sample, self.groups, codes, recoding, *given, shifts, *draw
+            )
+            return {"scatter": found, **vars(sample)}
 
         def key() -> list[Any]:
             batches = self.batches and self.batches.fingerprint
             return [rows.source, columns, recoding, given, digest_of_blocks(self.groups), batches]
 
         with stage("covariance"):
-            return resumable("scatter", key, read)["scatter"]
+            found = resumable("scatter", key, read)
+        return found.pop("scatter"), GroupSample(**found)
+
+
+def _scatter_and_sample(
+    block: Array,
+    groups: Array,
+    batches: Array | None,
+    recoding: Recoding,
+    means: Array,
+    weights: Array,
+    shifts: Array | None,
+    numbers: Array,
+    rates: Array,
+    seed: int,
+) -> tuple[Array, GroupSample]:
+    sample = GroupSample(groups, block, None, batches).of_rows(
+        drawn_rows(numbers, groups, rates, seed)
+    )
+    return pooled_scatter(block, recoding, groups, means, weights, batches, shifts), sample
 
 
 def _with_batches(groups: Array, batches: Array, n_groups: int) -> Array:
@@ -263,23 +287,17 @@ class SeparateRecoded(Separate):
             recoding, freedom, _ = optimal_recoding(bins.of_columns(candidates), counts)
         with stage("covariance"):
             covariance = measure_covariance(data, candidates)
-        scatter = tally.scatter(rows, recoding, candidates, counts)
-        objective = _objective(names, recoding, freedom, counts, scatter)
+        scatter, drawn = tally.scatter(rows, recoding, candidates, counts)
+        objective = RecodedSeparation.of(names, recoding, freedom, counts, scatter)
         found = separation_solution(data, context, covariance, objective, groups, state)
-        return data, replace(found, graph=graph)
+        return data, replace(found, graph=graph, sample=drawn)
 
     def update(self, data: PreparedData, context: FitContext, earlier: Summary) -> Solution:
         before, state, covariance = earlier.criterion, earlier.method_state, context.covariance
         assert isinstance(before, RecodedSeparation)
         assert covariance is not None
-        rows, narrow = Rows.of(context, earlier.excluded), None
-        if state is not None:
-            points = _points(rows, state[0], context.dataset)
-            steps = (Exclude(np.zeros(points.n_features, bool)),)
-            narrow = prepare_like(steps, points, "center", batch=context.batch, with_gram=False)
-        names, groups, diagnostics = groups_of_new_rows(
-            before.names, context, narrow, state and state[1]
-        )
+        rows = Rows.of(context, earlier.excluded)
+        names, groups, diagnostics = self.groups_of_new_rows(data, context, earlier)
         old, columns = np.zeros((len(names), *before.counts.shape[1:])), covariance.candidates
         old[np.searchsorted(names, before.names)] = before.counts
         rows = replace(rows, blocks=rows.blocks.map(np.take, columns, 1))
@@ -292,10 +310,19 @@ class SeparateRecoded(Separate):
         scatter = carried_over(share * before.scatter, before.recoding, recoding, old, weights)
         moved = recoding.means(old) - recoding.means(counts)
         scatter += (moved.T * old_sizes * weights) @ moved
-        scatter += tally.scatter(rows, recoding, np.arange(len(columns)), counts)
-        objective = _objective(names, recoding, freedom, counts, scatter)
+        added, drawn = tally.scatter(rows, recoding, np.arange(len(columns)), counts)
+        scatter += added
+        objective = RecodedSeparation.of(names, recoding, freedom, counts, scatter)
         found = separation_solution(data, context, covariance, objective, groups, state)
-        return replace(found, diagnostics=found.diagnostics | diagnostics)
+        return replace(found, diagnostics=found.diagnostics | diagnostics, sample=drawn)
+
+    def among_found_groups(
+        self, data: PreparedData, context: FitContext, earlier: Summary
+    ) -> tuple[PreparedData, GroupCentres]:
+        recoding, centres = earlier.method_state
+        points = _points(Rows.of(context, earlier.excluded), recoding, context.dataset)
+        steps = (Exclude(np.zeros(points.n_features, bool)),)
+        return prepare_like(steps, points, "center", batch=context.batch, with_gram=False), centres
 
     def _found_groups(
         self, rows: Rows, context: FitContext
@@ -352,8 +379,9 @@ class SeparateRecoded(Separate):
         stages = [
             summing_pass(shape, "bins", 0).plus(held=sample, client=5 * sample),
             summing_pass(shape, "groups", table).plus(client=table + sample),
-            scatter.plus(client=2 * table),
+            with_sample(scatter, shape, 8 * width).plus(client=2 * table),
             Cost("selection", client=2 * table + 2 * 8 * scores**2),
+            verdict_cost(shape, 8 * width, scores, count).plus(client=4 * table),
         ]
         if context.target is None:
             d = shape.d + (LEVELS_FOR_GROUPING - 1) * len(context.dataset.categories)
@@ -377,25 +405,3 @@ def _points(rows: Rows, recoding: Recoding, dataset: Dataset) -> Dataset:
         blocks = blocks.reblock(aligned_bounds(blocks.bounds, 8 * width))
     origin = dataset.origin and dataset.origin.narrowed("scores", np.array(digest(recoding)))
     return dataset_of(blocks.map(recoded, recoding), width, np.float64, origin=origin)
-
-
-def _objective(
-    names: Array, recoding: Recoding, freedom: Array, counts: Array, scatter: Array
-) -> RecodedSeparation:
-    """Return the objective, which describes each column to the user by its first score."""
-    sizes, width = counts[:, 0].sum(axis=1).round(), counts.shape[1]
-    first = np.searchsorted(recoding.owners, np.arange(width))
-    zeros = counts[:, np.arange(width), recoding.bins(np.zeros((1, width)))[0]]
-    zeros *= ~recoding.bins.is_category
-    scatters = sizes[:, None] * recoding.variances(counts)[:, first]
-    nonzeros = np.maximum(sizes[:, None] - zeros - counts[:, :, MISSING], 0)
-    groups = GroupMoments(sizes, recoding.means(counts)[:, first], scatters, nonzeros)
-    return RecodedSeparation(
-        names,
-        groups,
-        np.ones(width),
-        recoding=recoding,
-        freedom=freedom,
-        counts=counts,
-        scatter=scatter,
-    )

@@ -7,27 +7,29 @@ few. The objective is in `dfs.selection.separation`.
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from dfs.blocks.checkpoint import digest_of_blocks, resumable
+from dfs.blocks.checkpoint import Bundle, digest_of_blocks, resumable
 from dfs.blocks.job import stage
 from dfs.blocks.rows import RowBlocks
 from dfs.dataset.target import Target
 from dfs.errors import InputError, TooLargeError, warn
 from dfs.graph.graph import AnyGraph
 from dfs.graph.samples import is_exact
-from dfs.grouping import assign_groups, default_group_count, find_groups, sample_size
+from dfs.grouping import assign_groups, default_group_count, find_groups
+from dfs.grouping import sample_size as grouping_sample_size
 from dfs.kernels.batches import batch_sums
-from dfs.kernels.block import DENSE_PIECE_ROWS, as_dense
+from dfs.kernels.block import DENSE_PIECE_ROWS, as_dense, take_columns
 from dfs.kernels.groups import (
     GroupCentres,
     GroupMoments,
     block_group_moments,
 )
+from dfs.kernels.sample import GroupSample, drawn_rows, sample_size, sampling_rates
 from dfs.methods.base import (
     FitContext,
     SampleGraphAlgorithm,
@@ -57,11 +59,13 @@ from dfs.preprocessing.classes import check_table_fits
 from dfs.preprocessing.data import PreparedData
 from dfs.preprocessing.gram import MOST_SIGNAL_COMPONENTS
 from dfs.preprocessing.repairs import Repairs
+from dfs.preprocessing.steps import Preparation
 from dfs.selection.covariance import Covariance
 from dfs.selection.scores import FeatureScores
 from dfs.selection.separation import MOST_GREEDY_PICKS, Separation
 from dfs.selection.summary import MOST_CANDIDATES, Summary
-from dfs.types import Array
+from dfs.selection.verdict import FOLDS
+from dfs.types import Array, Block
 
 GROUPINGS = ("auto", "graph", "kmeans")
 MOST_GROUPS = 1000
@@ -149,10 +153,12 @@ class Separate(SampleGraphAlgorithm):
             )
             names = np.arange(len(centres.centres))
             _check_several(names, "The rows form")
-            groups = _group_moments(narrow, labels, len(names))
+            groups, sample = _group_moments(
+                data, covariance.candidates, labels, len(names), context.seed
+            )
         else:
             names, labels = labelled_groups(context.target)
-            covariance, groups = _compared_by_labels(data, context, labels, len(names))
+            covariance, groups, sample = _compared_by_labels(data, context, labels, len(names))
         objective = Separation(names, groups, data.scaling.factor[covariance.candidates])
         if centres is not None and is_auto(self.n_clusters):  # then tiny groups were dissolved
             objective = replace(objective, rare_share=FOUND_RARE_SHARE)
@@ -162,20 +168,59 @@ class Separate(SampleGraphAlgorithm):
             chance = objective.chance if centres is None else FOUND_TYPES_CHANCE
             objective = replace(objective, ridge_share=GENES_RIDGE_SHARE, chance=chance)
         found = separation_solution(data, context, covariance, objective, labels, centres)
-        return replace(found, graph=graph, is_final=is_expression)
+        return replace(found, graph=graph, is_final=is_expression, sample=sample)
 
     def update(self, data: PreparedData, context: FitContext, earlier: Summary) -> Solution:
         before, centres, covariance = earlier.criterion, earlier.method_state, context.covariance
         assert isinstance(before, Separation)
         assert covariance is not None
-        narrow = data.narrowed(covariance.candidates, with_gram=False)
-        names, codes, diagnostics = groups_of_new_rows(before.names, context, narrow, centres)
+        names, codes, diagnostics = self.groups_of_new_rows(data, context, earlier)
         groups = before.groups.placed_at(np.searchsorted(names, before.names), len(names))
-        groups += _group_moments(narrow, codes, len(names))
+        added, sample = _group_moments(data, covariance.candidates, codes, len(names), context.seed)
+        groups += added
         factor = data.scaling.factor[covariance.candidates]
         objective = replace(before, names=names, groups=groups, factor=factor)
         found = separation_solution(data, context, covariance, objective, codes, centres)
-        return replace(found, diagnostics=found.diagnostics | diagnostics)
+        return replace(found, diagnostics=found.diagnostics | diagnostics, sample=sample)
+
+    def groups_of_new_rows(
+        self, data: PreparedData, context: FitContext, earlier: Summary
+    ) -> tuple[Array, RowBlocks, dict[str, float]]:
+        """Return the names of all groups, each new row's place among them, and any diagnostics."""
+        assert isinstance(earlier.criterion, Separation)
+        names = earlier.criterion.names
+        if earlier.method_state is None:
+            names = _with_new_names(names, context.labels)
+            return names, _places_among(names, context.labels), {}
+        with stage("grouping"):
+            codes, share = assign_groups(*self.among_found_groups(data, context, earlier))
+        if share > MOST_UNASSIGNED:
+            warn(
+                f"{share:.0%} of the new rows fit none of the groups, and were put into the "
+                "nearest. Fit again on all rows, so that they get groups of their own."
+            )
+        return names, codes, {"unassigned_share": share}
+
+    def among_found_groups(
+        self, data: PreparedData, context: FitContext, earlier: Summary
+    ) -> tuple[PreparedData, GroupCentres]:
+        """Return new rows in the columns in which the groups were found, and those groups."""
+        return data.narrowed(earlier.covariance.candidates, with_gram=False), earlier.method_state
+
+    def sample_again(
+        self, data: PreparedData, context: FitContext, earlier: Summary
+    ) -> tuple[GroupSample, Array]:
+        """Return a sample of other rows in a summary's groups, and the sizes of those groups."""
+        assert isinstance(earlier.criterion, Separation)
+        names, codes, _ = self.groups_of_new_rows(data, context, earlier)
+        if len(unknown := np.setdiff1d(names, earlier.criterion.names)):
+            raise InputError(
+                f"data has labels that the fit had not: {listed(unknown)}. Leave those rows out "
+                "with where (--where), or add them to the run with partial_fit (dfs update)."
+            )
+        columns = earlier.covariance.candidates
+        groups, sample = _group_moments(data, columns, codes, len(names), context.seed)
+        return sample, groups.sizes
 
     def expected_groups(self, shape: Shape, context: FitContext) -> int:
         return len(_names_in(context.target)) if context.target else self.group_count(shape.n)
@@ -192,9 +237,14 @@ class Separate(SampleGraphAlgorithm):
         if is_summed:
             measuring = summing_pass(shape, "groups", 4 * count * shape.d).then(measuring)
             measuring = measuring.plus(client=3 * 8 * count * shape.d)
-        measuring = measuring.plus(held=8 * shape.n)
+        row_bytes = 2 * min(shape.row_bytes, 8 * (shape.d if labels else width))
+        measuring = with_sample(measuring, shape, row_bytes).plus(held=8 * shape.n)
         picking = gram + 3 * tables + 3 * 8 * width * min(context.n_picks, MOST_GREEDY_PICKS)
-        stages = [measuring, Cost("selection", client=picking)]
+        stages = [
+            measuring,
+            Cost("selection", client=picking),
+            verdict_cost(shape, row_bytes, width, count).plus(client=picking),
+        ]
         if labels is None:
             finding = [_grouping_cost(shape, width, count)]
             if self.uses_graph(shape.n, is_expression):
@@ -239,17 +289,17 @@ def _promise(data: PreparedData, seed: int) -> Array:
 
 def _compared_by_labels(
     data: PreparedData, context: FitContext, labels: RowBlocks, count: int
-) -> tuple[Covariance, GroupMoments]:
+) -> tuple[Covariance, GroupMoments, GroupSample]:
     """Return the covariance and the groups' moments in the candidates that the labels choose."""
     if holds_expression(data) and _is_large_table(count, data.n_features):
         sizes, means = _group_means(data, labels, count)
-        narrow, covariance = _narrowed(data, context, partial(marker_promise, data, sizes, means))
-        return covariance, _group_moments(narrow, labels, count)
-    groups = _group_moments(data, labels, count)
+        _, covariance = _narrowed(data, context, partial(marker_promise, data, sizes, means))
+        return covariance, *_group_moments(data, covariance.candidates, labels, count, context.seed)
+    groups, sample = _group_moments(data, None, labels, count, context.seed)
     _, covariance = _narrowed(
         data, context, partial(marker_promise, data, groups.sizes, groups.means)
     )
-    return covariance, groups.of_columns(covariance.candidates)
+    return covariance, *(it.of_columns(covariance.candidates) for it in (groups, sample))  # type: ignore[return-value]
 
 
 def _is_large_table(n_groups: int, n_features: int) -> bool:
@@ -272,23 +322,6 @@ def labelled_groups(target: Target) -> tuple[Array, RowBlocks]:
     return names, _places_among(names, target)
 
 
-def groups_of_new_rows(
-    names: Array, context: FitContext, data: PreparedData | None, centres: GroupCentres | None
-) -> tuple[Array, RowBlocks, dict[str, float]]:
-    """Return the names of all groups, each new row's place among them, and any diagnostics."""
-    if centres is None or data is None:
-        names = _with_new_names(names, context.labels)
-        return names, _places_among(names, context.labels), {}
-    with stage("grouping"):
-        codes, share = assign_groups(data, centres)
-    if share > MOST_UNASSIGNED:
-        warn(
-            f"{share:.0%} of the new rows fit none of the groups, and were put into the "
-            "nearest. Fit again on all rows, so that they get groups of their own."
-        )
-    return names, codes, {"unassigned_share": share}
-
-
 def _check_several(names: Array, source: str) -> None:
     if len(names) < 2:
         raise InputError(f"{source} one group only, and separation needs at least 2 classes.")
@@ -298,7 +331,7 @@ def _grouping_cost(shape: Shape, width: int, count: int) -> Cost:
     """Return the cost for the most signal components, since their number is not yet known."""
     row_bytes, sampled = (
         4 * (min(width, MOST_SIGNAL_COMPONENTS) + 1),
-        min(shape.n, sample_size(count)),
+        min(shape.n, grouping_sample_size(count)),
     )
     client = 2 * 8 * width**2 + sampled * (4 * row_bytes + 2 * 8 * count)
     return summing_pass(shape, "grouping", 0).plus(shape.n * (row_bytes + 8), client)
@@ -335,17 +368,75 @@ def _places(labels: Array, names: Array) -> Array:
     return np.searchsorted(names, labels).astype(np.int32)
 
 
-def _group_moments(data: PreparedData, labels: RowBlocks, count: int) -> GroupMoments:
-    """Return each group's moments, from one pass."""
-    check_table_fits(count, 3 * 8 * data.n_features)
-    rows, batches, shifts = data.before_centring
-    with stage("groups"):
-        found = resumable(
-            "groups",
-            lambda: [data.fingerprint, digest_of_blocks(labels), count],
-            lambda: vars(rows.reduce(block_group_moments, labels, count, batches, shifts)),
+def _group_moments(
+    data: PreparedData, columns: Array | None, labels: RowBlocks, count: int, seed: int
+) -> tuple[GroupMoments, GroupSample]:
+    """Return each group's moments in some columns or in all, and a sample, from one pass."""
+    width = data.n_features if columns is None else len(columns)
+    columns = None if width == data.n_features else columns
+    check_table_fits(count, 3 * 8 * width)
+    blocks, (_, batches, shifts) = data.dataset.blocks, data.before_centring
+    if shifts is not None and columns is not None:
+        shifts = shifts[:, columns]
+
+    def read() -> Bundle:
+        row_bytes = 2 * min(data.stats.nbytes_read / data.n_rows, 8 * width)
+        rates = sampling_rates(labels.reduce(np.bincount, None, count), sample_size(row_bytes))
+        given = (
+            labels,
+            batches,
+            data.preparation,
+            columns,
+            shifts,
+            blocks.row_numbers(),
+            rates,
+            seed,
         )
-    return GroupMoments(**found)
+        moments, sample = blocks.reduce(_moments_and_sample, *given)
+        return vars(moments) | vars(sample)
+
+    def key() -> list[Any]:
+        return [data.fingerprint, columns, digest_of_blocks(labels), count, seed]
+
+    with stage("groups"):
+        found = resumable("groups", key, read)
+    sample = GroupSample(*(found.pop(it.name) for it in fields(GroupSample)))
+    return GroupMoments(**found), sample
+
+
+def _moments_and_sample(
+    block: Block,
+    labels: Array,
+    batches: Array | None,
+    steps: Preparation,
+    columns: Array | None,
+    shifts: Array | None,
+    numbers: Array,
+    rates: Array,
+    seed: int,
+) -> tuple[GroupMoments, GroupSample]:
+    prepared, rows = steps(block), drawn_rows(numbers, labels, rates, seed + 1)
+    sample = GroupSample(labels, block, prepared, batches).of_rows(rows)
+    if columns is not None:
+        prepared, sample = take_columns(prepared, columns), sample.of_columns(columns)
+    return block_group_moments(prepared, labels, len(rates), batches, shifts), sample
+
+
+def _sample_bytes(shape: Shape, row_bytes: float) -> float:
+    return min(sample_size(row_bytes), shape.n) * row_bytes
+
+
+def with_sample(cost: Cost, shape: Shape, row_bytes: float) -> Cost:
+    """Return the cost of a pass that also collects the sample."""
+    size = _sample_bytes(shape, row_bytes)
+    cost = replace(cost, task=cost.task + size, checkpoint=cost.checkpoint + size)
+    return cost.plus(held=size, client=2 * size)
+
+
+def verdict_cost(shape: Shape, row_bytes: float, width: int, n_groups: int) -> Cost:
+    rows = min(sample_size(row_bytes), shape.n)
+    fold = 2 * 8 * rows / FOLDS * width + 3 * 8 * width**2
+    return Cost("verdict", client=2 * rows * row_bytes + fold + 3 * 8 * rows * n_groups)
 
 
 def separation_solution(

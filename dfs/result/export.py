@@ -54,8 +54,8 @@ def as_csv(result: Result) -> str:
         columns = explanation_columns(result)
         frame = frame.assign(**{name: values[frame.index] for name, values in columns.items()})
     for name in frame.columns.difference(frame.select_dtypes(["number", "bool"]).columns):
-        frame[name] = [_inert(cell) if isinstance(cell, str) else cell for cell in frame[name]]
-    frame = frame.rename(columns=_inert)
+        frame[name] = [inert(cell) if isinstance(cell, str) else cell for cell in frame[name]]
+    frame = frame.rename(columns=inert)
     # With a bare \n for the line end, a lone \r in a name would go unquoted.
     return frame.to_csv(lineterminator="\r\n")
 
@@ -96,6 +96,6 @@ def write_export(content: bytes, path: Location, overwrite: bool) -> None:
         file.write(content, overwrite)
 
 
-def _inert(name: str) -> str:
+def inert(name: str) -> str:
     """Add an apostrophe where a spreadsheet would take the text for a formula."""
     return f"'{name}" if name.lstrip(" ").startswith(FORMULA_STARTS) else name

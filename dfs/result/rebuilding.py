@@ -91,11 +91,11 @@ def reconstructed(result: Result, X: Any) -> Any:
     is_gridded = grid is not None and len(grid.dims) > 1
     if is_frame(X) and not is_gridded:
         return _frame(result, decoder, X)
-    dataset = _opened(result, X)
+    dataset = opened(result, X)
     places = _places(places_by_name(dataset, result, decoder.picks), dataset.shape[1], decoder)
     width, picked = len(decoder.mean), dataset.blocks.map(take_columns, places)
     rows: Any
-    if _is_in_memory(X):
+    if is_in_memory(X):
         rows = decoder(picked.gather())
     else:  # a block of a few picks may be far too tall to hold with all columns
         picked = picked.reblock(aligned_bounds(picked.bounds, 8 * width))
@@ -105,7 +105,7 @@ def reconstructed(result: Result, X: Any) -> Any:
     return grid.unflattened(rows, _row_coordinates(grid, X, dataset))
 
 
-def _opened(result: Result, X: Any) -> Dataset:
+def opened(result: Result, X: Any) -> Dataset:
     if is_data_array(X):
         return open_dataset(X, sample_dim=samples_of(X, result._record.grid))
     return open_input(X if is_frame(X) or is_lazy_input(X) else _as_array(X), reading_like(result))
@@ -115,7 +115,7 @@ def _as_array(X: Any) -> Any:
     return X if sparse.issparse(X) else np.asanyarray(X)
 
 
-def _is_in_memory(X: Any) -> bool:
+def is_in_memory(X: Any) -> bool:
     if is_data_array(X):
         return X.variable._in_memory  # no public name tells one that is only opened
     if is_anndata_object(X):

@@ -12,6 +12,8 @@ from dfs.blocks.job import logged_job
 from dfs.dataset.dataset import one_hot_groups
 from dfs.errors import InputError, redacted
 from dfs.parameters import listed, plain_parameters
+from dfs.registry import selector_class
+from dfs.result.groups import check_has_groups
 from dfs.result.record import summary_of
 from dfs.selection.eligibility import Eligibility
 from dfs.selection.greedy import Picks, select
@@ -46,6 +48,19 @@ def reselected(result: Result, given: dict[str, Any]) -> tuple[Summary, Picks, d
         ),
     }
     return replace(earlier, eligibility=asked), picks, changes
+
+
+def measured(result: Result, data: Any) -> Result:
+    """Return the result with its groups measured on the data, which is X or a pair (X, y)."""
+    check_has_groups(result)
+    X, y = data if isinstance(data, tuple) else (data, column_name(result._record.labels))
+    batch = column_name(result._record.batch)
+    return selector_class("separation")._measured(result, X, y, batch)
+
+
+def column_name(recorded: str | None) -> str | None:
+    """Return a column's name, or None for an array, which is recorded as "<ndarray>"."""
+    return None if recorded is None or recorded.startswith("<") else recorded
 
 
 def changed_eligibility(summary: Summary, result: Result, given: dict[str, Any]) -> Eligibility:

@@ -15,13 +15,15 @@ from dfs.files import Location
 from dfs.pickles import new_instance, stored_result
 from dfs.result.annotation import annotate
 from dfs.result.export import as_csv, as_json, explanation_columns, write_export
+from dfs.result.groups import group_columns, pair_columns
 from dfs.result.record import FitRecord, summary_of
-from dfs.result.reselection import reselected
+from dfs.result.reselection import measured, reselected
 from dfs.result.storage import ARRAYS, FORMAT_VERSION, fields_of, stored_form, value_of
 from dfs.result.views import headline, notebook_view, picks_of
 from dfs.selection.explanation import Explanation, explain, review
 from dfs.selection.greedy import Picks
 from dfs.selection.summary import Summary
+from dfs.selection.verdict import Verdict
 from dfs.types import Array
 
 if TYPE_CHECKING:
@@ -79,6 +81,7 @@ class Result:
     _explanation: Explanation | None = None
     _summary: Summary | Callable[[], Summary] | None = None
     """A saved result's summary is read when it is first needed."""
+    _verdict: Verdict | None = None
 
     def __post_init__(self) -> None:
         for name in ("feature_names", *ARRAYS):
@@ -144,6 +147,7 @@ class Result:
         costs: Any = INHERITED,
         budget: float | None = INHERITED,
         min_r2: float | None = INHERITED,
+        data: Any = None,
     ) -> Result:
         """Return a new result from this one's summary alone, with no data and no cluster.
 
@@ -151,6 +155,10 @@ class Result:
         given, if only as None, replaces the earlier one. A new count, `budget` or `min_r2` replaces
         all the earlier limits, and limits that are given together all hold. An exclusion here bars
         the pick, and leaves the scores as they are. Columns that the fit excluded cannot return.
+
+        The figures about groups, and `predict`, hold only for the picks that they were measured
+        with. `data` measures them again. It is the fit's own input or new rows, with the labels
+        under their name; or else a pair (X, y).
 
         Examples
         --------
@@ -171,10 +179,13 @@ class Result:
         given = {name: value for name, value in options.items() if value is not INHERITED}
         if n_features_to_select is not None:
             given = {"n_features_to_select": n_features_to_select} | given
-        if not given:
-            return replace(self, _summary=summary_of(self))
-        summary, picks, changes = reselected(self, given)
-        return make_result(summary, picks, vars(self) | changes)
+        result = replace(self, _summary=summary_of(self))
+        if given:
+            summary, picks, changes = reselected(self, given)
+            if set(picks.columns) != set(self.selected):
+                changes["_verdict"] = None
+            result = make_result(summary, picks, vars(self) | changes)
+        return result if data is None else measured(result, data)
 
     def reconstruct(self, X_selected: Any) -> Any:
         """Return all columns in their own units, by least squares on the picks.
@@ -207,26 +218,62 @@ class Result:
 
         return reconstructed(self, X_selected)
 
-    def confusions(self) -> pd.DataFrame:
-        """Return how often the picks would confuse each pair of groups, the worst pair first.
+    def groups(self) -> pd.DataFrame:
+        """Return how well the picks tell each group of rows, as measured on held-out rows.
 
         Returns
         -------
         DataFrame
-            With the columns `group_a`, `group_b`, `size_a`, `size_b` and `confusion`, which runs
-            from 0 for a pair that is told apart to 0.5 for one that is not at all.
+            Indexed by group. `size` is its rows in the fit. `recall` is the share of its rows that
+            `predict` gives to it, and `precision` the share of those given to it that are its own.
+            Both are NaN for a group of under 5 rows. `confused_with` is the group that its rows
+            are most often taken for, and `markers` lists the picks in which it stands out.
         """
         import pandas as pd
 
-        summary = summary_of(self)
-        picks = self.selected[summary.covariance.is_candidate[self.selected]]
-        if (pairs := summary.criterion.confusions(summary.covariance, picks)) is None:
-            raise InputError(
-                f"A selection by {self.method} knows no groups of rows to confuse. Use "
-                "SeparationSelector (--method separation)."
-            )
-        frame = pd.DataFrame(pairs)
-        return frame.sort_values("confusion", ascending=False, kind="stable", ignore_index=True)
+        return pd.DataFrame(group_columns(self)).set_index("group")
+
+    def confusions(self) -> pd.DataFrame:
+        """Return how often the picks confuse each pair of groups on held-out rows, worst first.
+
+        Returns
+        -------
+        DataFrame
+            With the columns `group_a`, `group_b`, `size_a`, `size_b` and `confusion`. That is the
+            mean of the shares of a's rows taken for b and of b's taken for a, between those two.
+            It is 0 for a pair that is told apart, about 0.5 for one that is not at all, and NaN if
+            a group has under 5 rows.
+        """
+        import pandas as pd
+
+        return pd.DataFrame(pair_columns(self))
+
+    def predict(self, X: Any) -> Any:
+        """Return each row's group, from the picked columns alone. A rare group counts as any other.
+
+        Parameters
+        ----------
+        X : array, data frame, AnnData, Dataset or path
+            The picks are found by name, whatever else it has. Without names it has all columns of
+            the fit, or just the picks in their order in X. A fit on counts needs raw counts.
+
+        Returns
+        -------
+        array of shape (n_samples,)
+            The labels' own values, or the numbers of the groups that were found. It is a Dask
+            array if X is lazy.
+
+        Examples
+        --------
+        >>> import dfs, sklearn.datasets
+        >>> X, y = sklearn.datasets.load_wine(return_X_y=True, as_frame=True)
+        >>> result = dfs.SeparationSelector(3).fit(X, y).result_
+        >>> result.predict(X[result.names].iloc[[0, 100, 170]])
+        array([0, 1, 2])
+        """
+        from dfs.result.prediction import predicted_labels  # the readers are slow to import
+
+        return predicted_labels(self, X)
 
     def stands_for(self) -> pd.DataFrame:
         """Return the columns that each pick stands for: up to ten of them, closest first.

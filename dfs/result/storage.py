@@ -12,6 +12,7 @@ from dfs.dataset.dataset import default_names
 from dfs.dataset.grid import Coordinate, Grid
 from dfs.kernels.bins import Bins, Recoding
 from dfs.kernels.block import Scaling
+from dfs.kernels.classifier import Classifier, Features
 from dfs.kernels.groups import GroupCentres, GroupMoments, SignalSpace
 from dfs.kernels.moments import ClassMoments, Moments
 from dfs.kernels.ranks import Quantiles
@@ -27,6 +28,7 @@ from dfs.selection.reconstruction import Reconstruction
 from dfs.selection.scores import ByScore, FeatureScores
 from dfs.selection.separation import Separation
 from dfs.selection.summary import Summary
+from dfs.selection.verdict import Verdict
 from dfs.types import Array
 
 if TYPE_CHECKING:
@@ -52,10 +54,12 @@ RECORDS = (
     ByScore,
     ClassMeans,
     ClassMoments,
+    Classifier,
     Coordinate,
     Covariance,
     Eligibility,
     Explanation,
+    Features,
     FeatureScores,
     Grid,
     GroupCentres,
@@ -69,6 +73,7 @@ RECORDS = (
     Separation,
     SignalSpace,
     Summary,
+    Verdict,
 )
 BUILDERS: dict[str, Any] = {kind.__name__: kind for kind in RECORDS} | {
     "ByScore": objective_by_score
@@ -85,6 +90,7 @@ def stored_form(result: Result) -> tuple[dict[str, Any], list[dict[str, Array]]]
     if result._summary is not None:
         parts.append({})
         content["explanation"] = outline_of(result._explanation, parts[0], "explanation")
+        content["verdict"] = outline_of(result._verdict, parts[0], "verdict")
         content["summary"] = outline_of(summary_of(result), parts[1], "summary")
     return content, parts
 
@@ -107,6 +113,7 @@ def fields_of(
         "_record": FitRecord.from_plain(content["diagnostics"], naming, grid),
         "_explanation": value_of(content.get("explanation"), arrays),
         "_summary": summary,
+        "_verdict": value_of(content.get("verdict"), arrays),
     }
 
 

@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from dfs.parameters import listed
-from dfs.result.groups import Groups, groups_of
+from dfs.result.groups import NO_GROUP, NOT_MEASURED, Groups, groups_of
 from dfs.result.record import explanation_of
 from dfs.selection.explanation import STATUSES
+from dfs.selection.verdict import FEWEST_ROWS
 from dfs.types import Array
 
 if TYPE_CHECKING:
@@ -191,11 +192,16 @@ def group_profiles(result: Result) -> list[dict[str, str]]:
     """Return what a reader needs to recognise each group, as the cells of a table."""
     if (groups := groups_of(result)) is None:
         return []
+    recall, precision = groups.recall, groups.precision
     return [
         {
             "group": name,
             "rows": f"{groups.sizes[group]:,}",
-            "high in": ", ".join(result.feature_names[groups.high_in(group)[:MARKERS_SHOWN]]),
+            "recall": percent(recall[group]),
+            "precision": percent(precision[group]),
+            "stands out in" if result._record.categories else "high in": ", ".join(
+                result.feature_names[groups.high_in(group)[:MARKERS_SHOWN]]
+            ),
         }
         for group, name in enumerate(groups.names)
     ]
@@ -229,20 +235,41 @@ def left_out(result: Result) -> dict[str, Array]:
 
 
 def confused_groups(groups: Groups) -> Iterator[str]:
-    names, sizes, (a, b) = groups.names, groups.sizes, groups.worst_pairs()
+    """Yield the verdict on the groups, from held-out rows."""
+    names, sizes, recall = groups.names, groups.sizes, groups.recall
     which = "groups" if groups.are_labels else "groups were found"
     span = " to ".join(f"{size:,}" for size in sorted({sizes.min(), sizes.max()}))
     yield f"{len(names):,} {which}, of {span} rows."
+    if groups.verdict is None:
+        yield NOT_MEASURED
+        return
+    if (known := ~np.isnan(recall)).any():
+        worst = groups.worst_first()[0]
+        line = (
+            f"On held-out rows, the picks recall {recall[known].mean():.0%} of a group on average"
+        )
+        if (other := groups.confused_with[worst]) != NO_GROUP:
+            line += f", and {recall[worst]:.0%} of the worst, {names[worst]}"
+            line += f", which is most often taken for {names[other]}"
+        yield f"{line}."
+    a, b = groups.worst_pairs()
     shares = groups.confusion[a, b]
     if count := int((shares >= CONFUSED).sum()):
-        worst = range(min(count, NAMES_SHOWN))
-        named = "; ".join(f"{names[a[i]]} and {names[b[i]]} ({shares[i]:.0%})" for i in worst)
+        first = range(min(count, NAMES_SHOWN))
+        named = "; ".join(f"{names[a[i]]} and {names[b[i]]} ({shares[i]:.0%})" for i in first)
         yield (
-            f"Pairs that the picks confuse in {CONFUSED:.0%} of rows or more: {count:,} of "
-            f"{len(shares):,}. The worst: {named}."
+            f"Pairs that the picks confuse in {CONFUSED:.0%} of held-out rows or more: "
+            f"{count:,} of {len(shares):,}. The worst: {named}."
         )
-    else:
-        yield f"The picks confuse the worst pair of them in {shares[0]:.1%} of its rows."
+    elif known.sum() > 1:
+        yield f"The picks confuse the worst pair of them in {shares[0]:.1%} of its held-out rows."
+    if not known.all():
+        few = listed(groups.labels[~known], NAMES_SHOWN)
+        yield f"These groups have too few rows to tell, under {FEWEST_ROWS}: {few}."
+
+
+def percent(share: float, decimals: int = 0) -> str:
+    return "-" if math.isnan(share) else f"{share:.{decimals}%}"
 
 
 def findings(result: Result) -> list[str]:

@@ -70,10 +70,6 @@ class Objective(ABC):
         """Return the name of the group of rows that each pick marks, if there are groups."""
         return None
 
-    def confusions(self, covariance: Covariance, picks: Array) -> dict[str, Array] | None:
-        """Return the columns of `Result.confusions`, if there are groups of rows."""
-        return None
-
     def quality(self, covariance: Covariance, picks: Array) -> Quality:
         picks = picks[covariance.is_candidate[picks]]
         r2, shares = least_r2(covariance, picks), rebuilt_by(covariance, picks)[1]

@@ -11,11 +11,12 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 import numpy as np
-from scipy.special import ndtr
 
-from dfs.kernels.bins import Recoding
-from dfs.kernels.block import kernel
-from dfs.kernels.optimal_scaling import row_weights
+from dfs.kernels.bins import MISSING, Recoding, bin_counts, pooled_scatter
+from dfs.kernels.block import kernel, reciprocal
+from dfs.kernels.groups import GroupMoments
+from dfs.kernels.optimal_scaling import carried_over, optimal_recoding, row_weights
+from dfs.kernels.sample import GroupSample
 from dfs.selection.covariance import SYMMETRIC, Covariance, Residual
 from dfs.selection.eligibility import Eligibility
 from dfs.selection.greedy import Gains
@@ -47,23 +48,53 @@ class RecodedSeparation(Separation):
     scatter: Array = field(metadata=SYMMETRIC)
     """Of the scores about their groups' means, with `row_weights`."""
 
+    @classmethod
+    def of(
+        cls, names: Array, recoding: Recoding, freedom: Array, counts: Array, scatter: Array
+    ) -> RecodedSeparation:
+        """Return the objective, which describes each column to the user by its first score."""
+        sizes, width = counts[:, 0].sum(axis=1).round(), counts.shape[1]
+        first = np.searchsorted(recoding.owners, np.arange(width))
+        zeros = counts[:, np.arange(width), recoding.bins(np.zeros((1, width)))[0]]
+        zeros *= ~recoding.bins.is_category
+        scatters = sizes[:, None] * recoding.variances(counts)[:, first]
+        nonzeros = np.maximum(sizes[:, None] - zeros - counts[:, :, MISSING], 0)
+        groups = GroupMoments(sizes, recoding.means(counts)[:, first], scatters, nonzeros)
+        return cls(
+            names,
+            groups,
+            np.ones(width),
+            recoding=recoding,
+            freedom=freedom,
+            counts=counts,
+            scatter=scatter,
+        )
+
     def start(self, covariance: Covariance, eligibility: Eligibility) -> ScoresLoss:  # type: ignore[override]
         scores = self._scores()
         return ScoresLoss(covariance.candidates, scores, self._pairs(compared_pairs(scores.means)))
 
-    def confusions(self, covariance: Covariance, picks: Array) -> dict[str, Array]:
-        """Return the error between two normal groups at the picks' distance, for every pair."""
-        picks, sizes = picks[covariance.is_candidate[picks]], self.groups.sizes.astype(np.int64)
-        a, b = np.triu_indices(len(self.names), 1)
-        scores = self._scores().of_columns(covariance.places(picks))
-        distances = ScoresLoss(picks, scores, self._pairs(np.column_stack([a, b]))).with_all()
-        return {
-            "group_a": self.names[a],
-            "group_b": self.names[b],
-            "size_a": sizes[a],
-            "size_b": sizes[b],
-            "confusion": ndtr(-np.sqrt(distances) / 2),
-        }
+    def without(
+        self, rows: GroupSample, shifts: Array | None, covariance: Covariance
+    ) -> tuple[Separation, Covariance]:
+        """Return the objective as it would be without some rows, with its scores made again."""
+        old, weights = self.recoding, row_weights(self.groups.sizes)
+        taken = bin_counts(rows.raw, old.bins, rows.groups, len(self.names))
+        sizes = self.groups.sizes - taken[:, 0].sum(axis=1)
+        counts, scatter = np.maximum(self.counts - taken, 0), self.scatter
+        counts *= (sizes[:, None] * reciprocal(counts.sum(axis=2)))[..., None]
+        if rows.batches is None:  # with batches, the rows are not as they were counted
+            means = old.means(self.counts)
+            scatter = scatter - pooled_scatter(
+                rows.raw, old, rows.groups, means, weights, None, None
+            )
+            moved = old.means(counts) - means
+            scatter -= (moved.T * sizes * weights) @ moved
+        counts, stay = counts[sizes > 0], sizes > 0
+        recoding, freedom, _ = optimal_recoding(old.bins, counts)
+        scatter = scatter * (sizes @ row_weights(sizes)) / (sizes @ weights)
+        scatter = carried_over(scatter, old, recoding, counts, row_weights(sizes[stay]))
+        return self.of(self.names[stay], recoding, freedom, counts, scatter), covariance
 
     def _scores(self) -> Scores:
         sizes, recoding = self.groups.sizes, self.recoding

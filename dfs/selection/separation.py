@@ -8,18 +8,17 @@ that are still confused. docs/mathematics.md has the corrections to D², and the
 from __future__ import annotations
 
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import linalg
 from scipy.spatial.distance import pdist, squareform
-from scipy.special import ndtr
 
-from dfs.kernels.block import reciprocal, summing_kernel
-from dfs.kernels.groups import GroupMoments, are_rare
+from dfs.kernels.block import as_dense, reciprocal, summing_kernel
+from dfs.kernels.groups import GroupMoments, are_rare, block_group_moments
+from dfs.kernels.sample import GroupSample
 from dfs.selection.covariance import Covariance, Residual
 from dfs.selection.eligibility import Eligibility
-from dfs.selection.greedy import Gains, Objective, Quality
+from dfs.selection.greedy import Gains, Objective
 from dfs.types import Array
 
 FAR_APART = 16.0
@@ -66,32 +65,30 @@ class Separation(Objective):
     def marks(self, covariance: Covariance, picks: Array) -> Array:
         return self.names[self.groups.means[:, covariance.places(picks)].argmax(axis=0)]
 
-    def confusions(self, covariance: Covariance, picks: Array) -> dict[str, Array]:
-        """Return the error of the linear rule between two normal groups, for every pair."""
-        picks = picks[covariance.is_candidate[picks]]
-        means = self._means()[:, covariance.places(picks)]
-        within = self._within(covariance.block(picks, picks), means)
-        rules = linalg.solve(within + self._ridge(covariance) * np.eye(len(picks)), means.T)
-        a, b = np.triu_indices(len(self.names), 1)
-
-        def of_differences(products: Array) -> Array:
-            return np.maximum(products[a, a] + products[b, b] - 2 * products[a, b], 0)
-
-        margin, variance = of_differences(means @ rules), of_differences(rules.T @ within @ rules)
-        sizes = self.groups.sizes.astype(np.int64)
-        return {
-            "group_a": self.names[a],
-            "group_b": self.names[b],
-            "size_a": sizes[a],
-            "size_b": sizes[b],
-            "confusion": ndtr(-margin / (2 * np.sqrt(variance + np.finfo(float).tiny))),
-        }
-
-    def quality(self, covariance: Covariance, picks: Array) -> Quality:
-        pairs = self.confusions(covariance, picks)
-        names = [f"{a} / {b}" for a, b in zip(pairs["group_a"], pairs["group_b"], strict=True)]
-        accuracy = 1 - pairs["confusion"]
-        return Quality("mean accuracy over pairs", float(accuracy.mean()), accuracy, names)
+    def without(
+        self, rows: GroupSample, shifts: Array | None, covariance: Covariance
+    ) -> tuple[Separation, Covariance]:
+        """Return the objective and the covariance as they would be without some of their rows."""
+        assert rows.prepared is not None
+        before = self.groups
+        taken = block_group_moments(
+            rows.prepared, rows.groups, len(self.names), rows.batches, shifts
+        )
+        sizes = before.sizes - taken.sizes
+        delta = (before.means - taken.means) * (taken.sizes * reciprocal(sizes))[:, None]
+        moved = delta**2 * (sizes * before.sizes * reciprocal(taken.sizes))[:, None]
+        scatters = np.maximum(before.scatters - taken.scatters - moved, 0)
+        groups = GroupMoments(
+            sizes, before.means + delta, scatters, before.nonzeros - taken.nonzeros
+        )
+        values = as_dense(rows.prepared) - before.sizes @ before.means / before.sizes.sum()
+        if shifts is not None:
+            values -= shifts[rows.batches]
+        values *= self.factor
+        values = np.vstack([values, values.sum(axis=0) / np.sqrt(sizes.sum())])
+        values = values.astype(rows.prepared.dtype, copy=False)
+        left = replace(self, names=self.names[sizes > 0], groups=groups.of_groups(sizes > 0))
+        return left, replace(covariance, among=covariance.among - values.T @ values)
 
     def table(self, covariance: Covariance, picks: Array) -> dict[str, Array]:
         """Return each group's mean in each pick, and its share of values other than 0."""

@@ -1,0 +1,64 @@
+"""The verdict on a separation's groups: after a fit, after more rows, or again on given data."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from scipy import sparse
+
+from dfs.kernels.counts import holds_counts
+from dfs.kernels.sample import GroupSample
+from dfs.methods.base import FitContext
+from dfs.result.record import summary_of
+from dfs.result.result import Result
+from dfs.selection.separation import Separation
+from dfs.selection.verdict import FEWEST_ROWS, Trial, picks_without
+from dfs.types import Array
+
+
+def judged(
+    result: Result,
+    context: FitContext,
+    sample: GroupSample,
+    shifts: Array | None,
+    *,
+    earlier: Result | None = None,
+    is_own: bool = True,
+) -> Result:
+    """Return the result with a verdict, if the sample allows one.
+
+    The sample `is_own` if its rows are in the summary. After an `earlier` result, they are new.
+    """
+    summary, objective = summary_of(result), _objective(result)
+    names, sizes = objective.names, objective.groups.sizes
+    is_category = np.zeros(len(result.feature_names), bool)
+    if categories := result._record.categories:
+        is_category = np.isin(result.feature_names, categories)
+    of_counts = bool(result._record.normalize) or (
+        sparse.issparse(sample.raw) and holds_counts(sample.raw)
+    )
+    labels = names if context.target is None else context.target.in_own_type(names)
+    trial = Trial(
+        sample, summary.covariance.candidates, labels, is_category, of_counts, summary.seed
+    )
+    has_all = (
+        np.bincount(sample.groups, minlength=len(names)) >= np.minimum(sizes, FEWEST_ROWS)
+    ).all()
+    if earlier and (verdict := earlier._verdict):
+        is_same = np.array_equal(verdict.picks, trial.readable(result.selected))
+        if is_same and (len(verdict.labels) == len(names) or not has_all):
+            places = np.searchsorted(names, _objective(earlier).names)
+            rows = trial.of_picks(sample, verdict.picks)
+            return replace(result, _verdict=verdict.with_rows(rows, places, labels))
+    if (earlier and not has_all) or not len(trial.readable(result.selected)):
+        return result
+    again = partial(picks_without, summary, shifts) if is_own else None
+    return replace(result, _verdict=trial.verdict(result.selected, again))
+
+
+def _objective(result: Result) -> Separation:
+    objective = summary_of(result).criterion
+    assert isinstance(objective, Separation)
+    return objective

@@ -1,0 +1,107 @@
+"""Each row's group, from the picked columns alone, by the classifier that a result holds."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+
+from dfs.blocks.job import job
+from dfs.blocks.rows import RowBlocks
+from dfs.dataset.columns import as_arrow
+from dfs.dataset.dataset import Dataset
+from dfs.dataset.table import Table
+from dfs.errors import InputError
+from dfs.io.roles import BY_VALUES, with_categories
+from dfs.io.tables import IDENTIFIER, ROW_INDEX
+from dfs.kernels.block import as_float, take_columns
+from dfs.kernels.classifier import Classifier, predicted
+from dfs.kernels.counts import holds_logarithms
+from dfs.result.groups import verdict_of
+from dfs.result.matching import places_by_name
+from dfs.result.rebuilding import is_in_memory, opened
+from dfs.types import Array, Block
+
+if TYPE_CHECKING:
+    from dfs.result.result import Result
+
+
+def picked_blocks(result: Result, dataset: Dataset) -> RowBlocks:
+    """Return the columns that the classifier reads. Without names, X has all or just the picks."""
+    picks, width = verdict_of(result).picks, len(result.feature_names)
+    dataset = with_categories(dataset, result._record.categories)
+    places = places_by_name(dataset, result, picks)
+    if places is None and dataset.n_features not in (width, len(result.selected)):
+        raise InputError(
+            f"X has {dataset.n_features} columns and no names that match the fit's. Give it all "
+            f"{width} columns, or the {len(result.selected)} picks in their order in X."
+        )
+    if places is None:
+        is_whole = dataset.n_features == width
+        places = picks if is_whole else np.searchsorted(np.sort(result.selected), picks)
+    return dataset.blocks.map(take_columns, places).map(as_float)
+
+
+def predictions(result: Result, dataset: Dataset) -> RowBlocks:
+    return picked_blocks(result, dataset).map(_checked_and_predicted, verdict_of(result).classifier)
+
+
+def _checked_and_predicted(block: Block, classifier: Classifier) -> Array:
+    values = block.data if sparse.issparse(block) else block
+    if np.isinf(values).any():
+        raise InputError("The picked columns have infinity. Replace it, with NaN if it is unknown.")
+    if classifier.features.of_counts and ((values < 0).any() or holds_logarithms(block)):
+        raise InputError(
+            "The fit had raw counts, and these values look normalised or scaled. Give the counts "
+            "themselves, such as AnnData's layer of them (key=, --key)."
+        )
+    return predicted(block, classifier)
+
+
+def predicted_labels(result: Result, X: Any) -> Any:
+    labels = verdict_of(result).labels
+    blocks = predictions(result, opened(result, X)).map(_labels_of, labels)
+    if not is_in_memory(X):
+        return blocks.to_dask((), labels.dtype)
+    with job():
+        return blocks.gather()
+
+
+def _labels_of(found: Array, labels: Array) -> Array:
+    return labels[found["group"]]
+
+
+def prediction_table(result: Result, dataset: Dataset) -> Table:
+    """Return a lazy table of each row's name, group and confidence."""
+    labels = as_arrow(verdict_of(result).labels)
+    found = predictions(result, dataset)
+    if (name := _row_names(dataset)) is None:
+        name, names = "row", found.row_numbers().map(_numbers_as_table)
+        kind = pa.int64()
+    else:
+        names, kind = dataset.table.read([name]), dataset.table.type_of(name)
+    schema = pa.schema({name: kind, "group": labels.type, "confidence": pa.float64()})
+    blocks = found.map(_as_table, names, labels, schema)
+    return Table(schema, lambda wanted: blocks.map(pa.Table.select, list(wanted)))
+
+
+def _row_names(dataset: Dataset) -> str | None:
+    """Return the label that names the rows: the index, or else the first identifier."""
+    table, kinds = dataset.table, (ROW_INDEX, IDENTIFIER, BY_VALUES)
+    index = (table.schema.pandas_metadata or {}).get("index_columns", [])
+    named = [*(table.index or ())[:1], *(it for it in index if isinstance(it, str))]
+    named += [name for name, why in dataset.set_aside.items() if why in kinds]
+    return next(
+        (it for it in named if it in table.names and it not in ("group", "confidence")), None
+    )
+
+
+def _numbers_as_table(numbers: Array) -> pa.Table:
+    return pa.table([numbers], ["row"])
+
+
+def _as_table(found: Array, names: pa.Table, labels: pa.Array, schema: pa.Schema) -> pa.Table:
+    groups, confidence = (np.ascontiguousarray(found[name]) for name in ("group", "confidence"))
+    return pa.table([names.column(0), labels.take(groups), confidence], schema=schema)

@@ -1,0 +1,131 @@
+"""How well the picks tell the groups apart, measured on rows that neither they nor the rule saw.
+
+For each fold of a sample, the fold is taken out of the summary, the columns are selected again, and
+a classifier from the other folds is scored on it. Selecting again is what makes random labels read
+as chance. The saved classifier is then trained on the whole sample, and the sample is dropped.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from dfs.kernels.block import reciprocal, take_columns
+from dfs.kernels.classifier import Classifier, outcomes
+from dfs.kernels.sample import GroupSample
+from dfs.selection.greedy import select
+from dfs.selection.separation import Separation
+from dfs.selection.summary import Summary
+from dfs.types import Array
+
+FOLDS, FOLDS_FOR_MANY_PICKS, MANY_PICKS = 5, 3, 100
+FEWEST_ROWS = 5
+"""A group with fewer held-out rows has no figures."""
+
+
+@dataclass(frozen=True, eq=False)
+class Verdict:
+    picks: Array
+    """The columns that the classifier reads, ascending."""
+    labels: Array
+    """Each group's label, in the type that y had."""
+    classifier: Classifier
+    taken_for: Array
+    """The held-out rows of each group, down, that were taken for each group, across."""
+    in_pairs: Array
+    """The same, if the choice is only between those two groups."""
+
+    @property
+    def n_tested(self) -> Array:
+        return self.taken_for.sum(axis=1)
+
+    @property
+    def _per_row(self) -> Array:
+        return np.where(self.n_tested >= FEWEST_ROWS, reciprocal(self.n_tested), np.nan)
+
+    @property
+    def recall(self) -> Array:
+        return self.taken_for.diagonal() * self._per_row
+
+    def precision(self, sizes: Array) -> Array:
+        """Return each group's precision, where the groups have these sizes and not the sample's."""
+        expected = self.taken_for * (sizes * reciprocal(self.n_tested))[:, None]
+        right = expected.diagonal() * reciprocal(expected.sum(axis=0))
+        return np.where(np.isnan(self._per_row), np.nan, right)
+
+    @property
+    def confusion(self) -> Array:
+        shares = self.in_pairs * self._per_row[:, None]
+        return (shares + shares.T) / 2 * ~np.eye(len(shares), dtype=bool)
+
+    def with_rows(self, sample: GroupSample, places: Array, labels: Array) -> Verdict:
+        """Return the verdict with new rows too. Its own groups are at `places` among theirs."""
+        classifier = self.classifier.placed_at(places, len(labels))
+        taken_for, in_pairs = outcomes(sample.raw, sample.groups, classifier)
+        taken_for[np.ix_(places, places)] += self.taken_for
+        in_pairs[np.ix_(places, places)] += self.in_pairs
+        return Verdict(self.picks, labels, classifier, taken_for, in_pairs)
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """A sample of the candidates, and what the classifier must know of them."""
+
+    sample: GroupSample
+    candidates: Array
+    labels: Array
+    is_category: Array
+    of_counts: bool
+    seed: int
+
+    def verdict(
+        self, picks: Array, picks_without: Callable[[GroupSample], Array] | None
+    ) -> Verdict:
+        """Return the verdict. Without `picks_without`, the picks must not have seen these rows."""
+        groups, count = self.sample.groups, len(self.labels)
+        n_folds = FOLDS if len(picks) <= MANY_PICKS else FOLDS_FOR_MANY_PICKS
+        shuffled = np.random.default_rng(self.seed).permutation(len(groups))
+        folds = np.empty(len(groups), np.int64)
+        folds[shuffled[np.argsort(groups[shuffled], kind="stable")]] = (
+            np.arange(len(groups)) % n_folds
+        )
+        totals = np.zeros((2, count, count))
+        for fold in range(n_folds):
+            held, rest = (
+                self.sample.of_rows(np.flatnonzero(it)) for it in (folds == fold, folds != fold)
+            )
+            if len(held.groups) and len(np.unique(rest.groups)) > 1:
+                own = picks if picks_without is None else picks_without(held)
+                totals += outcomes(
+                    self.of_picks(held, own).raw, held.groups, self._trained(rest, own)
+                )
+        return Verdict(
+            self.readable(picks), self.labels, self._trained(self.sample, picks), *totals
+        )
+
+    def readable(self, picks: Array) -> Array:
+        return np.intersect1d(picks, self.candidates)
+
+    def of_picks(self, sample: GroupSample, picks: Array) -> GroupSample:
+        places = np.searchsorted(self.candidates, self.readable(picks))
+        return GroupSample(sample.groups, take_columns(sample.raw, places))
+
+    def _trained(self, sample: GroupSample, picks: Array) -> Classifier:
+        kinds = self.is_category[self.readable(picks)], self.of_counts
+        rows = self.of_picks(sample, picks).raw
+        return Classifier.trained(rows, sample.groups, len(self.labels), *kinds)
+
+
+def picks_without(summary: Summary, shifts: Array | None, rows: GroupSample) -> Array:
+    """Return the picks that the summary would give without some of its rows."""
+    assert isinstance(summary.criterion, Separation)
+    objective, covariance = summary.criterion.without(rows, shifts, summary.covariance)
+    asked, by_score = summary.eligibility, summary.by_score
+    asked = replace(asked, excluded=asked.excluded | ~covariance.is_candidate)
+    if objective.most_greedy_picks(asked) < asked.most_picks:  # the rest are filled by score
+        scores = np.zeros(len(by_score))
+        scores[covariance.candidates] = objective.start(covariance, asked).gains()
+        by_score = by_score[np.argsort(-scores[by_score], kind="stable")]
+    return select(objective, asked, by_score, lambda: covariance).columns
