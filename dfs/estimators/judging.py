@@ -11,6 +11,7 @@ from scipy import sparse
 from dfs.kernels.counts import holds_counts
 from dfs.kernels.sample import GroupSample
 from dfs.methods.base import FitContext
+from dfs.preprocessing.data import PreparedData
 from dfs.result.record import summary_of
 from dfs.result.result import Result
 from dfs.selection.separation import Separation
@@ -20,9 +21,9 @@ from dfs.types import Array
 
 def judged(
     result: Result,
+    data: PreparedData,
     context: FitContext,
     sample: GroupSample,
-    shifts: Array | None,
     *,
     earlier: Result | None = None,
     is_own: bool = True,
@@ -54,8 +55,19 @@ def judged(
             return replace(result, _verdict=verdict.with_rows(rows, places, labels))
     if (earlier and not has_all) or not len(trial.readable(result.selected)):
         return result
-    again = partial(picks_without, summary, shifts) if is_own else None
+    candidates = summary.covariance.candidates
+    shifts = None if data.centring is None else data.centring.shifts[:, candidates]
+    by_labels = _chosen_by_labels(data, candidates) & (context.target is not None)
+    again = partial(picks_without, summary, shifts, by_labels) if is_own else None
     return replace(result, _verdict=trial.verdict(result.selected, again))
+
+
+def _chosen_by_labels(data: PreparedData, candidates: Array) -> Array:
+    """Return the mask of the candidates that are not among the most variable columns anyway."""
+    if len(candidates) == data.n_features:
+        return np.zeros(len(candidates), bool)
+    usual = data.stats.moments.scatter if data.deviance is None else data.deviance
+    return ~np.isin(candidates, np.argsort(-usual, kind="stable")[: len(candidates) // 2])
 
 
 def _objective(result: Result) -> Separation:

@@ -162,8 +162,7 @@ class SeparationSelector(WithOwnObjective, TakesQuantity, SampleGraphSelector, I
         result, sample = self.__dict__.pop("result_"), solution.sample
         assert sample is not None
         with stage("verdict"):
-            shifts = _shifts_of_candidates(data, result)
-            self.result_ = judged(result, context, sample, shifts, earlier=earlier)
+            self.result_ = judged(result, data, context, sample, earlier=earlier)
 
     @staticmethod
     def _measured(result: Result, X: Any, y: Any, batch: Any) -> Result:
@@ -193,15 +192,9 @@ class SeparationSelector(WithOwnObjective, TakesQuantity, SampleGraphSelector, I
             is_own = y is not None and np.array_equal(sizes, summary.criterion.groups.sizes)
             is_own &= np.allclose(data.stats.moments.mean, summary.mean, 1e-4, 1e-9)
             with stage("verdict"):
-                shifts = _shifts_of_candidates(data, result)
-                return judged(result, context, sample, shifts, is_own=is_own)
+                return judged(result, data, context, sample, is_own=is_own)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan |= self._may_recode
         return tags
-
-
-def _shifts_of_candidates(data: PreparedData, result: Result) -> Array | None:
-    candidates = summary_of(result).covariance.candidates
-    return None if data.centring is None else data.centring.shifts[:, candidates]

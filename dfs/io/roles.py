@@ -120,8 +120,13 @@ def _is_given(name: str, column: Column, given: Any) -> bool:
         return True
     if isinstance(given, str) or not hasattr(given, "__len__") or hasattr(given, "dask"):
         return False
-    values = np.asarray(getattr(given, "iloc", given)[: len(column)]).ravel()
-    return np.array_equal(texts_of(as_arrow(values)), texts_of(column))
+    return all(  # a few rows first, since nearly every column differs at once
+        np.array_equal(
+            texts_of(as_arrow(np.ravel(getattr(given, "iloc", given)[:count]))),
+            texts_of(column[:count]),
+        )
+        for count in (min(FEW_LEVELS, len(column)), len(column))
+    )
 
 
 def _as_labels(dataset: Dataset, features: Collection[str], reasons: Mapping[str, str]) -> Dataset:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import linalg, optimize
 
+from dfs.kernels.batches import batch_sums
 from dfs.kernels.bins import MOST_LEVELS, Bins, Recoding, bin_counts
 from dfs.kernels.block import as_dense, reciprocal
 from dfs.kernels.optimal_scaling import optimal_recoding, row_weights
@@ -14,9 +15,9 @@ from dfs.kernels.tails import centres_and_spreads, compressed
 from dfs.types import Array, ArrayRecord, Block
 
 MOST_SCORED_COLUMNS = 100
-HALF_WEIGHT_ROWS = 5
+HALF_WEIGHT_ROWS = 1
 """Groups weigh the same, but for tiny ones, which would otherwise claim the rows around them."""
-PENALTY = 1.0
+PENALTY, PENALTY_FOR_COUNTS = 1.0, 10.0
 MOST_ITERATIONS, MOST_PRODUCTS = 60, 2 * 10**9
 """With many groups and picks there are fewer iterations, down to the linear discriminant."""
 ROWS_AT_ONCE = 4096
@@ -87,7 +88,7 @@ class Classifier(ArrayRecord):
         return replace(self, weights=weights, intercepts=intercepts)
 
 
-def _logistic_regression(points: Array, groups: Array, same_unit: bool) -> tuple[Array, Array]:
+def _logistic_regression(points: Array, groups: Array, of_counts: bool) -> tuple[Array, Array]:
     """Return the weights and intercepts, by L-BFGS from the linear discriminant.
 
     It works in whitened coordinates, where it needs a fraction of scikit-learn's iterations.
@@ -97,33 +98,33 @@ def _logistic_regression(points: Array, groups: Array, same_unit: bool) -> tuple
     shares /= shares.sum()
     centre = shares @ points
     centred = points - centre
-    scale = np.ones(len(centre)) if same_unit else reciprocal(np.sqrt(shares @ centred**2 + 1e-12))
+    scale = np.ones(len(centre)) if of_counts else reciprocal(np.sqrt(shares @ centred**2 + 1e-12))
     centred *= scale
-    means = np.zeros((len(sizes), len(centre)))
-    np.add.at(means, groups, centred / sizes[groups, None])
+    means = batch_sums(centred, groups, len(sizes)) / sizes[:, None]
     deviations = (centred - means[groups]) * np.sqrt(shares)[:, None]
-    penalty = PENALTY / len(points)
+    penalty = (PENALTY_FOR_COUNTS if of_counts else PENALTY) / len(points)
     within = deviations.T @ deviations + (0.05 + len(centre) / len(points)) * np.eye(len(centre))
     whitening = linalg.inv(linalg.cholesky(within))
     white, means = centred @ whitening, means @ whitening
     start = np.vstack([means.T, -np.square(means).sum(axis=1) / 2])
-    white, rows = np.column_stack([white, np.ones(len(white))]), np.arange(len(white))
+    # Groups run down and rows across, which makes the softmax several times as fast.
+    white, rows = np.vstack([white.T, np.ones(len(white))], dtype=np.float32), np.arange(len(white))
     ridge = penalty * whitening.T @ whitening
 
     def loss_and_gradient(flat: Array) -> tuple[float, Array]:
         weights = flat.reshape(start.shape)
-        logits = white @ weights
-        logits -= logits.max(axis=1, keepdims=True)
-        own, odds = logits[rows, groups], np.exp(np.maximum(logits, -40, out=logits), out=logits)
-        totals, pull = odds.sum(axis=1), ridge @ weights[:-1]
-        odds *= (shares / totals)[:, None]
-        odds[rows, groups] -= shares
-        gradient = white.T @ odds
+        logits = weights.T.astype(np.float32) @ white
+        logits -= logits.max(axis=0)
+        own, odds = logits[groups, rows], np.exp(np.maximum(logits, -30, out=logits), out=logits)
+        totals, pull = odds.sum(axis=0), ridge @ weights[:-1]
+        odds *= (shares / totals).astype(np.float32)
+        odds[groups, rows] -= shares
+        gradient = (white @ odds.T).astype(np.float64)
         gradient[:-1] += pull
         return shares @ (np.log(totals) - own) + np.vdot(pull, weights[:-1]) / 2, gradient.ravel()
 
     weights = start
-    if iterations := min(MOST_ITERATIONS, MOST_PRODUCTS // (len(white) * start.size)):
+    if iterations := min(MOST_ITERATIONS, MOST_PRODUCTS // (len(rows) * start.size)):
         options = {"maxiter": iterations, "ftol": 1e-4}
         found = optimize.minimize(
             loss_and_gradient, start.ravel(), jac=True, method="L-BFGS-B", options=options
@@ -154,5 +155,6 @@ def outcomes(block: Block, groups: Array, classifier: Classifier) -> tuple[Array
     for rows in _pieces(block):
         logits, own = classifier.logits(block[rows]), groups[rows]
         np.add.at(taken_for, (own, logits.argmax(axis=1)), 1)
-        np.add.at(in_pairs, own, (np.sign(logits - logits[np.arange(len(own)), own, None]) + 1) / 2)
+        lost = (np.sign(logits - logits[np.arange(len(own)), own, None]) + 1) / 2
+        in_pairs += batch_sums(lost, own, count)
     return taken_for, in_pairs

@@ -9,7 +9,7 @@ from scipy.cluster import hierarchy
 from scipy.spatial.distance import pdist
 
 from dfs.plot.canvas import AS_TYPED, INK, OTHER, NothingToDrawError, axes, colour_bar, labels
-from dfs.result.groups import Groups, groups_of
+from dfs.result.groups import NOT_MEASURED, Groups, groups_of
 from dfs.result.result import Result, result_of
 from dfs.types import Array
 
@@ -67,8 +67,9 @@ def confusions(result: Any, *, ax: Axes | None = None) -> Axes:
     groups, rows = _confused(result)
     title = f"Confusion between {_some(len(rows), len(groups.names))} groups"
     ax = axes(ax, confusions_size(result), title=title)
-    cells = np.ma.masked_array(groups.confusion[np.ix_(rows, rows)], np.eye(len(rows), dtype=bool))
-    top = max(cells.max(), LEAST_TOP)
+    shares = groups.confusion[np.ix_(rows, rows)]
+    cells = np.ma.masked_array(shares, np.isnan(shares) | np.eye(len(rows), dtype=bool))
+    top = max(cells.filled(0).max(), LEAST_TOP)
     shown = ax.imshow(cells, cmap="Oranges", vmin=0, vmax=top, interpolation="nearest")
     ax.set_facecolor("#dde2e8")
     names = _names(groups, rows)
@@ -79,7 +80,7 @@ def confusions(result: Any, *, ax: Axes | None = None) -> Axes:
         for y, x in np.argwhere(cells.filled(0) > LEAST_SHOWN):
             colour = "white" if cells[y, x] > 0.6 * top else INK
             ax.text(x, y, f"{cells[y, x]:.0%}", ha="center", va="center", fontsize=7, color=colour)
-    colour_bar(ax, shown, "rows taken for the other group", percent=True)
+    colour_bar(ax, shown, "held-out rows taken for the other group", percent=True)
     return ax
 
 
@@ -116,7 +117,8 @@ def _dots(result: Result) -> tuple[Groups, Array, Array]:
 
 
 def _confused(result: Result) -> tuple[Groups, Array]:
-    groups = _groups(result)
+    if (groups := _groups(result)).verdict is None:
+        raise NothingToDrawError(NOT_MEASURED)
     return groups, _arranged(groups, np.column_stack(groups.worst_pairs()).ravel())
 
 

@@ -45,9 +45,8 @@ OF_GROUPS: list[Drawing] = [
     (
         plot.confusions,
         confusions_size,
-        "The share of a pair's rows that a linear rule on the picks is expected to give to the "
-        "wrong one of the two. At 50% it can only guess. It is estimated on the rows of the fit, "
-        "so it is too low where the picks are many and the rows few.",
+        "The share of a pair's held-out rows that a classifier on the picks gives to the wrong "
+        "one of the two. At 50% it can only guess. A grey cell has too few rows to tell.",
     ),
 ]
 OF_THE_FIT: list[Drawing] = [

@@ -9,7 +9,7 @@ from html import escape
 
 import numpy as np
 
-from dfs.result.groups import Groups
+from dfs.result.groups import NO_GROUP, Groups
 from dfs.result.record import explanation_of
 from dfs.result.result import Result
 from dfs.result.views import Pick, picks_of
@@ -57,16 +57,16 @@ def of_picks(result: Result) -> str:
 
 
 def of_groups(result: Result, groups: Groups) -> str:
-    """Return the table of groups, the most confused first."""
-    order = np.argsort(-groups.confusion.max(axis=1), kind="stable")
-    worst = (groups.confusion - np.eye(len(order))).argmax(axis=1)[order]
-    names, marked = result.feature_names[groups.picks], groups.marked
+    """Return the table of groups, the least recalled first."""
+    order, names = groups.worst_first(), groups.names
+    others = ("" if other == NO_GROUP else names[other] for other in groups.confused_with[order])
     columns = [
-        _names("Group", (groups.names[group] for group in order), "name"),
+        _names("Group", (names[group] for group in order), "name"),
         _numbers("Rows", groups.sizes[order], ","),
-        _names("Most confused with", (groups.names[group] for group in worst)),
-        _numbers("Confusion", groups.confusion[order, worst], ".1%"),
-        _lists("Marked by", (_markers(names[marked == group]) for group in order)),
+        _numbers("Recall", groups.recall[order], ".0%"),
+        _numbers("Precision", groups.precision[order], ".0%"),
+        _names("Most often taken for", others),
+        _lists("Markers", (_markers(result.feature_names[groups.high_in(it)]) for it in order)),
     ]
     return _table("groups", "groups", columns, len(order))
 

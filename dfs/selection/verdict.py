@@ -118,14 +118,35 @@ class Trial:
         return Classifier.trained(rows, sample.groups, len(self.labels), *kinds)
 
 
-def picks_without(summary: Summary, shifts: Array | None, rows: GroupSample) -> Array:
-    """Return the picks that the summary would give without some of its rows."""
+def picks_without(
+    summary: Summary, shifts: Array | None, by_labels: Array, rows: GroupSample
+) -> Array:
+    """Return the picks that the summary would give without some of its rows.
+
+    The candidates that were chosen `by_labels` were chosen on those rows too. So they count only
+    if the other rows put them far above the least of them.
+    """
     assert isinstance(summary.criterion, Separation)
     objective, covariance = summary.criterion.without(rows, shifts, summary.covariance)
     asked, by_score = summary.eligibility, summary.by_score
-    asked = replace(asked, excluded=asked.excluded | ~covariance.is_candidate)
+    barred = asked.excluded | ~covariance.is_candidate
+    if by_labels.any():
+        least = np.quantile(_largest_t2(summary.criterion)[by_labels], 0.05)
+        doubtful = covariance.candidates[by_labels & (_largest_t2(objective) < 2 * least)]
+        if (~barred).sum() - len(doubtful) >= 2 * asked.most_picks:
+            barred[np.setdiff1d(doubtful, asked.keep)] = True
+    asked = replace(asked, excluded=barred)
     if objective.most_greedy_picks(asked) < asked.most_picks:  # the rest are filled by score
         scores = np.zeros(len(by_score))
         scores[covariance.candidates] = objective.start(covariance, asked).gains()
         by_score = by_score[np.argsort(-scores[by_score], kind="stable")]
     return select(objective, asked, by_score, lambda: covariance).columns
+
+
+def _largest_t2(objective: Separation) -> Array:
+    """Return each candidate's largest t² of one group against all rows."""
+    sizes, means = objective.groups.sizes, objective.groups.means
+    gaps = sizes[:, None] * np.square(means - sizes @ means / sizes.sum())
+    return (
+        gaps.max(axis=0) * sizes.sum() * reciprocal((objective.groups.scatters + gaps).sum(axis=0))
+    )
