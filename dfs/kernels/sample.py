@@ -9,7 +9,7 @@ import numpy as np
 from dfs.kernels.block import reciprocal, row_noise, stack_rows, take_columns, take_rows
 from dfs.types import Array, ArrayRecord, Block
 
-MOST_ROWS, MOST_BYTES = 12_000, 2**26
+MOST_SAMPLED_ROWS, MOST_SAMPLED_BYTES = 12_000, 2**26
 FEWEST_ROWS_A_GROUP = 12
 
 
@@ -36,7 +36,9 @@ class GroupSample(ArrayRecord):
 
 def sample_size(row_bytes: float) -> int:
     """Return the most rows. Their size is rounded, so that the chunks cannot change the count."""
-    return int(min(MOST_ROWS, MOST_BYTES / 2 ** np.ceil(np.log2(max(row_bytes, 1)))))
+    return int(
+        min(MOST_SAMPLED_ROWS, MOST_SAMPLED_BYTES / 2 ** np.ceil(np.log2(max(row_bytes, 1))))
+    )
 
 
 def sampling_rates(sizes: Array, n_rows: int) -> Array:

@@ -14,8 +14,8 @@ from dfs.dataset.columns import as_arrow
 from dfs.dataset.dataset import Dataset
 from dfs.dataset.table import Table
 from dfs.errors import InputError
-from dfs.io.roles import BY_VALUES, with_categories
-from dfs.io.tables import IDENTIFIER, ROW_INDEX
+from dfs.io.roles import NUMBERS_A_THING, with_categories
+from dfs.io.tables import IDENTIFIER, ROW_INDEX, reason_by_name
 from dfs.kernels.block import as_float, take_columns
 from dfs.kernels.classifier import Classifier, predicted
 from dfs.kernels.counts import holds_logarithms
@@ -77,7 +77,7 @@ def prediction_table(result: Result, dataset: Dataset) -> Table:
     """Return a lazy table of each row's name, group and confidence."""
     labels = as_arrow(verdict_of(result).labels)
     found = predictions(result, dataset)
-    if (name := _row_names(dataset)) is None:
+    if (name := _row_names(result, dataset)) is None:
         name, names = "row", found.row_numbers().map(_numbers_as_table)
         kind = pa.int64()
     else:
@@ -87,15 +87,16 @@ def prediction_table(result: Result, dataset: Dataset) -> Table:
     return Table(schema, lambda wanted: blocks.map(pa.Table.select, list(wanted)))
 
 
-def _row_names(dataset: Dataset) -> str | None:
+def _row_names(result: Result, dataset: Dataset) -> str | None:
     """Return the label that names the rows: the index, or else the first identifier."""
-    table, kinds = dataset.table, (ROW_INDEX, IDENTIFIER, BY_VALUES)
+    table = dataset.table
     index = (table.schema.pandas_metadata or {}).get("index_columns", [])
     named = [*(table.index or ())[:1], *(it for it in index if isinstance(it, str))]
-    named += [name for name, why in dataset.set_aside.items() if why in kinds]
-    return next(
-        (it for it in named if it in table.names and it not in ("group", "confidence")), None
-    )
+    others = [name for name in dataset.label_names if name not in result._record.categories]
+    named += [name for name in others if reason_by_name(name) in (ROW_INDEX, IDENTIFIER)]
+    named += [name for name in others if NUMBERS_A_THING.fullmatch(name)]
+    usable = set(table.names) - {"group", "confidence", result._record.labels}
+    return next((name for name in named if name in usable), None)
 
 
 def _numbers_as_table(numbers: Array) -> pa.Table:

@@ -48,7 +48,7 @@ def fitted(X, y, count=4, **options):
 
 @pytest.mark.parametrize("options", [{}, {"scale": "zscore"}], ids=["recoded", "plain"])
 def test_the_stated_figures_are_those_of_new_rows(options, shrink):
-    shrink(MOST_ROWS=2400)  # so that the groups are sampled at different rates
+    shrink(MOST_SAMPLED_ROWS=2400)  # so that the groups are sampled at different rates
     result, (X, y) = fitted(*overlapping(10_000), **options), overlapping(20_000, seed=1)
     groups, found = result.groups(), result.predict(X)
     assert list(groups) == ["size", "recall", "precision", "confused_with", "markers"]
@@ -146,7 +146,7 @@ def test_a_tiny_group_has_no_figures_and_the_remarks_say_why():
 
 @pytest.mark.parametrize("labelled", [True, False])
 def test_the_figures_depend_on_no_chunk_worker_or_checkpoint(client, tmp_path, labelled, shrink):
-    shrink(MOST_ROWS=400)
+    shrink(MOST_SAMPLED_ROWS=400)
     X, y = overlapping(900)
     expected = fitted(X, y if labelled else None)
     with dask.config.set({"dfs.work-dir": str(tmp_path), "dfs.block-size": 12_000}):
@@ -165,7 +165,8 @@ def test_predict_finds_the_picks_by_name_and_sees_no_other_gene(tmp_path):
     assert (expected == new.obs["type"]).mean() > 0.6
     panel = new[:, result.names[::-1]].copy()
     panel.write_h5ad(tmp_path / "panel.h5ad")
-    assert isinstance(lazy := result.predict(tmp_path / "panel.h5ad"), da.Array)
+    lazy = result.predict(tmp_path / "panel.h5ad")
+    assert isinstance(lazy, da.Array)
     assert_array_equal(lazy.compute(), expected)
     assert_array_equal(result.predict(panel.to_df()), expected)
     assert_array_equal(result.predict(new.X[:, np.sort(result.selected)]), expected)
@@ -228,7 +229,7 @@ def test_other_picks_have_no_figures_until_data_measures_them(options):
 def test_found_groups_are_measured_again_too():
     X, _ = overlapping(600)
     X[:, :4] *= 1 + 2 * (X[:, :4] > 1.5)
-    selector = dfs.SeparationSelector(4, n_clusters=4).fit(X)
+    selector = dfs.SeparationSelector(4, n_clusters=4, grouping="kmeans").fit(X)
     again = selector.result_.reselect(3, data=X)
     agree = pd.Series(again.predict(X) == selector.labels_).groupby(selector.labels_).mean()
     assert_allclose(again.groups()["recall"], agree, atol=0.08)
