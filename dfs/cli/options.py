@@ -93,6 +93,7 @@ SELECTION = (
         "grouping", str, "HOW", "how separation finds groups: auto, graph or kmeans (default: auto)"
     ),
     Option("min_r2", float, "R", "for reconstruction: pick until every column has this R²"),
+    Option("noise", float, "SD", "for reconstruction: the noise of a reading, in its own unit"),
     Option("max_samples", int, "N", "fit on a seeded sample of this many rows"),
     Option("nan_policy", str, "HOW", "raise, fill with the mean, or drop_empty (default: raise)"),
     Option("random_state", int, "SEED", "(default: 0)", aliases=("--seed",)),

@@ -194,10 +194,11 @@ def _wishes(
     dataset: Dataset, y: Any, options: Mapping[str, Any], able: list[str], reads: bool
 ) -> Iterator[tuple[str, str, dict[str, Any]]]:
     """Yield each method that suits, best first, with the reason and any options of its own."""
-    if (is_field := _is_field(dataset) and y is None) or "min_r2" in options:
+    asked = [name for name in ("min_r2", "noise") if name in options]
+    if (is_field := _is_field(dataset) and y is None) or asked:
         own = {"nan_policy": "drop_empty"} if is_field else {}
         own |= {"scale": "center"} if is_field and dataset.grid and dataset.grid.variable else {}
-        yield "reconstruction", "min_r2 is given" if "min_r2" in options else "this is a grid", own
+        yield "reconstruction", f"{asked[0]} is given" if asked else "this is a grid", own
     rare = [name for name in options if sum(name in parameters_of(it) for it in METHODS) == 1]
     if rare:
         yield able[0], f"only it has the option {rare[0]}", {}

@@ -1,4 +1,4 @@
-"""What all selectors share. `Selector._fit` is the map of a fit.
+"""What all selectors share. `Selector.fit` is the map of a fit.
 
 1. `_context` opens X and y, and checks the parameters. No value is read.
 2. `_checked_algorithm` makes the method, and refuses a job that cannot fit in memory.
@@ -49,6 +49,8 @@ from dfs.plan.costs import (
     Cost,
     Shape,
     diagnostics_cost,
+    difference_bytes,
+    holds_gram,
     preparation_cost,
     selection_cost,
     stats_bytes,
@@ -165,7 +167,11 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
             labels, it is estimated within each label.
         """
         self.__dict__.pop("result_", None)  # a refit that fails must not look fitted
-        return self._fit(X, y, batch)
+        with logged_job() as log:
+            context = self._context(X, self._labels_to_read(y), batch)
+            data, solution, picks = self._solve(context)
+            self._set_fitted(data, context, solution, picks, log)
+        return self
 
     def score(self, X: Any, y: Any = None) -> float:
         """Return the share of X's variance that the picks rebuild. A search then needs no labels.
@@ -177,7 +183,7 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
         result, summary = self.result_, summary_of(self.result_).of_real_values
         with job(), stage("moments"):
             dataset, batches = copy(self)._open_like(result, X), None
-            if (batch := result._record.batch) in dataset.label_names:
+            if (batch := result._record.batch) in dataset.label_names and not summary.is_held_out:
                 batches = as_target(batch, dataset).blocked_like(dataset.blocks)
             new = read_new_rows(summary, dataset, batches, self.nan_policy)
             return rebuilt_share(summary, result.selected, new)
@@ -245,13 +251,6 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
                 "Give the labels, or the name of their column (--labels NAME)."
             )
         return y
-
-    def _fit(self, X: Any, y: Any, batch: Any, like: Result | None = None) -> Self:
-        with logged_job() as log:
-            context = self._context(X, self._labels_to_read(y), batch, like)
-            data, solution, picks = self._solve(context)
-            self._set_fitted(data, context, solution, picks, log)
-        return self
 
     def _picks(self, X: Any, y: Any, cache: StageCache) -> Array:
         """Return only the picks of a fit, which spares any pass for the summary."""
@@ -335,7 +334,7 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
     ) -> FitContext:
         """Open X and y, and check the shared parameters. No value of X is read.
 
-        New rows must be `like` those of a result, whose picks the summary can then judge.
+        New rows must be `like` those of a result.
         """
         check_choice("nan_policy", self.nan_policy, NAN_POLICIES)
         if self.normalize is not None:
@@ -365,7 +364,7 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
         return FitContext(
             dataset,
             target,
-            replace(eligibility, watched=like.selected) if like else eligibility,
+            eligibility,
             self.selection,
             self.max_redundancy,
             self.scale,
@@ -529,8 +528,9 @@ def _fit_costs(algorithm: Algorithm, context: FitContext, shape: Shape) -> list[
         diagnostics = Cost(diagnostics.stage, client=diagnostics.client)
     later = [*algorithm.costs(shape, context, selection), diagnostics]
     first = preparation_cost(shape, context.scale)
-    # If tails are compressed, the statistics of the real values are kept as well.
-    kept = stats_bytes(shape) * (1 + algorithm.repairs(context).tails)
+    # If tails are compressed or batches centred, those of the real values are kept as well.
+    views = 1 + (algorithm.repairs(context).tails or context.batch is not None)
+    kept = stats_bytes(shape) * views + difference_bytes(shape.d**2 * holds_gram(shape))
     return [first, *(cost.plus(client=kept) for cost in later)]
 
 

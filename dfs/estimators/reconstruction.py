@@ -20,9 +20,12 @@ class ReconstructionSelector(WithOwnObjective, Incremental):
     n_features_to_select : int or float, optional
         A count, or a fraction of the columns. By default 50, or all columns if there are fewer.
     min_r2 : float in (0, 1], optional
-        Pick until every eligible column is rebuilt with at least this R². A count that is given
-        holds as well, with a warning if it is too small. A few large values that columns share
-        do not make them redundant.
+        Pick until every eligible column is rebuilt with at least this R², on each half of the rows
+        by least squares from the other half. A count that is given holds as well, with a warning
+        if it is too small. A few large values that columns share do not make them redundant.
+    noise : float, default 0
+        The standard deviation of the noise that the picks will be read with, in the columns' unit.
+        The picks, `reconstruct` and the stated errors all allow for it.
     scale : str, default "auto"
         See `Selector`. Here "auto" is always "zscore", which gives each column the same weight.
         Use "center" where all columns have one unit, as on a field.
@@ -43,6 +46,7 @@ class ReconstructionSelector(WithOwnObjective, Incremental):
     """
 
     min_r2: float | None = None
+    noise: float = 0.0
 
     def _algorithm(self, context: FitContext) -> Algorithm:
-        return Reconstruct()
+        return Reconstruct(self.noise)

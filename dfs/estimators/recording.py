@@ -27,6 +27,7 @@ from dfs.result.result import Result, make_result
 from dfs.selection.explanation import rounded
 from dfs.selection.greedy import Picks
 from dfs.selection.summary import Summary, final_covariance, flat_columns, score_order, with_tiers
+from dfs.selection.usual import UsualValues
 from dfs.types import Array
 from dfs.version import __version__
 
@@ -45,7 +46,7 @@ def result_of_fit(
     **fields: Any,
 ) -> Result:
     """Summarize X, and return the result. With an `earlier` one, it is that of all rows."""
-    summary = _summary(data, context, found, picks.columns)
+    summary = _summary(data, context, found, picks.columns, earlier)
     diagnostics = _diagnostics(data, context, found) | {"resumed": list(log.resumed)}
     record = _record(data, context, log)
     n_samples = summary.moments.count + len(data.findings.dropped or ())
@@ -65,12 +66,19 @@ def result_of_fit(
     return make_result(summary, picks, fields)
 
 
-def _summary(data: PreparedData, context: FitContext, result: Solution, picks: Array) -> Summary:
+def _summary(
+    data: PreparedData, context: FitContext, result: Solution, picks: Array, earlier: Result | None
+) -> Summary:
     features, eligibility = result.features, with_tiers(context.eligibility, data)
     by_score = score_order(data, features)
     known = result.covariance if result.is_final else context.covariance
     covariance = known or final_covariance(data, result.covariance, eligibility, by_score, picks)
+    if earlier is None:
+        usual: UsualValues | None = UsualValues.of(data.plain or data, covariance.candidates)
+    else:
+        usual = (before := summary_of(earlier).usual) and before.with_gaps(data.missing)
     return Summary(
+        usual=usual,
         steps=data.preparation.steps,
         scale=data.scale,
         moments=data.stats.moments,

@@ -27,6 +27,7 @@ from dfs.kernels.block import (
     unit_rows,
     with_values,
 )
+from dfs.kernels.halves import SIGNS, HalfSums, add_outer, compact, in_halves
 from dfs.kernels.neighbors import Points
 from dfs.types import Array, ArrayRecord, Block, size_of
 
@@ -173,6 +174,9 @@ class ColumnStats(ArrayRecord):
     moments: Moments
     sample: Points
     batch_sums: Block | None = None
+    first_half: Moments | None = None
+    second_half: Moments | None = None
+    """With their co-moments, if those were asked for, and until `joined` makes G of them."""
 
     def __add__(self, other: ColumnStats) -> ColumnStats:
         return ColumnStats(
@@ -186,7 +190,33 @@ class ColumnStats(ArrayRecord):
             self.moments + other.moments,
             stack_rows([self.sample, other.sample]),
             None if self.batch_sums is None else self.batch_sums + other.batch_sums,
+            _either_or_sum(self.first_half, other.first_half),
+            _either_or_sum(self.second_half, other.second_half),
         )
+
+    def joined(self) -> tuple[Array | None, HalfSums | None]:
+        """Return the co-moments of all rows, and the halves' difference. It uses up the halves."""
+        halves, whole = [self.first_half, self.second_half], self.moments
+        counts, sums, signed = np.zeros(2, np.int64), np.zeros(len(whole.mean)), []
+        for half, moments in enumerate(halves):
+            if moments is not None and moments.comoment is not None:
+                gap, counts[half] = moments.mean - whole.mean, moments.count
+                add_outer(moments.comoment, *[np.sqrt(moments.count) * gap] * 2)
+                sums += SIGNS[half] * moments.count * gap
+                signed.append(moments.comoment)
+        if not signed:
+            return None, None
+        if len(signed) == 1:
+            total, difference = signed[0], signed[0] * SIGNS[counts.argmax()]
+        else:
+            total, difference = signed
+            total += difference
+            difference *= 2
+            difference -= total
+        inverse = reciprocal(np.sqrt(whole.scatter))
+        difference *= inverse
+        difference *= inverse[:, None]
+        return total, HalfSums(counts, sums * inverse, compact(difference))
 
     def of_columns(self, columns: Array) -> ColumnStats:
         """Return the statistics of some columns. Their bytes are estimated from the sample."""
@@ -200,6 +230,10 @@ class ColumnStats(ArrayRecord):
         nbytes = self.nbytes_read * size_of(rows) // size_of(self.sample.rows)
         sample = as_points(rows, self.sample.ids, unit=False)
         return ColumnStats(low, high, total, missing, infinite, 0, nbytes, moments, sample)
+
+
+def _either_or_sum(left: Moments | None, right: Moments | None) -> Moments | None:
+    return left + right if left and right else left or right
 
 
 def as_points(block: Block, rows: Array, unit: bool) -> Points:
@@ -216,8 +250,12 @@ def block_stats(
     in_float64: bool = False,
     batches: Array | None = None,
     n_batches: int = 0,
+    first_row: int = 0,
 ) -> ColumnStats:
-    """Return the statistics of a block, given its row numbers and each row's batch, if any."""
+    """Return the statistics of a block, given its row numbers and each row's batch, if any.
+
+    `first_row` is the number of rows that an earlier fit has had.
+    """
     width = block.shape[1]
     moments = block_moments(block)
     low, high = moments.low, moments.high
@@ -232,14 +270,26 @@ def block_stats(
     if unit:
         block = unit_rows(block)
         moments = block_moments(block)
-    if with_comoment:
-        moments = replace(moments, comoment=block_comoment(block, moments, in_float64))
+    halves: list[Moments | None] = [None, None]
+    for half, part in in_halves(block, rows + first_row) if with_comoment else ():
+        own = moments if part is block else block_moments(part)
+        halves[half] = replace(own, comoment=block_comoment(part, own, in_float64))
     points = as_points(block, rows, unit)
     empty_rows = int((~points.present).sum())
     chosen = points[np.flatnonzero(np.isin(rows, sample))]
     sums = None if batches is None else batch_sums(block, batches, n_batches)
     return ColumnStats(
-        low, high, total, missing, infinite, empty_rows, size_of(block), moments, chosen, sums
+        low,
+        high,
+        total,
+        missing,
+        infinite,
+        empty_rows,
+        size_of(block),
+        moments,
+        chosen,
+        sums,
+        *halves,
     )
 
 

@@ -56,13 +56,13 @@ from dfs.preprocessing.data import PreparedData
 from dfs.preprocessing.prepare import prepare_data, prepare_like
 from dfs.preprocessing.steps import AsNumbers, CompressTails, Exclude, dataset_fingerprint
 from dfs.selection.eligibility import Eligibility
+from dfs.selection.measuring import measure_covariance
 from dfs.selection.recoded import RecodedSeparation
 from dfs.selection.summary import (
     MOST_CANDIDATES,
     Summary,
     candidate_count,
     choose_candidates,
-    measure_covariance,
 )
 from dfs.types import Array
 

@@ -13,31 +13,31 @@ import numpy as np
 
 from dfs.blocks.checkpoint import Bundle, resumable
 from dfs.blocks.job import stage
-from dfs.errors import warn
+from dfs.errors import InputError, warn
 from dfs.kernels.block import reciprocal
 from dfs.kernels.tails import ABSURDLY_FAR, FAR
 from dfs.methods.base import Algorithm, FitContext, Solution
-from dfs.plan.costs import Cost, Shape, covariance_cost, holds_gram, summing_pass
+from dfs.parameters import check_number
+from dfs.plan.costs import Cost, Shape, covariance_cost, halved_pass, holds_gram, summing_pass
 from dfs.preprocessing.data import PreparedData
 from dfs.preprocessing.gram import SKETCH_PASSES, SKETCH_SPARE, principal_components
 from dfs.preprocessing.repairs import Repairs
-from dfs.selection.covariance import Covariance, least_r2
-from dfs.selection.eligibility import ALONE, Choices, Eligibility, Tier
+from dfs.preprocessing.steps import NormalizeCounts, Rank, UnitRows
+from dfs.selection.covariance import Covariance
+from dfs.selection.eligibility import ALONE, Choices, Eligibility
 from dfs.selection.greedy import Objective, Picks, pick_greedily
-from dfs.selection.lossless import warn_of_shortfall
+from dfs.selection.held_out import figures_of
+from dfs.selection.lossless import falls_short, warn_of_shortfall
+from dfs.selection.measuring import MOST_PRODUCTS, anchored, anchoring_passes, measure_covariance
 from dfs.selection.reconstruction import Rebuild, Reconstruction
 from dfs.selection.scores import FeatureScores
 from dfs.selection.summary import (
     LARGEST_DECODER,
     MOST_ANCHORS,
     MOST_CANDIDATES,
-    MOST_PRODUCTS,
     Summary,
-    anchored,
-    anchoring_passes,
     candidate_count,
     choose_candidates,
-    measure_covariance,
     room_for_anchors,
     score_order,
     select_in_fit,
@@ -50,7 +50,25 @@ LEAST_RANK = 64
 
 @dataclass(frozen=True)
 class Reconstruct(Algorithm):
+    noise: float = 0.0
+
     auto_scale = "zscore"
+
+    def check(self, context: FitContext) -> None:
+        check_number("noise", self.noise, "[0, inf)")
+
+    def _noisy(self, covariance: Covariance, data: PreparedData) -> Covariance:
+        """Return the covariance with the noise of a reading, in the units of Z."""
+        if self.noise and any(map(data.preparation.has, (NormalizeCounts, Rank, UnitRows))):
+            raise InputError(
+                "noise is in the columns' own unit, which ranks and scaled rows do not keep. Fit "
+                "with scale='center' or 'zscore', and normalize=None."
+            )
+        plain = covariance.plain and data.plain and self._noisy(covariance.plain, data.plain)
+        return replace(covariance, plain=plain, noise=self._noise(data) if self.noise else None)
+
+    def _noise(self, data: PreparedData) -> Array:
+        return data.stats.moments.count * (self.noise * data.scaling.factor) ** 2
 
     def repairs(self, context: FitContext) -> Repairs:
         """Keep copies of a row, which are weights in least squares, and all columns that vary.
@@ -63,10 +81,12 @@ class Reconstruct(Algorithm):
     def fit(self, data: PreparedData, context: FitContext) -> Solution:
         eligibility, rank = with_tiers(context.eligibility, data), _rank(data.n_features, context)
         if data.gram is not None:
-            covariance = measure_covariance(data, np.arange(data.n_features))
+            covariance = self._noisy(measure_covariance(data, np.arange(data.n_features)), data)
             return _solution(Reconstruction(), covariance, eligibility, np.zeros(data.n_features))
         with stage("sketch"):
-            sketch = _Sketch(*_low_rank_factor(data, rank, context.seed), data, eligibility)
+            sketch = _Sketch(
+                *_low_rank_factor(data, rank, context.seed), data, eligibility, self._noise(data)
+            )
             scores, shortlist = sketch.gains(), sketch.shortlist(rank)
         with stage("covariance"):
             nominal = replace(
@@ -74,7 +94,7 @@ class Reconstruct(Algorithm):
             )
             candidates = choose_candidates(data, nominal, sketch.promise, shortlist)
             objective = Reconstruction(np.intersect1d(shortlist, candidates))
-            covariance = measure_covariance(data, candidates, objective.anchors)
+            covariance = self._noisy(measure_covariance(data, candidates, objective.anchors), data)
             found = _solution(objective, covariance, eligibility, scores)
             by_score = score_order(data, found.features)
             covariance, picks = _pick(data, objective, eligibility, by_score, covariance)
@@ -90,7 +110,8 @@ class Reconstruct(Algorithm):
 
     def update(self, data: PreparedData, context: FitContext, earlier: Summary) -> Solution:
         assert context.covariance is not None
-        return _solution(earlier.criterion, context.covariance, context.eligibility, earlier.scores)
+        covariance = self._noisy(context.covariance, data)
+        return _solution(earlier.criterion, covariance, context.eligibility, earlier.scores)
 
     def costs(self, shape: Shape, context: FitContext, selection: Cost) -> list[Cost]:
         count, rank = context.n_picks, _rank(shape.d, context)
@@ -98,6 +119,9 @@ class Reconstruct(Algorithm):
             count = MOST_CANDIDATES
         width = candidate_count(shape.d, count)
         picking = Cost("selection", client=8 * 8 * width * min(count, width))
+        if context.eligibility.min_r2 is not None:  # each half has a regression of its own
+            picking = picking.plus(client=picking.client / 2)
+        picking = picking.plus(client=8 * width**2 * bool(self.noise))
         if holds_gram(shape):
             return [picking]
         factor = 8 * shape.d * (rank + SKETCH_SPARE)
@@ -105,8 +129,9 @@ class Reconstruct(Algorithm):
         decoded = min(count, LARGEST_DECODER // shape.d)
         passes, decoder = anchoring_passes(shape.d, decoded), 8 * shape.d * decoded
         measuring = covariance_cost(shape, "covariance", width, rank).plus(client=picking.client)
-        anchoring = summing_pass(shape, "covariance", decoder * shape.itemsize / 8 / passes, passes)
-        anchoring = anchoring.plus(client=8 * width**2 + 3 * decoder)
+        each = decoder * shape.itemsize / 8 / passes
+        anchoring = replace(halved_pass(shape, "covariance", each, each), passes=passes)
+        anchoring = anchoring.plus(client=12 * width**2 + 4 * decoder)
         return [sketching, measuring.then(anchoring).plus(client=8 * factor)]
 
     def explains_all_columns(self, context: FitContext) -> bool:
@@ -120,7 +145,9 @@ def _solution(
     """Score each column by its gain as the first pick."""
     scores = estimates.copy()
     scores[covariance.candidates] = objective.start(covariance, eligibility).gains()
-    return Solution(FeatureScores(scores), objective=objective, covariance=covariance)
+    return Solution(
+        FeatureScores(scores), objective=objective, covariance=covariance, is_final=True
+    )
 
 
 def _rank(n_features: int, context: FitContext) -> int:
@@ -140,16 +167,16 @@ def _low_rank_factor(data: PreparedData, rank: int, seed: int) -> tuple[Array, A
 class _LowRankPlusDiagonal:
     """FFᵀ + D, as far as `Rebuild` asks of G."""
 
-    def __init__(self, factor: Array, diagonal: Array) -> None:
+    def __init__(self, factor: Array, diagonal: Array, noise: Array) -> None:
         self._factor, self._own = factor, np.einsum("ij,ij->i", factor, factor)
-        self.rest = np.maximum(diagonal - self._own, 0)
+        self.rest, self._noise = np.maximum(diagonal - self._own, 0), noise
 
     def diagonal(self) -> Array:
-        return self._own + self.rest
+        return self._own + self.rest + self._noise
 
     def __getitem__(self, column: int) -> Array:
         row = self._factor @ self._factor[column]
-        row[column] += self.rest[column]
+        row[column] += self.rest[column] + self._noise[column]
         return row
 
 
@@ -157,10 +184,15 @@ class _Sketch(Rebuild):
     """The objective among all columns, on G's leading eigenvectors and its diagonal."""
 
     def __init__(
-        self, vectors: Array, values: Array, data: PreparedData, eligibility: Eligibility
+        self,
+        vectors: Array,
+        values: Array,
+        data: PreparedData,
+        eligibility: Eligibility,
+        noise: Array,
     ) -> None:
         diagonal, columns = data.squared_lengths, np.arange(data.n_features)
-        gram: Any = _LowRankPlusDiagonal(vectors * np.sqrt(values), diagonal)
+        gram: Any = _LowRankPlusDiagonal(vectors * np.sqrt(values), diagonal, noise)
         tolerance = max(data.tolerance, 1e-5)
         super().__init__(columns, gram, vectors * values, diagonal.sum(), tolerance)
         self._singly = replace(
@@ -208,9 +240,8 @@ def _until_rebuilt(
     """Go on among the columns that are rebuilt worst. Past the candidates' limit, keep them all."""
     assert eligibility.min_r2 is not None
     while True:
-        r2 = np.nan_to_num(least_r2(covariance, picks.columns))
-        is_short = (r2 < eligibility.min_r2 - data.tolerance) & ~covariance.is_candidate
-        short = np.flatnonzero(is_short & (eligibility.tiers == Tier.ORDINARY))
+        r2 = np.nan_to_num(figures_of(covariance, picks.columns).assured_r2)
+        short = np.flatnonzero(falls_short(r2, covariance, eligibility) & ~covariance.is_candidate)
         room = (eligibility.count or data.n_features) - eligibility.n_picks(picks.columns)
         if not len(short) or not room:
             warn_of_shortfall(len(short), eligibility)

@@ -58,6 +58,7 @@ from dfs.preprocessing.data import PreparedData
 from dfs.preprocessing.gram import MOST_SIGNAL_COMPONENTS
 from dfs.preprocessing.repairs import Repairs
 from dfs.selection.covariance import Covariance
+from dfs.selection.measuring import measure_covariance
 from dfs.selection.scores import FeatureScores
 from dfs.selection.separation import MOST_GREEDY_PICKS, Separation
 from dfs.selection.summary import MOST_CANDIDATES, Summary
@@ -206,7 +207,7 @@ class Separate(SampleGraphAlgorithm):
         first = replace(first, task=first.task + 8 * DENSE_PIECE_ROWS * width * shape.is_sparse)
         if labels is None and not is_expression:
             first = components_cost(shape, "covariance").then(first)
-        return [first, *(cost.plus(client=gram) for cost in stages)]
+        return [first, *(cost.plus(client=2 * gram) for cost in stages)]
 
     def costs_on(self, shape: Shape, graph: GraphSize) -> list[Cost]:
         return [embedding_cost(shape, graph, self.group_count(shape.n))]
@@ -223,14 +224,14 @@ def _narrowed(
     data: PreparedData, context: FitContext, promise: Callable[[], Array]
 ) -> tuple[PreparedData, Covariance]:
     """Return the candidates' data and covariance. Only wide data needs each column's `promise`."""
-    candidates, narrow = np.arange(data.n_features), data
-    if data.gram is None:
-        with stage("covariance"):
-            if data.n_features > MOST_CANDIDATES:
-                candidates = candidates_by(promise(), data, context.eligibility)
-            narrow = data.narrowed(candidates)
-    assert narrow.gram is not None
-    return narrow, Covariance(candidates, narrow.gram, data.squared_lengths, data.tolerance)
+    candidates = np.arange(data.n_features)
+    if data.gram is not None:
+        return data, measure_covariance(data, candidates)
+    with stage("covariance"):
+        if data.n_features > MOST_CANDIDATES:
+            candidates = candidates_by(promise(), data, context.eligibility)
+        covariance = measure_covariance(data, candidates)
+    return replace(data.narrowed(candidates, with_gram=False), gram=covariance.among), covariance
 
 
 def _promise(data: PreparedData, seed: int) -> Array:

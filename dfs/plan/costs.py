@@ -38,12 +38,14 @@ from dfs.graph.search import (
 )
 from dfs.graph.similarities import FROM_GRAM, STRIPE_VALUES, fits_each_worker, tile_side
 from dfs.io.arrays import ASSUMED_SPARSE_ROW_BYTES
+from dfs.kernels.halves import MOST_FLOAT64_VALUES
 from dfs.kernels.neighbors import TILE
 from dfs.kernels.similarity import BINS
 from dfs.preprocessing.data import WIDEST_HELD_GRAM
 from dfs.preprocessing.gram import SKETCH_PASSES, SKETCH_SPARE, STRIPE_ROWS, gathered_tile_columns
 from dfs.preprocessing.prepare import ranked_row_count, sample_row_count, screened_row_count
 from dfs.selection.cover import MOST_GREEDY_PICKS, ready_row_count
+from dfs.selection.held_out import STRIPE_VALUES as HELD_OUT_STRIPE
 from dfs.selection.summary import LARGEST_FLOAT64_POOL, POOL, anchor_count, candidate_count
 
 SPARSE_VALUE_BYTES = 12
@@ -178,9 +180,24 @@ def summing_pass(shape: Shape, stage: str, result: float, passes: int = 1) -> Co
     return Cost(stage, passes, task, held=waiting * result, client=2 * result)
 
 
+def difference_bytes(n_values: float) -> float:
+    """Return the size of the difference between the halves that goes with so many values of G."""
+    return n_values * (4 if n_values > MOST_FLOAT64_VALUES else 8)
+
+
+def halved_pass(shape: Shape, stage: str, result: float, half: float) -> Cost:
+    """Return the cost of a `summing_pass` whose result has a part for each half of the rows.
+
+    Most tasks see the rows of one half only. A merge holds its inputs and its sum.
+    """
+    cost = summing_pass(shape, stage, result)
+    waiting = min(shape.n_blocks, 2 * shape.resources.slots)
+    return replace(cost, task=cost.task + 2 * half).plus(held=waiting * half, client=2 * half)
+
+
 def moments_cost(shape: Shape) -> Cost:
-    size = stats_bytes(shape)
-    return replace(summing_pass(shape, "moments", size), checkpoint=size)
+    size, gram = stats_bytes(shape), 8 * shape.d**2 * holds_gram(shape)
+    return replace(halved_pass(shape, "moments", size, gram), checkpoint=size + gram)
 
 
 def cross_cost(shape: Shape, stage: str, count: int) -> Cost:
@@ -228,17 +245,20 @@ def selection_cost(shape: Shape, selection: str, count: int) -> Cost:
 
 def covariance_cost(shape: Shape, stage: str, candidates: int, anchors: int) -> Cost:
     values = candidates**2 + shape.d * anchors * (candidates < shape.d)
-    return summing_pass(shape, stage, shape.itemsize * values).plus(client=8 * values)
+    size = shape.itemsize * values
+    return halved_pass(shape, stage, size, size).plus(client=2 * 8 * values)
 
 
 def diagnostics_cost(shape: Shape, count: int, with_gram: bool) -> Cost:
     """Return the cost of the summary and the explanation. X is read only if G is not held."""
     candidates = candidate_count(shape.d, count)
-    explaining = 16 * candidates * min(count, candidates)
+    tested = min(count, candidates)
+    explaining = 8 * (2 * candidates * tested + 6 * tested**2)
+    explaining += 8 * 8 * min(HELD_OUT_STRIPE, shape.d * tested)
     if with_gram and holds_gram(shape):
         return Cost("diagnostics", client=explaining)
     cost = covariance_cost(shape, "diagnostics", candidates, anchor_count(shape.d, count))
-    return cost.then(Cost("diagnostics", client=8 * candidates**2 + explaining))
+    return cost.then(Cost("diagnostics", client=2 * 8 * candidates**2 + explaining))
 
 
 @dataclass(frozen=True)

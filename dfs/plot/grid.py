@@ -20,6 +20,7 @@ from dfs.plot.canvas import (
 )
 from dfs.result.record import explanation_of
 from dfs.result.result import Result
+from dfs.result.views import named_figure
 from dfs.types import Array
 
 if TYPE_CHECKING:
@@ -55,7 +56,9 @@ def on_grid(result: Result, background: Array | None = None, *, ax: Axes | None 
             f"This {result.method} result has no grid to draw. Give the image's shape."
         )
     shades, meaning = (
-        (explanation_of(result).r2, "R² from the picks") if background is None else (background, "")
+        (explanation_of(result).r2, named_figure("R² from the picks", result))
+        if background is None
+        else (background, "")
     )
     ax = axes(ax, SIZE, title=f"{len(picks):,} picks on the grid")
     x = directions[-1]

@@ -232,14 +232,8 @@ class Centring:
         return blocks.map(less_shifts, self.batches.codes, self.shifts)
 
     def apply_to_stats(self, stats: ColumnStats) -> ColumnStats:
-        """Return the statistics after centring.
-
-        Ranges become bounds; co-moments change in place.
-        """
+        """Return the statistics after centring. Ranges become bounds."""
         moments, sample = stats.moments, stats.sample
-        if (comoment := moments.comoment) is not None:
-            left, right = self.factors()
-            comoment -= left.T @ right
         within = moments.scatter - self.removed
         moments = replace(
             moments,

@@ -24,6 +24,7 @@ from dfs.kernels.block import (
     self_cross,
     take_columns,
 )
+from dfs.kernels.halves import HalfSums
 from dfs.kernels.moments import ColumnStats
 from dfs.parameters import check_choice, listed
 from dfs.preprocessing.batches import Centring
@@ -93,7 +94,11 @@ class PreparedData:
     float64_gram: bool = False
     """Whether G is computed in float64 even if X is float32."""
     plain: PreparedData | None = None
-    """The same rows before their tails were compressed, if any were."""
+    """The real values of the same rows, if tails were compressed or batches centred."""
+    halves: HalfSums | None = None
+    """It comes with the `gram` of the real values."""
+    first_row: int = 0
+    """The number of rows that an earlier fit has had."""
 
     @property
     def n_rows(self) -> int:
@@ -183,6 +188,27 @@ class PreparedData:
         return self.plain.stats.moments.scatter * reciprocal(self.stats.moments.scatter)
 
     @property
+    def centring_loses_digits(self) -> bool:
+        """Return whether taking the batches' share from G leaves under three correct digits."""
+        assert self.centring is not None
+        rounding = np.finfo(np.float64 if self.dataset.is_sparse else self.dataset.dtype).eps
+        is_lost = rounding * self.centring.removed > 1e-3 * self.stats.moments.scatter
+        return bool(is_lost[self.active].any())
+
+    def centred_products(self, of_plain: Array, rows: Any, columns: Any) -> Array:
+        """Return G[rows, columns], given the same part of the G of `plain`."""
+        assert self.plain is not None
+        assert self.centring is not None
+        factor = self.scaling.factor
+        ratios = factor * reciprocal(self.plain.scaling.factor)
+        left, _ = self.centring.of_columns(rows).factors(factor[rows])
+        _, right = self.centring.of_columns(columns).factors(factor[columns])
+        products = of_plain * ratios[columns]
+        products *= ratios[rows, None]
+        products -= left.T @ right
+        return products
+
+    @property
     def cell_bytes(self) -> float:
         """Return the memory that one entry of Z takes, on average."""
         return 8 if self.is_low_rank else self.stats.nbytes_read / (self.n_rows * self.n_features)
@@ -258,6 +284,7 @@ class PreparedData:
             deviance=None if self.deviance is None else self.deviance[columns],
             findings=Findings(),
             plain=None,
+            halves=None,
             **{name: getattr(self, name)[columns] for name in BY_COLUMN},
         )
         if with_gram and data.gram is None:

@@ -65,6 +65,8 @@ SCREENED_VALUES = 2**19
 RECORDS: dict[str, Any] = {
     "stats": ColumnStats,
     "stats.moments": Moments,
+    "stats.first_half": Moments,
+    "stats.second_half": Moments,
     "stats.sample": Points,
     "counts": CountSums,
     "screen": Screen,
@@ -120,10 +122,12 @@ class Reader:
     with_gram: bool
     float64_gram: bool
     seed: int
+    first_row: int = 0
+    """The number of rows that an earlier fit has had."""
 
     @property
     def settings(self) -> tuple[Any, ...]:
-        return self.seed, self.unit, self.with_gram, self.float64_gram
+        return self.seed, self.unit, self.with_gram, self.float64_gram, self.first_row
 
     def measure(self, steps: Preparation, which: str, screened_rows: int = 0) -> Measurements:
         """Measure X after `steps`.
@@ -157,6 +161,7 @@ class Reader:
             with_comoment=self.with_gram,
             in_float64=self.float64_gram,
             n_batches=n_batches,
+            first_row=self.first_row,
         )
         codes, screened = (
             self.batches and self.batches.memberships,
@@ -232,11 +237,12 @@ def prepare_like(
     with_gram: bool = True,
     nan_policy: str = "raise",
     seed: int = 0,
+    first_row: int = 0,
 ) -> PreparedData:
     """Prepare new rows by an earlier fit's `steps`, with statistics and batches of their own."""
     scale, no_columns = resolve_scale(scale, dataset.is_sparse), np.zeros(dataset.n_features, bool)
     excluded = next((step.mask for step in steps if type(step) is Exclude), no_columns)
-    reader = _reader(dataset, batch, scale, with_gram, False, seed)
+    reader = replace(_reader(dataset, batch, scale, with_gram, False, seed), first_row=first_row)
     saved = _preparation(reader, steps).without(UnitRows)
     as_read = saved.without(FillCodes, FillMissing, CompressTails)
     found = reader.measure(as_read, "as read", screened_row_count(dataset.n_features))
@@ -265,7 +271,8 @@ def with_unit_rows(data: PreparedData, with_gram: bool, seed: int) -> PreparedDa
     steps = data.preparation.then(BlankConstant(~data.active))
     steps = replace(steps, settings=reader.settings)
     stats = reader.measure(steps, "unit rows").stats
-    return _assemble(reader, steps, stats, "l2", ~data.active, data.excluded, data.missing)
+    real = _assemble(reader, steps, stats, "l2", ~data.active, data.excluded, data.missing)
+    return replace(_within_batches(real, batches), plain=None, halves=None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -450,15 +457,14 @@ class FirstPass:
                 self.reader, steps, stats, self.scale, constant, self.excluded, missing
             )
 
-        if tails is None:
-            return assembled(steps, stats)
-        tails = tails.after_seeing(stats.low, stats.high)
-        if not tails.columns.any():
-            return assembled(steps.then(tails), stats)
-        plain, steps = assembled(steps, stats), steps.then(tails)
-        return replace(
-            assembled(steps, self.reader.measure(steps, "compressed").stats), plain=plain
-        )
+        if tails is not None:
+            tails = tails.after_seeing(stats.low, stats.high)
+        whole = steps if tails is None else steps.then(tails)
+        if not len(whole.changed_by(CompressTails)):
+            return _within_batches(assembled(whole, stats), self.reader.batches)
+        plain = assembled(steps, stats)
+        data = assembled(whole, self.reader.measure(whole, "compressed").stats)
+        return replace(_within_batches(data, self.reader.batches), plain=plain, halves=None)
 
 
 def _reader(
@@ -523,28 +529,17 @@ def _assemble(
     excluded: Array,
     missing: Array,
 ) -> PreparedData:
-    dataset, centring = reader.dataset, None
+    """Return the data as it is, with any batches' shifts still in it."""
     if not np.isfinite(stats.moments.scatter).all():
         raise InputError("X has values too large to square in float64. Rescale those columns.")
     if reader.unit:
         steps = steps.then(UnitRows())
-    unscaled, gram = steps.apply(dataset.blocks), stats.moments.comoment
-    if reader.batches is not None:
-        centring = Centring.of(reader.batches, stats.batch_sums)
-        unscaled, stats = (
-            centring.apply(unscaled, dataset.is_sparse),
-            centring.apply_to_stats(stats),
-        )
-        constant = constant | (stats.moments.scatter == 0)
-        if _loses_digits(centring, stats, dataset, ~constant):
-            gram = None
-    stats = replace(stats, moments=replace(stats.moments, comoment=None))
-    no_columns = np.zeros_like(constant)
+    (gram, halves), no_columns = stats.joined(), np.zeros_like(constant)
     data = PreparedData(
-        dataset,
+        reader.dataset,
         steps,
-        unscaled,
-        stats,
+        steps.apply(reader.dataset.blocks),
+        replace(stats, first_half=None, second_half=None),
         constant & ~excluded,
         excluded,
         missing,
@@ -552,10 +547,12 @@ def _assemble(
         factor=np.ones(len(constant)),
         gain=1.0,
         gram=None,
-        centring=centring,
+        centring=None,
         batch_columns=no_columns,
         nearly_constant=no_columns,
         float64_gram=reader.float64_gram,
+        halves=halves,
+        first_row=reader.first_row,
     ).rescaled(scale)
     if gram is not None:  # in place, since it may be most of this process's memory
         gram *= data.scaling.factor[:, None]
@@ -563,7 +560,22 @@ def _assemble(
     return replace(data, gram=gram)
 
 
-def _loses_digits(centring: Centring, stats: ColumnStats, dataset: Dataset, varying: Array) -> bool:
-    """Return whether subtracting the batches' share from G leaves under three correct digits."""
-    rounding = np.finfo(np.float64 if dataset.is_sparse else dataset.dtype).eps
-    return bool((rounding * centring.removed > 1e-3 * stats.moments.scatter)[varying].any())
+def _within_batches(real: PreparedData, batches: Batches | None) -> PreparedData:
+    """Return the data without the batches' shifts, and with the `real` values as its `plain`."""
+    if batches is None:
+        return real
+    centring = Centring.of(batches, real.stats.batch_sums)
+    stats = centring.apply_to_stats(real.stats)
+    data = replace(
+        real,
+        unscaled=centring.apply(real.unscaled, real.dataset.is_sparse),
+        stats=stats,
+        constant=(real.constant | (stats.moments.scatter == 0)) & ~real.excluded,
+        gram=None,
+        centring=centring,
+        halves=None,
+        plain=replace(real, stats=replace(real.stats, batch_sums=None)),
+    ).rescaled(real.scale)
+    if real.gram is None or data.centring_loses_digits:
+        return data
+    return replace(data, gram=data.centred_products(real.gram, slice(None), slice(None)))

@@ -24,8 +24,9 @@ from dfs.result.views import (
     findings,
     joins_columns,
     left_out,
+    limits_of_figures,
     mean_redundancy,
-    optimism,
+    named_figure,
     preparation,
 )
 from dfs.selection.explanation import REDUNDANT_R2
@@ -153,7 +154,10 @@ def summary(result: Result, groups: Groups | None) -> str:
         worst = f"{groups.confusion.max():.1%}"
         figures[f"confusion in the worst pair of the {len(groups.names):,} groups"] = worst
     if (known := result._explanation) is not None:
-        figures["of all variance explained"] = f"{np.nanmax([0, *known.explained]):.1%}"
+        share = known.explained[~np.isnan(known.explained)][-1:]
+        is_told = len(share) and len(result.selected) <= (known.most_testable_picks or np.inf)
+        title = named_figure("of all variance explained", result)
+        figures[title] = f"{share[0]:.1%}" if is_told else "unknown"
         figures["columns left unexplained"] = f"{len(known.columns_that_are('unexplained')):,}"
     if "redundancy" in found and groups is None:
         among = found["redundancy"]["among_picks"]
@@ -165,7 +169,9 @@ def summary(result: Result, groups: Groups | None) -> str:
 
 
 def warning_list(result: Result) -> str:
-    notes = "".join(f"<li>{escape(note)}</li>" for note in [*findings(result), *optimism(result)])
+    notes = "".join(
+        f"<li>{escape(note)}</li>" for note in [*findings(result), *limits_of_figures(result)]
+    )
     told = "".join(f"<p>{escape(line)}</p>" for line in preparation(result))
     if not notes:
         return f"{told}<p>The checks found nothing to warn of.</p>"

@@ -12,7 +12,7 @@ import numpy as np
 from dfs.result.groups import Groups
 from dfs.result.record import explanation_of
 from dfs.result.result import Result
-from dfs.result.views import Pick, picks_of
+from dfs.result.views import Pick, named_figure, picks_of
 from dfs.selection.explanation import NO_PICK
 from dfs.types import Array
 
@@ -44,7 +44,9 @@ def of_picks(result: Result) -> str:
     ]
     if (known := result._explanation) is not None:
         columns.append(_numbers("Gain", (pick.gain for pick in picks), "#.4g"))
-        columns.append(_numbers("Explained", (pick.explained for pick in picks), ".1%"))
+        columns.append(
+            _numbers(named_figure("Explained", result), (pick.explained for pick in picks), ".1%")
+        )
         if known.marks is not None:
             columns.append(_names("Marks", (pick.marks for pick in picks)))
     columns.append(_numbers("Score", (pick.score for pick in picks), "#.4g"))
@@ -76,7 +78,7 @@ def of_left_out(result: Result, status: str, left_out: Array) -> str:
     closest = ("" if pick == NO_PICK else names[pick] for pick in known.closest_pick[shown])
     columns = [
         _names("Name", names[shown], "name"),
-        _numbers("R²", known.r2[shown], ".3f"),
+        _numbers(named_figure("R²", result), known.r2[shown], ".3f"),
         _names("Closest pick", closest),
         _numbers("Column", shown, "d"),
     ]

@@ -26,15 +26,26 @@ RECOGNISED_BY = 24
 
 def explanation_columns(result: Result) -> dict[str, Array]:
     found, names = explanation_of(result), result.feature_names
+    unknown = np.full(len(names), np.nan)
+
+    def of_picks(values: Array) -> Array:
+        column = np.full(len(names), None, values.dtype)
+        column[result.selected] = values
+        return column
+
     columns = {
         "status": np.array(STATUSES, object)[found.status],
         "r2": found.r2.copy(),
         "closest_pick": np.where(found.closest_pick == NO_PICK, None, names[found.closest_pick]),  # type: ignore[call-overload]
+        "gain": of_picks(found.gain),
+        "explained": of_picks(found.explained),
     }
-    for name in ("gain", "explained", "marks"):
-        if (values := getattr(found, name)) is not None:
-            columns[name] = np.full(len(names), None, values.dtype)
-            columns[name][result.selected] = values
+    if found.marks is not None:
+        columns["marks"] = of_picks(found.marks)
+    columns["error"] = (unknown if found.error is None else found.error).copy()
+    if not found.is_held_out:
+        for name in ("r2", "explained"):
+            columns[f"{name}_in_sample"], columns[name] = columns[name], unknown.copy()
     return columns | _coordinate_columns(result, [*FRAME_COLUMNS, *columns])
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -27,6 +27,7 @@ from dfs.preprocessing.steps import (
 )
 from dfs.result.matching import find_names, places_by_name, reading_like
 from dfs.result.record import summary_of
+from dfs.selection.regression import SavedRegression
 from dfs.types import Array, ArrayRecord, Block
 
 if TYPE_CHECKING:
@@ -45,11 +46,8 @@ IRREVERSIBLE = {
 class Decoder(ArrayRecord):
     """The picks are taken in their order in the fit's X."""
 
-    picks: Array
-    weights: Array
-    mean: Array
-    """NaN for a column of which the fit saw no value."""
-    fills_missing: bool
+    regression: SavedRegression
+    """Its mean is NaN for a column of which the fit saw no value."""
     codes: FillCodes | None
     """The step for the picks, so that a code in one does not spoil the other columns."""
 
@@ -71,18 +69,18 @@ class Decoder(ArrayRecord):
                 unknown = unknown | step.mask
             if isinstance(step, FillCodes):
                 codes = step.of_columns(picks)
-        fills = result.parameters.get("nan_policy") == "mean"
-        fills |= any(isinstance(step, AsNumbers) for step in summary.steps)
-        mean = np.where(unknown, np.nan, summary.mean)
-        return cls(picks, summary.decoder(picks)[0], mean, fills, codes)
+        regression = SavedRegression.of(summary, picks)
+        return cls(replace(regression, mean=np.where(unknown, np.nan, summary.mean)), codes)
+
+    @property
+    def picks(self) -> Array:
+        return self.regression.picks
 
     def __call__(self, picked: Block) -> Array:
         picked = as_dense(picked)
-        centred = (self.codes(picked) if self.codes else picked) - self.mean[self.picks]
-        is_blank = np.isnan(centred) & (self.fills_missing | np.isnan(self.mean[self.picks]))
-        rebuilt = np.where(is_blank, 0, centred) @ self.weights
-        rebuilt += self.mean
-        rebuilt[:, self.picks] = np.where(is_blank, self.mean[self.picks], picked)
+        rebuilt = self.regression(self.codes(picked) if self.codes else picked)
+        if not self.regression.is_noisy:
+            rebuilt[:, self.picks] = np.where(np.isnan(picked), rebuilt[:, self.picks], picked)
         return rebuilt.astype(working_dtype(picked.dtype), copy=False)
 
 
@@ -93,7 +91,7 @@ def reconstructed(result: Result, X: Any) -> Any:
         return _frame(result, decoder, X)
     dataset = _opened(result, X)
     places = _places(places_by_name(dataset, result, decoder.picks), dataset.shape[1], decoder)
-    width, picked = len(decoder.mean), dataset.blocks.map(take_columns, places)
+    width, picked = len(decoder.regression.mean), dataset.blocks.map(take_columns, places)
     rows: Any
     if _is_in_memory(X):
         rows = decoder(picked.gather())

@@ -113,10 +113,12 @@ class Result:
             `status` is "picked"; "redundant", where `r2` is at least `min_r2`, or else 0.5;
             "unexplained"; "constant"; "excluded"; "batch"; or, on wide data, "not_candidate".
             `r2` is the share of the column's variance that least squares on the picks rebuilds,
-            and `closest_pick` the one that it correlates with most. A pick also has its `gain` in
-            the method's objective; the share of all variance that it and the earlier ones have
-            `explained`; and, where the rows fall into groups, the one that it `marks`. Input from
-            xarray or NetCDF adds a column for each coordinate.
+            `error` the root mean square error in its own unit, and `closest_pick` the one that it
+            correlates with most. A pick also has its `gain` in the method's objective; the share
+            of all variance that it and the earlier ones have `explained`; and, where the rows fall
+            into groups, the one that it `marks`. Input from xarray or NetCDF adds a column for
+            each coordinate. `r2`, `error` and `explained` are held out, and NaN if the rows are
+            too few. A run of format version 2 has only `r2_in_sample` and `explained_in_sample`.
 
         Examples
         --------
@@ -179,8 +181,9 @@ class Result:
     def reconstruct(self, X_selected: Any) -> Any:
         """Return all columns in their own units, by least squares on the picks.
 
-        A column that was excluded, or had no value at all, is NaN. A fit that scaled its rows or
-        took ranks is refused.
+        NaN is a missing reading, and its row is rebuilt from the other picks. After a fit with
+        `noise`, the picks' own columns are estimates too. A column that was excluded, or had no
+        value at all, is NaN. A fit that scaled its rows or took ranks is refused.
 
         Parameters
         ----------

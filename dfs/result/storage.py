@@ -18,7 +18,7 @@ from dfs.kernels.ranks import Quantiles
 from dfs.preprocessing.batches import ClassMeans
 from dfs.preprocessing.steps import STEPS
 from dfs.result.record import FitRecord, summary_of
-from dfs.selection.covariance import Covariance
+from dfs.selection.covariance import Covariance, Halves
 from dfs.selection.cover import objective_by_score
 from dfs.selection.eligibility import Eligibility
 from dfs.selection.explanation import Explanation
@@ -27,6 +27,7 @@ from dfs.selection.reconstruction import Reconstruction
 from dfs.selection.scores import ByScore, FeatureScores
 from dfs.selection.separation import Separation
 from dfs.selection.summary import Summary
+from dfs.selection.usual import UsualValues
 from dfs.types import Array
 
 if TYPE_CHECKING:
@@ -60,6 +61,7 @@ RECORDS = (
     Grid,
     GroupCentres,
     GroupMoments,
+    Halves,
     Moments,
     Quantiles,
     RecodedSeparation,
@@ -69,9 +71,11 @@ RECORDS = (
     Separation,
     SignalSpace,
     Summary,
+    UsualValues,
 )
 BUILDERS: dict[str, Any] = {kind.__name__: kind for kind in RECORDS} | {
-    "ByScore": objective_by_score
+    "ByScore": objective_by_score,
+    "Eligibility": lambda watched=None, **known: Eligibility(**known),  # version 2 has one more
 }
 
 

@@ -27,7 +27,6 @@ EXTREMES_SHOWN = 5
 STATUS_WORDS = {"batch": "passed over for the batch", "not_candidate": "not among the candidates"}
 
 CONFUSED = 0.05
-MUCH_CHANCE = 0.2
 NEAR_COPY = 0.95
 LOW_RECALL = 0.8
 TINY_CLUSTER = 0.05
@@ -122,7 +121,9 @@ def reasons(pick: Pick, result: Result) -> dict[str, str]:
         return {}
     cells = {
         "gain": "-" if math.isnan(pick.gain) else f"{pick.gain:#.4g}",
-        "explained": "-" if math.isnan(pick.explained) else f"{pick.explained:.1%}",
+        named_figure("explained", result): "-"
+        if math.isnan(pick.explained)
+        else f"{pick.explained:.1%}",
     }
     return cells if result._explanation.marks is None else cells | {"marks": pick.marks}
 
@@ -135,7 +136,8 @@ def remarks(result: Result) -> Iterator[str]:
     if columns := left_out(result):
         counts = (f"{len(it):,} {STATUS_WORDS.get(name, name)}" for name, it in columns.items())
         yield f"Left out: {', '.join(counts)}."
-    yield from optimism(result)
+    yield from errors_of_columns(result)
+    yield from limits_of_figures(result)
 
 
 def preparation(result: Result) -> Iterator[str]:
@@ -174,16 +176,39 @@ def preparation(result: Result) -> Iterator[str]:
         )
 
 
-def optimism(result: Result) -> Iterator[str]:
-    """Yield a caution if chance explains much: m columns explain m of n − 1 degrees of freedom."""
-    count = len(result.selected)
-    if (
-        result._explanation is not None
-        and (chance := count / (result.n_samples - 1)) >= MUCH_CHANCE
-    ):
+def named_figure(name: str, result: Result) -> str:
+    """Return the title of a figure about columns, which says so if it is not held out."""
+    return name if explanation_of(result).is_held_out else f"{name} in sample"
+
+
+def errors_of_columns(result: Result) -> Iterator[str]:
+    """Yield the error to expect on new rows, where reconstruction took all columns in one unit."""
+    found, names = result._explanation, result.feature_names
+    has_one_unit = result.method == "reconstruction" and result.diagnostics["scale"] == "center"
+    if found is None or found.error is None or not has_one_unit or np.isnan(found.explained[-1]):
+        return
+    noise, worst = result.parameters.get("noise"), np.nanargmax(found.error)
+    yield (
+        f"Held-out error, in the columns' unit{f' and with noise of {noise:g}' if noise else ''}: "
+        f"{np.sqrt(np.nanmean(found.error**2)):.3g} overall, and at worst "
+        f"{found.error[worst]:.3g} in {names[worst]}."
+    )
+
+
+def limits_of_figures(result: Result) -> Iterator[str]:
+    """Yield why the figures about columns are not held out, or are missing."""
+    if (found := result._explanation) is None:
+        return
+    if found.most_testable_picks is None:
         yield (
-            f"With {count:,} picks on {result.n_samples:,} rows, chance alone gives an R² of about "
-            f"{min(chance, 1):.2f}. The picks will do worse on new rows than these figures say."
+            "This run began in an earlier release, so R² and the explained share are in sample, "
+            "and new rows will do worse. Fit again for held-out figures."
+        )
+    elif len(result.selected) > found.most_testable_picks:
+        yield (
+            f"{result.n_samples:,} rows are too few to tell how well {len(result.selected):,} "
+            f"picks rebuild new rows: they can test at most {found.most_testable_picks:,}. So R² "
+            "and the error are unknown, and no column is called redundant."
         )
 
 
@@ -207,12 +232,13 @@ def extremes(result: Result) -> list[dict[str, str]]:
     return [
         {
             "status": status,
-            "R²": f"{explanation_of(result).r2[column]:.3f}",
+            named_figure("R²", result): f"{explanation_of(result).r2[column]:.3f}",
             "name": names[column],
             "closest pick": names[explanation_of(result).closest_pick[column]],
         }
         for status in ("unexplained", "redundant")
         for column in columns.get(status, ())[:EXTREMES_SHOWN]
+        if not np.isnan(explanation_of(result).r2[column])
     ]
 
 

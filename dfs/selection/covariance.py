@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -11,6 +11,7 @@ import numpy as np
 from scipy import linalg
 
 from dfs.kernels.block import reciprocal
+from dfs.kernels.halves import add_outer, compact
 from dfs.types import Array
 
 SYMMETRIC = {"symmetric": True}
@@ -36,9 +37,13 @@ class Covariance:
     with_anchors: Array | None = None
     """Every column, down, with the anchors, across."""
     plain: Covariance | None = None
-    """That of the same columns before their tails were compressed, if any were."""
+    """That of the real values, if tails were compressed or batches centred."""
     stretch: Array | None = None
     """Each column's variance in `plain`, as a multiple of that here, in its own unit."""
+    halves: Halves | None = None
+    """Only that of the real values has them, and only from format version 3 on."""
+    noise: Array | None = None
+    """What the noise in a column's readings adds to its `diagonal`, once it is a pick."""
 
     @property
     def of_real_values(self) -> Covariance:
@@ -76,7 +81,19 @@ class Covariance:
         return np.searchsorted(self.candidates, columns)
 
     def block(self, rows: Array, columns: Array) -> Array:
-        return self.among[np.ix_(self.places(rows), self.places(columns))]
+        """Return G[rows, columns]. Unless the rows are candidates, the columns are anchors."""
+        if self.is_complete or self.is_candidate[rows].all():
+            return self.among[np.ix_(self.places(rows), self.places(columns))]
+        if self.with_anchors is None:
+            return np.empty((len(rows), 0))
+        return self.with_anchors[np.ix_(rows, np.searchsorted(self.anchors, columns))]
+
+    def of_readings(self, columns: Array) -> Array:
+        """Return G among some candidates, as they are read: with any noise."""
+        gram = self.block(columns, columns)
+        if self.noise is not None:
+            gram[np.diag_indices(len(gram))] += self.noise[columns]
+        return gram
 
     def basis(self, columns: Array) -> Array:
         """Return the B for which Z[:, columns]·B is orthonormal, column by column."""
@@ -113,23 +130,46 @@ class Covariance:
         return others, basis.T @ self.block(anchors, columns)
 
     def regression(self, picks: Array) -> Array:
-        """Return the W for which Z[:, picks]·W is nearest to Z."""
+        """Return the W for which the picks' readings times W are nearest to Z."""
         products = self.known_products(picks)
         if not self.knows_all_about(picks):
             products[~self.is_candidate] = np.matmul(*self.through_anchors(picks, self.anchors))
-        basis = self.basis(picks)
+        basis = orthonormaliser(self.of_readings(picks), self.tolerance * self.diagonal[picks])
         return basis @ (products @ basis).T
 
+    def _changed(self, change: Callable[..., dict[str, Any]], *others: Covariance) -> Covariance:
+        """Return it with the same change to its own fields, its `plain` and its `halves`."""
+        plain, halves = self.plain, self.halves
+        if plain is not None:
+            plain = plain._changed(change, *(it.of_real_values for it in others))
+        if halves is not None:
+            differences = (it.halves.difference for it in others if it.halves)
+            halves = halves.with_difference(halves.difference._changed(change, *differences))
+        return replace(self, plain=plain, halves=halves, **change(self, *others))
+
     def anchored_only_at(self, columns: Array) -> Covariance:
-        assert self.with_anchors is not None
         stay = np.isin(self.anchors, columns)
-        anchors, products = self.anchors[stay], self.with_anchors[:, stay]
-        plain = self.plain and self.plain.anchored_only_at(columns)
-        return replace(self, anchors=anchors, with_anchors=products, plain=plain)
+        anchors = self.anchors[stay]
+        return self._changed(
+            lambda it: {"anchors": anchors, "with_anchors": it.with_anchors[:, stay]}
+        )
+
+    def with_anchors_of(self, other: Covariance) -> Covariance:
+        """Return it with the other's anchors too, which must be new ones."""
+        anchors = np.union1d(self.anchors, other.anchors)
+
+        def joined(*both: Covariance) -> dict[str, Any]:
+            parts = [(it.anchors, it.with_anchors) for it in both if it.with_anchors is not None]
+            dtype = np.result_type(*(products for _, products in parts))
+            joint = np.empty((len(self.diagonal), len(anchors)), dtype)
+            for own, products in parts:
+                joint[:, np.searchsorted(anchors, own)] = products
+            return {"anchors": anchors, "with_anchors": joint}
+
+        return self._changed(joined, other)
 
     def with_candidates_of(self, other: Covariance) -> Covariance:
-        plain = self.plain and self.plain.with_candidates_of(other.of_real_values)
-        return replace(self, candidates=other.candidates, among=other.among, plain=plain)
+        return self._changed(lambda _, it: {"candidates": it.candidates, "among": it.among}, other)
 
     def rescaled(self, ratios: Array) -> Covariance:
         """Return the covariance of Z with each column multiplied by its ratio."""
@@ -141,20 +181,69 @@ class Covariance:
         diagonal = self.diagonal * ratios**2
         return replace(self, among=among, diagonal=diagonal, with_anchors=with_anchors)
 
-    def merged(self, other: Covariance, shift: Array) -> Covariance:
-        """Return that of the rows of both, by Chan's formula. `shift` is √(n₁n₂/n)·(μ₂ − μ₁)."""
-        inner, with_anchors = shift[self.candidates], self.with_anchors
-        among = np.outer(inner, inner)
-        among += self.among
-        among += other.among
-        if with_anchors is not None:
-            with_anchors = with_anchors + other.with_anchors + np.outer(shift, shift[self.anchors])
-        diagonal = self.diagonal + other.diagonal + shift**2
-        return replace(self, among=among, diagonal=diagonal, with_anchors=with_anchors)
+    def __add__(self, other: Covariance) -> Covariance:
+        """Return the sums of the products of both, which must be taken about the same means."""
+        tall = None if self.with_anchors is None else self.with_anchors + other.with_anchors
+        among, diagonal = self.among + other.among, self.diagonal + other.diagonal
+        return replace(self, among=among, diagonal=diagonal, with_anchors=tall)
+
+    def add_products(self, left: Array, right: Array) -> None:
+        """Add left·rightᵀ in place, as far as it is kept."""
+        add_outer(self.among, left[self.candidates], right[self.candidates])
+        self.diagonal[:] += left * right
+        if self.with_anchors is not None:
+            add_outer(self.with_anchors, left, right[self.anchors])
+
+    def merged(self, other: Covariance, gap: Array, counts: tuple[int, int]) -> Covariance:
+        """Return that of the rows of both, by Chan's formula. `gap` is μ₂ − μ₁."""
+        whole, shift = self + other, gap * np.sqrt(counts[0] * counts[1] / sum(counts))
+        whole.add_products(shift, shift)
+        if self.halves is None or other.halves is None:
+            return replace(whole, halves=None)
+        inverse, step = reciprocal(np.sqrt(whole.diagonal)), gap / sum(counts)
+        first = self.halves.moved(np.sqrt(self.diagonal) * inverse, -counts[1] * step * inverse)
+        second = other.halves.moved(np.sqrt(other.diagonal) * inverse, counts[0] * step * inverse)
+        return replace(whole, halves=first + second)
+
+
+@dataclass(frozen=True, eq=False)
+class Halves:
+    """The sums over one half of the rows less those over the other, which `half_of` tells apart.
+
+    They are of columns with mean 0 and length 1 over all rows, so no scaling changes them.
+    """
+
+    counts: Array
+    sums: Array
+    difference: Covariance
+
+    @property
+    def tolerance(self) -> float:
+        """Return the `tolerance` of the difference, which is kept in float32 where it is large."""
+        parts = self.difference.among, self.difference.with_anchors
+        is_short = any(it is not None and it.dtype == np.float32 for it in parts)
+        return max(self.difference.tolerance, 1e-5 * is_short)
+
+    def with_difference(self, difference: Covariance) -> Halves:
+        tall = None if difference.with_anchors is None else compact(difference.with_anchors)
+        difference = replace(difference, among=compact(difference.among), with_anchors=tall)
+        return replace(self, difference=difference)
+
+    def moved(self, ratios: Array, shift: Array) -> Halves:
+        """Return the sums for columns that are multiplied by `ratios`, and then shifted."""
+        difference, surplus = self.difference.rescaled(ratios), self.counts[1] - self.counts[0]
+        halfway = self.sums * ratios + surplus * shift / 2
+        difference.add_products(halfway, shift)
+        difference.add_products(shift, halfway)
+        return replace(self, sums=halfway + surplus * shift / 2).with_difference(difference)
+
+    def __add__(self, other: Halves) -> Halves:
+        counts, sums = self.counts + other.counts, self.sums + other.sums
+        return Halves(counts, sums, self.difference + other.difference)
 
 
 def rebuilt_by(covariance: Covariance, picks: Array) -> tuple[Array, Array]:
-    """Return each column's R² from the picks, or NaN, and the share of variance each pick adds.
+    """Return, in sample, each column's R² or NaN, and the share of variance that each pick adds.
 
     A pick adds a direction q that is orthogonal to the earlier ones, and explains ‖Zᵀq‖².
     """
@@ -178,13 +267,6 @@ def rebuilt_by(covariance: Covariance, picks: Array) -> tuple[Array, Array]:
         shares[adds] += (overlaps * (others.T @ others @ overlaps)).sum(axis=0)
     r2 = np.where(diagonal > 0, np.minimum(rebuilt * reciprocal(diagonal), 1), np.nan)
     return r2, shares / (diagonal.sum() or 1)
-
-
-def least_r2(covariance: Covariance, picks: Array) -> Array:
-    """Return each column's R², of its tails and of its usual values."""
-    if covariance.plain is None:
-        return rebuilt_by(covariance, picks)[0]
-    return 1 - covariance.share_left([1 - rebuilt_by(it, picks)[0] for it in covariance.views])
 
 
 class GrowingRows:

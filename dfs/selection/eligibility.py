@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
 from numbers import Integral, Real
@@ -51,8 +51,6 @@ class Eligibility:
     min_r2: float | None = None
     data_tiers: Array | None = None
     """Those that the values give, once they are read."""
-    watched: Array = field(default_factory=lambda: np.empty(0, np.int64))
-    """Columns that the summary must be able to judge as picks, whether or not they are picked."""
 
     @classmethod
     def of(

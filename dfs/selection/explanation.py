@@ -10,9 +10,10 @@ import numpy as np
 
 from dfs.graph.graph import histogram
 from dfs.kernels.block import reciprocal, sample_rows
-from dfs.selection.covariance import Covariance, least_r2, rebuilt_by
+from dfs.selection.covariance import Covariance
 from dfs.selection.eligibility import Tier
 from dfs.selection.greedy import Picks
+from dfs.selection.held_out import figures_of, most_testable_picks
 from dfs.selection.summary import MOST_ANCHORS, Summary, anchor_count
 from dfs.types import Array
 
@@ -31,7 +32,7 @@ LEAST_CORRELATION = 0.5
 
 @dataclass(frozen=True, eq=False)
 class Explanation:
-    """For each column: `status`, `r2` and `closest_pick`. For each pick: the rest."""
+    """For each column: `status`, `r2`, `error` and `closest_pick`. For each pick: the rest."""
 
     status: Array
     """Places in `STATUSES`."""
@@ -40,6 +41,13 @@ class Explanation:
     gain: Array
     explained: Array
     marks: Array | None = None
+    error: Array | None = None
+    """None for a summary without halves, whose `r2` and `explained` are in sample."""
+    most_testable_picks: int | None = None
+
+    @property
+    def is_held_out(self) -> bool:
+        return self.error is not None
 
     def columns_that_are(self, status: str) -> Array:
         return np.flatnonzero(self.status == STATUSES.index(status))
@@ -50,23 +58,24 @@ def explain(summary: Summary, picks: Picks) -> Explanation:
     width, is_candidate = len(covariance.diagonal), covariance.is_candidate
     is_measured = is_candidate[picks.columns]
     measured = picks.columns[is_measured]
-    r2, shares = rebuilt_by(covariance.of_real_values, measured)
-    if covariance.plain is not None:
-        r2 = least_r2(covariance, measured)
-    explained = np.full(len(picks.columns), np.nan)
-    explained[is_measured] = np.minimum(np.cumsum(shares), 1)
-    r2[picks.columns[covariance.diagonal[picks.columns] > 0]] = 1
+    real, figures = summary.of_real_values, figures_of(covariance, measured)
+    r2, explained = figures.r2.copy(), np.full(len(picks.columns), np.nan)
+    explained[is_measured], varies = figures.explained, real.covariance.diagonal > 0
+    if covariance.noise is None:
+        r2[picks.columns[varies[picks.columns]]] = 1
     closest = np.full(width, NO_PICK)
     if len(measured):
-        closest = np.where(np.isnan(r2), NO_PICK, _closest_picks(covariance, measured))
+        closest = np.where(covariance.diagonal > 0, _closest_picks(covariance, measured), NO_PICK)
     closest[picks.columns] = picks.columns
-    enough = REDUNDANT_R2 if eligibility.min_r2 is None else eligibility.min_r2
+    assured, enough = figures.assured_r2, eligibility.min_r2
+    if enough is None:
+        assured, enough = np.minimum(r2, figures.usual_r2), REDUNDANT_R2
     tests = [
         np.isin(np.arange(width), picks.columns),
         eligibility.tiers == Tier.BARRED,
         eligibility.tiers >= Tier.NEARLY_CONSTANT,
         eligibility.tiers == Tier.BATCH,
-        r2 >= enough - 2 * covariance.tolerance,
+        assured >= enough - 2 * covariance.tolerance,
         ~is_candidate,
         np.ones(width, bool),
     ]
@@ -75,7 +84,11 @@ def explain(summary: Summary, picks: Picks) -> Explanation:
     if (known := summary.criterion.marks(covariance, measured)) is not None:
         marks = np.full(len(is_measured), None, object)
         marks[is_measured] = known
-    return Explanation(status, r2, closest, picks.gains, explained, marks)
+    error, most = None, None
+    if (halves := real.covariance.halves) is not None:
+        error = np.sqrt((1 - r2) * real.moments.scatter / real.moments.count)
+        most = most_testable_picks(halves)
+    return Explanation(status, r2, closest, picks.gains, explained, marks, error, most)
 
 
 def _closest_picks(covariance: Covariance, picks: Array) -> Array:

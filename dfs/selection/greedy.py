@@ -16,9 +16,9 @@ import numpy as np
 
 from dfs.blocks.checkpoint import Bundle, resumable
 from dfs.errors import InputError
-from dfs.selection.covariance import Covariance, least_r2, rebuilt_by
+from dfs.selection.covariance import Covariance
 from dfs.selection.eligibility import Choices, Eligibility, Tier
-from dfs.selection.lossless import Shortfall, needed, warn_of_shortfall
+from dfs.selection.lossless import Shortfall, needed, warn_of_few_rows, warn_of_shortfall
 from dfs.types import Array
 
 LEAST_GAIN = 1e-3
@@ -34,17 +34,6 @@ class Picks:
 
 
 NO_PICKS = Picks(np.empty(0, np.int64), np.empty(0))
-
-
-@dataclass(frozen=True, eq=False)
-class Quality:
-    """How well some picks serve on some rows, from 0 to 1: overall, and part by part."""
-
-    measure: str
-    overall: float
-    parts: Array
-    names: Any = None
-    """Of the parts, unless those are the columns."""
 
 
 class Objective(ABC):
@@ -73,11 +62,6 @@ class Objective(ABC):
     def confusions(self, covariance: Covariance, picks: Array) -> dict[str, Array] | None:
         """Return the columns of `Result.confusions`, if there are groups of rows."""
         return None
-
-    def quality(self, covariance: Covariance, picks: Array) -> Quality:
-        picks = picks[covariance.is_candidate[picks]]
-        r2, shares = least_r2(covariance, picks), rebuilt_by(covariance, picks)[1]
-        return Quality("explained share", min(float(shares.sum()), 1.0), r2)
 
 
 class Gains(ABC):
@@ -160,6 +144,7 @@ def _among_candidates(objective: Objective, covariance: Covariance, asked: Eligi
         shortfall = Shortfall(covariance, asked)
         picks = pick_greedily(gains, asked, tolerance, shortfall)
         warn_of_shortfall(shortfall.count, asked)
+        warn_of_few_rows(len(picks.columns), covariance)
         fewer = needed(picks.columns, covariance, asked)
         better = fewer if len(fewer) < len(picks.columns) else None
     if better is None:
@@ -186,7 +171,10 @@ def pick_greedily(
             priority = np.full(len(free), -np.inf)
             pick, priority[kept[turn:]] = kept[turn], -np.arange(turn, len(kept))
         else:
-            allowed = _next_in_line(free, choices.tiers, gains.deferred(), choices.costs <= left)
+            deferred = gains.deferred()
+            if shortfall is not None and shortfall.needless is not None:
+                deferred = shortfall.needless
+            allowed = _next_in_line(free, choices.tiers, deferred, choices.costs <= left)
             values = np.where(allowed, single_gains, -np.inf)
             for first, members in choices.groups.items():
                 if allowed[first]:

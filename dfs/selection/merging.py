@@ -19,7 +19,9 @@ from dfs.preprocessing.repairs import only_rounding
 from dfs.preprocessing.steps import FillMissing, Rank, UnitRows
 from dfs.selection.covariance import Covariance
 from dfs.selection.eligibility import Tier
-from dfs.selection.summary import LARGEST_DECODER, Summary, measure_covariance
+from dfs.selection.measuring import measure_covariance
+from dfs.selection.regression import SavedRegression, decoded_picks
+from dfs.selection.summary import Summary
 from dfs.types import Array
 
 
@@ -31,8 +33,16 @@ def read_new_rows(
     if nan_policy == "mean" and kinds.isdisjoint({FillMissing, Rank, UnitRows}):
         steps = (*steps, FillMissing(summary.mean))
     data = prepare_like(
-        steps, dataset, summary.scale, batch=batch, nan_policy=nan_policy, seed=summary.seed
+        steps,
+        dataset,
+        summary.scale,
+        batch=batch,
+        nan_policy=nan_policy,
+        seed=summary.seed,
+        first_row=summary.moments.count,
     )
+    if data.centring and summary.covariance.plain is None:  # version 2 knew only centred values
+        data = replace(data, plain=None)
     if nan_policy != "mean" and data.empty.any():
         raise InputError(
             "The new rows have no value in these columns, which the fit did have values in: "
@@ -45,19 +55,22 @@ def merged(
     summary: Summary, new: PreparedData, max_batch_variance: float
 ) -> tuple[PreparedData, Covariance]:
     """Return the new rows' blocks with the statistics of all rows, and the G of all rows."""
-    if summary.covariance.plain is None and new.plain is None:
-        return _merged(summary, new, max_batch_variance)
-    data, covariance = _merged(summary, replace(new, plain=None), max_batch_variance)
-    plain, plain_covariance = _merged(summary.of_real_values, new.plain or new, max_batch_variance)
+    old = summary.covariance
+    added = measure_covariance(new, old.candidates, old.anchors)
+    data, covariance = _merged(summary, replace(new, plain=None), added, max_batch_variance)
+    if old.plain is None and new.plain is None:
+        return data, covariance
+    plain, plain_covariance = _merged(
+        summary.of_real_values, new.plain or new, added.of_real_values, max_batch_variance
+    )
     data = replace(data, plain=plain)
     return data, replace(covariance, plain=plain_covariance, stretch=data.stretch)
 
 
 def _merged(
-    summary: Summary, new: PreparedData, max_batch_variance: float
+    summary: Summary, new: PreparedData, added: Covariance, max_batch_variance: float
 ) -> tuple[PreparedData, Covariance]:
     old, own_factor = summary.covariance, new.scaling.factor
-    added = measure_covariance(new, old.candidates, old.anchors)
     before, tiers = summary.moments, summary.eligibility.data_tiers
     assert tiers is not None
     if new.centring is not None:
@@ -75,11 +88,13 @@ def _merged(
         batch_columns=new.batch_columns | (tiers == Tier.BATCH),
         nearly_constant=np.equal(tiers, Tier.NEARLY_CONSTANT),
         gram=None,
+        halves=None,
     ).rescaled(summary.scale)
-    factor, weight = data.scaling.factor, before.count * new.n_rows / moments.count
+    factor = data.scaling.factor
     covariance = old.rescaled(factor * reciprocal(summary.factor)).merged(
         added.rescaled(factor * reciprocal(own_factor)),
-        shift=np.sqrt(weight) * (new.stats.moments.mean - before.mean) * factor,
+        gap=(new.stats.moments.mean - before.mean) * factor,
+        counts=(before.count, new.n_rows),
     )
     return replace(data, gram=covariance.among if covariance.is_complete else None), covariance
 
@@ -105,15 +120,15 @@ def _at_earlier_level(new: PreparedData, summary: Summary, most: float) -> Prepa
 
 def rebuilt_share(summary: Summary, picks: Array, new: PreparedData) -> float:
     """Return the share of the new rows' variance that the summary's least squares rebuilds."""
-    used = picks[summary.covariance.is_candidate[picks]][: LARGEST_DECODER // new.n_features]
-    used, moments = np.sort(used), new.stats.moments
-    weights, intercept = summary.decoder(used)
+    saved, moments = SavedRegression.of(summary, decoded_picks(summary, picks)), new.stats.moments
+    used, weights = saved.picks, saved.weights
+    intercept = saved.mean - saved.mean[used] @ weights
     measured = measure_covariance(new, used, used)
     in_own_units = reciprocal(new.scaling.factor)
     products = measured.known_products(used).T * in_own_units * in_own_units[used, None]
     bias = (moments.mean - moments.mean[used] @ weights - intercept) * (new.centring is None)
     errors = moments.scatter + moments.count * bias**2
     errors += (weights * (products[:, used] @ weights - 2 * products)).sum(axis=0)
-    errors[picks] = 0
+    errors[np.setdiff1d(picks, used)] = 0
     total = moments.scatter @ summary.factor**2
     return float(1 - np.maximum(errors, 0) @ summary.factor**2 / total) if total else float("nan")

@@ -28,11 +28,13 @@ class Reconstruction(Objective):
     """Those through which the columns that are no candidates are seen."""
 
     def start(self, covariance: Covariance, eligibility: Eligibility) -> Rebuild:
-        return self._among(covariance.candidates, covariance.among, covariance)
+        columns, is_exact = covariance.candidates, covariance.noise is None
+        gram = covariance.among if is_exact else covariance.of_readings(columns)
+        return self._among(columns, gram, covariance)
 
     def start_among(self, picks: Array, covariance: Covariance, eligibility: Eligibility) -> Gains:
         columns = np.sort(picks)
-        return self._among(columns, covariance.block(columns, columns), covariance)
+        return self._among(columns, covariance.of_readings(columns), covariance)
 
     def _among(self, columns: Array, gram: Array, covariance: Covariance) -> Rebuild:
         targets, total = self._targets(covariance, columns), covariance.diagonal.sum()

@@ -19,7 +19,7 @@ from dfs.kernels.block import reciprocal, summing_kernel
 from dfs.kernels.groups import GroupMoments, are_rare
 from dfs.selection.covariance import Covariance, Residual
 from dfs.selection.eligibility import Eligibility
-from dfs.selection.greedy import Gains, Objective, Quality
+from dfs.selection.greedy import Gains, Objective
 from dfs.types import Array
 
 FAR_APART = 16.0
@@ -86,12 +86,6 @@ class Separation(Objective):
             "size_b": sizes[b],
             "confusion": ndtr(-margin / (2 * np.sqrt(variance + np.finfo(float).tiny))),
         }
-
-    def quality(self, covariance: Covariance, picks: Array) -> Quality:
-        pairs = self.confusions(covariance, picks)
-        names = [f"{a} / {b}" for a, b in zip(pairs["group_a"], pairs["group_b"], strict=True)]
-        accuracy = 1 - pairs["confusion"]
-        return Quality("mean accuracy over pairs", float(accuracy.mean()), accuracy, names)
 
     def table(self, covariance: Covariance, picks: Array) -> dict[str, Array]:
         """Return each group's mean in each pick, and its share of values other than 0."""

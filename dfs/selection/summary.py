@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from dfs.blocks.checkpoint import Bundle, resumable
 from dfs.blocks.job import stage
 from dfs.errors import InputError, warn
-from dfs.kernels.block import as_dense, cross, gram_tile, reciprocal, self_cross, take_columns
+from dfs.kernels.block import (
+    as_dense,
+    take_columns,
+)
 from dfs.kernels.moments import Moments
 from dfs.parameters import listed
 from dfs.preprocessing.batches import ClassMeans
@@ -22,8 +23,10 @@ from dfs.preprocessing.steps import CompressTails, Step
 from dfs.selection.covariance import Covariance
 from dfs.selection.eligibility import Eligibility, Tier
 from dfs.selection.greedy import Objective, Picks, select
+from dfs.selection.measuring import MOST_PRODUCTS, NO_COLUMNS, anchored, measure_covariance
 from dfs.selection.scores import ByScore, FeatureScores
-from dfs.types import Array, Block
+from dfs.selection.usual import UsualValues
+from dfs.types import Array
 
 MOST_CANDIDATES = WIDEST_HELD_GRAM
 FEWEST_CANDIDATES = 2000
@@ -33,16 +36,13 @@ LARGEST_FLOAT64_POOL = 5000
 
 LARGEST_DECODER = 2**26
 """In values. The picks past it are not compared with the columns that are no candidates."""
-NO_COLUMNS = np.empty(0, np.int64)
-
 
 FEW_DENSE_SHARE = 0.02
 FEW_SPARSE_ROWS = 5
 
 MOST_ANCHORS = 256
-MOST_PRODUCTS = 2**23
-MOST_SAVED_VALUES = 12_000_000
-"""Of G, so that a saved result stays under about 100 MB."""
+MOST_SAVED_VALUES = 8_600_000
+"""Of G. With the halves' difference, a saved result stays under about 100 MB."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,10 +76,11 @@ class Summary:
     plain_moments: Moments | None = None
     plain_factor: Array | None = None
     """Those that go with `covariance.plain`."""
+    usual: UsualValues | None = None
 
     @property
     def of_real_values(self) -> Summary:
-        """Return the summary of the values before their tails were compressed."""
+        """Return the summary of the values before tails were compressed or batches centred."""
         steps = tuple(step for step in self.steps if not isinstance(step, CompressTails))
         if self.covariance.plain is None:
             return replace(self, steps=steps)
@@ -89,17 +90,13 @@ class Summary:
         return replace(self, steps=steps, moments=moments, factor=factor, covariance=plain)
 
     @property
+    def is_held_out(self) -> bool:
+        """Return whether it has halves, which no summary of format version 2 has."""
+        return self.covariance.of_real_values.halves is not None
+
+    @property
     def mean(self) -> Array:
         return self.moments.mean
-
-    def decoder(self, picks: Array) -> tuple[Array, Array]:
-        """Return W and b, for which X[:, picks]·W + b is nearest to X, both after the steps."""
-        weights = np.zeros((len(picks), len(self.factor)))
-        known = self.covariance.is_candidate[picks]
-        weights[known] = self.covariance.regression(picks[known])
-        weights *= self.factor[picks, None] * reciprocal(self.factor)
-        weights[:, picks] = np.eye(len(picks))
-        return weights, self.mean - self.mean[picks] @ weights
 
 
 def anchor_count(n_features: int, n_picks: int, most: int = MOST_ANCHORS) -> int:
@@ -198,7 +195,7 @@ def choose_candidates(
     if priority is None:
         priority = data.stats.moments.scatter if data.deviance is None else data.deviance
     eligibility = with_tiers(eligibility, data)
-    musts = np.concatenate([eligibility.keep, eligibility.watched, first])
+    musts = np.concatenate([eligibility.keep, first])
     by_priority = np.argsort(-priority, kind="stable")
     order = eligibility.ranked(musts, by_priority)
     order = order[(eligibility.tiers[order] <= Tier.BATCH) | np.isin(order, musts)]
@@ -226,7 +223,7 @@ def final_covariance(
         return measure_covariance(data, np.arange(data.n_features))
     room = room_for_anchors(data.n_features, candidate_count(data.n_features, len(picks)))
     most = anchor_count(data.n_features, room)
-    anchors = np.union1d(picks[:most], eligibility.watched[:most])
+    anchors = np.sort(picks[:most])
     with stage("diagnostics"):
         if measured is not None:
             return anchored(data, measured, anchors[measured.is_candidate[anchors]], "diagnostics")
@@ -234,44 +231,6 @@ def final_covariance(
         return measure_covariance(
             data, candidates, np.intersect1d(anchors, candidates), "diagnostics"
         )
-
-
-def measure_covariance(
-    data: PreparedData, candidates: Array, anchors: Array = NO_COLUMNS, name: str = "covariance"
-) -> Covariance:
-    """Return the covariance, from one pass unless G is in memory."""
-    diagonal, tolerance = data.squared_lengths, data.tolerance
-    if data.gram is not None:
-        found = Covariance(np.arange(data.n_features), data.gram, diagonal, tolerance)
-    else:
-        anchors = NO_COLUMNS if len(candidates) == data.n_features else np.sort(anchors)
-        among, with_anchors = _measure(data, candidates, anchors, name)
-        found = Covariance(candidates, among, diagonal, tolerance, anchors, with_anchors)
-    if data.plain is None:
-        return found
-    plain = measure_covariance(data.plain, candidates, anchors, name)
-    return replace(found, plain=plain, stretch=data.stretch)
-
-
-def anchored(data: PreparedData, covariance: Covariance, columns: Array, name: str) -> Covariance:
-    """Return the covariance with these anchors too. Each pass adds as many as a task can hold."""
-    if covariance.knows_all_about(columns):
-        return covariance
-    anchors = np.union1d(covariance.anchors, columns)
-    is_new = ~np.isin(anchors, covariance.anchors)
-    products = np.empty((data.n_features, len(anchors)))
-    if covariance.with_anchors is not None:
-        products[:, ~is_new] = covariance.with_anchors
-    new = np.flatnonzero(is_new)
-    for places in np.array_split(new, anchoring_passes(data.n_features, len(new))):
-        products[:, places] = _measure(data, NO_COLUMNS, anchors[places], name)[1]
-    if (plain := covariance.plain) is not None and data.plain is not None:
-        plain = anchored(data.plain, plain, columns, name)
-    return replace(covariance, anchors=anchors, with_anchors=products, plain=plain)
-
-
-def anchoring_passes(n_features: int, n_anchors: int) -> int:
-    return math.ceil(n_anchors / max(1, MOST_PRODUCTS // n_features))
 
 
 def check_candidates_hold(eligibility: Eligibility, with_keep: bool) -> None:
@@ -287,25 +246,6 @@ def check_candidates_hold(eligibility: Eligibility, with_keep: bool) -> None:
             f"{'keep and ' * bool(kept.any())}the largest column or group have {needed:,}. "
             "Make them fewer."
         )
-
-
-def _measure(data: PreparedData, among: Array, anchors: Array, name: str) -> tuple[Array, Array]:
-    def read() -> Bundle:
-        sparse, (left, right) = data.sparse_part, data.between()
-        (square, tall), offset = sparse.blocks.reduce(_products, among, anchors), sparse.offset
-        square = gram_tile(square, offset[among], offset[among], data.n_rows)
-        tall = gram_tile(tall, offset, offset[anchors], data.n_rows)
-        if len(left):
-            square -= left[:, among].T @ right[:, among]
-            tall -= left.T @ right[:, anchors]
-        return {"among": square, "with_anchors": tall}
-
-    found = resumable(name, lambda: [data.fingerprint, "covariance", among, anchors], read)
-    return found["among"].astype(np.float64, copy=False), found["with_anchors"]
-
-
-def _products(block: Block, among: Array, anchors: Array) -> tuple[Array, Array]:
-    return self_cross(take_columns(block, among)), cross(block, take_columns(block, anchors))
 
 
 def flat_columns(data: PreparedData, picks: Array) -> Array:

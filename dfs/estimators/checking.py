@@ -1,0 +1,312 @@
+"""Whether new rows keep the promises of a saved result.
+
+Each promise bounds the mean of some value of a row. The values are capped, so that one wild row
+breaks nothing, and Chernoff's bound then tells what chance can do, whatever their distribution.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import rel_entr
+
+from dfs.blocks.job import job, stage
+from dfs.dataset.dataset import Dataset
+from dfs.errors import InputError
+from dfs.estimators.saved import selector_of
+from dfs.io.target import as_target
+from dfs.kernels.batches import batch_sums, less_shifts
+from dfs.kernels.bins import MISSING
+from dfs.kernels.block import DENSE_PIECE_VALUES, as_dense, reciprocal
+from dfs.parameters import listed
+from dfs.preprocessing.batches import Batches
+from dfs.preprocessing.steps import AsNumbers, BlankEmpty, FillMissing, Preparation
+from dfs.result.record import explanation_of, summary_of
+from dfs.result.result import Result
+from dfs.selection.recoded import RecodedSeparation
+from dfs.selection.regression import SavedRegression, decoded_picks
+from dfs.selection.summary import Summary
+from dfs.selection.usual import OUTER
+from dfs.types import Array, ArrayRecord, Block
+
+CHANCE = 0.01
+"""The chance of a false alarm that each kind of promise may have, over all its columns."""
+CAPS = np.array([2.0, 4, 16, 128, 1024])
+"""In multiples of the allowed mean. Low ones see a change in most rows, and high ones in a few."""
+FAR, NARROW = 5.0, 5.0
+"""A pick is in another unit if its values lie this many times farther out, or closer together."""
+ALL_COLUMNS = "all columns"
+
+
+@dataclass(frozen=True)
+class Promise:
+    """One thing that a run claimed of a column or a group, and what the new rows show."""
+
+    kind: str
+    """"present": a pick's share of rows with a value. "unit": its root mean square distance from
+    the fit's mean. "varies": its standard deviation. "r2": a column's R². "explained": the share
+    of all variance. The last two are relative to the variance in the fit."""
+    name: str
+    expected: float
+    found: float
+    broken: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Verdict:
+    promises: list[Promise]
+    n_rows: int
+
+    @property
+    def broken(self) -> list[Promise]:
+        return [promise for promise in self.promises if promise.broken]
+
+
+def check(result: Result, X: Any, batch: Any = None, tolerance: float = 0.05) -> Verdict:
+    """Test the result's promises on new rows, in one pass. A share may fall by `tolerance`."""
+    summary = summary_of(result).of_real_values
+    with job(), stage("checking"):
+        dataset = selector_of(result)._open_like(result, X)
+        claims = _Claims.of(result, summary, tolerance)
+        codes, shifts = _batch_shifts(claims, summary, dataset, batch)
+        seen = dataset.blocks.reduce(_observe, claims, codes, shifts)
+    promises = list(_of_picks(result, summary, seen, tolerance))
+    promises += _of_columns(result, summary, claims, seen)
+    verdict = Verdict(promises, dataset.n_rows)
+    _refuse_bad_values(result, summary, seen, admits_gaps=bool(verdict.broken))
+    return verdict
+
+
+def is_beyond_chance(found: Any, allowed: Any, n_rows: Any, n_fitted: int, n_tests: int) -> Array:
+    """Return whether a mean of values from 0 to 1 exceeds what is allowed by more than chance.
+
+    What is allowed was itself measured on `n_fitted` rows.
+    """
+    found, allowed = np.clip(found, 0, 1), np.clip(allowed, 1 / (n_fitted + 1), 1)
+    divergence = rel_entr(found, allowed) + rel_entr(1 - found, 1 - allowed)
+    evidence = np.where(found > allowed, divergence, 0) * n_rows * n_fitted / (n_rows + n_fitted)
+    return evidence > math.log(max(n_tests, 1) / CHANCE)
+
+
+@dataclass(frozen=True, eq=False)
+class _Claims(ArrayRecord):
+    """What a task needs in order to set rows against the promises."""
+
+    steps: Preparation
+    picks: Array
+    mean: Array
+    variances: Array
+    centres: Array
+    reach: Array
+    """The distance from its centre beyond which a pick's value is far."""
+    regression: SavedRegression | None
+    r2: Array
+    """The R² that each column was promised, or NaN."""
+    allowed: Array
+    """Each column's mean squared error, at most."""
+    weights: Array
+    """They sum a row's squared errors to a share of all variance."""
+
+    @classmethod
+    def of(cls, result: Result, summary: Summary, tolerance: float) -> _Claims:
+        picks, usual, moments = result.selected, summary.usual, summary.moments
+        variances, r2 = moments.scatter / moments.count, _promised_r2(result, summary)
+        centres = reach = np.full(len(picks), np.nan)
+        if usual is not None:
+            centres = usual.centres[picks]
+            reach = np.where(usual.outer[picks] > 0, FAR * usual.outer[picks], np.nan)
+        regression = None
+        if not np.isnan(r2).all():
+            regression = SavedRegression.of(summary, decoded_picks(summary, picks))
+        rounding = summary.covariance.tolerance
+        allowed = (1 - r2 + max(tolerance, rounding)) * variances + (rounding * summary.mean) ** 2
+        allowed += result.parameters.get("noise", 0) ** 2  # the other columns may be readings too
+        weights = summary.factor**2 / (variances @ summary.factor**2)
+        steps = Preparation(None, (), summary.steps)
+        return cls(
+            steps, picks, summary.mean, variances, centres, reach, regression, r2, allowed, weights
+        )
+
+
+def _promised_r2(result: Result, summary: Summary) -> Array:
+    """Return the R² of each column that was left out. Separation promises none."""
+    found, n_rows, count = explanation_of(result), summary.moments.count, len(result.selected)
+    r2 = found.r2.copy()
+    if not found.is_held_out:  # Akaike's final prediction error
+        spare = n_rows - count - 1
+        r2 = 1 - (1 - r2) * ((n_rows + count + 1) / spare if spare > count else np.nan)
+    r2[(summary.moments.scatter == 0) & ~_unread(summary)] = 1  # by its mean
+    r2[result.selected] = np.nan
+    return np.full_like(r2, np.nan) if result.method == "separation" else r2
+
+
+def _unread(summary: Summary) -> Array:
+    empty = [step.mask for step in summary.steps if isinstance(step, BlankEmpty)]
+    return np.any([summary.excluded, *empty], axis=0)
+
+
+def _batch_shifts(
+    claims: _Claims, summary: Summary, dataset: Dataset, batch: Any
+) -> tuple[Any, Array | None]:
+    """Return each row's batch and the batches' shifts, for a run that knew only centred values."""
+    if batch is None or summary.is_held_out:
+        return None, None
+    batches = Batches.of(as_target(batch, dataset, name="batch").blocked_like(dataset.blocks))
+    values = claims.steps.then(FillMissing(summary.mean)).apply(dataset.blocks)
+    sums = as_dense(values.reduce(batch_sums, batches.codes, len(batches.sizes)))
+    return batches.codes, sums / batches.sizes[:, None] - summary.mean
+
+
+@dataclass(frozen=True, eq=False)
+class _Seen(ArrayRecord):
+    """Sums over the new rows. Those of `capped` values have a row for each of the `CAPS`."""
+
+    n_rows: int
+    low: Array
+    high: Array
+    """Of the picks, like the next four."""
+    sums: Array
+    squares: Array
+    capped_squares: Array
+    far: Array
+    missing: Array
+    infinite: Array
+    errors: Array
+    capped_errors: Array
+    capped_totals: Array
+
+    def __add__(self, other: _Seen) -> _Seen:
+        sums = {name: value + getattr(other, name) for name, value in vars(self).items()}
+        ends = {"low": np.fmin(self.low, other.low), "high": np.fmax(self.high, other.high)}
+        return _Seen(**sums | ends)
+
+
+def _observe(block: Block, claims: _Claims, codes: Array | None, shifts: Array | None) -> _Seen:
+    step, total = DENSE_PIECE_VALUES // (4 * block.shape[1]) + 1, None
+    for rows in (slice(start, start + step) for start in range(0, block.shape[0], step)):
+        raw, values = as_dense(block[rows]), claims.steps(block[rows])
+        if codes is not None and shifts is not None:
+            values = less_shifts(values, codes[rows], shifts)
+        seen = _seen_in(raw, as_dense(values).astype(np.float64), claims)
+        total = seen if total is None else total + seen
+    assert total is not None
+    return total
+
+
+def _seen_in(raw: Array, filled: Array, claims: _Claims) -> _Seen:
+    values, picks = np.where(np.isfinite(raw) & np.isfinite(filled), filled, np.nan), claims.picks
+    picked, errors = values[:, picks], np.zeros((0, raw.shape[1]))
+    deviations = np.nan_to_num(picked - claims.mean[picks])
+    if (regression := claims.regression) is not None:
+        has_own_filling = claims.steps.has(FillMissing) or claims.steps.has(AsNumbers)
+        rebuilt = regression((filled if has_own_filling else values)[:, regression.picks])
+        errors = np.nan_to_num(np.square(values - rebuilt)) * ~np.isnan(claims.r2)
+    allowed = np.nan_to_num(claims.allowed)
+    return _Seen(
+        len(raw),
+        np.fmin.reduce(picked),
+        np.fmax.reduce(picked),
+        deviations.sum(axis=0),
+        np.square(deviations).sum(axis=0),
+        _capped(np.square(deviations), FAR**2 * claims.variances[picks]),
+        (np.abs(picked - claims.centres) > claims.reach).sum(axis=0),
+        np.isnan(raw).sum(axis=0),
+        np.isinf(raw).sum(axis=0),
+        errors.sum(axis=0),
+        _capped(errors, allowed),
+        _capped(errors @ claims.weights[:, None], allowed @ claims.weights[:, None]),
+    )
+
+
+def _capped(values: Array, allowed: Array) -> Array:
+    """Return, for each cap and column, the sum of the values as shares of that cap."""
+    ratios = np.where(allowed > 0, values * reciprocal(allowed), CAPS[-1] * (values > 0))
+    return np.array([np.minimum(ratios, cap).sum(axis=0) / cap for cap in CAPS])
+
+
+def _exceeds(capped: Array, n_rows: Any, n_fitted: int, n_tests: int) -> Array:
+    shares = capped / np.maximum(n_rows, 1)
+    return is_beyond_chance(shares, 1 / CAPS[:, None], n_rows, n_fitted, n_tests).any(axis=0)
+
+
+def _of_picks(result: Result, summary: Summary, seen: _Seen, tolerance: float) -> Iterator[Promise]:
+    picks, moments, usual = result.selected, summary.moments, summary.usual
+    names, count, n_fitted = result.feature_names[picks], len(picks), moments.count
+    n_values, mean = seen.n_rows - seen.missing[picks], summary.mean[picks]
+    spread, each = np.sqrt(moments.scatter[picks] / n_fitted), 1 / np.maximum(n_values, 1)
+
+    gaps, had = seen.missing[picks] / seen.n_rows, _missing_shares(result, summary)[picks]
+    is_gone = is_beyond_chance(gaps, had + tolerance, seen.n_rows, n_fitted, count)
+    yield from _promises("present", names, 1 - had, 1 - gaps, is_gone | (gaps - had == 1))
+
+    is_far = _exceeds(seen.capped_squares, n_values, n_fitted, count)
+    # So many of the fit's rows must have differed from a value, to give the variance about it.
+    farthest = np.fmax(moments.high[picks] - seen.low, seen.low - moments.low[picks])
+    differing = (spread**2 + (mean - seen.low) ** 2) * reciprocal(farthest**2)
+    is_stuck = is_beyond_chance(
+        seen.low == seen.high, 1 - np.minimum(differing, 0.5), n_values, n_fitted, count
+    )
+    if usual is not None:
+        off, n_sampled = usual.off_centre[picks], usual.n_rows
+        outer = (1 - OUTER) * off + 1 / n_sampled
+        is_far |= is_beyond_chance(seen.far * each, outer, n_values, n_sampled, count)
+        is_narrow = seen.high - seen.low < usual.inner[picks] / NARROW
+        is_stuck |= is_beyond_chance(is_narrow, 1 - off / 2, n_values, n_sampled, count)
+    squares = np.where(n_values > 0, seen.squares * each, np.nan)
+    yield from _promises("unit", names, spread, np.sqrt(squares), is_far)
+    own_spread = np.sqrt(np.maximum(squares - (seen.sums * each) ** 2, 0)) * (seen.low < seen.high)
+    yield from _promises("varies", names, spread, own_spread, is_stuck)
+
+
+def _missing_shares(result: Result, summary: Summary) -> Array:
+    """Return each column's share of missing values in the fit, or a bound on it."""
+    n_rows, shares = summary.moments.count, _unread(summary).astype(np.float64)
+    if isinstance(summary.criterion, RecodedSeparation):
+        counts = summary.criterion.counts.sum(axis=0)
+        shares[summary.covariance.candidates] = counts[:, MISSING] / counts.sum(axis=1)
+        return shares
+    missing = result._record.filled_values if summary.usual is None else summary.usual.missing
+    return np.clip(missing / n_rows, shares, 1)
+
+
+def _of_columns(result: Result, summary: Summary, claims: _Claims, seen: _Seen) -> list[Promise]:
+    n_values, n_fitted = seen.n_rows - seen.missing, summary.moments.count
+    columns = np.flatnonzero(~np.isnan(claims.r2) & (n_values > 0))
+    errors, variances = seen.errors / np.maximum(n_values, 1), claims.variances
+    found = np.where(variances > 0, 1 - errors * reciprocal(variances), errors == 0)
+    broken = _exceeds(seen.capped_errors, n_values, n_fitted, len(columns))
+    columns = columns[np.argsort((found - claims.r2)[columns], kind="stable")]
+    figures = result.feature_names, claims.r2, found, broken
+    promises = list(_promises("r2", *(values[columns] for values in figures)))
+    if not claims.weights[columns].any():
+        return promises
+    # A column that was promised nothing, or has no values here, counts alike on both sides.
+    left = np.where(np.isnan(claims.r2), 1, 1 - claims.r2) * variances
+    left[result.selected] = 0
+    expected = 1 - left @ claims.weights
+    left[columns] = errors[columns]
+    is_broken = bool(_exceeds(seen.capped_totals, seen.n_rows, n_fitted, 1)[0])
+    share = Promise("explained", ALL_COLUMNS, expected, 1 - left @ claims.weights, is_broken)
+    return [share, *promises]
+
+
+def _promises(kind: str, *columns: Array) -> Iterator[Promise]:
+    for name, expected, found, broken in zip(*columns, strict=True):
+        yield Promise(kind, str(name), float(expected), float(found), bool(broken))
+
+
+def _refuse_bad_values(result: Result, summary: Summary, seen: _Seen, admits_gaps: bool) -> None:
+    names, is_read = result.feature_names, ~_unread(summary)
+    if len(infinite := names[is_read & (seen.infinite > 0)]):
+        raise InputError(f"The new rows have infinity in these columns: {listed(infinite)}.")
+    admits_gaps |= result.parameters.get("nan_policy") == "mean"
+    admits_gaps |= any(isinstance(step, AsNumbers) for step in summary.steps)
+    if not admits_gaps and len(holed := names[is_read & (seen.missing > 0)]):
+        raise InputError(
+            f"The new rows have NaN in these columns: {listed(holed)}. --nan-policy mean checks "
+            "the values that are there."
+        )

@@ -1,0 +1,165 @@
+"""The passes that measure a part of G, and its difference between the halves of the rows."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from functools import reduce
+from operator import add
+
+import numpy as np
+
+from dfs.blocks.checkpoint import Bundle, resumable
+from dfs.kernels.block import (
+    Scaling,
+    cross,
+    float64_self_cross,
+    reciprocal,
+    self_cross,
+    take_columns,
+    weighted_sums,
+)
+from dfs.kernels.halves import SIGNS, in_halves
+from dfs.preprocessing.data import PreparedData
+from dfs.preprocessing.steps import CompressTails
+from dfs.selection.covariance import Covariance, Halves
+from dfs.types import Array, ArrayRecord, Block
+
+MOST_PRODUCTS = 2**23
+NO_COLUMNS = np.empty(0, np.int64)
+
+
+def measure_covariance(
+    data: PreparedData, candidates: Array, anchors: Array = NO_COLUMNS, name: str = "covariance"
+) -> Covariance:
+    """Return the covariance, from one pass unless G is in memory. Compressed tails take another."""
+    anchors = NO_COLUMNS if len(candidates) == data.n_features else np.sort(anchors)
+    real = _covariance(data.plain or data, candidates, anchors, name)
+    if data.plain is None:
+        return real
+    is_compressed = len(data.preparation.changed_by(CompressTails))
+    if data.gram is not None or is_compressed or data.centring_loses_digits:
+        own = _covariance(data, candidates, anchors, name)
+    else:
+        among, tall = data.centred_products(real.among, *[real.candidates] * 2), real.with_anchors
+        tall = None if tall is None else data.centred_products(tall, slice(None), anchors)
+        own = replace(real, among=among, diagonal=data.squared_lengths, with_anchors=tall)
+    return replace(own, plain=real, stretch=data.stretch, halves=None)
+
+
+def anchored(data: PreparedData, covariance: Covariance, columns: Array, name: str) -> Covariance:
+    """Return the covariance with these anchors too. Each pass adds as many as a task can hold."""
+    if covariance.knows_all_about(columns):
+        return covariance
+    new = np.setdiff1d(columns, covariance.anchors)
+    for some in np.array_split(new, anchoring_passes(data.n_features, len(new))):
+        covariance = covariance.with_anchors_of(measure_covariance(data, NO_COLUMNS, some, name))
+    return covariance
+
+
+def anchoring_passes(n_features: int, n_anchors: int) -> int:
+    return math.ceil(n_anchors / max(1, MOST_PRODUCTS // n_features))
+
+
+def _covariance(data: PreparedData, candidates: Array, anchors: Array, name: str) -> Covariance:
+    diagonal, tolerance = data.squared_lengths, data.tolerance
+    if data.gram is not None:
+        whole = Covariance(np.arange(data.n_features), data.gram, diagonal, tolerance)
+        if (sums := data.halves) is None:
+            return whole
+        difference = replace(whole, among=sums.products, diagonal=sums.products.diagonal().copy())
+        return replace(whole, halves=Halves(sums.counts, sums.sums, difference))
+
+    def key() -> list[object]:
+        return [data.fingerprint, data.centring is None, "halves", candidates, anchors]
+
+    found = resumable(name, key, lambda: _read(data, candidates, anchors))
+    whole = Covariance(candidates, found["among"], diagonal, tolerance, anchors, found["tall"])
+    offset, (left, right) = data.sparse_part.offset, data.between()
+    if offset.any():
+        replace(whole, diagonal=diagonal.copy()).add_products(
+            *np.sqrt(data.n_rows) * np.array([-offset, offset])
+        )
+    if len(left):
+        found["among"] -= left[:, candidates].T @ right[:, candidates]
+        found["tall"] -= left.T @ right[:, anchors]
+    if data.centring is not None:
+        return whole
+    signed = (
+        found["signed_among"],
+        found["signed_squares"],
+        tolerance,
+        anchors,
+        found["signed_tall"],
+    )
+    halves = Halves(found["counts"], found["signed_sums"], Covariance(candidates, *signed))
+    inverse = reciprocal(np.sqrt(diagonal))
+    return replace(whole, halves=halves.moved(inverse, -offset * inverse))
+
+
+@dataclass(frozen=True, eq=False)
+class _Products(ArrayRecord):
+    """The sums over the rows of one half."""
+
+    count: int
+    sums: Array
+    squares: Array
+    among: Array
+    tall: Array
+
+    def __add__(self, other: _Products) -> _Products:
+        return _Products(*map(add, vars(self).values(), vars(other).values()))
+
+
+@dataclass(frozen=True, eq=False)
+class _ByHalf(ArrayRecord):
+    first: _Products | None = None
+    second: _Products | None = None
+
+    def __add__(self, other: _ByHalf) -> _ByHalf:
+        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
+        return _ByHalf(
+            *(left + right if left and right else left or right for left, right in pairs)
+        )
+
+
+def _read(data: PreparedData, candidates: Array, anchors: Array) -> Bundle:
+    sparse = data.sparse_part
+    blocks = sparse.unscaled.joined(sparse.cell_bytes * data.n_features)  # each costs a whole G
+    arguments = data.first_row, data.scaling, candidates, anchors, data.float64_gram
+    found = blocks.reduce(_products, blocks.row_numbers(), *arguments)
+    halves = found.first, found.second
+    bundle: Bundle = {"counts": np.array([it.count if it else 0 for it in halves])}
+    for name in ("sums", "squares", "among", "tall"):
+        signs, parts = zip(
+            *((sign, getattr(it, name)) for sign, it in zip(SIGNS, halves, strict=True) if it),
+            strict=True,
+        )
+        total = reduce(add, parts[1:], parts[0].astype(np.float64))
+        bundle[name], bundle[f"signed_{name}"] = total, signs[-1] * (2.0 * parts[-1] - total)
+    return bundle
+
+
+def _products(
+    block: Block,
+    rows: Array,
+    first_row: int,
+    scaling: Scaling,
+    candidates: Array,
+    anchors: Array,
+    in_float64: bool,
+) -> _ByHalf:
+    halves: list[_Products | None] = [None, None]
+    narrow = Scaling(scaling.mean[candidates], scaling.factor[candidates])
+    for half, part in in_halves(block, rows + first_row):
+        scaled = scaling.apply(part)
+        if in_float64 and len(candidates):
+            among = float64_self_cross(take_columns(part, candidates), narrow)
+        else:
+            among = self_cross(take_columns(scaled, candidates))
+        tall = np.empty((len(scaling.mean), 0))
+        if len(anchors):
+            tall = cross(scaled, take_columns(scaled, anchors))
+        count = part.shape[0]
+        halves[half] = _Products(count, *weighted_sums(scaled, np.ones(count)), among, tall)
+    return _ByHalf(*halves)
