@@ -19,7 +19,7 @@ from dfs.kernels.ranks import Quantiles
 from dfs.preprocessing.batches import ClassMeans
 from dfs.preprocessing.steps import STEPS
 from dfs.result.record import FitRecord, summary_of
-from dfs.selection.covariance import Covariance
+from dfs.selection.covariance import Covariance, Halves
 from dfs.selection.cover import objective_by_score
 from dfs.selection.eligibility import Eligibility
 from dfs.selection.explanation import Explanation
@@ -28,6 +28,7 @@ from dfs.selection.reconstruction import Reconstruction
 from dfs.selection.scores import ByScore, FeatureScores
 from dfs.selection.separation import Separation
 from dfs.selection.summary import Summary
+from dfs.selection.usual import UsualValues
 from dfs.selection.verdict import Verdict
 from dfs.types import Array
 
@@ -64,6 +65,7 @@ RECORDS = (
     Grid,
     GroupCentres,
     GroupMoments,
+    Halves,
     Moments,
     Quantiles,
     RecodedSeparation,
@@ -74,9 +76,11 @@ RECORDS = (
     SignalSpace,
     Summary,
     Verdict,
+    UsualValues,
 )
 BUILDERS: dict[str, Any] = {kind.__name__: kind for kind in RECORDS} | {
-    "ByScore": objective_by_score
+    "ByScore": objective_by_score,
+    "Eligibility": lambda watched=None, **known: Eligibility(**known),  # version 2 has one more
 }
 
 

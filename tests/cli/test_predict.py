@@ -1,3 +1,6 @@
+import json
+
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -61,3 +64,21 @@ def test_a_tables_rows_are_named_by_its_identifier_and_text_stays_text(run, tmp_
     table.drop(columns="visit_id")[:5].to_parquet(tmp_path / "t.parquet")
     run("predict", tmp_path / "run", tmp_path / "t.parquet", "--out", tmp_path / "o.parquet")
     assert list(pd.read_parquet(tmp_path / "o.parquet")["row"]) == list(range(5))
+
+
+@pytest.mark.usefixtures("folder")
+def test_check_holds_each_label_to_its_recall(run):
+    def checked(data):
+        data.write_h5ad("new.h5ad")
+        return run("check", "run", "new.h5ad", "--json")
+
+    assert [checked(cells(count, seed=count)).status for count in (20, 30, 100, 2000)] == [0] * 4
+    new = cells(300, seed=1)
+    new.obs["type"] = np.random.default_rng(0).permutation(new.obs["type"])
+    assert checked(new).status == 3
+    new = cells(1000, seed=1)
+    new.obs["type"] = new.obs["type"].replace({"c": "rare", "rare": "c"})
+    worse = json.loads(checked(new).out)["worse"]
+    assert {it["name"] for it in worse if it["kind"] == "recall"} - {"all groups"} == {"c", "rare"}
+    del new.obs["type"]
+    assert "and not the groups" in checked(new).err

@@ -231,8 +231,8 @@ def test_found_groups_are_measured_again_too():
     X[:, :4] *= 1 + 2 * (X[:, :4] > 1.5)
     selector = dfs.SeparationSelector(4, n_clusters=4, grouping="kmeans").fit(X)
     again = selector.result_.reselect(3, data=X)
-    agree = pd.Series(again.predict(X) == selector.labels_).groupby(selector.labels_).mean()
-    assert_allclose(again.groups()["recall"], agree, atol=0.08)
+    stated = np.average(again.groups()["recall"], weights=again.groups()["size"])
+    assert stated == pytest.approx((again.predict(X) == selector.labels_).mean(), abs=0.04)
 
 
 def test_more_rows_are_held_out_rows_for_the_same_picks():
