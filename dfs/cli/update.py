@@ -1,24 +1,35 @@
-"""Add rows to a saved result, and select again. Only the new rows are read."""
+"""Add rows to a saved result, and update its figures. Only the new rows are read."""
+
+from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
+from typing import TYPE_CHECKING
 
 from dfs.cli.cluster import add_cluster_arguments, running_as_asked
 from dfs.cli.new_rows import add_new_rows_arguments, load_run, open_new_rows
 from dfs.cli.picks import add_result_arguments, check_result_destination, save_and_print
 from dfs.cli.terminal import tell, tell_stage_times
-from dfs.errors import InputError, warn
+from dfs.errors import InputError
 from dfs.parameters import listed
 from dfs.registry import METHODS, selector_class
 
+if TYPE_CHECKING:
+    from dfs.result.result import Result
+    from dfs.selection.greedy import Picks
+
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.usage = "%(prog)s RUN NEW_ROWS --out RUN2 [options]"
+    parser.usage = "%(prog)s RUN NEW_ROWS --out RUN2 [--reselect] [options]"
     add_new_rows_arguments(parser)
+    parser.add_argument(
+        "--reselect", action="store_true", help="take the best picks for all rows, not the run's"
+    )
     add_result_arguments(parser)
     add_cluster_arguments(parser)
 
 
 def run(arguments: Namespace) -> None:
+    from dfs.estimators.incremental import Incremental
     from dfs.estimators.saved import selector_of
 
     earlier = load_run(arguments)
@@ -29,19 +40,41 @@ def run(arguments: Namespace) -> None:
             f"{listed(able)}; markov only with Pearson's similarity and no labels. Select again "
             "on all rows, or see with `dfs check` whether the picks still hold."
         )
+    assert isinstance(selector, Incremental)
     check_result_destination(arguments, arguments.input)
     with running_as_asked(arguments):
         data, labels, batch = open_new_rows(arguments, earlier)
         tell(f"Adding {data.shape[0]:,} rows to {earlier.n_samples:,}")
-        result = selector.partial_fit(data, labels, batch=batch).result_
+        kept, best = selector._add_rows(earlier, data, labels, batch, not arguments.reselect)
+    result = selector.result_
     tell_stage_times(result.stage_seconds)
-    if (min_r2 := earlier.parameters.get("min_r2")) and not hasattr(selector, "min_r2"):
-        result = result.reselect(min_r2=min_r2)  # which only a reselection had given this method
-    paths = result._record.input.paths if result._record.input else []
-    if again := [path for path in dict.fromkeys(paths) if paths.count(path) > 1]:
-        warn(
-            f"These were read before, and any rows that they had then count twice: {listed(again)}."
-        )
-    if new := [name for name in result.names if name not in earlier.names]:
-        tell(f"New among the picks: {listed(new)}.")
+    if not arguments.reselect:
+        tell(_comparison(result, kept, best))
+    else:
+        if (min_r2 := earlier.parameters.get("min_r2")) and not hasattr(selector, "min_r2"):
+            result = result.reselect(min_r2=min_r2)  # which only a reselection gave this method
+        if new := [name for name in result.names if name not in earlier.names]:
+            tell(f"New among the picks: {listed(new)}.")
     save_and_print(result, arguments)
+
+
+def _comparison(result: Result, kept: Picks, best: Picks) -> str:
+    """Say whether other picks would be better, and by how much."""
+    import numpy as np
+
+    names = result.feature_names
+    added, dropped = (
+        names[one.columns[~np.isin(one.columns, other.columns)]]
+        for one, other in ((best, kept), (kept, best))
+    )
+    ours, theirs = np.nansum(kept.gains), np.nansum(best.gains)
+    is_no_better = theirs <= ours and len(added) >= len(dropped)
+    if not len(added) + len(dropped) or (is_no_better and not result.parameters.get("min_r2")):
+        return "The picks are kept, and selecting again would find none better."
+    changes = [f"add {listed(added)}"] * bool(len(added))
+    changes += [f"drop {listed(dropped)}"] * bool(len(dropped))
+    ratio = f" ({theirs / ours - 1:+.2%})" if ours > 0 else ""
+    return (
+        f"The picks are kept. --reselect would {' and '.join(changes)}. On the rows that it "
+        f"selects by, their total gain would go from {ours:.4g} to {theirs:.4g}{ratio}."
+    )

@@ -11,6 +11,7 @@ from sklearn.utils.metaestimators import available_if
 from dfs.blocks.job import logged_job, stage
 from dfs.errors import InputError, warn
 from dfs.estimators.base import Selector
+from dfs.estimators.repeats import SameFewRowsError, check_files_are_new, check_rows_are_new
 from dfs.methods.base import FitContext
 from dfs.parameters import listed
 from dfs.preprocessing.batches import within_labels
@@ -19,6 +20,7 @@ from dfs.result.matching import UNSEEN
 from dfs.result.record import summary_of
 from dfs.result.reselection import without_unread
 from dfs.result.result import Result
+from dfs.selection.greedy import Picks
 from dfs.selection.merging import merged, read_new_rows
 
 
@@ -32,16 +34,24 @@ class Incremental(Selector):
         """Add rows, and select again. Only the new rows are read, and a first call is a `fit`.
 
         The result is that of one fit on all rows, except that the candidates of wide data, ranks,
-        spreads and fill values stay those of the first call. The parameters are those of `fit`.
+        spreads and fill values stay those of the first call. Rows that the fit already has are
+        refused, where that can be told. The parameters are those of `fit`.
         """
         if not hasattr(self, "result_"):
             return self.fit(X, y, batch=batch)
         updated = copy(self)  # rows that are refused must leave the fit as it was
-        updated._add_rows(self.result_, X, y, batch)
-        self.__dict__.update(vars(updated))
+        try:
+            updated._add_rows(self.result_, X, y, batch)
+        except SameFewRowsError:  # scikit-learn's checks do this, and allow no error
+            warn("These are the very rows that the fit has, so they are not added again.")
+        else:
+            self.__dict__.update(vars(updated))
         return self
 
-    def _add_rows(self, result: Result, X: Any, y: Any, batch: Any) -> None:
+    def _add_rows(
+        self, result: Result, X: Any, y: Any, batch: Any, keeps_picks: bool = False
+    ) -> tuple[Picks, Picks]:
+        """Fit on all rows. Return the picks that the fit now has, and the best for all rows."""
         earlier = summary_of(result)
         for name in ("scale", "normalize"):
             if (fitted := result.parameters[name]) != getattr(self, name):
@@ -51,19 +61,41 @@ class Incremental(Selector):
                 )
         with logged_job() as log:
             context = _continued(self._context(X, self._labels_to_read(y), batch, result), result)
+            if keeps_picks:
+                context = replace(
+                    context, eligibility=replace(earlier.eligibility, data_tiers=None)
+                )
+            check_files_are_new(result, context.dataset.origin)
             algorithm = self._checked_algorithm(context)
             algorithm.check_update(earlier)
             with stage("moments"):
                 batches = within_labels(context.batch, context.target, earlier.class_means)
                 new = read_new_rows(earlier, context.dataset, batches, self.nan_policy)
+                check_rows_are_new(earlier.seen, new.findings.sketch)
                 data, covariance = merged(earlier, new, self.max_batch_variance)
             for message in describe(new, context.numbers_in_input).values():
                 warn(message)
             context = replace(context, covariance=covariance)
             found = algorithm.update(data, context, earlier)
             with stage("selection"):
-                picks = found.select(data, context)
+                picks = best = found.select(data, context)
+                if keeps_picks:
+                    picks = replace(found, picks=None).select(data, _held_to(result, context))
             self._set_fitted(data, context, found, picks, log, earlier=result)
+        if keeps_picks:
+            record = self.result_._record.keeping_picks_of(result._record)
+            shown = self.result_.diagnostics | record.as_plain()
+            self.result_ = replace(
+                self.result_, parameters=result.parameters, diagnostics=shown, _record=record
+            )
+        return picks, best
+
+
+def _held_to(result: Result, context: FitContext) -> FitContext:
+    """Return the context in which only the result's picks can be made, in their order."""
+    asked, picks = context.eligibility, result.selected
+    held = replace(asked, keep=picks, count=asked.n_picks(picks), budget=None, min_r2=None)
+    return replace(context, eligibility=held)
 
 
 def _continued(context: FitContext, result: Result) -> FitContext:

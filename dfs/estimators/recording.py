@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import platform
+from dataclasses import replace
 from functools import cache
 from importlib.metadata import version
 from typing import Any
@@ -26,6 +27,7 @@ from dfs.result.record import FitRecord, InputFiles, summary_of
 from dfs.result.result import Result, make_result
 from dfs.selection.explanation import rounded
 from dfs.selection.greedy import Picks
+from dfs.selection.seen import SeenRows
 from dfs.selection.summary import Summary, final_covariance, flat_columns, score_order, with_tiers
 from dfs.types import Array
 from dfs.version import __version__
@@ -49,7 +51,9 @@ def result_of_fit(
     diagnostics = _diagnostics(data, context, found) | {"resumed": list(log.resumed)}
     record = _record(data, context, log)
     n_samples = summary.moments.count + len(data.findings.dropped or ())
+    seen = SeenRows.of(data.findings.sketch, context.dataset.origin)
     if earlier is not None:
+        seen = before + seen if seen and (before := summary_of(earlier).seen) else seen
         record = earlier._record.with_rows_of(record)
         n_samples += earlier.n_samples - summary_of(earlier).moments.count  # those it dropped
     fields |= {
@@ -62,7 +66,7 @@ def result_of_fit(
         "versions": dict(versions()),
         "_record": record,
     }
-    return make_result(summary, picks, fields)
+    return make_result(replace(summary, seen=seen), picks, fields)
 
 
 def _summary(data: PreparedData, context: FitContext, result: Solution, picks: Array) -> Summary:

@@ -18,6 +18,7 @@ from dfs.kernels.block import (
     stack_rows,
     take_rows,
 )
+from dfs.kernels.sketch import RowSketch
 from dfs.types import Array, ArrayRecord, Block
 
 ROWS_FOR_A_MEDIAN = 15
@@ -38,6 +39,7 @@ class Screen(ArrayRecord):
     """Each column's value in nearly all rows, if it has one."""
     at_mode: Array
     """The number of rows that are known to have that value."""
+    sketch: RowSketch
 
     def __add__(self, other: Screen) -> Screen:
         same, ours = self.mode == other.mode, self.at_mode >= other.at_mode
@@ -46,13 +48,14 @@ class Screen(ArrayRecord):
             np.concatenate([self.hashes, other.hashes]),
             np.where(ours, self.mode, other.mode),
             np.where(same, self.at_mode + other.at_mode, np.maximum(self.at_mode, other.at_mode)),
+            self.sketch + other.sketch,
         )
 
 
 def screen_block(block: Block, rows: Array, sample: Block, n_rows: int, seed: int) -> Screen:
     drawn = row_noise(rows, 1, seed, np.dtype(float))[:, 0] <= 2 * hashed_share(n_rows) - 1
     hashes = row_hashes(take_rows(block, np.flatnonzero(drawn)))
-    return Screen(sample, hashes, *_modes(block))
+    return Screen(sample, hashes, *_modes(block), RowSketch.of(block))
 
 
 def hashed_share(n_rows: int) -> float:

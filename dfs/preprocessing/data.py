@@ -25,6 +25,7 @@ from dfs.kernels.block import (
     take_columns,
 )
 from dfs.kernels.moments import ColumnStats
+from dfs.kernels.sketch import RowSketch
 from dfs.parameters import check_choice, listed
 from dfs.preprocessing.batches import Centring
 from dfs.preprocessing.repairs import DroppedRows
@@ -56,6 +57,8 @@ class Findings:
     """Why values that are nearly all counts were not normalised."""
     fractional_counts: bool = False
     logged_twice: bool = False
+    sketch: RowSketch | None = None
+    """Of all rows as they were read."""
 
 
 @dataclass(frozen=True, eq=False)

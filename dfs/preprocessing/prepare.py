@@ -28,6 +28,7 @@ from dfs.kernels.moments import ColumnStats, Moments, block_stats
 from dfs.kernels.neighbors import Points
 from dfs.kernels.ranks import Quantiles
 from dfs.kernels.screening import Screen, screen_block
+from dfs.kernels.sketch import RowSketch
 from dfs.kernels.tails import are_far, centres_and_spreads, marks_groups
 from dfs.parameters import listed
 from dfs.preprocessing.batches import Batches, Centring
@@ -68,6 +69,7 @@ RECORDS: dict[str, Any] = {
     "stats.sample": Points,
     "counts": CountSums,
     "screen": Screen,
+    "screen.sketch": RowSketch,
 }
 """The records inside `Measurements`, by their names in a checkpoint."""
 
@@ -140,7 +142,7 @@ class Reader:
 
         found = read("moments")
         if screened_rows and found.screen is None:  # the checkpoint's fit did not screen
-            found = replace(found, screen=read("screen").screen)
+            found = replace(found, screen=read("sketched screen").screen)
         return found
 
     def _read(self, steps: Preparation, screened_rows: int) -> Measurements:
@@ -199,6 +201,8 @@ def _unflattened(flat: Bundle, path: str = "") -> Any:
         key = f"{path}.{name}".lstrip(".")
         return flat[key] if key in flat else _unflattened(flat, key)
 
+    if path == "screen" and "screen.sketch.digest" not in flat:  # an earlier release's
+        return None
     kind = RECORDS[path] if path else Measurements
     return kind(**{it.name: field(it.name) for it in fields(kind)})
 
@@ -232,6 +236,7 @@ def prepare_like(
     with_gram: bool = True,
     nan_policy: str = "raise",
     seed: int = 0,
+    may_drift: bool = True,
 ) -> PreparedData:
     """Prepare new rows by an earlier fit's `steps`, with statistics and batches of their own."""
     scale, no_columns = resolve_scale(scale, dataset.is_sparse), np.zeros(dataset.n_features, bool)
@@ -251,10 +256,10 @@ def prepare_like(
     if missing.any() or len(plain.changed_by(FillCodes)):
         stats = reader.measure(plain, "mended").stats
     constant = ~(stats.low < stats.high)
-    if isinstance(tails := known.get(CompressTails), CompressTails):
+    if isinstance(tails := known.get(CompressTails), CompressTails) and may_drift:
         tails = tails.allowing_for_drift(first._sample, stats.low, stats.high)
     data = first._with_tails(plain, stats, constant, tails)
-    return replace(data, findings=first._with_kind_of_values(Findings()))
+    return replace(data, findings=first._with_kind_of_values(Findings(sketch=first._screen.sketch)))
 
 
 def with_unit_rows(data: PreparedData, with_gram: bool, seed: int) -> PreparedData:
@@ -343,6 +348,7 @@ class FirstPass:
         clean = self._without(dropped) if dropped else self
         data = clean._prepared(max_batch_variance)
         findings = replace(data.findings, dropped=dropped, spoilt_counts=self.spoilt_counts)
+        findings = replace(findings, sketch=self._screen.sketch)
         # Among genes, rare ones are the rule.
         if self.repairs.nearly_constant and not (data.dataset.is_annotated or data.normalize):
             data = data.without_nearly_constant(nearly_constant(data, clean._screen))

@@ -15,6 +15,7 @@ from typing import Any
 from dfs.estimators.saved import costs_as_given
 from dfs.registry import SELECTORS, selector_class
 from dfs.result.groups import has_groups
+from dfs.result.record import summary_of
 from dfs.result.result import Result
 from dfs.selection.columns import resolve_columns
 from dfs.types import Array
@@ -43,11 +44,17 @@ def command(result: Result) -> str | None:
     rows = [f"{name}={'' if it is None else it}" for name in where for it in where[name]]
     options = {"method": result.method} | parameters | reading | {"where": rows} | target
     lines = [_line(["select", *parts[0]], options, result)]
-    for paths in parts[1:]:
-        lines.append(_line(["update", f"run{len(lines)}", *paths], {"where": rows}, result))
-    for step in steps:
+    kept = result._record.kept_picks
+    turns = [-1] * (len(parts) - 1 - len(kept)) + kept
+    later = [
+        (turn, "update", paths, {"where": rows, "reselect": turn < 0})
+        for turn, paths in zip(turns, parts[1:], strict=True)
+    ]
+    for turn, step in enumerate(steps):
         emptied = {name: [""] for name in COLUMN_LISTS if step.get(name) == []}
-        lines.append(_line(["reselect", f"run{len(lines)}"], step | emptied, result))
+        later.append((turn, "reselect", [], step | emptied))
+    for _, verb, paths, given in sorted(later, key=lambda it: it[0]):
+        lines.append(_line([verb, f"run{len(lines)}", *paths], given, result))
     saved = (f"{line} --out run{number}" for number, line in enumerate(lines[:-1], 1))
     return "\n".join([*saved, lines[-1]])
 
@@ -62,7 +69,11 @@ def python(result: Result) -> str:
     lines = ["import dfs\n", f"data = {data[0]}", f"selector = {call}.fit({given})"]
     for more in data[1:]:
         lines += [f"data = {more}", f"selector.partial_fit({given})"]
-    if calls := [f".reselect({', '.join(_keywords(step))})" for step in _reselections(result)]:
+    steps = _reselections(result)
+    if len(steps) in result._record.kept_picks:  # which `partial_fit` does not do
+        count = summary_of(result).eligibility.n_picks(result.selected)
+        steps.append({"n_features_to_select": count, "keep": result.names})
+    if calls := [f".reselect({', '.join(_keywords(step))})" for step in steps]:
         lines.append(f"result = selector.result_{''.join(calls)}")
     return "\n".join(lines)
 
@@ -118,6 +129,8 @@ def _chosen_parameters(result: Result) -> dict[str, Any]:
     selector = _selector_class(result)
     known = {} if selector is None else signature(selector).parameters
     fitted = result._record.reselected.get("from", result.parameters)
+    if "nan_policy" in fitted:  # an update may have changed it
+        fitted = fitted | {"nan_policy": result.parameters["nan_policy"]}
     chosen = {
         name: value
         for name, value in fitted.items()
@@ -170,6 +183,8 @@ def _flags(name: str, value: Any, names: Array) -> Iterator[str]:
     flag = "-k" if name == "n_features_to_select" else f"--{name.replace('_', '-')}"
     if name == "header":
         yield "--header" if value else "--no-header"
+    elif name == "reselect":
+        yield from [flag] * value
     elif name in TABLES:  # a pipe in place of a file, so that no file is written over
         printing = shlex.join(["printf", r"%s\n", *_csv_lines(value)])
         yield f"{flag} <({printing})"

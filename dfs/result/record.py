@@ -39,6 +39,8 @@ class FitRecord:
     input: InputFiles | None = None
     added_files: list[int] = field(default_factory=list)
     """The number of files that each update added."""
+    kept_picks: list[int] = field(default_factory=list)
+    """For each of the last updates, if they kept the picks: the number of reselections before."""
     labels: str | None = None
     batch: str | None = None
     """The names of these columns, or the type of an array, as in "<ndarray>"."""
@@ -75,6 +77,11 @@ class FitRecord:
     @property
     def reading(self) -> dict[str, Any]:
         return self.input.reading if self.input else {}
+
+    def keeping_picks_of(self, earlier: FitRecord) -> FitRecord:
+        """Return the record of an update whose picks come from the `earlier` run's steps."""
+        kept_picks = [*earlier.kept_picks, len(earlier.reselected.get("with", ()))]
+        return replace(self, kept_picks=kept_picks, reselected=earlier.reselected)
 
     def with_rows_of(self, later: FitRecord) -> FitRecord:
         """Return the record of an update, with the counts and the files of all rows."""

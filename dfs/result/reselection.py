@@ -97,7 +97,7 @@ def _still_first(
     lifts_a_bar = (earlier.barred & ~asked.barred).any()
     if given.keys() - {"n_features_to_select", "exclude"} or lifts_a_bar:
         return None
-    if not (count and earlier.exact_count):
+    if not (count and earlier.exact_count) or result._record.kept_picks:
         return None
     allowed = ~asked.with_groups(asked.barred | ~summary.covariance.is_candidate)
     first = result.selected[np.logical_and.accumulate(allowed[result.selected])]

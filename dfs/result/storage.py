@@ -15,6 +15,7 @@ from dfs.kernels.block import Scaling
 from dfs.kernels.groups import GroupCentres, GroupMoments, SignalSpace
 from dfs.kernels.moments import ClassMoments, Moments
 from dfs.kernels.ranks import Quantiles
+from dfs.kernels.sketch import RowSketch
 from dfs.preprocessing.batches import ClassMeans
 from dfs.preprocessing.steps import STEPS
 from dfs.result.record import FitRecord, summary_of
@@ -25,6 +26,7 @@ from dfs.selection.explanation import Explanation
 from dfs.selection.recoded import RecodedSeparation
 from dfs.selection.reconstruction import Reconstruction
 from dfs.selection.scores import ByScore, FeatureScores
+from dfs.selection.seen import SeenRows
 from dfs.selection.separation import Separation
 from dfs.selection.summary import Summary
 from dfs.types import Array
@@ -65,7 +67,9 @@ RECORDS = (
     RecodedSeparation,
     Recoding,
     Reconstruction,
+    RowSketch,
     Scaling,
+    SeenRows,
     Separation,
     SignalSpace,
     Summary,

@@ -23,6 +23,7 @@ from dfs.selection.covariance import Covariance
 from dfs.selection.eligibility import Eligibility, Tier
 from dfs.selection.greedy import Objective, Picks, select
 from dfs.selection.scores import ByScore, FeatureScores
+from dfs.selection.seen import SeenRows
 from dfs.types import Array, Block
 
 MOST_CANDIDATES = WIDEST_HELD_GRAM
@@ -73,6 +74,8 @@ class Summary:
     """What else the method needs in order to take more rows."""
     class_means: ClassMeans | None = None
     """With labels and batches: what the batches of more rows are compared with."""
+    seen: SeenRows | None = None
+    """What tells these rows from new ones. It lacks those of format version 2."""
     plain_moments: Moments | None = None
     plain_factor: Array | None = None
     """Those that go with `covariance.plain`."""
