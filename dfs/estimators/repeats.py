@@ -25,17 +25,21 @@ def check_files_are_new(result: Result, origin: Origin | None) -> None:
     """Refuse files before they are read. For rows without a sketch, only their paths can tell."""
     if origin is None:
         return
-    seen, earlier = summary_of(result).seen, result._record.input
-    paths, again = list(map(redacted, origin.urls)), []
-    if seen and seen.has_files(origin):
-        again = paths
-    elif earlier and (seen is None or seen.sketch.n_rows < result.n_samples):
-        if all(earlier.reading.get(it) == origin.reading.get(it) for it in ("rows", "view")):
-            added = result._record.added_files
-            sketched = sum(added[len(added) - len(seen.parts) :]) if seen else 0
-            again = [path for path in paths if path in earlier.paths[: earlier.files - sketched]]
-    if again:
+    seen, paths = summary_of(result).seen, list(map(redacted, origin.urls))
+    known = paths if seen and seen.has_files(origin) else _paths_without_sketch(result, origin)
+    if again := [path for path in paths if path in known]:
         raise InputError(f"The run already has the rows of {listed(again)}. {REMEDY}")
+
+
+def _paths_without_sketch(result: Result, origin: Origin) -> list[str]:
+    """Return the paths that format version 2 recorded, unless other rows of them are now chosen."""
+    seen, earlier = summary_of(result).seen, result._record.input
+    if earlier is None or (seen and seen.sketch.n_rows >= result.n_samples):
+        return []
+    if any(earlier.reading.get(it) != origin.reading.get(it) for it in ("rows", "view")):
+        return []
+    n_sketched = sum(result._record.added_files[-len(seen.parts) :]) if seen else 0
+    return earlier.paths[: earlier.files - n_sketched]
 
 
 def check_rows_are_new(seen: SeenRows | None, new: RowSketch | None) -> None:
@@ -46,6 +50,6 @@ def check_rows_are_new(seen: SeenRows | None, new: RowSketch | None) -> None:
         raise kind(f"The run already has these same {new.n_rows:,} rows. {REMEDY}")
     if share := seen.share_of(new):
         raise InputError(
-            f"The run already has about {max(share, 0.01):.0%} of these {new.n_rows:,} rows, which is "
-            f"far more than repeat by chance. {REMEDY}"
+            f"The run already has about {max(share, 0.01):.0%} of these {new.n_rows:,} rows, "
+            f"which is far more than repeat by chance. {REMEDY}"
         )

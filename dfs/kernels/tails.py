@@ -87,15 +87,16 @@ def holds_codes(seen: Array, centres: Array, spreads: Array, codes: Array) -> Ar
     return ((distances > others).sum(axis=0) > 2) | (distances.max(axis=0) > LEAST_GAP * others)
 
 
-def marks_groups(sample: Array, centres: Array, spreads: Array) -> Array:
+def marks_groups(sample: Array, centres: Array, spreads: Array, share: float = 1) -> Array:
     """Return the mask of the columns whose outer values look like those of groups of rows.
 
     They are many. And either few lie on the way to them, or their rows stand out in other columns.
+    The sample stands for a `share` of the rows, and the rest have no outer values.
     """
     outer, n_far = are_far(sample, centres, spreads, KNEE), are_far(sample, centres, spreads).sum(0)
     n_outer, in_row = outer.sum(axis=0), outer.sum(axis=1)
-    are_many = n_outer >= max(LEAST_GROUP, LEAST_GROUP_SHARE * len(sample))
-    are_shared = (in_row - 1) @ outer > n_outer * (1 + 3 * in_row.mean())
+    are_many = n_outer >= max(LEAST_GROUP, LEAST_GROUP_SHARE * len(sample) / share)
+    are_shared = (in_row - 1) @ outer > n_outer * (1 + 3 * share * in_row.mean())
     return are_many & (are_shared | (n_far >= 0.8 * n_outer))
 
 

@@ -236,7 +236,7 @@ def prepare_like(
     with_gram: bool = True,
     nan_policy: str = "raise",
     seed: int = 0,
-    may_drift: bool = True,
+    n_earlier: int = 0,
 ) -> PreparedData:
     """Prepare new rows by an earlier fit's `steps`, with statistics and batches of their own."""
     scale, no_columns = resolve_scale(scale, dataset.is_sparse), np.zeros(dataset.n_features, bool)
@@ -256,8 +256,9 @@ def prepare_like(
     if missing.any() or len(plain.changed_by(FillCodes)):
         stats = reader.measure(plain, "mended").stats
     constant = ~(stats.low < stats.high)
-    if isinstance(tails := known.get(CompressTails), CompressTails) and may_drift:
-        tails = tails.allowing_for_drift(first._sample, stats.low, stats.high)
+    if isinstance(tails := known.get(CompressTails), CompressTails):
+        share = dataset.n_rows / (dataset.n_rows + n_earlier)
+        tails = tails.for_new_rows(first._sample, stats.low, stats.high, share)
     data = first._with_tails(plain, stats, constant, tails)
     return replace(data, findings=first._with_kind_of_values(Findings(sketch=first._screen.sketch)))
 
@@ -436,6 +437,7 @@ class FirstPass:
         is_group = marks_groups(self._sample, centres, spreads)
         reach = np.where(is_group, self.repairs.group_reach, self.repairs.reach)
         tails = CompressTails(centres, np.where(constant, np.inf, spreads), nowhere, reach)
+        tails = replace(tails, group_reach=self.repairs.group_reach)
         return FillCodes(centres, spreads, nowhere), None if self.reader.unit else tails
 
     def _with_codes_filled(self, steps: Preparation, codes: Any) -> Preparation:

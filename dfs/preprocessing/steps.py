@@ -25,11 +25,13 @@ from dfs.kernels.tails import (
     ABSURDLY_FAR,
     CODES,
     FAR,
+    USUAL_SHARE,
     are_far,
     centres_and_spreads,
     compressed,
     holds_codes,
     isolated_repeats,
+    marks_groups,
     without_codes,
 )
 from dfs.types import Array, ArrayRecord, Block
@@ -148,11 +150,16 @@ class CompressTails(OnFarValues):
 
     reach: Array | float = FAR
     """The number of spreads that a column's range must exceed for it to be compressed."""
+    group_reach: float = ABSURDLY_FAR
+    """The reach of a column in which new rows form a group."""
 
-    def allowing_for_drift(self, sample: Array, low: Array, high: Array) -> Self:
-        """Return the step for new rows. A column that has only moved or widened has no tail."""
-        has_tail = are_far(np.stack([low, high]), *centres_and_spreads(sample)).any(axis=0)
-        return replace(self, reach=np.where(has_tail, self.reach, ABSURDLY_FAR))
+    def for_new_rows(self, sample: Array, low: Array, high: Array, share: float) -> Self:
+        """Return the step as one fit would have it, if the new rows are this share of all."""
+        if share > 1 - USUAL_SHARE:  # they would widen the spreads, so having moved is no tail
+            has_tail = are_far(np.stack([low, high]), *centres_and_spreads(sample)).any(axis=0)
+            return replace(self, reach=np.where(has_tail, self.reach, ABSURDLY_FAR))
+        is_group = marks_groups(sample, self.centres, self.spreads, share) & ~self.columns
+        return replace(self, reach=np.where(is_group, self.group_reach, self.reach))
 
     def after_seeing(self, low: Array, high: Array) -> Self:
         ends = np.stack([low, high])

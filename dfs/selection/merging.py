@@ -12,7 +12,6 @@ from dfs.dataset.dataset import Dataset
 from dfs.dataset.target import Target
 from dfs.errors import InputError
 from dfs.kernels.block import reciprocal
-from dfs.kernels.tails import USUAL_SHARE
 from dfs.parameters import listed
 from dfs.preprocessing.data import PreparedData
 from dfs.preprocessing.prepare import prepare_like
@@ -38,8 +37,7 @@ def read_new_rows(
         batch=batch,
         nan_policy=nan_policy,
         seed=summary.seed,
-        # Fewer rows would not widen the spreads of one fit on all, in which they would be a tail.
-        may_drift=summary.moments.count < USUAL_SHARE * (summary.moments.count + dataset.n_rows),
+        n_earlier=summary.moments.count,
     )
     if nan_policy != "mean" and data.empty.any():
         raise InputError(

@@ -1,12 +1,14 @@
 """reselect, update and check."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import dfs
+from dfs.result.record import summary_of
 
 pytestmark = pytest.mark.filterwarnings("default::dfs.SelectionWarning")
 BY = ("--method", "reconstruction")
@@ -62,7 +64,9 @@ def test_groups_and_costs_come_from_files(run, tmp_path, text):
     options = "--column-groups", "groups.csv", "--costs", "costs.csv", "--budget", 3, "--json"
     assert names_in(run("reselect", "run", *options)) == ["b1", "b2", "b3", "c2"]
     fit = run("select", "monday.parquet", "--labels", "grade", *BY, *options, "--out", "priced")
-    assert names_in(fit) == names_in(run("update", "priced", "tuesday.parquet", "--json"))
+    assert names_in(fit) == names_in(
+        run("update", "priced", "tuesday.parquet", "--reselect", "--json")
+    )
 
 
 @pytest.mark.parametrize(
@@ -93,7 +97,7 @@ def test_update_equals_one_fit_and_reads_only_the_new_rows(run, tmp_path, method
     run("select", "monday.parquet", *options, "--out", "run", "--overwrite")
     (tmp_path / "monday.parquet").unlink()
     assert (
-        names_in(run("update", "run", "tuesday.parquet", "--out", "run2", "--json"))
+        names_in(run("update", "run", "tuesday.parquet", "--reselect", "--out", "run2", "--json"))
         == whole["names"]
     )
     updated = dfs.load_result("run2")
@@ -103,7 +107,7 @@ def test_update_equals_one_fit_and_reads_only_the_new_rows(run, tmp_path, method
 
 def test_update_keeps_what_reselect_changed(run):
     run("reselect", "run", "-k", 3, "--exclude", "a*", "--keep", "d3", "--out", "run2")
-    names = names_in(run("update", "run2", "tuesday.parquet", "--json"))
+    names = names_in(run("update", "run2", "tuesday.parquet", "--reselect", "--json"))
     assert (names[0], sorted(name[0] for name in names)) == ("d3", ["b", "c", "d"])
 
 
@@ -112,7 +116,7 @@ def test_new_rows_are_read_as_the_earlier_ones_were(run):
     table(100, 1).to_csv("tuesday.csv", index=False)
     run("select", "monday.parquet", *BY, *options, "--out", "graded")
     whole = run("select", "monday.parquet", "tuesday.parquet", *BY, *options)
-    updated = run("update", "graded", "tuesday.csv", "--json")
+    updated = run("update", "graded", "tuesday.csv", "--reselect", "--json")
     assert names_in(updated) == names_in(whole)
     assert json.loads(updated.out)["n_samples"] == json.loads(whole.out)["n_samples"] < 300
 
@@ -123,8 +127,71 @@ def test_only_a_column_that_is_newly_set_aside_is_warned_of(run):
     assert "not features: 'note' (of" in run("check", "run", "noted.parquet").err
 
 
-def test_update_warns_of_a_file_that_it_has_read(run):
-    assert "count twice" in run("update", "run", "monday.parquet").err
+def test_update_refuses_rows_that_the_run_has(run, refusal, tmp_path):
+    assert "has the rows of" in refusal("update", "run", "monday.parquet", "--out", "run2")
+    table(300, 0).iloc[::-1, ::-1].to_csv("copy.csv", index=False)
+    assert "these same 300 rows" in refusal("update", "run", "copy.csv", "--out", "run2")
+    pd.concat([table(300, 0), table(100, 1)], ignore_index=True).to_parquet("monday.parquet")
+    assert "about 75% of these 400" in refusal("update", "run", "monday.parquet", "--out", "run2")
+    assert not (tmp_path / "run2").exists()
+    table(100, 2).to_parquet("monday.parquet")
+    assert run("update", "run", "monday.parquet").status == 0
+
+
+def test_update_refuses_one_of_the_runs_files_whatever_its_values(run, refusal):
+    for seed in range(2):
+        (table(100, seed)[["a1", "b1"]] > 0).astype(float).to_parquet(f"flags{seed}.parquet")
+    run("select", "flags0.parquet", "flags1.parquet", *BY, "-k", 1, "--out", "flags")
+    assert "flags1.parquet. They would count twice" in refusal("update", "flags", "flags1.parquet")
+
+
+def test_a_run_without_a_sketch_goes_by_its_paths(run, refusal, first_run):
+    replace(first_run, _summary=replace(summary_of(first_run), seen=None)).save("old")
+    assert "has the rows of" in refusal("update", "old", "monday.parquet")
+    assert run("update", "old", "tuesday.parquet", "--out", "run2").status == 0
+    assert "has the rows of" in refusal("update", "run2", "monday.parquet")
+    table(100, 2).to_parquet("tuesday.parquet")
+    assert run("update", "run2", "tuesday.parquet").status == 0
+
+
+@pytest.mark.parametrize("method", ["separation", "reconstruction", "markov", "variance", "fisher"])
+def test_update_keeps_the_picks_and_names_better_ones(run, method):
+    options = "--labels", "grade", "--method", method, "-k", 3, "--json"
+    old = names_in(run("select", "monday.parquet", *options, "--out", "other"))
+    later = table(900, 1)
+    later[old] = np.random.default_rng(2).normal(size=(900, 3)) / 5
+    later.to_parquet("later.parquet")
+    best = names_in(run("update", "other", "later.parquet", "--reselect", "--json"))
+    outcome = run("update", "other", "later.parquet", "--out", "run2", "--json")
+    assert names_in(outcome) == old != best
+    assert f"would add {', '.join(it for it in best if it not in old)} and drop" in outcome.err
+    assert "(+" in outcome.err
+    assert names_in(run("reselect", "run2", "--json")) == old
+    assert names_in(run("reselect", "run2", "-k", 3, "--json")) == best
+    keep = "--keep", ",".join(old)
+    run("select", "monday.parquet", "later.parquet", *options, *keep, "--out", "whole")
+    if method != "separation":  # which recodes so many rows
+        found, expected = (dfs.load_result(it).explain() for it in ("run2", "whole"))
+        np.testing.assert_allclose(found[["gain", "r2"]], expected[["gain", "r2"]], atol=1e-7)
+
+
+def test_a_panel_of_counts_stays_unless_asked(run):
+    random = np.random.default_rng(0)
+    types = random.integers(6, size=1300)
+    counts = random.poisson(np.exp(random.normal(size=(6, 200)) / 2)[types])
+    cells = pd.DataFrame(counts).add_prefix("g").assign(kind=types)
+    cells[:1000].to_parquet("first.parquet", index=False)
+    cells[1000:].to_parquet("more.parquet", index=False)
+    options = "--labels", "kind", "--normalize", "counts", "-k", 30, "--json"
+    old = names_in(run("select", "first.parquet", *options, "--out", "panel"))
+    updated = json.loads(run("update", "panel", "more.parquet", "--json").out)
+    assert (updated["names"], updated["n_samples"]) == (old, 1300)
+    assert names_in(run("update", "panel", "more.parquet", "--reselect", "--json")) != old
+
+
+def test_update_says_when_no_picks_are_better(run):
+    run("select", "monday.parquet", "--labels", "grade", *BY, "-k", 12, "--out", "every")
+    assert "would find none better" in run("update", "every", "tuesday.parquet").err
 
 
 def test_update_names_the_methods_that_can(run, refusal):
@@ -208,7 +275,10 @@ def test_update_keeps_a_min_r2_that_only_reselect_gave(run):
     run("select", "monday.parquet", "--labels", "grade", "--method", "variance", "--out", "other")
     run("reselect", "other", "--min-r2", 0.95, "--out", "lossless")
     table(100, 1).assign(a1=np.arange(100.0)).to_parquet("parted.parquet")
-    run("update", "lossless", "parted.parquet", "--out", "run2")
+    kept = run("update", "lossless", "parted.parquet", "--out", "kept")
+    assert "--reselect would add" in kept.err
+    assert dfs.load_result("kept").parameters["min_r2"] == 0.95
+    run("update", "lossless", "parted.parquet", "--reselect", "--out", "run2")
     updated = dfs.load_result("run2")
     assert (len(updated.names), updated.explain().r2.min() >= 0.95) == (5, True)
 

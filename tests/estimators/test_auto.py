@@ -81,7 +81,7 @@ def test_it_transforms_scores_plans_and_takes_more_rows(tmp_path):
     assert 0.3 < selector.score(table) < 0.7
     assert set(dfs.AutoSelector(4).fit_transform(tmp_path / "t.csv", "kind").columns) == TELLING
     assert "separation" in str(dfs.AutoSelector(4).plan(table, "kind"))
-    assert dfs.AutoSelector(3).partial_fit(X).partial_fit(X).result_.n_samples == 600
+    assert dfs.AutoSelector(3).partial_fit(X).partial_fit(X + 1).result_.n_samples == 600
 
 
 def test_identifiers_are_left_out_for_every_method():

@@ -55,7 +55,7 @@ def test_it_explains_and_selects_again_also_when_saved_again(path, case):
 
 @pytest.mark.parametrize("name", [name for name, case in CASES.items() if "updated" in case])
 def test_it_takes_more_rows(path, case):
-    run("update", path, file_of(case["data"], later=True), "--out", "updated")
+    run("update", path, file_of(case["data"], later=True), "--reselect", "--out", "updated")
     assert_matches(described(dfs.load_result("updated")), case["updated"])
 
 

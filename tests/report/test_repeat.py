@@ -114,3 +114,21 @@ def test_updates_and_reselections_are_repeated_in_turn(path, capsys):
     command = check_repeated(dfs.load_result("saved"), path.parent, capsys)
     verbs = [line.split()[1] for line in command.splitlines()]
     assert verbs == ["select", "update", "reselect", "reselect"]
+
+
+@pytest.mark.parametrize("last", [[], ["--reselect"]])
+def test_updates_that_keep_the_picks_are_repeated(path, capsys, last):
+    for name, power in (("b.csv", 2), ("c.csv", 3)):
+        pd.read_csv(path).pow(power).to_csv(name, index=False)
+    commands = [
+        ["select", "a.csv", "--labels", "kind", "--method", "fisher", "-k", "2"],
+        ["update", "saved1", "b.csv"],
+        ["reselect", "saved2", "-k", "4"],
+        ["update", "saved3", "c.csv", *last],
+    ]
+    for number, command in enumerate(commands, 1):
+        assert main([*command, "--out", f"saved{number}"]) == 0
+    command = check_repeated(dfs.load_result("saved4"), path.parent, capsys)
+    verbs = [line.split()[1] for line in command.splitlines()]
+    assert verbs == ["select", "update", *["reselect"] * (not last), "update"]
+    assert command.count("--reselect") == 2 * len(last)
