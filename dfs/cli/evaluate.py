@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from dfs.estimators.base import Selector
     from dfs.result.result import Result
 
-DEFAULT_METHODS = ["bsfs", "markov", "laplacian"]
+DEFAULT_METHODS = ["auto", "bsfs", "markov", "laplacian"]
 MEASURE_OPTIONS = ("scale", "nan_policy", "max_samples", "missing_label", "random_state")
 
 TEXT_COLUMNS = ("method", "parameter", "selected")
@@ -78,7 +78,8 @@ def run(arguments: Namespace) -> None:
     _check_options(arguments)
     methods, results = _methods(arguments), _saved(arguments.run or [])
     with running_as_asked(arguments):  # the input's blocks are sized for its workers
-        data = open_input(arguments)
+        as_it_comes = results or {"auto", "separation"} & set(methods)
+        data = open_input(arguments, takes_categories=bool(as_it_comes))
         given = given_parameters(arguments, data)
         selectors = _selectors(methods, given)
         names = ", ".join([*methods, *(arguments.run or ())])
@@ -132,18 +133,24 @@ def _saved(runs: list[str]) -> dict[str, Result]:
 
 def _selectors(methods: list[str], given: dict[str, Any]) -> dict[str, Selector]:
     """Give each option to the methods that have it, and refuse one that none has."""
+    from dfs.evaluation.fitting import takes_categories
+
     for name in given.keys() - {*ALWAYS_ACCEPTED, *MEASURE_OPTIONS}:
         if not any(name in parameters_of(method) for method in methods):
             raise InputError(
                 f"{OPTIONS[name].flags[0]} is not an option of "
                 f"{' or '.join(methods) or 'a saved result'}. Leave it out, or change --method."
             )
-    return {
+    selectors = {
         method: make_selector(
             method, **{it: given[it] for it in given if it in parameters_of(method)}
         )
         for method in methods
     }
+    for selector in selectors.values():
+        if "nan_policy" not in given and not takes_categories(selector):
+            selector.set_params(nan_policy="mean")
+    return selectors
 
 
 def _overlaps(

@@ -45,11 +45,11 @@ def run(arguments: Namespace) -> None:
     with running_as_asked(arguments):
         data, labels, batch = open_new_rows(arguments, earlier)
         tell(f"Adding {data.shape[0]:,} rows to {earlier.n_samples:,}")
-        kept, best = selector._add_rows(earlier, data, labels, batch, not arguments.reselect)
+        picks = selector._add_rows(earlier, data, labels, batch, not arguments.reselect)
     result = selector.result_
     tell_stage_times(result.stage_seconds)
     if not arguments.reselect:
-        tell(_comparison(result, kept, best))
+        tell(_comparison(result, picks))
     else:
         if (min_r2 := earlier.parameters.get("min_r2")) and not hasattr(selector, "min_r2"):
             result = result.reselect(min_r2=min_r2)  # which only a reselection gave this method
@@ -58,11 +58,13 @@ def run(arguments: Namespace) -> None:
     save_and_print(result, arguments)
 
 
-def _comparison(result: Result, kept: Picks, best: Picks) -> str:
+def _comparison(result: Result, kept: Picks) -> str:
     """Say whether other picks would be better, and by how much."""
     import numpy as np
 
-    names = result.feature_names
+    from dfs.result.reselection import reselected
+
+    names, best = result.feature_names, reselected(result, {})[1]
     added, dropped = (
         names[one.columns[~np.isin(one.columns, other.columns)]]
         for one, other in ((best, kept), (kept, best))

@@ -50,8 +50,8 @@ class Incremental(Selector):
 
     def _add_rows(
         self, result: Result, X: Any, y: Any, batch: Any, keeps_picks: bool = False
-    ) -> tuple[Picks, Picks]:
-        """Fit on all rows. Return the picks that the fit now has, and the best for all rows."""
+    ) -> Picks:
+        """Fit on all rows, and return the picks with their gains there."""
         earlier = summary_of(result)
         for name in ("scale", "normalize"):
             if (fitted := result.parameters[name]) != getattr(self, name):
@@ -78,9 +78,10 @@ class Incremental(Selector):
             context = replace(context, covariance=covariance)
             found = algorithm.update(data, context, earlier)
             with stage("selection"):
-                picks = best = found.select(data, context)
                 if keeps_picks:
                     picks = replace(found, picks=None).select(data, _held_to(result, context))
+                else:
+                    picks = found.select(data, context)
             self._set_fitted(data, context, found, picks, log, earlier=result)
         if keeps_picks:
             record = self.result_._record.keeping_picks_of(result._record)
@@ -88,7 +89,7 @@ class Incremental(Selector):
             self.result_ = replace(
                 self.result_, parameters=result.parameters, diagnostics=shown, _record=record
             )
-        return picks, best
+        return picks
 
 
 def _held_to(result: Result, context: FitContext) -> FitContext:

@@ -38,7 +38,7 @@ class TakesQuantity(Selector):
             return context
         if like is None:
             _check_target(target, y if isinstance(y, str) else getattr(y, "name", None))
-        edges = _quantile_edges(target, context.seed) if like is None else like._record.target_edges
+        edges = quantile_edges(target, context.seed) if like is None else like._record.target_edges
         return replace(context, target=target.cut_at(edges)) if edges else context
 
 
@@ -58,7 +58,7 @@ def _check_target(target: Target, name: Any) -> None:
         )
 
 
-def _quantile_edges(target: Target, seed: int) -> list[float]:
+def quantile_edges(target: Target, seed: int) -> list[float]:
     """Return the upper ends of all deciles but the last, or nothing if y holds classes."""
     if not target.is_numeric:
         return []

@@ -12,18 +12,17 @@ import pandas as pd
 from dfs.blocks.checkpoint import StageCache
 from dfs.blocks.job import job, stage
 from dfs.dataset.dataset import distinct_names
-from dfs.errors import InputError
+from dfs.errors import InputError, warn
 from dfs.estimators.base import DEFAULT_FRACTION, Selector
 from dfs.estimators.baselines import VarianceSelector
+from dfs.evaluation.encoding import Encoding, with_ranked_levels
 from dfs.evaluation.fitting import (
     EvaluationData,
     checked_counts,
     counts_up_to,
-    excluded_by_all,
     first_in_use,
     reads_labels,
     settings_of,
-    with_count,
 )
 from dfs.evaluation.measures import (
     LABELLED_MEASURES,
@@ -33,13 +32,13 @@ from dfs.evaluation.measures import (
     costs,
     measure,
 )
-from dfs.parameters import check_count
+from dfs.evaluation.scorers import MODEL_OF
+from dfs.parameters import check_count, listed
 from dfs.plan.plan import check_job
 from dfs.preprocessing.prepare import NORMALIZATIONS, prepare_data
 from dfs.registry import method_name
-from dfs.result.matching import check_same_features
+from dfs.result.matching import columns_in
 from dfs.result.result import Result
-from dfs.selection.columns import resolve_columns
 from dfs.selection.eligibility import Eligibility
 from dfs.types import Array
 
@@ -71,7 +70,7 @@ def compare(
     """Measure selections of several sizes, and the baselines: variance, random and all columns.
 
     Each selector is copied and fitted once, at the largest m. One that reads labels is fitted
-    again inside each fold, so that its `accuracy` is on rows that it has never seen. If any
+    again inside each fold, so that it is tested on rows that it has never seen. If any
     selector has `normalize`, the measures and the baselines have it too.
 
     Parameters
@@ -81,8 +80,8 @@ def compare(
         A dict gives the names. Its values may also be lists of columns, best first. A result or
         a list is measured as it is, up to its length.
     labels : array of shape (n_samples,) or str, optional
-        Classes, or the name of their column. Rows with NaN, None or "" are left out of the
-        measures that need labels.
+        Classes or a numeric target, or the name of that column. Rows with NaN, None or "" are
+        left out of the measures that need labels.
     m : int or list of int, optional
         By default 1, 2, 3, 5, 10, 20, … up to the largest count that a selector states, or to 200.
     measures : str or list of str, optional
@@ -90,12 +89,14 @@ def compare(
     scale : str, default "auto"
         The scaling under which all selections are measured, whichever they were made under.
     nan_policy : {"raise", "mean"}, optional
-        For the measures and the baselines. By default "mean" if any selector has that.
+        For the measures and the baselines. By default NaN is a level of its own for the models,
+        unless a selector has "mean", and is the column's mean otherwise.
     n_random : int, default 5
         The draws of which "random" is the mean.
     max_samples : int, optional
         Cluster and classify a seeded sample of this many labelled rows. By default as many as
-        take 256 MiB, from 20,000 to a million, with more of any rare class.
+        take 256 MiB, from 20,000 to a million, with more of any rare class. A table with
+        categories or NaN gets 3,000 to 60,000, the fewer the more classes it has.
     missing_label : number or str, optional
         Another mark of a row without a label, such as −1. By default, that of the selectors.
     random_state : int, default 0
@@ -103,8 +104,16 @@ def compare(
     Returns
     -------
     DataFrame
-        A row for each `method` and `m`, and one for "all". Every measure is between 0 and 1.
+        A row for each `method` and `m`, and one for "all". Every measure is between 0 and 1,
+        but `r2` can be negative.
 
+        balanced_accuracy, macro_f1
+            With classes. The means over the classes of recall and of F1, by a linear SVM to which
+            all classes count alike, over five stratified folds.
+        r2
+            With a numeric target. That of a ridge regression, over five folds.
+        accuracy
+            With classes. That of a linear SVM to which all rows count alike.
         explained_variance
             The share of all columns' variance that least squares on the selection recovers.
         neighbors_preserved
@@ -112,11 +121,9 @@ def compare(
         redundancy
             The mean absolute correlation between two selected columns. Lower is better.
         nmi, clustering_accuracy, cluster_entropy
-            With labels. Medians over runs of k-means: the agreement with the classes, the share
+            With classes. Medians over runs of k-means: the agreement with the classes, the share
             of rows that the best pairing of clusters and classes gets right, and the normalised
             entropy of the clusters' sizes.
-        accuracy
-            With labels. That of a linear SVM, over five stratified folds.
 
     Examples
     --------
@@ -131,34 +138,39 @@ def compare(
     check_count("random_state", random_state, least=0)
     if max_samples is not None:
         check_count("max_samples", max_samples, least=2)
-    given, requested = _by_name(selectors), checked_measures(measures, labels is not None)
+    given = _by_name(selectors)
     markers = [missing_label, *settings_of(given.values(), "missing_label")]
-    source = EvaluationData.open(X, labels, next((it for it in markers if it is not None), None))
-    labelled = None
-    if source.target is not None and set(requested) & set(LABELLED_MEASURES):
-        labelled = EvaluationSet.of(source.target, source.floats, max_samples, random_state)
+    marker = next((it for it in markers if it is not None), None)
+    source = EvaluationData.open(X, labels, given.values(), marker)
+    requested = checked_measures(measures, source.target, random_state)
 
-    names = source.floats.feature_names
-    excluded = excluded_by_all(given.values(), names)
-    if nan_policy is None:
-        nan_policy = first_in_use(given.values(), "nan_policy", ("mean", "drop_empty")) or "raise"
+    excluded, is_category = source.excluded_by_all(given.values()), source.is_category
+    nan_policy = nan_policy or first_in_use(given.values(), "nan_policy", ("mean",))
     normalize = first_in_use(given.values(), "normalize", NORMALIZATIONS)
-    shared: dict[str, Any] = {"nan_policy": nan_policy, "normalize": normalize}
-    candidates = {name: _as_candidate(name, item, names) for name, item in given.items()}
+    shared: dict[str, Any] = {"nan_policy": nan_policy or "mean", "normalize": normalize}
+    candidates = {name: _as_candidate(name, item, source) for name, item in given.items()}
     counts = _counts_for(m, candidates.values(), excluded)
-    candidates.setdefault("variance", VarianceSelector(exclude=excluded, **shared))
+    if not (excluded | is_category).all():
+        candidates.setdefault("variance", VarianceSelector(exclude=excluded, **shared))
     for candidate in candidates.values():
         if isinstance(candidate, Selector):
-            source.check(with_count(candidate, counts[-1], names))
+            source.check(source.with_count(candidate, counts[-1]))
     check_job(source.floats, partial(costs, n_orders=len(candidates) + n_random, count=counts[-1]))
 
     with stage("moments"):
-        data = prepare_data(source.floats, scale, excluded=excluded, seed=random_state, **shared)
+        numbers = with_ranked_levels(source.floats, is_category, random_state)
+        data = prepare_data(numbers, scale, excluded=excluded, seed=random_state, **shared)
     varying = np.flatnonzero(data.active)
     if not len(varying):
         raise InputError("Every column is constant or excluded, so there is nothing to compare.")
-    counts = sorted({min(count, len(varying)) for count in counts})
-    folds = labelled if "accuracy" in requested else None
+    counts, labelled = sorted({min(count, len(varying)) for count in counts}), None
+    if source.target is not None and set(requested) & set(LABELLED_MEASURES):
+        keeps_gaps = data.filled and not (nan_policy or numbers.is_sparse or data.normalize)
+        is_table = keeps_gaps or is_category.any()
+        encoding = Encoding.of(numbers, is_category, random_state) if is_table else None
+        labelled = EvaluationSet.of(source.target, numbers, max_samples, random_state, encoding)
+        _warn_of_seen_labels(given)
+    folds = labelled if MODEL_OF.keys() & requested else None
     selections = _fit_candidates(source, candidates, counts, folds)
     if "random" not in candidates:
         random = np.random.default_rng(random_state)
@@ -207,9 +219,9 @@ def _fit_candidates(
     labelled: EvaluationSet | None,
 ) -> list[Selection]:
     """Fit the selectors, and again in each fold those that read labels."""
-    names, rows = source.floats.feature_names, source.floats.blocks.row_numbers()
+    rows = source.floats.blocks.row_numbers()
     selectors = {
-        name: with_count(item, counts[-1], names)
+        name: source.with_count(item, counts[-1])
         for name, item in candidates.items()
         if isinstance(item, Selector)
     }
@@ -225,6 +237,15 @@ def _fit_candidates(
         reached = sorted({min(count, len(order)) for count in counts})
         selections.append(Selection(name, order, reached, in_folds))
     return selections
+
+
+def _warn_of_seen_labels(given: dict[str, Any]) -> None:
+    if seen := [name for name, it in given.items() if isinstance(it, Result) and it._record.labels]:
+        warn(
+            f"These were selected with labels: {listed(seen)}. Unless the rows are new to them, "
+            "their figures are not held out, and are too high. Evaluate on other rows, or give "
+            "the selector (--method), which is fitted inside each fold."
+        )
 
 
 def _by_name(selectors: Any) -> dict[str, Any]:
@@ -243,13 +264,12 @@ def _by_name(selectors: Any) -> dict[str, Any]:
     return dict(zip(distinct_names(methods), given, strict=True))
 
 
-def _as_candidate(name: str, item: Any, names: Array) -> Candidate:
+def _as_candidate(name: str, item: Any, source: EvaluationData) -> Candidate:
     if isinstance(item, Selector):
         return item
     if isinstance(item, Result):
-        check_same_features(names, item.feature_names)
-        return item.selected
-    if hasattr(item, "fit") or not len(columns := resolve_columns(repr(name), item, names)):
+        return columns_in(source.floats, item, item.selected)
+    if hasattr(item, "fit") or not len(columns := source.listed(repr(name), item)):
         raise InputError(
             f"{name!r} must be a selector or a result of dfs, or a list of columns from best to "
             f"worst; got {item!r:.80}."

@@ -19,7 +19,7 @@ import dask.array as da
 import numpy as np
 from scipy.stats.contingency import expected_freq
 from sklearn.cluster import MiniBatchKMeans
-from sklearn.linear_model import SGDClassifier
+from sklearn.linear_model import SGDClassifier, SGDRegressor
 from sklearn.metrics.cluster import contingency_matrix
 
 from dfs.blocks.resources import MIB, block_bounds, current_resources
@@ -39,6 +39,8 @@ FEWEST_SVM_PASSES, MOST_SVM_PASSES = 5, 20
 ENOUGH_STEPS = 100_000
 """Of gradient descent, which takes one for each row in each pass."""
 STEP = 0.3
+LARGEST_SLOPE = 4.0
+"""Of the regression's loss, in standard deviations of the target."""
 SAMPLE_BYTES = 32 * MIB
 
 BLOCKS_PER_MINIBATCH = 8
@@ -52,9 +54,11 @@ _training = threading.Lock()
 class LockedSGDClassifier(SGDClassifier):
     """Two that train at once in a process would wipe its warning filters, which each resets."""
 
-    def partial_fit(self, X: Block, y: Array, classes: Any = None) -> LockedSGDClassifier:
+    def partial_fit(
+        self, X: Block, y: Array, classes: Any = None, weights: Any = None
+    ) -> LockedSGDClassifier:
         with _training:
-            return super().partial_fit(X, y, classes)
+            return super().partial_fit(X, y, classes, weights[y])
 
 
 class IncrementalScorer:
@@ -85,35 +89,42 @@ class IncrementalScorer:
                 break
         return _predicted(self._table, runs)
 
-    def predictions(self, folds: Sequence[int]) -> list[Array]:
-        models = [_incremental(self._svm()) for _ in folds]
+    def predictions(self, model: str, folds: Sequence[int]) -> list[Array]:
+        learners = [_incremental(self._learner(model, fold)) for fold in folds]
         passes = np.clip(ENOUGH_STEPS // self._table.n_rows, FEWEST_SVM_PASSES, MOST_SVM_PASSES)
         for _ in range(passes):
             for batch in self._minibatches:
-                pairs = zip(models, folds, strict=True)
-                _run_concurrently([partial(self._train, it, batch, fold) for it, fold in pairs])
-        predicted = zip(_predicted(self._table.map(_with_ones), models), folds, strict=True)
-        return [classes[self.labels.folds == fold] for classes, fold in predicted]
+                pairs = zip(learners, folds, strict=True)
+                _run_concurrently([partial(self._train, model, batch, *pair) for pair in pairs])
+        predicted = zip(_predicted(self._table.map(_with_ones), learners), folds, strict=True)
+        return [values[self.labels.folds == fold] for values, fold in predicted]
 
-    def _svm(self) -> SGDClassifier:
-        """Return a model with `LinearSVC`'s loss, but a bounded slope so that no step diverges."""
-        return LockedSGDClassifier(
-            "modified_huber",
-            alpha=1 / self._table.n_rows,
-            learning_rate="constant",
-            eta0=STEP / (1 + self._squared_length),
-            average=True,
-            fit_intercept=False,  # `partial_fit` does not average it over several classes
-            random_state=self.labels.seed,
-        )
+    def _learner(self, model: str, fold: int) -> Any:
+        """Return a model with the loss of `LinearSVC` or `Ridge`, but a bounded slope.
 
-    def _train(self, model: Any, minibatch: Minibatch, fold: int) -> None:
-        trained = np.flatnonzero(self.labels.folds[minibatch.rows] != fold)
-        if len(trained):
+        So no step diverges.
+        """
+        # The heaviest rows take the longest steps.
+        step = STEP / (1 + self._squared_length) / math.sqrt(self.labels.weights(model, fold).max())
+        options = {
+            "alpha": 1 / self._table.n_rows,
+            "learning_rate": "constant",
+            "average": True,
+            "fit_intercept": False,  # `partial_fit` does not average it over several classes
+            "random_state": self.labels.seed,
+        }
+        if model == "ridge":
+            return SGDRegressor("huber", epsilon=LARGEST_SLOPE, eta0=step, **options)
+        return LockedSGDClassifier("modified_huber", eta0=step, **options)
+
+    def _train(self, model: str, minibatch: Minibatch, learner: Any, fold: int) -> None:
+        labels = self.labels
+        if len(trained := np.flatnonzero(labels.folds[minibatch.rows] != fold)):
             blocks = minibatch.blocks.subset(trained).map(_with_ones)
             X = self._as_dask(blocks, self._sample.shape[1] + 1)
-            y = da.from_array(self.labels.classes[minibatch.rows[trained]], chunks=X.chunks[:1])
-            model.partial_fit(X, y, classes=np.arange(self.labels.n_classes))
+            y = da.from_array(labels.truth(model)[minibatch.rows[trained]], chunks=X.chunks[:1])
+            given = {"classes": np.arange(labels.n_classes), "weights": labels.weights(model, fold)}
+            learner.partial_fit(X, y, **({} if model == "ridge" else given))
 
     def _as_dask(self, blocks: RowBlocks, width: int) -> da.Array:
         return blocks.to_dask((width,), self._sample.dtype)
@@ -150,7 +161,7 @@ def _predicted(table: RowBlocks, models: list[Any]) -> list[Array]:
 
 
 def _predict(block: Block, models: tuple[Any, ...]) -> Array:
-    return np.column_stack([model.predict(block) for model in models]).astype(np.int32)
+    return np.column_stack([model.predict(block) for model in models]).astype(np.float32)
 
 
 @dataclass(frozen=True, eq=False)

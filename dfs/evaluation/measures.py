@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,7 +15,9 @@ from dfs.blocks.rows import RowBlocks
 from dfs.dataset.dataset import Dataset
 from dfs.dataset.target import Target
 from dfs.errors import InputError
-from dfs.evaluation.incremental import IncrementalScorer, has_room
+from dfs.estimators.targets import quantile_edges
+from dfs.evaluation.encoding import Encoding, encoded
+from dfs.evaluation.incremental import INCREMENTAL_KMEANS_RUNS, IncrementalScorer, has_room
 from dfs.evaluation.label_free import (
     explained_variance,
     grams_of,
@@ -26,11 +28,13 @@ from dfs.evaluation.label_free import (
 from dfs.evaluation.scorers import (
     CLUSTER_MEASURES,
     FOLDS,
+    KMEANS_RUNS,
+    MODEL_OF,
     ClassLabels,
     InMemoryScorer,
     Scorer,
-    accuracy,
     cluster_measures,
+    held_out_measures,
 )
 from dfs.kernels.block import standardise, take_columns
 from dfs.parameters import check_choice
@@ -46,8 +50,8 @@ from dfs.preprocessing.data import PreparedData
 from dfs.types import Array
 
 LABEL_FREE_MEASURES = ("explained_variance", "neighbors_preserved", "redundancy")
-LABELLED_MEASURES = (*CLUSTER_MEASURES, "accuracy")
-MEASURES = (*LABEL_FREE_MEASURES, *LABELLED_MEASURES)
+LABELLED_MEASURES = (*MODEL_OF, *CLUSTER_MEASURES)
+MEASURES = (*MODEL_OF, *LABEL_FREE_MEASURES, *CLUSTER_MEASURES)
 
 Row = dict[str, Any]
 
@@ -55,6 +59,8 @@ FEWEST_SCORED_ROWS, MOST_SCORED_ROWS = 20_000, 1_000_000
 """An accuracy on so many has a standard error of at most 0.004, and 0.0005."""
 SCORED_BYTES = 256 * MIB
 """A small cluster can hold so much. What it cannot hold is read again for each round of a model."""
+ENCODED_ROWS_TIMES_CLASSES, FEWEST_ENCODED_ROWS = 60_000, 3000
+"""Each class takes a model of its own, and that of a table has many weights for each column."""
 FEWEST_ROWS_A_CLASS = 50
 COPIES = 4
 """Of a gathered table, that scikit-learn's solvers make."""
@@ -79,65 +85,98 @@ class EvaluationSet:
     labels: ClassLabels
     held: RowBlocks | None = None
     """Their values in all columns, where the workers have room for them."""
+    encoding: Encoding | None = None
+    """How the models read a table with categories or missing values."""
 
     @classmethod
-    def of(cls, target: Target, dataset: Dataset, size: int | None, seed: int) -> EvaluationSet:
+    def of(
+        cls,
+        target: Target,
+        dataset: Dataset,
+        size: int | None,
+        seed: int,
+        encoding: Encoding | None,
+    ) -> EvaluationSet:
         rows, labels = target.sample(size or MOST_SCORED_ROWS, seed)
+        edges = quantile_edges(target, seed) if len(rows) else []
+        classes = np.searchsorted(edges, labels) if edges else labels
         if size is None:
             fitting = int(SCORED_BYTES / Shape.of(dataset, current_resources()).row_bytes)
-            kept = _with_rare_classes(labels, max(fitting, FEWEST_SCORED_ROWS), seed)
-            rows, labels = rows[kept], labels[kept]
-        return cls(rows, ClassLabels.of(labels, seed))
+            size = max(fitting, FEWEST_SCORED_ROWS)
+            if encoding is not None:
+                n_models = 1 if edges else max(len(np.unique(classes)), 1)
+                size = min(size, max(ENCODED_ROWS_TIMES_CLASSES // n_models, FEWEST_ENCODED_ROWS))
+            kept = _with_rare_classes(classes, size, seed)
+            rows, labels, classes = rows[kept], labels[kept], classes[kept]
+        found = ClassLabels.of(classes, seed)
+        if target.is_numeric:
+            found = replace(found, quantity=(labels - labels.mean()) / labels.std())
+        return cls(rows, found, encoding=encoding)
 
     def holding(self, data: PreparedData) -> EvaluationSet:
         """Persist the rows if there is room, so that one pass serves every selection."""
         row_bytes = data.cell_bytes * data.n_features
         if not has_room(len(self.rows) * row_bytes):
             return self
-        table = data.unscaled.subset(self.rows).joined(row_bytes)
-        return replace(self, held=table.persist())
+        return replace(self, held=self._values(data).joined(row_bytes).persist())
+
+    def _values(self, data: PreparedData) -> RowBlocks:
+        blocks = data.unscaled if self.encoding is None else data.dataset.blocks
+        return self.held or blocks.subset(self.rows)
 
     def training_rows(self, rows: RowBlocks) -> Iterator[RowMask]:
         """Yield the rows that each fold does not test, with a label or without."""
         for fold in range(FOLDS):
             yield RowMask.without(self.rows[self.labels.folds == fold], rows)
 
-    def scores(
-        self, data: PreparedData, order: Array, counts: list[int], measures: Collection[str]
-    ) -> list[dict[str, float]]:
-        """Return the measures of each prefix of an order."""
-        scores = []
-        for scorer in self._scorers(data, order, counts):
-            found = cluster_measures(scorer) if set(CLUSTER_MEASURES) & set(measures) else {}
-            if "accuracy" in measures:
-                found["accuracy"] = accuracy(scorer)
-            scores.append(found)
-        return scores
+    def scores(self, data: PreparedData, selection: Selection, measures: list[str]) -> list[Row]:
+        """Return the measures of each prefix. A fold with an order of its own is tested on that."""
+        models, counts = {MODEL_OF[it] for it in measures if it in MODEL_OF}, selection.counts
+        scores: list[Row] = []
+        predicted: list[dict[str, list[Array]]] = [{it: [] for it in models} for _ in counts]
 
-    def refitted_accuracy(
-        self, data: PreparedData, orders: list[Array], counts: list[int]
-    ) -> Array:
-        """Return the accuracy of each prefix, where each fold has an order of its own."""
-        by_fold = [
-            [accuracy(scorer, [fold]) for scorer in self._scorers(data, order, counts)]
-            for fold, order in enumerate(orders)
-        ]
-        return np.mean(by_fold, axis=0)
+        def predict(scorer: Scorer, by_model: dict[str, list[Array]], folds: range) -> None:
+            for model, values in by_model.items():
+                values += scorer.predictions(model, folds)
+
+        clusters = not set(CLUSTER_MEASURES).isdisjoint(measures)
+        for place, scorer in enumerate(self._scorers(data, selection.order, counts)):
+            scores.append(cluster_measures(scorer) if clusters else {})
+            if selection.in_folds is None:
+                predict(scorer, predicted[place], range(FOLDS))
+        for fold, order in enumerate(selection.in_folds or ()):
+            for place, scorer in enumerate(self._scorers(data, order, counts)):
+                predict(scorer, predicted[place], range(fold, fold + 1))
+        pairs = zip(scores, predicted, strict=True)
+        return [score | held_out_measures(self.labels, by_model) for score, by_model in pairs]
 
     def _scorers(self, data: PreparedData, order: Array, counts: list[int]) -> Iterator[Scorer]:
-        # The columns get a mean variance of 1, unless the rows have unit length.
-        factor = data.factor * (1 if data.unit else data.gain * np.sqrt(data.n_rows))
-        table = (self.held or data.unscaled.subset(self.rows)).map(take_columns, order)
-        table = table.map(standardise, data.scaling.mean[order], factor[order])
-        if has_room(table.n_rows * _row_bytes(data, len(order))):
+        table, widths = self._values(data).map(take_columns, order), np.arange(len(order) + 1)
+        if self.encoding is None:
+            # The columns get a mean variance of 1, unless the rows have unit length.
+            factor = data.factor * (1 if data.unit else data.gain * np.sqrt(data.n_rows))
+            table = table.map(standardise, data.scaling.mean[order], factor[order])
+        else:
+            encoding = self.encoding.of_columns(order)
+            table, widths = table.map(encoded, encoding), encoding.starts
+        if has_room(table.n_rows * self._row_bytes(data, len(order))):
             table = table.persist()
-        for count in counts:
-            prefix, size = table.map(take_columns, np.arange(count)), _row_bytes(data, count)
+        n_runs = KMEANS_RUNS if self.encoding is None else INCREMENTAL_KMEANS_RUNS
+        for count in np.minimum(counts, len(order)):  # under a budget, a fold may buy fewer
+            prefix = table.map(take_columns, np.arange(widths[count]))
+            size = self._row_bytes(data, count)
             if prefix.is_lazy and COPIES * prefix.n_rows * size >= gather_limit():
                 yield IncrementalScorer(prefix, self.labels, size)
             else:
-                yield InMemoryScorer(prefix.gather(), self.labels)
+                yield InMemoryScorer(prefix.gather(), self.labels, n_runs)
             advance()
+
+    def _row_bytes(self, data: PreparedData, width: int) -> float:
+        """Return an upper bound, since the picks of a sparse matrix may be its fullest columns."""
+        if self.encoding is not None:
+            return 2 * SPARSE_VALUE_BYTES * width
+        value_bytes = SPARSE_VALUE_BYTES if data.dataset.is_sparse else data.itemsize
+        return min(width * value_bytes, data.cell_bytes * data.n_features)
 
 
 def _with_rare_classes(labels: Array, size: int, seed: int) -> Array:
@@ -153,14 +192,21 @@ def _with_rare_classes(labels: Array, size: int, seed: int) -> Array:
     return kept
 
 
-def checked_measures(measures: Any, has_labels: bool) -> list[str]:
-    if measures is None:
-        return list(MEASURES if has_labels else LABEL_FREE_MEASURES)
+def checked_measures(measures: Any, target: Target | None, seed: int) -> list[str]:
+    if measures is None and target is None:
+        return list(LABEL_FREE_MEASURES)
+    if measures is None and target is not None:
+        is_quantity = target.n_labelled and quantile_edges(target, seed)
+        return (
+            ["r2", *LABEL_FREE_MEASURES] if is_quantity else [it for it in MEASURES if it != "r2"]
+        )
     requested = list(measures) if isinstance(measures, list | tuple) and measures else [measures]
     for name in requested:
         check_choice("Each measure", name, MEASURES)
-        if name in LABELLED_MEASURES and not has_labels:
+        if name in LABELLED_MEASURES and target is None:
             raise InputError(f"The measure {name} needs labels. Give labels= (--labels NAME).")
+        if name == "r2" and target is not None and not target.is_numeric:
+            raise InputError("The measure r2 needs a target of numbers, and the labels are text.")
     return list(dict.fromkeys(requested))
 
 
@@ -192,7 +238,7 @@ def measure(
     with stage("measures with labels"):
         labelled = labelled.holding(data)
         expect(sum(len(it.counts) * (1 + len(it.in_folds or ())) for it in selections))
-        scores = [row for it in selections for row in _with_labels(data, it, labelled, requested)]
+        scores = [row for it in selections for row in labelled.scores(data, it, requested)]
     return [row | score for row, score in zip(rows, scores, strict=True)]
 
 
@@ -217,19 +263,3 @@ def _without_labels(
 def _at_counts(selections: list[Selection], curves: list[Array]) -> list[float]:
     pairs = zip(selections, curves, strict=True)
     return [curve[count - 1] for selection, curve in pairs for count in selection.counts]
-
-
-def _with_labels(
-    data: PreparedData, selection: Selection, labelled: EvaluationSet, requested: list[str]
-) -> list[Row]:
-    if selection.in_folds is None:
-        return labelled.scores(data, selection.order, selection.counts, requested)
-    scores = labelled.scores(data, selection.order, selection.counts, set(requested) - {"accuracy"})
-    refitted = labelled.refitted_accuracy(data, selection.in_folds, selection.counts)
-    return [score | {"accuracy": value} for score, value in zip(scores, refitted, strict=True)]
-
-
-def _row_bytes(data: PreparedData, width: int) -> float:
-    """Return an upper bound, since the picks of a sparse matrix may be its fullest columns."""
-    value_bytes = SPARSE_VALUE_BYTES if data.dataset.is_sparse else data.itemsize
-    return min(width * value_bytes, data.cell_bytes * data.n_features)

@@ -20,8 +20,6 @@ from dfs.evaluation.fitting import (
     check_selector,
     checked_counts,
     counts_up_to,
-    excluded_by_all,
-    with_count,
 )
 from dfs.parameters import check_choice, check_count, check_number
 from dfs.selection.eligibility import Eligibility
@@ -84,15 +82,15 @@ def stability(
     check_count("n_draws", n_draws, least=2)
     check_number("fraction", fraction, "(0, 1)")
     check_count("random_state", random_state, least=0)
-    source = EvaluationData.open(X, labels)
+    source = EvaluationData.open(X, labels, [selector])
     names, n_rows = source.floats.feature_names, source.floats.n_rows
-    excluded = excluded_by_all([selector], names)
+    excluded = source.excluded_by_all([selector])
     if m is None:
         eligible = Eligibility.of(names, keep=selector.keep, exclude=excluded)
         m = counts_up_to(eligible.count_of(selector._count(eligible)))
     available = int((~excluded).sum())
     counts = checked_counts(m, available)
-    resized = with_count(selector, counts[-1], names)
+    resized = source.with_count(selector, counts[-1])
     source.check(resized)
     seeds = range(random_state, random_state + n_draws)
     picks = [source.masked(_drawn(n_rows, fraction, seed)).picks(resized) for seed in seeds]
@@ -147,7 +145,7 @@ def sweep(
     check_selector(selector)
     check_choice("parameter", parameter, selector.get_params())
     values = _checked_values(parameter, values)
-    source = EvaluationData.open(X, labels)
+    source = EvaluationData.open(X, labels, [selector])
     variants = [clone(selector).set_params(**{parameter: value}) for value in values]
     for variant in variants:
         source.check(variant)

@@ -1,9 +1,9 @@
-"""How well some columns carry the classes: k-means must find them, and a linear SVM learn them."""
+"""How well columns carry the labels: k-means must find them, and a linear model learn them."""
 
 from __future__ import annotations
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -12,15 +12,24 @@ from scipy import sparse
 from scipy.optimize import linear_sum_assignment
 from scipy.stats import entropy
 from sklearn.cluster import KMeans
-from sklearn.metrics import normalized_mutual_info_score
+from sklearn.linear_model import Ridge
+from sklearn.metrics import f1_score, normalized_mutual_info_score, r2_score
 from sklearn.metrics.cluster import contingency_matrix
 from sklearn.model_selection import StratifiedKFold
 from sklearn.svm import LinearSVC
 
 from dfs.errors import InputError
+from dfs.kernels.block import reciprocal
 from dfs.types import Array, Block
 
 CLUSTER_MEASURES = ("nmi", "clustering_accuracy", "cluster_entropy")
+MODEL_OF = {
+    "balanced_accuracy": "balanced",
+    "macro_f1": "balanced",
+    "r2": "ridge",
+    "accuracy": "plain",
+}
+"""The model from whose held-out predictions each measure comes."""
 FOLDS = 5
 KMEANS_RUNS = 20
 
@@ -32,6 +41,8 @@ class ClassLabels:
     classes: Array
     folds: Array
     seed: int
+    quantity: Array | None = None
+    """A numeric target, as z-scores."""
 
     @classmethod
     def of(cls, labels: Array, seed: int = 0) -> ClassLabels:
@@ -39,8 +50,8 @@ class ClassLabels:
         if (sizes >= FOLDS).sum() < 2 or len(sizes) > len(labels) / 2:
             raise InputError(
                 f"The labels must name classes, two of them with at least {FOLDS} rows; got "
-                f"{len(sizes):,} different values in {len(labels):,} labelled rows. Bin a "
-                "quantity, or leave the labels out."
+                f"{len(sizes):,} different values in {len(labels):,} labelled rows. Name "
+                "another column, or leave the labels out."
             )
         folds = np.empty_like(classes)
         splitter = StratifiedKFold(FOLDS, shuffle=True, random_state=seed)
@@ -54,6 +65,16 @@ class ClassLabels:
     def n_classes(self) -> int:
         return int(self.classes.max()) + 1
 
+    def truth(self, model: str) -> Array:
+        return self.quantity if model == "ridge" and self.quantity is not None else self.classes
+
+    def weights(self, model: str, fold: int) -> Array:
+        """Return each class's weight in training. Under "balanced", all classes count alike."""
+        if model != "balanced":
+            return np.ones(self.n_classes)
+        sizes = np.bincount(self.classes[self.folds != fold], minlength=self.n_classes)
+        return sizes.sum() / np.count_nonzero(sizes) * reciprocal(sizes.astype(float))
+
 
 class Scorer(Protocol):
     """Some scaled columns of the labelled rows, and the models that are fitted to them."""
@@ -63,8 +84,8 @@ class Scorer(Protocol):
     def clusterings(self) -> list[Array]:
         """Return each row's cluster, in each of several seeded runs of k-means."""
 
-    def predictions(self, folds: Sequence[int]) -> list[Array]:
-        """Return the classes of each fold's rows, by a model that was trained on the other rows."""
+    def predictions(self, model: str, folds: Sequence[int]) -> list[Array]:
+        """Return the labels of each fold's rows, by a model that was trained on the other rows."""
 
 
 @dataclass(eq=False)
@@ -73,20 +94,24 @@ class InMemoryScorer:
 
     table: Block
     labels: ClassLabels
+    n_runs: int = KMEANS_RUNS
 
     def clusterings(self) -> list[Array]:
-        return [run.labels_ for run in kmeans_runs(self.table, self.labels, KMEANS_RUNS)]
+        return [run.labels_ for run in kmeans_runs(self.table, self.labels, self.n_runs)]
 
-    def predictions(self, folds: Sequence[int]) -> list[Array]:
-        table, classes = with_short_indices(self.table), self.labels.classes
+    def predictions(self, model: str, folds: Sequence[int]) -> list[Array]:
+        table, labels, predicted = with_short_indices(self.table), self.labels, []
         # The dual is taken for more columns than rows, where the primal can need minutes.
-        svm = LinearSVC(dual="auto", random_state=self.labels.seed)
+        learner = Ridge() if model == "ridge" else LinearSVC(dual="auto", random_state=labels.seed)
         with warnings.catch_warnings():  # the limit of 1,000 rounds is part of the measure
             warnings.filterwarnings("ignore", "Liblinear failed to converge")
-            return [
-                svm.fit(table[~tested], classes[~tested]).predict(table[tested])
-                for tested in (self.labels.folds == fold for fold in folds)
-            ]
+            warnings.filterwarnings("ignore", ".*ill-conditioned matrix")
+            for fold in folds:
+                trained = labels.folds != fold
+                weights = labels.weights(model, fold)[labels.classes[trained]]
+                learner.fit(table[trained], labels.truth(model)[trained], weights)
+                predicted.append(learner.predict(table[~trained]))
+        return predicted
 
 
 def kmeans_runs(table: Block, labels: ClassLabels, count: int) -> list[KMeans]:
@@ -102,11 +127,26 @@ def cluster_measures(scorer: Scorer) -> dict[str, float]:
     return dict(zip(CLUSTER_MEASURES, np.median(runs, axis=0).tolist(), strict=True))
 
 
-def accuracy(scorer: Scorer, folds: Sequence[int] = range(FOLDS)) -> float:
-    """Return the mean accuracy over the folds."""
-    labels, predicted = scorer.labels, zip(folds, scorer.predictions(folds), strict=True)
-    hits = [np.mean(classes == labels.classes[labels.folds == fold]) for fold, classes in predicted]
-    return float(np.mean(hits))
+def held_out_measures(labels: ClassLabels, by_model: Mapping[str, list[Array]]) -> dict[str, float]:
+    """Return the measures of each model's predictions for all folds.
+
+    All but `accuracy` pool the folds, since a fold may have no row of a rare class.
+    """
+    order, found = np.argsort(labels.folds, kind="stable"), {}
+    for model, folds in by_model.items():
+        truth, predicted = labels.truth(model)[order], np.concatenate(folds)
+        if model == "ridge":
+            found["r2"] = float(r2_score(truth, predicted))
+        elif model == "plain":
+            found["accuracy"] = _mean_of_shares(predicted == truth, labels.folds[order])
+        else:
+            found["balanced_accuracy"] = _mean_of_shares(predicted == truth, truth)
+            found["macro_f1"] = float(f1_score(truth, predicted, average="macro", zero_division=0))
+    return found
+
+
+def _mean_of_shares(hits: Array, groups: Array) -> float:
+    return float(np.mean(np.bincount(groups, hits) / np.bincount(groups)))
 
 
 def with_short_indices(block: Block) -> Block:

@@ -17,7 +17,12 @@ BASELINES: dict[str, dict[str, Any]] = {
     "random": {"color": "grey", "ls": ":"},
     "variance": {"color": "grey", "ls": "--"},
 }
-WORDS = {"nmi": "NMI", "redundancy": "redundancy (lower is better)"}
+WORDS = {
+    "nmi": "NMI",
+    "macro_f1": "macro F1",
+    "r2": "R²",
+    "redundancy": "redundancy (lower is better)",
+}
 
 
 def quality(curves: pd.DataFrame, measure: str | None = None, *, ax: Axes | None = None) -> Axes:
@@ -28,12 +33,12 @@ def quality(curves: pd.DataFrame, measure: str | None = None, *, ax: Axes | None
     curves : DataFrame
         From `dfs.evaluation.compare`.
     measure : str, optional
-        One of its columns. The default is "nmi" if it has that, and else its first measure.
+        One of its columns. The default is its first measure.
     ax : Axes, optional
     """
     _check_frame(curves, {"method", "m"}, "compare")
     measures = tuple(curves.columns.drop(["method", "m"]))
-    measure = measure or ("nmi" if "nmi" in measures else measures[0])
+    measure = measure or measures[0]
     check_choice("measure", measure, measures)
     name = WORDS.get(measure, measure.replace("_", " "))
     ax = axes(ax, title="Quality by number of columns", xlabel="columns selected", ylabel=name)

@@ -156,10 +156,10 @@ def test_a_run_without_a_sketch_goes_by_its_paths(run, refusal, first_run):
 
 @pytest.mark.parametrize("method", ["separation", "reconstruction", "markov", "variance", "fisher"])
 def test_update_keeps_the_picks_and_names_better_ones(run, method):
-    options = "--labels", "grade", "--method", method, "-k", 3, "--json"
+    options = "--labels", "grade", "--method", method, "-k", 2, "--json"
     old = names_in(run("select", "monday.parquet", *options, "--out", "other"))
     later = table(900, 1)
-    later[old] = np.random.default_rng(2).normal(size=(900, 3)) / 5
+    later[old[1:]] = np.random.default_rng(2).normal(size=(900, 1)) / 5
     later.to_parquet("later.parquet")
     best = names_in(run("update", "other", "later.parquet", "--reselect", "--json"))
     outcome = run("update", "other", "later.parquet", "--out", "run2", "--json")
@@ -167,10 +167,10 @@ def test_update_keeps_the_picks_and_names_better_ones(run, method):
     assert f"would add {', '.join(it for it in best if it not in old)} and drop" in outcome.err
     assert "(+" in outcome.err
     assert names_in(run("reselect", "run2", "--json")) == old
-    assert names_in(run("reselect", "run2", "-k", 3, "--json")) == best
+    assert names_in(run("reselect", "run2", "-k", 2, "--json")) == best
     keep = "--keep", ",".join(old)
     run("select", "monday.parquet", "later.parquet", *options, *keep, "--out", "whole")
-    if method != "separation":  # which recodes so many rows
+    if method not in ("separation", "markov"):  # one recodes so many rows, and keep steers one
         found, expected = (dfs.load_result(it).explain() for it in ("run2", "whole"))
         np.testing.assert_allclose(found[["gain", "r2"]], expected[["gain", "r2"]], atol=1e-7)
 

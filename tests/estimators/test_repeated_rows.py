@@ -33,7 +33,7 @@ def groups(n_rows=1500):
     random = np.random.default_rng(0)
     labels, values = random.integers(5, size=n_rows), random.normal(size=(n_rows, 16))
     values[:, :8] += random.normal(size=(5, 8))[labels] * np.geomspace(3, 0.3, 8)
-    return np.round(5 * values + 60), labels
+    return (5 * values + 60).astype(np.float32).astype(float), labels
 
 
 X, Y = groups()
@@ -80,7 +80,7 @@ def test_fresh_samples_raise_no_alarm_however_often_rows_repeat():
         draws = random.zipf(random.uniform(1.05, 2), n_old + n_new) % n_levels
         old, new = map(RowSketch.of, np.split(draws[:, None].astype(float), [n_old]))
         seen = SeenRows.of(old, None)
-        assert not (seen.has_exactly(new) or seen.share_of(new))
+        assert (seen.has_exactly(new), seen.share_of(new)) == (False, 0)
 
 
 def test_a_sketch_depends_on_neither_chunks_nor_order_nor_storage():
