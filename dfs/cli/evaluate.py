@@ -83,7 +83,7 @@ def run(arguments: Namespace) -> None:
         given = given_parameters(arguments, data)
         selectors = _selectors(methods, given)
         names = ", ".join([*methods, *(arguments.run or ())])
-        tell(f"Evaluating {names} on {data.shape[0]:,} rows and {data.shape[1]:,} columns")
+        tell(f"Evaluating {names} on {data.shape[0]:,} rows")
         labels = arguments.labels[0] if arguments.labels else None
         if arguments.stability or arguments.sweep:
             frames = _overlaps(arguments, data, labels, selectors)

@@ -96,7 +96,7 @@ def compare(
     max_samples : int, optional
         Cluster and classify a seeded sample of this many labelled rows. By default as many as
         take 256 MiB, from 20,000 to a million, with more of any rare class. A table with
-        categories or NaN gets 3,000 to 60,000, the fewer the more classes it has.
+        categories or NaN gets 20,000.
     missing_label : number or str, optional
         Another mark of a row without a label, such as −1. By default, that of the selectors.
     random_state : int, default 0
@@ -105,7 +105,8 @@ def compare(
     -------
     DataFrame
         A row for each `method` and `m`, and one for "all". Every measure is between 0 and 1,
-        but `r2` can be negative.
+        but `r2` can be negative. For a table with categories or NaN, a linear discriminant on
+        each column's levels or ranges takes the SVM's place.
 
         balanced_accuracy, macro_f1
             With classes. The means over the classes of recall and of F1, by a linear SVM to which

@@ -158,7 +158,7 @@ def takes_categories(item: Any) -> bool:
 
 
 def _with_picks_of(dataset: Dataset, item: Any) -> Dataset:
-    """Return a table in which the picks of a result or of a list of names stay or become features."""
+    """Return a table in which the picks of a result or a list of names are features."""
     if isinstance(item, Result):
         names, categories = item.names, item._record.categories
     else:

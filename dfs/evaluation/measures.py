@@ -17,7 +17,7 @@ from dfs.dataset.target import Target
 from dfs.errors import InputError
 from dfs.estimators.targets import quantile_edges
 from dfs.evaluation.encoding import Encoding, encoded
-from dfs.evaluation.incremental import INCREMENTAL_KMEANS_RUNS, IncrementalScorer, has_room
+from dfs.evaluation.incremental import IncrementalScorer, has_room
 from dfs.evaluation.label_free import (
     explained_variance,
     grams_of,
@@ -28,9 +28,9 @@ from dfs.evaluation.label_free import (
 from dfs.evaluation.scorers import (
     CLUSTER_MEASURES,
     FOLDS,
-    KMEANS_RUNS,
     MODEL_OF,
     ClassLabels,
+    EncodedScorer,
     InMemoryScorer,
     Scorer,
     cluster_measures,
@@ -59,8 +59,6 @@ FEWEST_SCORED_ROWS, MOST_SCORED_ROWS = 20_000, 1_000_000
 """An accuracy on so many has a standard error of at most 0.004, and 0.0005."""
 SCORED_BYTES = 256 * MIB
 """A small cluster can hold so much. What it cannot hold is read again for each round of a model."""
-ENCODED_ROWS_TIMES_CLASSES, FEWEST_ENCODED_ROWS = 60_000, 3000
-"""Each class takes a model of its own, and that of a table has many weights for each column."""
 FEWEST_ROWS_A_CLASS = 50
 COPIES = 4
 """Of a gathered table, that scikit-learn's solvers make."""
@@ -102,10 +100,7 @@ class EvaluationSet:
         classes = np.searchsorted(edges, labels) if edges else labels
         if size is None:
             fitting = int(SCORED_BYTES / Shape.of(dataset, current_resources()).row_bytes)
-            size = max(fitting, FEWEST_SCORED_ROWS)
-            if encoding is not None:
-                n_models = 1 if edges else max(len(np.unique(classes)), 1)
-                size = min(size, max(ENCODED_ROWS_TIMES_CLASSES // n_models, FEWEST_ENCODED_ROWS))
+            size = max(fitting if encoding is None else 0, FEWEST_SCORED_ROWS)
             kept = _with_rare_classes(classes, size, seed)
             rows, labels, classes = rows[kept], labels[kept], classes[kept]
         found = ClassLabels.of(classes, seed)
@@ -161,14 +156,14 @@ class EvaluationSet:
             table, widths = table.map(encoded, encoding), encoding.starts
         if has_room(table.n_rows * self._row_bytes(data, len(order))):
             table = table.persist()
-        n_runs = KMEANS_RUNS if self.encoding is None else INCREMENTAL_KMEANS_RUNS
+        gathered = InMemoryScorer if self.encoding is None else EncodedScorer
         for count in np.minimum(counts, len(order)):  # under a budget, a fold may buy fewer
             prefix = table.map(take_columns, np.arange(widths[count]))
             size = self._row_bytes(data, count)
             if prefix.is_lazy and COPIES * prefix.n_rows * size >= gather_limit():
                 yield IncrementalScorer(prefix, self.labels, size)
             else:
-                yield InMemoryScorer(prefix.gather(), self.labels, n_runs)
+                yield gathered(prefix.gather(), self.labels)
             advance()
 
     def _row_bytes(self, data: PreparedData, width: int) -> float:

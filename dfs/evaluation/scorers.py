@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 from scipy.optimize import linear_sum_assignment
 from scipy.stats import entropy
 from sklearn.cluster import KMeans
@@ -19,7 +19,7 @@ from sklearn.model_selection import StratifiedKFold
 from sklearn.svm import LinearSVC
 
 from dfs.errors import InputError
-from dfs.kernels.block import reciprocal
+from dfs.kernels.block import reciprocal, sample_rows
 from dfs.types import Array, Block
 
 CLUSTER_MEASURES = ("nmi", "clustering_accuracy", "cluster_entropy")
@@ -32,6 +32,10 @@ MODEL_OF = {
 """The model from whose held-out predictions each measure comes."""
 FOLDS = 5
 KMEANS_RUNS = 20
+TABLE_KMEANS_RUNS, TABLE_KMEANS_ROWS = 5, 2000
+WIDEST_SOLVED = 2048
+RIDGE = 0.01
+"""It is added to each variance. That of an indicator of a tenth of the rows is 0.09."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,10 +98,9 @@ class InMemoryScorer:
 
     table: Block
     labels: ClassLabels
-    n_runs: int = KMEANS_RUNS
 
     def clusterings(self) -> list[Array]:
-        return [run.labels_ for run in kmeans_runs(self.table, self.labels, self.n_runs)]
+        return [run.labels_ for run in kmeans_runs(self.table, self.labels, KMEANS_RUNS)]
 
     def predictions(self, model: str, folds: Sequence[int]) -> list[Array]:
         table, labels, predicted = with_short_indices(self.table), self.labels, []
@@ -112,6 +115,46 @@ class InMemoryScorer:
                 learner.fit(table[trained], labels.truth(model)[trained], weights)
                 predicted.append(learner.predict(table[~trained]))
         return predicted
+
+
+class EncodedScorer(InMemoryScorer):
+    """The scorer of a table's many sparse indicators, on which an SVM would take minutes.
+
+    The linear discriminant and the ridge regression each take one solve for all classes.
+    """
+
+    def clusterings(self) -> list[Array]:
+        table, labels = with_short_indices(self.table), self.labels
+        size = max(TABLE_KMEANS_ROWS, 2 * labels.n_classes)
+        sample = table[sample_rows(table.shape[0], size, labels.seed)]
+        return [run.predict(table) for run in kmeans_runs(sample, labels, TABLE_KMEANS_RUNS)]
+
+    def predictions(self, model: str, folds: Sequence[int]) -> list[Array]:
+        if self.table.shape[1] > WIDEST_SOLVED:
+            return super().predictions(model, folds)
+        return [self._predicted(model, fold) for fold in folds]
+
+    def _predicted(self, model: str, fold: int) -> Array:
+        labels, trained = self.labels, self.labels.folds != fold
+        rows, tested, truth = (
+            self.table[trained],
+            self.table[~trained],
+            labels.truth(model)[trained],
+        )
+        weights = labels.weights(model, fold)[labels.classes[trained]] / len(truth)
+        names, groups = np.unique(truth * (model != "ridge"), return_inverse=True)
+        shares = np.bincount(groups, weights)
+        members = sparse.csr_array((weights / shares[groups], (groups, np.arange(len(groups)))))
+        means = (members @ rows).toarray()
+        within = (rows.T @ (sparse.diags_array(weights) @ rows)).toarray()
+        within += RIDGE * np.eye(len(within)) - (means.T * shares) @ means
+        factor = linalg.cho_factor(within)
+        if model == "ridge":
+            slopes = linalg.cho_solve(factor, rows.T @ (weights * (truth - truth.mean())))
+            return tested @ slopes + truth.mean() - means[0] @ slopes
+        rules = linalg.cho_solve(factor, means.T)
+        offsets = np.log(shares) - (means * rules.T).sum(axis=1) / 2
+        return names[(tested @ rules + offsets).argmax(axis=1)]
 
 
 def kmeans_runs(table: Block, labels: ClassLabels, count: int) -> list[KMeans]:

@@ -33,7 +33,7 @@ def test_without_labels_the_table_ends_in_a_suggestion(run, store):
     curves, suggested = run("evaluate", store, "-k", 3, "--clusters", 3).out.split("suggested:\n")
     header, *rows = (line.split() for line in curves.strip().splitlines())
     assert header == ["method", "m", "explained_variance", "neighbors_preserved", "redundancy"]
-    methods = ["bsfs", "markov", "laplacian", "variance", "random"]
+    methods = ["auto", "bsfs", "markov", "laplacian", "variance", "random"]
     assert [row[0] for row in rows] == [*np.repeat(methods, 3), "all"]
     assert [line.split()[0] for line in suggested.splitlines()[1:]] == methods
 
@@ -50,10 +50,28 @@ def test_a_saved_result_on_rows_with_missing_values(run, refusal, values, tmp_pa
     values[0, 0] = np.nan
     np.save(tmp_path / "a.npy", values)
     command = "evaluate", tmp_path / "a.npy", "--run", tmp_path / "run", "--csv"
-    assert "--nan-policy mean" in refusal(*command)
-    curves = pd.read_csv(io.StringIO(run(*command, "--nan-policy", "mean").out))
+    assert "NaN in these columns" in refusal(*command, "--nan-policy", "raise")
+    curves = pd.read_csv(io.StringIO(run(*command).out))
     assert curves["method"].unique()[1:].tolist() == ["variance", "random", "all"]
     assert curves.notna().all(axis=None)
+
+
+@pytest.mark.filterwarnings("default::dfs.SelectionWarning")
+def test_a_table_as_it_comes_with_the_default_methods_and_a_run(run, values, tmp_path):
+    frame = pd.DataFrame(values[:, 4:8]).add_prefix("c").assign(variety=KINDS)
+    frame = frame.assign(ward=[f"w{it}" for it in KINDS], visit_nbr=np.arange(120) * 7)
+    frame.loc[::9, "c0"] = np.nan
+    frame.to_csv(path := tmp_path / "stays.csv", index=False)
+    options = "--labels", "variety", "-k", 2
+    run("select", path, *options, "--out", tmp_path / "run")
+    options += "-m", 1, "--measures", "balanced_accuracy", "--csv"
+    fitted = run("evaluate", path, *options, "--exclude", "c3")
+    curves = pd.read_csv(io.StringIO(fitted.out), index_col="method")["balanced_accuracy"]
+    assert curves["auto"] == 1 > 0.6 > curves[["bsfs", "markov", "laplacian"]].max()
+    saved = run("evaluate", path, *options[:2], *options[4:], "--run", tmp_path / "run")
+    assert pd.read_csv(io.StringIO(saved.out))["balanced_accuracy"][0] == 1
+    assert "are not held out" in saved.err
+    assert "are not held out" not in fitted.err
 
 
 def test_stability(run, store):
@@ -83,7 +101,7 @@ def test_a_sweep_takes_the_methods_that_have_its_parameter(run, store):
         (["-m", "5,13"], "more than the 12 columns"),
         (["--values", "1,2"], "--sweep"),
         (["--sweep", "alpha"], "--values"),
-        (["--sweep", "colour"], "--sweep, for bsfs, must be one of"),
+        (["--sweep", "colour"], "--sweep, for auto, must be one of"),
         (["--sweep", "threshold", "-m", 3], "with -k"),
         (["--stability", "--measures", "nmi"], "for curves"),
     ],

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import dask
 import dask.array as da
 import numpy as np
@@ -7,7 +9,9 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 from scipy import sparse, stats
 from sklearn.feature_selection import SelectKBest
-from sklearn.model_selection import cross_val_score
+from sklearn.linear_model import Ridge
+from sklearn.metrics import balanced_accuracy_score, f1_score, r2_score
+from sklearn.model_selection import cross_val_predict, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import normalize
 from sklearn.svm import LinearSVC
@@ -16,7 +20,7 @@ import dfs
 from dfs.blocks.rows import RowBlocks
 from dfs.evaluation import compare
 from dfs.evaluation.incremental import IncrementalScorer, Minibatches
-from dfs.evaluation.scorers import ClassLabels, InMemoryScorer, accuracy, cluster_measures
+from dfs.evaluation.scorers import ClassLabels, InMemoryScorer, cluster_measures, held_out_measures
 from tests import planted
 from tests.io.formats import annotated, write_anndata
 from tests.oracles import evaluation as oracle
@@ -55,11 +59,55 @@ def test_a_selector_that_reads_labels_learns_nothing_from_the_tested_rows():
     noise, labels = np.random.default_rng(0).standard_normal((60, 400)), np.arange(60) % 2
     leaked = dfs.FisherSelector(10).fit(noise, labels).result_
     selectors = {"honest": dfs.FisherSelector(), "leaked": leaked}
-    curves = compare(noise, selectors, labels, m=10, measures="accuracy", n_random=1)
+    with pytest.warns(dfs.SelectionWarning, match="with labels: leaked. Unless the rows are new"):
+        curves = compare(noise, selectors, labels, m=10, measures="accuracy", n_random=1)
     pipeline = make_pipeline(SelectKBest(k=10), LinearSVC(dual=False))
     expected = cross_val_score(pipeline, stats.zscore(noise), labels, cv=oracle.FOLDS).mean()
     assert curves.accuracy[0] == pytest.approx(expected)
     assert curves.accuracy[0] < 0.65 < 0.75 < curves.accuracy[1]
+
+
+@pytest.mark.parametrize("kind", [dfs.SeparationSelector, dfs.AutoSelector])
+def test_separation_gets_the_labels_of_the_training_rows_only(kind):
+    noise, labels = np.random.default_rng(0).standard_normal((100, 400)), np.arange(100) % 2
+    options = {"m": 10, "measures": "balanced_accuracy", "n_random": 1}
+    assert compare(noise, kind(), labels, **options).balanced_accuracy[0] < 0.62
+    noise[:, 7] += 4 * labels
+    assert compare(noise, kind(), labels, **options).balanced_accuracy[0] > 0.9
+
+
+def test_the_first_figures_see_a_rare_label():
+    values, labels = np.random.default_rng(0).standard_normal((2000, 6)), np.arange(2000) < 80
+    values[labels, :3] += 0.8
+    curves = compare(values, {"telling": [0, 1, 2], "noise": [3, 4, 5]}, labels, m=3, n_random=1)
+    assert list(curves.columns[2:4]) == ["balanced_accuracy", "macro_f1"]
+    telling, noise = curves.iloc[0], curves.iloc[1]
+    assert abs(telling.accuracy - noise.accuracy) < 0.01
+    assert telling.balanced_accuracy > noise.balanced_accuracy + 0.15
+    assert telling.macro_f1 > noise.macro_f1 + 0.08
+    svm = LinearSVC(class_weight="balanced")
+    predicted = cross_val_predict(svm, stats.zscore(values)[:, :3], labels, cv=oracle.FOLDS)
+    expected = (
+        balanced_accuracy_score(labels, predicted),
+        f1_score(labels, predicted, average="macro"),
+    )
+    assert (telling.balanced_accuracy, telling.macro_f1) == pytest.approx(expected, abs=1e-3)
+
+
+def test_a_numeric_target_gets_r2():
+    values = np.random.default_rng(0).standard_normal((1000, 12))
+    y = values[:, :3].sum(axis=1) + values[:, 11]
+    curves = compare(values[:, :11], [dfs.AutoSelector(), dfs.FisherSelector()], y, m=3, n_random=1)
+    assert list(curves.columns[2:]) == [
+        "r2",
+        "explained_variance",
+        "neighbors_preserved",
+        "redundancy",
+    ]
+    expected = r2_score(y, cross_val_predict(Ridge(), values[:, :3], y))
+    assert_allclose(curves.r2[:2], expected, atol=0.005)
+    with pytest.raises(dfs.InputError, match="r2 needs a target of numbers"):
+        compare(values, [], np.where(y > 0, "up", "down"), measures="r2")
 
 
 @pytest.fixture
@@ -89,13 +137,32 @@ def test_minibatches_mix_the_classes_and_lose_no_row(room, n_classes, monkeypatc
         assert {len(set(classes[block])) for block in minibatch.blocks.collect()} == {n_classes}
 
 
+def held_out(scorer, *models):
+    return held_out_measures(scorer.labels, {it: scorer.predictions(it, range(5)) for it in models})
+
+
+def test_dask_ml_agrees_on_a_rare_class_and_a_quantity(few_passes):
+    random = np.random.default_rng(0)
+    table, labels = random.standard_normal((4000, 3)), np.arange(4000) < 160
+    table[labels] += 1
+    truth = replace(
+        ClassLabels.of(labels), quantity=stats.zscore(table[:, 0] + random.random(4000))
+    )
+    spread = IncrementalScorer(RowBlocks.spread(table, np.array([0, 1000, 4000])), truth, 24)
+    found, expected = (
+        held_out(it, "balanced", "ridge") for it in (spread, InMemoryScorer(table, truth))
+    )
+    assert found == pytest.approx(expected, abs=0.03)
+
+
 def test_dask_ml_agrees_with_the_gathered_scorer(stored, few_passes):
     values, labels = overlapping_classes(3000)
     table, truth = stored(values), ClassLabels.of(labels)
     spread = IncrementalScorer(RowBlocks.spread(table, np.array([0, 1000, 3000])), truth, 48)
     gathered = InMemoryScorer(table, truth)
-    assert 0.8 < accuracy(gathered) < 0.97
-    assert accuracy(spread) == pytest.approx(accuracy(gathered), abs=0.01)
+    found, expected = (held_out(it, "plain") for it in (spread, gathered))
+    assert 0.8 < expected["accuracy"] < 0.97
+    assert found == pytest.approx(expected, abs=0.01)
     assert cluster_measures(spread) == pytest.approx(cluster_measures(gathered), abs=0.01)
 
 
