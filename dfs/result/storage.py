@@ -16,6 +16,7 @@ from dfs.kernels.classifier import Classifier, Features
 from dfs.kernels.groups import GroupCentres, GroupMoments, SignalSpace
 from dfs.kernels.moments import ClassMoments, Moments
 from dfs.kernels.ranks import Quantiles
+from dfs.kernels.sketch import RowSketch
 from dfs.preprocessing.batches import ClassMeans
 from dfs.preprocessing.steps import STEPS
 from dfs.result.record import FitRecord, summary_of
@@ -26,6 +27,7 @@ from dfs.selection.explanation import Explanation
 from dfs.selection.recoded import RecodedSeparation
 from dfs.selection.reconstruction import Reconstruction
 from dfs.selection.scores import ByScore, FeatureScores
+from dfs.selection.seen import SeenRows
 from dfs.selection.separation import Separation
 from dfs.selection.summary import Summary
 from dfs.selection.usual import UsualValues
@@ -71,7 +73,9 @@ RECORDS = (
     RecodedSeparation,
     Recoding,
     Reconstruction,
+    RowSketch,
     Scaling,
+    SeenRows,
     Separation,
     SignalSpace,
     Summary,

@@ -40,6 +40,7 @@ def read_new_rows(
         nan_policy=nan_policy,
         seed=summary.seed,
         first_row=summary.moments.count,
+        n_earlier=summary.moments.count,
     )
     if data.centring and summary.covariance.plain is None:  # version 2 knew only centred values
         data = replace(data, plain=None)
