@@ -39,4 +39,4 @@ def run(arguments: Namespace) -> None:
         written = dfs.apply(
             result, data, arguments.out, n_features_to_select=count, overwrite=arguments.overwrite
         )
-    tell_written(written, arguments.out)
+    tell_written(written, arguments.out, result._record.categories)

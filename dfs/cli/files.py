@@ -134,9 +134,12 @@ def check_store(arguments: Namespace) -> None:
     writing.check_store(File.at(arguments.out), arguments.overwrite)
 
 
-def tell_written(store: Dataset, place: str) -> None:
-    labels = f", with the labels {listed(store.label_names)}," if store.label_names else ""
-    tell(f"Wrote {store.shape[0]:,} rows and {store.shape[1]:,} columns{labels} to {place}")
+def tell_written(store: Dataset, place: str, categories: Sequence[str] = ()) -> None:
+    """Say what was written. A picked category is stored as a label, but counts as a column."""
+    names = [name for name in store.label_names if name not in categories]
+    width = store.n_features + len(store.label_names) - len(names)
+    labels = f", with the labels {listed(names)}," if names else ""
+    tell(f"Wrote {store.n_rows:,} rows and {width:,} columns{labels} to {place}")
 
 
 def check_destination(

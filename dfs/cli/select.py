@@ -26,6 +26,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     show_any_help(arguments)
     from dfs.estimators.auto import fit_automatically, unread_labels
+    from dfs.io.tables import IDENTIFIER, ROW_INDEX
 
     check_result_destination(arguments, arguments.input)
     method, batch = arguments.method, arguments.batch
@@ -44,7 +45,10 @@ def run(arguments: Namespace) -> None:
     result = selector.result_
     tell(f"The fit had {result.n_samples:,} rows and {len(result.feature_names):,} columns.")
     if result.method == "separation" and labels is None:
-        tell(_source_of_groups([*result._record.categories, *data.label_names]))
+        others = [
+            it for it in data.label_names if data.set_aside.get(it) not in (IDENTIFIER, ROW_INDEX)
+        ]
+        tell(_source_of_groups([*result._record.categories, *others]))
     tell_stage_times(result.stage_seconds)
     save_and_print(result, arguments)
 

@@ -207,8 +207,11 @@ def _wishes(
         yield "bsfs", f"{of_graph[0]} is given", {}
     if trait := _trait(dataset, options, reads):
         yield "separation", trait, {}
-    yield "bsfs", "these are plain numbers" if not trait and y is None else "of the options", {}
-    yield able[0], "it can take rows in parts" if not options else "it has these options", {}
+    is_plain = not trait and y is None
+    lacking = options.keys() - set(parameters_of("bsfs" if is_plain else "separation"))
+    why = f"{'bsfs' if is_plain else 'separation'} has no option {listed(sorted(lacking))}"
+    yield "bsfs", "these are plain numbers" if is_plain else why, {}
+    yield able[0], why if lacking else "it can take rows in parts", {}
 
 
 def _is_field(dataset: Dataset) -> bool:
@@ -227,7 +230,7 @@ def _trait(dataset: Dataset, options: Mapping[str, Any], reads: bool) -> str | N
     count = min(dataset.n_rows, FIRST_ROWS, FIRST_VALUES // dataset.n_features + 32)
     first = as_dense(as_float(dataset.blocks.take(np.arange(count))))
     if dataset.is_annotated and share_of_counts(first) > 0.99:
-        return "these are counts"
+        return "these are counts" if first.max() > 2 else "these are small counts, or genotypes"
     if options.keys() & {"scale", "nan_policy"}:
         return None
     if "exclude" not in options and np.isnan(first).any():

@@ -384,7 +384,8 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
         if all(value is None for value in given.values()):  # then no column needs its name yet
             asked = Eligibility.of_all(dataset.n_features)
         else:
-            asked = Eligibility.of(dataset.feature_names, dataset.set_aside, **given)
+            others = {*dataset.set_aside, *dataset.named_labels}
+            asked = Eligibility.of(dataset.feature_names, others, **given)
         check_candidates_hold(asked, with_keep=isinstance(self, WithOwnObjective))
         count, min_r2 = self._count(asked), getattr(self, "min_r2", None)
         has_limit = self.budget is not None or min_r2 is not None

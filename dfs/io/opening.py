@@ -10,6 +10,7 @@ from typing import Any
 
 import dask.array as da
 import numpy as np
+import pyarrow as pa
 import zarr
 from fsspec.utils import infer_compression
 from sklearn.utils import check_array
@@ -41,7 +42,7 @@ from dfs.io.netcdf import open_netcdf
 from dfs.io.numpy import open_idx, open_npy, open_npz
 from dfs.io.options import ReadOptions
 from dfs.io.parquet import open_parquet
-from dfs.io.roles import first_row_count, is_identifier, with_roles
+from dfs.io.roles import first_row_count, is_identifier, sources_of, with_roles
 from dfs.io.tables import described
 from dfs.io.tenx import MATRIX_NAME, has_10x_tables, is_10x_folder, open_10x
 from dfs.io.xarray import data_array_dataset, variables_dataset
@@ -276,17 +277,23 @@ def as_table(X: Any, y: Any, batch: Any, reading: ReadOptions | None, **roles: b
     reading = replace(reading, known=replace(known, needs_numbers=not roles["categories"]))
     if is_lazy_input(X, reading) or (is_arrow_table(X) and (named or roles["categories"])):
         return with_roles(open_input(X, reading), y, batch, **roles)
-    if roles["identifiers"] and is_pandas_frame(X) and not X.empty and _has_identifier(X):
+    if roles["identifiers"] and is_pandas_frame(X) and not X.empty and _needs_roles(X, y, batch):
         return with_roles(open_input(X, reading), y, batch, **roles)
     return X
 
 
-def _has_identifier(frame: Any) -> bool:
-    columns = frame.iloc[: first_row_count(frame.shape)].select_dtypes("number").items()
-    return any(
-        isinstance(name, str) and it.dtype.kind != "c" and is_identifier(name, as_arrow(it))
-        for name, it in columns
+def _needs_roles(frame: Any, y: Any, batch: Any) -> bool:
+    """Return whether a frame of numbers has an identifier, or the column of y or the batch."""
+    columns = frame.iloc[: first_row_count(frame.shape)].select_dtypes(["number", "bool"]).items()
+    first = pa.table(
+        {
+            name: as_arrow(it)
+            for name, it in columns
+            if isinstance(name, str) and it.dtype.kind != "c"
+        }
     )
+    has_identifier = any(map(is_identifier, first.column_names, first.columns))
+    return has_identifier or bool(sources_of(y, first) + sources_of(batch, first))
 
 
 def open_floats(

@@ -16,6 +16,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dfs.blocks.rows import RowBlocks
 from dfs.dataset.columns import (
     Column,
     as_arrow,
@@ -27,8 +28,11 @@ from dfs.dataset.columns import (
     value_type,
 )
 from dfs.dataset.dataset import Dataset, typed_features
+from dfs.dataset.table import Table
 from dfs.errors import InputError
+from dfs.io.options import ReadOptions
 from dfs.io.tables import EMPTY, IDENTIFIER, described, reason_by_name
+from dfs.parameters import listed
 from dfs.types import Array
 
 BY_VALUES, SAME_AS_Y = "an identifier, by its values", "the same as y"
@@ -90,8 +94,8 @@ def with_roles(
         return dataset
     first = dataset.table.read(numbers + texts).take(np.arange(first_row_count(dataset.shape)))
     aside = {name: BY_VALUES for name in first.column_names if is_identifier(name, first[name])}
-    aside |= {name: SAME_AS_Y for name in texts if _is_given(name, first[name], y)}
-    aside |= {name: "the same as batch" for name in texts if _is_given(name, first[name], batch)}
+    aside |= dict.fromkeys(sources_of(y, first), SAME_AS_Y)
+    aside |= dict.fromkeys(sources_of(batch, first), "the same as batch")
     dataset = _as_labels(dataset, [name for name in numbers if name in aside], aside)
     dataset = with_categories(dataset, [name for name in texts if name not in aside])
     if not dataset.n_features:
@@ -114,14 +118,65 @@ def _may_be_category(dataset: Dataset, name: str) -> bool:
     return reason_by_name(name) in (None, IDENTIFIER) and (is_text(kind) or is_number(kind))
 
 
-def _is_given(name: str, column: Column, given: Any) -> bool:
-    """Return whether labels that were given as an array came from this column."""
-    if getattr(given, "name", None) == name:
-        return True
-    if isinstance(given, str) or not hasattr(given, "__len__") or hasattr(given, "dask"):
-        return False
-    values = np.asarray(getattr(given, "iloc", given)[: len(column)]).ravel()
-    return np.array_equal(texts_of(as_arrow(values)), texts_of(column))
+def sources_of(labels: Any, first: pa.Table) -> list[str]:
+    """Return the columns, among a table's first rows, that an array of labels was taken from."""
+    if labels is None or isinstance(labels, str):
+        return []
+    name = getattr(labels, "name", None)
+    if hasattr(labels, "dask") or not np.iterable(labels):  # its values are not at hand
+        return [it for it in first.column_names if it == name]
+    sliced = getattr(labels, "iloc", labels if hasattr(labels, "shape") else None)
+    values = np.asarray((np.array(labels, object) if sliced is None else sliced)[: len(first)])
+    if values.shape not in ((len(first),), (len(first), 1)) or values.dtype.kind == "c":
+        return []  # the fit will refuse them
+    given = as_arrow(values.ravel())
+    texts = texts_of(given)
+    if len(set(texts)) < 2:  # in a sorted table, any column may start with one value too
+        return [it for it in first.column_names if it == name]
+    numbers = as_numbers(given) if is_number(value_type(given.type)) else None
+
+    def is_source(title: str, column: Column) -> bool:
+        if is_number(column.type):
+            with np.errstate(over="ignore"):  # the labels may have been rounded
+                own = as_numbers(column).astype("f4" if given.type == pa.float32() else "f8")
+            return numbers is not None and np.array_equal(own, numbers, equal_nan=True)
+        levels = texts_of(column)
+        if title == name:  # a series keeps its name when it is recoded, but also under added noise
+            return len(set(zip(levels, texts, strict=True))) == len(set(levels))
+        return np.array_equal(levels, texts)
+
+    return [it for it in first.column_names if is_source(it, first[it])]
+
+
+def as_stored_table(
+    dataset: Dataset, set_aside: Mapping[str, str], reading: ReadOptions
+) -> Dataset:
+    """Return a store that was made from a table, with the roles that the table would give."""
+    names, blocks = dataset.feature_names.tolist(), dataset.blocks
+    places = {name: place for place, name in enumerate(names)}
+    labels = {*reading.labels, *reading.known.labels}.difference(reading.as_features)
+    if others := [name for name in reading.as_features if name not in places]:
+        raise InputError(
+            f"The store's matrix lacks {listed(others)}. Give as_features= (--as-features) to the "
+            "table, and convert it again."
+        )
+
+    def read(wanted: list[str]) -> RowBlocks:
+        return blocks.map(_as_columns, {name: places[name] for name in wanted})
+
+    types = dict.fromkeys(names, pa.from_numpy_dtype(dataset.dtype))
+    numbers = Table(pa.schema(types, dataset.table.schema.metadata), read)
+    dataset = replace(
+        dataset,
+        table=numbers.with_columns(dataset.table),
+        set_aside={name: why for name, why in set_aside.items() if name not in labels},
+        named_features=reading.as_features,
+    )
+    return _as_labels(dataset, [name for name in names if name in labels], {})
+
+
+def _as_columns(block: Array, places: Mapping[str, int]) -> pa.Table:
+    return pa.table({name: as_arrow(block[:, place]) for name, place in places.items()})
 
 
 def _as_labels(dataset: Dataset, features: Collection[str], reasons: Mapping[str, str]) -> Dataset:
@@ -178,9 +233,12 @@ def _hashes(column: pa.ChunkedArray) -> Array:
     parts = []
     for chunk in column.chunks:
         coded = chunk.dictionary_encode()
+        used = coded.indices.unique().drop_null()  # a category lists the levels of all its blocks
         levels = [
             int.from_bytes(blake2b(text.encode(), digest_size=6).digest()) if text else np.nan
-            for text in as_text(coded.dictionary).to_pylist()
+            for text in as_text(coded.dictionary.take(used)).to_pylist()
         ]
-        parts.append(as_numbers(pa.array(levels, pa.float64()).take(coded.indices)))
+        parts.append(
+            as_numbers(pa.array(levels, pa.float64()).take(pc.index_in(coded.indices, used)))
+        )
     return np.concatenate(parts)

@@ -44,6 +44,8 @@ class Manifest:
     """The rows at which the blocks of labels/arrow start and end."""
     gaps: list[str] = field(default_factory=list)
     """The labels that have missing values."""
+    set_aside: dict[str, str] | None = None
+    """If the input was a table: the labels that its reader set aside, each with the reason."""
     naming: Naming | None = None
     grid: dict[str, Any] | None = None
 

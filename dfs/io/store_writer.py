@@ -19,7 +19,7 @@ from dfs.blocks.resources import MIB, rows_per_block
 from dfs.blocks.rows import RowBlocks
 from dfs.blocks.tasks import Part, call, compute, persist
 from dfs.dataset.columns import TEXT, as_labels, is_list_of_numbers, texts_of
-from dfs.dataset.dataset import Dataset, cast_exactly, distinct_names, has_names
+from dfs.dataset.dataset import Dataset, cast_exactly, distinct_names, has_names, typed_features
 from dfs.dataset.grid import Grid
 from dfs.dataset.table import Table
 from dfs.errors import InputError, require
@@ -70,6 +70,10 @@ def _write_plain(group: zarr.Group, dataset: Dataset) -> dict[str, Any]:
     if has_names(dataset):
         new_array(group, NAMES, names.shape, names.dtype, dims and dims[1:])[:] = names
     labels = _write_labels(group, dataset.obs) if dataset.label_names else {}
+    if has_names(dataset) and typed_features(dataset):
+        labels["set_aside"] = {
+            name: why for name, why in dataset.set_aside.items() if name in dataset.label_names
+        }
     return labels | {"grid": grid and _write_grid(group, grid)}
 
 

@@ -36,6 +36,7 @@ from dfs.io.arrays import (
     with_missing_chunks,
 )
 from dfs.io.options import OF_ARRAYS, ReadOptions, choose_key
+from dfs.io.roles import as_stored_table
 from dfs.io.store import MATRIX, NAMES, Manifest, described
 from dfs.io.xarray import PACKING, SCALING, UNSIGNED, Decoded, zarr_xarray
 
@@ -79,15 +80,17 @@ def _in_anndata(file: File) -> tuple[File, str] | None:
 
 
 def _node_dataset(node: Any, reading: ReadOptions, place: Any) -> Dataset:
-    reading.allow("a Zarr store", *OF_ARRAYS)
     node = _as_stored(node)
+    manifest = Manifest.read(node.attrs, place)
+    of_table = ["as_features"] * (manifest is not None and manifest.set_aside is not None)
+    reading.allow("a Zarr store", *OF_ARRAYS, *of_table)
     if is_matrix_element(node):
         if reading.key is not None:
             raise InputError(
                 f"{place} is a single array, so key={reading.key!r} names nothing. Leave it out."
             )
         return _element(node, reading, place)
-    if (manifest := Manifest.read(node.attrs, place)) is not None:
+    if manifest is not None:
         return _own_store(node, manifest, reading, place)
     if is_anndata_group(node) or node.attrs.get(ENCODING) == "MuData":
         return _anndata(node, reading, place)
@@ -238,7 +241,7 @@ def _own_store(group: zarr.Group, manifest: Manifest, reading: ReadOptions, plac
         if group.attrs.get(ENCODING) == "anndata":
             dataset = _anndata(group, reading, place)
         else:
-            reading.allow("a store that dfs wrote", "key")
+            reading.allow("a store that dfs wrote", "key", "as_features")
             matrix = group[choose_key([MATRIX], [MATRIX], reading.key, place)]
             dataset = described(_matrix(matrix, reading, place), group, manifest, place)
     except KeyError as error:
@@ -249,7 +252,9 @@ def _own_store(group: zarr.Group, manifest: Manifest, reading: ReadOptions, plac
             f"{place} is damaged: it was written as {manifest.shape} {manifest.dtype}, and now "
             f"claims to be {found[0]} {found[1]}."
         )
-    return dataset
+    if manifest.set_aside is None:
+        return dataset
+    return as_stored_table(dataset, manifest.set_aside, reading)
 
 
 def _with_chunks_checked(

@@ -53,8 +53,10 @@ def columns_in(dataset: Dataset, result: Result, columns: Array) -> Array:
 
 
 def places_by_name(dataset: Dataset, result: Result, columns: Array) -> Array | None:
+    # Even without a header, a table's columns are named by their places in it.
+    naming = "named" if result._record.categories and dataset.table.names else dataset.naming
     try:
-        return find_names(_own_names(dataset), dataset.naming, result, columns)
+        return find_names(_own_names(dataset), naming, result, columns)
     except MissingPicksError as error:
         raise MissingPicksError(f"{error} {_remedy(dataset, result, columns)}") from None
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from dfs.parameters import listed
 from dfs.result.groups import Groups, groups_of
-from dfs.result.record import explanation_of
+from dfs.result.record import explanation_of, summary_of
 from dfs.selection.explanation import STATUSES
 from dfs.types import Array
 
@@ -130,12 +130,24 @@ def reasons(pick: Pick, result: Result) -> dict[str, str]:
 def remarks(result: Result) -> Iterator[str]:
     """Yield the lines below the table of picks, about the values, groups and other columns."""
     yield from preparation(result)
+    yield from ending_limit(result)
     if (groups := groups_of(result)) is not None:
         yield from confused_groups(groups)
     if columns := left_out(result):
         counts = (f"{len(it):,} {STATUS_WORDS.get(name, name)}" for name, it in columns.items())
         yield f"Left out: {', '.join(counts)}."
     yield from optimism(result)
+
+
+def ending_limit(result: Result) -> Iterator[str]:
+    """Yield which limit ended the selection, where a count was given beside another."""
+    name = next((it for it in ("budget", "min_r2") if result.parameters.get(it) is not None), None)
+    if name and result._summary and (asked := summary_of(result).eligibility).count is not None:
+        count, other = f"the count of {asked.count:,}", f"{name}={result.parameters[name]:g}"
+        if asked.n_picks(result.selected) < asked.count:
+            yield f"The selection was ended by {other}, short of {count}."
+        else:
+            yield f"The selection was ended by {count}."
 
 
 def preparation(result: Result) -> Iterator[str]:

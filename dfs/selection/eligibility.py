@@ -66,7 +66,7 @@ class Eligibility:
         costs: Any = None,
         one_hot: Mapping[str, Sequence[str]] | None = None,
     ) -> Eligibility:
-        """Check and resolve the options. Excluding a column that is `set_aside` is no error."""
+        """Check and resolve the options. A column that is `set_aside` may be excluded or priced."""
         finder = ColumnFinder(names)
         groups = _groups(column_groups, finder, one_hot or {})
         group_of, excluded = np.full(len(names), ALONE, np.int32), np.zeros(len(names), bool)
@@ -79,7 +79,8 @@ class Eligibility:
             unwanted = finder.named("exclude", exclude, groups)
             excluded[np.setdiff1d(wanted, unwanted)] = False
             kept = kept[~np.isin(kept, np.setdiff1d(unwanted, wanted))]
-        found = cls(kept, excluded, group_of, tuple(groups), _costs(costs, finder, groups))
+        prices = _costs(costs, finder, groups, set_aside)
+        found = cls(kept, excluded, group_of, tuple(groups), prices)
         if len(both := kept[found.barred[kept]]):
             raise InputError(f"keep and exclude both have columns {listed(names[both])}.")
         if found.barred.all():
@@ -272,7 +273,9 @@ def _groups(
     return {name: members for name, members in (free | groups).items() if len(members)}
 
 
-def _costs(given: Any, finder: ColumnFinder, groups: dict[str, Array]) -> Array | None:
+def _costs(
+    given: Any, finder: ColumnFinder, groups: dict[str, Array], set_aside: Collection[str]
+) -> Array | None:
     """Return each column's cost. A group's own cost is spread over its columns, and wins."""
     if given is None:
         return None
@@ -288,7 +291,8 @@ def _costs(given: Any, finder: ColumnFinder, groups: dict[str, Array]) -> Array 
     for key, cost in items.items():
         check_number(f"The cost of {key}", cost, "[0, inf)")
     for key in sorted(items.keys() - groups.keys(), key=lambda key: (finder.has(key), str(key))):
-        costs[finder.find("costs", key)] = items[key]  # patterns first, so that a name wins
+        # Patterns come first, so that a name wins.
+        costs[finder.find("costs", key, None, set_aside)] = items[key]
     unpriced = []
     for name, members in groups.items():
         if name in items or np.isnan(costs[members]).all():

@@ -84,3 +84,29 @@ def test_the_help_fits_a_screen_and_grows_with_the_method(run, monkeypatch):
         assert "--damping" in run("select", *words).out
         assert "--alpha" not in run("select", *words).out
     assert all(flag in whole for flag in ("--damping", "--alpha", "--separator"))
+
+
+@pytest.mark.parametrize(
+    ("options", "line"),
+    [
+        ("-k 3 --budget 10", "ended by the count of 3."),
+        ("-k 5 --budget 2", "ended by budget=2, short of the count of 5."),
+        ("-k 9 --min-r2 0.0001", "ended by min_r2=0.0001, short of the count of 9."),
+    ],
+)
+def test_the_output_says_which_limit_ended_the_selection(run, store, options, line):
+    assert line in run("select", store, *options.split()).err
+
+
+def test_the_output_names_the_option_that_separation_lacks(run, table):
+    outcome = run(
+        "select", table, "-k", 4, "--nan-policy", "mean", "--labels", "kind", "--selection", "top"
+    )
+    assert "by bsfs, because separation has no option selection." in outcome.err
+
+
+def test_no_identifier_is_offered_as_labels_and_categories_count_as_written(run, table, tmp_path):
+    outcome = run("select", table, "-k", 2, "--keep", "city,n0", "--out", tmp_path / "run")
+    assert "known groups, from: city, colour, kind\n" in outcome.err
+    outcome = run("apply", tmp_path / "run", table, tmp_path / "small.parquet")
+    assert "2 columns, with the labels visit_id, to" in outcome.err
