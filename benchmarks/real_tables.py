@@ -77,7 +77,9 @@ def tasks(folder: Path) -> list[Task]:
 
 
 def by_gain(task: Task) -> list[str]:
-    gains = task.booster().fit(task.coded[::2], task.y[::2]).feature_importances_
+    # Without a penalty, boosting diverges on rare classes, and its gains mean nothing.
+    booster = task.booster().set_params(reg_lambda=float(task.measure == "macro F1"))
+    gains = booster.fit(task.coded[::2], task.y[::2]).feature_importances_
     return list(task.X.columns[np.argsort(-gains, kind="stable")])
 
 
