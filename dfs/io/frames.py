@@ -55,6 +55,8 @@ def frame_dataset(frame: Any, reading: ReadOptions) -> Dataset:
     dtype = _common_dtype(frame.dtypes.iloc[roles.features])
     check_matrix((1, 1), dtype)
     names, naming = column_naming(frame.columns[roles.features])
+    if roles.labels and not reading.known.needs_numbers:  # categories may join the features
+        naming = "named"
     if naming == "numbered" and not roles.expanded:
         others = distinct_names([*names, *roles.labels])[len(names) :].tolist()
         new = dict(zip([*roles.feature_names, *roles.labels], [*names, *others], strict=True))

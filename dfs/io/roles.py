@@ -123,10 +123,10 @@ def sources_of(labels: Any, first: pa.Table) -> list[str]:
     if labels is None or isinstance(labels, str):
         return []
     name = getattr(labels, "name", None)
-    if hasattr(labels, "dask") or not np.iterable(labels):  # its values are not at hand
+    is_list = isinstance(labels, list | tuple)
+    if hasattr(labels, "dask") or not (is_list or _is_array(labels)):  # it has no values at hand
         return [it for it in first.column_names if it == name]
-    sliced = getattr(labels, "iloc", labels if hasattr(labels, "shape") else None)
-    values = np.asarray((np.array(labels, object) if sliced is None else sliced)[: len(first)])
+    values = np.asarray(getattr(labels, "iloc", labels)[: len(first)], object if is_list else None)
     if values.shape not in ((len(first),), (len(first), 1)) or values.dtype.kind == "c":
         return []  # the fit will refuse them
     given = as_arrow(values.ravel())
@@ -146,6 +146,10 @@ def sources_of(labels: Any, first: pa.Table) -> list[str]:
         return np.array_equal(levels, texts)
 
     return [it for it in first.column_names if is_source(it, first[it])]
+
+
+def _is_array(labels: Any) -> bool:
+    return hasattr(labels, "__array__") and np.ndim(labels) > 0
 
 
 def as_stored_table(

@@ -121,8 +121,8 @@ def _places(names: Collection[str], naming: Naming, result: Result, columns: Arr
     known = _keys(result.feature_names, fitted_naming)
     if "numbered" in (naming, fitted_naming) and set(given) != set(known):
         return None
-    if _count_up(given) and _count_up(known):  # as AnnData's do where it has no names
-        return None
+    if _count_up(given) and _count_up(known) and not result._record.categories:
+        return None  # as AnnData's do where it has no names
     check_repeats(list(map(str, names)), result, columns)
     wanted = [known[column] for column in columns]
     if result._record.grid and len(result._record.grid.dims) > 1 and not set(wanted) <= set(given):

@@ -76,3 +76,28 @@ def test_levels_that_no_row_has_change_nothing():
     levels = [*map(str, range(500)), *TABLE["city"].dropna().unique()]
     listed = TABLE.assign(city=pd.Categorical(TABLE["city"], levels))
     assert_array_equal(*(dfs.AutoSelector(4).fit(it, "kind").scores_ for it in (TABLE, listed)))
+
+
+@pytest.mark.parametrize("width", [8, 9])
+@pytest.mark.filterwarnings("ignore:Set aside")
+def test_a_frame_whose_columns_are_numbered_is_transformed(tmp_path, width):
+    table = TABLE.set_axis(range(9), axis=1)
+    selector = dfs.AutoSelector(4).fit(X := table.iloc[:, :width], table[8])
+    assert_frame_equal(selector.transform(X), table[[1, 2, 4, 6]])
+    dfs.apply(selector, X, tmp_path / "small.parquet")
+    assert_array_equal(pd.read_parquet(tmp_path / "small.parquet")["6"], table[6])
+
+
+@pytest.mark.parametrize("y", [{1, 2}, 7, np.array(7), [1, 2]])
+def test_labels_of_another_shape_are_refused(y):
+    with pytest.raises(dfs.InputError, match="one label for each"):
+        dfs.AutoSelector(1).fit(TABLE, y)
+
+
+def test_numbered_columns_keep_their_numbers_if_the_categories_come_last(tmp_path):
+    table = TABLE[["n0", "wave", "bytes", "city"]].set_axis(range(4), axis=1)
+    selector = dfs.AutoSelector(3).fit(table, TABLE["kind"])
+    assert set(selector.result_.names) == {"1", "2", "3"}
+    assert_frame_equal(selector.transform(table), table[[1, 2, 3]])
+    dfs.apply(selector, table, tmp_path / "small.parquet")
+    assert list(pd.read_parquet(tmp_path / "small.parquet")) == ["1", "2", "3"]
