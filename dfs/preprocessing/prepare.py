@@ -241,13 +241,12 @@ def prepare_like(
     with_gram: bool = True,
     nan_policy: str = "raise",
     seed: int = 0,
-    first_row: int = 0,
     n_earlier: int = 0,
 ) -> PreparedData:
     """Prepare new rows by an earlier fit's `steps`, with statistics and batches of their own."""
     scale, no_columns = resolve_scale(scale, dataset.is_sparse), np.zeros(dataset.n_features, bool)
     excluded = next((step.mask for step in steps if type(step) is Exclude), no_columns)
-    reader = replace(_reader(dataset, batch, scale, with_gram, False, seed), first_row=first_row)
+    reader = replace(_reader(dataset, batch, scale, with_gram, False, seed), first_row=n_earlier)
     saved = _preparation(reader, steps).without(UnitRows)
     as_read = saved.without(FillCodes, FillMissing, CompressTails)
     found = reader.measure(as_read, "as read", screened_row_count(dataset.n_features))

@@ -53,8 +53,10 @@ def columns_in(dataset: Dataset, result: Result, columns: Array) -> Array:
 
 
 def places_by_name(dataset: Dataset, result: Result, columns: Array) -> Array | None:
+    # Even without a header, a table's columns are named by their places in it.
+    naming = "named" if result._record.categories and dataset.table.names else dataset.naming
     try:
-        return find_names(_own_names(dataset), dataset.naming, result, columns)
+        return find_names(_own_names(dataset), naming, result, columns)
     except MissingPicksError as error:
         raise MissingPicksError(f"{error} {_remedy(dataset, result, columns)}") from None
 
@@ -119,8 +121,8 @@ def _places(names: Collection[str], naming: Naming, result: Result, columns: Arr
     known = _keys(result.feature_names, fitted_naming)
     if "numbered" in (naming, fitted_naming) and set(given) != set(known):
         return None
-    if _count_up(given) and _count_up(known):  # as AnnData's do where it has no names
-        return None
+    if _count_up(given) and _count_up(known) and not result._record.categories:
+        return None  # as AnnData's do where it has no names
     check_repeats(list(map(str, names)), result, columns)
     wanted = [known[column] for column in columns]
     if result._record.grid and len(result._record.grid.dims) > 1 and not set(wanted) <= set(given):
