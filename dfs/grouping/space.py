@@ -30,8 +30,8 @@ WHITENING = 0.25
 EIGENVECTOR_TOLERANCE = 1e-3
 
 GENE_COMPONENTS = 40
-GENES_WHITENING = 0.4
-"""More than for other data, since subtypes lie in components far weaker than the first."""
+NOISE_OF_THE_LAST = 0.9
+"""This share of the last component's variance is taken to be noise in every component."""
 CHANCE_CORRELATION = 2.0
 """In standard errors: so much is taken off each correlation before modules are sought."""
 MODULES_SOUGHT = 20
@@ -66,8 +66,10 @@ def gene_space(data: PreparedData, seed: int) -> SignalSpace:
     if found.size:  # or else all the components serve
         vectors = linalg.qr(found, mode="economic")[0]
     variances = (vectors * (data.gram @ vectors)).sum(axis=0)
-    real = _are_real(variances, data)
-    weights = variances[real] ** -GENES_WHITENING
+    real, signal_shares = _are_real(variances, data), np.ones(len(variances))
+    # Shallow cells are noisier than the rest, and give dozens of components just above the edge.
+    signal_shares[:count] -= NOISE_OF_THE_LAST * values[-1] / values[:count]
+    weights = np.sqrt(signal_shares[real]) * variances[real] ** -WHITENING
     return SignalSpace(data.scaling, np.ascontiguousarray(vectors[:, real]), weights)
 
 
