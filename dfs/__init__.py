@@ -1,4 +1,4 @@
-"""Unsupervised feature selection for matrices too big for one machine."""
+"""Feature selection for matrices too big for one machine."""
 
 from importlib import import_module
 from pkgutil import resolve_name
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from dfs import evaluation, plot
     from dfs.applying import apply
     from dfs.dataset.dataset import Dataset
+    from dfs.estimators.auto import AutoSelector as AutoSelector
     from dfs.estimators.base import Selector
     from dfs.estimators.baselines import ChiSquaredSelector as ChiSquaredSelector
     from dfs.estimators.baselines import FisherSelector as FisherSelector

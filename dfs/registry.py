@@ -3,10 +3,12 @@
 They are imported on first use, so that `dfs --help` is quick and a worker loads only the kernels.
 """
 
+from collections.abc import Collection
+from inspect import signature
 from pkgutil import resolve_name
 from typing import Any
 
-SELECTORS = {
+METHODS = {
     "bsfs": "dfs.estimators.bsfs:BalancedSpectralSelector",
     "separation": "dfs.estimators.separation:SeparationSelector",
     "reconstruction": "dfs.estimators.reconstruction:ReconstructionSelector",
@@ -21,6 +23,11 @@ SELECTORS = {
     "chi2": "dfs.estimators.baselines:ChiSquaredSelector",
     "random": "dfs.estimators.baselines:RandomSelector",
 }
+SELECTORS = {"auto": "dfs.estimators.auto:AutoSelector", **METHODS}
+
+
+def parameters_of(method: str) -> Collection[str]:
+    return signature(selector_class(method)).parameters
 
 
 def selector_class(method: str) -> Any:

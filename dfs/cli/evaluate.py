@@ -15,13 +15,12 @@ from dfs.cli.methods import (
     add_method_arguments,
     given_parameters,
     make_selector,
-    parameters_of,
 )
 from dfs.cli.options import OPTIONS, number_or_word
 from dfs.cli.terminal import print_table, tell
 from dfs.errors import InputError, redacted
 from dfs.parameters import check_choice
-from dfs.registry import SELECTORS
+from dfs.registry import SELECTORS, parameters_of
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -45,8 +45,8 @@ INPUT_OPTIONS: dict[str, dict[str, Any]] = {
         "metavar": "DIM",
         "help": "the name or number of the samples' dimension: 1 if features come first",
     },
-    "labels": _repeated("NAME", "a column that is not a feature"),
-    "as_features": _repeated("NAME", "a category, a list column, or a number named like a label"),
+    "labels": _repeated("NAME", "the column to predict; any further ones are only set aside"),
+    "as_features": _repeated("NAME", "a column that would be set aside, such as a list or an id"),
     "missing_chunks": {"metavar": "HOW", "help": "warn, raise or fill (default: warn)"},
     "join": {
         "metavar": "HOW",
@@ -86,7 +86,9 @@ def add_input_arguments(parser: ArgumentParser) -> None:
             group.add_argument(f"--{name.replace('_', '-')}", **settings)
 
 
-def open_input(arguments: Namespace, like: Result | None = None) -> Dataset:
+def open_input(
+    arguments: Namespace, like: Result | None = None, takes_categories: bool = False
+) -> Dataset:
     """Open the input. A table's columns take the roles that they had in a result's fit."""
     from dfs.io import opening
     from dfs.io.options import ReadOptions
@@ -98,6 +100,8 @@ def open_input(arguments: Namespace, like: Result | None = None) -> Dataset:
     if conditions:  # a table's column of numbers is a label only if named as one
         options["labels"] = list(dict.fromkeys([*options.get("labels", ()), *conditions]))
     known = (ReadOptions() if like is None else reading_like(like)).known
+    if takes_categories:
+        known = replace(known, needs_numbers=False)
     if batch := getattr(arguments, "batch", None):
         known = replace(known, labels={*known.labels, batch})
     data = opening.open_input(arguments.input, ReadOptions(**options, known=known))
@@ -123,8 +127,8 @@ def add_store_arguments(parser: ArgumentParser) -> Any:
 
 
 def check_store(arguments: Namespace) -> None:
+    from dfs.files import File
     from dfs.io import writing
-    from dfs.io.files import File
 
     check_destination("The output", arguments.out, outside={"the input": arguments.input})
     writing.check_store(File.at(arguments.out), arguments.overwrite)
@@ -158,7 +162,7 @@ def check_destination(
         if not os.access(nearest, os.W_OK | os.X_OK):
             raise InputError(f"{flag} {place} cannot be written, since {nearest} is read-only.")
     else:
-        from dfs.io.files import File
+        from dfs.files import File
 
         File.at(place).check_bucket()
 

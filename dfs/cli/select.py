@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from dfs.cli.cluster import add_cluster_arguments, running_as_asked
 from dfs.cli.files import add_input_arguments, open_input
+from dfs.cli.help import add_help_arguments, show_any_help
 from dfs.cli.methods import add_method_arguments, given_parameters, make_selector
 from dfs.cli.picks import add_result_arguments, check_result_destination, save_and_print
 from dfs.cli.terminal import tell, tell_stage_times
@@ -14,33 +15,43 @@ from dfs.parameters import listed
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.usage = "%(prog)s INPUT [-k M] [--method NAME] [--out RUN] [options]"
+    parser.usage = "%(prog)s INPUT [-k M] [--labels NAME] [--out RUN] [options]"
+    add_help_arguments(parser)
     add_input_arguments(parser)
+    add_method_arguments(parser)
     add_result_arguments(parser)
     add_cluster_arguments(parser)
-    add_method_arguments(parser)
 
 
 def run(arguments: Namespace) -> None:
+    show_any_help(arguments)
+    from dfs.estimators.auto import fit_automatically, unread_labels
+
     check_result_destination(arguments, arguments.input)
+    method, batch = arguments.method, arguments.batch
     with running_as_asked(arguments):  # the input's blocks are sized for its workers
-        data = open_input(arguments)
-        selector = make_selector(arguments.method, **given_parameters(arguments, data))
+        data = open_input(arguments, takes_categories=method in ("auto", "separation"))
+        options = given_parameters(arguments, data)
         labels = next(iter(arguments.labels or ()), None)  # any others are only set aside
-        n_rows, n_features = data.shape
-        tell(f"Selecting by {arguments.method} from {n_rows:,} rows and {n_features:,} columns")
-        if arguments.method == "separation":
-            tell(_source_of_groups(labels, data.label_names))
-        result = selector.fit(data, labels, batch=arguments.batch).result_
+        if method == "auto":
+            selector = fit_automatically(data, labels, batch, options, tell)
+        else:
+            selector = make_selector(method, **options)
+            target = f", with the label {labels!r} as the target" if labels else ""
+            unread = unread_labels(selector, labels)
+            tell(f"Selecting by {method}{'' if unread else target}.{unread}")
+            selector.fit(data, labels, batch=batch)
+    result = selector.result_
+    tell(f"The fit had {result.n_samples:,} rows and {len(result.feature_names):,} columns.")
+    if result.method == "separation" and labels is None:
+        tell(_source_of_groups([*result._record.categories, *data.label_names]))
     tell_stage_times(result.stage_seconds)
     save_and_print(result, arguments)
 
 
-def _source_of_groups(label: str | None, known: Sequence[str]) -> str:
+def _source_of_groups(known: Sequence[str]) -> str:
     from dfs.dataset.table import ROW_NAMES
 
-    if label is not None:
-        return f"The groups are the values of the label {label!r}"
-    known = [name for name in known if name != ROW_NAMES]
+    known = [name for name in dict.fromkeys(known) if name != ROW_NAMES]
     hint = f"; --labels NAME takes known groups, from: {listed(known)}" if known else ""
     return f"No label is used, so groups are found in the data{hint}"

@@ -2,7 +2,7 @@
 
 1. `_context` opens X and y, and checks the parameters. No value is read.
 2. `_checked_algorithm` makes the method, and refuses a job that cannot fit in memory.
-3. `_prepare` makes the first pass, for the moments, G and the dirty rows.
+3. `_prepare` makes the first pass, for the moments, G and the dirty data.
 4. `Algorithm.fit` scores the columns.
 5. `Solution.select` runs the greedy loop.
 6. `_set_fitted` summarizes X, and makes the `Result` and the fitted attributes.
@@ -11,6 +11,7 @@
 from __future__ import annotations
 
 import pickle
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import KW_ONLY, dataclass, fields, replace
@@ -35,13 +36,14 @@ from dfs.estimators.recording import result_of_fit
 from dfs.estimators.transform import LazyTransforms
 from dfs.graph.graph import Graph, graph_of
 from dfs.io.arrays import is_pandas_frame
-from dfs.io.opening import is_lazy_input, open_floats
+from dfs.io.opening import as_table, is_lazy_input, open_floats, open_input
 from dfs.io.options import ReadOptions
+from dfs.io.roles import with_categories
 from dfs.io.target import as_target
 from dfs.kernels.block import sample_rows
 from dfs.methods.base import Algorithm, FitContext, Solution
 from dfs.methods.custom import CustomScore
-from dfs.parameters import check_choice, check_count, check_number, plain_parameters
+from dfs.parameters import check_choice, check_count, check_number, listed, plain_parameters
 from dfs.pickles import new_instance
 from dfs.plan.costs import (
     Cost,
@@ -68,6 +70,7 @@ from dfs.selection.summary import check_candidates_hold
 from dfs.types import Array
 
 Options = TypeVar("Options")
+Unused = tuple[str, Sequence[str]]
 
 DEFAULT_FRACTION, USUAL_COUNT = 0.3, 50
 
@@ -88,10 +91,11 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
     scale : {"auto", "zscore", "center", "none", "l2", "whiten", "rank"}, default "auto"
         "auto" is "zscore" for dense input, and "l2" (unit rows) for sparse. "none" is "center".
         "whiten" is "zscore", with the graph between rows built on whitened principal components.
-        "rank" first replaces each value with the normal score of its rank, for heavy tails.
-    normalize : {None, "counts", "auto"}, default None
+        "rank" first replaces each value with the normal score of its rank, for skewed columns.
+    normalize : {"auto", "counts", None}, default "auto"
         "counts" scales each row to a total of 10,000 over all columns, and takes log1p. "auto"
-        does so for AnnData or 10x input whose values are all whole numbers, none negative.
+        does so for AnnData or 10x input whose values are all whole numbers, none negative and
+        some above 2. The default of `ChiSquaredSelector` is None.
     max_batch_variance : float, default 0.1
         With a `batch`, pass over the columns of whose variance it explains more than this share.
     keep, exclude : indices, names, patterns or a mask, optional
@@ -134,7 +138,7 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
     selection: str = "top"
     max_redundancy: float = 0.5
     scale: str = "auto"
-    normalize: str | None = None
+    normalize: str | None = "auto"
     max_batch_variance: float = 0.1
     keep: Any = None
     exclude: Any = None
@@ -170,7 +174,7 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
         held-out figure, which can be negative. y is ignored.
         """
         check_is_fitted(self)
-        result, summary = self.result_, summary_of(self.result_)
+        result, summary = self.result_, summary_of(self.result_).of_real_values
         with job(), stage("moments"):
             dataset, batches = copy(self)._open_like(result, X), None
             if (batch := result._record.batch) in dataset.label_names:
@@ -181,6 +185,7 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
     def plan(
         self,
         X: Any,
+        y: Any = None,
         *,
         batch: Any = None,
         workers: int | None = None,
@@ -191,7 +196,8 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
 
         Parameters
         ----------
-        X, batch : as for `fit`
+        X, y, batch : as for `fit`
+            A y that is given is read. So are a table's first rows, if they tell its categories.
         workers, threads_per_worker, memory_limit : optional
             Plan for a cluster like this, which need not exist. The default is the current one.
 
@@ -204,7 +210,8 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
         """
         resources = resources_like(workers, threads_per_worker, memory_limit)
         selector = copy(self)  # opening X sets attributes
-        context = selector._context(X, batch=batch, reading=ReadOptions(resources=resources))
+        y = None if y is None else self._labels_to_read(y)
+        context = selector._context(X, y, batch, reading=ReadOptions(resources=resources))
         algorithm = selector._algorithm(context)
         algorithm.check(context)
         shape = Shape.of(context.dataset, resources)
@@ -253,11 +260,29 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
             return self._solve(context)[2].columns
 
     def _solve(self, context: FitContext) -> tuple[PreparedData, Solution, Picks]:
-        algorithm = self._checked_algorithm(context)
-        data = self._prepare(algorithm, context)
-        solution = algorithm.fit_kept_rows(data, context)
+        data, solution = self._prepare_and_fit(context)
+        self._warn_of_unused(context, solution)
         with stage("selection"):
             return data, solution, solution.select(data, context)
+
+    def _prepare_and_fit(self, context: FitContext) -> tuple[PreparedData, Solution]:
+        algorithm = self._checked_algorithm(context)
+        warn_of_data(data := self._prepare(algorithm, context), context)
+        return data, algorithm.fit_kept_rows(data, context)
+
+    def _warn_of_unused(self, context: FitContext, solution: Solution) -> None:
+        for reason, names in self._unused(context, solution):
+            if given := [name for name in names if not is_default(self, name)]:
+                warn(f"{reason}, so these options have no effect: {listed(given)}. Leave them out.")
+
+    def _unused(self, context: FitContext, solution: Solution) -> Iterator[Unused]:
+        """Yield the parameters that took no part in this fit, after the reason."""
+        if self.selection != "threshold":
+            yield "selection is not 'threshold'", ["max_redundancy"]
+        if context.batch is None:
+            yield "There is no batch", ["max_batch_variance"]
+        if context.target is None and hasattr(self, "missing_label"):
+            yield "No labels are read", ["missing_label"]
 
     def _set_fitted(
         self,
@@ -320,7 +345,10 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
         check_choice("selection", self.selection, SELECTIONS)
         check_number("max_redundancy", self.max_redundancy, "[0, 1]")
         seed = _seed(self.random_state)
-        dataset = self._open_like(like, X) if like else self._open(X, reading)
+        if like:
+            dataset = self._open_like(like, X)
+        else:
+            dataset = self._open(self._as_table(X, y, batch, reading), reading)
         labels = self._label_columns(dataset, y, batch)
         masks: tuple[RowMask, ...] = ()
         if (size := self.max_samples) is not None:
@@ -367,6 +395,9 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
     def _count(self, eligibility: Eligibility) -> Any:
         return self.n_features_to_select
 
+    def _as_table(self, X: Any, y: Any, batch: Any, reading: ReadOptions | None) -> Any:
+        return as_table(X, y, batch, reading, identifiers=False, categories=False)
+
     def _open(self, X: Any, reading: ReadOptions | None) -> Dataset:
         dataset = open_floats(X, reading, partial(validate_data, self))
         if is_lazy_input(X, reading):
@@ -384,6 +415,8 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
                 validate_data(self, X, reset=False, skip_check_array=True)
             except ValueError as error:
                 raise InputError(str(error)) from None
+        if categories := result._record.categories:
+            X = with_categories(open_input(X, reading), categories)
         dataset = in_fitted_order(self._open(X, reading), result, type(self).__name__)
         self.__dict__.pop("feature_names_in_", None)
         self.__dict__.update(fitted, n_features_in_=dataset.n_features)
@@ -410,22 +443,17 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
         }
 
     def _prepare(self, algorithm: Algorithm, context: FitContext) -> PreparedData:
-        """Make the first pass, and warn of what it finds."""
+        """Make the first pass."""
         excluded, batch = context.eligibility.excluded, within_labels(context.batch, context.target)
         options = self._preparation(algorithm, context)
         # The fits that share a cache have the same input, of which the masks may choose rows.
         rows = [mask.bits.tobytes() for mask in context.masks]
         with stage("moments"):
-            data = context.cache.get(
+            return context.cache.get(
                 "moments",
                 (rows, excluded.tobytes(), batch, options),
                 lambda: prepare_data(context.dataset, batch=batch, excluded=excluded, **options),
             )
-        problems = describe(data, context.numbers_in_input) | describe_batches(data)
-        for message in problems.values():
-            warn(message)
-        _check_enough_vary(data, context.eligibility)
-        return data
 
     def _get_support_mask(self) -> Array:
         check_is_fitted(self)
@@ -501,7 +529,15 @@ def _fit_costs(algorithm: Algorithm, context: FitContext, shape: Shape) -> list[
         diagnostics = Cost(diagnostics.stage, client=diagnostics.client)
     later = [*algorithm.costs(shape, context, selection), diagnostics]
     first = preparation_cost(shape, context.scale)
-    return [first, *(cost.plus(client=stats_bytes(shape)) for cost in later)]
+    # If tails are compressed, the statistics of the real values are kept as well.
+    kept = stats_bytes(shape) * (1 + algorithm.repairs(context).tails)
+    return [first, *(cost.plus(client=kept) for cost in later)]
+
+
+def is_default(selector: Selector, name: str) -> bool:
+    value = getattr(selector, name)
+    default = getattr(type(selector), name, value)
+    return value is default or (np.isscalar(value) and bool(value == default))
 
 
 def _name_of(labels: Any) -> str | None:
@@ -518,7 +554,12 @@ def _seed(random_state: Any) -> int:
     return int(random_state)
 
 
-def _check_enough_vary(data: PreparedData, eligibility: Eligibility) -> None:
+def warn_of_data(data: PreparedData, context: FitContext) -> None:
+    """Warn of what the first pass found, and refuse data in which nothing varies."""
+    problems = describe(data, context.numbers_in_input) | describe_batches(data)
+    for message in problems.values():
+        warn(message)
+    eligibility = context.eligibility
     varying, count = eligibility.n_picks(data.active), eligibility.exact_count or 0
     if not varying:
         raise InputError("Every column is constant or excluded, so there is nothing to choose.")

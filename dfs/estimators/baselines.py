@@ -1,18 +1,27 @@
 """The selectors that score each column alone: the baselines that the others have to beat."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from sklearn.utils import Tags
 
-from dfs.estimators.base import Selector
+from dfs.estimators.base import Selector, Unused
 from dfs.estimators.incremental import Incremental
-from dfs.methods.base import Algorithm, FitContext
+from dfs.estimators.targets import TakesQuantity
+from dfs.methods.base import Algorithm, FitContext, Solution
 from dfs.methods.baselines import ChiSquared, Fisher, Random, Variance
 
 
+class Baseline(Selector):
+    def _unused(self, context: FitContext, solution: Solution) -> Iterator[Unused]:
+        yield from super()._unused(context, solution)
+        if not context.compares_columns and self.scale in ("zscore", "l2", "whiten"):
+            yield "Each column is scored alone, in its own unit", ["scale"]
+
+
 @dataclass(kw_only=True, eq=False, repr=False)
-class LabelledBaseline(Incremental):
+class LabelledBaseline(Baseline, Incremental):
     missing_label: Any = None
 
     @property
@@ -20,7 +29,7 @@ class LabelledBaseline(Incremental):
         return True
 
 
-class VarianceSelector(Incremental):
+class VarianceSelector(Baseline, Incremental):
     """Select the columns with the largest variance, in the units that they were given in.
 
     `scores_` is the variance, divided by n.
@@ -43,7 +52,7 @@ class VarianceSelector(Incremental):
         return Variance()
 
 
-class RandomSelector(Selector):
+class RandomSelector(Baseline):
     """Select columns at random, from those that vary.
 
     `scores_` is uniform in (0, 1], and depends on `random_state` alone.
@@ -67,11 +76,11 @@ class RandomSelector(Selector):
         return Random()
 
 
-class FisherSelector(LabelledBaseline):
+class FisherSelector(LabelledBaseline, TakesQuantity):
     """Select the columns whose class means lie furthest apart. It needs labels.
 
     `scores_` is Σ_k n_k·(μ_k − μ)² / Σ_k n_k·σ_k², over classes k of n_k rows. It orders the
-    columns as the F statistic does.
+    columns as the F statistic does. The classes of a numeric target are its deciles.
 
     Parameters
     ----------
@@ -94,6 +103,7 @@ class FisherSelector(LabelledBaseline):
         return Fisher()
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class ChiSquaredSelector(LabelledBaseline):
     """Select the counts that depend most on the class. It needs labels, and no negative values.
 
@@ -116,6 +126,8 @@ class ChiSquaredSelector(LabelledBaseline):
     >>> ChiSquaredSelector(1).fit(counts, topics).scores_
     array([10.,  0.])
     """
+
+    normalize: str | None = None
 
     def _algorithm(self, context: FitContext) -> Algorithm:
         return ChiSquared()

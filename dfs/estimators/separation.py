@@ -1,26 +1,41 @@
 """The selector that tells groups of rows apart: for gene panels, and for rare groups."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from dfs.errors import InputError
-from dfs.estimators.base import WithOwnObjective
+from sklearn.utils import Tags
+
+from dfs.blocks.checkpoint import StageCache
+from dfs.errors import InputError, MissingValuesError
+from dfs.estimators.base import WithOwnObjective, warn_of_data
 from dfs.estimators.incremental import Incremental
 from dfs.estimators.on_samples import SampleGraphSelector
-from dfs.methods.base import Algorithm, FitContext
+from dfs.estimators.targets import TakesQuantity
+from dfs.io.opening import as_table
+from dfs.io.options import ReadOptions
+from dfs.io.roles import as_it_is
+from dfs.methods.base import Algorithm, FitContext, Solution
+from dfs.methods.recoded import SeparateRecoded, gains_by_recoding, has_long_tails
 from dfs.methods.separation import Separate, holds_expression
 from dfs.preprocessing.data import PreparedData
+from dfs.result.record import summary_of
+from dfs.result.result import Result
+from dfs.selection.recoded import RecodedSeparation
+from dfs.types import Array
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class SeparationSelector(WithOwnObjective, SampleGraphSelector, Incremental):
+class SeparationSelector(WithOwnObjective, TakesQuantity, SampleGraphSelector, Incremental):
     """Select the columns that tell every group of rows from every other, the rare ones too.
 
-    The groups are the labels if `fit` is given any, and are found otherwise. Pairs of groups
-    weigh about the same whatever their sizes, except that labels of a few rows weigh less, and
-    that found groups which are rare share a third of the weight at most. The picks go to the pairs
-    that are still confused. `result_.explain()` says which group each pick marks, and
-    `result_.confusions()` which pairs stay confused.
+    The groups are the labels if `fit` is given any, the deciles of a numeric target, and are found
+    otherwise. A rare group weighs nearly as much as a common one, and the picks go to the pairs
+    of groups that are still confused.
+
+    A table may have categories and missing values, and each of its columns is one pick. If `scale`
+    or `nan_policy` is given, categories are set aside, and only the groups' means count.
+    `result_.explain()` says which group each pick marks, and `result_.confusions()` which pairs
+    stay confused.
 
     Parameters
     ----------
@@ -63,20 +78,70 @@ class SeparationSelector(WithOwnObjective, SampleGraphSelector, Incremental):
 
     n_clusters: int | str = "auto"
     grouping: str = "auto"
-    normalize: str | None = "auto"
     missing_label: Any = None
 
     def _labels_to_read(self, y: Any) -> Any:
         return y
 
+    def _as_table(self, X: Any, y: Any, batch: Any, reading: ReadOptions | None) -> Any:
+        return as_table(X, y, batch, reading, identifiers=True, categories=self._may_recode)
+
+    @property
+    def _may_recode(self) -> bool:
+        """Whether no option says how the values are to be prepared."""
+        return (self.scale, self.nan_policy) == ("auto", "raise") and self.normalize != "counts"
+
+    def _context(
+        self,
+        X: Any,
+        y: Any = None,
+        batch: Any = None,
+        like: Result | None = None,
+        reading: ReadOptions | None = None,
+    ) -> FitContext:
+        context = super()._context(X, y, batch, like, reading).on_labelled_rows()
+        if like is not None:
+            return replace(
+                context, recodes=isinstance(summary_of(like).criterion, RecodedSeparation)
+            )
+        return replace(context, recodes=self._may_recode and gains_by_recoding(context))
+
+    def _picks(self, X: Any, y: Any, cache: StageCache) -> Array:
+        """Return the picks among the features that X was opened with."""
+        return super()._picks(as_it_is(X), y, cache)
+
     def _algorithm(self, context: FitContext) -> Algorithm:
         if context.target is not None and self.graph is not None:
             raise InputError("The labels are the groups, so a graph has no use. Leave out one.")
-        return self._options(Separate, graph=self._graph(context))
+        kind = SeparateRecoded if context.recodes else Separate
+        return self._options(kind, graph=self._graph(context))
 
-    def _context(self, *arguments: Any, **options: Any) -> FitContext:
-        return super()._context(*arguments, **options).on_labelled_rows()
+    def _prepare_and_fit(self, context: FitContext) -> tuple[PreparedData, Solution]:
+        if not context.recodes:
+            algorithm = self._checked_algorithm(context)
+            if (data := self._plain_data(algorithm, context)) is not None:
+                warn_of_data(data, context)
+                return data, algorithm.fit_kept_rows(data, context)
+        algorithm = self._checked_algorithm(replace(context, recodes=True))
+        assert isinstance(algorithm, SeparateRecoded)
+        data, solution = algorithm.prepare_and_fit(context)
+        warn_of_data(data, context)
+        return data, solution
 
-    def _prepare(self, algorithm: Algorithm, context: FitContext) -> PreparedData:
-        data = super()._prepare(algorithm, context)
+    def _plain_data(self, algorithm: Algorithm, context: FitContext) -> PreparedData | None:
+        """Return the first pass, or None if it shows that the columns must be recoded."""
+        may_recode = self._may_recode and not context.dataset.is_sparse
+        try:
+            data = self._prepare(algorithm, context)
+        except MissingValuesError:
+            if may_recode:
+                return None
+            raise
+        if may_recode and has_long_tails(data, context):
+            return None
         return data.rescaled("center") if self.scale == "auto" and holds_expression(data) else data
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan |= self._may_recode
+        return tags

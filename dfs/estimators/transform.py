@@ -1,21 +1,25 @@
 """Transforms that return the kind of thing they were given, and leave lazy input lazy."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import dask.array as da
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 from dask.array.utils import meta_from_array
 from scipy import sparse
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import check_array, get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from dfs.dataset.dataset import check_matrix, distinct_names
+from dfs.dataset.dataset import Dataset, check_matrix, distinct_names
 from dfs.dataset.grid import FEATURE
 from dfs.errors import InputError
 from dfs.io.arrays import (
     is_anndata_object,
+    is_arrow_table,
     is_dask_frame,
     is_data_array,
     is_frame,
@@ -25,8 +29,16 @@ from dfs.io.arrays import (
 from dfs.io.frames import column_naming, expanded_frame, frame_roles
 from dfs.io.opening import is_lazy_input, is_location, open_dataset, open_input
 from dfs.io.options import ReadOptions
+from dfs.io.roles import with_categories
 from dfs.io.xarray import samples_of
-from dfs.result.matching import check_same_features, find_names, places_by_name, reading_like
+from dfs.result.matching import (
+    check_same_features,
+    columns_in,
+    find_names,
+    places_by_name,
+    reading_like,
+)
+from dfs.result.result import Result
 from dfs.types import Array, Block
 
 
@@ -37,13 +49,20 @@ class LazyTransforms:
         """Return the selected columns of X, in the order that they had in the fit's X.
 
         An array, frame, AnnData or DataArray comes back as the same kind, and a grid as samples by
-        "feature". A Zarr array, dataset or path comes back as a Dask array. The picks are found by
-        name; but as scikit-learn asks, a frame whose names are strings needs the fit's columns.
+        "feature". A Zarr array, dataset or path comes back as a Dask array, or as a Dask frame if a
+        category is picked. The picks are found by name; but as scikit-learn asks, a frame of
+        numbers whose names are strings needs the fit's columns.
         """
         check_is_fitted(self)
         columns = self.get_support(indices=True)
-        if is_frame(X) and (expanded := self.result_._record.expanded):
-            X = (X.map_partitions if is_dask_frame(X) else X.pipe)(expanded_frame, expanded)
+        record, names = self.result_._record, self.result_.feature_names[columns]
+        if record.categories and is_arrow_table(X):
+            return X.select(names.tolist())
+        if not is_frame(X) and not set(names).isdisjoint(record.categories):
+            return _as_dask_frame(open_input(X, reading_like(self.result_)), self.result_, columns)
+        if is_frame(X) and (record.expanded or record.categories):
+            if expanded := record.expanded:
+                X = (X.map_partitions if is_dask_frame(X) else X.pipe)(expanded_frame, expanded)
             places = find_names(list(map(str, X.columns)), "named", self.result_, columns)
             return X.iloc[:, np.asarray(places).tolist()]
         if np.ma.isMaskedArray(X):  # scikit-learn would drop the mask
@@ -72,7 +91,7 @@ class LazyTransforms:
 
     def fit_transform(self: Any, X: Any, y: Any = None, **fit_params: Any) -> Any:
         """Fit, with parameters such as `batch`, and return the selected columns of X."""
-        X = open_dataset(X) if is_location(X) else X
+        X = self._as_table(X, y, fit_params.get("batch"), None) if is_location(X) else X
         return self.fit(X, y, **fit_params).transform(X)
 
     def inverse_transform(self: Any, X: Any) -> Any:
@@ -93,6 +112,29 @@ class LazyTransforms:
         if input_features is None and self.__sklearn_is_fitted__():
             return self.result_.feature_names[self.get_support()]
         return SelectorMixin.get_feature_names_out(self, input_features)
+
+
+def _as_dask_frame(dataset: Dataset, result: Result, columns: Array) -> Any:
+    """Return the picks as a lazy frame, in which a table's own columns keep their types."""
+    import dask.dataframe as dd
+
+    dataset = with_categories(dataset, result._record.categories)
+    picked, table = dataset.take_columns(columns_in(dataset, result, columns)), dataset.table
+    names = tuple(picked.feature_names)
+    typed = table.select([name for name in names if name in table.names])
+    frames = table.read(typed.names)
+    if len(typed.names) < len(names):
+        frames = frames.map(_with_numbers, picked.blocks, names)
+    empty = _with_numbers(typed.schema.empty_table(), np.empty((0, len(names))), names)
+    # Pandas' own types would differ among blocks with and without missing values.
+    to_frame = partial(pa.Table.to_pandas, types_mapper=pd.ArrowDtype, ignore_metadata=True)
+    parts = frames.map(to_frame).to_dask((), object).to_delayed(optimize_graph=False)
+    return dd.from_delayed(list(parts), to_frame(empty), verify_meta=False)
+
+
+def _with_numbers(typed: pa.Table, values: Array, names: tuple[str, ...]) -> pa.Table:
+    own = typed.column_names
+    return pa.table({it: typed[it] if it in own else values[:, at] for at, it in enumerate(names)})
 
 
 def _has_string_names(columns: Any) -> bool:

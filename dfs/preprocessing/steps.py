@@ -5,9 +5,9 @@ from __future__ import annotations
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
@@ -16,10 +16,22 @@ from dfs.blocks.checkpoint import digest
 from dfs.blocks.resources import work_dir
 from dfs.blocks.rows import RowBlocks
 from dfs.dataset.dataset import Dataset
+from dfs.kernels.bins import Recoding
 from dfs.kernels.block import Scaling, unit_rows
 from dfs.kernels.counts import log_normalized
 from dfs.kernels.moments import blank_columns, fill_bad_values
 from dfs.kernels.ranks import Quantiles
+from dfs.kernels.tails import (
+    ABSURDLY_FAR,
+    CODES,
+    FAR,
+    are_far,
+    centres_and_spreads,
+    compressed,
+    holds_codes,
+    isolated_repeats,
+    without_codes,
+)
 from dfs.types import Array, ArrayRecord, Block
 
 
@@ -77,6 +89,98 @@ class Rank(Step):
 
 
 @dataclass(frozen=True, eq=False)
+class OnFarValues(Step):
+    """A step that changes only values far from the centre, and only in some columns.
+
+    It keeps the centres and spreads of the other columns too, for rows that come later.
+    """
+
+    centres: Array
+    spreads: Array
+    """Each column's robust standard deviation, which is infinite where it is not known."""
+    columns: Array
+    """The mask of the columns to change."""
+
+    @classmethod
+    def of(cls, sample: Array) -> Self:
+        """Return the step for every column of a dense sample of rows, which may hold NaN."""
+        return cls(*centres_and_spreads(sample), np.ones(sample.shape[1], bool))
+
+    @abstractmethod
+    def _changed(self, block: Block, spreads: Array) -> Block: ...
+
+    def __call__(self, block: Block) -> Block:
+        if not self.columns.any():
+            return block
+        return self._changed(block, np.where(self.columns, self.spreads, np.inf))
+
+    def apply(self, blocks: RowBlocks) -> RowBlocks:
+        return super().apply(blocks) if self.columns.any() else blocks
+
+
+@dataclass(frozen=True, eq=False)
+class FillCodes(OnFarValues):
+    """Take a code such as 9999 as a missing value, and put the column's median in its place."""
+
+    codes: Array = field(default_factory=CODES.copy)
+    """Without their signs."""
+
+    def after_seeing(self, sample: Array, low: Array, high: Array) -> Self:
+        """Return the step with the codes and the columns that a dense sample and a range show."""
+        if not are_far(np.stack([low, high]), self.centres, self.spreads).any():
+            return self
+        codes = np.union1d(self.codes, isolated_repeats(sample, self.centres, self.spreads))
+        coded = holds_codes(np.vstack([sample, low, high]), self.centres, self.spreads, codes)
+        return replace(self, codes=codes, columns=self.columns | coded)
+
+    def of_columns(self, columns: Array) -> FillCodes:
+        by_column = self.centres, self.spreads, self.columns
+        centres, spreads, coded = (values[columns] for values in by_column)
+        return FillCodes(centres, spreads, coded, self.codes)
+
+    def _changed(self, block: Block, spreads: Array) -> Block:
+        return without_codes(block, self.centres, spreads, self.codes)
+
+
+@dataclass(frozen=True, eq=False)
+class CompressTails(OnFarValues):
+    """Pull in the values that are far from their column's centre, and keep their order."""
+
+    reach: Array | float = FAR
+    """The number of spreads that a column's range must exceed for it to be compressed."""
+
+    def allowing_for_drift(self, sample: Array, low: Array, high: Array) -> Self:
+        """Return the step for new rows. A column that has only moved or widened has no tail."""
+        has_tail = are_far(np.stack([low, high]), *centres_and_spreads(sample)).any(axis=0)
+        return replace(self, reach=np.where(has_tail, self.reach, ABSURDLY_FAR))
+
+    def after_seeing(self, low: Array, high: Array) -> Self:
+        ends = np.stack([low, high])
+        reach = np.where(ends == 0, ABSURDLY_FAR, self.reach)  # a zero is seldom a wild value
+        far = are_far(ends, self.centres, self.spreads, reach)
+        return replace(self, columns=self.columns | far.any(axis=0))
+
+    def _changed(self, block: Block, spreads: Array) -> Block:
+        return compressed(block, self.centres, spreads)
+
+
+@dataclass(frozen=True, eq=False)
+class AsNumbers(Step):
+    """Give a table's columns one number each: a category its leading score, and NaN the median."""
+
+    medians: Array
+    scored: Array
+    """The columns that `scores` replace."""
+    scores: Recoding
+
+    def __call__(self, block: Block) -> Block:
+        numbers = np.where(np.isnan(block), self.medians.astype(block.dtype), block)
+        if len(self.scored):
+            numbers[:, self.scored] = self.scores(block[:, self.scored])
+        return numbers
+
+
+@dataclass(frozen=True, eq=False)
 class FillMissing(Step):
     means: Array
 
@@ -100,7 +204,18 @@ class Standardise(Step):
         return self.scaling.apply(block)
 
 
-STEPS = (NormalizeCounts, Exclude, BlankConstant, BlankEmpty, Rank, FillMissing, UnitRows)
+STEPS = (
+    NormalizeCounts,
+    Exclude,
+    BlankConstant,
+    BlankEmpty,
+    Rank,
+    AsNumbers,
+    FillCodes,
+    CompressTails,
+    FillMissing,
+    UnitRows,
+)
 """The steps that a preparation may hold."""
 
 
@@ -133,6 +248,10 @@ class Preparation(ArrayRecord):
     def has(self, kind: type[Step]) -> bool:
         return any(type(step) is kind for step in self.steps)
 
+    def changed_by(self, kind: type[OnFarValues]) -> Array:
+        """Return the numbers of the columns that a kind of step changes."""
+        return np.flatnonzero([step.columns for step in self.steps if isinstance(step, kind)])
+
     def then(self, step: Step) -> Preparation:
         return replace(self, steps=(*self.steps, step))
 
@@ -154,9 +273,9 @@ def dataset_fingerprint(dataset: Dataset) -> str | None:
         return None
     listing = dataset.origin and dataset.origin.fingerprint
     content = listing or dataset.blocks.reduce(_sum_of_row_digests, dataset.blocks.row_numbers())
-    return digest(
-        [content, dataset.n_rows, dataset.n_features, dataset.dtype.str, dataset.is_sparse]
-    )
+    # The labels of a table tell which of its columns are the features.
+    layout = dataset.shape, dataset.dtype.str, dataset.is_sparse, listing and dataset.label_names
+    return digest([content, *layout])
 
 
 def _sum_of_row_digests(block: Block, numbers: Array) -> int:

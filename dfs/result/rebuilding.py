@@ -17,7 +17,14 @@ from dfs.io.frames import column_naming
 from dfs.io.opening import is_lazy_input, open_dataset, open_input
 from dfs.io.xarray import row_coordinates, samples_of
 from dfs.kernels.block import as_dense, take_columns, working_dtype
-from dfs.preprocessing.steps import BlankEmpty, NormalizeCounts, Rank, UnitRows
+from dfs.preprocessing.steps import (
+    AsNumbers,
+    BlankEmpty,
+    FillCodes,
+    NormalizeCounts,
+    Rank,
+    UnitRows,
+)
 from dfs.result.matching import find_names, places_by_name, reading_like
 from dfs.result.record import summary_of
 from dfs.types import Array, ArrayRecord, Block
@@ -43,25 +50,35 @@ class Decoder(ArrayRecord):
     mean: Array
     """NaN for a column of which the fit saw no value."""
     fills_missing: bool
+    codes: FillCodes | None
+    """The step for the picks, so that a code in one does not spoil the other columns."""
 
     @classmethod
     def of(cls, result: Result) -> Decoder:
-        summary, picks = summary_of(result), np.sort(result.selected)
-        unknown = summary.excluded
+        summary, picks = summary_of(result).of_real_values, np.sort(result.selected)
+        unknown, codes = summary.excluded, None
         for step in summary.steps:
             if reason := IRREVERSIBLE.get(type(step)):
                 raise InputError(
                     f"The columns cannot be rebuilt in their own units: the fit {reason}."
                 )
+            if isinstance(step, AsNumbers) and len(step.scored):
+                raise InputError(
+                    "The columns cannot be rebuilt in their own units: the fit had categories. "
+                    "Fit a ReconstructionSelector, with as_features= for the categories."
+                )
             if isinstance(step, BlankEmpty):
                 unknown = unknown | step.mask
+            if isinstance(step, FillCodes):
+                codes = step.of_columns(picks)
         fills = result.parameters.get("nan_policy") == "mean"
+        fills |= any(isinstance(step, AsNumbers) for step in summary.steps)
         mean = np.where(unknown, np.nan, summary.mean)
-        return cls(picks, summary.decoder(picks)[0], mean, fills)
+        return cls(picks, summary.decoder(picks)[0], mean, fills, codes)
 
     def __call__(self, picked: Block) -> Array:
         picked = as_dense(picked)
-        centred = picked - self.mean[self.picks]
+        centred = (self.codes(picked) if self.codes else picked) - self.mean[self.picks]
         is_blank = np.isnan(centred) & (self.fills_missing | np.isnan(self.mean[self.picks]))
         rebuilt = np.where(is_blank, 0, centred) @ self.weights
         rebuilt += self.mean

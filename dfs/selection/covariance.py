@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -34,6 +35,31 @@ class Covariance:
     anchors: Array = field(default_factory=lambda: np.empty(0, np.int64))
     with_anchors: Array | None = None
     """Every column, down, with the anchors, across."""
+    plain: Covariance | None = None
+    """That of the same columns before their tails were compressed, if any were."""
+    stretch: Array | None = None
+    """Each column's variance in `plain`, as a multiple of that here, in its own unit."""
+
+    @property
+    def of_real_values(self) -> Covariance:
+        """The covariance for least squares, which must predict the tails too."""
+        return self.plain or self
+
+    @property
+    def views(self) -> list[Covariance]:
+        return [self] if self.plain is None else [self, self.plain]
+
+    def share_left(self, shares: Sequence[Array], columns: Any = slice(None)) -> Array:
+        """Return 1 − R² of some columns, given that in each of the `views`.
+
+        A few large values must not stand for all, so the compressed values count too. But they
+        bend an exact relation, so it is enough if the real errors are small beside them.
+        """
+        if self.stretch is None:
+            return shares[0]
+        compressed, plain = shares
+        beside_usual = (np.maximum(plain, 0) + self.tolerance / 100) * self.stretch[columns]
+        return np.maximum(plain, np.minimum(compressed, beside_usual))
 
     @property
     def is_complete(self) -> bool:
@@ -97,7 +123,13 @@ class Covariance:
     def anchored_only_at(self, columns: Array) -> Covariance:
         assert self.with_anchors is not None
         stay = np.isin(self.anchors, columns)
-        return replace(self, anchors=self.anchors[stay], with_anchors=self.with_anchors[:, stay])
+        anchors, products = self.anchors[stay], self.with_anchors[:, stay]
+        plain = self.plain and self.plain.anchored_only_at(columns)
+        return replace(self, anchors=anchors, with_anchors=products, plain=plain)
+
+    def with_candidates_of(self, other: Covariance) -> Covariance:
+        plain = self.plain and self.plain.with_candidates_of(other.of_real_values)
+        return replace(self, candidates=other.candidates, among=other.among, plain=plain)
 
     def rescaled(self, ratios: Array) -> Covariance:
         """Return the covariance of Z with each column multiplied by its ratio."""
@@ -146,6 +178,13 @@ def rebuilt_by(covariance: Covariance, picks: Array) -> tuple[Array, Array]:
         shares[adds] += (overlaps * (others.T @ others @ overlaps)).sum(axis=0)
     r2 = np.where(diagonal > 0, np.minimum(rebuilt * reciprocal(diagonal), 1), np.nan)
     return r2, shares / (diagonal.sum() or 1)
+
+
+def least_r2(covariance: Covariance, picks: Array) -> Array:
+    """Return each column's R², of its tails and of its usual values."""
+    if covariance.plain is None:
+        return rebuilt_by(covariance, picks)[0]
+    return 1 - covariance.share_left([1 - rebuilt_by(it, picks)[0] for it in covariance.views])
 
 
 class GrowingRows:

@@ -11,6 +11,7 @@ import pytest
 from scipy import sparse
 
 import dfs
+from dfs.preprocessing.steps import CompressTails
 from tests.oracles.batches import without_shifts
 from tests.preprocessing import dirt
 from tests.preprocessing.dirt import SIGNAL, fitted
@@ -50,7 +51,8 @@ def in_blocks(X, stored):
 @pytest.mark.parametrize("kind", KINDS.values(), ids=KINDS)
 def test_centring_is_that_done_by_hand(kind, stored, lazy):
     X, labels, batch = shifted()
-    found = kind(6, scale="zscore", max_batch_variance=1)
+    scale = "zscore" if kind().selection == "cover" or hasattr(kind(), "graph") else "auto"
+    found = kind(6, scale=scale, max_batch_variance=1)
     found.fit(in_blocks(X, stored) if lazy else stored(X), labels, batch=batch)
     by_hand = without_shifts(X, labels, batch) if kind is dfs.FisherSelector else centred(X, batch)
     expected = kind(6).fit(by_hand, labels)
@@ -59,7 +61,9 @@ def test_centring_is_that_done_by_hand(kind, stored, lazy):
 
 
 @pytest.mark.parametrize("name", ["bsfs", "markov"])
-def test_also_where_the_products_of_all_columns_are_not_held(name):
+def test_also_where_the_products_of_all_columns_are_not_held(name, monkeypatch):
+    # Centred by hand, a nearly empty column has a tiny spread, and so a tail.
+    monkeypatch.setattr(CompressTails, "after_seeing", lambda self, low, high: self)
     X, _, batch = shifted(90, 4200)
     found = KINDS[name](6, scale="center", max_batch_variance=1, neighbors="exact")
     expected = KINDS[name](6, scale="center", neighbors="exact")
