@@ -9,24 +9,20 @@ from html import escape
 from importlib.resources import files
 from typing import Any
 
-import numpy as np
-
 from dfs.errors import MissingExtraError, explained, warn
 from dfs.files import File, Location
 from dfs.parameters import listed
 from dfs.report import repeat, tables
 from dfs.report.pictures import Picture, pictures_of
+from dfs.report.verdict import verdict
 from dfs.result.groups import Groups, groups_of
 from dfs.result.record import NO_SUMMARY
 from dfs.result.result import Result, result_of
 from dfs.result.views import (
-    confused_groups,
     findings,
     joins_columns,
     left_out,
-    limits_of_figures,
     mean_redundancy,
-    named_figure,
     preparation,
 )
 from dfs.selection.explanation import REDUNDANT_R2
@@ -107,6 +103,7 @@ def page(result: Result, image_shape: Sequence[int] | None) -> str:
     paths = result._record.input.paths if result._record.input else []
     source = f" from {listed([path.rpartition('/')[2] for path in paths], 3)}" if paths else ""
     title = escape(f"Columns selected{source}")
+    why = (result._record.auto or "").replace(f"Selecting by {result.method},", "It was taken")
     pictures, groups = _galleries(result, image_shape), groups_of(result)
     return f"""{SIGNATURE}<html lang="en">
 <head>
@@ -118,8 +115,9 @@ def page(result: Result, image_shape: Sequence[int] | None) -> str:
 </head>
 <body>
 <h1>{title}</h1>
-<p>Chosen by dfs, with the method <code>{escape(result.method)}</code>.</p>
-{summary(result, groups)}
+<p>Chosen by dfs, with the method <code>{escape(result.method)}</code>. {escape(why)}</p>
+<h2>What the picks can do on new rows</h2>
+{verdict(result, groups)}
 <h2>Worth a second look</h2>
 {warning_list(result)}
 <h2>The picks</h2>
@@ -147,31 +145,8 @@ def _galleries(result: Result, image_shape: Sequence[int] | None) -> dict[str, s
         return {"fit": f"<p>{escape(message)}</p>"}
 
 
-def summary(result: Result, groups: Groups | None) -> str:
-    found = result.diagnostics
-    figures = {f"of {len(result.scores):,} columns picked": f"{len(result.selected):,}"}
-    if groups is not None:
-        worst = f"{groups.confusion.max():.1%}"
-        figures[f"confusion in the worst pair of the {len(groups.names):,} groups"] = worst
-    if (known := result._explanation) is not None:
-        share = known.explained[~np.isnan(known.explained)][-1:]
-        is_told = len(share) and len(result.selected) <= (known.most_testable_picks or np.inf)
-        title = named_figure("of all variance explained", result)
-        figures[title] = f"{share[0]:.1%}" if is_told else "unknown"
-        figures["columns left unexplained"] = f"{len(known.columns_that_are('unexplained')):,}"
-    if "redundancy" in found and groups is None:
-        among = found["redundancy"]["among_picks"]
-        which = "picks" if len(among) == len(result.selected) else f"first {len(among)} picks"
-        figures[f"mean absolute correlation among the {which}"] = f"{mean_redundancy(among):.2f}"
-    figures["rows read"] = f"{result.n_samples:,}"
-    cards = "".join(f"<li><b>{value}</b>{words}</li>" for words, value in figures.items())
-    return f'<ul class="figures">{cards}</ul>'
-
-
 def warning_list(result: Result) -> str:
-    notes = "".join(
-        f"<li>{escape(note)}</li>" for note in [*findings(result), *limits_of_figures(result)]
-    )
+    notes = "".join(f"<li>{escape(note)}</li>" for note in findings(result))
     told = "".join(f"<p>{escape(line)}</p>" for line in preparation(result))
     if not notes:
         return f"{told}<p>The checks found nothing to warn of.</p>"
@@ -182,7 +157,8 @@ def picks(result: Result) -> str:
     words = ["The picks are in order, so the first few are a selection too."]
     if (known := result._explanation) is not None:
         words.append(
-            "<em>Gain</em> is what a pick adds to the method's objective. <em>Explained</em> is "
+            "<em>Gain</em> is what a pick adds to the method's objective, on the fit's own rows. "
+            "<em>Explained</em> is "
             "the share of all variance that it and the earlier picks rebuild."
         )
         if known.marks is not None:
@@ -193,7 +169,7 @@ def picks(result: Result) -> str:
     if (found := result.diagnostics.get("stands_for")) and any(found["counts"]):
         words.append(
             "A pick <em>stands for</em> the other columns that follow it most closely, with a "
-            f"correlation of at least {found['least_correlation']:.2f} in size, shown next to each."
+            f"correlation of at least {found['least_correlation']:.2f} in size on the fit's rows."
         )
         if len(found["counts"]) < len(result.selected):
             words.append(f"Only the first {len(found['counts']):,} picks were compared.")
@@ -201,14 +177,11 @@ def picks(result: Result) -> str:
 
 
 def groups_of_rows(result: Result, groups: Groups, pictures: str) -> str:
-    words = list(confused_groups(groups))
-    if not groups.are_labels:
-        words.append(
-            "The search prefers too many groups to too few, so a confused pair may be two parts of "
-            "one real group."
-        )
-    table = tables.of_groups(result, groups)
-    return f"<h2>The groups</h2><p>{escape(' '.join(words))}</p>{pictures}{table}"
+    words = (
+        "<em>Recall</em> is the share of a group's held-out rows that the picks give to it. "
+        "<em>Precision</em> is the share of the rows given to it that are its own."
+    )
+    return f"<h2>The groups</h2><p>{words}</p>{pictures}{tables.of_groups(result, groups)}"
 
 
 def other_columns(result: Result) -> str:
@@ -260,6 +233,9 @@ def repetition(result: Result) -> str:
 def _facts(result: Result) -> Iterator[tuple[str, Any]]:
     found = result.diagnostics
     yield "scaling", found.get("scale")
+    if "redundancy" in found:
+        among = found["redundancy"]["among_picks"]
+        yield f"mean |r| among the first {len(among)} picks", f"{mean_redundancy(among):.2f}"
     if "normalize" in found:
         yield "normalization", found["normalize"]
     if graph := found.get("graph"):

@@ -60,29 +60,53 @@ def of_picks(result: Result) -> str:
 
 def of_groups(result: Result, groups: Groups) -> str:
     """Return the table of groups, the least recalled first."""
-    order, names = groups.worst_first(), groups.names
+    order = groups.worst_first()
+    markers = (_markers(result.feature_names[groups.high_in(group)]) for group in order)
+    columns = [*_figures_of_groups(groups, order), _lists("Markers", markers)]
+    return _table("groups", "groups", columns, len(order))
+
+
+def of_worst_groups(groups: Groups, order: Array) -> str:
+    return _short_table("The groups that are recalled least", _figures_of_groups(groups, order))
+
+
+def _figures_of_groups(groups: Groups, order: Array) -> list[Column]:
+    names = groups.names
     others = ("" if other == NO_GROUP else names[other] for other in groups.confused_with[order])
-    columns = [
+    return [
         _names("Group", (names[group] for group in order), "name"),
         _numbers("Rows", groups.sizes[order], ","),
         _numbers("Recall", groups.recall[order], ".0%"),
         _numbers("Precision", groups.precision[order], ".0%"),
         _names("Most often taken for", others),
-        _lists("Markers", (_markers(result.feature_names[groups.high_in(it)]) for it in order)),
     ]
-    return _table("groups", "groups", columns, len(order))
+
+
+def of_worst_columns(result: Result, order: Array) -> str:
+    return _short_table("The columns that are rebuilt worst", _figures_of_columns(result, order))
 
 
 def of_left_out(result: Result, status: str, left_out: Array) -> str:
-    known, names, shown = explanation_of(result), result.feature_names, left_out[:MOST_ROWS]
+    shown = left_out[:MOST_ROWS]
+    columns = [*_figures_of_columns(result, shown), _numbers("Column", shown, "d")]
+    return _table(status, "columns", columns, len(left_out))
+
+
+def _figures_of_columns(result: Result, shown: Array) -> list[Column]:
+    known, names = explanation_of(result), result.feature_names
     closest = ("" if pick == NO_PICK else names[pick] for pick in known.closest_pick[shown])
-    columns = [
+    return [
         _names("Name", names[shown], "name"),
         _numbers(named_figure("R²", result), known.r2[shown], ".3f"),
+        *([] if known.error is None else [_numbers("Error", known.error[shown], ".3g")]),
         _names("Closest pick", closest),
-        _numbers("Column", shown, "d"),
     ]
-    return _table(status, "columns", columns, len(left_out))
+
+
+def _short_table(caption: str, columns: Sequence[Column]) -> str:
+    header = "".join(f'<th class="{it.kind}">{it.heading}</th>' for it in columns)
+    rows = (f"<tr>{''.join(row)}</tr>" for row in zip(*(it.cells for it in columns), strict=True))
+    return f"<table><caption>{caption}</caption><tr>{header}</tr>{''.join(rows)}</table>"
 
 
 def _table(name: str, things: str, columns: Sequence[Column], count: int) -> str:
