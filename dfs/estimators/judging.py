@@ -33,7 +33,8 @@ def judged(
     The sample `is_own` if its rows are in the summary. After an `earlier` result, they are new.
     """
     summary, objective = summary_of(result), _objective(result)
-    names, sizes = objective.names, objective.groups.sizes
+    names, sizes = objective.as_shown.names, objective.as_shown.groups.sizes
+    joined = np.arange(len(names)) if objective.joined is None else objective.joined
     is_category = np.zeros(len(result.feature_names), bool)
     if categories := result._record.categories:
         is_category = np.isin(result.feature_names, categories)
@@ -42,15 +43,15 @@ def judged(
     )
     labels = names if context.target is None else context.target.in_own_type(names)
     trial = Trial(
-        sample, summary.covariance.candidates, labels, is_category, of_counts, summary.seed
+        sample, summary.covariance.candidates, labels, is_category, of_counts, summary.seed, joined
     )
     has_all = (
-        np.bincount(sample.groups, minlength=len(names)) >= np.minimum(sizes, FEWEST_ROWS)
+        np.bincount(joined[sample.groups], minlength=len(names)) >= np.minimum(sizes, FEWEST_ROWS)
     ).all()
     if earlier and (verdict := earlier._verdict):
         is_same = np.array_equal(verdict.picks, trial.readable(result.selected))
         if is_same and (len(verdict.labels) == len(names) or not has_all):
-            places = np.searchsorted(names, _objective(earlier).names)
+            places = np.searchsorted(names, _objective(earlier).as_shown.names)
             rows = trial.of_picks(sample, verdict.picks)
             return replace(result, _verdict=verdict.with_rows(rows, places, labels))
     if (earlier and not has_all) or not len(trial.readable(result.selected)):

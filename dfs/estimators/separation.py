@@ -42,8 +42,9 @@ class SeparationSelector(WithOwnObjective, TakesQuantity, SampleGraphSelector, I
 
     A table may have categories and missing values, and each of its columns is one pick. If `scale`
     or `nan_policy` is given, categories are set aside, and only the groups' means count.
-    `result_.explain()` says which group each pick marks, and `result_.confusions()` which pairs
-    stay confused.
+    `result_.explain()` says which group each pick marks, and `result_.groups()` and
+    `result_.confusions()` how well the groups are told apart on held-out rows. `result_.predict`
+    gives the groups of new rows.
 
     Parameters
     ----------

@@ -58,6 +58,14 @@ class GroupMoments(ArrayRecord):
     def of_groups(self, groups: Array) -> GroupMoments:
         return GroupMoments(*(table[groups] for table in vars(self).values()))
 
+    def joined(self, homes: Array) -> GroupMoments:
+        """Return the moments of the larger groups that these are parts of."""
+        members = (homes == np.arange(homes.max() + 1)[:, None]).astype(np.float64)
+        sizes = members @ self.sizes
+        means = members @ (self.sizes[:, None] * self.means) * reciprocal(sizes)[:, None]
+        scatters = self.scatters + self.sizes[:, None] * (self.means - means[homes]) ** 2
+        return GroupMoments(sizes, means, members @ scatters, members @ self.nonzeros)
+
     def placed_at(self, places: Array, n_groups: int) -> GroupMoments:
         """Return these moments at `places` among `n_groups` groups. The others are empty."""
         wider = GroupMoments.empty(n_groups, self.means.shape[1])

@@ -29,6 +29,16 @@ class GroupSample(ArrayRecord):
         taken = {name: take_rows(it, rows) for name, it in vars(self).items() if it is not None}
         return GroupSample(**taken)
 
+    def evened(self, sizes: Array, homes: Array | None, seed: int) -> GroupSample:
+        """Return the sample with one rate for all groups that are parts of one larger group."""
+        if homes is None:
+            return self
+        rates = np.bincount(self.groups, minlength=len(sizes)) / np.maximum(sizes, 1)
+        least = np.ones(len(sizes))
+        np.minimum.at(least, homes[rates > 0], rates[rates > 0])
+        draws = np.random.default_rng(seed).random(len(self.groups)) * rates[self.groups]
+        return self.of_rows(np.flatnonzero(draws < least[homes[self.groups]]))
+
     def of_columns(self, columns: Array) -> GroupSample:
         prepared = None if self.prepared is None else take_columns(self.prepared, columns)
         return replace(self, raw=take_columns(self.raw, columns), prepared=prepared)

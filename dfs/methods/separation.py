@@ -22,12 +22,15 @@ from dfs.graph.graph import AnyGraph
 from dfs.graph.samples import is_exact
 from dfs.grouping import assign_groups, default_group_count, find_groups
 from dfs.grouping import sample_size as grouping_sample_size
+from dfs.grouping.merging import joined_groups
 from dfs.kernels.batches import batch_sums
 from dfs.kernels.block import DENSE_PIECE_ROWS, as_dense, take_columns
 from dfs.kernels.groups import (
     GroupCentres,
     GroupMoments,
     block_group_moments,
+    coordinates,
+    position_in,
 )
 from dfs.kernels.sample import GroupSample, drawn_rows, sample_size, sampling_rates
 from dfs.methods.base import (
@@ -168,6 +171,16 @@ class Separate(SampleGraphAlgorithm):
         if is_expression:
             chance = objective.chance if centres is None else FOUND_TYPES_CHANCE
             objective = replace(objective, ridge_share=GENES_RIDGE_SHARE, chance=chance)
+        if is_expression and centres is not None and is_auto(self.n_clusters):
+            shifts = (
+                None if data.centring is None else data.centring.shifts[:, covariance.candidates]
+            )
+            points = position_in(sample.prepared, centres.space, sample.batches, shifts)
+            joined = joined_groups(coordinates(points), sample.groups, groups.sizes)
+            objective, sample = (
+                replace(objective, joined=joined),
+                sample.evened(groups.sizes, joined, context.seed),
+            )
         found = separation_solution(data, context, covariance, objective, labels, centres)
         return replace(found, graph=graph, is_final=is_expression, sample=sample)
 
@@ -178,7 +191,7 @@ class Separate(SampleGraphAlgorithm):
         names, codes, diagnostics = self.groups_of_new_rows(data, context, earlier)
         groups = before.groups.placed_at(np.searchsorted(names, before.names), len(names))
         added, sample = _group_moments(data, covariance.candidates, codes, len(names), context.seed)
-        groups += added
+        groups, sample = groups + added, sample.evened(added.sizes, before.joined, context.seed)
         factor = data.scaling.factor[covariance.candidates]
         objective = replace(before, names=names, groups=groups, factor=factor)
         found = separation_solution(data, context, covariance, objective, codes, centres)
@@ -221,7 +234,7 @@ class Separate(SampleGraphAlgorithm):
             )
         columns = earlier.covariance.candidates
         groups, sample = _group_moments(data, columns, codes, len(names), context.seed)
-        return sample, groups.sizes
+        return sample.evened(groups.sizes, earlier.criterion.joined, context.seed), groups.sizes
 
     def expected_groups(self, shape: Shape, context: FitContext) -> int:
         return len(_names_in(context.target)) if context.target else self.group_count(shape.n)
@@ -449,7 +462,9 @@ def separation_solution(
     state: Any,
 ) -> Solution:
     """Score each column by its gain as the first pick."""
-    names, groups = objective.names, objective.groups
+    names, groups = (shown := objective.as_shown).names, shown.groups
+    if objective.joined is not None:
+        labels = labels.map(partial(np.take, objective.joined.astype(np.int32)))
     if len(alone := names[groups.sizes == 1]):
         warn(
             f"These groups have one row each, so what marks them may be noise: {listed(alone)}. "

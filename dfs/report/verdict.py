@@ -27,9 +27,10 @@ Parts = tuple[dict[str, str], list[str], str]
 
 def verdict(result: Result, groups: Groups | None) -> str:
     if result._explanation is None:
-        figures, sentences, worst = {}, [NO_SUMMARY], ""
+        parts: Parts = {}, [NO_SUMMARY], ""
     else:
-        figures, sentences, worst = _of_groups(result, groups) if groups else _of_columns(result)
+        parts = _of_groups(result, groups) if groups else _of_columns(result)
+    figures, sentences, worst = parts
     figures = {
         f"of {len(result.scores):,} columns picked": f"{len(result.selected):,}",
         **figures,

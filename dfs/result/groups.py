@@ -102,7 +102,7 @@ def groups_of(result: Result) -> Groups | None:
     objective, covariance = summary.criterion, summary.covariance
     assert isinstance(objective, Separation)
     picks = result.selected[covariance.is_candidate[result.selected]]
-    table = objective.table(covariance, picks)
+    table = objective.as_shown.table(covariance, picks)
     means = table["means"]
     return Groups(
         labels=verdict.labels if verdict else table["names"],

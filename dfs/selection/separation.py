@@ -49,6 +49,17 @@ class Separation(Objective):
     half_weight_rows: float = 0.0
     """A group of so many rows has half the weight of a large one."""
 
+    joined: Array | None = None
+    """For each found group, the one that the user sees it as a part of."""
+
+    @property
+    def as_shown(self) -> Separation:
+        """The objective with the groups that the user sees."""
+        if self.joined is None:
+            return self
+        names = np.arange(self.joined.max() + 1)
+        return replace(self, names=names, groups=self.groups.joined(self.joined), joined=None)
+
     def start(self, covariance: Covariance, eligibility: Eligibility) -> PairLoss:
         sizes, means = self.groups.sizes, self._means()
         within = self._within(covariance.among, means)
@@ -63,7 +74,8 @@ class Separation(Objective):
         return GREEDY_AMONG_MORE if is_long else MOST_GREEDY_PICKS
 
     def marks(self, covariance: Covariance, picks: Array) -> Array:
-        return self.names[self.groups.means[:, covariance.places(picks)].argmax(axis=0)]
+        shown = self.as_shown
+        return shown.names[shown.groups.means[:, covariance.places(picks)].argmax(axis=0)]
 
     def without(
         self, rows: GroupSample, shifts: Array | None, covariance: Covariance
@@ -87,7 +99,9 @@ class Separation(Objective):
         values *= self.factor
         values = np.vstack([values, values.sum(axis=0) / np.sqrt(sizes.sum())])
         values = values.astype(rows.prepared.dtype, copy=False)
-        left = replace(self, names=self.names[sizes > 0], groups=groups.of_groups(sizes > 0))
+        left = replace(
+            self, names=self.names[sizes > 0], groups=groups.of_groups(sizes > 0), joined=None
+        )
         return left, replace(covariance, among=covariance.among - values.T @ values)
 
     def table(self, covariance: Covariance, picks: Array) -> dict[str, Array]:

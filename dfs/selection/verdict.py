@@ -79,6 +79,8 @@ class Trial:
     is_category: Array
     of_counts: bool
     seed: int
+    joined: Array
+    """For each of the sample's groups, its place among the labels."""
 
     def verdict(
         self, picks: Array, picks_without: Callable[[GroupSample], Array] | None
@@ -96,11 +98,10 @@ class Trial:
             held, rest = (
                 self.sample.of_rows(np.flatnonzero(it)) for it in (folds == fold, folds != fold)
             )
-            if len(held.groups) and len(np.unique(rest.groups)) > 1:
+            if len(held.groups) and len(np.unique(self.joined[rest.groups])) > 1:
                 own = picks if picks_without is None else picks_without(held)
-                totals += outcomes(
-                    self.of_picks(held, own).raw, held.groups, self._trained(rest, own)
-                )
+                rows = self.of_picks(held, own)
+                totals += outcomes(rows.raw, rows.groups, self._trained(rest, own))
         return Verdict(
             self.readable(picks), self.labels, self._trained(self.sample, picks), *totals
         )
@@ -110,12 +111,12 @@ class Trial:
 
     def of_picks(self, sample: GroupSample, picks: Array) -> GroupSample:
         places = np.searchsorted(self.candidates, self.readable(picks))
-        return GroupSample(sample.groups, take_columns(sample.raw, places))
+        return GroupSample(self.joined[sample.groups], take_columns(sample.raw, places))
 
     def _trained(self, sample: GroupSample, picks: Array) -> Classifier:
         kinds = self.is_category[self.readable(picks)], self.of_counts
-        rows = self.of_picks(sample, picks).raw
-        return Classifier.trained(rows, sample.groups, len(self.labels), *kinds)
+        rows = self.of_picks(sample, picks)
+        return Classifier.trained(rows.raw, rows.groups, len(self.labels), *kinds)
 
 
 def picks_without(

@@ -255,3 +255,28 @@ def test_a_result_without_groups_says_so():
     for call in (result.groups, lambda: result.predict(X), lambda: result.reselect(data=(X, y))):
         with pytest.raises(dfs.InputError, match="knows no groups"):
             call()
+
+
+def test_the_parts_of_one_cell_type_are_shown_as_one_group():
+    def atlas(n_rows, seed):
+        random = np.random.default_rng(seed)
+        types, states = (
+            random.choice(3, n_rows, p=[0.7, 0.27, 0.03]),
+            random.normal(size=(n_rows, 4)),
+        )
+        levels = np.hstack(
+            [3.0 * np.repeat(np.eye(3)[types], 10, 1) - 1, 0.5 * np.repeat(states, 15, 1) + 1]
+        )
+        return anndata.AnnData(sparse.csr_matrix(random.poisson(np.exp(levels)), dtype="f4")), types
+
+    (data, types), (new, new_types) = atlas(2000, 0), atlas(1000, 1)
+    selector = dfs.SeparationSelector(8).fit(data)
+    groups = selector.result_.groups()
+    assert len(summary_of(selector.result_).criterion.names) > 10
+    assert len(groups) == 3
+    assert (selector.labels_ == types).mean() > 0.99
+    assert_array_equal(groups["size"], np.bincount(selector.labels_))
+    assert set(selector.result_.explain()["marks"].dropna()) <= {0, 1, 2}
+    recall = recall_score(new_types, selector.result_.predict(new), average=None)
+    assert_allclose(groups["recall"], recall, atol=0.05)
+    assert selector.partial_fit(new).result_.groups()["size"].sum() == 3000
