@@ -1,5 +1,7 @@
 """A panel from the command line: what it says of the groups, and new rows."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -29,7 +31,8 @@ def test_it_names_its_label_and_describes_each_group(run):
     outcome = run(*SELECT, "--labels", "type")
     told = " ".join(outcome.err.split())
     assert "the label 'type'" in told
-    assert "group rows high in B 30 CD79A NK 50 NKG7 T 70 CD3D other 50" in told
+    assert "group rows recall precision high in" in told
+    assert "B 30 CD79A NK 50 NKG7 T 70 CD3D other 50" in re.sub(r" \d+%", "", told)
     assert "NK NKG7" in " ".join(outcome.out.split())
 
 
@@ -38,7 +41,7 @@ def test_a_saved_panel_takes_more_rows_and_notices_drift(run):
     assert run("check", "run", "new.parquet").status == 0
     drifted = run("check", "run", "moved.parquet")
     assert drifted.status == 3
-    assert "NK / T" in drifted.out
+    assert re.search(r"a group's recall .* NK\n", drifted.out)
     assert run("update", "run", "new.parquet", "--out", "run2").status == 0
     assert dfs.load_result("run2").diagnostics["groups"]["sizes"] == [60, 100, 140, 100]
 

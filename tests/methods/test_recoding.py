@@ -191,10 +191,8 @@ def test_wide_data_compares_the_columns_that_promise_most(shrink):
     selector = fitted(X=pd.concat([noise, TABLE], axis=1))
     assert set(selector.result_.names) == TELLING
     assert (selector.result_.explain()["status"] == "not_candidate").sum() >= 25
-    assert (
-        set(selector.partial_fit(pd.concat([noise, TABLE], axis=1), "kind").result_.names)
-        == TELLING
-    )
+    more = pd.concat([noise, mixed_table(seed=1)], axis=1)
+    assert set(selector.partial_fit(more, "kind").result_.names) == TELLING
 
 
 @pytest.mark.parametrize("y", ["kind", None])

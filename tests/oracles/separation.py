@@ -3,7 +3,6 @@
 from itertools import combinations
 
 import numpy as np
-from scipy.stats import norm
 
 
 def pooled(Z, labels, ridge_share=1):
@@ -49,14 +48,3 @@ def greedy(Z, labels, count, units=None, costs=None, ridge_share=1):
         picks += best
         gains.append(now - loss(Z, labels, picks, ridge_share))
     return picks, gains
-
-
-def confusions(Z, labels, picks):
-    """By pair of labels."""
-    groups, within, ridge = pooled(Z, labels)
-    within, found = within[np.ix_(picks, picks)], {}
-    for (first, a), (second, b) in combinations(zip(np.unique(labels), groups, strict=True), 2):
-        delta = (a.mean(axis=0) - b.mean(axis=0))[picks]
-        rule = np.linalg.solve(within + ridge * np.eye(len(picks)), delta)
-        found[first, second] = norm.cdf(-rule @ delta / (2 * np.sqrt(rule @ within @ rule)))
-    return found

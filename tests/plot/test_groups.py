@@ -18,7 +18,9 @@ FRAME = pd.DataFrame(np.random.default_rng(0).poisson(RATES)).add_prefix("$gene^
 @pytest.fixture(scope="module")
 def result(tmp_path_factory):
     folder = tmp_path_factory.mktemp("run")
-    dfs.SeparationSelector(6).fit(FRAME, LABELS).result_.reselect(4).save(folder)
+    dfs.SeparationSelector(6).fit(FRAME, LABELS).result_.reselect(4, data=(FRAME, LABELS)).save(
+        folder
+    )
     return dfs.load_result(folder)
 
 

@@ -15,7 +15,6 @@ from tests.release.common import (
     exported,
     file_of,
     input_of,
-    plain,
     recorded,
     reselected,
     run,
@@ -49,8 +48,14 @@ def test_it_explains_and_selects_again_also_when_saved_again(path, case):
     for result in map(dfs.load_result, (path, "copy")):
         assert_matches(described(result), case["result"])
         assert_matches(described(reselected(result)), case["reselected"])
-        if "confusions" in case:
-            assert_matches(plain(result.confusions()), case["confusions"])
+        if "confusions" in case:  # the earlier figures came from a formula, and are not shown
+            with pytest.warns(dfs.SelectionWarning, match="data="):
+                pairs = result.confusions()
+            assert pairs.pop("confusion").isna().all()
+            earlier = pd.DataFrame(case["confusions"]).drop(columns="confusion")
+            assert set(pairs.itertuples(index=False)) == set(
+                earlier[list(pairs)].itertuples(index=False)
+            )
 
 
 @pytest.mark.parametrize("name", [name for name, case in CASES.items() if "updated" in case])

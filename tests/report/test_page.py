@@ -70,8 +70,8 @@ def test_the_tables_say_what_explain_does_and_dirt_is_warned_of(tmp_path):
         for it in table.loc[result.names].itertuples()
     ]
     assert [row[0] for row in rows_of("batch", page)] == ["c19"]
-    assert [row[:3] for row in rows_of("unexplained", page)] == [
-        [it.Index, f"{it.r2:.3f}", it.closest_pick]
+    assert [row[:4] for row in rows_of("unexplained", page)] == [
+        [it.Index, f"{it.r2:.3f}", f"{it.error:.3g}", it.closest_pick]
         for it in table.query("status == 'unexplained'").sort_values("r2").itertuples()
     ]
     a, b, size, _, confusion = next(result.confusions().itertuples(index=False))
@@ -91,3 +91,18 @@ def test_every_method_is_reported_and_named(name, tmp_path):
     )
     assert f"dfs.{name}(n_features_to_select=1)" in code_in(page)[-1]
     assert page.count("<img") >= 5
+
+
+def test_it_opens_with_the_verdict_and_the_worst_group_or_column_first(tmp_path):
+    X, labels, _ = planted.clusters(300, 8)
+    labels = np.where(np.arange(300) % 10, labels.astype(str), "<hidden>")
+    result = dfs.SeparationSelector(3).fit(X, labels).result_
+    opening = page_of(result, tmp_path).partition("Worth a second look")[0]
+    recall = result.groups()["recall"]
+    assert recall.idxmin() == "<hidden>"
+    assert f"<b>{recall.min():.0%}</b>in the worst group, &lt;hidden&gt;" in opening
+    assert opening.index("<bdi>&lt;hidden&gt;") == opening.index("<bdi>")
+    (tmp_path / "columns").mkdir()
+    result = dfs.ReconstructionSelector(3).fit(X).result_
+    opening = page_of(result, tmp_path / "columns").partition("Worth a second look")[0]
+    assert opening.partition("<bdi>")[2].startswith(f"{result.explain()['r2'].idxmin()}<")
