@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -181,8 +181,8 @@ class _Seen(ArrayRecord):
 
     def __add__(self, other: _Seen) -> _Seen:
         sums = {name: value + getattr(other, name) for name, value in vars(self).items()}
-        ends = {"low": np.fmin(self.low, other.low), "high": np.fmax(self.high, other.high)}
-        return _Seen(**sums | ends)
+        low, high = np.fmin(self.low, other.low), np.fmax(self.high, other.high)
+        return replace(_Seen(**sums), low=low, high=high)
 
 
 def _observe(block: Block, claims: _Claims, codes: Array | None, shifts: Array | None) -> _Seen:
@@ -230,7 +230,7 @@ def _capped(values: Array, allowed: Array) -> Array:
 
 def _exceeds(capped: Array, n_rows: Any, n_fitted: int, n_tests: int) -> Array:
     shares = capped / np.maximum(n_rows, 1)
-    return is_beyond_chance(shares, 1 / CAPS[:, None], n_rows, n_fitted, n_tests).any(axis=0)
+    return is_beyond_chance(shares, 1 / CAPS[:, None], n_rows, n_fitted, n_tests).sum(axis=0) > 0
 
 
 def _of_picks(result: Result, summary: Summary, seen: _Seen, tolerance: float) -> Iterator[Promise]:

@@ -46,6 +46,7 @@ from dfs.selection.summary import (
 from dfs.types import Array
 
 LEAST_RANK = 64
+RESCALING = NormalizeCounts, Rank, UnitRows
 
 
 @dataclass(frozen=True)
@@ -59,12 +60,12 @@ class Reconstruct(Algorithm):
 
     def _noisy(self, covariance: Covariance, data: PreparedData) -> Covariance:
         """Return the covariance with the noise of a reading, in the units of Z."""
-        if self.noise and any(map(data.preparation.has, (NormalizeCounts, Rank, UnitRows))):
+        if self.noise and any(isinstance(it, RESCALING) for it in data.preparation.steps):
             raise InputError(
                 "noise is in the columns' own unit, which ranks and scaled rows do not keep. Fit "
                 "with scale='center' or 'zscore', and normalize=None."
             )
-        plain = covariance.plain and data.plain and self._noisy(covariance.plain, data.plain)
+        plain = covariance.plain and self._noisy(covariance.plain, data.plain or data)
         return replace(covariance, plain=plain, noise=self._noise(data) if self.noise else None)
 
     def _noise(self, data: PreparedData) -> Array:

@@ -143,8 +143,11 @@ class Covariance:
         if plain is not None:
             plain = plain._changed(change, *(it.of_real_values for it in others))
         if halves is not None:
-            differences = (it.halves.difference for it in others if it.halves)
-            halves = halves.with_difference(halves.difference._changed(change, *differences))
+            more = [it.halves for it in others if it.halves]
+            difference = halves.difference._changed(change, *(it.difference for it in more))
+            # Only a pass with anchors has summed the columns that are no candidates.
+            whole = next((it for it in more if len(it.difference.anchors)), halves)
+            halves = whole.with_difference(replace(difference, diagonal=whole.difference.diagonal))
         return replace(self, plain=plain, halves=halves, **change(self, *others))
 
     def anchored_only_at(self, columns: Array) -> Covariance:
@@ -233,8 +236,9 @@ class Halves:
         """Return the sums for columns that are multiplied by `ratios`, and then shifted."""
         difference, surplus = self.difference.rescaled(ratios), self.counts[1] - self.counts[0]
         halfway = self.sums * ratios + surplus * shift / 2
-        difference.add_products(halfway, shift)
-        difference.add_products(shift, halfway)
+        if shift.any():
+            difference.add_products(halfway, shift)
+            difference.add_products(shift, halfway)
         return replace(self, sums=halfway + surplus * shift / 2).with_difference(difference)
 
     def __add__(self, other: Halves) -> Halves:

@@ -160,7 +160,7 @@ def figures_of(covariance: Covariance, picks: Array, everywhere: bool = True) ->
         if len(tested) == len(picks):
             known = real.is_candidate | (everywhere and real.knows_all_about(picks))
             known &= real.diagonal > 0
-            r2[known] = 1 - sum(errors)[known]
+            r2[known] = 1 - np.add(*errors)[known]
             worse[known] = 1 - worse_share(folds, errors)[known]
     return Figures(r2, explained, np.minimum(worse, usual), usual)
 

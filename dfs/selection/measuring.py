@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, replace
 from functools import reduce
-from operator import add
+from operator import add, iadd
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from dfs.kernels.block import (
     take_columns,
     weighted_sums,
 )
-from dfs.kernels.halves import SIGNS, in_halves
+from dfs.kernels.halves import SIGNS, add_outer, in_halves
 from dfs.preprocessing.data import PreparedData
 from dfs.preprocessing.steps import CompressTails
 from dfs.selection.covariance import Covariance, Halves
@@ -77,9 +77,9 @@ def _covariance(data: PreparedData, candidates: Array, anchors: Array, name: str
     whole = Covariance(candidates, found["among"], diagonal, tolerance, anchors, found["tall"])
     offset, (left, right) = data.sparse_part.offset, data.between()
     if offset.any():
-        replace(whole, diagonal=diagonal.copy()).add_products(
-            *np.sqrt(data.n_rows) * np.array([-offset, offset])
-        )
+        root = np.sqrt(data.n_rows) * offset
+        add_outer(found["among"], -root[candidates], root[candidates])
+        add_outer(found["tall"], -root, root[anchors])
     if len(left):
         found["among"] -= left[:, candidates].T @ right[:, candidates]
         found["tall"] -= left.T @ right[:, anchors]
@@ -94,7 +94,8 @@ def _covariance(data: PreparedData, candidates: Array, anchors: Array, name: str
     )
     halves = Halves(found["counts"], found["signed_sums"], Covariance(candidates, *signed))
     inverse = reciprocal(np.sqrt(diagonal))
-    return replace(whole, halves=halves.moved(inverse, -offset * inverse))
+    shift = -offset * inverse * (whole.is_candidate | bool(len(anchors)))
+    return replace(whole, halves=halves.moved(inverse, shift))
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,19 +125,30 @@ class _ByHalf(ArrayRecord):
 
 
 def _read(data: PreparedData, candidates: Array, anchors: Array) -> Bundle:
-    sparse = data.sparse_part
-    blocks = sparse.unscaled.joined(sparse.cell_bytes * data.n_features)  # each costs a whole G
-    arguments = data.first_row, data.scaling, candidates, anchors, data.float64_gram
+    """Return the sums over all rows, and the signed ones. Only anchors need the other columns."""
+    sparse, scaling = data.sparse_part, data.scaling
+    blocks, read, among = sparse.unscaled, np.arange(data.n_features), candidates
+    if not len(anchors) and len(candidates) < data.n_features:
+        blocks, read = blocks.map(take_columns, candidates), candidates
+        scaling, among = Scaling(scaling.mean[read], scaling.factor[read]), np.arange(len(read))
+    blocks = blocks.joined(sparse.cell_bytes * len(read))  # each costs a whole G
+    arguments = data.first_row, scaling, among, anchors, data.float64_gram
     found = blocks.reduce(_products, blocks.row_numbers(), *arguments)
-    halves = found.first, found.second
+    halves = [found.first, found.second]
     bundle: Bundle = {"counts": np.array([it.count if it else 0 for it in halves])}
     for name in ("sums", "squares", "among", "tall"):
-        signs, parts = zip(
-            *((sign, getattr(it, name)) for sign, it in zip(SIGNS, halves, strict=True) if it),
-            strict=True,
-        )
-        total = reduce(add, parts[1:], parts[0].astype(np.float64))
-        bundle[name], bundle[f"signed_{name}"] = total, signs[-1] * (2.0 * parts[-1] - total)
+        parts = [getattr(it, name) for it in halves if it]
+        total = reduce(iadd, parts[1:], parts[0].astype(np.float64))
+        signed = parts[-1].astype(np.float64, copy=False)
+        signed *= 2
+        signed -= total
+        signed *= SIGNS[found.second is not None]
+        bundle[f"signed_{name}"], bundle[name] = signed, total
+    if len(read) < data.n_features:
+        for name in ("signed_sums", "signed_squares", "signed_tall", "tall"):
+            of_read = bundle[name]
+            bundle[name] = np.zeros((data.n_features, *of_read.shape[1:]))
+            bundle[name][read] = of_read
     return bundle
 
 
@@ -150,16 +162,14 @@ def _products(
     in_float64: bool,
 ) -> _ByHalf:
     halves: list[_Products | None] = [None, None]
-    narrow = Scaling(scaling.mean[candidates], scaling.factor[candidates])
     for half, part in in_halves(block, rows + first_row):
-        scaled = scaling.apply(part)
-        if in_float64 and len(candidates):
-            among = float64_self_cross(take_columns(part, candidates), narrow)
-        else:
-            among = self_cross(take_columns(scaled, candidates))
-        tall = np.empty((len(scaling.mean), 0))
+        scaled, count = scaling.apply(part), part.shape[0]
         if len(anchors):
+            among = self_cross(take_columns(scaled, candidates))
             tall = cross(scaled, take_columns(scaled, anchors))
-        count = part.shape[0]
+        else:
+            is_short = in_float64 and part.dtype != np.float64
+            among = float64_self_cross(part, scaling) if is_short else self_cross(scaled)
+            tall = np.empty((part.shape[1], 0))
         halves[half] = _Products(count, *weighted_sums(scaled, np.ones(count)), among, tall)
     return _ByHalf(*halves)

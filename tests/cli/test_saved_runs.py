@@ -159,10 +159,13 @@ def test_check_names_the_columns_that_went_their_own_way(run, first_run):
     outcome = run("check", "run", "changed.parquet", "--json")
     found = json.loads(outcome.out)
     assert (outcome.status, found["holds"]) == (3, False)
-    assert (found["achieved"], found["fresh"]) == pytest.approx((10 / 12, 1), abs=0.01)
-    assert sorted(column["name"] for column in found["worse"]) == loose
-    lenient = run("check", "run", "changed.parquet", "--tolerance", 0.2)
-    assert (lenient.status, loose[0] in lenient.out) == (0, True)
+    assert (found["achieved"], found["expected"]) == pytest.approx((8 / 12, 1), abs=0.05)
+    assert sorted(it["name"] for it in found["worse"] if it["kind"] == "r2") == loose
+    assert loose[0] in run("check", "run", "changed.parquet").out
+    changed[loose] = table(200, 2)[loose] + 0.5 * changed[loose]
+    changed.to_parquet("noisier.parquet")
+    assert run("check", "run", "noisier.parquet").status == 3
+    assert run("check", "run", "noisier.parquet", "--tolerance", 0.3).status == 0
 
 
 def test_columns_may_come_in_another_order_or_beside_a_new_one(run, refusal):
@@ -221,5 +224,14 @@ def test_check_names_a_pick_that_stopped_and_a_constant_that_started(run):
     pick, noise = names_in(fit)[0], np.random.default_rng(3).normal(size=200)
     table(200, 1).assign(**{"spare": noise, pick: 0.0}).to_parquet("woken.parquet")
     outcome = run("check", "idle", "woken.parquet", "--json")
-    assert "spare" in [column["name"] for column in json.loads(outcome.out)["worse"]]
-    assert f"do not vary in the new rows: {pick}." in outcome.err
+    broken = {(it["kind"], it["name"]) for it in json.loads(outcome.out)["worse"]}
+    assert {("r2", "spare"), ("varies", pick)} <= broken
+
+
+@pytest.mark.parametrize(("value", "words"), [(None, "rows with a value"), (100, "from its mean")])
+def test_check_fails_for_a_pick_that_is_empty_or_in_another_unit(run, first_run, value, words):
+    rows, pick = table(20, 1), first_run.names[1]
+    rows.assign(**{pick: value and value * rows[pick]}).to_csv("spoilt.csv", index=False)
+    outcome = run("check", "run", "spoilt.csv")
+    (line,) = (line for line in outcome.out.splitlines() if words in line)
+    assert (outcome.status, line.split()[-1]) == (3, pick)

@@ -94,7 +94,9 @@ def test_wide_data_keeps_its_candidates():
     table, Z = selector.result_.explain(), columns.design(values, "zscore")
     known = table["r2"].notna()
     assert known.sum() >= 2000
-    np.testing.assert_allclose(table["r2"][known], oracle.r2(Z, selector.selected_)[known])
+    np.testing.assert_allclose(
+        table["r2"][known], oracle.held_out_r2(Z, selector.selected_)[known], atol=1e-7
+    )
     with pytest.raises(dfs.InputError, match="only up to 4,096 columns"):
         dfs.MarkovSelector(5, selection="top").fit(values[:20]).partial_fit(values[20:30])
 
@@ -174,7 +176,7 @@ def test_score_is_the_share_that_the_fits_least_squares_rebuilds(width, stored):
     errors = new - new[:, picks] @ np.linalg.lstsq(old[:, picks], old, rcond=None)[0]
     expected = 1 - np.square(errors).mean(axis=0).sum() / new.var(axis=0).sum()
     assert selector.score(stored(later)) == pytest.approx(expected)
-    assert selector.score(first) == pytest.approx(selector.result_.explain()["explained"].max())
+    assert selector.score(first) == pytest.approx(oracle.explained(old, picks))
 
 
 @pytest.mark.parametrize("names", [range(14), [f"x{j}" for j in range(14)], np.arange(14) / 2])

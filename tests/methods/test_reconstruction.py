@@ -42,7 +42,9 @@ def test_swaps_undo_a_first_pick_that_only_looked_best():
 def test_a_gain_is_the_share_that_a_pick_adds():
     fitted = dfs.ReconstructionSelector(6).fit(X)
     picks = fitted.result_.explain().iloc[fitted.selected_]
-    np.testing.assert_allclose(picks["gain"].cumsum(), picks["explained"])
+    Z = columns.design(X, "zscore")
+    shares = [oracle.explained(Z, fitted.selected_[: count + 1]) for count in range(6)]
+    np.testing.assert_allclose(picks["gain"].cumsum(), shares)
 
 
 def test_sparse_input_keeps_its_rows_as_they_are():
@@ -75,7 +77,7 @@ def test_more_picks_than_the_rank_of_the_data():
     values = np.random.default_rng(0).normal(size=(6, 20))
     result = dfs.ReconstructionSelector(10).fit(values).result_
     assert len(set(result.selected)) == 10
-    np.testing.assert_allclose(result.explain()["r2"], 1)
+    assert result.explain()["gain"].sum() == pytest.approx(1)
 
 
 @pytest.mark.parametrize("min_r2", [0.5, 0.8, 0.95])
@@ -84,8 +86,8 @@ def test_min_r2_is_met_by_every_column_and_needs_every_pick(min_r2, scale):
     values = X * np.geomspace(0.01, 100, 24)
     picks = list(dfs.ReconstructionSelector(min_r2=min_r2, scale=scale).fit(values).selected_)
     Z = columns.design(values, "zscore")
-    assert oracle.r2(Z, picks).min() >= min_r2
-    assert all(oracle.r2(Z, set(picks) - {pick}).min() < min_r2 for pick in picks)
+    assert oracle.assured_r2(Z, picks).min() >= min_r2
+    assert all(oracle.assured_r2(Z, set(picks) - {pick}).min() < min_r2 for pick in picks)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -110,25 +112,28 @@ def test_sensors_on_a_wide_grid_beat_pivoted_qr_and_rebuild_what_is_said():
     modes = np.linalg.svd(Z, full_matrices=False)[2][:12]
     reached, explained = oracle.explained(Z, fitted.selected_), fitted.result_.explain()
     assert reached > oracle.explained(Z, linalg.qr(modes, mode="r", pivoting=True)[1][:12])
+    reached = oracle.held_out_explained(Z, fitted.selected_)
     assert explained["explained"].max() == pytest.approx(reached)
-    np.testing.assert_allclose(explained["r2"], oracle.r2(Z, fitted.selected_), atol=1e-8)
+    np.testing.assert_allclose(explained["r2"], oracle.held_out_r2(Z, fitted.selected_), atol=1e-7)
     more = fitted.result_.reselect(16)
     estimate = more.explain()["explained"].max()
-    assert estimate == pytest.approx(oracle.explained(Z, more.selected), abs=0.005)
+    assert estimate == pytest.approx(oracle.held_out_explained(Z, more.selected), abs=0.005)
     assert estimate > reached
 
 
 @pytest.mark.parametrize("kind", [dfs.ReconstructionSelector, dfs.VarianceSelector])
 def test_a_saved_summary_of_wide_data_keeps_to_its_size(kind, shrink, tmp_path):
     shrink(WIDEST_HELD_GRAM=50, MOST_CANDIDATES=50, FEWEST_CANDIDATES=50, MOST_SAVED_VALUES=6000)
-    shrink(LEAST_RANK=20)
+    shrink(LEAST_RANK=20, MOST_FLOAT64_VALUES=1000)
     values = field(side=20)
     kind(10, scale="center").fit(values).result_.save(tmp_path)
-    result, vectors = dfs.load_result(tmp_path), 20 * 400
-    assert max(file.stat().st_size for file in tmp_path.iterdir()) < 8 * (6000 + vectors)
+    result, vectors = dfs.load_result(tmp_path), 26 * 400
+    assert max(file.stat().st_size for file in tmp_path.iterdir()) < (8 + 4) * 6000 + 8 * vectors
     again = result.reselect(exclude=int(result.selected[0]))
     Z = columns.design(values, "center")
-    np.testing.assert_allclose(result.explain()["r2"], oracle.r2(Z, result.selected), atol=1e-8)
+    np.testing.assert_allclose(
+        result.explain()["r2"], oracle.held_out_r2(Z, result.selected), atol=1e-4
+    )
     assert again.explain()["explained"].max() > 0.9 * result.explain()["explained"].max()
 
 

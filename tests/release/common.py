@@ -153,6 +153,13 @@ def plain(frame):
     return {name: list(cells.values()) for name, cells in columns.items()}
 
 
+def as_release_2_named_them(table):
+    """Return `explain()` with the figures in sample under the names that are now held out."""
+    return table.assign(
+        **{it: table[f"{it}_in_sample"] for it in ("r2", "explained") if f"{it}_in_sample" in table}
+    )
+
+
 def described(result):
     """Return what a result says of its selection."""
     return {
@@ -161,7 +168,7 @@ def described(result):
         "selected": result.selected.tolist(),
         "names": list(result.names),
         "scores": result.scores.tolist(),
-        "explain": plain(result.explain()),
+        "explain": plain(as_release_2_named_them(result.explain())),
     }
 
 

@@ -21,11 +21,12 @@ LABELS = np.arange(90) % 3
 def test_every_selector_explains_every_column(method):
     result = selector_class(method)(4).fit(X, LABELS).result_
     Z, picks = columns.design(X, result.diagnostics["scale"]), result.selected
-    table, r2 = result.explain(), oracle.r2(Z, picks)
+    table, r2 = result.explain(), oracle.held_out_r2(Z, picks)
     assert list(table.index) == list(result.feature_names)
-    np.testing.assert_allclose(table["r2"], r2, atol=1e-9)
-    shares = [oracle.explained(Z, picks[:count]) for count in range(1, 5)]
-    np.testing.assert_allclose(table["explained"].iloc[picks], shares)
+    np.testing.assert_allclose(table["r2"], r2, atol=1e-7)
+    shares = [oracle.held_out_explained(Z, picks[:count]) for count in range(1, 5)]
+    np.testing.assert_allclose(table["explained"].iloc[picks], shares, atol=1e-7)
+    np.testing.assert_allclose(table["error"] ** 2, (1 - r2) * X.var(axis=0), atol=1e-6)
     closest = picks[np.abs(columns.correlation(X)[:, picks]).argmax(axis=1)]
     assert list(table["closest_pick"]) == list(result.feature_names[closest])
     status = np.where(r2 >= 0.5, "redundant", "unexplained")
@@ -50,17 +51,19 @@ def test_columns_that_take_no_part_have_no_r2():
 
 
 def test_min_r2_is_the_line_between_redundant_and_unexplained():
-    result = dfs.VarianceSelector(3).fit(X).result_.reselect(min_r2=0.7)
+    result = dfs.VarianceSelector(3).fit(X).result_.reselect(min_r2=0.4)
     assert set(result.explain()["status"]) == {"picked", "redundant"}
-    assert result.explain()["r2"].min() >= 0.7
+    assert result.explain()["r2"].min() >= 0.4
 
 
 def test_wide_data_is_explained_beyond_the_candidates(stored):
     values = planted.with_zeros(planted.factors(40, 4200, n_factors=4))
     result = dfs.VarianceSelector(5).fit(stored(values)).result_
     Z, table = columns.design(values, "center"), result.explain()
-    np.testing.assert_allclose(table["r2"], oracle.r2(Z, result.selected), atol=1e-9)
-    assert table["explained"].max() == pytest.approx(oracle.explained(Z, result.selected))
+    np.testing.assert_allclose(table["r2"], oracle.held_out_r2(Z, result.selected), atol=1e-6)
+    assert table["explained"].iloc[result.selected[-1]] == pytest.approx(
+        oracle.held_out_explained(Z, result.selected)
+    )
     outside = (result.ranking > 2000) & (table["r2"] < 0.5)
     assert list(table["status"] == "not_candidate") == list(outside)
 
@@ -92,9 +95,13 @@ def test_only_groups_of_rows_can_be_confused():
         dfs.VarianceSelector(2).fit(X).result_.confusions()
 
 
-def test_the_view_says_when_chance_alone_would_explain_much():
+def test_chance_explains_nothing_and_too_few_rows_tell_nothing():
     noise = np.random.default_rng(0).normal(size=(21, 300))
     result = dfs.RandomSelector(10).fit(noise).result_
-    assert "chance alone gives an R² of about 0.50" in result._repr_html_()
-    assert result.explain()["r2"].mean() == pytest.approx(0.5, abs=0.05)
-    assert "chance" not in result.reselect(3)._repr_html_()
+    assert "21 rows are too few to tell how well 10 picks" in result._repr_html_()
+    others = result.explain().drop(result.names)
+    assert others[["r2", "error"]].isna().all(axis=None)
+    assert "redundant" not in set(others["status"])
+    fewer = result.reselect(3)
+    assert "too few" not in fewer._repr_html_()
+    assert fewer.explain()["r2"].mean() < 0

@@ -43,8 +43,14 @@ def fit(case):
 def test_it_explains_and_selects_as_a_new_fit_does(case):
     assert json.loads((FOLDER / case / "dfs.json").read_text())["version"] == 2
     saved, new = dfs.load_result(FOLDER / case), fit(case)
-    assert_frame_equal(saved.explain(), new.explain())
-    assert_frame_equal(saved.reselect(3).explain(), new.reselect(3).explain())
+    for old, now in ((saved, new), (saved.reselect(3), new.reselect(3))):
+        table, same = old.explain(), ["closest_pick", "gain"]
+        assert_frame_equal(table[same], now.explain()[same])
+        assert old.names == now.names
+        assert table[["r2", "explained", "error"]].isna().all(axis=None)
+        assert (table["r2_in_sample"].dropna() >= now.explain()["r2"].dropna() - 1e-9).all()
+        assert "explained in sample" in old._repr_html_()
+        assert "Fit again for held-out figures" in old._repr_html_()
 
 
 def test_it_rebuilds_its_grid():

@@ -62,7 +62,9 @@ def test_an_exclusion_bars_the_pick_and_leaves_the_scores():
     assert list(again.selected) == oracle.with_swaps(Z, 4, barred=barred)
     assert list(again.scores) == list(result.scores)
     assert list(again.explain()["status"].iloc[barred]) == ["excluded"] * 2
-    np.testing.assert_allclose(again.explain()["r2"], oracle.r2(Z, again.selected))
+    np.testing.assert_allclose(
+        again.explain()["r2"], oracle.held_out_r2(Z, again.selected), atol=1e-7
+    )
     assert again.reselect(exclude=None).names == result.names
     assert_frame_equal(result.explain(), before)
 
@@ -96,8 +98,8 @@ def test_wide_data_is_reselected_among_the_candidates(saved):
     table = more.explain()
     known, r2 = table["status"] != "not_candidate", table["r2"]
     assert (known.sum(), r2.notna().sum()) == (2000, 2000)
-    expected = oracle.r2(columns.design(values, "zscore"), more.selected)
-    np.testing.assert_allclose(r2[known], expected[known])
+    expected = oracle.held_out_r2(columns.design(values, "zscore"), more.selected)
+    np.testing.assert_allclose(r2[known], expected[known], atol=1e-6)
     with pytest.raises(dfs.InputError, match="more than the summary has candidates: 2,000"):
         result.reselect(2001)
     with pytest.raises(dfs.InputError, match="not among the summary's candidates"):
