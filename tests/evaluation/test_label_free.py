@@ -141,7 +141,7 @@ def test_the_knee_is_at_the_number_of_factors():
         ([], {"measures": "nmi"}, "needs labels"),
         ([], {"measures": ["f1"]}, "must be one of"),
         ([], {"labels": np.arange(59)}, "each of the 60 rows"),
-        ([], {"labels": X[:, 0]}, "must name classes"),
+        ([], {"labels": X[:, 0].astype(str)}, "must name classes"),
         ([], {"labels": np.ones(60)}, "must name classes"),
         ([], {"labels": "kind"}, "no label column"),
         ([3, 1], {}, "by name"),

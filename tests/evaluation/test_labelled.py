@@ -70,8 +70,8 @@ def test_a_selector_that_reads_labels_learns_nothing_from_the_tested_rows():
 @pytest.mark.parametrize("kind", [dfs.SeparationSelector, dfs.AutoSelector])
 def test_separation_gets_the_labels_of_the_training_rows_only(kind):
     noise, labels = np.random.default_rng(0).standard_normal((100, 400)), np.arange(100) % 2
-    options = {"m": 10, "measures": "balanced_accuracy", "n_random": 1}
-    assert compare(noise, kind(), labels, **options).balanced_accuracy[0] < 0.62
+    options = {"m": [1, 10], "measures": "balanced_accuracy", "n_random": 1}
+    assert compare(noise, kind(), labels, **options).balanced_accuracy[:2].max() < 0.62
     noise[:, 7] += 4 * labels
     assert compare(noise, kind(), labels, **options).balanced_accuracy[0] > 0.9
 
