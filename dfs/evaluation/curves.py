@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any, TypeAlias
@@ -12,7 +13,7 @@ import pandas as pd
 from dfs.blocks.checkpoint import StageCache
 from dfs.blocks.job import job, stage
 from dfs.dataset.dataset import distinct_names
-from dfs.errors import InputError, warn
+from dfs.errors import InputError, SelectionWarning, warn
 from dfs.estimators.base import DEFAULT_FRACTION, Selector
 from dfs.estimators.baselines import VarianceSelector
 from dfs.evaluation.encoding import Encoding, with_ranked_levels
@@ -234,7 +235,9 @@ def _fit_candidates(
         order, in_folds = fitted[name] if isinstance(item, Selector) else item[: counts[-1]], None
         if labelled and isinstance(item, Selector) and reads_labels(item):
             folds = map(source.masked, labelled.training_rows(rows))
-            in_folds = [fold.picks(selectors[name]) for fold in folds]
+            with warnings.catch_warnings():  # the fit on all rows has said what holds for X
+                warnings.simplefilter("ignore", SelectionWarning)
+                in_folds = [fold.picks(selectors[name]) for fold in folds]
         reached = sorted({min(count, len(order)) for count in counts})
         selections.append(Selection(name, order, reached, in_folds))
     return selections

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import reduce
+from operator import add
 
 import numpy as np
 from scipy import sparse
@@ -11,6 +13,8 @@ from dfs.kernels.block import Entries, entries, kernel
 from dfs.types import Array, ArrayRecord, Block
 
 SKETCHED_ROWS = 2048
+PIECE_ROWS = 2**16
+"""Sorting all hashes of a narrow block at once would take more room than the block."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +32,12 @@ class RowSketch(ArrayRecord):
         """Sketch the values as float32, so that a copy in text or another type is the same."""
         keys = _mixed(np.arange(1, block.shape[1] + 1, dtype=np.uint64)) | np.uint64(1)
         is_sparse = sparse.issparse(block)
-        hashes = _mixed(_stored_sums(entries(block), keys) if is_sparse else _sums(block, keys))
+        sums = _stored_sums(entries(block), keys) if is_sparse else _sums(block, keys)
+        pieces = np.split(sums, range(PIECE_ROWS, len(sums), PIECE_ROWS))
+        return reduce(add, (cls._of_hashes(_mixed(piece)) for piece in pieces))
+
+    @classmethod
+    def _of_hashes(cls, hashes: Array) -> RowSketch:
         distinct, counts = np.unique(hashes, return_counts=True)
         digest = np.array([len(hashes), hashes.sum()], np.uint64)
         return cls(distinct[:SKETCHED_ROWS].copy(), counts[:SKETCHED_ROWS].copy(), digest)

@@ -84,7 +84,7 @@ def test_fresh_samples_raise_no_alarm_however_often_rows_repeat():
 
 
 def test_a_sketch_depends_on_neither_chunks_nor_order_nor_storage():
-    values = np.random.default_rng(0).choice([0, -0.0, 0.1, np.nan, -3], (9000, 6))
+    values = np.random.default_rng(0).choice([0, -0.0, 0.1, np.nan, -3], (80_000, 6))
     whole = RowSketch.of(values)
     parts = RowSketch.of(sparse.csr_array(values[5000:])) + RowSketch.of(
         values[4999::-1].astype("f4")
