@@ -43,7 +43,7 @@ class SeparationSelector(WithOwnObjective, TakesQuantity, SampleGraphSelector, I
         A count, or a fraction of the columns. By default 50, or all columns if there are fewer.
     n_clusters : int or "auto", default "auto"
         How many groups to find without labels. Too many cost little, and too few cost much. "auto"
-        is 0.4·√n within 20 to 64, and at most n / 10.
+        is 0.4·√n within 20 to 64, for counts at least the number of components, and at most n / 10.
     grouping : {"auto", "graph", "kmeans"}, default "auto"
         k-means runs on the sample graph's eigenvectors, or straight on the signal components.
         "auto" takes the graph for up to 20,000 rows, unless they are counts.
