@@ -30,7 +30,9 @@ WHITENING = 0.25
 EIGENVECTOR_TOLERANCE = 1e-3
 
 GENE_COMPONENTS = 40
-NOISE_OF_THE_LAST = 0.9
+GENES_WHITENING = 0.33
+"""More than for other data, since subtypes lie in components far weaker than the first."""
+NOISE_OF_THE_LAST = 0.7
 """This share of the last component's variance is taken to be noise in every component."""
 CHANCE_CORRELATION = 2.0
 """In standard errors: so much is taken off each correlation before modules are sought."""
@@ -69,7 +71,7 @@ def gene_space(data: PreparedData, seed: int) -> SignalSpace:
     real, signal_shares = _are_real(variances, data), np.ones(len(variances))
     # Shallow cells are noisier than the rest, and give dozens of components just above the edge.
     signal_shares[:count] -= NOISE_OF_THE_LAST * values[-1] / values[:count]
-    weights = np.sqrt(signal_shares[real]) * variances[real] ** -WHITENING
+    weights = np.sqrt(signal_shares[real]) * variances[real] ** -GENES_WHITENING
     return SignalSpace(data.scaling, np.ascontiguousarray(vectors[:, real]), weights)
 
 

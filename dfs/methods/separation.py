@@ -74,7 +74,7 @@ HALF_WEIGHT_ROWS = 10.0
 FOUND_RARE_SHARE = 1 / 3
 GENES_RIDGE_SHARE = 0.25
 """The usual variance is that of the most variable genes, which is far above a marker's."""
-FOUND_TYPES_CHANCE = 4.0
+FOUND_TYPES_CHANCE = 5.0
 """k-means also cuts cells along their noise, and then the means differ by more than luck."""
 
 
