@@ -18,6 +18,7 @@ from dfs.cli.methods import (
 )
 from dfs.cli.options import OPTIONS, number_or_word
 from dfs.cli.terminal import print_table, tell
+from dfs.cli.values import columns, known_names
 from dfs.errors import InputError, redacted
 from dfs.parameters import check_choice
 from dfs.registry import SELECTORS, parameters_of
@@ -32,7 +33,8 @@ if TYPE_CHECKING:
 DEFAULT_METHODS = ["auto", "bsfs", "markov", "laplacian"]
 MEASURE_OPTIONS = ("scale", "nan_policy", "max_samples", "missing_label", "random_state")
 
-TEXT_COLUMNS = ("method", "parameter", "selected")
+LIST = "columns"
+TEXT_COLUMNS = ("method", "parameter", "selected", "group", "confused_with", "markers")
 PICKS_SHOWN = 10
 
 
@@ -59,9 +61,15 @@ def add_arguments(parser: ArgumentParser) -> None:
     group.add_argument(
         "--run", action="append", metavar="RUN", help="a saved result, measured as it is"
     )
+    group.add_argument(
+        "--columns", action="append", metavar="COLUMNS", help="a list of your own, such as @FILE"
+    )
     group.add_argument("-m", metavar="M,N", help="measure at just these counts", **several)
     group.add_argument("--measures", metavar="A,B", help="only these columns", **several)
     instead = group.add_mutually_exclusive_group()
+    instead.add_argument(
+        "--per-group", action="store_true", help="instead, each group's recall from --columns"
+    )
     instead.add_argument(
         "--stability", action="store_true", help="instead, the overlap across samples of rows"
     )
@@ -72,27 +80,36 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="instead, the overlap across values of bandwidth-scale, threshold or any other option",
     )
     group.add_argument("--values", metavar="A,B", help="the values of the sweep", **several)
+    group.add_argument(
+        "--split-by", metavar="NAME", help="for --per-group: hold out whole donors, or the like"
+    )
 
 
 def run(arguments: Namespace) -> None:
     _check_options(arguments)
     methods, results = _methods(arguments), _saved(arguments.run or [])
     with running_as_asked(arguments):  # the input's blocks are sized for its workers
-        as_it_comes = results or {"auto", "separation"} & set(methods)
+        as_it_comes = results or arguments.columns or {"auto", "separation"} & set(methods)
         data = open_input(arguments, takes_categories=bool(as_it_comes))
         given = given_parameters(arguments, data)
         selectors = _selectors(methods, given)
-        names = ", ".join([*methods, *(arguments.run or ())])
+        own = {LIST: columns(arguments.columns, known_names(data))} if arguments.columns else {}
+        names = ", ".join([*methods, *(arguments.run or ()), *own])
         tell(f"Evaluating {names} on {data.shape[0]:,} rows")
         labels = arguments.labels[0] if arguments.labels else None
-        if arguments.stability or arguments.sweep:
+        if arguments.per_group:
+            from dfs.evaluation import per_group
+
+            frame = per_group(data, own[LIST], labels, split_by=arguments.split_by, **given)
+            frames = {"groups": frame.reset_index()}
+        elif arguments.stability or arguments.sweep:
             frames = _overlaps(arguments, data, labels, selectors)
         else:
             from dfs.evaluation import compare, suggest_m
 
             options = {name: given[name] for name in MEASURE_OPTIONS if name in given}
             options |= {"m": arguments.m, "measures": arguments.measures}
-            frames = {"curves": compare(data, {**selectors, **results}, labels, **options)}
+            frames = {"curves": compare(data, {**selectors, **results, **own}, labels, **options)}
             if "explained_variance" in frames["curves"]:
                 frames["suggested"] = suggest_m(frames["curves"])
     _print_frames(frames, as_json=arguments.json, as_csv=arguments.csv)
@@ -111,6 +128,22 @@ def _check_options(arguments: Namespace) -> None:
         raise InputError("A sweep has one number of columns. Give it with -k, not with -m.")
     if (arguments.run or arguments.measures) and (arguments.stability or arguments.sweep):
         raise InputError("--run and --measures are for curves, not for --stability or --sweep.")
+    if arguments.columns and (arguments.stability or arguments.sweep):
+        raise InputError("--columns is for curves or --per-group, not for --stability or --sweep.")
+    if arguments.split_by is not None and not arguments.per_group:
+        raise InputError("--split-by is for --per-group. Add that, or leave it out.")
+    if arguments.per_group:
+        _check_per_group(arguments)
+
+
+def _check_per_group(arguments: Namespace) -> None:
+    if not (arguments.columns and arguments.labels):
+        raise InputError("--per-group needs a list and the groups: --columns @FILE --labels NAME.")
+    flags = {name: option.flags[0] for name, option in OPTIONS.items()}
+    flags |= {"method": "--method", "run": "--run", "m": "-m", "measures": "--measures"}
+    for name, flag in flags.items():
+        if vars(arguments)[name] is not None and name not in ("missing_label", "random_state"):
+            raise InputError(f"--per-group judges --columns as they are. Leave out {flag}.")
 
 
 def _methods(arguments: Namespace) -> list[str]:
@@ -119,7 +152,7 @@ def _methods(arguments: Namespace) -> list[str]:
         for name in methods:
             check_choice("--method", name, SELECTORS)
         return list(dict.fromkeys(methods))
-    if arguments.run:
+    if arguments.run or arguments.columns:
         return []
     owners = [method for method in DEFAULT_METHODS if arguments.sweep in parameters_of(method)]
     return owners or DEFAULT_METHODS
@@ -139,7 +172,7 @@ def _selectors(methods: list[str], given: dict[str, Any]) -> dict[str, Selector]
         if not any(name in parameters_of(method) for method in methods):
             raise InputError(
                 f"{OPTIONS[name].flags[0]} is not an option of "
-                f"{' or '.join(methods) or 'a saved result'}. Leave it out, or change --method."
+                f"{' or '.join(methods) or 'a saved result or a list'}. Leave it out, or change --method."
             )
     selectors = {
         method: make_selector(
@@ -174,12 +207,16 @@ def _overlaps(
 
 def _print_frames(frames: Mapping[str, pd.DataFrame], *, as_json: bool, as_csv: bool) -> None:
     """Print the frames. CSV has room for the first one only."""
+    from dfs.result.sheet import spreadsheet_cell
+
     first, *others = frames
     if as_json:
         content = {name: _records(frame) for name, frame in frames.items()}
         print(json.dumps({"format": "dfs-evaluation", "version": 1, **content}, allow_nan=False))
     elif as_csv:
-        print(frames[first].to_csv(index=False, lineterminator="\r\n"), end="")
+        is_about_groups = first == "groups"  # whose names may be anything
+        frame = frames[first].map(spreadsheet_cell) if is_about_groups else frames[first]
+        print(frame.to_csv(index=False, lineterminator="\r\n"), end="")
     else:
         _print_frame(frames[first])
         for name in others:
@@ -198,7 +235,7 @@ def _print_frame(frame: pd.DataFrame) -> None:
 
 
 def _cell(column: str, value: Any) -> str:
-    if column == "selected":
+    if column in ("selected", "markers"):
         return " ".join(map(str, value[:PICKS_SHOWN])) + " ..." * (len(value) > PICKS_SHOWN)
     if value is None:
         return ""

@@ -40,6 +40,7 @@ def _repeated(metavar: str, help: str) -> dict[str, Any]:
 INPUT_OPTIONS: dict[str, dict[str, Any]] = {
     "format": {"metavar": "NAME", "help": "the format, if the file's name does not tell"},
     "key": {"metavar": "NAME", "help": "which array to take; for AnnData: X, raw or a layer"},
+    "names": {"metavar": "NAME", "help": "the column of var that names the features"},
     "sample_dim": {
         "type": number_or_word,
         "metavar": "DIM",
@@ -105,7 +106,7 @@ def open_input(
     known = (ReadOptions() if like is None else reading_like(like)).known
     if takes_categories:
         known = replace(known, needs_numbers=False)
-    if batch := getattr(arguments, "batch", None):
+    if batch := getattr(arguments, "batch", None) or getattr(arguments, "split_by", None):
         known = replace(known, labels={*known.labels, batch})
     data = opening.open_input(arguments.input, ReadOptions(**options, known=known))
     for name, text in arguments.where or ():
@@ -155,11 +156,12 @@ def check_destination(
     """Refuse a place that cannot be written, or that lies in one of the named others."""
     if place is None:
         return
+    kind = "file" if is_file else "folder"
     if not place:
-        raise InputError(f"{flag} is empty. Name a folder.")
+        raise InputError(f"{flag} is empty. Name a {kind}.")
     for name, others in outside.items():
         if any(other and _canonical(place).is_relative_to(_canonical(other)) for other in others):
-            raise InputError(f"{flag} {place} is {name}, or inside it. Name another folder.")
+            raise InputError(f"{flag} {place} is {name}, or inside it. Name another {kind}.")
     if isinstance(path := _canonical(place), Path):
         folders = path.parents if is_file else (path, *path.parents)
         nearest = next(folder for folder in folders if folder.exists())

@@ -10,7 +10,17 @@ from dfs.registry import parameters_of
 ESSENTIAL = {
     *("help", "help_all", "input", "labels", "batch", "where", "method"),
     *("n_features_to_select", "min_r2", "keep", "exclude"),
-    *("out", "overwrite", "json", "csv", "scheduler", "workers", "memory_limit", "work_dir"),
+    *(
+        "out",
+        "picks",
+        "overwrite",
+        "json",
+        "csv",
+        "scheduler",
+        "workers",
+        "memory_limit",
+        "work_dir",
+    ),
 }
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import dfs
 from dfs.cli.options import GROUPS, OPTIONS, Option
-from dfs.cli.values import column_groups, columns, costs, domain_graph, model, prior
+from dfs.cli.values import column_groups, columns, costs, domain_graph, known_names, model, prior
 from dfs.errors import InputError, warn
 from dfs.registry import METHODS, SELECTORS, parameters_of, selector_class
 
@@ -70,8 +70,7 @@ def given_parameters(arguments: Namespace, data: dfs.Dataset | dfs.Result) -> di
     """Return the parameters that the user gave, with columns told apart and files read."""
     given = {name: value for name in OPTIONS if (value := vars(arguments).get(name)) is not None}
     by_name = {"keep", "exclude", "column_groups", "costs", "modalities", "domain_graph"}
-    names = set(data.feature_names if by_name & set(given) else ())  # there may be millions
-    names.update(getattr(data, "set_aside", ()))
+    names = known_names(data) if by_name & set(given) else set()  # there may be millions
     readers: dict[str, Callable[[Any], Any]] = {
         "keep": partial(columns, names=names),
         "exclude": partial(columns, names=names),

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from dfs.dataset.dataset import Dataset
     from dfs.result.result import Result
 
-NOT_INHERITED = {"format", "labels", "join", "where"}
+NOT_INHERITED = {"format", "labels", "join", "where", "names"}
 
 
 def add_new_rows_arguments(parser: ArgumentParser) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from dfs.cli.files import check_destination
 from dfs.cli.terminal import print_table, table_lines, tell
@@ -20,7 +20,8 @@ def add_run_argument(parser: ArgumentParser) -> None:
 def add_result_arguments(parser: ArgumentParser) -> None:
     output = parser.add_argument_group("output")
     output.add_argument("--out", metavar="RUN", help="save the result in this new or empty folder")
-    output.add_argument("--overwrite", action="store_true", help="replace an earlier result there")
+    output.add_argument("--picks", metavar="FILE", help="write a row for each pick to this new CSV")
+    output.add_argument("--overwrite", action="store_true", help="replace an earlier output of dfs")
     printed = output.add_mutually_exclusive_group()
     printed.add_argument("--json", action="store_true", help="print one JSON object, not a table")
     printed.add_argument(
@@ -36,6 +37,20 @@ def check_result_destination(arguments: Namespace, inputs: Sequence[str] = ()) -
     check_destination("--work-dir", getattr(arguments, "work_dir", None), outside=places)
     if arguments.out is not None:
         result_folder(arguments.out).check_writable(arguments.overwrite)
+    if arguments.picks is not None:
+        _check_sheet(arguments, places)
+
+
+def _check_sheet(arguments: Namespace, places: dict[str, Any]) -> None:
+    from dfs.files import File
+    from dfs.result.sheet import check_sheet
+
+    given = vars(arguments)
+    texts = [text for name in ("keep", "exclude") for text in given.get(name) or ()]
+    lists = [it[1:] for text in texts for it in (text, *text.split(",")) if it.startswith("@")]
+    places = places | {"the run": [given.get("run")], "a list that is read": lists}
+    check_destination("--picks", arguments.picks, outside=places, is_file=True)
+    check_sheet(File.at(arguments.picks), arguments.overwrite)
 
 
 def save_and_print(result: Result, arguments: Namespace) -> None:
@@ -43,6 +58,12 @@ def save_and_print(result: Result, arguments: Namespace) -> None:
         if arguments.out is not None:
             result.save(arguments.out, overwrite=arguments.overwrite)
             tell(f"Saved in {arguments.out}")
+        if arguments.picks is not None:
+            from dfs.files import File
+            from dfs.result.sheet import write_sheet
+
+            write_sheet(result, File.at(arguments.picks), arguments.overwrite)
+            tell(f"Wrote the picks to {arguments.picks}")
     finally:  # a full disk must not cost the user the answer
         if arguments.json or arguments.csv:
             print(result.to_json() if arguments.json else result.to_csv(), end="")

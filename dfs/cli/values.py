@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import fnmatch
 import io
+import os
 import re
 from collections import Counter
 from itertools import dropwhile
@@ -12,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import dfs
+from dfs.cli.lists import read_list
 from dfs.cli.options import number_or_word
 from dfs.errors import InputError
 from dfs.parameters import check_choice, listed
@@ -19,8 +21,25 @@ from dfs.parameters import check_choice, listed
 
 def columns(texts: list[str], names: set[str]) -> list[Any]:
     """Return the columns meant. A name wins, even if it has a comma or looks like a number."""
-    items = [item for text in texts for item in ([text] if text in names else text.split(","))]
-    return [column for item in items if item for column in _meant_by(item, names)]
+    found: list[Any] = []
+    for text in texts:
+        is_whole = text in names or (text.startswith("@") and os.path.exists(text[1:]))
+        for item in filter(None, [text] if is_whole else text.split(",")):
+            is_file = item.startswith("@") and not _is_column(item, names)
+            found += _listed_in(item[1:], names) if is_file else _meant_by(item, names)
+    return found
+
+
+def _listed_in(path: str, names: set[str]) -> list[Any]:
+    """Read a list. Among named columns a number is no index: it may be a date, or another id."""
+    items = read_list(path, names)
+    is_unnamed = all(f"x{column}" in names for column in range(len(names)))
+    return [it for item in items for it in _meant_by(item, names)] if is_unnamed else items
+
+
+def known_names(data: dfs.Dataset | dfs.Result) -> set[str]:
+    ids = data._record.ids if isinstance(data, dfs.Result) else data.ids
+    return {*data.feature_names, *ids, *getattr(data, "set_aside", ())}
 
 
 def prior(text: str) -> Any:

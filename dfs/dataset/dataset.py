@@ -126,6 +126,8 @@ class Dataset:
     storage: Storage = Storage()
     notes: tuple[str, ...] = ()
     """What the reader assumed, which the user should be told."""
+    given_names: Array | None = None
+    """Distinct names from a column of `var`. Its index then holds the features' ids."""
 
     @cached_property
     def X(self) -> da.Array:
@@ -145,7 +147,13 @@ class Dataset:
     @cached_property
     def feature_names(self) -> Array:
         """The names, made distinct: a second "a" is "a.1". Unnamed columns are "x0", "x1", …."""
+        if self.given_names is not None:
+            return self.given_names
         return distinct_names(self.var.index) if has_names(self) else default_names(self.n_features)
+
+    @property
+    def ids(self) -> list[str]:
+        return [] if self.given_names is None else list(self.var.index)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -215,10 +223,12 @@ class Dataset:
         # argument, and the blocks would then no longer read themselves.
         blocks = [call(_columns_of_block, part, columns) for part in self.blocks.parts]
         names, parts = self.feature_names[columns], self.parts
+        var, has_ids = self.var.iloc[columns], self.given_names is not None
         return replace(
             self,
             blocks=self.blocks.with_parts(blocks),
-            var=self.var.iloc[columns].set_axis(names).rename_axis(self.var.index.name),
+            var=var if has_ids else var.set_axis(names).rename_axis(var.index.name),
+            given_names=names if has_ids else None,
             is_nnz_exact=False,
             grid=self.grid and self.grid.narrowed(columns, names),
             parts=parts and (lambda: _columns_of_parts(parts(), columns)),
@@ -275,7 +285,7 @@ def named(dataset: Dataset, names: Iterable[Any] | None) -> Dataset:
             f"{dataset.n_features} columns."
         )
     index = pd.Index(list(map(str, var.index)), object, name=var.index.name)
-    return replace(dataset, var=var.set_axis(index), naming="named")
+    return replace(dataset, var=var.set_axis(index), naming="named", given_names=None)
 
 
 def with_labels(dataset: Dataset, table: Table) -> Dataset:

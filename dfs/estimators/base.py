@@ -384,7 +384,9 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
             asked = Eligibility.of_all(dataset.n_features)
         else:
             others = {*dataset.set_aside, *dataset.named_labels}
-            asked = Eligibility.of(dataset.feature_names, others, **given)
+            asked = Eligibility.of(
+                dataset.feature_names, others, ids=dataset.ids, var=dataset.var, **given
+            )
         check_candidates_hold(asked, with_keep=isinstance(self, WithOwnObjective))
         count, min_r2 = self._count(asked), getattr(self, "min_r2", None)
         has_limit = self.budget is not None or min_r2 is not None

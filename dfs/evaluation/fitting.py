@@ -77,14 +77,18 @@ class EvaluationData:
         return np.array([name in categories for name in self.dataset.feature_names])
 
     def columns(self, option: str, given: Any) -> Array:
-        return ColumnFinder(self.floats.feature_names).find(option, given, None, self.set_aside)
+        return self._finder.find(option, given, None, self.set_aside)
 
     def listed(self, option: str, given: Any) -> Array:
         """Return the places of a user's own selection."""
         names = self.floats.feature_names
         if np.asarray(given).dtype.kind in "biu" and not np.array_equal(names, self.numbered):
             given = self.numbered[ColumnFinder(self.numbered).find(option, given)]
-        return ColumnFinder(names).find(option, given)
+        return self._finder.find(option, given)
+
+    @property
+    def _finder(self) -> ColumnFinder:
+        return ColumnFinder(self.floats.feature_names, self.floats.ids, self.floats.var)
 
     def check(self, selector: Selector) -> None:
         """Refuse now what its fit would refuse, so that no other fit is wasted."""

@@ -17,6 +17,7 @@ from sklearn.utils import check_array
 
 from dfs.dataset.columns import as_arrow
 from dfs.dataset.dataset import Dataset, Origin, check_label, check_matrix, named
+from dfs.dataset.names import named_by
 from dfs.errors import InputError, explained, warn
 from dfs.files import File, natural_order
 from dfs.io.anndata import anndata_dataset, backed_dataset, open_h5ad
@@ -102,6 +103,7 @@ def open_dataset(
     path: Any,
     *,
     key: str | None = None,
+    names: str | None = None,
     sample_dim: int | str | None = None,
     labels: Names = (),
     as_features: Names = (),
@@ -131,6 +133,9 @@ def open_dataset(
         Which array to take where there are several. For AnnData: "X", "raw" or a layer's name.
         For MuData: a modality, as in "rna" or "rna/raw".
         For 10x: a feature type other than "Gene Expression".
+    names : str, optional
+        The column of `var` that names the features, such as "gene_symbols". The index stays as
+        their id. A feature without a name has its id for one, and those that share one "name_id".
     sample_dim : int or str, optional
         The dimension that holds the samples: 1 if the features come first, as in a text table
         with a row for each gene. All other dimensions are flattened to features. For NetCDF the
@@ -183,6 +188,8 @@ def open_dataset(
 
 
 def open_input(data: Any, reading: ReadOptions) -> Dataset:
+    if reading.names is not None:
+        return named_by(open_input(data, replace(reading, names=None)), reading.names)
     if is_location(data):
         places = data if isinstance(data, list | tuple) else [data]
         files = [File.at(place, reading.storage_options) for place in places]

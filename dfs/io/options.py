@@ -42,6 +42,7 @@ class ReadOptions:
     """The parameters of `open_dataset`. What was left out is None, or empty."""
 
     key: str | None = None
+    names: str | None = None
     sample_dim: int | str | None = None
     labels: tuple[str, ...] = ()
     as_features: tuple[str, ...] = ()

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import csv
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from inspect import signature
 from io import StringIO
-from itertools import accumulate, pairwise
+from itertools import accumulate, groupby, pairwise
 from keyword import iskeyword
 from typing import Any
 
@@ -190,7 +190,7 @@ def _flags(name: str, value: Any, names: Array) -> Iterator[str]:
         yield f"{flag} <({printing})"
     else:
         items = value if isinstance(value, list) else [value]
-        for item in _without_commas(items, names) if name in COLUMN_LISTS else items:
+        for item in _joined(_without_commas(items, names)) if name in COLUMN_LISTS else items:
             text = str(item).lower() if item is None or isinstance(item, bool) else str(item)
             yield shlex.join([f"{flag}={text}"] if text.startswith("-") else [flag, text])
 
@@ -201,6 +201,15 @@ def _without_commas(items: list[str], names: Array) -> Iterator[str]:
     for item in items:
         is_whole = "," not in item or item in known
         yield from [item] if is_whole else (name for name in names if fnmatchcase(name, item))
+
+
+def _joined(items: Iterable[str]) -> Iterator[str]:
+    """Join a long list with commas, since thousands of flags are slow to parse. Its order stays."""
+    items = list(items)
+    size = LONGEST_LIST if len(items) > LONGEST_LIST else 1
+    for has_comma, some in groupby(items, lambda item: "," in item):
+        run, step = list(some), 1 if has_comma else size
+        yield from (",".join(run[start : start + step]) for start in range(0, len(run), step))
 
 
 def _csv_lines(table: dict[str, Any]) -> Iterator[str]:

@@ -11,6 +11,7 @@ import numpy as np
 from dfs.dataset.dataset import distinct_names
 from dfs.errors import InputError
 from dfs.parameters import listed
+from dfs.result.identities import names_as_in_fit
 from dfs.result.matching import (
     ABSENT,
     check_repeats,
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
 def annotate(result: Result, adata: Any, prefix: str, highly_variable: bool) -> None:
     if not hasattr(adata, "var_names"):
         raise InputError(f"annotate takes an AnnData object; got {type(adata).__name__}.")
-    columns = _fitted_columns(list(map(str, adata.var_names)), result)
+    columns = _fitted_columns(names_as_in_fit(result, adata.var), result)
     if len(missing := result.selected[~np.isin(result.selected, columns)]):
         raise InputError(
             f"var_names lacks {len(missing):,} of the {len(result.selected):,} picks: "
@@ -46,6 +47,10 @@ def annotate(result: Result, adata: Any, prefix: str, highly_variable: bool) -> 
         for name, value in result.parameters.items()
     }
     adata.uns[prefix] = {"method": result.method, "params": plain}
+    if result._verdict is not None:
+        from dfs.result.annotating_groups import annotate_groups  # the readers are slow to import
+
+        annotate_groups(result, adata, f"{prefix}_group")
 
 
 def _fitted_columns(given: list[str], result: Result) -> Array:

@@ -46,6 +46,8 @@ def explanation_columns(result: Result) -> dict[str, Array]:
     if not found.is_held_out:
         for name in ("r2", "explained"):
             columns[f"{name}_in_sample"], columns[name] = columns[name], unknown.copy()
+    if ids := result._record.ids:
+        columns = {"id": np.array(ids, object)} | columns
     return columns | _coordinate_columns(result, [*FRAME_COLUMNS, *columns])
 
 

@@ -153,7 +153,10 @@ def pair_columns(result: Result) -> dict[str, Array]:
 
 
 def group_columns(result: Result) -> dict[str, Any]:
-    groups = _with_figures(result)
+    return columns_of_groups(_with_figures(result), result.feature_names)
+
+
+def columns_of_groups(groups: Groups, feature_names: Array) -> dict[str, Any]:
     others = [None if it == NO_GROUP else groups.labels[it] for it in groups.confused_with]
     markers = map(groups.high_in, range(len(groups.sizes)))
     return {
@@ -162,5 +165,5 @@ def group_columns(result: Result) -> dict[str, Any]:
         "recall": groups.recall,
         "precision": groups.precision,
         "confused_with": np.array(others, object),
-        "markers": [result.feature_names[picks].tolist() for picks in markers],
+        "markers": [feature_names[picks].tolist() for picks in markers],
     }

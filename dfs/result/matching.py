@@ -20,6 +20,7 @@ from dfs.dataset.dataset import (
 from dfs.errors import InputError
 from dfs.io.options import KnownColumns, ReadOptions
 from dfs.parameters import listed
+from dfs.result.identities import names_as_in_fit
 from dfs.types import Array
 
 if TYPE_CHECKING:
@@ -56,7 +57,7 @@ def places_by_name(dataset: Dataset, result: Result, columns: Array) -> Array | 
     # Even without a header, a table's columns are named by their places in it.
     naming = "named" if result._record.categories and dataset.table.names else dataset.naming
     try:
-        return find_names(_own_names(dataset), naming, result, columns)
+        return find_names(_own_names(dataset, result), naming, result, columns)
     except MissingPicksError as error:
         raise MissingPicksError(f"{error} {_remedy(dataset, result, columns)}") from None
 
@@ -65,8 +66,10 @@ class MissingPicksError(InputError):
     pass
 
 
-def _own_names(dataset: Dataset) -> Sequence[str]:
-    return list(dataset.var.index if dataset.naming == "named" else dataset.feature_names)
+def _own_names(dataset: Dataset, result: Result) -> Sequence[str]:
+    if dataset.naming != "named":
+        return list(dataset.feature_names)
+    return names_as_in_fit(result, dataset.var, dataset.given_names)
 
 
 def find_names(
@@ -86,7 +89,7 @@ def in_fitted_order(dataset: Dataset, result: Result, selector: str) -> Dataset:
     """Return new rows with just the fit's columns. Any other is set aside as `UNSEEN`."""
     fitted, names = result.feature_names, dataset.feature_names
     columns = np.arange(len(fitted))
-    places = _places(_own_names(dataset), dataset.naming, result, columns)
+    places = _places(_own_names(dataset, result), dataset.naming, result, columns)
     if places is None and len(names) != len(fitted):  # in scikit-learn's words
         raise InputError(
             f"X has {len(names)} features, but {selector} is expecting {len(fitted)} features as "
@@ -107,7 +110,8 @@ def in_fitted_order(dataset: Dataset, result: Result, selector: str) -> Dataset:
         dataset = dataset.take_columns(places)
     set_aside = dict.fromkeys(result._record.set_aside, "as in the fit")
     set_aside |= {**dataset.set_aside, **dict.fromkeys(unseen, UNSEEN)}
-    dataset = named(dataset, fitted_names(result))
+    dataset = named(dataset, result._record.ids or fitted_names(result))
+    dataset = replace(dataset, given_names=fitted) if result._record.ids else dataset
     return replace(
         dataset, naming=result._record.naming, grid=result._record.grid, set_aside=set_aside
     )

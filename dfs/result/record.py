@@ -60,6 +60,8 @@ class FitRecord:
     warnings: list[str] = field(default_factory=list)
     reselected: dict[str, Any] = field(default_factory=dict)
     """The fit's parameters under "from", and the options of each reselection under "with"."""
+    ids: list[str] = field(default_factory=list)
+    """The index of `var`, if a column of it gave the names. It is too long for `diagnostics`."""
 
     @classmethod
     def from_plain(cls, values: dict[str, Any], naming: Naming, grid: Grid | None) -> FitRecord:
@@ -70,7 +72,7 @@ class FitRecord:
 
     def as_plain(self) -> dict[str, Any]:
         """Return the entries for `diagnostics`. Those that do not apply are left out."""
-        values = {it.name: getattr(self, it.name) for it in fields(self)[2:]}
+        values = {it.name: getattr(self, it.name) for it in fields(self)[2:] if it.name != "ids"}
         values["input"] = self.input and vars(self.input)
         return deepcopy({name: value for name, value in values.items() if value})
 

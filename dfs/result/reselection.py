@@ -73,7 +73,7 @@ def changed_eligibility(summary: Summary, result: Result, given: dict[str, Any])
     }
     options = {name: given.get(name, value) for name, value in inherited.items()}
     options["one_hot"] = one_hot_groups(result._record.expanded)
-    asked = Eligibility.of(names, result._record.set_aside, **options)
+    asked = Eligibility.of(names, result._record.set_aside, ids=result._record.ids, **options)
     asked = replace(without_unread(asked, summary, names), data_tiers=earlier.data_tiers)
     count, budget, min_r2 = (given.get(name) for name in LIMITS)
     if count is None and budget is None and min_r2 is None:

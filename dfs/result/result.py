@@ -113,6 +113,7 @@ class Result:
         Returns
         -------
         DataFrame
+            `id` is the index of `var`, after ``open_dataset(names=...)``.
             `status` is "picked"; "redundant", where `r2` is at least `min_r2`, or else 0.5;
             "unexplained"; "constant"; "excluded"; "batch"; or, on wide data, "not_candidate".
             `r2` is the share of the column's variance that least squares on the picks rebuilds,
@@ -344,6 +345,9 @@ class Result:
         picks. One that the fit never saw has NaN for its score and rank. The parameters go to
         ``adata.uns["dfs"]``. `highly_variable` also sets the column of that name to the picks,
         which ``scanpy.pp.pca`` then uses.
+
+        If the result can `predict`, each cell's group goes to ``adata.obs["dfs_group"]``. A fit on
+        counts looks for them in its own layer, X, the layer "counts" and `raw`, and else warns.
         """
         annotate(self, adata, prefix, highly_variable)
 

@@ -95,6 +95,7 @@ def stored_form(result: Result) -> tuple[dict[str, Any], list[dict[str, Array]]]
     content["diagnostics"] = result.diagnostics | record.as_plain()  # the format keeps it there
     content |= {"selected_names": result.names, "feature_names": result.feature_names.tolist()}
     content |= {"naming": record.naming, "grid": outline_of(record.grid, parts[0], "grid")}
+    content |= {"ids": record.ids} if record.ids else {}
     if result._summary is not None:
         parts.append({})
         content["explanation"] = outline_of(result._explanation, parts[0], "explanation")
@@ -114,11 +115,12 @@ def fields_of(
     if naming is None:  # version 1 does not record it
         naming = "unnamed" if np.array_equal(names, default_names(len(names))) else "named"
     grid = value_of(content.get("grid"), arrays)
+    recorded = content["diagnostics"] | {"ids": content.get("ids", [])}
     return {
         "feature_names": names,
         **{name: content[name] for name in PLAIN},
         **{name: arrays[name] for name in ARRAYS},
-        "_record": FitRecord.from_plain(content["diagnostics"], naming, grid),
+        "_record": FitRecord.from_plain(recorded, naming, grid),
         "_explanation": value_of(content.get("explanation"), arrays),
         "_summary": summary,
         "_verdict": value_of(content.get("verdict"), arrays),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import cached_property
 from numbers import Integral
@@ -12,20 +12,26 @@ import numpy as np
 
 from dfs.errors import InputError, warn
 from dfs.parameters import listed
+from dfs.selection.absent import described_absent
 from dfs.types import Array
 
 WILDCARDS = frozenset("*?[")
 
 
 class ColumnFinder:
-    def __init__(self, names: Array) -> None:
-        self.names = names
+    def __init__(self, names: Array, ids: Sequence[str] = (), var: Any = None) -> None:
+        """An id serves as a name too. The columns of `var` only help to explain an absent one."""
+        self.names, self.ids, self.var = names, ids, var
 
     @cached_property
     def _by_name(self) -> dict[Any, list[int]]:
         places: dict[Any, list[int]] = {}
         for index, name in enumerate(self.names):
             places.setdefault(name, []).append(index)
+        for index, own in enumerate(self.ids):
+            places.setdefault(own, [index])
+            if (shared := self.names[index].removesuffix(f"_{own}")) != self.names[index]:
+                places.setdefault(shared, []).append(index)
         return places
 
     def has(self, name: Any) -> bool:
@@ -48,10 +54,12 @@ class ColumnFinder:
                 raise InputError(f"{option} is a mask of {len(items)} values, for {width} columns.")
             ordered = in_column_order(option, columns, self.names)
             return np.flatnonzero(items if ordered is columns else ordered)
+        self._check_distinct(option, items)
         found = [self._meant_by(option, item, groups or {}, set_aside) for item in items]
         if unknown := [item for item, meant in zip(items, found, strict=True) if meant is None]:
             raise InputError(
-                f"{option} has columns that are not among the {width} of X: {listed(unknown)}."
+                f"{option} has columns that are not among the {width} of X: "
+                + described_absent(unknown, [*self.names, *self.ids], self.var)
             )
         indices = np.array(list(dict.fromkeys(i for meant in found for i in meant)), np.int64)
         # The order of a set of names changes from one process to the next.
@@ -63,6 +71,19 @@ class ColumnFinder:
         exact = [it for it in items if not isinstance(it, str) or self.has(it) or it in groups]
         return self.find(option, columns if len(exact) == len(items) else exact, groups)
 
+    def _check_distinct(self, option: str, items: list[Any]) -> None:
+        shared = [it for it in items if isinstance(it, str) and len(self._by_name.get(it, ())) > 1]
+        if shared:
+            own = [self.names[index] for name in shared for index in self._by_name[name]]
+            raise InputError(
+                f"{option} has names that several columns share: {listed(shared, len(shared))}. "
+                + (
+                    f"Use their ids, or these: {listed(own, len(own))}."
+                    if self.ids
+                    else "Use indices."
+                )
+            )
+
     def _meant_by(
         self, option: str, item: Any, groups: Mapping[str, Array], set_aside: Collection[str]
     ) -> Any:
@@ -71,9 +92,7 @@ class ColumnFinder:
             return [int(item) % width] if -width <= int(item) < width else None
         if not isinstance(item, str):
             return None
-        if len(places := self._by_name.get(item, [])) > 1:
-            raise InputError(f"{option} has names that several columns share: {item}. Use indices.")
-        if places or item in groups or item in set_aside:
+        if (places := self._by_name.get(item, [])) or item in groups or item in set_aside:
             return places or groups.get(item, [])
         if WILDCARDS.isdisjoint(item):
             return None

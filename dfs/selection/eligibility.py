@@ -63,9 +63,11 @@ class Eligibility:
         column_groups: Any = None,
         costs: Any = None,
         one_hot: Mapping[str, Sequence[str]] | None = None,
+        ids: Sequence[str] = (),
+        var: Any = None,
     ) -> Eligibility:
         """Check and resolve the options. A column that is `set_aside` may be excluded or priced."""
-        finder = ColumnFinder(names)
+        finder = ColumnFinder(names, ids, var)
         groups = _groups(column_groups, finder, one_hot or {})
         group_of, excluded = np.full(len(names), ALONE, np.int32), np.zeros(len(names), bool)
         for number, members in enumerate(groups.values()):

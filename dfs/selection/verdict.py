@@ -83,18 +83,19 @@ class Trial:
     """For each of the sample's groups, its place among the labels."""
 
     def verdict(
-        self, picks: Array, picks_without: Callable[[GroupSample], Array] | None
+        self,
+        picks: Array,
+        picks_without: Callable[[GroupSample], Array] | None,
+        folds: Array | None = None,
     ) -> Verdict:
         """Return the verdict. Without `picks_without`, the picks must not have seen these rows."""
         groups, count = self.sample.groups, len(self.labels)
         n_folds = FOLDS if len(picks) <= MANY_PICKS else FOLDS_FOR_MANY_PICKS
-        shuffled = np.random.default_rng(self.seed).permutation(len(groups))
-        folds = np.empty(len(groups), np.int64)
-        folds[shuffled[np.argsort(groups[shuffled], kind="stable")]] = (
-            np.arange(len(groups)) % n_folds
-        )
+        if folds is None:
+            shuffled = np.random.default_rng(self.seed).permutation(len(groups))
+            folds = np.argsort(shuffled[np.argsort(groups[shuffled], kind="stable")]) % n_folds
         totals = np.zeros((2, count, count))
-        for fold in range(n_folds):
+        for fold in np.unique(folds):
             held, rest = (
                 self.sample.of_rows(np.flatnonzero(it)) for it in (folds == fold, folds != fold)
             )

@@ -1,0 +1,58 @@
+"""Naming the features by a column of `var`, while its index goes on identifying them."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from dfs.dataset.dataset import Dataset, distinct_names
+from dfs.errors import InputError
+from dfs.parameters import listed
+
+NO_SYMBOL = {"", "nan", "NaN", "NA", "<NA>", "None"}
+"""What a missing value becomes once it has been written as text."""
+
+
+def texts_in(column: Any) -> list[str]:
+    """Return the values of a series or an index as text, with "" for a missing one."""
+    texts = (str(it).removesuffix(".0") if isinstance(it, float) else str(it) for it in column)
+    return ["" if text.strip() in NO_SYMBOL else text for text in texts]
+
+
+def named_by(dataset: Dataset, column: str) -> Dataset:
+    """Return the dataset with these names. A missing one is the id, and a shared one "name_id"."""
+    var = dataset.var
+    if not isinstance(column, str) or column not in (*var.columns, var.index.name):
+        raise InputError(
+            f"names= (--names) must be a column of the input's var; got {column!r}. It has: "
+            f"{listed(var.columns, most=30) or 'none'}."
+        )
+    if column not in var:
+        return dataset
+    if not var.index.is_unique:
+        raise InputError(
+            "With names= (--names), the index of var identifies the features, but it repeats "
+            f"{listed(var.index[var.index.duplicated()].unique())}. Make it distinct, as "
+            "AnnData's var_names_make_unique does."
+        )
+    ids, symbols = list(map(str, var.index)), texts_in(var[column])
+    times = Counter(symbols) + Counter(
+        it for it, symbol in zip(ids, symbols, strict=True) if it != symbol
+    )
+    names = distinct_names(
+        it if symbol in ("", it) else symbol if times[symbol] == 1 else f"{symbol}_{it}"
+        for it, symbol in zip(ids, symbols, strict=True)
+    )
+    origin = dataset.origin and replace(
+        dataset.origin,
+        reading={**dataset.origin.reading, "names": column},
+        reopen=dataset.origin.reopen and partial(_reopened, dataset.origin.reopen, column),
+    )
+    return replace(dataset, given_names=names, origin=origin)
+
+
+def _reopened(reopen: Callable[[], Dataset], column: str) -> Dataset:
+    return named_by(reopen(), column)
