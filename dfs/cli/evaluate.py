@@ -172,7 +172,8 @@ def _selectors(methods: list[str], given: dict[str, Any]) -> dict[str, Selector]
         if not any(name in parameters_of(method) for method in methods):
             raise InputError(
                 f"{OPTIONS[name].flags[0]} is not an option of "
-                f"{' or '.join(methods) or 'a saved result or a list'}. Leave it out, or change --method."
+                f"{' or '.join(methods) or 'a saved result or a list'}. Leave it out, or change "
+                "--method."
             )
     selectors = {
         method: make_selector(

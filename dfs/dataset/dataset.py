@@ -128,6 +128,8 @@ class Dataset:
     """What the reader assumed, which the user should be told."""
     given_names: Array | None = None
     """Distinct names from a column of `var`. Its index then holds the features' ids."""
+    layer: str | None = None
+    """The path of AnnData's matrix, unless it is X."""
 
     @cached_property
     def X(self) -> da.Array:

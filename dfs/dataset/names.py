@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from dfs.dataset.dataset import Dataset, distinct_names
+from dfs.dataset.dataset import Dataset, distinct_names, named
 from dfs.errors import InputError
 from dfs.parameters import listed
 
@@ -52,6 +52,15 @@ def named_by(dataset: Dataset, column: str) -> Dataset:
         reopen=dataset.origin.reopen and partial(_reopened, dataset.origin.reopen, column),
     )
     return replace(dataset, given_names=names, origin=origin)
+
+
+def indexed_by_names(dataset: Dataset) -> Dataset:
+    """Return the dataset with any given names as the index of `var`, and the ids as a column."""
+    if dataset.given_names is None:
+        return dataset
+    title = distinct_names([*dataset.var.columns, dataset.var.index.name or "id"])[-1]
+    var = dataset.var.assign(**{title: dataset.ids})
+    return named(dataset, var.set_axis(dataset.given_names))
 
 
 def _reopened(reopen: Callable[[], Dataset], column: str) -> Dataset:

@@ -118,6 +118,7 @@ def _record(data: PreparedData, context: FitContext, log: Log) -> FitRecord:
         batch=context.batch_name,
         set_aside=list(dataset.set_aside),
         label_columns=list(dataset.named_labels),
+        layer=dataset.layer,
         ids=dataset.ids,
         repeated_names=repeated_names(dataset),
         expanded=dict(dataset.expanded),

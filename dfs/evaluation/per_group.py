@@ -45,7 +45,7 @@ def per_group(
     """Return how well some columns tell each group of rows, as measured on held-out rows.
 
     One pass takes a sample of at most 12,000 rows, in which small groups are whole. Only the
-    listed columns count, so give counts raw. A list that was chosen on these very rows is flattered.
+    listed columns count, so give counts raw. A list that was chosen on these rows is flattered.
 
     Parameters
     ----------

@@ -49,8 +49,12 @@ Opener = Callable[[], AbstractContextManager[Any]]
 """Opens the root of a Zarr store or of an HDF5 file."""
 
 
-def annotated(matrix: Dataset, obs: Table, var: Any, parts: Callable[[], Parts] = dict) -> Dataset:
-    return replace(with_labels(named(matrix, var), obs), parts=parts)
+def annotated(
+    matrix: Dataset, obs: Table, var: Any, parts: Callable[[], Parts] = dict, path: str = "X"
+) -> Dataset:
+    return replace(
+        with_labels(named(matrix, var), obs), parts=parts, layer=None if path == "X" else path
+    )
 
 
 def frame_table(frame: Any) -> Table:
@@ -94,7 +98,9 @@ class StoredAnnData:
             with explained(f"read the annotations of {self.place}"):
                 obs = self._table(group, "obs")
                 var = _read(group["raw/var" if path == RAW else "var"])
-            return annotated(self.open_matrix(group[path]), obs, var, partial(self._parts, path))
+            return annotated(
+                self.open_matrix(group[path]), obs, var, partial(self._parts, path), path
+            )
 
     def _parts(self, chosen: str) -> Parts:
         with explained(f"open the other elements of {self.place}"), self.opener() as root:
@@ -273,7 +279,7 @@ def anndata_dataset(
         return found | ({"uns": dict(adata.uns)} if adata.uns else {})
 
     var = _loaded(adata.raw.var if path == RAW else adata.var)
-    return annotated(matrix(path), frame_table(_loaded(adata.obs)), var, parts)
+    return annotated(matrix(path), frame_table(_loaded(adata.obs)), var, parts, path)
 
 
 def _parts_in_memory(

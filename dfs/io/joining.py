@@ -76,6 +76,7 @@ def join_by_name(
         if names is first.feature_names and not first.is_annotated
         else _var(datasets, names),
         naming=first.naming,
+        layer=first.layer,
         set_aside={name: why for one in datasets for name, why in one.set_aside.items()},
         grid=first.grid if np.array_equal(names, first.feature_names) else None,
         parts=partial(_parts, datasets, sources, names, reading)

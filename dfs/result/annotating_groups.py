@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 def annotate_groups(result: Result, adata: Any, column: str) -> None:
     verdict = verdict_of(result)
-    of_counts, fitted = verdict.classifier.features.of_counts, result._record.reading.get("key")
+    of_counts, fitted = verdict.classifier.features.of_counts, result._record.layer
     keys = [fitted or "X", *(["X", "counts", "raw"] if of_counts else [])]
     reasons = []
     for key in dict.fromkeys(keys):

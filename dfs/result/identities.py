@@ -18,22 +18,31 @@ def names_as_in_fit(
 
     Ids decide wherever `var` has them, since two features may have one name.
     """
-    index, names, ids = list(map(str, var.index)), result.feature_names, result._record.ids
+    index, ids = list(map(str, var.index)), result._record.ids
     spellings = [index] if given_names is None else [list(given_names), index]
-    by_name = dict(zip(names, names, strict=True))
     if not ids:
-        return _most_alike(spellings, by_name)[0] if len(spellings) > 1 else index
-    spellings += [texts_in(column) for _, column in var.items() if column.dtype.kind in "Oiu"]
-    by_id = dict(zip(ids, names, strict=True))
+        return index if given_names is None else _most_alike(spellings, result.feature_names)[0]
+    spellings += [texts_in(column) for _, column in var.items() if column.dtype.kind == "O"]
+    by_name = {name: name for name in result.feature_names}
+    by_id = dict(zip(ids, by_name, strict=True))
     own_names, n_names = _most_alike(spellings, by_name.keys() - by_id.keys())
     own_ids, n_ids = _most_alike(spellings, by_id.keys() - by_name.keys())
-    if n_names > 2 * n_ids:
-        # var_names_make_unique leaves "A" and "A-1" of two features named "A".
-        doubtful = {it[:-2] for it in own_names if it.endswith("-1") and it not in by_name}
-        known = {name: name for name in by_name.keys() - doubtful}
-        return _translated(own_names, known, index, by_name)
-    own_ids = own_ids if n_ids else _most_alike(spellings, by_id)[0]
-    return _translated(own_ids, by_id, index, by_name)
+    if n_ids and 2 * n_ids >= n_names and _identify(own_ids, own_names if n_names else [], by_id):
+        return _translated(own_ids, by_id, index, by_name)
+    own_names = _most_alike(spellings, by_name)[0]
+    # Of two features named "A", var_names_make_unique leaves "A" and "A-1".
+    doubtful = {it[:-2] for it in own_names if it.endswith("-1") and it not in by_name}
+    return _translated(own_names, {it: it for it in by_name.keys() - doubtful}, index, by_name)
+
+
+def _identify(ids: list[str], names: list[str], by_id: Mapping[str, str]) -> bool:
+    """Return whether ids mean what they did in the fit. Mere row numbers need the names' word."""
+    fitted = set(by_id.values())
+    pairs = zip(ids, names, strict=False)
+    agree = [by_id[it] == name for it, name in pairs if it in by_id and name in fitted]
+    if all(map(str.isdecimal, by_id)) and (agree or "0" in by_id):
+        return bool(agree) and all(agree)
+    return 2 * sum(agree) >= len(agree)
 
 
 def _most_alike(spellings: Sequence[list[str]], known: Iterable[str]) -> tuple[list[str], int]:

@@ -21,6 +21,7 @@ from dfs.errors import InputError
 from dfs.io.options import KnownColumns, ReadOptions
 from dfs.parameters import listed
 from dfs.result.identities import names_as_in_fit
+from dfs.selection.absent import other_names
 from dfs.types import Array
 
 if TYPE_CHECKING:
@@ -197,6 +198,9 @@ def _remedy(dataset: Dataset, result: Result, columns: Array) -> str:
     if aside := [name for name in result.feature_names[columns] if name in dataset.label_names]:
         reasons = [f"{name!r} ({dataset.set_aside.get(name, 'a label')})" for name in aside]
         return f"It has, but not as features: {listed(reasons)}. See as_features= (--as-features)."
+    lacking = set(result.feature_names[columns]).difference(_own_names(dataset, result))
+    if not result._record.ids and (advice := other_names(lacking, dataset.var)[0]):
+        return advice.strip()
     reading = result._record.reading
     options = [f"{name}={reading[name]!r}" for name in ("key", "sample_dim") if name in reading]
     return (

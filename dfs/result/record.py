@@ -60,6 +60,8 @@ class FitRecord:
     warnings: list[str] = field(default_factory=list)
     reselected: dict[str, Any] = field(default_factory=dict)
     """The fit's parameters under "from", and the options of each reselection under "with"."""
+    layer: str | None = None
+    """The path of AnnData's matrix, unless it was X."""
     ids: list[str] = field(default_factory=list)
     """The index of `var`, if a column of it gave the names. It is too long for `diagnostics`."""
 

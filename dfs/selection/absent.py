@@ -24,13 +24,7 @@ def described_absent(absent: Sequence[Any], names: Iterable[str], var: Any = Non
     """Return all the absent items, and then any advice, as the end of a sentence."""
     absent = list(dict.fromkeys(map(_hashable, absent)))
     texts = [item for item in absent if isinstance(item, str)]
-    column, matched = _column_with(texts, var)
-    advice = ""
-    if matched:
-        advice += (
-            f" The column {column!r} of var has {matched:,} of these. To name the features by it, "
-            f"give --names {column} (names={column!r} in open_dataset)."
-        )
+    advice, matched = other_names(texts, var)
     if dates := list(filter(FROM_A_SPREADSHEET.fullmatch, texts)):
         advice += (
             " A spreadsheet such as Excel seems to have turned names into dates or numbers, as it "
@@ -45,14 +39,20 @@ def _hashable(item: Any) -> Any:
     return item if isinstance(item, str | int) else repr(item)
 
 
-def _column_with(texts: list[str], var: Any) -> tuple[str, int]:
+def other_names(texts: Iterable[str], var: Any) -> tuple[str, int]:
+    """Return a sentence on the column of `var` that has most of the texts, and how many it has."""
     wanted = set(map(str.casefold, texts))
     counts = {
         name: len(wanted.intersection(map(str.casefold, texts_in(column))))
         for name, column in ({} if var is None else var).items()
         if column.dtype.kind == "O"
     }
-    return max(counts.items(), key=lambda item: item[1], default=("", 0))
+    column, count = max(counts.items(), key=lambda item: item[1], default=("", 0))
+    advice = (
+        f" The column {column!r} of var has {count:,} of these. To name the features by it, "
+        f"give --names {column} (names={column!r} in open_dataset)."
+    )
+    return advice if count else "", count
 
 
 def closest_names(texts: Sequence[str], names: Iterable[str], cutoff: float = 0) -> dict[str, str]:

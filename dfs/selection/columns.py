@@ -30,6 +30,7 @@ class ColumnFinder:
             places.setdefault(name, []).append(index)
         for index, own in enumerate(self.ids):
             places.setdefault(own, [index])
+        for index, own in enumerate(self.ids):
             if (shared := self.names[index].removesuffix(f"_{own}")) != self.names[index]:
                 places.setdefault(shared, []).append(index)
         return places

@@ -21,7 +21,7 @@ FALSE_ALARM = 1e-6
 FEWEST_SHARED, LEAST_SHARE = 5, 0.1
 ODDS_MARGIN = 2
 """Real rows are not drawn independently, so two parts may share more of them than chance gives."""
-NO_CHOICE_OF_ROWS = ("labels", "columns", "as_features")
+NO_CHOICE_OF_ROWS = ("labels", "columns", "as_features", "names")
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,6 +4,7 @@ import json
 import shlex
 import subprocess
 
+import anndata
 import numpy as np
 import pandas as pd
 import pytest
@@ -132,3 +133,17 @@ def test_updates_that_keep_the_picks_are_repeated(path, capsys, last):
     verbs = [line.split()[1] for line in command.splitlines()]
     assert verbs == ["select", "update", *["reselect"] * (not last), "update"]
     assert command.count("--reselect") == 2 * len(last)
+
+
+def test_hundreds_of_kept_columns_are_repeated_with_few_flags(tmp_path, capsys):
+    names = [*NAMES, *(f"gene{number}" for number in range(450))]
+    values = np.random.default_rng(0).normal(size=(12, len(names)))
+    anndata.AnnData(
+        values, var=pd.DataFrame({"symbol": names}, names[::-1]).add_prefix("id", axis=0)
+    ).write_h5ad(tmp_path / "a.h5ad")
+    data = dfs.open_dataset(tmp_path / "a.h5ad", names="symbol")
+    result = dfs.VarianceSelector(452, keep=names[:450]).fit(data).result_
+    command, _ = code_in(page_of(result, tmp_path))
+    assert command.count("--keep") < 6
+    assert main([*shlex.split(command)[1:], "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["names"] == result.names
