@@ -15,6 +15,7 @@ from dfs.blocks.job import job, stage
 from dfs.blocks.tasks import task_graph
 from dfs.dataset.columns import LONGEST_IN_FLOAT, is_whole
 from dfs.dataset.dataset import Dataset, typed_features
+from dfs.dataset.names import indexed_by_names
 from dfs.errors import InputError, explained, require, warn
 from dfs.files import File, Location
 from dfs.io.anndata_writer import is_own_h5ad, write_h5ad
@@ -88,7 +89,7 @@ def convert(
     dataset = open_input(data, ReadOptions(missing_chunks="raise"))
     warn_of_reading(dataset)
     check_apart(dataset, store)
-    return write_dataset(dataset, store, overwrite, dtype)
+    return write_dataset(indexed_by_names(dataset), store, overwrite, dtype)
 
 
 def file_writer(output: File) -> FileWriter | None:
