@@ -64,7 +64,7 @@ def near_copies(n_rows, seed):
 
 
 def alarms():
-    """Print how often `check` fails on sound rows, and on spoilt ones. Each seed has its own rows."""
+    """Print how often `check` fails on sound rows, and on spoilt ones."""
     tables = {
         "normal": near_copies,
         "log-normal": lambda n_rows, seed: np.exp(1.5 * near_copies(n_rows, seed)),

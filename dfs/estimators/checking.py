@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.special import rel_entr
+from scipy.special import rel_entr, stdtr
 
 from dfs.blocks.job import job, stage
 from dfs.dataset.dataset import Dataset
@@ -30,15 +30,23 @@ from dfs.result.result import Result
 from dfs.selection.recoded import RecodedSeparation
 from dfs.selection.regression import SavedRegression, decoded_picks
 from dfs.selection.summary import Summary
-from dfs.selection.usual import OUTER
+from dfs.selection.usual import UsualValues, log_distances
 from dfs.types import Array, ArrayRecord, Block
 
 CHANCE = 0.01
 """The chance of a false alarm that each kind of promise may have, over all its columns."""
 CAPS = np.array([2.0, 4, 16, 128, 1024])
 """In multiples of the allowed mean. Low ones see a change in most rows, and high ones in a few."""
-FAR, NARROW = 5.0, 5.0
-"""A pick is in another unit if its values lie this many times farther out, or closer together."""
+FAR = 5.0
+"""A pick is in another unit if its values lie this many times as far from the fit's mean."""
+OTHER_UNIT, SAME_UNIT = 15.0, 2.0
+"""So it is if its typical distance changes by the first factor, and surely by the second."""
+FEWEST_DISTANCES = 3
+NARROW = 30.0
+"""A pick is stuck if its spread is this many times below its usual distance from the centre."""
+LEAST_R2 = 0.2
+"""A column with less was never said to be rebuilt, so it cannot break a promise."""
+LEAST_INDEPENDENT_SHARE = 0.05
 ALL_COLUMNS = "all columns"
 
 
@@ -101,8 +109,7 @@ class _Claims(ArrayRecord):
     mean: Array
     variances: Array
     centres: Array
-    reach: Array
-    """The distance from its centre beyond which a pick's value is far."""
+    """Of the picks."""
     regression: SavedRegression | None
     r2: Array
     """The R² that each column was promised, or NaN."""
@@ -115,10 +122,7 @@ class _Claims(ArrayRecord):
     def of(cls, result: Result, summary: Summary, tolerance: float) -> _Claims:
         picks, usual, moments = result.selected, summary.usual, summary.moments
         variances, r2 = moments.scatter / moments.count, _promised_r2(result, summary)
-        centres = reach = np.full(len(picks), np.nan)
-        if usual is not None:
-            centres = usual.centres[picks]
-            reach = np.where(usual.outer[picks] > 0, FAR * usual.outer[picks], np.nan)
+        centres = (summary.mean if usual is None else usual.centres)[picks]
         regression = None
         if not np.isnan(r2).all():
             regression = SavedRegression.of(summary, decoded_picks(summary, picks))
@@ -127,9 +131,7 @@ class _Claims(ArrayRecord):
         allowed += result.parameters.get("noise", 0) ** 2  # the other columns may be readings too
         weights = summary.factor**2 / (variances @ summary.factor**2)
         steps = Preparation(None, (), summary.steps)
-        return cls(
-            steps, picks, summary.mean, variances, centres, reach, regression, r2, allowed, weights
-        )
+        return cls(steps, picks, summary.mean, variances, centres, regression, r2, allowed, weights)
 
 
 def _promised_r2(result: Result, summary: Summary) -> Array:
@@ -162,20 +164,49 @@ def _batch_shifts(
 
 
 @dataclass(frozen=True, eq=False)
+class _Series(ArrayRecord):
+    """Sums of each column's values in the order of the rows, and of their squared steps."""
+
+    sums: Array
+    squares: Array
+    steps: Array
+    first: Array
+    last: Array
+
+    @classmethod
+    def of(cls, rows: Array) -> _Series:
+        squares, steps = (np.square(it).sum(axis=0) for it in (rows, np.diff(rows, axis=0)))
+        return cls(rows.sum(axis=0), squares, steps, rows[0].copy(), rows[-1].copy())
+
+    def __add__(self, later: _Series) -> _Series:
+        steps = self.steps + later.steps + (later.first - self.last) ** 2
+        return _Series(
+            self.sums + later.sums, self.squares + later.squares, steps, self.first, later.last
+        )
+
+    def independent_share(self, n_rows: int) -> Array:
+        """Return what a row is worth, if its error follows the last one's, as in a time series."""
+        scatter = self.squares - self.sums**2 / n_rows
+        likeness = np.clip(1 - self.steps * reciprocal(2 * scatter), 0, 1) * (self.steps > 0)
+        return np.maximum((1 - likeness) / (1 + likeness), LEAST_INDEPENDENT_SHARE)
+
+
+@dataclass(frozen=True, eq=False)
 class _Seen(ArrayRecord):
     """Sums over the new rows. Those of `capped` values have a row for each of the `CAPS`."""
 
     n_rows: int
     low: Array
     high: Array
-    """Of the picks, like the next four."""
+    """Of the picks, like the next five."""
     sums: Array
     squares: Array
     capped_squares: Array
-    far: Array
+    n_off_centre: Array
+    log_distances: Array
     missing: Array
     infinite: Array
-    errors: Array
+    errors: _Series
     capped_errors: Array
     capped_totals: Array
 
@@ -199,13 +230,14 @@ def _observe(block: Block, claims: _Claims, codes: Array | None, shifts: Array |
 
 def _seen_in(raw: Array, filled: Array, claims: _Claims) -> _Seen:
     values, picks = np.where(np.isfinite(raw) & np.isfinite(filled), filled, np.nan), claims.picks
-    picked, errors = values[:, picks], np.zeros((0, raw.shape[1]))
-    deviations = np.nan_to_num(picked - claims.mean[picks])
+    picked, errors = values[:, picks], np.zeros((1, raw.shape[1]))
+    deviations, distances = np.nan_to_num(picked - claims.mean[picks]), abs(picked - claims.centres)
     if (regression := claims.regression) is not None:
         has_own_filling = claims.steps.has(FillMissing) or claims.steps.has(AsNumbers)
         rebuilt = regression((filled if has_own_filling else values)[:, regression.picks])
-        errors = np.nan_to_num(np.square(values - rebuilt)) * ~np.isnan(claims.r2)
-    allowed = np.nan_to_num(claims.allowed)
+        errors = np.nan_to_num(values - rebuilt)
+    allowed, squares = np.nan_to_num(claims.allowed), np.square(errors)
+    weights = (claims.weights * (claims.r2 >= LEAST_R2))[:, None]
     return _Seen(
         len(raw),
         np.fmin.reduce(picked),
@@ -213,12 +245,13 @@ def _seen_in(raw: Array, filled: Array, claims: _Claims) -> _Seen:
         deviations.sum(axis=0),
         np.square(deviations).sum(axis=0),
         _capped(np.square(deviations), FAR**2 * claims.variances[picks]),
-        (np.abs(picked - claims.centres) > claims.reach).sum(axis=0),
+        (distances > 0).sum(axis=0),
+        log_distances(distances).sum(axis=0),
         np.isnan(raw).sum(axis=0),
         np.isinf(raw).sum(axis=0),
-        errors.sum(axis=0),
-        _capped(errors, allowed),
-        _capped(errors @ claims.weights[:, None], allowed @ claims.weights[:, None]),
+        _Series.of(errors),
+        _capped(squares, allowed),
+        _capped(squares @ weights, allowed @ weights),
     )
 
 
@@ -228,9 +261,12 @@ def _capped(values: Array, allowed: Array) -> Array:
     return np.array([np.minimum(ratios, cap).sum(axis=0) / cap for cap in CAPS])
 
 
-def _exceeds(capped: Array, n_rows: Any, n_fitted: int, n_tests: int) -> Array:
+def _exceeds(capped: Array, n_rows: Any, n_fitted: int, n_tests: int, worth: Any = 1) -> Array:
     shares = capped / np.maximum(n_rows, 1)
-    return is_beyond_chance(shares, 1 / CAPS[:, None], n_rows, n_fitted, n_tests).sum(axis=0) > 0
+    return (
+        is_beyond_chance(shares, 1 / CAPS[:, None], n_rows * worth, n_fitted, n_tests).sum(axis=0)
+        > 0
+    )
 
 
 def _of_picks(result: Result, summary: Summary, seen: _Seen, tolerance: float) -> Iterator[Promise]:
@@ -243,6 +279,8 @@ def _of_picks(result: Result, summary: Summary, seen: _Seen, tolerance: float) -
     is_gone = is_beyond_chance(gaps, had + tolerance, seen.n_rows, n_fitted, count)
     yield from _promises("present", names, 1 - had, 1 - gaps, is_gone | (gaps - had == 1))
 
+    squares = np.where(n_values > 0, seen.squares * each, np.nan)
+    own_spread = np.sqrt(np.maximum(squares - (seen.sums * each) ** 2, 0)) * (seen.low < seen.high)
     is_far = _exceeds(seen.capped_squares, n_values, n_fitted, count)
     # So many of the fit's rows must have differed from a value, to give the variance about it.
     farthest = np.fmax(moments.high[picks] - seen.low, seen.low - moments.low[picks])
@@ -251,15 +289,22 @@ def _of_picks(result: Result, summary: Summary, seen: _Seen, tolerance: float) -
         seen.low == seen.high, 1 - np.minimum(differing, 0.5), n_values, n_fitted, count
     )
     if usual is not None:
-        off, n_sampled = usual.off_centre[picks], usual.n_rows
-        outer = (1 - OUTER) * off + 1 / n_sampled
-        is_far |= is_beyond_chance(seen.far * each, outer, n_values, n_sampled, count)
-        is_narrow = seen.high - seen.low < usual.inner[picks] / NARROW
-        is_stuck |= is_beyond_chance(is_narrow, 1 - off / 2, n_values, n_sampled, count)
-    squares = np.where(n_values > 0, seen.squares * each, np.nan)
+        is_far |= _has_other_unit(usual, picks, seen)
+        is_narrow = own_spread < usual.distances[picks] / NARROW
+        at_most = 1 - usual.n_off_centre[picks] / usual.n_rows / 2
+        is_stuck |= is_beyond_chance(is_narrow, at_most, n_values, usual.n_rows, count)
     yield from _promises("unit", names, spread, np.sqrt(squares), is_far)
-    own_spread = np.sqrt(np.maximum(squares - (seen.sums * each) ** 2, 0)) * (seen.low < seen.high)
     yield from _promises("varies", names, spread, own_spread, is_stuck)
+
+
+def _has_other_unit(usual: UsualValues, picks: Array, seen: _Seen) -> Array:
+    """Compare the logarithms of the distances by Student's test, which long tails do not blunt."""
+    n_old, n_new = np.fmax(usual.n_off_centre[picks], 2), np.maximum(seen.n_off_centre, 1)
+    shift = np.abs(seen.log_distances / n_new - usual.log_mean[picks])
+    spread = np.maximum(usual.log_spread[picks], 1) * np.sqrt(1 / n_old + 1 / n_new)
+    chance = 2 * stdtr(n_old - 1, (math.log(SAME_UNIT) - shift) / spread)
+    is_large = (shift > math.log(OTHER_UNIT)) & (np.minimum(n_old, n_new) >= FEWEST_DISTANCES)
+    return is_large & (chance < CHANCE / len(picks))
 
 
 def _missing_shares(result: Result, summary: Summary) -> Array:
@@ -276,9 +321,10 @@ def _missing_shares(result: Result, summary: Summary) -> Array:
 def _of_columns(result: Result, summary: Summary, claims: _Claims, seen: _Seen) -> list[Promise]:
     n_values, n_fitted = seen.n_rows - seen.missing, summary.moments.count
     columns = np.flatnonzero(~np.isnan(claims.r2) & (n_values > 0))
-    errors, variances = seen.errors / np.maximum(n_values, 1), claims.variances
+    errors, variances = seen.errors.squares / np.maximum(n_values, 1), claims.variances
     found = np.where(variances > 0, 1 - errors * reciprocal(variances), errors == 0)
-    broken = _exceeds(seen.capped_errors, n_values, n_fitted, len(columns))
+    worth, is_promised = seen.errors.independent_share(seen.n_rows), claims.r2 >= LEAST_R2
+    broken = is_promised & _exceeds(seen.capped_errors, n_values, n_fitted, len(columns), worth)
     columns = columns[np.argsort((found - claims.r2)[columns], kind="stable")]
     figures = result.feature_names, claims.r2, found, broken
     promises = list(_promises("r2", *(values[columns] for values in figures)))
@@ -289,7 +335,9 @@ def _of_columns(result: Result, summary: Summary, claims: _Claims, seen: _Seen) 
     left[result.selected] = 0
     expected = 1 - left @ claims.weights
     left[columns] = errors[columns]
-    is_broken = bool(_exceeds(seen.capped_totals, seen.n_rows, n_fitted, 1)[0])
+    is_broken = bool(
+        _exceeds(seen.capped_totals, seen.n_rows, n_fitted, 1, np.median(worth[columns]))[0]
+    )
     share = Promise("explained", ALL_COLUMNS, expected, 1 - left @ claims.weights, is_broken)
     return [share, *promises]
 

@@ -74,7 +74,7 @@ def _summary(
     known = result.covariance if result.is_final else context.covariance
     covariance = known or final_covariance(data, result.covariance, eligibility, by_score, picks)
     if earlier is None:
-        usual: UsualValues | None = UsualValues.of(data.plain or data, covariance.candidates)
+        usual: UsualValues | None = UsualValues.of(data, covariance.candidates)
     else:
         usual = (before := summary_of(earlier).usual) and before.with_gaps(data.missing)
     return Summary(

@@ -57,6 +57,8 @@ class Findings:
     """Why values that are nearly all counts were not normalised."""
     fractional_counts: bool = False
     logged_twice: bool = False
+    sample: Block | None = None
+    """The rows that were screened, as they were read."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -358,6 +358,7 @@ class FirstPass:
     def _with_kind_of_values(self, findings: Findings) -> Findings:
         """Note whether genes are raw counts left as they are, or logarithms taken for counts."""
         dataset, screen = self.reader.dataset, self.found.screen
+        findings = replace(findings, sample=None if screen is None else screen.sample)
         if screen is None or not dataset.is_annotated or (self.found.stats.low < 0).any():
             return findings
         if self.steps.has(NormalizeCounts):

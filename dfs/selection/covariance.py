@@ -225,7 +225,7 @@ class Halves:
         """Return the `tolerance` of the difference, which is kept in float32 where it is large."""
         parts = self.difference.among, self.difference.with_anchors
         is_short = any(it is not None and it.dtype == np.float32 for it in parts)
-        return max(self.difference.tolerance, 1e-5 * is_short)
+        return max(self.difference.tolerance, 1e-6 * is_short)
 
     def with_difference(self, difference: Covariance) -> Halves:
         tall = None if difference.with_anchors is None else compact(difference.with_anchors)

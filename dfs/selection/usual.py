@@ -8,40 +8,50 @@ import numpy as np
 
 from dfs.kernels.block import as_dense, take_columns
 from dfs.preprocessing.data import PreparedData
+from dfs.preprocessing.steps import CompressTails
 from dfs.types import Array
 
-OUTER = 0.9
+
+def log_distances(distances: Array) -> Array:
+    """Return the logarithms, and 0 for a distance that is 0 or NaN."""
+    return np.log(distances, out=np.zeros(distances.shape), where=distances > 0)
 
 
 @dataclass(frozen=True, eq=False)
 class UsualValues:
-    """A few quantiles from the first pass's sample of rows. They are NaN but for the candidates."""
+    """A few figures from the first pass's sample of rows. They are NaN but for the candidates."""
 
     n_rows: int
     """Of the sample."""
     centres: Array
-    off_centre: Array
-    """The share of the rows that do not have the centre's value."""
-    inner: Array
-    outer: Array
-    """The distances from the centre that half of those rows reach, and that a tenth exceed."""
+    n_off_centre: Array
+    """The number of its rows that do not have the centre's value."""
+    distances: Array
+    """The median distance of those rows from the centre."""
+    log_mean: Array
+    log_spread: Array
+    """Of the logarithms of those distances, which a change of unit shifts."""
     missing: Array
     """The number of missing values in all rows."""
 
     @classmethod
     def of(cls, data: PreparedData, columns: Array) -> UsualValues:
-        sample = as_dense(take_columns(data.stats.sample.rows, columns)).astype(np.float64)
-        count, across = len(sample), np.arange(len(columns))
-        centres = np.sort(sample, axis=0)[count // 2]
+        rows, screened = (data.plain or data).stats.sample.rows, data.findings.sample
+        if screened is not None:
+            rows = data.preparation.without(CompressTails)(screened)
+        sample = as_dense(take_columns(rows, columns)).astype(np.float64)
+        centres = np.sort(sample, axis=0)[len(sample) // 2]
         distances = np.sort(np.abs(sample - centres), axis=0)
-        n_off = (distances > 0).sum(axis=0)
-        inner, outer = (
-            distances[count - 1 - ((1 - level) * n_off).astype(np.int64), across]
-            for level in (0.5, OUTER)
+        n_off, logs = (distances > 0).sum(axis=0), log_distances(distances)
+        mean = logs.sum(axis=0) / np.maximum(n_off, 1)
+        variance = np.square(logs - mean).sum(axis=0, where=distances > 0) / np.maximum(
+            n_off - 1, 1
         )
-        figures = np.full((4, data.n_features), np.nan)
-        figures[:, columns] = centres, n_off / count, inner, outer
-        return cls(count, figures[0], figures[1], figures[2], figures[3], data.missing)
+        median = distances[len(sample) - 1 - n_off // 2, np.arange(len(columns))]
+        figures = np.full((5, data.n_features), np.nan)
+        figures[:, columns] = centres, n_off, median, mean, np.sqrt(variance)
+        centres, n_off, median, mean, spread = figures
+        return cls(len(sample), centres, n_off, median, mean, spread, data.missing)
 
     def with_gaps(self, missing: Array) -> UsualValues:
         return replace(self, missing=self.missing + missing)

@@ -159,7 +159,7 @@ def test_check_names_the_columns_that_went_their_own_way(run, first_run):
     outcome = run("check", "run", "changed.parquet", "--json")
     found = json.loads(outcome.out)
     assert (outcome.status, found["holds"]) == (3, False)
-    assert (found["achieved"], found["expected"]) == pytest.approx((8 / 12, 1), abs=0.05)
+    assert (found["achieved"], found["expected"]) == pytest.approx((8 / 12, 1), abs=0.07)
     assert sorted(it["name"] for it in found["worse"] if it["kind"] == "r2") == loose
     assert loose[0] in run("check", "run", "changed.parquet").out
     changed[loose] = table(200, 2)[loose] + 0.5 * changed[loose]

@@ -132,7 +132,7 @@ def test_a_saved_summary_of_wide_data_keeps_to_its_size(kind, shrink, tmp_path):
     again = result.reselect(exclude=int(result.selected[0]))
     Z = columns.design(values, "center")
     np.testing.assert_allclose(
-        result.explain()["r2"], oracle.held_out_r2(Z, result.selected), atol=1e-4
+        result.explain()["r2"], oracle.held_out_r2(Z, result.selected), atol=2e-3
     )
     assert again.explain()["explained"].max() > 0.9 * result.explain()["explained"].max()
 

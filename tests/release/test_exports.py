@@ -23,4 +23,7 @@ def test_an_export_keeps_its_keys_and_their_meaning(case, stored_by_release):
         assert (found["version"], found["holds"]) == (2, case["output"]["holds"])
         return
     for key, expected in case["output"].items():
+        if key == "explanation":  # its figures are now held out, and the statuses follow them
+            assert_matches(found[key], expected, key, values=False)
+            expected = {name: expected[name] for name in ("closest_pick", "gain")}
         assert_matches(found[key], expected, key, values=key not in VARYING)

@@ -62,8 +62,10 @@ def test_it_takes_more_rows(path, case):
 def test_it_is_checked_on_new_rows(path, case):
     found = exported("check", path, file_of(case["data"], later=True))
     assert (found["holds"], found["n_rows"]) == (True, case["check"]["n_rows"])
-    if found["measure"] is not None:  # release 2 fitted the least squares on the new rows
-        assert found["achieved"] == pytest.approx(case["check"]["achieved"], abs=0.1)
+    own = exported("check", path, file_of(case["data"]))
+    if own["measure"] is not None:  # what it expects of new rows is less than it had in sample
+        in_sample = max(filter(None, case["result"]["explain"]["explained"]))
+        assert own["expected"] < own["achieved"] == pytest.approx(in_sample, abs=1e-4)
 
 
 def test_it_is_applied_to_new_rows(path, case):

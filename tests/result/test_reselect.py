@@ -90,7 +90,7 @@ def test_what_the_fit_excluded_cannot_return():
 
 
 def test_wide_data_is_reselected_among_the_candidates(saved):
-    values = planted.factors(30, 4200, n_factors=4)
+    values = planted.factors(60, 4200, n_factors=4)
     result = saved(dfs.VarianceSelector(6, selection="cover").fit(values).result_)
     assert result.reselect(3).names == result.names[:3]
     more = result.reselect(9)
