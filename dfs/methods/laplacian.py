@@ -96,7 +96,7 @@ def landmark_scores(data: PreparedData, graph: LandmarkGraph) -> Array:
     total, smooth = np.zeros((2, data.n_features))
     count = landmark_panel_count(current_resources(), data.n_features, graph.n_landmarks)
     for columns in np.array_split(np.arange(data.n_features), count):
-        sums = (data.narrowed(columns, with_gram=False) if count > 1 else data).cross(graph.links)
+        sums = (data.narrowed(columns) if count > 1 else data).cross(graph.links)
         total[columns], smooth[columns] = sums.sum(axis=1), sums**2 @ inverse_masses
     squares = data.squared_lengths
     if graph.n_isolated:

@@ -169,7 +169,7 @@ class Separate(SampleGraphAlgorithm):
         before, centres, covariance = earlier.criterion, earlier.method_state, context.covariance
         assert isinstance(before, Separation)
         assert covariance is not None
-        narrow = data.narrowed(covariance.candidates, with_gram=False)
+        narrow = data.narrowed(covariance.candidates)
         names, codes, diagnostics = groups_of_new_rows(before.names, context, narrow, centres)
         groups = before.groups.placed_at(np.searchsorted(names, before.names), len(names))
         groups += _group_moments(narrow, codes, len(names))
@@ -231,7 +231,7 @@ def _narrowed(
         if data.n_features > MOST_CANDIDATES:
             candidates = candidates_by(promise(), data, context.eligibility)
         covariance = measure_covariance(data, candidates)
-    return replace(data.narrowed(candidates, with_gram=False), gram=covariance.among), covariance
+    return replace(data.narrowed(candidates), gram=covariance.among), covariance
 
 
 def _promise(data: PreparedData, seed: int) -> Array:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dfs.blocks.checkpoint import digest, resumable
+from dfs.blocks.checkpoint import digest
 from dfs.blocks.rows import RowBlocks
 from dfs.dataset.dataset import Dataset
 from dfs.errors import InputError
@@ -15,13 +15,11 @@ from dfs.kernels.batches import batch_sums, less_shifts
 from dfs.kernels.block import (
     Scaling,
     cross,
-    float64_self_cross,
     gram_tile,
     reciprocal,
     scaled_cross,
     scaled_gram_times,
     scaled_times,
-    self_cross,
     take_columns,
 )
 from dfs.kernels.halves import HalfSums
@@ -269,13 +267,11 @@ class PreparedData:
         aside = replace(self, preparation=steps, nearly_constant=nearly_constant, plain=plain)
         return aside.rescaled(self.scale)
 
-    def narrowed(
-        self, columns: Array, scale: str | None = None, with_gram: bool = True
-    ) -> PreparedData:
-        """Return some columns of Z, optionally under another `scale`. Their G may take one pass."""
+    def narrowed(self, columns: Array) -> PreparedData:
+        """Return some columns of Z. It takes no pass."""
         rows = self.preparation.apply(self.dataset.blocks).map(take_columns, columns)
         centring = self.centring and self.centring.of_columns(columns)
-        data = replace(
+        return replace(
             self,
             dataset=replace(self.dataset.take_columns(columns), blocks=rows, nnz=None),
             preparation=Preparation(digest([self.fingerprint, columns]), ()),
@@ -289,22 +285,6 @@ class PreparedData:
             halves=None,
             **{name: getattr(self, name)[columns] for name in BY_COLUMN},
         )
-        if with_gram and data.gram is None:
-            found = resumable("gram", lambda: data.fingerprint, lambda: {"gram": data._read_gram()})
-            data = replace(data, gram=found["gram"])
-        return data if scale is None else data.rescaled(scale)
-
-    def _read_gram(self) -> Array:
-        sparse, (left, right) = self.sparse_part, self.between()
-        # However few rows a block has, it costs a whole G.
-        blocks = sparse.unscaled.joined(sparse.cell_bytes * self.n_features)
-        if self.float64_gram:
-            products = blocks.reduce(float64_self_cross, self.scaling)
-        else:
-            products = Standardise(self.scaling).apply(blocks).reduce(self_cross)
-        products = products.astype(np.float64, copy=False)
-        gram = gram_tile(products, sparse.offset, sparse.offset, self.n_rows)
-        return gram - left.T @ right if len(left) else gram
 
     @property
     def is_low_rank(self) -> bool:
