@@ -219,7 +219,7 @@ class Separate(SampleGraphAlgorithm):
         self, data: PreparedData, context: FitContext, earlier: Summary
     ) -> tuple[PreparedData, GroupCentres]:
         """Return new rows in the columns in which the groups were found, and those groups."""
-        return data.narrowed(earlier.covariance.candidates, with_gram=False), earlier.method_state
+        return data.narrowed(earlier.covariance.candidates), earlier.method_state
 
     def sample_again(
         self, data: PreparedData, context: FitContext, earlier: Summary
@@ -294,7 +294,7 @@ def _narrowed(
         if data.n_features > MOST_CANDIDATES:
             candidates = candidates_by(promise(), data, context.eligibility)
         covariance = measure_covariance(data, candidates)
-    return replace(data.narrowed(candidates, with_gram=False), gram=covariance.among), covariance
+    return replace(data.narrowed(candidates), gram=covariance.among), covariance
 
 
 def _promise(data: PreparedData, seed: int) -> Array:
