@@ -174,12 +174,14 @@ def _with_hashes(block: Array, categories: pa.Table, numbers: Array, order: Arra
 
 
 def _hashes(column: pa.ChunkedArray) -> Array:
-    """Return 48 bits for each value's text, or NaN for a missing or empty one."""
+    """Return 48 bits for each value's text, or NaN for a missing one, "" or "?"."""
     parts = []
     for chunk in column.chunks:
         coded = chunk.dictionary_encode()
         levels = [
-            int.from_bytes(blake2b(text.encode(), digest_size=6).digest()) if text else np.nan
+            int.from_bytes(blake2b(text.encode(), digest_size=6).digest())
+            if text not in (None, "", "?")
+            else np.nan
             for text in as_text(coded.dictionary).to_pylist()
         ]
         parts.append(as_numbers(pa.array(levels, pa.float64()).take(coded.indices)))

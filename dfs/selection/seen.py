@@ -34,7 +34,7 @@ class SeenRows:
 
     @classmethod
     def of(cls, sketch: RowSketch | None, origin: Origin | None) -> SeenRows | None:
-        return sketch and cls(sketch, sketch.digest[None], _file_hashes(origin))
+        return cls(sketch, sketch.digest[None], _file_hashes(origin)) if sketch else None
 
     def __add__(self, later: SeenRows) -> SeenRows:
         parts, files = np.vstack([self.parts, later.parts]), np.union1d(self.files, later.files)

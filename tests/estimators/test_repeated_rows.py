@@ -67,6 +67,15 @@ def test_categories_repeat_by_chance_but_not_exactly():
         selector.partial_fit(first[::-1], "kind")
 
 
+def test_a_piece_in_which_a_category_is_all_question_marks_is_known(tmp_path):
+    table = pd.DataFrame(X).add_prefix("c").assign(payer=["?"] * 500 + ["own", "state"] * 500, y=Y)
+    table.to_csv(tmp_path / "all.csv", index=False)
+    table[:500].to_csv(tmp_path / "first.csv", index=False)
+    selector = dfs.AutoSelector(3).fit(tmp_path / "all.csv", "y")
+    with pytest.raises(dfs.InputError, match="about 100% of these 500 rows"):
+        selector.partial_fit(tmp_path / "first.csv", "y")
+
+
 def test_the_very_rows_of_a_tiny_fit_count_once():
     selector = dfs.VarianceSelector(3).fit(X[:30])
     with pytest.warns(dfs.SelectionWarning, match="not added again"):
