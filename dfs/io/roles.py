@@ -30,8 +30,8 @@ from dfs.dataset.columns import (
 from dfs.dataset.dataset import Dataset, typed_features
 from dfs.dataset.table import Table
 from dfs.errors import InputError
-from dfs.io.options import ReadOptions
 from dfs.io.csv_cells import MISSING
+from dfs.io.options import ReadOptions
 from dfs.io.tables import EMPTY, IDENTIFIER, described, reason_by_name
 from dfs.parameters import listed
 from dfs.types import Array
@@ -243,7 +243,9 @@ def _hashes(column: pa.ChunkedArray) -> Array:
         coded = chunk.dictionary_encode()
         used = coded.indices.unique().drop_null()  # a category lists the levels of all its blocks
         levels = [
-            int.from_bytes(blake2b(text.encode(), digest_size=6).digest()) if text not in MISSING else np.nan
+            int.from_bytes(blake2b(text.encode(), digest_size=6).digest())
+            if text not in MISSING
+            else np.nan
             for text in as_text(coded.dictionary.take(used)).to_pylist()
         ]
         parts.append(

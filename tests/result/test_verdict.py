@@ -232,7 +232,9 @@ def test_found_groups_are_measured_again_too():
     selector = dfs.SeparationSelector(4, n_clusters=4, grouping="kmeans").fit(X)
     again = selector.result_.reselect(3, data=X)
     expected = selector.set_params(n_features_to_select=3).fit(X).result_
-    assert again.groups()["recall"].mean() == pytest.approx(expected.groups()["recall"].mean(), abs=0.03)
+    assert again.groups()["recall"].mean() == pytest.approx(
+        expected.groups()["recall"].mean(), abs=0.03
+    )
     assert (again.predict(X) == expected.predict(X)).mean() > 0.95
 
 
