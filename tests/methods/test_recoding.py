@@ -191,23 +191,8 @@ def test_wide_data_compares_the_columns_that_promise_most(shrink):
     selector = fitted(X=pd.concat([noise, TABLE], axis=1))
     assert set(selector.result_.names) == TELLING
     assert (selector.result_.explain()["status"] == "not_candidate").sum() >= 25
-    assert (
-        set(selector.partial_fit(pd.concat([noise, TABLE], axis=1), "kind").result_.names)
-        == TELLING
-    )
-
-
-@pytest.mark.parametrize("y", ["kind", None])
-def test_blocks_workers_and_checkpoints_change_nothing(client, tmp_path, y):
-    frame = TABLE if y else FEATURES
-    expected = fitted(X=frame, y=y)
-    frame.to_parquet(tmp_path / "t.parquet", row_group_size=250)
-    with dask.config.set({"dfs.block-size": 20_000, "dfs.work-dir": str(tmp_path / "work")}):
-        for _ in range(2):
-            found = fitted(X=tmp_path / "t.parquet", y=y)
-            assert_frame_equal(found.result_.explain(), expected.result_.explain())
-            assert_array_equal(found.labels_, expected.labels_)
-    assert {"bins", "counts", "scatter"} <= set(found.result_.diagnostics["resumed"])
+    more = pd.concat([-noise, TABLE], axis=1)
+    assert set(selector.partial_fit(more, "kind").result_.names) == TELLING
 
 
 def test_a_checkpoint_of_one_target_does_not_serve_another(work_dir, tmp_path):

@@ -142,7 +142,7 @@ def test_partial_fit_equals_one_fit_though_a_group_comes_late():
     with pytest.raises(InputError, match="had labels"):
         selector.partial_fit(X)
     with pytest.raises(InputError, match="all numbers or all text"):
-        selector.partial_fit(X, labels)
+        selector.partial_fit(X + 1, labels)
 
 
 def test_among_many_groups_two_families_get_their_column():
