@@ -62,7 +62,7 @@ def test_the_tables_say_what_explain_does_and_dirt_is_warned_of(tmp_path):
     frame["c19"] += 9 * batch
     frame.iloc[5] = 9999
     with pytest.warns(dfs.SelectionWarning):
-        result = dfs.SeparationSelector(3).fit(frame, labels, batch=batch).result_.reselect(2)
+        result = dfs.SeparationSelector(2).fit(frame, labels, batch=batch).result_
     page, table = page_of(result, tmp_path), result.explain()
     assert "Codes such as 9999" in page
     assert [row[1:5] for row in rows_of("picks", page)] == [
@@ -74,8 +74,10 @@ def test_the_tables_say_what_explain_does_and_dirt_is_warned_of(tmp_path):
         [it.Index, f"{it.r2:.3f}", f"{it.error:.3g}", it.closest_pick]
         for it in table.query("status == 'unexplained'").sort_values("r2").itertuples()
     ]
-    a, b, size, _, confusion = next(result.confusions().itertuples(index=False))
-    assert rows_of("groups", page)[0][:4] == [str(a), str(size), str(b), f"{confusion:.1%}"]
+    assert [row[:4] for row in rows_of("groups", page)] == [
+        [str(it.Index), str(it.size), f"{it.recall:.0%}", f"{it.precision:.0%}"]
+        for it in result.groups().sort_values("recall", kind="stable").itertuples()
+    ]
     for title in ("Explained share", "Markers: 2 picks", "Confusion between"):
         assert f'alt="{title}' in page
 

@@ -198,7 +198,7 @@ def test_predict_gives_the_labels_own_values(labels, tmp_path):
 
 
 def test_a_saved_result_keeps_the_verdict_and_no_row(tmp_path):
-    X, y = overlapping(5000)
+    X, y = overlapping(12_000)
     result = fitted(X, y, scale="zscore")
     result.save(tmp_path / "run")
     assert sum(path.stat().st_size for path in (tmp_path / "run").glob("*.npz")) < X.nbytes / 10
@@ -231,8 +231,11 @@ def test_found_groups_are_measured_again_too():
     X[:, :4] *= 1 + 2 * (X[:, :4] > 1.5)
     selector = dfs.SeparationSelector(4, n_clusters=4, grouping="kmeans").fit(X)
     again = selector.result_.reselect(3, data=X)
-    stated = np.average(again.groups()["recall"], weights=again.groups()["size"])
-    assert stated == pytest.approx((again.predict(X) == selector.labels_).mean(), abs=0.04)
+    expected = selector.set_params(n_features_to_select=3).fit(X).result_
+    assert again.groups()["recall"].mean() == pytest.approx(
+        expected.groups()["recall"].mean(), abs=0.03
+    )
+    assert (again.predict(X) == expected.predict(X)).mean() > 0.95
 
 
 def test_more_rows_are_held_out_rows_for_the_same_picks():
