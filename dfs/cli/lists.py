@@ -17,7 +17,7 @@ HEADER = re.compile(
     r"|ensembl|hgnc|mgi|panel|list|index|base|official|short|external|var|status)s?)+\W*"
 )
 SEPARATORS = "\t;,|"
-LIKE_A_NAME = 0.75
+LIKE_A_NAME, MOST_HEADER_ROWS = 0.75, 6
 
 
 def read_list(path: str, names: Collection[str]) -> list[str]:
@@ -38,7 +38,7 @@ def read_list(path: str, names: Collection[str]) -> list[str]:
     lines = [it for it in _text(path).splitlines() if not it.startswith("#") or it in names]
     with explained(f"read the list {path}"):
         rows = _without_row_numbers(_rows(lines, names))
-    if len(rows) == 1:  # all the names stand on one line
+    if len(rows) == 1 and _has_like(rows[0][1:], names):  # all the names stand on one line
         rows = [[cell] for cell in rows[0]]
     rows = [[meant(row[0]), *row[1:]] for row in rows]
     items = [row[0] for row in rows[_header_rows(rows, names) :] if row[0]]
@@ -66,11 +66,15 @@ def _rows(lines: list[str], names: Collection[str]) -> list[Row]:
     lines = [line for line in lines if not re.fullmatch(r"sep=.", line)]
     bare = [re.sub(r'"[^"]*"', "", line) for line in lines if line.strip() not in names]
     separator = max(SEPARATORS, key=lambda mark: sum(mark in line for line in bare))
-    rows = []
-    for line in lines:
-        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-        cells = [line] if line.strip() in names else cells
-        rows.append([cell if cell in names else cell.strip() for cell in cells])
+    quoted = (
+        '"' + line.replace('"', '""') + '"'
+        if line.strip() in names
+        else re.sub(rf'" +(?=[{separator}]|$)', '"', line)
+        for line in lines
+    )
+    # A quote that is left open would otherwise hide the lines below it.
+    cells = csv.reader(quoted, delimiter=separator, skipinitialspace=True, strict=True)
+    rows = [[cell if cell in names else cell.strip() for cell in row] for row in cells]
     rows = list(filter(any, rows))
     margin = min((next(at for at, cell in enumerate(row) if cell) for row in rows), default=0)
     return [row[margin:] for row in rows]
@@ -84,32 +88,41 @@ def _without_row_numbers(rows: list[Row]) -> list[Row]:
 
 def _header_rows(rows: list[Row], names: Collection[str]) -> int:
     """Return how many rows are titles and a header. None of them can be a misspelt name."""
+    titles = 0
+    for count, row in enumerate(rows[:MOST_HEADER_ROWS]):
+        first, is_word = row[0], HEADER.fullmatch(row[0])
+        if first in names and not (is_word and len(row) > 1 and HEADER.fullmatch(row[1])):
+            break
+        if not is_word and first and ({*"*?["} & {*first} or _has_like([first], names)):
+            break
+        if is_word or _tops_numbers(row, rows[count + 1 :]):
+            titles = count + 1
+            if len(row) > 1:
+                break
+        elif titles == count and (not first or _is_title(first, names)):
+            titles += 1
+        elif titles:
+            break
+    return titles
+
+
+def _is_title(text: str, names: Collection[str]) -> bool:
+    """Return whether a text is a phrase, among names of which none is."""
+    word, *others = text.split()
+    is_phrase = others and word.isalpha() and not word.isupper() and word not in names
+    return bool(is_phrase) and not any(" " in name for name in names)
+
+
+def _has_like(cells: Row, names: Collection[str]) -> bool:
     from dfs.selection.absent import closest_names
 
-    for count, (first, *others) in enumerate(rows):
-        is_word = HEADER.fullmatch(first)
-        if first in names and not (is_word and others and HEADER.fullmatch(others[0])):
-            return count
-        if is_word or _tops_numbers(rows[count], rows[count + 1 :], names):
-            if count + 1 == len(rows) or not HEADER.fullmatch(rows[count + 1][0]) or others:
-                return count + 1
-        elif first and (
-            not re.search(r"\S\s+\S", first)
-            or {*"*?["} & {*first}
-            or first.split()[0] in names
-            or closest_names([first], names, LIKE_A_NAME)
-        ):
-            return count
-    return 0
+    return bool(closest_names(cells, names, LIKE_A_NAME))
 
 
-def _tops_numbers(row: Row, below: list[Row], names: Collection[str]) -> bool:
-    """Return whether a row has words above a column of numbers, and nothing like a name."""
-    from dfs.selection.absent import closest_names
-
-    return any(
+def _tops_numbers(row: Row, below: list[Row]) -> bool:
+    """Return whether a row has a word above a column of numbers."""
+    return len(below) > 1 and any(
         re.match(r"[^\W\d]{3}", cell)
-        and len(below) > 1
         and all(len(it) > at and re.fullmatch(r"-?\d[\d.,e-]*", it[at]) for it in below)
         for at, cell in enumerate(row[1:], 1)
-    ) and not closest_names(row[:1], names, LIKE_A_NAME)
+    )

@@ -30,9 +30,10 @@ def described_absent(absent: Sequence[Any], names: Iterable[str], var: Any = Non
             " A spreadsheet such as Excel seems to have turned names into dates or numbers, as it "
             f"makes 1-Mar of MARCH1: {listed(dates)}. Type them again, in cells formatted as text."
         )
-    closest = closest_names(texts, names)
+    is_explained = matched == len(absent)
+    closest = {} if is_explained else closest_names(texts, names)
     items = [f"{it} (closest: {closest[it]})" if it in closest else it for it in absent]
-    return f"{listed(items, most=10 if matched == len(items) else len(items))}.{advice}"
+    return f"{listed(items, most=10 if is_explained else len(items))}.{advice}"
 
 
 def _hashable(item: Any) -> Any:

@@ -41,6 +41,7 @@ def read(content):
         "# T cells\nCD3E\nCD4\n# others\nMarch1\n",
         "name,status\nCD3E,picked\nCD4,picked\nMARCH1,picked\n",
         "CD3E, CD4, MARCH1\n",
+        'Details\ngene,note\n"CD3E" ,"not\nAB\nnor Ab"\nCD4\nMARCH1\n',
     ],
 )
 def test_a_list_is_read_as_people_save_it(content):
@@ -52,6 +53,12 @@ def test_a_first_line_that_may_mean_a_column_is_no_header(first):
     assert read(f"{first}\nCD4\n") == [first, "CD4"]
 
 
+def test_a_title_without_a_header_is_skipped_only_where_no_name_is_a_phrase():
+    assert read("Our base panel\nCD4\n") == ["Our base panel", "CD4"]
+    assert columns(["@list.txt"], set(GENES)) == ["CD4"]
+    assert read("gene\nXYZZY\nCD4\n") == ["XYZZY", "CD4"]
+
+
 def test_a_column_s_own_name_wins():
     assert read("a, b\nCD4\n@home\n") == ["a, b", "CD4", "@home"]
     assert columns(["@home", "@h*,@list.txt"], NAMES) == ["@home", "@h*", "a, b", "CD4", "@home"]
@@ -59,7 +66,13 @@ def test_a_column_s_own_name_wins():
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [("", "is empty"), ("gene\r\n\r\n", "is empty"), (b"PK\3\4\0\0", "not plain text")],
+    [
+        ("", "is empty"),
+        ("gene,note\n", "is empty"),
+        ('CD4,"a\nCD3E\n', "Could not read"),
+        ("gene\r\n\r\n", "is empty"),
+        (b"PK\3\4\0\0", "not plain text"),
+    ],
 )
 def test_a_file_without_names_is_refused(content, message):
     with pytest.raises(dfs.InputError, match=message):
