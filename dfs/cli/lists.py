@@ -28,7 +28,7 @@ def read_list(path: str, names: Collection[str]) -> list[str]:
 
     def meant(cell: str) -> str:
         plain = cell.removeprefix("'")  # which keeps it text in a spreadsheet
-        for text in (cell, plain, plain.strip("'")):
+        for text in [cell, plain, plain.strip("'")]:
             if text in names:
                 return text
             if len(alike := spellings.get(text.casefold(), ())) == 1:
@@ -68,7 +68,7 @@ def _rows(lines: list[str], names: Collection[str]) -> list[Row]:
     separator = max(SEPARATORS, key=lambda mark: sum(mark in line for line in bare))
     quoted = (
         '"' + line.replace('"', '""') + '"'
-        if line.strip() in names
+        if line.strip() in names and separator in line
         else re.sub(rf'" +(?=[{separator}]|$)', '"', line)
         for line in lines
     )

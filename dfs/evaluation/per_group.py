@@ -96,7 +96,7 @@ def per_group(
     of_counts = (dataset.is_sparse or dataset.is_annotated) and holds_counts(sample.raw)
     trial = Trial(sample, picks, names, is_category, of_counts, random_state, np.arange(len(names)))
     with stage("verdict"):
-        verdict = trial.verdict(picks, None, donors and _folds_of_donors(sample, names))
+        verdict = trial.verdict(picks, None, _folds_of_donors(sample, names) if donors else None)
     levels, nonzero = _profiles(sample, len(names), of_counts)
     groups = Groups(names, sizes, True, picks, levels * ~is_category[picks], nonzero, verdict)
     return pd.DataFrame(columns_of_groups(groups, dataset.feature_names)).set_index("group")
