@@ -16,8 +16,8 @@ from dfs.blocks.mask import RowMask
 from dfs.dataset.dataset import Dataset
 from dfs.dataset.target import Target
 from dfs.errors import InputError
-from dfs.estimators.auto import AutoSelector
-from dfs.estimators.base import Selector
+from dfs.estimators.auto import OF_THE_SAMPLE_GRAPH, AutoSelector
+from dfs.estimators.base import Selector, is_default
 from dfs.estimators.separation import SeparationSelector
 from dfs.io.opening import open_floats, open_input, warn_of_reading
 from dfs.io.options import KnownColumns, ReadOptions
@@ -143,6 +143,9 @@ class EvaluationData:
 
 
 def reads_labels(selector: Selector) -> bool:
+    """Return whether it gets the labels. Separation that is told how to find groups does not."""
+    if isinstance(selector, SeparationSelector):
+        return all(is_default(selector, name) for name in ("grouping", *OF_THE_SAMPLE_GRAPH))
     return selector._labels_to_read("any") is not None
 
 

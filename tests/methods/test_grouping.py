@@ -179,7 +179,7 @@ def test_a_long_list_begins_with_the_panel():
     assert len(set(long)) == 550
 
 
-def test_an_evaluation_keeps_its_labels_to_itself():
+def test_an_evaluation_gives_no_labels_to_a_selector_that_is_to_find_groups():
     X, _, _ = planted.clusters()
     X[:, 0] = (secret := np.arange(120) % 2) + np.random.default_rng(0).normal(0, 0.1, 120)
     selector = dfs.SeparationSelector(1, n_clusters=3)
