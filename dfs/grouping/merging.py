@@ -24,7 +24,9 @@ def joined_groups(points: Array, groups: Array, sizes: Array) -> Array:
     while len(living := np.unique(homes)) > 2:
         gaps = means[living, None] - means[living]
         along = ((gaps @ covariances[living]) * gaps).sum(axis=2)
-        closeness = (along + along.T) / 2 * reciprocal(np.square(gaps).sum(axis=2) ** 2)
+        shares = sizes[living, None] * reciprocal(sizes[living, None] + sizes[living])
+        pooled = along * shares + (along * shares).T  # or a cloud's thin edge would stand apart
+        closeness = pooled * reciprocal(np.square(gaps).sum(axis=2) ** 2)
         if closeness.max() < DISTINCT**-2:
             break
         a, b = living[list(np.unravel_index(closeness.argmax(), closeness.shape))]

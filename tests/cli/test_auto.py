@@ -1,6 +1,7 @@
 import json
 
 import pandas as pd
+import numpy as np
 import pytest
 
 from tests.tables import TELLING, mixed_table
@@ -91,11 +92,16 @@ def test_the_help_fits_a_screen_and_grows_with_the_method(run, monkeypatch):
     [
         ("-k 3 --budget 10", "ended by the count of 3."),
         ("-k 5 --budget 2", "ended by budget=2, short of the count of 5."),
-        ("-k 9 --min-r2 0.0001", "ended by min_r2=0.0001, short of the count of 9."),
     ],
 )
 def test_the_output_says_which_limit_ended_the_selection(run, store, options, line):
     assert line in run("select", store, *options.split()).err
+
+
+def test_the_output_says_that_min_r2_ended_the_selection(run, values, tmp_path):
+    np.save(tmp_path / "three.npy", values[:, 4:7] @ values[:3] + 0.01 * values)
+    outcome = run("select", tmp_path / "three.npy", "-k", 9, "--min-r2", 0.9)
+    assert "ended by min_r2=0.9, short of the count of 9." in outcome.err
 
 
 def test_the_output_names_the_option_that_separation_lacks(run, table):
