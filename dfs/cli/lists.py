@@ -28,10 +28,10 @@ def read_list(path: str, names: Collection[str]) -> list[str]:
 
     def meant(cell: str) -> str:
         plain = cell.removeprefix("'")  # which keeps it text in a spreadsheet
-        for text in [cell, plain, plain.strip("'")]:
+        for text in (cell, plain, plain.strip("'")):
             if text in names:
                 return text
-            if len(alike := spellings.get(text.casefold(), ())) == 1:
+            if len(alike := spellings.get(text.casefold(), [])) == 1:
                 return alike[0]
         return plain
 
