@@ -92,6 +92,8 @@ SELECTION = (
     Option(
         "grouping", str, "HOW", "how separation finds groups: auto, graph or kmeans (default: auto)"
     ),
+    Option("min_expression", float, "COUNT", "the least mean raw count, in a gene's highest group"),
+    Option("max_expression", float, "COUNT", "the most mean raw count, in a gene's highest group"),
     Option("min_r2", float, "R", "for reconstruction: pick until every column has this R²"),
     Option("noise", float, "SD", "for reconstruction: the noise of a reading, in its own unit"),
     Option("max_samples", int, "N", "fit on a seeded sample of this many rows"),

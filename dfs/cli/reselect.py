@@ -15,7 +15,10 @@ from dfs.cli.picks import (
     save_and_print,
 )
 
-CHANGEABLE = "n_features_to_select keep exclude column_groups costs budget min_r2"
+CHANGEABLE = (
+    "n_features_to_select keep exclude column_groups costs budget min_r2 "
+    "min_expression max_expression"
+)
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -51,6 +51,8 @@ class AutoSelector(WithOwnObjective):
         A count, or a fraction of the columns. The default is the method's own.
     min_r2 : float in (0, 1], optional
         Pick until every column is rebuilt with at least this R².
+    min_expression, max_expression : float, optional
+        Bounds on a gene's mean raw count, in the group where it is highest.
     missing_label : number or str, optional
         In y, it marks a row that has no label.
     **shared
@@ -72,6 +74,8 @@ class AutoSelector(WithOwnObjective):
     """
 
     min_r2: float | None = None
+    min_expression: float | None = None
+    max_expression: float | None = None
     missing_label: Any = None
 
     def fit(self, X: Any, y: Any = None, *, batch: Any = None) -> Self:

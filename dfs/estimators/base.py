@@ -385,7 +385,7 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
         else:
             others = {*dataset.set_aside, *dataset.named_labels}
             asked = Eligibility.of(dataset.feature_names, others, **given)
-        check_candidates_hold(asked, with_keep=isinstance(self, WithOwnObjective))
+        check_candidates_hold(asked, with_keep=getattr(self, "_compares_all_kept", False))
         count, min_r2 = self._count(asked), getattr(self, "min_r2", None)
         has_limit = self.budget is not None or min_r2 is not None
         if has_limit and self.n_features_to_select in (None, type(self).n_features_to_select):
@@ -498,6 +498,7 @@ class WithOwnObjective(Selector):
     n_features_to_select: int | float | None = None  # type: ignore[assignment]
     selection: ClassVar[str] = "cover"  # type: ignore[misc]
     max_redundancy: ClassVar[float] = 1.0  # type: ignore[misc]
+    _compares_all_kept: ClassVar[bool] = True
 
     def _count(self, eligibility: Eligibility) -> Any:
         if self.n_features_to_select is not None:
@@ -522,7 +523,7 @@ def _affordable(
 
 
 def _fit_costs(algorithm: Algorithm, context: FitContext, shape: Shape) -> list[Cost]:
-    count, shape = context.n_picks, replace(shape, n_batches=context.n_batches)
+    count, shape = algorithm.compared_picks(context), replace(shape, n_batches=context.n_batches)
     selection = selection_cost(shape, context.selection, count)
     diagnostics = diagnostics_cost(shape, count, context.compares_columns or algorithm.needs_gram)
     if not algorithm.explains_all_columns(context):

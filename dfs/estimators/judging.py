@@ -12,8 +12,10 @@ from dfs.kernels.counts import holds_counts
 from dfs.kernels.sample import GroupSample
 from dfs.methods.base import FitContext
 from dfs.preprocessing.data import PreparedData
-from dfs.result.record import summary_of
+from dfs.result.record import explanation_of, summary_of
 from dfs.result.result import Result
+from dfs.selection.base_panel import are_compared
+from dfs.selection.greedy import Picks
 from dfs.selection.separation import Separation
 from dfs.selection.verdict import FEWEST_ROWS, Trial, picks_without
 from dfs.types import Array
@@ -48,19 +50,21 @@ def judged(
     has_all = (
         np.bincount(joined[sample.groups], minlength=len(names)) >= np.minimum(sizes, FEWEST_ROWS)
     ).all()
+    picks = Picks(result.selected, explanation_of(result).gain)
+    read = result.selected[are_compared(picks, summary.eligibility, summary.covariance)]
     if earlier and (verdict := earlier._verdict):
-        is_same = np.array_equal(verdict.picks, trial.readable(result.selected))
+        is_same = set(earlier.selected) == set(result.selected)
         if is_same and (len(verdict.labels) == len(names) or not has_all):
             places = np.searchsorted(names, _objective(earlier).as_shown.names)
             rows = trial.of_picks(sample, verdict.picks)
             return replace(result, _verdict=verdict.with_rows(rows, places, labels))
-    if (earlier and not has_all) or not len(trial.readable(result.selected)):
+    if (earlier and not has_all) or not len(read):
         return result
     candidates = summary.covariance.candidates
     shifts = None if data.centring is None else data.centring.shifts[:, candidates]
     by_labels = _chosen_by_labels(data, candidates) & (context.target is not None)
     again = partial(picks_without, summary, shifts, by_labels) if is_own else None
-    return replace(result, _verdict=trial.verdict(result.selected, again))
+    return replace(result, _verdict=trial.verdict(read, again))
 
 
 def _chosen_by_labels(data: PreparedData, candidates: Array) -> Array:

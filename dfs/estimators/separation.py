@@ -1,13 +1,14 @@
 """The selector that tells groups of rows apart: for gene panels, and for rare groups."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.utils import Tags
 
 from dfs.blocks.checkpoint import StageCache
 from dfs.blocks.job import Log, job, stage
+from dfs.dataset.dataset import Dataset
 from dfs.errors import InputError, MissingValuesError
 from dfs.estimators.base import WithOwnObjective, warn_of_data
 from dfs.estimators.incremental import Incremental
@@ -25,6 +26,8 @@ from dfs.preprocessing.batches import within_labels
 from dfs.preprocessing.data import PreparedData
 from dfs.result.record import summary_of
 from dfs.result.result import Result
+from dfs.selection.eligibility import Eligibility
+from dfs.selection.expression import NOT_COUNTS, with_expression_limits
 from dfs.selection.greedy import Picks
 from dfs.selection.merging import read_new_rows
 from dfs.selection.recoded import RecodedSeparation
@@ -46,6 +49,9 @@ class SeparationSelector(WithOwnObjective, TakesQuantity, SampleGraphSelector, I
     `result_.confusions()` how well the groups are told apart on held-out rows. `result_.predict`
     gives the groups of new rows.
 
+    `keep` may be a base panel of thousands of genes. The count includes them, and the new picks add
+    what they lack. Up to 512 of them stand for the rest, in the figures and in `predict` too.
+
     Parameters
     ----------
     n_features_to_select : int or float, optional
@@ -56,6 +62,9 @@ class SeparationSelector(WithOwnObjective, TakesQuantity, SampleGraphSelector, I
     grouping : {"auto", "graph", "kmeans"}, default "auto"
         k-means runs on the sample graph's eigenvectors, or straight on the signal components.
         "auto" takes the graph for up to 20,000 rows, unless they are counts.
+    min_expression, max_expression : float, optional
+        For counts: bounds on a gene's mean raw count, in the group where it is highest. A kept gene
+        outside them stays, and is named in a warning.
     normalize : {"auto", "counts", None}, default "auto"
     scale : str, default "auto"
         See `Selector`. Here "auto" is "center" for counts and for their logarithms in sparse
@@ -87,7 +96,15 @@ class SeparationSelector(WithOwnObjective, TakesQuantity, SampleGraphSelector, I
 
     n_clusters: int | str = "auto"
     grouping: str = "auto"
+    min_expression: float | None = None
+    max_expression: float | None = None
     missing_label: Any = None
+
+    _compares_all_kept: ClassVar[bool] = False
+
+    def _eligibility(self, dataset: Dataset) -> Eligibility:
+        asked = super()._eligibility(dataset)
+        return with_expression_limits(asked, self.min_expression, self.max_expression)
 
     def _labels_to_read(self, y: Any) -> Any:
         return y
@@ -131,6 +148,8 @@ class SeparationSelector(WithOwnObjective, TakesQuantity, SampleGraphSelector, I
             if (data := self._plain_data(algorithm, context)) is not None:
                 warn_of_data(data, context)
                 return data, algorithm.fit_kept_rows(data, context)
+        if context.eligibility.limits_expression:
+            raise InputError(NOT_COUNTS)
         algorithm = self._checked_algorithm(replace(context, recodes=True))
         assert isinstance(algorithm, SeparateRecoded)
         data, solution = algorithm.prepare_and_fit(context)

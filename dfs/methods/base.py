@@ -194,6 +194,10 @@ class Algorithm(ABC):
         """Return whether to spend a pass on the R² of the columns that are not candidates."""
         return True
 
+    def compared_picks(self, context: FitContext) -> int:
+        """Return a bound on the picks that are compared with each other."""
+        return context.n_picks
+
     def with_landmarks(self) -> Self | None:
         """Return the method on the cheaper graph, if its options leave that choice to the plan."""
         return None

@@ -57,6 +57,7 @@ from dfs.preprocessing.classes import check_table_fits
 from dfs.preprocessing.data import PreparedData
 from dfs.preprocessing.prepare import prepare_data, prepare_like
 from dfs.preprocessing.steps import AsNumbers, CompressTails, Exclude, dataset_fingerprint
+from dfs.selection.base_panel import without_base
 from dfs.selection.eligibility import Eligibility
 from dfs.selection.measuring import measure_covariance
 from dfs.selection.recoded import RecodedSeparation
@@ -280,7 +281,7 @@ class SeparateRecoded(Separate):
         recoding, freedom, between = optimal_recoding(bins, tally.counts)
         data = self._as_numbers(context, sample, recoding, tally.counts)
         candidates = choose_candidates(
-            data, context.eligibility, np.bincount(recoding.owners, between)
+            data, without_base(context.eligibility), np.bincount(recoding.owners, between)
         )
         counts = tally.counts[:, candidates]
         if len(candidates) < data.n_features:
@@ -366,7 +367,7 @@ class SeparateRecoded(Separate):
 
     def costs(self, shape: Shape, context: FitContext, selection: Cost) -> list[Cost]:
         count = self.expected_groups(shape, context)
-        width = candidate_count(shape.d, context.n_picks)
+        width = candidate_count(shape.d, self.compared_picks(context))
         edges = _most_edges(count, shape.d)
         edges = edges if context.dataset.categories else min(edges, 2 * MOST_QUANTILES)
         table = 8 * (count + shape.n_batches) * shape.d * (edges + 2)

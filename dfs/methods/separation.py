@@ -25,6 +25,7 @@ from dfs.grouping import sample_size as grouping_sample_size
 from dfs.grouping.merging import joined_groups
 from dfs.kernels.batches import batch_sums
 from dfs.kernels.block import DENSE_PIECE_ROWS, as_dense, take_columns
+from dfs.kernels.expression import GroupCounts, block_group_counts
 from dfs.kernels.groups import (
     GroupCentres,
     GroupMoments,
@@ -41,10 +42,10 @@ from dfs.methods.base import (
     per_row_array,
 )
 from dfs.methods.separation_candidates import (
-    candidate_count,
     candidates_by,
     excess_dispersion,
     marker_promise,
+    most_candidates,
     shared_variance,
 )
 from dfs.parameters import check_choice, check_count, is_auto, listed
@@ -63,19 +64,23 @@ from dfs.preprocessing.data import PreparedData
 from dfs.preprocessing.gram import MOST_SIGNAL_COMPONENTS
 from dfs.preprocessing.repairs import Repairs
 from dfs.preprocessing.steps import Preparation
+from dfs.selection.base_panel import compared_picks
 from dfs.selection.covariance import Covariance
+from dfs.selection.expression import NOT_COUNTS
 from dfs.selection.measuring import measure_covariance
 from dfs.selection.scores import FeatureScores
 from dfs.selection.separation import MOST_GREEDY_PICKS, Separation
 from dfs.selection.summary import MOST_CANDIDATES, Summary
 from dfs.selection.verdict import FOLDS
-from dfs.types import Array, Block
+from dfs.types import Array, ArrayRecord, Block
 
 GROUPINGS = ("auto", "graph", "kmeans")
 MOST_GROUPS = 1000
 MOST_UNASSIGNED = 0.05
 LARGEST_TABLE = 2**21
 """In groups times genes. Past it, the moments of all genes would take more room than a block."""
+LARGEST_COUNTED_TABLE = 2**22
+"""Past it, only the candidates and the kept genes have their raw counts summed."""
 
 HALF_WEIGHT_ROWS = 10.0
 """Some noise column always marks a group of two rows, so such groups must weigh little."""
@@ -120,6 +125,9 @@ class Separate(SampleGraphAlgorithm):
             return replace(repairs, float64_gram=True)
         return replace(repairs, duplicates=False)
 
+    def compared_picks(self, context: FitContext) -> int:
+        return compared_picks(context.eligibility)
+
     def with_landmarks(self) -> None:
         """Return None. Landmarks lose the rare groups, so the user must ask for them."""
 
@@ -145,6 +153,8 @@ class Separate(SampleGraphAlgorithm):
         def build_graph(rows: PreparedData, seed: int, basis: Array | None) -> AnyGraph:
             return self.sample_graph(rows, replace(context, seed=seed), basis)
 
+        if context.eligibility.limits_expression and not _holds_raw_counts(data):
+            raise InputError(NOT_COUNTS)
         is_expression, centres, graph = holds_expression(data), None, None
         if context.target is None:
             narrow, covariance = _narrowed(data, context, partial(_promise, data, context.seed))
@@ -157,12 +167,14 @@ class Separate(SampleGraphAlgorithm):
             )
             names = np.arange(len(centres.centres))
             _check_several(names, "The rows form")
-            groups, sample = _group_moments(
-                data, covariance.candidates, labels, len(names), context.seed
+            groups, sample, counts = _measured_groups(
+                data, context, covariance.candidates, labels, len(names)
             )
         else:
             names, labels = labelled_groups(context.target)
-            covariance, groups, sample = _compared_by_labels(data, context, labels, len(names))
+            covariance, groups, sample, counts = _compared_by_labels(
+                data, context, labels, len(names)
+            )
         objective = Separation(names, groups, data.scaling.factor[covariance.candidates])
         if centres is not None and is_auto(self.n_clusters):  # then tiny groups were dissolved
             objective = replace(objective, rare_share=FOUND_RARE_SHARE)
@@ -181,6 +193,8 @@ class Separate(SampleGraphAlgorithm):
                 replace(objective, joined=joined),
                 sample.evened(groups.sizes, joined, context.seed),
             )
+        counts = counts and counts.moved_to(objective.joined, len(objective.as_shown.names))
+        objective = replace(objective, raw_counts=counts)
         found = separation_solution(data, context, covariance, objective, labels, centres)
         return replace(found, graph=graph, is_final=is_expression, sample=sample)
 
@@ -189,11 +203,19 @@ class Separate(SampleGraphAlgorithm):
         assert isinstance(before, Separation)
         assert covariance is not None
         names, codes, diagnostics = self.groups_of_new_rows(data, context, earlier)
-        groups = before.groups.placed_at(np.searchsorted(names, before.names), len(names))
-        added, sample = _group_moments(data, covariance.candidates, codes, len(names), context.seed)
+        places, counts = np.searchsorted(names, before.names), before.raw_counts
+        groups = before.groups.placed_at(places, len(names))
+        genes = None if counts is None else counts.genes
+        added, sample, more = _group_moments(
+            data, covariance.candidates, codes, len(names), context.seed, genes
+        )
+        if counts and more and before.joined is None:
+            counts = counts.moved_to(places, len(names)) + more
+        elif counts and more:
+            counts += more.moved_to(before.joined, len(counts.cells))
         groups, sample = groups + added, sample.evened(added.sizes, before.joined, context.seed)
         factor = data.scaling.factor[covariance.candidates]
-        objective = replace(before, names=names, groups=groups, factor=factor)
+        objective = replace(before, names=names, groups=groups, factor=factor, raw_counts=counts)
         found = separation_solution(data, context, covariance, objective, codes, centres)
         return replace(found, diagnostics=found.diagnostics | diagnostics, sample=sample)
 
@@ -233,31 +255,35 @@ class Separate(SampleGraphAlgorithm):
                 "with where (--where), or add them to the run with partial_fit (dfs update)."
             )
         columns = earlier.covariance.candidates
-        groups, sample = _group_moments(data, columns, codes, len(names), context.seed)
+        groups, sample, _ = _group_moments(data, columns, codes, len(names), context.seed)
         return sample.evened(groups.sizes, earlier.criterion.joined, context.seed), groups.sizes
 
     def expected_groups(self, shape: Shape, context: FitContext) -> int:
         return len(_names_in(context.target)) if context.target else self.group_count(shape.n)
 
     def costs(self, shape: Shape, context: FitContext, selection: Cost) -> list[Cost]:
-        width = candidate_count(shape.d, context.n_picks)
+        width = most_candidates(shape.d, context.eligibility)
         labels, count = context.target, self.expected_groups(shape, context)
         is_expression, gram = self.expects_expression(context), 8 * width**2
         if is_expression and labels is None and is_auto(self.n_clusters):
             count = default_group_count(shape.n, MOST_SIGNAL_COMPONENTS)
         is_summed = labels is not None and is_expression and _is_large_table(count, shape.d)
         tables = 3 * 8 * count * (shape.d if labels and not is_summed else width)
-        measuring = summing_pass(shape, "groups", tables)
+        counted = min(count * shape.d, LARGEST_COUNTED_TABLE)
+        counted = 12 * max(counted, count * len(context.eligibility.keep)) * is_expression
+        measuring = summing_pass(shape, "groups", tables + counted)
         if is_summed:
             measuring = summing_pass(shape, "groups", 4 * count * shape.d).then(measuring)
             measuring = measuring.plus(client=3 * 8 * count * shape.d)
         row_bytes = 2 * min(shape.row_bytes, 8 * (shape.d if labels else width))
         measuring = with_sample(measuring, shape, row_bytes).plus(held=8 * shape.n)
-        picking = gram + 3 * tables + 3 * 8 * width * min(context.n_picks, MOST_GREEDY_PICKS)
+        n_picks = min(self.compared_picks(context), 2 * MOST_GREEDY_PICKS)
+        picking = gram + 3 * tables + 2 * counted + 3 * 8 * width * n_picks
+        training = 5 * 8 * min(sample_size(row_bytes), shape.n) * n_picks
         stages = [
             measuring,
             Cost("selection", client=picking),
-            verdict_cost(shape, row_bytes, width, count).plus(client=picking),
+            verdict_cost(shape, row_bytes, width, count).plus(client=picking + training),
         ]
         if labels is None:
             finding = [_grouping_cost(shape, width, count)]
@@ -283,8 +309,18 @@ def holds_expression(data: PreparedData) -> bool:
     return bool(data.normalize or (is_prepared and not (data.stats.low < 0).any()))
 
 
+def _holds_raw_counts(data: PreparedData) -> bool:
+    """Return whether X holds counts, normalised here or not. Genotypes go no higher than 2."""
+    found = data.findings
+    is_left_raw = found.raw_counts and data.stats.high.max() > 2
+    return bool((data.normalize and not found.logged_twice) or is_left_raw)
+
+
 def _narrowed(
-    data: PreparedData, context: FitContext, promise: Callable[[], Array]
+    data: PreparedData,
+    context: FitContext,
+    promise: Callable[[], Array],
+    counts: GroupCounts | None = None,
 ) -> tuple[PreparedData, Covariance]:
     """Return the candidates' data and covariance. Only wide data needs each column's `promise`."""
     candidates = np.arange(data.n_features)
@@ -292,7 +328,7 @@ def _narrowed(
         return data, measure_covariance(data, candidates)
     with stage("covariance"):
         if data.n_features > MOST_CANDIDATES:
-            candidates = candidates_by(promise(), data, context.eligibility)
+            candidates = candidates_by(promise(), data, context.eligibility, counts)
         covariance = measure_covariance(data, candidates)
     return replace(data.narrowed(candidates, with_gram=False), gram=covariance.among), covariance
 
@@ -303,17 +339,27 @@ def _promise(data: PreparedData, seed: int) -> Array:
 
 def _compared_by_labels(
     data: PreparedData, context: FitContext, labels: RowBlocks, count: int
-) -> tuple[Covariance, GroupMoments, GroupSample]:
+) -> tuple[Covariance, GroupMoments, GroupSample, GroupCounts | None]:
     """Return the covariance and the groups' moments in the candidates that the labels choose."""
     if holds_expression(data) and _is_large_table(count, data.n_features):
         sizes, means = _group_means(data, labels, count)
         _, covariance = _narrowed(data, context, partial(marker_promise, data, sizes, means))
-        return covariance, *_group_moments(data, covariance.candidates, labels, count, context.seed)
-    groups, sample = _group_moments(data, None, labels, count, context.seed)
-    _, covariance = _narrowed(
-        data, context, partial(marker_promise, data, groups.sizes, groups.means)
-    )
-    return covariance, *(it.of_columns(covariance.candidates) for it in (groups, sample))  # type: ignore[return-value]
+        return covariance, *_measured_groups(data, context, covariance.candidates, labels, count)
+    groups, sample, counts = _measured_groups(data, context, None, labels, count)
+    promise = partial(marker_promise, data, groups.sizes, groups.means)
+    _, covariance = _narrowed(data, context, promise, counts)
+    columns = covariance.candidates
+    return covariance, groups.of_columns(columns), sample.of_columns(columns), counts
+
+
+def _measured_groups(
+    data: PreparedData, context: FitContext, columns: Array | None, labels: RowBlocks, count: int
+) -> tuple[GroupMoments, GroupSample, GroupCounts | None]:
+    """Return `_group_moments` for a first fit, which settles the genes whose counts are summed."""
+    genes = np.arange(data.n_features) if _holds_raw_counts(data) else None
+    if genes is not None and columns is not None and count * len(genes) > LARGEST_COUNTED_TABLE:
+        genes = np.union1d(columns, context.eligibility.keep)
+    return _group_moments(data, columns, labels, count, context.seed, genes)
 
 
 def _is_large_table(n_groups: int, n_features: int) -> bool:
@@ -383,9 +429,17 @@ def _places(labels: Array, names: Array) -> Array:
 
 
 def _group_moments(
-    data: PreparedData, columns: Array | None, labels: RowBlocks, count: int, seed: int
-) -> tuple[GroupMoments, GroupSample]:
-    """Return each group's moments in some columns or in all, and a sample, from one pass."""
+    data: PreparedData,
+    columns: Array | None,
+    labels: RowBlocks,
+    count: int,
+    seed: int,
+    genes: Array | None = None,
+) -> tuple[GroupMoments, GroupSample, GroupCounts | None]:
+    """Return each group's moments in some columns or in all, a sample, and any genes' raw counts.
+
+    It takes one pass.
+    """
     width = data.n_features if columns is None else len(columns)
     columns = None if width == data.n_features else columns
     check_table_fits(count, 3 * 8 * width)
@@ -405,17 +459,21 @@ def _group_moments(
             blocks.row_numbers(),
             rates,
             seed,
+            genes,
         )
-        moments, sample = blocks.reduce(_moments_and_sample, *given)
-        return vars(moments) | vars(sample)
+        records = blocks.reduce(_moments_and_sample, *given)
+        return {name: value for record in records for name, value in vars(record).items()}
 
     def key() -> list[Any]:
-        return [data.fingerprint, columns, digest_of_blocks(labels), count, seed]
+        return [data.fingerprint, columns, digest_of_blocks(labels), count, seed, genes]
 
     with stage("groups"):
         found = resumable("groups", key, read)
-    sample = GroupSample(*(found.pop(it.name) for it in fields(GroupSample)))
-    return GroupMoments(**found), sample
+
+    def record(kind: Any) -> Any:
+        return kind(*(found[it.name] for it in fields(kind)))
+
+    return record(GroupMoments), record(GroupSample), None if genes is None else record(GroupCounts)
 
 
 def _moments_and_sample(
@@ -428,12 +486,16 @@ def _moments_and_sample(
     numbers: Array,
     rates: Array,
     seed: int,
-) -> tuple[GroupMoments, GroupSample]:
+    genes: Array | None,
+) -> tuple[ArrayRecord, ...]:
     prepared, rows = steps(block), drawn_rows(numbers, labels, rates, seed + 1)
     sample = GroupSample(labels, block, prepared, batches).of_rows(rows)
     if columns is not None:
         prepared, sample = take_columns(prepared, columns), sample.of_columns(columns)
-    return block_group_moments(prepared, labels, len(rates), batches, shifts), sample
+    found = block_group_moments(prepared, labels, len(rates), batches, shifts), sample
+    return (
+        found if genes is None else (*found, block_group_counts(block, labels, len(rates), genes))
+    )
 
 
 def _sample_bytes(shape: Shape, row_bytes: float) -> float:

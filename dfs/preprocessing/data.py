@@ -54,6 +54,8 @@ class Findings:
     rounding: Array | None = None
     raw_counts: bool = False
     """Whether X holds whole numbers of genes, and they were left as they are."""
+    count_totals: Array | None = None
+    """Each column's sum as it was read, if X was normalised as counts."""
     spoilt_counts: str | None = None
     """Why values that are nearly all counts were not normalised."""
     fractional_counts: bool = False

@@ -428,7 +428,8 @@ class FirstPass:
             steps = steps.then(BlankEmpty(empty))
         data = self._with_tails(steps, stats, constant, tails)
         explained = data.batch_variance > max_batch_variance
-        findings = Findings(rounding=rounding)
+        totals = self.found.counts.total if self.found.counts else None
+        findings = Findings(rounding=rounding, count_totals=totals)
         deviance = self.found.counts.deviance if self.found.counts else None
         return replace(data, deviance=deviance, batch_columns=explained, findings=findings)
 

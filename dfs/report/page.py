@@ -47,6 +47,11 @@ LEFT_OUT = {
         "They are empty, or have one value in all or nearly all rows.",
     ),
     "excluded": ("Excluded columns", "They were barred by exclude."),
+    "too_low": (
+        "Genes that are too low",
+        "Their mean count is below min_expression in every group.",
+    ),
+    "too_high": ("Genes that are too high", "Their mean count is above max_expression in a group."),
     "not_candidate": (
         "Columns that were no candidates",
         "On wide data, only the most promising few thousand columns are compared with each other.",
@@ -164,7 +169,8 @@ def picks(result: Result) -> str:
         if known.marks is not None:
             words.append(
                 "The aim here is to tell groups apart, so a low share is no fault. A pick "
-                "<em>marks</em> the group in which its mean is highest."
+                "<em>marks</em> the group in which its mean is highest"
+                + (", if it is specific to few groups." if known.levels else ".")
             )
     if (found := result.diagnostics.get("stands_for")) and any(found["counts"]):
         words.append(

@@ -12,6 +12,7 @@ from dfs.dataset.dataset import distinct_names
 from dfs.errors import explained
 from dfs.files import File, Location
 from dfs.result.record import explanation_of
+from dfs.selection.backups import NO_BACKUP
 from dfs.selection.explanation import NO_PICK, STATUSES
 from dfs.types import Array
 
@@ -42,6 +43,10 @@ def explanation_columns(result: Result) -> dict[str, Array]:
     }
     if found.marks is not None:
         columns["marks"] = of_picks(found.marks)
+    if found.levels is not None and found.backups is not None:
+        backups = (names[row[row != NO_BACKUP]].tolist() for row in found.backups)
+        columns |= {name: values.copy() for name, values in vars(found.levels).items()}
+        columns["backups"] = of_picks(np.fromiter(backups, object))
     columns["error"] = (unknown if found.error is None else found.error).copy()
     if not found.is_held_out:
         for name in ("r2", "explained"):

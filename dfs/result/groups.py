@@ -10,6 +10,7 @@ import numpy as np
 from dfs.errors import InputError, warn
 from dfs.kernels.block import reciprocal
 from dfs.result.record import summary_of
+from dfs.selection.expression import Markers
 from dfs.selection.separation import Separation
 from dfs.selection.verdict import Verdict
 from dfs.types import Array
@@ -39,6 +40,8 @@ class Groups:
     nonzero: Array
     """The share of each pick's values that are not 0."""
     verdict: Verdict | None
+    markers: Markers | None
+    """Among all picks, if X holds counts."""
 
     @property
     def names(self) -> list[str]:
@@ -77,6 +80,8 @@ class Groups:
 
     def high_in(self, group: int) -> Array:
         """Return the picks in which a group is well above the others, the clearest first."""
+        if self.markers is not None:
+            return self.markers.of_group(group)
         above = self.levels[group] - self.levels.mean(axis=0)
         order = np.argsort(-above, kind="stable")
         return self.picks[order[above[order] >= WELL_ABOVE]]
@@ -103,7 +108,7 @@ def groups_of(result: Result) -> Groups | None:
     assert isinstance(objective, Separation)
     picks = result.selected[covariance.is_candidate[result.selected]]
     table = objective.as_shown.table(covariance, picks)
-    means = table["means"]
+    means, counts = table["means"], objective.raw_counts
     return Groups(
         labels=verdict.labels if verdict else table["names"],
         sizes=table["sizes"],
@@ -112,6 +117,7 @@ def groups_of(result: Result) -> Groups | None:
         levels=(means - means.min(axis=0)) * reciprocal(np.ptp(means, axis=0)),
         nonzero=table["nonzero"],
         verdict=verdict,
+        markers=None if counts is None else Markers.among(result.selected, counts),
     )
 
 

@@ -15,9 +15,12 @@ from dfs.parameters import listed, plain_parameters
 from dfs.registry import selector_class
 from dfs.result.groups import check_has_groups
 from dfs.result.record import summary_of
+from dfs.selection.base_panel import has_base
 from dfs.selection.eligibility import Eligibility
-from dfs.selection.greedy import Picks, select
+from dfs.selection.expression import EXPRESSION_LIMITS, NO_COUNTS_SAVED, with_expression_limits
+from dfs.selection.greedy import Picks
 from dfs.selection.scores import ByScore
+from dfs.selection.separation import Separation
 from dfs.selection.summary import Summary, among_candidates
 from dfs.types import Array
 
@@ -32,10 +35,16 @@ def reselected(result: Result, given: dict[str, Any]) -> tuple[Summary, Picks, d
     started, earlier, record = perf_counter(), summary_of(result), result._record
     with logged_job() as log:
         asked, covariance = changed_eligibility(earlier, result, given), earlier.covariance
-        allowed = among_candidates(asked, covariance, result.feature_names)
+        objective, base = earlier.criterion, asked.keep[:0]
+        if isinstance(objective, Separation):  # which needs no products of the columns of a base
+            base = asked.keep[has_base(asked) | np.isin(asked.keep, result.selected)]
+        elif asked.limits_expression:
+            raise InputError(NO_COUNTS_SAVED)
+        allowed = among_candidates(asked, covariance, result.feature_names, base)
+        objective.check(allowed, covariance, result.feature_names)
         if (first := _still_first(result, earlier, asked, given)) is not None:
             allowed = replace(allowed, keep=first)
-        picks = select(earlier.criterion, allowed, earlier.by_score, lambda: covariance)
+        picks = objective.select(allowed, earlier.by_score, covariance)
     steps = record.reselected or {"from": result.parameters, "with": []}
     changes = {
         "parameters": _parameters(result, given, earlier.eligibility, asked),
@@ -75,6 +84,8 @@ def changed_eligibility(summary: Summary, result: Result, given: dict[str, Any])
     options["one_hot"] = one_hot_groups(result._record.expanded)
     asked = Eligibility.of(names, result._record.set_aside, **options)
     asked = replace(without_unread(asked, summary, names), data_tiers=earlier.data_tiers)
+    bounds = (given.get(name, getattr(earlier, name)) for name in EXPRESSION_LIMITS)
+    asked = with_expression_limits(asked, *bounds)
     count, budget, min_r2 = (given.get(name) for name in LIMITS)
     if count is None and budget is None and min_r2 is None:
         budget, min_r2 = given.get("budget", earlier.budget), given.get("min_r2", earlier.min_r2)

@@ -123,6 +123,11 @@ class Result:
             each coordinate. `r2`, `error` and `explained` are held out, and NaN if the rows are
             too few. A run of format version 2 has only `r2_in_sample` and `explained_in_sample`.
 
+            Separation on counts adds a gene's `expression`, its mean raw count in the group where
+            that is highest; the share of that group's cells in which it is `detected`; and for a
+            pick a list of up to three `backups`. A gene `marks` a group only if it is specific to
+            few, and has the status "too_low" or "too_high" outside the limits on its expression.
+
         Examples
         --------
         >>> import dfs, numpy as np, pandas as pd
@@ -149,6 +154,8 @@ class Result:
         costs: Any = INHERITED,
         budget: float | None = INHERITED,
         min_r2: float | None = INHERITED,
+        min_expression: float | None = INHERITED,
+        max_expression: float | None = INHERITED,
         data: Any = None,
     ) -> Result:
         """Return a new result from this one's summary alone, with no data and no cluster.
@@ -177,6 +184,8 @@ class Result:
             "costs": costs,
             "budget": budget,
             "min_r2": min_r2,
+            "min_expression": min_expression,
+            "max_expression": max_expression,
         }
         given = {name: value for name, value in options.items() if value is not INHERITED}
         if n_features_to_select is not None:

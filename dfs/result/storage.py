@@ -13,6 +13,7 @@ from dfs.dataset.grid import Coordinate, Grid
 from dfs.kernels.bins import Bins, Recoding
 from dfs.kernels.block import Scaling
 from dfs.kernels.classifier import Classifier, Features
+from dfs.kernels.expression import GroupCounts
 from dfs.kernels.groups import GroupCentres, GroupMoments, SignalSpace
 from dfs.kernels.moments import ClassMoments, Moments
 from dfs.kernels.ranks import Quantiles
@@ -24,6 +25,7 @@ from dfs.selection.covariance import Covariance, Halves
 from dfs.selection.cover import objective_by_score
 from dfs.selection.eligibility import Eligibility
 from dfs.selection.explanation import Explanation
+from dfs.selection.expression import Levels
 from dfs.selection.recoded import RecodedSeparation
 from dfs.selection.reconstruction import Reconstruction
 from dfs.selection.scores import ByScore, FeatureScores
@@ -66,8 +68,10 @@ RECORDS = (
     FeatureScores,
     Grid,
     GroupCentres,
+    GroupCounts,
     GroupMoments,
     Halves,
+    Levels,
     Moments,
     Quantiles,
     RecodedSeparation,

@@ -25,7 +25,12 @@ NAMES_SHOWN = 3
 MARKERS_SHOWN = 5
 EXTREMES_SHOWN = 5
 
-STATUS_WORDS = {"batch": "passed over for the batch", "not_candidate": "not among the candidates"}
+STATUS_WORDS = {
+    "batch": "passed over for the batch",
+    "not_candidate": "not among the candidates",
+    "too_low": "below min_expression",
+    "too_high": "above max_expression",
+}
 
 CONFUSED = 0.05
 NEAR_COPY = 0.95

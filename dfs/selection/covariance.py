@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -307,6 +308,12 @@ class Residual:
     @property
     def pivots(self) -> Array:
         return self.diagonal + self._ridges
+
+    def branch(self) -> Residual:
+        """Return a copy to add picks to. It shares F, so only the latest branch may be used."""
+        other = copy(self)
+        other._factor, other.diagonal = copy(self._factor), self.diagonal.copy()
+        return other
 
     def rows(self, places: Any) -> Array:
         return self._gram[places] - self._factor.rows[:, places].T @ self._factor.rows

@@ -51,6 +51,9 @@ class Eligibility:
     min_r2: float | None = None
     data_tiers: Array | None = None
     """Those that the values give, once they are read."""
+    min_expression: float | None = None
+    max_expression: float | None = None
+    """Separation turns these into exclusions, once it has the groups' counts."""
 
     @classmethod
     def of(
@@ -118,6 +121,15 @@ class Eligibility:
     def is_plain(self) -> bool:
         """Whether the picks are a fixed number of single columns without costs."""
         return self.exact_count is not None and self.costs is None and not self.group_names
+
+    @property
+    def limits_expression(self) -> bool:
+        return self.min_expression is not None or self.max_expression is not None
+
+    @cached_property
+    def is_kept(self) -> Array:
+        """The mask of the kept columns and the others of their groups."""
+        return self.with_groups(np.isin(np.arange(len(self.excluded)), self.keep))
 
     @property
     def groups(self) -> dict[str, Array]:
@@ -196,7 +208,8 @@ class Eligibility:
             )
         if kept > int(requested):
             raise InputError(
-                f"keep has {kept} columns, more than n_features_to_select={requested}."
+                f"keep has {kept} columns, more than n_features_to_select={requested}. The count "
+                f"includes them, so {kept + int(requested)} would add {requested} to them."
             )
         return int(requested)
 

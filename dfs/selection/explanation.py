@@ -3,22 +3,29 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from dfs.graph.graph import histogram
 from dfs.kernels.block import reciprocal, sample_rows
+from dfs.selection.backups import backups_of
+from dfs.selection.base_panel import are_compared
 from dfs.selection.covariance import Covariance
 from dfs.selection.eligibility import Tier
+from dfs.selection.expression import Levels, Markers
 from dfs.selection.greedy import Picks
 from dfs.selection.held_out import figures_of, most_testable_picks
+from dfs.selection.separation import Separation
 from dfs.selection.summary import MOST_ANCHORS, Summary, anchor_count
 from dfs.types import Array
 
-STATUSES = ("picked", "excluded", "constant", "batch", "redundant", "not_candidate", "unexplained")
-"""A column has the first of these that applies to it."""
+STATUSES = (
+    *("picked", "excluded", "constant", "batch", "redundant", "not_candidate", "unexplained"),
+    *("too_low", "too_high"),
+)
+"""A column has the first of these that applies to it, but the limits come before "redundant"."""
 REDUNDANT_R2 = 0.5
 NO_PICK = -1
 
@@ -44,6 +51,9 @@ class Explanation:
     error: Array | None = None
     """None for a summary without halves, whose `r2` and `explained` are in sample."""
     most_testable_picks: int | None = None
+    levels: Levels | None = None
+    backups: Array | None = None
+    """Both only for separation on counts."""
 
     @property
     def is_held_out(self) -> bool:
@@ -57,6 +67,8 @@ def explain(summary: Summary, picks: Picks) -> Explanation:
     covariance, eligibility = summary.covariance, summary.eligibility
     width, is_candidate = len(covariance.diagonal), covariance.is_candidate
     is_measured = is_candidate[picks.columns]
+    if isinstance(objective := summary.criterion, Separation):
+        is_measured = are_compared(picks, eligibility, covariance)
     measured = picks.columns[is_measured]
     real, figures = summary.of_real_values, figures_of(covariance, measured)
     r2, explained = figures.r2.copy(), np.full(len(picks.columns), np.nan)
@@ -88,7 +100,25 @@ def explain(summary: Summary, picks: Picks) -> Explanation:
     if (halves := real.covariance.halves) is not None:
         error = np.sqrt((1 - r2) * real.moments.scatter / real.moments.count)
         most = most_testable_picks(halves)
-    return Explanation(status, r2, closest, picks.gains, explained, marks, error, most)
+    found = Explanation(status, r2, closest, picks.gains, explained, marks, error, most)
+    if isinstance(objective, Separation) and objective.raw_counts is not None:
+        return _of_genes(found, summary, picks.columns, is_measured)
+    return found
+
+
+def _of_genes(found: Explanation, summary: Summary, picks: Array, compared: Array) -> Explanation:
+    """Return the explanation with what the groups' raw counts add to it."""
+    objective, asked = summary.criterion, summary.eligibility
+    assert isinstance(objective, Separation)
+    assert objective.raw_counts is not None
+    levels, status = Levels.of(objective.raw_counts, len(found.status)), found.status.copy()
+    is_open = status >= STATUSES.index("redundant")
+    status[is_open & levels.too_low(asked)] = STATUSES.index("too_low")
+    status[is_open & levels.too_high(asked)] = STATUSES.index("too_high")
+    marked = Markers.among(picks, objective.raw_counts).marks(objective.as_shown.names)
+    marks = np.array([marked.get(pick) for pick in picks.tolist()], object)
+    backups = backups_of(objective, asked, summary.covariance, picks, compared)
+    return replace(found, status=status, marks=marks, levels=levels, backups=backups)
 
 
 def _closest_picks(covariance: Covariance, picks: Array) -> Array:

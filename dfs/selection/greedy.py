@@ -47,6 +47,13 @@ class Objective(ABC):
         """Return gains that need cover only these columns, which can be quicker."""
         return self.start(covariance, eligibility)
 
+    def check(self, eligibility: Eligibility, covariance: Covariance, names: Array) -> None:  # noqa: B027
+        """Refuse constraints that the objective shows to be too tight."""
+
+    def select(self, eligibility: Eligibility, by_score: Array, covariance: Covariance) -> Picks:
+        """Return the picks among a known covariance's candidates."""
+        return select(self, eligibility, by_score, lambda: covariance)
+
     def most_greedy_picks(self, eligibility: Eligibility) -> float:
         """Return the number of picks after which the rest of a count is filled by score."""
         return math.inf

@@ -14,11 +14,14 @@ import numpy as np
 from scipy.spatial.distance import pdist, squareform
 
 from dfs.kernels.block import as_dense, reciprocal, summing_kernel
+from dfs.kernels.expression import GroupCounts
 from dfs.kernels.groups import GroupMoments, are_rare, block_group_moments
 from dfs.kernels.sample import GroupSample
+from dfs.selection.base_panel import with_stand_ins, with_whole_base
 from dfs.selection.covariance import Covariance, Residual
 from dfs.selection.eligibility import Eligibility
-from dfs.selection.greedy import Gains, Objective
+from dfs.selection.expression import check_limits, within_limits
+from dfs.selection.greedy import NO_PICKS, Gains, Objective, Picks
 from dfs.types import Array
 
 FAR_APART = 16.0
@@ -51,6 +54,8 @@ class Separation(Objective):
 
     joined: Array | None = None
     """For each found group, the one that the user sees it as a part of."""
+    raw_counts: GroupCounts | None = None
+    """Of the groups that the user sees, if X holds counts."""
 
     @property
     def as_shown(self) -> Separation:
@@ -69,9 +74,19 @@ class Separation(Objective):
         chance, ridge = self.chance**2 / sizes, self._ridge(covariance)
         return PairLoss(covariance.candidates, within, ridge, means, spreads, chance, weights)
 
+    def check(self, eligibility: Eligibility, covariance: Covariance, names: Array) -> None:
+        check_limits(eligibility, self.raw_counts, covariance, names)
+
+    def select(self, eligibility: Eligibility, by_score: Array, covariance: Covariance) -> Picks:
+        allowed = with_stand_ins(self, within_limits(eligibility, self.raw_counts), covariance)
+        if not len(allowed.keep) and eligibility.count == eligibility.n_picks(eligibility.keep):
+            return with_whole_base(NO_PICKS, eligibility)
+        return with_whole_base(super().select(allowed, by_score, covariance), eligibility)
+
     def most_greedy_picks(self, eligibility: Eligibility) -> float:
-        is_long = eligibility.is_plain and eligibility.most_picks > MOST_GREEDY_PICKS
-        return GREEDY_AMONG_MORE if is_long else MOST_GREEDY_PICKS
+        kept = eligibility.n_picks(eligibility.keep)
+        is_long = eligibility.is_plain and eligibility.most_picks - kept > MOST_GREEDY_PICKS
+        return kept + (GREEDY_AMONG_MORE if is_long else MOST_GREEDY_PICKS)
 
     def marks(self, covariance: Covariance, picks: Array) -> Array:
         shown = self.as_shown
@@ -173,6 +188,21 @@ class PairLoss(Gains):
         pairs = self._pairs, self._weights, self._chance, self._distances
         return _mean_gains(self._means, self._spreads, left, self._ridge, *pairs)
 
+    def gains_by_pair(self, places: Array) -> Array:
+        """Return the fall in each pair's loss, down, that each of some places would bring."""
+        shifted = FAR_APART + self._distances[:, None]
+        share = (steps := self._steps(places)) / (steps + shifted)
+        return (FAR_APART / shifted) ** 2 * share * (2 - share)
+
+    def mean_over_pairs(self, values: Array) -> Array:
+        return self._weights @ values / self._weights.sum()
+
+    def branch(self) -> PairLoss:
+        """Return a copy to add picks to. Only the latest branch may be used."""
+        other = copy(self)
+        other._residual = self._residual.branch()
+        return other
+
     def joint_gain(self, places: Array) -> float:
         trial = copy(self)
         trial._residual = Residual(self._residual.among(places), self._ridge)
@@ -182,14 +212,18 @@ class PairLoss(Gains):
         return self._loss() - trial._loss()
 
     def add(self, place: int) -> None:
-        a, b = self._pairs.T
-        means, spreads = self._means[:, place], self._spreads[:, place]
-        variance = max(self._residual.diagonal[place], 0) * (spreads[a] + spreads[b]) / 2
-        excess = np.maximum((means[a] - means[b]) ** 2 - self._chance * variance, 0)
-        self._distances = self._distances + excess / (variance + self._ridge)
-        row = self._residual.next_row(place)
+        self._distances = self._distances + self._steps(np.array([place]))[:, 0]
+        means, row = self._means[:, place], self._residual.next_row(place)
         self._means = self._means - np.outer(means / np.sqrt(self._residual.pivots[place]), row)
         self._residual.remove(row)
+
+    def _steps(self, places: Array) -> Array:
+        """Return what each of some places, across, would add to each pair's D²."""
+        a, b = self._pairs.T
+        means, spreads = self._means[:, places], self._spreads[:, places]
+        variance = np.maximum(self._residual.diagonal[places], 0) * (spreads[a] + spreads[b]) / 2
+        excess = np.maximum((means[a] - means[b]) ** 2 - self._chance[:, None] * variance, 0)
+        return excess / (variance + self._ridge)
 
     def _loss(self) -> float:
         return float(np.average((1 + self._distances / FAR_APART) ** -2, weights=self._weights))

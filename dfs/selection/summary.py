@@ -111,11 +111,15 @@ def room_for_anchors(n_features: int, n_candidates: int) -> int:
     return max(1, (MOST_SAVED_VALUES - n_candidates**2 // 2) // n_features)
 
 
-def among_candidates(asked: Eligibility, covariance: Covariance, names: Array) -> Eligibility:
-    """Return the constraints with every column barred that is not a candidate."""
+def among_candidates(
+    asked: Eligibility, covariance: Covariance, names: Array, base: Array = NO_COLUMNS
+) -> Eligibility:
+    """Return the constraints with every column barred that is not a candidate, or in the `base`."""
     if covariance.is_complete:
         return asked
-    allowed = replace(asked, excluded=asked.excluded | ~covariance.is_candidate)
+    is_known = covariance.is_candidate
+    is_known[base] = True
+    allowed = replace(asked, excluded=asked.excluded | ~is_known)
     available, remedy = allowed.n_picks(~allowed.barred), "Fit again to choose among all columns."
     if len(outside := asked.keep[allowed.barred[asked.keep]]):
         raise InputError(
@@ -172,7 +176,8 @@ def select_in_fit(
     if isinstance(objective, ByScore) and objective.selection == "top":
         return choose(partial(without_products, columns))
     if known is not None:
-        return choose(lambda: known)
+        objective.check(eligibility, known, data.dataset.feature_names)
+        return objective.select(eligibility, by_score, known)
     if data.gram is None and eligibility.count == eligibility.n_picks(eligibility.keep):
         return choose(partial(without_products, NO_COLUMNS))  # a pass would give only the gains
     measure = of_the_best if data.gram is None else partial(measure_covariance, data, columns)
@@ -241,7 +246,7 @@ def check_candidates_hold(eligibility: Eligibility, with_keep: bool) -> None:
     width = len(eligibility.excluded)
     if width <= MOST_CANDIDATES or not (eligibility.group_names or len(eligibility.keep)):
         return
-    kept = eligibility.with_groups(np.isin(np.arange(width), eligibility.keep)) & with_keep
+    kept = eligibility.is_kept & with_keep
     needed = kept.sum() + np.bincount(eligibility.leaders[~kept], minlength=1).max()
     if needed > MOST_CANDIDATES:
         raise InputError(

@@ -15,6 +15,8 @@ import numpy as np
 from dfs.kernels.block import reciprocal, take_columns
 from dfs.kernels.classifier import Classifier, outcomes
 from dfs.kernels.sample import GroupSample
+from dfs.selection.base_panel import compared_picks, has_base, with_stand_ins
+from dfs.selection.expression import within_limits
 from dfs.selection.greedy import select
 from dfs.selection.separation import Separation
 from dfs.selection.summary import Summary
@@ -125,18 +127,20 @@ def picks_without(
     """Return the picks that the summary would give without some of its rows.
 
     The candidates that were chosen `by_labels` were chosen on those rows too. So they count only
-    if the other rows put them far above the least of them.
+    if the other rows put them far above the least of them. Of a base panel, only the stand-ins
+    are returned.
     """
     assert isinstance(summary.criterion, Separation)
     objective, covariance = summary.criterion.without(rows, shifts, summary.covariance)
-    asked, by_score = summary.eligibility, summary.by_score
+    asked = within_limits(summary.eligibility, summary.criterion.raw_counts)
+    by_score = summary.by_score
     barred = asked.excluded | ~covariance.is_candidate
     if by_labels.any():
         least = np.quantile(_largest_t2(summary.criterion)[by_labels], 0.05)
         doubtful = covariance.candidates[by_labels & (_largest_t2(objective) < 2 * least)]
-        if (~barred).sum() - len(doubtful) >= 2 * asked.most_picks:
-            barred[np.setdiff1d(doubtful, asked.keep)] = True
-    asked = replace(asked, excluded=barred)
+        if (~barred).sum() - len(doubtful) >= 2 * compared_picks(asked):
+            barred[doubtful if has_base(asked) else np.setdiff1d(doubtful, asked.keep)] = True
+    asked = with_stand_ins(objective, replace(asked, excluded=barred), covariance)
     if objective.most_greedy_picks(asked) < asked.most_picks:  # the rest are filled by score
         scores = np.zeros(len(by_score))
         scores[covariance.candidates] = objective.start(covariance, asked).gains()
