@@ -42,10 +42,10 @@ from dfs.methods.base import (
     per_row_array,
 )
 from dfs.methods.separation_candidates import (
+    candidate_count,
     candidates_by,
     excess_dispersion,
     marker_promise,
-    most_candidates,
     shared_variance,
 )
 from dfs.parameters import check_choice, check_count, is_auto, listed
@@ -262,7 +262,7 @@ class Separate(SampleGraphAlgorithm):
         return len(_names_in(context.target)) if context.target else self.group_count(shape.n)
 
     def costs(self, shape: Shape, context: FitContext, selection: Cost) -> list[Cost]:
-        width = most_candidates(shape.d, context.eligibility)
+        width = candidate_count(shape.d, self.compared_picks(context))
         labels, count = context.target, self.expected_groups(shape, context)
         is_expression, gram = self.expects_expression(context), 8 * width**2
         if is_expression and labels is None and is_auto(self.n_clusters):

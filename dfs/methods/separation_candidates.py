@@ -12,10 +12,12 @@ from dfs.preprocessing.gram import signal_components
 from dfs.selection.base_panel import has_base, without_base
 from dfs.selection.eligibility import Eligibility
 from dfs.selection.expression import Levels
+from dfs.selection.measuring import NO_COLUMNS
 from dfs.selection.summary import FEWEST_CANDIDATES, MOST_CANDIDATES, choose_candidates
 from dfs.types import Array
 
 SPARE_CANDIDATES = 250
+FEWEST_OPEN = FEWEST_CANDIDATES // 2
 SIMILAR_GENES = 201
 PEAK_OVER_MEAN = 2.0, 20.0
 """A useful gene's mean in its highest group is mostly within these multiples of its mean."""
@@ -28,39 +30,24 @@ def candidate_count(n_features: int, n_picks: int) -> int:
     return min(max(FEWEST_CANDIDATES, n_picks + SPARE_CANDIDATES), MOST_CANDIDATES)
 
 
-def most_candidates(n_features: int, eligibility: Eligibility) -> int:
-    count = candidate_count(n_features, without_base(eligibility).most_picks)
-    if eligibility.limits_expression or has_base(eligibility):
-        count += _fewest_open(eligibility)
-    return min(count, n_features, MOST_CANDIDATES)
-
-
 def candidates_by(
     promise: Array, data: PreparedData, eligibility: Eligibility, counts: GroupCounts | None
 ) -> Array:
     """Take the most promising columns and the highest in deviance or variance, in turn.
 
-    If limits or a base panel leave too few of those to pick from, the next that they leave join.
+    Half of the places go first to the best that any limits and any base panel leave to pick from.
     """
     usual = data.stats.moments.scatter if data.deviance is None else data.deviance
     eligible = data.active & ~data.batch_columns
     rank = np.minimum(_ranks(usual, eligible), _ranks(promise, eligible) + 0.5)
-    asked = without_base(eligibility)
+    asked, first = without_base(eligibility), NO_COLUMNS
+    if eligibility.limits_expression or has_base(eligibility):
+        is_open = eligible & ~(eligibility.is_kept | eligibility.barred)
+        is_open &= _may_be_within_limits(data, eligibility, counts)
+        new, order = eligibility.most_picks - len(eligibility.keep), np.argsort(rank, kind="stable")
+        first = order[is_open[order]][: max(FEWEST_OPEN, new + SPARE_CANDIDATES)]
     count = candidate_count(data.n_features, asked.most_picks)
-    best = choose_candidates(data, asked, -rank, count=count)
-    if not (eligibility.limits_expression or has_base(eligibility)):
-        return best
-    is_open = data.active & ~(eligibility.is_kept | eligibility.barred)
-    is_open &= _may_be_within_limits(data, eligibility, counts)
-    order = np.lexsort((rank, ~eligible))
-    more = order[is_open[order]][: _fewest_open(eligibility)]
-    first = np.concatenate([more, best])
-    return choose_candidates(data, asked, -rank, first, count=1)
-
-
-def _fewest_open(eligibility: Eligibility) -> int:
-    new = eligibility.most_picks - eligibility.n_picks(eligibility.keep)
-    return max(FEWEST_CANDIDATES // 2, new + SPARE_CANDIDATES)
+    return choose_candidates(data, asked, -rank, first, count)
 
 
 def _may_be_within_limits(

@@ -13,6 +13,7 @@ import numpy as np
 from dfs.parameters import listed
 from dfs.result.groups import NO_GROUP, NOT_MEASURED, Groups, groups_of
 from dfs.result.record import explanation_of, summary_of
+from dfs.selection.base_panel import has_base
 from dfs.selection.explanation import STATUSES
 from dfs.selection.verdict import FEWEST_ROWS
 from dfs.types import Array
@@ -140,11 +141,21 @@ def remarks(result: Result) -> Iterator[str]:
     yield from ending_limit(result)
     if (groups := groups_of(result)) is not None:
         yield from confused_groups(groups)
+        yield from base_panel(result, groups)
     if columns := left_out(result):
         counts = (f"{len(it):,} {STATUS_WORDS.get(name, name)}" for name, it in columns.items())
         yield f"Left out: {', '.join(counts)}."
     yield from errors_of_columns(result)
     yield from limits_of_figures(result)
+
+
+def base_panel(result: Result, groups: Groups) -> Iterator[str]:
+    """Yield how much of a long `keep` the figures rest on."""
+    if groups.verdict is not None and has_base(asked := summary_of(result).eligibility):
+        yield (
+            f"{asked.is_kept[groups.verdict.picks].sum():,} of the {asked.is_kept.sum():,} kept "
+            "columns stand for all of them. The figures and predict read those and the new picks."
+        )
 
 
 def ending_limit(result: Result) -> Iterator[str]:
