@@ -30,6 +30,7 @@ from dfs.dataset.columns import (
 from dfs.dataset.dataset import Dataset, typed_features
 from dfs.dataset.table import Table
 from dfs.errors import InputError
+from dfs.io.csv_cells import MISSING
 from dfs.io.options import ReadOptions
 from dfs.io.tables import EMPTY, IDENTIFIER, described, reason_by_name
 from dfs.parameters import listed
@@ -233,13 +234,18 @@ def _with_hashes(block: Array, categories: pa.Table, numbers: Array, order: Arra
 
 
 def _hashes(column: pa.ChunkedArray) -> Array:
-    """Return 48 bits for each value's text, or NaN for a missing or empty one."""
+    """Return 48 bits for each value's text, or NaN for any of the usual ways to say "missing".
+
+    So a text file and the frame that pandas reads from it agree.
+    """
     parts = []
     for chunk in column.chunks:
         coded = chunk.dictionary_encode()
         used = coded.indices.unique().drop_null()  # a category lists the levels of all its blocks
         levels = [
-            int.from_bytes(blake2b(text.encode(), digest_size=6).digest()) if text else np.nan
+            int.from_bytes(blake2b(text.encode(), digest_size=6).digest())
+            if text not in MISSING
+            else np.nan
             for text in as_text(coded.dictionary.take(used)).to_pylist()
         ]
         parts.append(

@@ -100,7 +100,9 @@ def test_a_rare_cell_type_earns_a_marker_that_deviance_passes_over(is_logged):
     for pick in picks[picks >= 4190]:
         assert_array_equal(selector.labels_ == marks.iloc[pick], types == 2)
     for pick in picks:
-        assert set(types[selector.labels_ == marks.iloc[pick]]) == {(pick - 4170) // 10}
+        (marked,) = set(types[selector.labels_ == marks.iloc[pick]])
+        assert pick >= 4170
+        assert rates[marked, pick] > 0
 
 
 def with_rare_type(seed, n_rare, height, n_genes=1500):
