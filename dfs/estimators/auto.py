@@ -204,7 +204,7 @@ def _wishes(
         own |= {"scale": "center"} if is_field and dataset.grid and dataset.grid.variable else {}
         yield "reconstruction", f"{asked[0]} is given" if asked else "this is a grid", own
     rare = [name for name in options if sum(name in parameters_of(it) for it in METHODS) == 1]
-    if rare:
+    if rare and (y is None or "separation" not in able):
         yield able[0], f"only it has the option {rare[0]}", {}
     if y is not None:
         yield "separation", f"{repr(y) if isinstance(y, str) else 'y'} is the target", {}

@@ -12,16 +12,19 @@ from dfs.blocks.job import logged_job, stage
 from dfs.errors import InputError, warn
 from dfs.estimators.base import Selector
 from dfs.estimators.repeats import SameFewRowsError, check_files_are_new, check_rows_are_new
-from dfs.methods.base import FitContext
+from dfs.methods.base import FitContext, Solution
 from dfs.parameters import listed
 from dfs.preprocessing.batches import within_labels
+from dfs.preprocessing.data import PreparedData
 from dfs.preprocessing.repairs import describe
 from dfs.result.matching import UNSEEN
 from dfs.result.record import summary_of
 from dfs.result.reselection import without_unread
 from dfs.result.result import Result
+from dfs.selection.base_panel import has_base, with_whole_base
 from dfs.selection.greedy import Picks
 from dfs.selection.merging import merged, read_new_rows
+from dfs.selection.separation import Separation
 
 
 class Incremental(Selector):
@@ -79,7 +82,7 @@ class Incremental(Selector):
             found = algorithm.update(data, context, earlier)
             with stage("selection"):
                 if keeps_picks:
-                    picks = replace(found, picks=None).select(data, _held_to(result, context))
+                    picks = _same_picks(result, replace(found, picks=None), data, context)
                 else:
                     picks = found.select(data, context)
             self._set_fitted(data, context, found, picks, log, earlier=result)
@@ -92,11 +95,16 @@ class Incremental(Selector):
         return picks
 
 
-def _held_to(result: Result, context: FitContext) -> FitContext:
-    """Return the context in which only the result's picks can be made, in their order."""
+def _same_picks(result: Result, found: Solution, data: PreparedData, context: FitContext) -> Picks:
+    """Return the result's picks in their order, with the gains that they now have."""
     asked, picks = context.eligibility, result.selected
     held = replace(asked, keep=picks, count=asked.n_picks(picks), budget=None, min_r2=None)
-    return replace(context, eligibility=held)
+    if not (isinstance(found.objective, Separation) and has_base(asked)):
+        return found.select(data, replace(context, eligibility=held))
+    # The new picks must not compete with the base to be its stand-ins.
+    only = replace(held, keep=asked.keep, excluded=~held.is_kept)
+    only = replace(only, min_expression=None, max_expression=None)
+    return with_whole_base(found.select(data, replace(context, eligibility=only)), held)
 
 
 def _continued(context: FitContext, result: Result) -> FitContext:

@@ -70,7 +70,8 @@ def as_csv(result: Result) -> str:
         columns = explanation_columns(result)
         frame = frame.assign(**{name: values[frame.index] for name, values in columns.items()})
     for name in frame.columns.difference(frame.select_dtypes(["number", "bool"]).columns):
-        frame[name] = [inert(cell) if isinstance(cell, str) else cell for cell in frame[name]]
+        cells = ("; ".join(cell) if isinstance(cell, list) else cell for cell in frame[name])
+        frame[name] = [inert(cell) if isinstance(cell, str) else cell for cell in cells]
     frame = frame.rename(columns=inert)
     # With a bare \n for the line end, a lone \r in a name would go unquoted.
     return frame.to_csv(lineterminator="\r\n")

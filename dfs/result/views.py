@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from dfs.parameters import listed
-from dfs.result.groups import NO_GROUP, NOT_MEASURED, Groups, groups_of
+from dfs.result.groups import NO_GROUP, NOT_MEASURED, Groups, groups_of, has_groups
 from dfs.result.record import explanation_of, summary_of
-from dfs.selection.base_panel import has_base
+from dfs.selection.base_panel import are_compared, has_base
 from dfs.selection.explanation import STATUSES
+from dfs.selection.greedy import Picks
 from dfs.selection.verdict import FEWEST_ROWS
 from dfs.types import Array
 
@@ -228,14 +229,18 @@ def limits_of_figures(result: Result) -> Iterator[str]:
     """Yield why the figures about columns are not held out, or are missing."""
     if (found := result._explanation) is None:
         return
+    count = len(result.selected)
+    if has_groups(result) and has_base((summary := summary_of(result)).eligibility):
+        picks = Picks(result.selected, found.gain)
+        count = are_compared(picks, summary.eligibility, summary.covariance).sum()
     if found.most_testable_picks is None:
         yield (
             "This run began in an earlier release, so R² and the explained share are in sample, "
             "and new rows will do worse. Fit again for held-out figures."
         )
-    elif len(result.selected) > found.most_testable_picks:
+    elif count > found.most_testable_picks:
         yield (
-            f"{result.n_samples:,} rows are too few to tell how well {len(result.selected):,} "
+            f"{result.n_samples:,} rows are too few to tell how well {count:,} "
             f"picks rebuild new rows: they can test at most {found.most_testable_picks:,}. So R² "
             "and the error are unknown, and no column is called redundant."
         )

@@ -17,8 +17,8 @@ from dfs.types import Array
 BACKUPS, NO_BACKUP = 3, -1
 RESTORED = 0.5
 """A backup gives back at least this share of its pick's gain, in the same pairs of groups."""
-HARMLESS = 0.05
-"""A rise in a pair's loss that confuses at most about two more of a hundred cells."""
+HARMLESS, HARMFUL = 0.05, 0.1
+"""Rises in a pair's loss. Near the worst, they confuse about 2 and 4 more of a hundred cells."""
 ALIKE = 0.7
 """The least correlation between the groups' means in a pick and in its backup."""
 SHORTLIST = 50
@@ -85,8 +85,8 @@ def _restoring(others: PairLoss, no_picks: PairLoss, place: int, allowed: Array)
     best = best[allowed[best]]
     restored, most_lost = _given_back(others, place, best)
     is_like = _given_back(no_picks, place, best)[0] > RESTORED
-    order = np.argsort(-restored, kind="stable")
-    return best[order[((restored > RESTORED) | (is_like & (most_lost <= HARMLESS)))[order]]]
+    serves = ((restored > RESTORED) & (most_lost < HARMFUL)) | (is_like & (most_lost <= HARMLESS))
+    return best[serves][np.argsort(-restored[serves], kind="stable")]
 
 
 def _given_back(loss: PairLoss, place: int, others: Array) -> tuple[Array, Array]:

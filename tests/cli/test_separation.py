@@ -1,12 +1,15 @@
 """A panel from the command line: what it says of the groups, and new rows."""
 
 import re
+from io import StringIO
 
+import anndata
 import numpy as np
 import pandas as pd
 import pytest
 
 import dfs
+from tests.genes import atlas
 
 pytestmark = pytest.mark.filterwarnings("default::dfs.SelectionWarning")
 SELECT = "select", "old.parquet", "--method", "separation", "-k", 3
@@ -49,3 +52,23 @@ def test_a_saved_panel_takes_more_rows_and_notices_drift(run):
 def test_a_batch_that_is_the_label_is_warned_of(run):
     outcome = run(*SELECT, "--labels", "type", "--batch", "type")
     assert "coincide" in outcome.err
+
+
+def test_a_base_and_limits_hold_through_select_update_and_reselect(run):
+    X, y = atlas(n_genes=800)
+    adata = anndata.AnnData(X, obs=pd.DataFrame({"kind": y}, index=[f"c{i}" for i in range(600)]))
+    adata.var_names = [f"g{i}" for i in range(800)]
+    adata[:400].copy().write_h5ad("first.h5ad")
+    adata[400:].copy().write_h5ad("more.h5ad")
+    options = "-k", 605, "--keep", ",".join(adata.var_names[200:]), "--max-expression", 20
+    told = run("select", "first.h5ad", "--labels", "kind", *options, "--out", "run").err
+    assert "'kind' is the target" in told
+    assert "512 of the 600 kept columns stand for all" in " ".join(told.split())
+    assert run("update", "run", "more.h5ad", "--out", "later").status == 0
+    before, after = map(dfs.load_result, ("run", "later"))
+    assert after.names == before.names
+    assert after.explain().loc[after.names[600:], "gain"].notna().all()
+    printed = run("reselect", "later", "--max-expression", 9, "--csv").out
+    new = pd.read_csv(StringIO(printed)).iloc[600:605]
+    assert new["expression"].between(0.4, 9).all()
+    assert new["backups"].fillna("").str.fullmatch(r"g\d+(; g\d+){0,2}").all()
