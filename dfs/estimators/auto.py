@@ -51,6 +51,8 @@ class AutoSelector(WithOwnObjective):
         A count, or a fraction of the columns. The default is the method's own.
     min_r2 : float in (0, 1], optional
         Pick until every column is rebuilt with at least this R².
+    min_expression, max_expression : float, optional
+        Bounds on a gene's mean raw count, in the group where it is highest.
     missing_label : number or str, optional
         In y, it marks a row that has no label.
     **shared
@@ -72,6 +74,8 @@ class AutoSelector(WithOwnObjective):
     """
 
     min_r2: float | None = None
+    min_expression: float | None = None
+    max_expression: float | None = None
     missing_label: Any = None
 
     def fit(self, X: Any, y: Any = None, *, batch: Any = None) -> Self:
@@ -200,7 +204,7 @@ def _wishes(
         own |= {"scale": "center"} if is_field and dataset.grid and dataset.grid.variable else {}
         yield "reconstruction", f"{asked[0]} is given" if asked else "this is a grid", own
     rare = [name for name in options if sum(name in parameters_of(it) for it in METHODS) == 1]
-    if rare:
+    if rare and (y is None or "separation" not in able):
         yield able[0], f"only it has the option {rare[0]}", {}
     if y is not None:
         yield "separation", f"{repr(y) if isinstance(y, str) else 'y'} is the target", {}

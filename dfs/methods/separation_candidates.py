@@ -6,14 +6,21 @@ import numpy as np
 from scipy.ndimage import median_filter
 
 from dfs.kernels.block import reciprocal
+from dfs.kernels.expression import GroupCounts
 from dfs.preprocessing.data import PreparedData
 from dfs.preprocessing.gram import signal_components
+from dfs.selection.base_panel import has_base, without_base
 from dfs.selection.eligibility import Eligibility
+from dfs.selection.expression import Levels
+from dfs.selection.measuring import NO_COLUMNS
 from dfs.selection.summary import FEWEST_CANDIDATES, MOST_CANDIDATES, choose_candidates
 from dfs.types import Array
 
 SPARE_CANDIDATES = 250
+FEWEST_OPEN = FEWEST_CANDIDATES // 2
 SIMILAR_GENES = 201
+PEAK_OVER_MEAN = 2.0, 20.0
+"""A useful gene's mean in its highest group is mostly within these multiples of its mean."""
 
 
 def candidate_count(n_features: int, n_picks: int) -> int:
@@ -23,13 +30,38 @@ def candidate_count(n_features: int, n_picks: int) -> int:
     return min(max(FEWEST_CANDIDATES, n_picks + SPARE_CANDIDATES), MOST_CANDIDATES)
 
 
-def candidates_by(promise: Array, data: PreparedData, eligibility: Eligibility) -> Array:
-    """Take the most promising columns and the highest in deviance or variance, in turn."""
+def candidates_by(
+    promise: Array, data: PreparedData, eligibility: Eligibility, counts: GroupCounts | None
+) -> Array:
+    """Take the most promising columns and the highest in deviance or variance, in turn.
+
+    Half of the places go first to the best that any limits and any base panel leave to pick from.
+    """
     usual = data.stats.moments.scatter if data.deviance is None else data.deviance
     eligible = data.active & ~data.batch_columns
     rank = np.minimum(_ranks(usual, eligible), _ranks(promise, eligible) + 0.5)
-    count = candidate_count(data.n_features, eligibility.most_picks)
-    return choose_candidates(data, eligibility, -rank, count=count)
+    asked, first = without_base(eligibility), NO_COLUMNS
+    if eligibility.limits_expression or has_base(eligibility):
+        is_open = eligible & ~(eligibility.is_kept | eligibility.barred)
+        is_open &= _may_be_within_limits(data, eligibility, counts)
+        new, order = eligibility.most_picks - len(eligibility.keep), np.argsort(rank, kind="stable")
+        first = order[is_open[order]][: max(FEWEST_OPEN, new + SPARE_CANDIDATES)]
+    count = candidate_count(data.n_features, asked.most_picks)
+    return choose_candidates(data, asked, -rank, first, count)
+
+
+def _may_be_within_limits(
+    data: PreparedData, asked: Eligibility, counts: GroupCounts | None
+) -> Array | bool:
+    """Return the genes within the limits or, before the groups are measured, the likely ones."""
+    if not asked.limits_expression:
+        return True
+    if counts is not None:
+        return Levels.of(counts, data.n_features).within(asked)
+    totals = data.findings.count_totals
+    mean = data.stats.moments.mean if totals is None else totals / data.n_rows
+    least, most = (Levels(mean * times, mean) for times in PEAK_OVER_MEAN)
+    return ~(least.too_high(asked) | most.too_low(asked))
 
 
 def _ranks(values: Array, eligible: Array) -> Array:

@@ -11,9 +11,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from dfs.parameters import listed
-from dfs.result.groups import NO_GROUP, NOT_MEASURED, Groups, groups_of
+from dfs.result.groups import NO_GROUP, NOT_MEASURED, Groups, groups_of, has_groups
 from dfs.result.record import explanation_of, summary_of
+from dfs.selection.base_panel import are_compared, has_base
 from dfs.selection.explanation import STATUSES
+from dfs.selection.greedy import Picks
 from dfs.selection.verdict import FEWEST_ROWS
 from dfs.types import Array
 
@@ -25,7 +27,12 @@ NAMES_SHOWN = 3
 MARKERS_SHOWN = 5
 EXTREMES_SHOWN = 5
 
-STATUS_WORDS = {"batch": "passed over for the batch", "not_candidate": "not among the candidates"}
+STATUS_WORDS = {
+    "batch": "passed over for the batch",
+    "not_candidate": "not among the candidates",
+    "too_low": "below min_expression",
+    "too_high": "above max_expression",
+}
 
 CONFUSED = 0.05
 NEAR_COPY = 0.95
@@ -135,11 +142,21 @@ def remarks(result: Result) -> Iterator[str]:
     yield from ending_limit(result)
     if (groups := groups_of(result)) is not None:
         yield from confused_groups(groups)
+        yield from base_panel(result, groups)
     if columns := left_out(result):
         counts = (f"{len(it):,} {STATUS_WORDS.get(name, name)}" for name, it in columns.items())
         yield f"Left out: {', '.join(counts)}."
     yield from errors_of_columns(result)
     yield from limits_of_figures(result)
+
+
+def base_panel(result: Result, groups: Groups) -> Iterator[str]:
+    """Yield how much of a long `keep` the figures rest on."""
+    if groups.verdict is not None and has_base(asked := summary_of(result).eligibility):
+        yield (
+            f"{asked.is_kept[groups.verdict.picks].sum():,} of the {asked.is_kept.sum():,} kept "
+            "columns stand for all of them. The figures and predict read those and the new picks."
+        )
 
 
 def ending_limit(result: Result) -> Iterator[str]:
@@ -212,14 +229,18 @@ def limits_of_figures(result: Result) -> Iterator[str]:
     """Yield why the figures about columns are not held out, or are missing."""
     if (found := result._explanation) is None:
         return
+    count = len(result.selected)
+    if has_groups(result) and has_base((summary := summary_of(result)).eligibility):
+        picks = Picks(result.selected, found.gain)
+        count = are_compared(picks, summary.eligibility, summary.covariance).sum()
     if found.most_testable_picks is None:
         yield (
             "This run began in an earlier release, so R² and the explained share are in sample, "
             "and new rows will do worse. Fit again for held-out figures."
         )
-    elif len(result.selected) > found.most_testable_picks:
+    elif count > found.most_testable_picks:
         yield (
-            f"{result.n_samples:,} rows are too few to tell how well {len(result.selected):,} "
+            f"{result.n_samples:,} rows are too few to tell how well {count:,} "
             f"picks rebuild new rows: they can test at most {found.most_testable_picks:,}. So R² "
             "and the error are unknown, and no column is called redundant."
         )
