@@ -22,10 +22,12 @@ from dfs.io.target import as_target
 from dfs.kernels.batches import batch_sums
 from dfs.kernels.block import as_dense, reciprocal, take_columns, take_rows
 from dfs.kernels.counts import holds_counts
+from dfs.kernels.expression import GroupCounts, block_group_counts
 from dfs.kernels.moments import UNLABELLED
 from dfs.kernels.sample import GroupSample, drawn_rows, sample_size, sampling_rates
 from dfs.parameters import check_count, listed
 from dfs.result.groups import Groups, columns_of_groups
+from dfs.selection.expression import Markers
 from dfs.selection.verdict import Trial
 from dfs.types import Array, Block
 
@@ -44,8 +46,8 @@ def per_group(
 ) -> pd.DataFrame:
     """Return how well some columns tell each group of rows, as measured on held-out rows.
 
-    One pass takes a sample of at most 12,000 rows, in which small groups are whole. Only the
-    listed columns count, so give counts raw. A list that was chosen on these rows is flattered.
+    One pass takes a sample of at most 12,000 rows, in which small groups are whole. The rule
+    sees only the listed columns. Give counts raw. A list that was chosen on these rows is flattered.
 
     Parameters
     ----------
@@ -89,7 +91,7 @@ def per_group(
         target = target.cut_at(edges)
     classes, donors = target.blocked_like(dataset.blocks).classes, _donors(split_by, dataset)
     with stage("sample"):
-        sample, sizes = _sample(dataset, picks, classes, donors, random_state)
+        sample, counts = _sample(dataset, picks, classes, donors, random_state)
     if np.isinf(sample.raw.data if sparse.issparse(sample.raw) else sample.raw).any():
         raise InputError("The listed columns have infinity. Replace it, with NaN if it is unknown.")
     names, is_category = target.in_own_type(classes.names), source.is_category
@@ -97,8 +99,10 @@ def per_group(
     trial = Trial(sample, picks, names, is_category, of_counts, random_state, np.arange(len(names)))
     with stage("verdict"):
         verdict = trial.verdict(picks, None, _folds_of_donors(sample, names) if donors else None)
-    levels, nonzero = _profiles(sample, len(names), of_counts)
-    groups = Groups(names, sizes, True, picks, levels * ~is_category[picks], nonzero, verdict)
+    levels, nonzero = _profiles(sample, len(names))
+    levels *= ~is_category[picks]
+    markers = Markers.among(picks, counts) if of_counts else None
+    groups = Groups(names, counts.cells, True, picks, levels, nonzero, verdict, markers)
     return pd.DataFrame(columns_of_groups(groups, dataset.feature_names)).set_index("group")
 
 
@@ -111,14 +115,14 @@ def _donors(split_by: Any, dataset: Dataset) -> Classes | None:
 
 def _sample(
     dataset: Dataset, picks: Array, classes: Classes, donors: Classes | None, seed: int
-) -> tuple[GroupSample, Array]:
-    """Return a sample with any donors as its batches, and the size of each group."""
+) -> tuple[GroupSample, GroupCounts]:
+    """Return a sample with any donors as its batches, and the sums of each whole group."""
     owners = (donors or classes).codes
     groups = classes.codes.map(_where_known, owners)
     sizes = groups.reduce(_sizes, classes.count)
     rates = np.append(sampling_rates(sizes, sample_size(4 * len(picks))), 0)  # the unlabelled
-    blocks = dataset.blocks.map(take_columns, picks)
-    return blocks.reduce(_drawn, blocks.row_numbers(), groups, owners, rates, seed), sizes
+    blocks = dataset.blocks
+    return blocks.reduce(_drawn, blocks.row_numbers(), groups, owners, picks, rates, seed)
 
 
 def _where_known(groups: Array, donors: Array) -> Array:
@@ -130,10 +134,18 @@ def _sizes(groups: Array, count: int) -> Array:
 
 
 def _drawn(
-    block: Block, numbers: Array, groups: Array, donors: Array, rates: Array, seed: int
-) -> GroupSample:
-    rows = drawn_rows(numbers, groups, rates, seed)
-    return GroupSample(groups[rows], take_rows(block, rows), batches=donors[rows])
+    block: Block,
+    numbers: Array,
+    groups: Array,
+    donors: Array,
+    picks: Array,
+    rates: Array,
+    seed: int,
+) -> tuple[GroupSample, GroupCounts]:
+    rows, known = drawn_rows(numbers, groups, rates, seed), np.flatnonzero(groups != UNLABELLED)
+    values = take_rows(take_columns(block, picks), rows)
+    counts = block_group_counts(take_rows(block, known), groups[known], len(rates) - 1, picks)
+    return GroupSample(groups[rows], values, batches=donors[rows]), counts
 
 
 def _folds_of_donors(sample: GroupSample, names: Array) -> Array:
@@ -160,11 +172,11 @@ def _folds_of_donors(sample: GroupSample, names: Array) -> Array:
     return folds[places]
 
 
-def _profiles(sample: GroupSample, count: int, of_counts: bool) -> tuple[Array, Array]:
+def _profiles(sample: GroupSample, count: int) -> tuple[Array, Array]:
     """Return each group's level in each column, from 0 to 1, and its share of non-zero values."""
     values = as_dense(sample.raw).astype(np.float64)
     per_row = reciprocal(batch_sums(1.0 * ~np.isnan(values), sample.groups, count))
     values = np.nan_to_num(values)
-    means = batch_sums(np.log1p(values) if of_counts else values, sample.groups, count) * per_row
+    means = batch_sums(values, sample.groups, count) * per_row
     nonzero = batch_sums(1.0 * (values != 0), sample.groups, count) * per_row
     return (means - means.min(axis=0)) * reciprocal(np.ptp(means, axis=0)), nonzero

@@ -1,7 +1,7 @@
 import json
 
-import pandas as pd
 import numpy as np
+import pandas as pd
 import pytest
 
 from tests.tables import TELLING, mixed_table
