@@ -47,7 +47,7 @@ def per_group(
     """Return how well some columns tell each group of rows, as measured on held-out rows.
 
     One pass takes a sample of at most 12,000 rows, in which small groups are whole. The rule
-    sees only the listed columns. Give counts raw. A list that was chosen on these rows is flattered.
+    sees only the listed columns. Give counts raw. These rows flatter a list chosen on them.
 
     Parameters
     ----------
