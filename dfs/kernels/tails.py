@@ -18,6 +18,8 @@ FAR, ABSURDLY_FAR = 12.0, 100.0
 """In spreads. A shorter tail does no harm, and a real group of rows seldom lies farther out."""
 LEAST_GROUP, LEAST_GROUP_SHARE = 5, 0.005
 USUAL_SHARE = 0.75
+BULK_SHARE = 0.95
+"""On a rating scale a few wild values outnumber the distinct ones, so the bulk sets a bound."""
 FEWEST_VALUES = 4
 
 CODES = np.array([*(10.0 ** np.arange(2, 10) - 1), 2**15 - 1, 2**15, 2**16 - 1, 2**31 - 1, 2**31])
@@ -41,8 +43,10 @@ def centres_and_spreads(sample: Array) -> tuple[Array, Array]:
     distances[could_be_codes(values)] = np.nan
     distances.sort(axis=0)
     n_others = (distances > 0).sum(axis=0)
+    bulk = _quantile(np.where(distances > 0, distances, np.nan), BULK_SHARE)
     distances[np.diff(distances, axis=0, prepend=0) == 0] = np.nan
-    spreads = _quantile(distances, USUAL_SHARE) / ndtri((1 + USUAL_SHARE) / 2)
+    quartiles = _quantile(distances, USUAL_SHARE)
+    spreads = np.where(quartiles > KNEE * bulk, bulk, quartiles) / ndtri((1 + USUAL_SHARE) / 2)
     known = n_others >= FEWEST_VALUES
     usual = np.median(spreads[known]) if known.any() else np.inf
     return centres, np.where(known, spreads, np.fmax(np.where(n_others > 1, spreads, 0), usual))

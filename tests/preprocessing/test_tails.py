@@ -240,3 +240,13 @@ def test_one_value_that_is_no_count_is_named_as_the_reason(row, value, why):
     selector, warned = fitted(dfs.MarkovSelector(5), anndata.AnnData(X))
     assert "was not normalised" in warned
     assert why in " ".join(selector.result_.diagnostics["warnings"])
+
+
+@pytest.mark.parametrize("size", [50, 1000])
+def test_wild_rows_decide_no_pick_among_ratings(size):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(5000, 30))
+    X[:, :6] += 2 * np.tile(np.eye(3), 2)[random.integers(3, size=5000)]
+    X = np.round(0.7 * X) + 3
+    X[::500] = np.round(size * random.normal(size=(10, 30)))
+    assert sorted(dfs.BalancedSpectralSelector(6).fit(X).selected_) == list(range(6))
