@@ -233,7 +233,7 @@ def _on_threads(graph: dict[Any, Any], keys: list[Key], watched: list[Key]) -> l
         advance(key in counted)
 
     get = dask.get if inside_task() else get_scheduler() or dask.threaded.get
-    with _one_blas_thread() if len(counted) > 1 else nullcontext():
+    with one_blas_thread() if len(counted) > 1 else nullcontext():
         return get(graph, keys, callbacks=[(None, None, None, after_task, None)])
 
 
@@ -242,7 +242,7 @@ _thread_pools = cache(ThreadpoolController)
 
 
 @contextmanager
-def _one_blas_thread() -> Iterator[None]:
+def one_blas_thread() -> Iterator[None]:
     """Limit BLAS to one thread. The limit is process-wide, so the last job to end lifts it."""
     global _blas_users
     with _blas_lock:

@@ -84,7 +84,7 @@ def _print_picks(result: Result) -> None:
     for line in remarks(result):
         tell(line)
     if groups := group_profiles(result):
-        _tell_table("The groups, with figures from held-out rows:", groups, "<>>><")
+        _tell_table("The groups; recall and precision are held out:", groups, "<>>><")
     elif others := extremes(result):
         _tell_table("Those explained worst and best; --csv lists all:", others, "<><<")
 

@@ -257,7 +257,7 @@ def group_profiles(result: Result) -> list[dict[str, str]]:
             "rows": f"{groups.sizes[group]:,}",
             "recall": percent(recall[group]),
             "precision": percent(precision[group]),
-            "stands out in" if result._record.categories else "high in": ", ".join(
+            "stands out in" if result._record.categories else "marked by": ", ".join(
                 result.feature_names[groups.high_in(group)[:MARKERS_SHOWN]]
             ),
         }

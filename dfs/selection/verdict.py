@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from dfs.blocks.tasks import one_blas_thread
 from dfs.kernels.block import reciprocal, take_columns
 from dfs.kernels.classifier import Classifier, outcomes
 from dfs.kernels.sample import GroupSample
@@ -84,6 +85,7 @@ class Trial:
     joined: Array
     """For each of the sample's groups, its place among the labels."""
 
+    @one_blas_thread()  # threads slow its many small products tenfold on a busy machine
     def verdict(
         self,
         picks: Array,

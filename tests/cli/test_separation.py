@@ -34,7 +34,7 @@ def test_it_names_its_label_and_describes_each_group(run):
     outcome = run(*SELECT, "--labels", "type")
     told = " ".join(outcome.err.split())
     assert "the label 'type'" in told
-    assert "group rows recall precision high in" in told
+    assert "group rows recall precision marked by" in told
     assert "B 30 CD79A NK 50 NKG7 T 70 CD3D other 50" in re.sub(r" \d+%", "", told)
     assert "NK NKG7" in " ".join(outcome.out.split())
 
