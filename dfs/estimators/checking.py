@@ -276,7 +276,9 @@ def _of_picks(result: Result, summary: Summary, seen: _Seen, tolerance: float) -
     spread, each = np.sqrt(moments.scatter[picks] / n_fitted), 1 / np.maximum(n_values, 1)
 
     gaps, had = seen.missing[picks] / seen.n_rows, _missing_shares(result, summary)[picks]
-    is_gone = is_beyond_chance(gaps, had + tolerance, seen.n_rows, n_fitted, count)
+    # One file spells a missing level out, as "?", and another leaves it empty.
+    slack = np.where(np.isin(names, result._record.categories), (1 - had) / 2, 0) + tolerance
+    is_gone = is_beyond_chance(gaps, had + slack, seen.n_rows, n_fitted, count)
     yield from _promises("present", names, 1 - had, 1 - gaps, is_gone | (gaps - had == 1))
 
     squares = np.where(n_values > 0, seen.squares * each, np.nan)

@@ -127,10 +127,10 @@ class Result:
         >>> X = pd.DataFrame({"celsius": celsius, "kelvin": celsius + 273.15, "wind": wind})
         >>> result = dfs.ReconstructionSelector(1).fit(X).result_
         >>> result.explain().round(2).rename_axis(None)
-                      status   r2 closest_pick  gain  explained
-        celsius       picked  1.0      celsius  0.67       0.67
-        kelvin     redundant  1.0      celsius   NaN        NaN
-        wind     unexplained  0.0      celsius   NaN        NaN
+                      status    r2 closest_pick  gain  explained  error
+        celsius       picked  1.00      celsius  0.67       0.65   0.00
+        kelvin     redundant  1.00      celsius   NaN        NaN   0.00
+        wind     unexplained -0.06      celsius   NaN        NaN   0.98
         """
         import pandas as pd
 

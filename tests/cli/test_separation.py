@@ -36,9 +36,10 @@ def test_it_names_its_label_and_describes_each_group(run):
 def test_a_saved_panel_takes_more_rows_and_notices_drift(run):
     assert run(*SELECT, "--labels", "type", "--out", "run").status == 0
     assert run("check", "run", "new.parquet").status == 0
-    drifted = run("check", "run", "moved.parquet")
+    cells(1).eval("NKG7 = NKG7 * 100").to_parquet("scaled.parquet")
+    drifted = run("check", "run", "scaled.parquet")
     assert drifted.status == 3
-    assert "NK / T" in drifted.out
+    assert "NKG7" in drifted.out
     assert run("update", "run", "new.parquet", "--out", "run2").status == 0
     assert dfs.load_result("run2").diagnostics["groups"]["sizes"] == [60, 100, 140, 100]
 

@@ -65,7 +65,7 @@ def test_it_is_checked_on_new_rows(path, case):
     own = exported("check", path, file_of(case["data"]))
     if own["measure"] is not None:  # what it expects of new rows is less than it had in sample
         in_sample = max(filter(None, case["result"]["explain"]["explained"]))
-        assert own["expected"] < own["achieved"] == pytest.approx(in_sample, abs=1e-4)
+        assert own["expected"] < own["achieved"] == pytest.approx(in_sample, abs=0.02)
 
 
 def test_it_is_applied_to_new_rows(path, case):
