@@ -30,7 +30,11 @@ def in_halves(block: Block, rows: Array) -> Iterator[tuple[int, Block]]:
     halves = half_of(rows)
     for half in np.unique(halves).tolist():
         places = np.flatnonzero(halves == half)
-        yield half, block if len(places) == len(rows) else take_rows(block, places)
+        if len(places) == len(rows):
+            yield half, block
+        else:  # one run of a dense block needs no copy
+            is_run = places[-1] - places[0] < len(places)
+            yield half, block[places[0] : places[-1] + 1] if is_run else take_rows(block, places)
 
 
 def compact(difference: Array) -> Array:

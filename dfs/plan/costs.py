@@ -192,7 +192,7 @@ def halved_pass(shape: Shape, stage: str, result: float, half: float) -> Cost:
     """
     cost = summing_pass(shape, stage, result)
     waiting = min(shape.n_blocks, 2 * shape.resources.slots)
-    return replace(cost, task=cost.task + 2 * half).plus(held=waiting * half, client=2 * half)
+    return replace(cost, task=cost.task + 3 * half).plus(held=waiting * half, client=2 * half)
 
 
 def moments_cost(shape: Shape) -> Cost:
