@@ -42,6 +42,10 @@ def test_it_names_its_label_and_describes_each_group(run):
 def test_a_saved_panel_takes_more_rows_and_notices_drift(run):
     assert run(*SELECT, "--labels", "type", "--out", "run").status == 0
     assert run("check", "run", "new.parquet").status == 0
+    cells(1).eval("NKG7 = NKG7 * 100").to_parquet("scaled.parquet")
+    drifted = run("check", "run", "scaled.parquet")
+    assert drifted.status == 3
+    assert "NKG7" in drifted.out
     drifted = run("check", "run", "moved.parquet")
     assert drifted.status == 3
     assert re.search(r"a group's recall .* NK\n", drifted.out)
