@@ -100,8 +100,11 @@ def test_a_rare_cell_type_earns_a_marker_that_deviance_passes_over(is_logged):
     for pick in picks[picks >= 4190]:
         assert_array_equal(selector.labels_ == marks.iloc[pick], types == 2)
     for pick in picks:
-        (marked,) = set(types[selector.labels_ == marks.iloc[pick]])
         assert pick >= 4170
+        if not is_logged and 4180 <= pick < 4190:  # two of the three types have it
+            assert marks.iloc[pick] is None
+            continue
+        (marked,) = set(types[selector.labels_ == marks.iloc[pick]])
         assert rates[marked, pick] > 0
 
 
