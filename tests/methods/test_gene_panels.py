@@ -3,6 +3,7 @@
 import json
 from dataclasses import replace
 
+import dask
 import dask.array as da
 import numpy as np
 import pandas as pd
@@ -226,3 +227,12 @@ def test_picks_after_hundreds_of_kept_genes_are_still_greedy(kept):
     assert result.explain()["gain"].iloc[result.selected[kept:]].notna().all()
     paid = result.reselect(budget=2 * (kept + 5), costs=np.full(900, 2))
     assert paid.names == result.names[: kept + 5]
+
+
+def test_batches_and_checkpoints_leave_the_raw_counts_as_they_are(tmp_path):
+    X, y = atlas()
+    with dask.config.set({"dfs.work-dir": str(tmp_path)}):
+        fits = [selector(10).fit(X, y, batch=np.arange(600) % 2).result_ for _ in range(2)]
+    assert "groups" in fits[1].diagnostics["resumed"]
+    for result in fits:
+        assert_allclose(result.explain()[["expression", "detected"]].T, levels_of(X, y))
