@@ -46,9 +46,12 @@ CLAIMS = {
         worst, second = panel.confusions().head(2).itertuples()
         assert {worst.group_a, worst.group_b} == {"T naive", "T memory"}
         assert worst.confusion > 0.05 > second.confusion
-        assert "NK-1" in smaller.names and panel.names[0] not in smaller.names
-        assert set(adata.var_names[adata.varm["PCs"].any(axis=1)]) == set(smaller.names)
-        assert small.shape == (CELLS, 10) and "cell_type" in small.obs
+        assert panel.names[:3] == base and sheet["expression"].between(0.5, 6).all()
+        assert set(ordered.names) == set(panel.names) - {failed} | {backup}
+        assert (ordered.groups()["recall"] - panel.groups()["recall"]).abs().max() < 0.1
+        assert (ordered.groups()["recall"] - recall).abs().max() < 0.1
+        assert of_base.loc[["MONO", "DC"], "markers"].str.len().sum() == 0
+        assert small.shape == (3000, 12) and "cell_type" in small.obs
     """,
     "4-choosing-and-tuning": """
         means = curves.groupby("method")["explained_variance"].mean()
