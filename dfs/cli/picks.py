@@ -72,11 +72,11 @@ def save_and_print(result: Result, arguments: Namespace) -> None:
 
 
 def _print_picks(result: Result) -> None:
-    from dfs.result.views import extremes, group_profiles, picks_of, reasons, remarks
+    from dfs.result.views import extremes, group_profiles, listed_places, picks_of, reasons, remarks
 
     rows = [
         {"rank": pick.rank, "column": pick.column} | reasons(pick, result) | {"name": pick.name}
-        for pick in picks_of(result)
+        for pick in picks_of(result, listed_places(result))
     ]
     align = "".join("<" if title in ("marks", "name") else ">" for title in rows[0])
     print_table(list(rows[0]), (list(row.values()) for row in rows), align)

@@ -16,6 +16,7 @@ from dfs.plot.canvas import (
     LINE,
     OTHER,
     PICKED,
+    NothingToDrawError,
     axes,
     colour_bar,
     diagnostic,
@@ -175,12 +176,23 @@ def _histogram(ax: Axes, counts: list[int], **style: Any) -> None:
     ax.stairs(np.divide(counts, sum(counts) or 1), np.linspace(0, 1, len(counts) + 1), **style)
 
 
+def _compared(result: Result) -> dict[str, Any]:
+    """Return the correlations of the first picks. They end at a kept one that is no candidate."""
+    found = diagnostic(result, "redundancy", "correlations among its picks")
+    if len(found["among_picks"]) < min(len(result.selected), PICKS_IN_GRAPH):
+        raise NothingToDrawError(
+            "The first picks are kept columns, of which not all were compared with the others. "
+            "So there are no correlations among them to draw."
+        )
+    return found
+
+
 def redundancy(result: Any, *, ax: Axes | None = None) -> Axes:
     """Plot absolute correlations before and after selection, for up to 40 columns of each kind.
 
     Above the diagonal are the columns with the top scores, and below it the picks.
     """
-    found = diagnostic(result_of(result), "redundancy", "correlations among its picks")
+    found = _compared(result_of(result))
     before, after = found["among_top_scored"], found["among_picks"]
     count = len(after)
     ax = axes(ax, (5.4, 4.8), xlabel="rank", ylabel="rank")
@@ -208,7 +220,8 @@ def feature_graph(result: Any, *, ax: Axes | None = None) -> Axes:
     """
     result = result_of(result)
     least = diagnostic(result, "stands_for", "correlations with its picks")["least_correlation"]
-    picks = picks_of(result, PICKS_IN_GRAPH)
+    among = np.abs(_compared(result)["among_picks"])
+    picks = picks_of(result, range(len(result.selected))[:PICKS_IN_GRAPH])
     groups = [pick.members[: MEMBERS_IN_GRAPH // len(picks)] for pick in picks]
     names = [it.name for it in picks] + [it.name for group in groups for it in group]
     short = dict(zip(names, labels(names, LONGEST_SPOKE), strict=True))
@@ -216,7 +229,6 @@ def feature_graph(result: Any, *, ax: Axes | None = None) -> Axes:
     step = 2 * np.pi / slots.sum()
     angles = np.pi / 2 - step * (np.cumsum(slots) - slots / 2)
     ax = axes(ax, (6.4, 6.4), title="The first picks, and columns that they stand for")
-    among = np.abs(result.diagnostics["redundancy"]["among_picks"])
     for i, j in combinations(range(len(picks)), 2):
         if among[i, j] >= least:
             _edge(ax, _at(INNER, angles[i]), _at(INNER, angles[j]), among[i, j], PICKED)

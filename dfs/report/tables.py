@@ -12,7 +12,7 @@ import numpy as np
 from dfs.result.groups import NO_GROUP, Groups
 from dfs.result.record import explanation_of
 from dfs.result.result import Result
-from dfs.result.views import Pick, named_figure, picks_of
+from dfs.result.views import Pick, listed_places, named_figure, picks_of
 from dfs.selection.explanation import NO_PICK
 from dfs.types import Array
 
@@ -37,7 +37,8 @@ class Column:
 
 
 def of_picks(result: Result) -> str:
-    picks = picks_of(result, MOST_ROWS)
+    places = listed_places(result)
+    picks = picks_of(result, places[:MOST_ROWS])
     columns = [
         _numbers("Rank", (pick.rank for pick in picks), ","),
         _names("Name", (pick.name for pick in picks), "name"),
@@ -55,7 +56,7 @@ def of_picks(result: Result) -> str:
         counts = (math.nan if pick.n_members is None else pick.n_members for pick in picks)
         columns.append(_numbers("Stands for", counts, ","))
         columns.append(_lists("Closest of those", map(_members, picks)))
-    return _table("picks", "picks", columns, len(result.selected))
+    return _table("picks", "picks", columns, len(places))
 
 
 def of_groups(result: Result, groups: Groups) -> str:

@@ -11,6 +11,7 @@ from dfs.result.groups import Groups
 from dfs.result.record import NO_SUMMARY, explanation_of
 from dfs.result.result import Result
 from dfs.result.views import (
+    base_panel,
     confused_groups,
     errors_of_columns,
     limits_of_figures,
@@ -42,7 +43,10 @@ def verdict(result: Result, groups: Groups | None) -> str:
 
 
 def _of_groups(result: Result, groups: Groups) -> Parts:
-    recall, sentences = groups.recall, [" ".join(confused_groups(groups))]
+    recall, sentences = (
+        groups.recall,
+        [" ".join([*confused_groups(groups), *base_panel(result, groups)])],
+    )
     if not (known := ~np.isnan(recall)).any():
         return {}, sentences, ""
     order = groups.worst_first()[: min(WORST_SHOWN, known.sum())]

@@ -313,7 +313,7 @@ class Result:
 
         rows = [
             (pick.column, pick.name, member.column, member.name, member.correlation)
-            for pick in picks_of(self)
+            for pick in picks_of(self, range(len(self.selected)))
             for member in pick.members
         ]
         frame = pd.DataFrame(rows, columns=["pick", "pick_name", "column", "name", "correlation"])

@@ -23,7 +23,10 @@ CONVERTED = re.compile(
     r"|(?![1-9]\d{0,10}$|0$)[$.]?\d[\d.,:/ -]*(e[+-]?\d+|%|[ap]m)?"
 )
 """What a spreadsheet takes for a date, a truth or a number, but for a short whole number."""
-OWN_HEADER = re.compile(rb"(\xef\xbb\xbf)?name,(id,)?status,r2,closest_pick,.*\r\n")
+OWN_HEADER = re.compile(rb"(\xef\xbb\xbf)?name,(\w+,)*status,r2,closest_pick,.*\r\n")
+LEADING = ("name", "id", "marks", "expression", "detected", "backups")
+FIGURES = re.compile(r"(r2|explained)(_in_sample)?|gain|expression|detected|error")
+"""These are rounded, unlike a grid's coordinates."""
 OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".tsv", ".parquet", ".json")
 
 
@@ -40,6 +43,9 @@ def _is_own(file: File) -> bool:
 
 def write_sheet(result: Result, file: File, overwrite: bool) -> None:
     frame = result.explain().iloc[result.selected].reset_index()
+    frame = frame[sorted(frame, key=lambda name: name not in LEADING)]
+    for name in filter(FIGURES.fullmatch, frame.select_dtypes("float")):
+        frame[name] = [float(f"{figure:.6g}") for figure in frame[name]]
     for name in frame.columns.difference(frame.select_dtypes(["number", "bool"]).columns):
         frame[name] = np.array([spreadsheet_cell(cell) for cell in frame[name]], object)
     text = frame.rename(columns=inert).to_csv(index=False, lineterminator="\r\n")

@@ -64,11 +64,19 @@ class Pick:
     marks: str
 
 
-def picks_of(result: Result, most: int | None = None) -> list[Pick]:
+def listed_places(result: Result) -> range:
+    """Return the places of the picks that a table lists. A base panel would bury the new ones."""
+    count = len(result.selected)
+    if not has_groups(result) or not has_base(asked := summary_of(result).eligibility):
+        return range(count)
+    return range(asked.is_kept.sum(), count) or range(ROWS_SHOWN)
+
+
+def picks_of(result: Result, places: range) -> list[Pick]:
     names, found = result.feature_names, result.diagnostics.get("stands_for")
     picks = []
-    for place, column in enumerate(result.selected[:most].tolist()):
-        count, members = None, []
+    for place in places:
+        column, count, members = int(result.selected[place]), None, []
         if found is not None and place < len(found["counts"]):
             closest = zip(found["columns"][place], found["correlations"][place], strict=True)
             count = found["counts"][place]
@@ -90,7 +98,8 @@ def headline(result: Result) -> str:
 
 
 def notebook_view(result: Result) -> str:
-    picks, others = picks_of(result, ROWS_SHOWN), group_profiles(result) or extremes(result)
+    picks = picks_of(result, listed_places(result)[:ROWS_SHOWN])
+    others = group_profiles(result) or extremes(result)
     rest = len(result.selected) - len(picks)
     call = "to_frame" if result._explanation is None else "explain"
     notes = "".join(f"<li>{escape(note)}</li>" for note in findings(result))
@@ -151,7 +160,9 @@ def remarks(result: Result) -> Iterator[str]:
 
 
 def base_panel(result: Result, groups: Groups) -> Iterator[str]:
-    """Yield how much of a long `keep` the figures rest on."""
+    """Yield how much of a long `keep` is listed, and how much of it the figures rest on."""
+    if unlisted := len(result.selected) - len(listed_places(result)):
+        yield f"The table of picks leaves out {unlisted:,} kept columns; --picks lists all."
     if groups.verdict is not None and has_base(asked := summary_of(result).eligibility):
         yield (
             f"{asked.is_kept[groups.verdict.picks].sum():,} of the {asked.is_kept.sum():,} kept "

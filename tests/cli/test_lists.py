@@ -114,7 +114,13 @@ def test_the_sheet_has_the_picks_and_reads_back(select, run, refusal):
         rows = list(csv.DictReader(file))
     assert [row["name"] for row in rows] == ["'MARCH1", "'2310009E13", *result.names[2:]]
     assert [row["id"] for row in rows] == [IDS[column] for column in result.selected]
-    assert list(rows[0]) == ["name", *result.explain()]
+    assert list(rows[0])[:6] == ["name", "id", "marks", "expression", "detected", "backups"]
+    assert set(rows[0]) == {"name", *result.explain()}
+    levels = [row["expression"] for row in rows]
+    assert list(map(float, levels)) == pytest.approx(
+        result.explain()["expression"].iloc[result.selected].tolist(), rel=1e-5
+    )
+    assert max(map(len, levels)) < 10
     again = run("reselect", "run", "--keep", "@sheet.csv", "--json")
     assert json.loads(again.out)["parameters"]["keep"] == result.names
 

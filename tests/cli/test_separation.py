@@ -65,7 +65,10 @@ def test_a_base_and_limits_hold_through_select_update_and_reselect(run):
     adata[:400].copy().write_h5ad("first.h5ad")
     adata[400:].copy().write_h5ad("more.h5ad")
     options = "-k", 605, "--keep", ",".join(adata.var_names[200:]), "--max-expression", 20
-    told = run("select", "first.h5ad", "--labels", "kind", *options, "--out", "run").err
+    outcome = run("select", "first.h5ad", "--labels", "kind", *options, "--out", "run")
+    told, ranks = outcome.err, [line.split()[0] for line in outcome.out.splitlines()[1:]]
+    assert ranks == ["601", "602", "603", "604", "605"]
+    assert "leaves out 600 kept columns" in " ".join(told.split())
     assert "'kind' is the target" in told
     assert "512 of the 600 kept columns stand for all" in " ".join(told.split())
     assert run("update", "run", "more.h5ad", "--out", "later").status == 0
