@@ -106,7 +106,9 @@ def _at_earlier_level(new: PreparedData, summary: Summary, most: float) -> Prepa
     gap = moments.mean - before.mean if new.centring.level is None else new.centring.level
     centring = replace(new.centring, shifts=new.centring.shifts + gap)
     between = gap**2 * before.count * moments.count / (before.count + moments.count)
-    explained = between > most * (between + before.scatter + moments.scatter)
+    own = moments.scatter + new.centring.between
+    # Against all rows, or a rare group's marker that these few lack would be all batch.
+    explained = between + new.batch_variance * own > most * (between + before.scatter + own)
     mean = before.mean if new.centring.level is None else moments.mean - gap
     moments = replace(moments, mean=mean, low=moments.low - gap, high=moments.high - gap)
     return replace(
@@ -114,7 +116,7 @@ def _at_earlier_level(new: PreparedData, summary: Summary, most: float) -> Prepa
         centring=centring,
         unscaled=centring.apply(new.preparation.apply(new.dataset.blocks), new.dataset.is_sparse),
         stats=replace(new.stats, moments=moments),
-        batch_columns=explained | (new.batch_variance > most),
+        batch_columns=explained,
     )
 
 
