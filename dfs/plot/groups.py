@@ -11,6 +11,7 @@ from scipy.spatial.distance import pdist
 from dfs.plot.canvas import AS_TYPED, INK, OTHER, NothingToDrawError, axes, colour_bar, labels
 from dfs.result.groups import NOT_MEASURED, Groups, groups_of
 from dfs.result.result import Result, result_of
+from dfs.result.views import listed_places
 from dfs.types import Array
 
 if TYPE_CHECKING:
@@ -32,11 +33,13 @@ def markers(result: Any, *, ax: Axes | None = None) -> Axes:
     A dot's colour is the group's mean, from the pick's lowest group to its highest. Its area is the
     share of the group's values that are not 0. Similar groups are adjacent, and the picks are
     sorted by the group that they mark. Of over 64 groups, the marked and the largest are shown.
+    New picks come before those of a base panel.
     """
     result = result_of(result)
     groups, rows, places = _dots(result)
     names = labels(result.feature_names[groups.picks[places]])
-    shown = f"{_some(len(places), len(result.selected), 'first')} picks"
+    which = "first" if places.max() < len(places) else ""
+    shown = f"{_some(len(places), len(result.selected), which)} picks"
     shown += f" in {_some(len(rows), len(groups.names))} groups"
     ax = axes(ax, markers_size(result), title=f"Markers: {shown}")
     ax.set_xticks(range(len(places)), names, rotation=90, fontsize=8, **AS_TYPED)
@@ -111,9 +114,11 @@ def _groups(result: Result) -> Groups:
 def _dots(result: Result) -> tuple[Groups, Array, Array]:
     """Draw the dots, and return them with the groups and the picks shown, in their order."""
     groups = _groups(result)
-    marked = groups.marked[:MOST_PICKS]
+    is_listed = np.isin(groups.picks, result.selected[listed_places(result)])
+    places = np.argsort(~is_listed, kind="stable")[:MOST_PICKS]
+    marked = groups.marked[places]
     rows = _arranged(groups, np.concatenate([marked, np.argsort(-groups.sizes, kind="stable")]))
-    return groups, rows, np.argsort((marked[:, None] == rows).argmax(axis=1), kind="stable")
+    return groups, rows, places[np.argsort((marked[:, None] == rows).argmax(axis=1), kind="stable")]
 
 
 def _confused(result: Result) -> tuple[Groups, Array]:

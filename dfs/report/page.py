@@ -239,8 +239,7 @@ def repetition(result: Result) -> str:
 def _facts(result: Result) -> Iterator[tuple[str, Any]]:
     found = result.diagnostics
     yield "scaling", found.get("scale")
-    if "redundancy" in found:
-        among = found["redundancy"]["among_picks"]
+    if len(among := found.get("redundancy", {}).get("among_picks", ())) > 1:
         yield f"mean |r| among the first {len(among)} picks", f"{mean_redundancy(among):.2f}"
     if "normalize" in found:
         yield "normalization", found["normalize"]

@@ -1,6 +1,7 @@
 """Separation on counts, for a panel that is to be ordered: limits, markers, backups and a base."""
 
 import json
+import re
 from dataclasses import replace
 
 import dask
@@ -8,6 +9,7 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from scipy import sparse
 
@@ -16,6 +18,7 @@ from dfs.errors import InputError, SelectionWarning
 from dfs.result.record import summary_of
 from dfs.selection.base_panel import MOST_STAND_INS
 from tests.genes import LEVELS, MARKERS, TYPES, atlas
+from tests.report.pages import page_of
 
 
 def selector(count, **options):
@@ -199,6 +202,25 @@ def test_a_panel_with_a_large_base_predicts_as_it_says(with_base):
     found = result.predict(X[:, np.sort(result.selected)])
     assert (found == y).mean() == pytest.approx(result.groups()["recall"].mean(), abs=0.02)
     assert (found == y).mean() > 0.95
+
+
+def test_the_report_lists_the_new_picks_after_a_large_base(with_base, tmp_path):
+    result = with_base[3]
+    page = page_of(result, tmp_path)
+    picks = page.split('<div id="picks"')[1].split("</table>")[0]
+    assert re.findall(r'<td class="name"><bdi>(.*?)<', picks) == result.names[5000:]
+    assert "leaves out 5,000 kept columns" in page
+    drawn = dfs.plot.markers(result, ax=Figure().subplots()).get_xticklabels()
+    assert {it.get_text() for it in drawn} > set(result.names[5000:])
+
+
+def test_a_marker_that_more_rows_lack_is_not_blamed_on_their_batches():
+    X, y = atlas()
+    X, batch, first = X.toarray(), np.arange(600) % 3, np.arange(600) < 500
+    X[~first, 0] = 0
+    found = selector(10).fit(X[first], y[first], batch=batch[first])
+    found.partial_fit(X[~first], y[~first], batch=batch[~first])
+    assert found.result_.diagnostics["batch_columns"] == []
 
 
 def test_a_large_base_stays_through_reselect_and_more_rows(with_base):
