@@ -46,6 +46,8 @@ NARROW = 30.0
 """A pick is stuck if its spread is this many times below its usual distance from the centre."""
 LEAST_R2 = 0.2
 """A column with less was never said to be rebuilt, so it cannot break a promise."""
+USUAL_GAPS = 0.01
+"""Where the fit filled this share of a column, its R² is as much that of the filled values."""
 LEAST_INDEPENDENT_SHARE = 0.05
 ALL_COLUMNS = "all columns"
 
@@ -117,6 +119,8 @@ class _Claims(ArrayRecord):
     """Each column's mean squared error, at most."""
     weights: Array
     """They sum a row's squared errors to a share of all variance."""
+    counts_gaps: Array
+    """Whether a column's missing values count, as the fit filled or scored them."""
 
     @classmethod
     def of(cls, result: Result, summary: Summary, tolerance: float) -> _Claims:
@@ -131,7 +135,11 @@ class _Claims(ArrayRecord):
         allowed += result.parameters.get("noise", 0) ** 2  # the other columns may be readings too
         weights = summary.factor**2 / (variances @ summary.factor**2)
         steps = Preparation(None, (), summary.steps)
-        return cls(steps, picks, summary.mean, variances, centres, regression, r2, allowed, weights)
+        gaps = _missing_shares(result, summary)
+        counts_gaps = (gaps >= USUAL_GAPS) & ~_unread(summary)
+        counts_gaps[picks] = gaps[picks] > 0  # a few gaps may be all that a pick tells by
+        figures = summary.mean, variances, centres, regression, r2, allowed, weights, counts_gaps
+        return cls(steps, picks, *figures)
 
 
 def _promised_r2(result: Result, summary: Summary) -> Array:
@@ -204,6 +212,7 @@ class _Seen(ArrayRecord):
     capped_squares: Array
     n_off_centre: Array
     log_distances: Array
+    n_values: Array
     missing: Array
     infinite: Array
     errors: _Series
@@ -229,7 +238,8 @@ def _observe(block: Block, claims: _Claims, codes: Array | None, shifts: Array |
 
 
 def _seen_in(raw: Array, filled: Array, claims: _Claims) -> _Seen:
-    values, picks = np.where(np.isfinite(raw) & np.isfinite(filled), filled, np.nan), claims.picks
+    is_value = (np.isfinite(raw) | claims.counts_gaps) & np.isfinite(filled)
+    values, picks = np.where(is_value, filled, np.nan), claims.picks
     picked, errors = values[:, picks], np.zeros((1, raw.shape[1]))
     deviations, distances = np.nan_to_num(picked - claims.mean[picks]), abs(picked - claims.centres)
     if (regression := claims.regression) is not None:
@@ -247,6 +257,7 @@ def _seen_in(raw: Array, filled: Array, claims: _Claims) -> _Seen:
         _capped(np.square(deviations), FAR**2 * claims.variances[picks]),
         (distances > 0).sum(axis=0),
         log_distances(distances).sum(axis=0),
+        is_value.sum(axis=0),
         np.isnan(raw).sum(axis=0),
         np.isinf(raw).sum(axis=0),
         _Series.of(errors),
@@ -272,14 +283,15 @@ def _exceeds(capped: Array, n_rows: Any, n_fitted: int, n_tests: int, worth: Any
 def _of_picks(result: Result, summary: Summary, seen: _Seen, tolerance: float) -> Iterator[Promise]:
     picks, moments, usual = result.selected, summary.moments, summary.usual
     names, count, n_fitted = result.feature_names[picks], len(picks), moments.count
-    n_values, mean = seen.n_rows - seen.missing[picks], summary.mean[picks]
+    n_values, mean = seen.n_values[picks], summary.mean[picks]
     spread, each = np.sqrt(moments.scatter[picks] / n_fitted), 1 / np.maximum(n_values, 1)
 
     gaps, had = seen.missing[picks] / seen.n_rows, _missing_shares(result, summary)[picks]
     # One file spells a missing level out, as "?", and another leaves it empty.
     slack = np.where(np.isin(names, result._record.categories), (1 - had) / 2, 0) + tolerance
     is_gone = is_beyond_chance(gaps, had + slack, seen.n_rows, n_fitted, count)
-    yield from _promises("present", names, 1 - had, 1 - gaps, is_gone | (gaps - had == 1))
+    is_gone |= (gaps == 1) & ((had == 0) | is_beyond_chance(1, had, seen.n_rows, n_fitted, count))
+    yield from _promises("present", names, 1 - had, 1 - gaps, is_gone)
 
     squares = np.where(n_values > 0, seen.squares * each, np.nan)
     own_spread = np.sqrt(np.maximum(squares - (seen.sums * each) ** 2, 0)) * (seen.low < seen.high)
@@ -295,8 +307,8 @@ def _of_picks(result: Result, summary: Summary, seen: _Seen, tolerance: float) -
         is_narrow = own_spread < usual.distances[picks] / NARROW
         at_most = 1 - usual.n_off_centre[picks] / usual.n_rows / 2
         is_stuck |= is_beyond_chance(is_narrow, at_most, n_values, usual.n_rows, count)
-    yield from _promises("unit", names, spread, np.sqrt(squares), is_far)
-    yield from _promises("varies", names, spread, own_spread, is_stuck)
+    yield from _promises("unit", names, spread, np.sqrt(squares), is_far & ~is_gone)
+    yield from _promises("varies", names, spread, own_spread, is_stuck & ~is_gone)
 
 
 def _has_other_unit(usual: UsualValues, picks: Array, seen: _Seen) -> Array:
@@ -321,7 +333,7 @@ def _missing_shares(result: Result, summary: Summary) -> Array:
 
 
 def _of_columns(result: Result, summary: Summary, claims: _Claims, seen: _Seen) -> list[Promise]:
-    n_values, n_fitted = seen.n_rows - seen.missing, summary.moments.count
+    n_values, n_fitted = seen.n_values, summary.moments.count
     columns = np.flatnonzero(~np.isnan(claims.r2) & (n_values > 0))
     errors, variances = seen.errors.squares / np.maximum(n_values, 1), claims.variances
     found = np.where(variances > 0, 1 - errors * reciprocal(variances), errors == 0)

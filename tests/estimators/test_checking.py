@@ -1,5 +1,6 @@
 import dask.array as da
 import numpy as np
+import pandas as pd
 import pytest
 
 import dfs
@@ -59,4 +60,34 @@ def test_separation_promises_nothing_of_the_other_columns():
     result = dfs.SeparationSelector(3).fit(old := rows(300, 0), old[:, 0] > 0).result_
     new = rows(100, 1)
     new[:, np.setdiff1d(range(12), result.selected)] *= 100
+    assert not broken(result, new)
+
+
+def mostly_missing(seed):
+    """Return a table whose label is told by whether a test was made, and not by its outcome."""
+    random = np.random.default_rng(seed)
+    table = pd.DataFrame(random.normal(size=(3000, 3)), columns=["a", "b", "test"])
+    is_made = random.random(3000) < 0.01
+    table["test"] = table["test"].where(is_made)
+    return table, is_made ^ (random.random(3000) < 0.05)
+
+
+@pytest.mark.parametrize(
+    "selector",
+    [dfs.SeparationSelector(1), dfs.ReconstructionSelector(1, keep=["test"], nan_policy="mean")],
+)
+def test_a_pick_that_is_mostly_missing_holds_until_it_is_empty(selector):
+    result, (new, _) = selector.fit(*mostly_missing(0)).result_, mostly_missing(1)
+    assert result.names == ["test"]
+    assert not broken(result, new)
+    assert not broken(result, new[:10].assign(test=np.nan))
+    assert broken(result, new.assign(test=np.nan)) == {("present", "test")}
+
+
+def test_a_copy_with_gaps_is_held_to_the_r2_of_its_filled_values():
+    old, new = rows(3000, 0), rows(3000, 1)
+    for values in (old, new):
+        values[np.arange(3000) % 10 < 7, 1] = np.nan
+    result = dfs.ReconstructionSelector(4, keep=[0], nan_policy="mean").fit(old).result_
+    assert 0.2 < result.explain()["r2"]["x1"] < 0.4
     assert not broken(result, new)
