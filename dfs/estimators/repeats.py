@@ -1,4 +1,4 @@
-"""Refusing to add rows that a fit already has."""
+"""Refusing to take rows that a fit already has for new ones."""
 
 from __future__ import annotations
 
@@ -52,4 +52,14 @@ def check_rows_are_new(seen: SeenRows | None, new: RowSketch | None) -> None:
         raise InputError(
             f"The run already has about {max(share, 0.01):.0%} of these {new.n_rows:,} rows, "
             f"which is far more than repeat by chance. {REMEDY}"
+        )
+
+
+def check_rows_are_unseen(seen: SeenRows | None, new: RowSketch | None) -> None:
+    """Refuse to measure picks on some of the rows that chose them, as if those were held out."""
+    if seen and new and (seen.has_exactly(new) or seen.share_of(new)):
+        raise InputError(
+            "The picks were chosen on some of these rows, which would flatter them. Give data "
+            "(--data) either just the rows and labels that the run has, with those of its updates, "
+            "or only new rows."
         )

@@ -14,6 +14,7 @@ from dfs.estimators.base import WithOwnObjective, warn_of_data
 from dfs.estimators.incremental import Incremental
 from dfs.estimators.judging import judged
 from dfs.estimators.on_samples import SampleGraphSelector
+from dfs.estimators.repeats import check_rows_are_unseen
 from dfs.estimators.saved import selector_of
 from dfs.estimators.targets import TakesQuantity
 from dfs.io.opening import as_table
@@ -211,6 +212,8 @@ class SeparationSelector(WithOwnObjective, TakesQuantity, SampleGraphSelector, I
             assert isinstance(summary.criterion, Separation)
             is_own = y is not None and np.array_equal(sizes, summary.criterion.groups.sizes)
             is_own &= np.allclose(data.stats.moments.mean, summary.mean, 1e-4, 1e-9)
+            if y is not None and not is_own:
+                check_rows_are_unseen(summary.seen, data.findings.sketch)
             with stage("verdict"):
                 return judged(result, data, context, sample, is_own=is_own)
 

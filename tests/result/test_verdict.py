@@ -226,6 +226,15 @@ def test_other_picks_have_no_figures_until_data_measures_them(options):
     assert on_new_rows["recall"].mean() == pytest.approx(expected["recall"].mean(), abs=0.05)
 
 
+def test_a_part_of_the_runs_rows_is_not_taken_for_held_out_ones():
+    X, y = overlapping(900)
+    fewer = fitted(X[:600], y[:600]).reselect(2)
+    for rows in (slice(500), slice(900)):
+        with pytest.raises(dfs.InputError, match="flatter"):
+            fewer.reselect(data=(X[rows], y[rows]))
+    assert fewer.reselect(data=(X[599::-1], y[599::-1])).groups()["recall"].notna().all()
+
+
 def test_found_groups_are_measured_again_too():
     X, _ = overlapping(600)
     X[:, :4] *= 1 + 2 * (X[:, :4] > 1.5)
