@@ -267,17 +267,19 @@ def group_profiles(result: Result) -> list[dict[str, str]]:
 
 def extremes(result: Result) -> list[dict[str, str]]:
     """Return the few columns that the picks explain worst, and best, as the cells of a table."""
-    columns, names = left_out(result), result.feature_names
+    if (found := result._explanation) is None:
+        return []
+    columns = np.union1d(*map(found.columns_that_are, ("unexplained", "redundant")))
+    columns, names = columns[~np.isnan(found.r2[columns])], result.feature_names
+    ascending = columns[np.argsort(found.r2[columns], kind="stable")]
     return [
         {
-            "status": status,
-            named_figure("R²", result): f"{explanation_of(result).r2[column]:.3f}",
+            "status": STATUSES[found.status[column]],
+            named_figure("R²", result): f"{found.r2[column]:.3f}",
             "name": names[column],
-            "closest pick": names[explanation_of(result).closest_pick[column]],
+            "closest pick": names[found.closest_pick[column]],
         }
-        for status in ("unexplained", "redundant")
-        for column in columns.get(status, ())[:EXTREMES_SHOWN]
-        if not np.isnan(explanation_of(result).r2[column])
+        for column in (*ascending[:EXTREMES_SHOWN], *ascending[EXTREMES_SHOWN:][-EXTREMES_SHOWN:])
     ]
 
 

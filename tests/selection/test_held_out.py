@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
 import dfs
+from dfs.result.views import extremes
 from tests import planted
 from tests.oracles import reconstruction as oracle
 
@@ -152,3 +153,12 @@ def test_a_row_with_gaps_is_rebuilt_from_its_other_readings(noise):
         among = gram[np.ix_(read, read)] + 230 * noise**2 * np.eye(len(read))
         expected = centred[row, read] @ np.linalg.solve(among, gram[read]) + X.mean(axis=0)
         assert_allclose(rebuilt, expected, atol=1e-6)
+
+
+def test_the_worst_column_is_shown_though_all_are_redundant():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(500, 1)) + np.linspace(0.01, 0.6, 20) * random.normal(size=(500, 20))
+    result = dfs.ReconstructionSelector(1).fit(X).result_
+    shown, r2 = extremes(result), result.explain().query("status == 'redundant'")["r2"]
+    assert len(r2) == 19
+    assert (shown[0]["name"], shown[-1]["name"]) == (r2.idxmin(), r2.idxmax())
