@@ -11,6 +11,7 @@ from dfs.cli.cluster import add_cluster_arguments, running_as_asked
 from dfs.cli.files import check_destination
 from dfs.cli.new_rows import add_new_rows_arguments, load_run, open_new_rows
 from dfs.cli.terminal import print_table, tell
+from dfs.errors import InputError
 from dfs.parameters import check_number
 
 if TYPE_CHECKING:
@@ -55,6 +56,8 @@ def run(arguments: Namespace) -> int:
         data, labels, batch = open_new_rows(arguments, result)
         verdict = check(result, data, batch, arguments.tolerance)
         verdict.promises.extend(promises_of_groups(result, data, labels, arguments.tolerance))
+    if not verdict.promises:
+        raise InputError("Nothing could be checked. Give all columns, or the labels of the run.")
     if arguments.json:
         print(json.dumps(_exported(verdict, arguments.tolerance)))
     else:
@@ -90,7 +93,7 @@ def _exported(verdict: Verdict, tolerance: float) -> dict[str, Any]:
 
 
 def _print(verdict: Verdict) -> None:
-    broken, line = verdict.broken, f"on {verdict.n_rows:,} new rows"
+    broken, line = verdict.broken, f"on {verdict.n_rows:,} new row{'s' * (verdict.n_rows != 1)}"
     if overall := _overall(verdict):
         line += f": its explained share is {overall.found:.1%}, for {overall.expected:.1%} expected"
     elif recall := next((it for it in verdict.promises if it.kind == "recall"), None):

@@ -15,16 +15,27 @@ import numpy as np
 from scipy.special import rel_entr, stdtr
 
 from dfs.blocks.job import job, stage
+from dfs.blocks.resources import aligned_bounds
+from dfs.blocks.rows import RowBlocks
 from dfs.dataset.dataset import Dataset
-from dfs.errors import InputError
+from dfs.errors import InputError, warn
 from dfs.estimators.saved import selector_of
+from dfs.io.roles import with_categories
 from dfs.io.target import as_target
 from dfs.kernels.batches import batch_sums, less_shifts
 from dfs.kernels.bins import MISSING
-from dfs.kernels.block import DENSE_PIECE_VALUES, as_dense, reciprocal
+from dfs.kernels.block import DENSE_PIECE_VALUES, as_dense, reciprocal, working_dtype
 from dfs.parameters import listed
 from dfs.preprocessing.batches import Batches
-from dfs.preprocessing.steps import AsNumbers, BlankEmpty, FillMissing, Preparation
+from dfs.preprocessing.steps import (
+    AsNumbers,
+    BlankEmpty,
+    FillMissing,
+    NormalizeCounts,
+    Preparation,
+    UnitRows,
+)
+from dfs.result.matching import places_by_name
 from dfs.result.record import explanation_of, summary_of
 from dfs.result.result import Result
 from dfs.selection.recoded import RecodedSeparation
@@ -80,15 +91,49 @@ def check(result: Result, X: Any, batch: Any = None, tolerance: float = 0.05) ->
     """Test the result's promises on new rows, in one pass. A share may fall by `tolerance`."""
     summary = summary_of(result).of_real_values
     with job(), stage("checking"):
-        dataset = selector_of(result)._open_like(result, X)
+        picked = _picks_alone(result, X)
+        dataset = picked or selector_of(result)._open_like(result, X)
         claims = _Claims.of(result, summary, tolerance)
-        codes, shifts = _batch_shifts(claims, summary, dataset, batch)
-        seen = dataset.blocks.reduce(_observe, claims, codes, shifts)
+        if picked and (claims.steps.has(NormalizeCounts) or claims.steps.has(UnitRows)):
+            warn("The picks' own values were not checked, since that takes each row's total.")
+            return Verdict([], dataset.n_rows)
+        blocks = _among_gaps(result, dataset.blocks) if picked else dataset.blocks
+        codes, shifts = _batch_shifts(claims, summary, dataset, blocks, batch)
+        seen = blocks.reduce(_observe, claims, codes, shifts)
+    if picked:
+        seen.missing[np.setdiff1d(np.arange(len(summary.mean)), result.selected)] = 0
+        if claims.regression is not None:
+            warn("The new rows have only the picks, so it was not checked what those rebuild.")
     promises = list(_of_picks(result, summary, seen, tolerance))
-    promises += _of_columns(result, summary, claims, seen)
+    promises += [] if picked else _of_columns(result, summary, claims, seen)
     verdict = Verdict(promises, dataset.n_rows)
     _refuse_bad_values(result, summary, seen, admits_gaps=bool(verdict.broken))
     return verdict
+
+
+def _picks_alone(result: Result, X: Any) -> Dataset | None:
+    """Return the picks of rows that have nothing else, or nothing else that was promised."""
+    if not isinstance(X, Dataset):
+        return None
+    dataset, width = with_categories(X, result._record.categories), len(result.feature_names)
+    most = width if result.method == "separation" else len(result.selected)
+    if dataset.n_features > min(most, width - 1):
+        return None
+    places = places_by_name(dataset, result, result.selected)
+    return None if places is None else dataset.take_columns(places)
+
+
+def _among_gaps(result: Result, picked: RowBlocks) -> RowBlocks:
+    """Return all of the fit's columns, of which only the picks have values."""
+    width = len(result.feature_names)
+    picked = picked.reblock(aligned_bounds(picked.bounds, 8 * width))
+    return picked.map(_widened, result.selected, width)
+
+
+def _widened(block: Block, columns: Array, width: int) -> Array:
+    values = np.full((block.shape[0], width), np.nan, working_dtype(block.dtype))
+    values[:, columns] = as_dense(block)
+    return values
 
 
 def is_beyond_chance(found: Any, allowed: Any, n_rows: Any, n_fitted: int, n_tests: int) -> Array:
@@ -160,13 +205,13 @@ def _unread(summary: Summary) -> Array:
 
 
 def _batch_shifts(
-    claims: _Claims, summary: Summary, dataset: Dataset, batch: Any
+    claims: _Claims, summary: Summary, dataset: Dataset, blocks: RowBlocks, batch: Any
 ) -> tuple[Any, Array | None]:
     """Return each row's batch and the batches' shifts, for a run that knew only centred values."""
     if batch is None or summary.is_held_out:
         return None, None
-    batches = Batches.of(as_target(batch, dataset, name="batch").blocked_like(dataset.blocks))
-    values = claims.steps.then(FillMissing(summary.mean)).apply(dataset.blocks)
+    batches = Batches.of(as_target(batch, dataset, name="batch").blocked_like(blocks))
+    values = claims.steps.then(FillMissing(summary.mean)).apply(blocks)
     sums = as_dense(values.reduce(batch_sums, batches.codes, len(batches.sizes)))
     return batches.codes, sums / batches.sizes[:, None] - summary.mean
 

@@ -29,7 +29,7 @@ def promises_of_groups(
         return []
     if groups.verdict is None or labels not in dataset.label_names:
         why = "The new rows have no labels (--labels)." if groups.verdict else NOT_MEASURED
-        warn(f"Only the picks were checked, and not the groups. {why}")
+        warn(f"Only the picks can be checked, and not the groups. {why}")
         return []
     objective, verdict = summary_of(result).criterion, groups.verdict
     assert isinstance(objective, Separation)
@@ -41,7 +41,7 @@ def promises_of_groups(
         blocks = picked_blocks(result, dataset)
         taken_for, n_new = blocks.reduce(_tally, target.values, objective.names, verdict.classifier)
     if n_new:
-        warn(f"{n_new:,} rows have a label that the run never saw, and cannot predict.")
+        warn(f"Rows with a label that the run never saw, and cannot predict: {n_new:,}.")
     n_rows, expected = taken_for.sum(axis=1), verdict.recall
     judged = np.flatnonzero((n_rows > 0) & ~np.isnan(expected))
     if not len(judged):

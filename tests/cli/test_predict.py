@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import dfs
 from tests.result.test_verdict import cells
 from tests.tables import mixed_table
 
@@ -82,3 +83,28 @@ def test_check_holds_each_label_to_its_recall(run):
     assert {it["name"] for it in worse if it["kind"] == "recall"} - {"all groups"} == {"c", "rare"}
     del new.obs["type"]
     assert "and not the groups" in checked(new).err
+
+
+@pytest.mark.usefixtures("folder")
+def test_check_takes_the_output_of_a_panel_experiment(run):
+    new = cells(400, seed=1)[:, dfs.load_result("run").names].copy()
+    for status in (0, 3, 2):
+        new.write_h5ad("panel.h5ad")
+        assert run("check", "run", "panel.h5ad").status == status
+        new.obs["type"] = np.random.default_rng(0).permutation(new.obs["type"])
+        new.obs = new.obs[[]] if status == 3 else new.obs
+
+
+@pytest.mark.parametrize("method", ["separation", "reconstruction"])
+def test_check_takes_a_table_of_only_the_picks(run, tmp_path, monkeypatch, method):
+    monkeypatch.chdir(tmp_path)
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(600, 5)), columns=list("abcde"))
+    table["label"] = table["c"] > 0
+    table[:400].to_csv("old.csv", index=False)
+    run("select", "old.csv", "--method", method, "--labels", "label", "-k", 2, "--out", "run")
+    first, second = dfs.load_result("run").names
+    table[400:][[second, first]].to_parquet("sound.parquet")
+    assert run("check", "run", "sound.parquet").status == 0
+    (table[400:][[second, first]] * [1, 100]).to_parquet("spoilt.parquet")
+    worse = json.loads(run("check", "run", "spoilt.parquet", "--json").out)["worse"]
+    assert [(it["kind"], it["name"]) for it in worse] == [("unit", first)]
