@@ -37,23 +37,20 @@ def load_run(arguments: Namespace) -> Result:
 
 def open_new_rows(arguments: Namespace, result: Result) -> tuple[Dataset, str | None, str | None]:
     """Return the data, and the names of its y and its batch. Omitted options are the run's."""
+    from dfs.result.reselection import column_name
+
     record = result._record
-    batch = arguments.batch or _name(record.batch)
+    batch = arguments.batch or column_name(record.batch)
     given = {name: value for name, value in vars(arguments).items() if value is not None}
     options = vars(arguments) | _earlier_reading(result, arguments.input) | given | {"batch": batch}
     data = open_input(Namespace(**options), result)
     if not arguments.where:  # a file that lacks the label holds only such rows
         conditions = record.reading.get("where", ())
         data = data.where(**{name: among for name, among in conditions if name in data.label_names})
-    labels = _name(record.labels)
+    labels = column_name(record.labels)
     if arguments.labels and labels not in data.label_names:  # else they only set columns aside
         labels = arguments.labels[0]
     return data, labels if record.labels else None, batch
-
-
-def _name(recorded: str | None) -> str | None:
-    """Return a column's name, or None for an array, which is recorded as "<ndarray>"."""
-    return None if recorded is None or recorded.startswith("<") else recorded
 
 
 def _earlier_reading(result: Result, paths: list[str]) -> dict[str, Any]:
