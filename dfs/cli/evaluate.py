@@ -90,7 +90,9 @@ def run(arguments: Namespace) -> None:
     methods, results = _methods(arguments), _saved(arguments.run or [])
     with running_as_asked(arguments):  # the input's blocks are sized for its workers
         as_it_comes = results or arguments.columns or {"auto", "separation"} & set(methods)
-        data = open_input(arguments, takes_categories=bool(as_it_comes))
+        is_one_run = len(results) == 1 and not (methods or arguments.columns)
+        like = next(iter(results.values())) if is_one_run else None
+        data = open_input(arguments, like, takes_categories=bool(as_it_comes))
         given = given_parameters(arguments, data)
         selectors = _selectors(methods, given)
         own = {LIST: columns(arguments.columns, known_names(data))} if arguments.columns else {}

@@ -108,3 +108,21 @@ def test_a_sweep_takes_the_methods_that_have_its_parameter(run, store):
 )
 def test_refusals(refusal, store, options, message):
     assert message in refusal("evaluate", store, *options)
+
+
+@pytest.mark.filterwarnings("default::dfs.SelectionWarning")
+def test_a_runs_category_is_read_as_one_where_new_rows_look_like_numbers(run, tmp_path):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(
+        {"code": random.choice(["V45", "E8", "250"], 700), "x": random.random(700)}
+    )
+    table.loc[601:, "code"] = random.choice(["250", "428"], 99)
+    table.loc[600, "code"] = "V45"
+    table["label"] = table["code"] == "250"
+    old, new, saved = tmp_path / "old.csv", tmp_path / "new.csv", tmp_path / "run"
+    table[:600].to_csv(old, index=False)
+    table[600:].to_csv(new, index=False)
+    assert run("select", old, "--labels", "label", "-k", 1, "--out", saved).status == 0
+    options = "--run", saved, "--measures", "balanced_accuracy", "--json"
+    curves = json.loads(run("evaluate", new, "--labels", "label", *options).out)["curves"]
+    assert curves[0]["balanced_accuracy"] > 0.95

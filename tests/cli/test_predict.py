@@ -88,11 +88,11 @@ def test_check_holds_each_label_to_its_recall(run):
 @pytest.mark.usefixtures("folder")
 def test_check_takes_the_output_of_a_panel_experiment(run):
     new = cells(400, seed=1)[:, dfs.load_result("run").names].copy()
-    for status in (0, 3, 2):
+    shuffled = new.obs.assign(type=np.random.default_rng(0).permutation(new.obs["type"]))
+    for status, obs in {0: new.obs, 3: shuffled, 2: new.obs[[]]}.items():
+        new.obs = obs
         new.write_h5ad("panel.h5ad")
         assert run("check", "run", "panel.h5ad").status == status
-        new.obs["type"] = np.random.default_rng(0).permutation(new.obs["type"])
-        new.obs = new.obs[[]] if status == 3 else new.obs
 
 
 @pytest.mark.parametrize("method", ["separation", "reconstruction"])

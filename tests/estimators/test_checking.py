@@ -63,24 +63,25 @@ def test_separation_promises_nothing_of_the_other_columns():
     assert not broken(result, new)
 
 
-def mostly_missing(seed):
+def mostly_missing(seed, share):
     """Return a table whose label is told by whether a test was made, and not by its outcome."""
     random = np.random.default_rng(seed)
     table = pd.DataFrame(random.normal(size=(3000, 3)), columns=["a", "b", "test"])
-    is_made = random.random(3000) < 0.01
+    is_made = random.random(3000) < share
     table["test"] = table["test"].where(is_made)
     return table, is_made ^ (random.random(3000) < 0.05)
 
 
+@pytest.mark.parametrize("share", [0.01, 0.2])
 @pytest.mark.parametrize(
     "selector",
     [dfs.SeparationSelector(1), dfs.ReconstructionSelector(1, keep=["test"], nan_policy="mean")],
 )
-def test_a_pick_that_is_mostly_missing_holds_until_it_is_empty(selector):
-    result, (new, _) = selector.fit(*mostly_missing(0)).result_, mostly_missing(1)
+def test_a_pick_that_is_mostly_missing_holds_until_it_is_empty(selector, share):
+    result, (new, _) = selector.fit(*mostly_missing(0, share)).result_, mostly_missing(1, share)
     assert result.names == ["test"]
     assert not broken(result, new)
-    assert not broken(result, new[:10].assign(test=np.nan))
+    assert not broken(result, new[:3].assign(test=np.nan))
     assert broken(result, new.assign(test=np.nan)) == {("present", "test")}
 
 
