@@ -211,9 +211,11 @@ class SeparationSelector(WithOwnObjective, TakesQuantity, SampleGraphSelector, I
             sample, sizes = algorithm.sample_again(data, context, summary)
             assert isinstance(summary.criterion, Separation)
             is_own = y is not None and np.array_equal(sizes, summary.criterion.groups.sizes)
-            is_own &= np.allclose(data.stats.moments.mean, summary.mean, 1e-4, 1e-9)
+            seen, sketch = summary.seen, data.findings.sketch
+            if not (seen and sketch and np.array_equal(seen.sketch.digest, sketch.digest)):
+                is_own &= np.allclose(data.stats.moments.mean, summary.mean, 1e-4, 1e-9)
             if y is not None and not is_own:
-                check_rows_are_unseen(summary.seen, data.findings.sketch)
+                check_rows_are_unseen(seen, sketch)
             with stage("verdict"):
                 return judged(result, data, context, sample, is_own=is_own)
 

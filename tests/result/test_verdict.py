@@ -235,6 +235,18 @@ def test_a_part_of_the_runs_rows_is_not_taken_for_held_out_ones():
     assert fewer.reselect(data=(X[599::-1], y[599::-1])).groups()["recall"].notna().all()
 
 
+def test_all_rows_of_an_updated_run_with_batches_are_its_own():
+    X, y = overlapping(1500)
+    batch = np.arange(1500) % 3
+    table = pd.DataFrame(X + batch[:, None] * (np.arange(12) > 8)).add_prefix("x")
+    table = table.assign(kind=y, site=batch)
+    selector = dfs.SeparationSelector(4, max_batch_variance=1)
+    whole = selector.fit(table, "kind", batch="site").result_.reselect(2, data=table)
+    selector.fit(table[:1000], "kind", batch="site").partial_fit(table[1000:], "kind", batch="site")
+    recall = selector.result_.reselect(2, data=table).groups()["recall"]
+    assert recall.mean() == pytest.approx(whole.groups()["recall"].mean(), abs=0.03)
+
+
 def test_found_groups_are_measured_again_too():
     X, _ = overlapping(600)
     X[:, :4] *= 1 + 2 * (X[:, :4] > 1.5)
