@@ -15,16 +15,27 @@ import numpy as np
 from scipy.special import rel_entr, stdtr
 
 from dfs.blocks.job import job, stage
+from dfs.blocks.resources import aligned_bounds
+from dfs.blocks.rows import RowBlocks
 from dfs.dataset.dataset import Dataset
-from dfs.errors import InputError
+from dfs.errors import InputError, warn
 from dfs.estimators.saved import selector_of
+from dfs.io.roles import with_categories
 from dfs.io.target import as_target
 from dfs.kernels.batches import batch_sums, less_shifts
 from dfs.kernels.bins import MISSING
-from dfs.kernels.block import DENSE_PIECE_VALUES, as_dense, reciprocal
+from dfs.kernels.block import DENSE_PIECE_VALUES, as_dense, reciprocal, working_dtype
 from dfs.parameters import listed
 from dfs.preprocessing.batches import Batches
-from dfs.preprocessing.steps import AsNumbers, BlankEmpty, FillMissing, Preparation
+from dfs.preprocessing.steps import (
+    AsNumbers,
+    BlankEmpty,
+    FillMissing,
+    NormalizeCounts,
+    Preparation,
+    UnitRows,
+)
+from dfs.result.matching import places_by_name
 from dfs.result.record import explanation_of, summary_of
 from dfs.result.result import Result
 from dfs.selection.recoded import RecodedSeparation
@@ -46,6 +57,8 @@ NARROW = 30.0
 """A pick is stuck if its spread is this many times below its usual distance from the centre."""
 LEAST_R2 = 0.2
 """A column with less was never said to be rebuilt, so it cannot break a promise."""
+USUAL_GAPS = 0.01
+"""Where the fit filled this share of a column, its R² is as much that of the filled values."""
 LEAST_INDEPENDENT_SHARE = 0.05
 ALL_COLUMNS = "all columns"
 
@@ -78,15 +91,49 @@ def check(result: Result, X: Any, batch: Any = None, tolerance: float = 0.05) ->
     """Test the result's promises on new rows, in one pass. A share may fall by `tolerance`."""
     summary = summary_of(result).of_real_values
     with job(), stage("checking"):
-        dataset = selector_of(result)._open_like(result, X)
+        picked = _picks_alone(result, X)
+        dataset = picked or selector_of(result)._open_like(result, X)
         claims = _Claims.of(result, summary, tolerance)
-        codes, shifts = _batch_shifts(claims, summary, dataset, batch)
-        seen = dataset.blocks.reduce(_observe, claims, codes, shifts)
+        if picked and (claims.steps.has(NormalizeCounts) or claims.steps.has(UnitRows)):
+            warn("The picks' own values were not checked, since that takes each row's total.")
+            return Verdict([], dataset.n_rows)
+        blocks = _among_gaps(result, dataset.blocks) if picked else dataset.blocks
+        codes, shifts = _batch_shifts(claims, summary, dataset, blocks, batch)
+        seen = blocks.reduce(_observe, claims, codes, shifts)
+    if picked:
+        seen.missing[np.setdiff1d(np.arange(len(summary.mean)), result.selected)] = 0
+        if claims.regression is not None:
+            warn("The new rows have only the picks, so it was not checked what those rebuild.")
     promises = list(_of_picks(result, summary, seen, tolerance))
-    promises += _of_columns(result, summary, claims, seen)
+    promises += [] if picked else _of_columns(result, summary, claims, seen)
     verdict = Verdict(promises, dataset.n_rows)
     _refuse_bad_values(result, summary, seen, admits_gaps=bool(verdict.broken))
     return verdict
+
+
+def _picks_alone(result: Result, X: Any) -> Dataset | None:
+    """Return the picks of rows that have nothing else, or nothing else that was promised."""
+    if not isinstance(X, Dataset):
+        return None
+    dataset, width = with_categories(X, result._record.categories), len(result.feature_names)
+    most = width if result.method == "separation" else len(result.selected)
+    if dataset.n_features > min(most, width - 1):
+        return None
+    places = places_by_name(dataset, result, result.selected)
+    return None if places is None else dataset.take_columns(places)
+
+
+def _among_gaps(result: Result, picked: RowBlocks) -> RowBlocks:
+    """Return all of the fit's columns, of which only the picks have values."""
+    width = len(result.feature_names)
+    picked = picked.reblock(aligned_bounds(picked.bounds, 8 * width))
+    return picked.map(_widened, result.selected, width)
+
+
+def _widened(block: Block, columns: Array, width: int) -> Array:
+    values = np.full((block.shape[0], width), np.nan, working_dtype(block.dtype))
+    values[:, columns] = as_dense(block)
+    return values
 
 
 def is_beyond_chance(found: Any, allowed: Any, n_rows: Any, n_fitted: int, n_tests: int) -> Array:
@@ -117,6 +164,8 @@ class _Claims(ArrayRecord):
     """Each column's mean squared error, at most."""
     weights: Array
     """They sum a row's squared errors to a share of all variance."""
+    counts_gaps: Array
+    """Whether a column's missing values count, as the fit filled or scored them."""
 
     @classmethod
     def of(cls, result: Result, summary: Summary, tolerance: float) -> _Claims:
@@ -131,7 +180,11 @@ class _Claims(ArrayRecord):
         allowed += result.parameters.get("noise", 0) ** 2  # the other columns may be readings too
         weights = summary.factor**2 / (variances @ summary.factor**2)
         steps = Preparation(None, (), summary.steps)
-        return cls(steps, picks, summary.mean, variances, centres, regression, r2, allowed, weights)
+        gaps = _missing_shares(result, summary)
+        counts_gaps = (gaps >= USUAL_GAPS) & ~_unread(summary)
+        counts_gaps[picks] = gaps[picks] > 0  # a few gaps may be all that a pick tells by
+        figures = summary.mean, variances, centres, regression, r2, allowed, weights, counts_gaps
+        return cls(steps, picks, *figures)
 
 
 def _promised_r2(result: Result, summary: Summary) -> Array:
@@ -152,13 +205,13 @@ def _unread(summary: Summary) -> Array:
 
 
 def _batch_shifts(
-    claims: _Claims, summary: Summary, dataset: Dataset, batch: Any
+    claims: _Claims, summary: Summary, dataset: Dataset, blocks: RowBlocks, batch: Any
 ) -> tuple[Any, Array | None]:
     """Return each row's batch and the batches' shifts, for a run that knew only centred values."""
     if batch is None or summary.is_held_out:
         return None, None
-    batches = Batches.of(as_target(batch, dataset, name="batch").blocked_like(dataset.blocks))
-    values = claims.steps.then(FillMissing(summary.mean)).apply(dataset.blocks)
+    batches = Batches.of(as_target(batch, dataset, name="batch").blocked_like(blocks))
+    values = claims.steps.then(FillMissing(summary.mean)).apply(blocks)
     sums = as_dense(values.reduce(batch_sums, batches.codes, len(batches.sizes)))
     return batches.codes, sums / batches.sizes[:, None] - summary.mean
 
@@ -204,6 +257,7 @@ class _Seen(ArrayRecord):
     capped_squares: Array
     n_off_centre: Array
     log_distances: Array
+    n_values: Array
     missing: Array
     infinite: Array
     errors: _Series
@@ -229,7 +283,8 @@ def _observe(block: Block, claims: _Claims, codes: Array | None, shifts: Array |
 
 
 def _seen_in(raw: Array, filled: Array, claims: _Claims) -> _Seen:
-    values, picks = np.where(np.isfinite(raw) & np.isfinite(filled), filled, np.nan), claims.picks
+    is_value = (np.isfinite(raw) | claims.counts_gaps) & np.isfinite(filled)
+    values, picks = np.where(is_value, filled, np.nan), claims.picks
     picked, errors = values[:, picks], np.zeros((1, raw.shape[1]))
     deviations, distances = np.nan_to_num(picked - claims.mean[picks]), abs(picked - claims.centres)
     if (regression := claims.regression) is not None:
@@ -247,6 +302,7 @@ def _seen_in(raw: Array, filled: Array, claims: _Claims) -> _Seen:
         _capped(np.square(deviations), FAR**2 * claims.variances[picks]),
         (distances > 0).sum(axis=0),
         log_distances(distances).sum(axis=0),
+        is_value.sum(axis=0),
         np.isnan(raw).sum(axis=0),
         np.isinf(raw).sum(axis=0),
         _Series.of(errors),
@@ -272,14 +328,15 @@ def _exceeds(capped: Array, n_rows: Any, n_fitted: int, n_tests: int, worth: Any
 def _of_picks(result: Result, summary: Summary, seen: _Seen, tolerance: float) -> Iterator[Promise]:
     picks, moments, usual = result.selected, summary.moments, summary.usual
     names, count, n_fitted = result.feature_names[picks], len(picks), moments.count
-    n_values, mean = seen.n_rows - seen.missing[picks], summary.mean[picks]
+    n_values, mean = seen.n_values[picks], summary.mean[picks]
     spread, each = np.sqrt(moments.scatter[picks] / n_fitted), 1 / np.maximum(n_values, 1)
 
     gaps, had = seen.missing[picks] / seen.n_rows, _missing_shares(result, summary)[picks]
     # One file spells a missing level out, as "?", and another leaves it empty.
     slack = np.where(np.isin(names, result._record.categories), (1 - had) / 2, 0) + tolerance
     is_gone = is_beyond_chance(gaps, had + slack, seen.n_rows, n_fitted, count)
-    yield from _promises("present", names, 1 - had, 1 - gaps, is_gone | (gaps - had == 1))
+    is_gone |= (gaps == 1) & ((had == 0) | is_beyond_chance(1, had, seen.n_rows, n_fitted, count))
+    yield from _promises("present", names, 1 - had, 1 - gaps, is_gone)
 
     squares = np.where(n_values > 0, seen.squares * each, np.nan)
     own_spread = np.sqrt(np.maximum(squares - (seen.sums * each) ** 2, 0)) * (seen.low < seen.high)
@@ -295,8 +352,8 @@ def _of_picks(result: Result, summary: Summary, seen: _Seen, tolerance: float) -
         is_narrow = own_spread < usual.distances[picks] / NARROW
         at_most = 1 - usual.n_off_centre[picks] / usual.n_rows / 2
         is_stuck |= is_beyond_chance(is_narrow, at_most, n_values, usual.n_rows, count)
-    yield from _promises("unit", names, spread, np.sqrt(squares), is_far)
-    yield from _promises("varies", names, spread, own_spread, is_stuck)
+    yield from _promises("unit", names, spread, np.sqrt(squares), is_far & ~is_gone)
+    yield from _promises("varies", names, spread, own_spread, is_stuck & ~is_gone)
 
 
 def _has_other_unit(usual: UsualValues, picks: Array, seen: _Seen) -> Array:
@@ -321,7 +378,7 @@ def _missing_shares(result: Result, summary: Summary) -> Array:
 
 
 def _of_columns(result: Result, summary: Summary, claims: _Claims, seen: _Seen) -> list[Promise]:
-    n_values, n_fitted = seen.n_rows - seen.missing, summary.moments.count
+    n_values, n_fitted = seen.n_values, summary.moments.count
     columns = np.flatnonzero(~np.isnan(claims.r2) & (n_values > 0))
     errors, variances = seen.errors.squares / np.maximum(n_values, 1), claims.variances
     found = np.where(variances > 0, 1 - errors * reciprocal(variances), errors == 0)
