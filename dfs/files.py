@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from glob import glob, has_magic
+from itertools import filterfalse
 from pathlib import Path
 from tempfile import gettempdir
 from typing import IO, Any
@@ -27,6 +28,8 @@ NOT_DATA_IN_ZIP = re.compile(r"/$|^__MACOSX/|(^|/)\.DS_Store$")
 Location = str | os.PathLike[str]
 
 OBJECT_STORES = ("s3://", "s3a://", "gs://", "gcs://")
+FOLDER_MARKERS = ("/", "_$folder$")
+"""How the key ends of the empty object that a console or Hadoop puts where a folder is."""
 
 
 def absolute(location: Location) -> str:
@@ -83,7 +86,12 @@ class File:
         """Return the file system, and the path on it."""
         if "://" not in self.url:  # as a URL, a path would be cut short at any "::"
             return LocalFileSystem(), self.url
-        return fsspec.url_to_fs(self.url, **self.storage_options)
+        if not self.url.startswith(OBJECT_STORES):
+            return fsspec.url_to_fs(self.url, **self.storage_options)
+        # A kept listing would deny the files that another worker has written since.
+        options = {**self.storage_options, "use_listings_cache": False}
+        files, _ = fsspec.url_to_fs(self.url.partition("::")[0], **options)
+        return files, files._strip_protocol(self.url)
 
     def kind(self) -> str | None:
         """Return "file", "directory" or None. Unlike `exists`, it raises if access is denied."""
@@ -91,16 +99,18 @@ class File:
             files, path = self.system()
             files.invalidate_cache()
             try:
-                return "directory" if files.info(path)["type"] == "directory" else "file"
+                info = files.info(path)
             except (FileNotFoundError, NotADirectoryError):
                 return None
+            # In a bucket, an empty object may bear the very name of a folder.
+            is_folder = info["type"] == "directory" or (info.get("size") == 0 and self.listing())
+            return "directory" if is_folder else "file"
 
     def check_bucket(self) -> None:
         """Raise if this is in an object store whose bucket is missing or denies access."""
         if not self.url.startswith(OBJECT_STORES):
             return
         files, path = self.system()
-        files.invalidate_cache()
         with explained(f"write {self}"):
             with suppress(FileNotFoundError):
                 files.info(path)
@@ -112,10 +122,23 @@ class File:
 
     def contents(self, follow_links: bool = False) -> list[str]:
         """Return every file below this folder, by its path from here."""
+        _, root = self.system()
+        paths = _walk(root) if follow_links and self.is_local else self.details()
+        return [path.removeprefix(root).removeprefix("/") for path in paths]
+
+    def details(self) -> dict[str, dict[str, Any]]:
+        """Return what the file system tells of each file below this folder, by its whole path."""
         files, root = self.system()
         files.invalidate_cache()
-        paths = _walk(root) if follow_links and self.is_local else files.find(root)
-        return [path.removeprefix(root).lstrip("/") for path in paths]
+        found = files.find(root, detail=True)
+        folders = {path.rpartition("/")[0] for path in found}
+        return {
+            path: info
+            for path, info in found.items()
+            if info["type"] != "directory"
+            and not is_marker(path)
+            and (info.get("size") or path not in folders)
+        }
 
     def listing(self) -> list[str]:
         """Return the names right inside this folder, as it is now. A missing one has none."""
@@ -123,7 +146,8 @@ class File:
         files.invalidate_cache()
         with suppress(FileNotFoundError, NotADirectoryError):
             paths = files.ls(root, detail=False)
-            return sorted({path.removeprefix(root).strip("/") for path in paths} - {""})
+            names = {path.removeprefix(root).strip("/") for path in paths}
+            return sorted(filterfalse(is_marker, names))
         return []
 
     def matches(self) -> list[File]:
@@ -132,14 +156,23 @@ class File:
         # On a disk, fsspec would pass over links to folders.
         paths = glob(pattern, recursive=True) if self.is_local else files.glob(pattern)
         prefix = self.url.removesuffix(pattern)
-        return [replace(self, url=f"{prefix}{path}".rstrip("/")) for path in paths]
+        urls = {f"{prefix}{path}".rstrip("/") for path in paths}
+        return [replace(self, url=url) for url in sorted(filterfalse(is_marker, urls))]
 
     def read(self, start: int | None = None, end: int | None = None) -> bytes:
         files, path = self.system()
         return files.cat_file(path, start=start, end=end)
 
     def starts_with(self, signature: bytes) -> bool:
-        return self.read(0, len(signature)) == signature
+        files, path = self.system()
+        # S3 refuses any range of an empty object.
+        return files.size(path) != 0 and self.read(0, len(signature)) == signature
+
+    def make_folder(self) -> None:
+        """Make this folder. A bucket needs none, and s3fs might try to create the bucket itself."""
+        if not self.url.startswith(OBJECT_STORES):
+            files, path = self.system()
+            files.makedirs(path, exist_ok=True)
 
     def remove(self) -> None:
         """Remove this file or folder, if it exists."""
@@ -151,7 +184,8 @@ class File:
             else:  # their `rm` would read "[1]" as a pattern
                 for path in files.find(root):
                     files.rm_file(path)
-                files.rmdir(root)
+                with suppress(FileExistsError):  # some servers show an emptied folder for a while
+                    files.rmdir(root)
 
     def check_replaceable(
         self, mark: bytes | Callable[[File], bool], what: str, overwrite: bool
@@ -217,6 +251,11 @@ class File:
         return names[0]
 
 
+def is_marker(path: str) -> bool:
+    """Return whether a listed path only stands for a folder. The listed folder's own is empty."""
+    return not path or path.endswith(FOLDER_MARKERS)
+
+
 def natural_order(text: str) -> list[Any]:
     """Return a sort key by which part-2 comes before part-10."""
     runs = re.split(r"([0-9]+)", text)
@@ -231,4 +270,4 @@ def _walk(root: str) -> Iterator[str]:
             if os.path.realpath(folder) in above:
                 inner.clear()
                 continue
-        yield from (os.path.join(folder, name) for name in names)
+        yield from (os.path.join(folder, name) for name in names if not is_marker(name))

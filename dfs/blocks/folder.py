@@ -54,10 +54,10 @@ class Folder:
     def check_writable(self, overwrite: bool) -> None:
         """Raise unless the folder is empty, or holds an earlier save and `overwrite` is set."""
         self.place.check_bucket()
-        files, root = self.place.system()
-        for path in (root, *map(str, PurePosixPath(root).parents if self.place.is_local else ())):
-            if files.isfile(path):
-                raise InputError(f"{path} is a file. Name a new or empty folder.")
+        above = PurePosixPath(self.place.system()[1]).parents if self.place.is_local else ()
+        for place in (self.place, *map(File.at, above)):
+            if place.kind() == "file":
+                raise InputError(f"{place} is a file. Name a new or empty folder.")
         names = self.place.listing()
         if foreign := [name for name in names if name != MANIFEST and not OWN_FILE.fullmatch(name)]:
             raise InputError(
@@ -128,7 +128,7 @@ class Folder:
 
     def _write(self, name: str, content: bytes) -> None:
         files, root = self.place.system()
-        files.makedirs(root, exist_ok=True)
+        self.place.make_folder()
         files.pipe_file(f"{root}/{name}", content)
 
 

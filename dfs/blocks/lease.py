@@ -33,7 +33,7 @@ class Lease:
         self.job_name = f"{_machine()}-{os.getpid()}-{uuid4().hex[:16]}"
         self.folder = parent / f"{PREFIX}{self.job_name}"
         self._files, self._root = self.folder.system()
-        self._files.makedirs(self._root, exist_ok=True)
+        self.folder.make_folder()
         if not work_dir():
             os.chmod(self._root, 0o700)
         self._renew()

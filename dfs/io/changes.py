@@ -95,8 +95,7 @@ def _stamps(dataset: Dataset) -> Stamps | None:
 def _details(place: File) -> Iterator[tuple[str, dict[str, Any]]]:
     files, root = place.system()
     if not place.is_local:
-        files.invalidate_cache()
-        yield from files.find(root, detail=True).items()
+        yield from [(root, files.info(root))] if place.kind() == "file" else place.details().items()
         return
     inside = (f"{root}/{name}" for name in place.contents(follow_links=True))
     for path in [root] if os.path.isfile(root) else inside:

@@ -7,7 +7,7 @@ import math
 import re
 import struct
 from base64 import b64decode
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
@@ -21,11 +21,11 @@ from fsspec.implementations.zip import ZipFileSystem
 from zarr.abc.store import RangeByteRequest, SuffixByteRequest
 from zarr.core.sync import sync
 from zarr.errors import NodeNotFoundError
-from zarr.storage import FsspecStore, LocalStore, WrapperStore, ZipStore
+from zarr.storage import FsspecStore, LocalStore, StorePath, WrapperStore, ZipStore
 
 from dfs.dataset.dataset import Dataset, Origin, named
 from dfs.errors import FormatError, InputError, redacted
-from dfs.files import File
+from dfs.files import File, is_marker
 from dfs.io.anndata import StoredAnnData, is_anndata_group, modality_of
 from dfs.io.arrays import (
     ENCODING,
@@ -104,6 +104,8 @@ def _as_stored(node: Any) -> Any:
         return zarr.open_array(path, zarr_format=version)
     if not can_list(node.store):  # there only consolidated metadata names the members
         return node
+    if isinstance(store := node.store, FsspecStore):
+        path = StorePath(UnmarkedStore(store.fs, True, store.path), node.path)
     return zarr.open_group(path, mode="r", zarr_format=version, use_consolidated=False)
 
 
@@ -283,6 +285,15 @@ def store_at(folder: File, read_only: bool = True) -> Any:
     files.invalidate_cache()  # it may have listed this store before a rewrite
     # Zarr's own asynchronous file system would open sessions for each thread, and close none.
     return FsspecStore(AsyncFileSystemWrapper(files, asynchronous=True), read_only, path)
+
+
+class UnmarkedStore(FsspecStore):
+    """A store that lists no folder markers. Zarr would take a group's own for a member of it."""
+
+    async def list_dir(self, prefix: str) -> AsyncIterator[str]:
+        for name in dict.fromkeys([name async for name in super().list_dir(prefix)]):
+            if not is_marker(name):
+                yield name
 
 
 class StrictStore(WrapperStore[Any]):

@@ -14,6 +14,7 @@ from uuid import uuid4
 import pytest
 
 KEY, SECRET = "dummy-key", "dummy-secret"
+GUEST, GUESTS_FOLDER = "dummy-guest", "shared/team"
 SECONDS_TO_START = 90
 
 
@@ -31,9 +32,15 @@ def s3_endpoint(tmp_path_factory):
         missing = pytest.fail if os.environ.get("DFS_REQUIRE_SERVERS") else pytest.skip
         missing("SeaweedFS is not installed: `weed` is not on the PATH")
     folder = tmp_path_factory.mktemp("seaweedfs")
-    user = {"name": "dfs", "credentials": [{"accessKey": KEY, "secretKey": SECRET}]}
-    actions = ["Admin", "Read", "Write", "List"]
-    (folder / "s3.json").write_text(json.dumps({"identities": [{**user, "actions": actions}]}))
+    rights = {
+        KEY: ["Admin", "Read", "Write", "List"],
+        GUEST: [f"{action}:{GUESTS_FOLDER}/*" for action in ("Read", "Write", "List")],
+    }
+    users = [
+        {"name": key, "credentials": [{"accessKey": key, "secretKey": SECRET}], "actions": actions}
+        for key, actions in rights.items()
+    ]
+    (folder / "s3.json").write_text(json.dumps({"identities": users}))
     names = [
         f"{part}.port{grpc}"
         for part in ("s3", "master", "volume", "filer")
