@@ -15,7 +15,6 @@ from uuid import uuid4
 from weakref import finalize
 
 import dask
-import fsspec
 import numpy as np
 import pyarrow as pa
 from dask.utils import format_bytes
@@ -173,9 +172,10 @@ def _save(block: Block | pa.Table, folder: _Folder | str) -> str:
         name, arrays = f"{name}{MATRIX}", to_arrays(block)
         lists = (pa.LargeListArray.from_arrays([0, it.size], it.ravel()) for it in arrays.values())
         block = pa.table(list(lists), list(arrays), metadata={"rows": str(block.shape[0])})
+    files, path = File(f"{folder}/{name}").system()
     with (
         _keeping(redacted(str(folder))),
-        fsspec.open(f"{folder}/{name}", "wb", expand=False) as file,
+        files.open(path, "wb") as file,
         pa.ipc.new_stream(file, block.schema) as writer,
     ):
         writer.write_table(block)

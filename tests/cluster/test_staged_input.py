@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import dfs
-from tests.cluster.faults import at_stage
+from tests.cluster.faults import at_each_stage, at_stage
 from tests.cluster.processes import eventually, kill
 from tests.cluster.watching import on_threads
 
@@ -64,3 +64,21 @@ def test_a_copy_in_the_work_directory_outlives_the_workers(site, csv, X, work_di
 def test_a_copy_that_is_lost_with_its_workers_ends_the_fit(site, csv, stage):
     with replacing_the_workers(site, stage), pytest.raises(dfs.ClusterError):
         dfs.LaplacianSelector(4).fit(csv)
+
+
+def test_workers_that_retire_hand_on_the_copy_and_a_stages_blocks(site, csv, X):
+    handed_on = []
+
+    def retire(stage):
+        worker, keys = max(site.client.has_what().items(), key=lambda item: len(item[1]))
+        assert worker in site.client.retire_workers([worker])
+        handed_on.extend(keys)
+        site.add_worker()
+
+    data = dfs.open_dataset(csv)
+    copy = site.stored()
+    with at_each_stage(retire):
+        selector = dfs.LaplacianSelector(4).fit(data)
+    assert copy & {*handed_on}
+    assert {*handed_on} - copy
+    assert_as_in_memory(selector, X)

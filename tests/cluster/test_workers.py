@@ -225,27 +225,3 @@ def test_a_task_that_kills_every_worker_ends_the_fit(site):
     fatal = da.ones((8, 3), chunks=-1).map_blocks(lambda block: os._exit(1), meta=np.empty((0, 0)))
     with pytest.raises(dfs.ClusterError, match=r"Several workers died.*dfs\.block-size"):
         dfs.MarkovSelector(1).fit(fatal)
-
-
-@pytest.mark.parametrize("to_none", [False, True], ids=["one stays", "none stays"])
-def test_workers_that_retire_with_a_stages_blocks_change_nothing(site, store, to_none):
-    undisturbed, retired = on_threads(dfs.LaplacianSelector(4), store), []
-
-    def retire(stage):
-        held = {worker: keys for worker, keys in site.client.has_what().items() if keys}
-        leaving = list(site.client.nthreads()) if to_none else list(held)[:1]
-        if to_none:  # as when the batch system ends them, with nobody to take their blocks
-            for worker in site.living():
-                worker.terminate()
-        else:
-            assert set(site.client.retire_workers(leaving)) == set(leaving)
-        eventually(lambda: site.client.nthreads().keys().isdisjoint(leaving))
-        retired.extend(held.keys() & leaving)
-        for _ in leaving:
-            site.add_worker()
-
-    with at_each_stage(retire):
-        selector = dfs.LaplacianSelector(4).fit(store)
-    assert retired
-    assert_array_equal(selector.selected_, undisturbed.selected_)
-    assert_allclose(selector.scores_, undisturbed.scores_, atol=1e-5)
