@@ -145,6 +145,10 @@ class Connection:
             removal = _in_background(partial(self.client.unregister_worker_plugin, PLUGIN))
             threads.wait([removal], PING_SECONDS)
 
+    def check(self) -> None:
+        """Raise if the scheduler or a present worker lacks this release or one of the paths."""
+        self._check_cluster()
+
     def persist(
         self, graph: dict[Any, Any], wanted: list[Key], watched: list[Key], advance: Callable
     ) -> list[Future]:

@@ -25,6 +25,7 @@ from dfs.parameters import listed
 from dfs.types import Array
 
 MANIFEST = "dfs.json"
+JOB_RECORD = "dfs-job.json"
 OWN_FILE = re.compile(r"dfs-[0-9a-f]{32}\.(npz|json)")
 
 
@@ -58,7 +59,7 @@ class Folder:
         for path in (root, *map(str, PurePosixPath(root).parents if self.place.is_local else ())):
             if files.isfile(path):
                 raise InputError(f"{path} is a file. Name a new or empty folder.")
-        names = self.place.listing()
+        names = [name for name in self.place.listing() if name != JOB_RECORD]
         if foreign := [name for name in names if name != MANIFEST and not OWN_FILE.fullmatch(name)]:
             raise InputError(
                 f"{self} holds files that are no part of a saved {self.kind}: "

@@ -29,7 +29,11 @@ LEAST_MEMORY = "300MB"  # a worker's libraries alone take about this much
 TIMEOUT_SECONDS = 5
 
 
-def add_cluster_arguments(parser: ArgumentParser) -> None:
+class NoSchedulerError(InputError):
+    """Nothing answers at a scheduler's address."""
+
+
+def add_cluster_arguments(parser: ArgumentParser) -> Any:
     group = parser.add_argument_group("where it runs", "By default, on this process's threads.")
     remote = group.add_mutually_exclusive_group()
     remote.add_argument("--scheduler", metavar="ADDRESS", help="use a running Dask cluster")
@@ -47,6 +51,7 @@ def add_cluster_arguments(parser: ArgumentParser) -> None:
     group.add_argument(
         "--progress", action=BooleanOptionalAction, help="show bars; by default only in a terminal"
     )
+    return group
 
 
 @contextmanager
@@ -163,7 +168,7 @@ def connect(address: str) -> Iterator[Client]:
             f"{address!r} is not a scheduler's address, such as tcp://host:8786: {error}"
         ) from error
     except OSError as error:
-        raise InputError(
+        raise NoSchedulerError(
             f"No Dask scheduler answered at {address} within {TIMEOUT_SECONDS} seconds. "
             "Check the address, that the scheduler is running and, with TLS, the certificate."
         ) from error

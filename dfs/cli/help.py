@@ -17,6 +17,7 @@ ESSENTIAL = {
         "json",
         "csv",
         "scheduler",
+        "detach",
         "workers",
         "memory_limit",
         "work_dir",

@@ -23,6 +23,7 @@ from dfs.cli import (
     report,
     reselect,
     select,
+    status,
     update,
 )
 from dfs.cli.terminal import escape_unencodable, logging_stages, show_warning, tell
@@ -35,6 +36,7 @@ COMMANDS = {
     "inspect": inspect,
     "convert": convert,
     "select": select,
+    "status": status,
     "reselect": reselect,
     "update": update,
     "check": check,
@@ -71,22 +73,22 @@ def main(argv: Sequence[str] | None = None) -> int:
             print(_with_error("", str(error), 2) if wants_json else "", end="", flush=True)
             raise SystemExit(2) from None
         with redirect_stdout(printed) if wants_json else nullcontext():
-            status, failure = _outcome(arguments)
+            code, failure = outcome(arguments)
         text = printed.getvalue()
-        print(_with_error(text, failure, status) if wants_json and failure else text, end="")
+        print(_with_error(text, failure, code) if wants_json and failure else text, end="")
         sys.stdout.flush()
     except BrokenPipeError:  # as in `dfs … | head`; Python would flush into it again at exit
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
-    return status
+    return code
 
 
-def _outcome(arguments: argparse.Namespace) -> tuple[int, str | None]:
+def outcome(arguments: argparse.Namespace) -> tuple[int, str | None]:
     """Return the status of the command, and what went wrong."""
     try:
         with interruptible(), warnings.catch_warnings(), logging_stages(arguments.verbose):
             warnings.showwarning = show_warning
-            status = COMMANDS[arguments.command].run(arguments)
+            code = COMMANDS[arguments.command].run(arguments)
         sys.stdout.flush()
     except KeyboardInterrupt:
         tell("dfs: interrupted")
@@ -98,24 +100,24 @@ def _outcome(arguments: argparse.Namespace) -> tuple[int, str | None]:
             traceback.print_exc()
         tell(f"dfs: error: {_describe(error)}")
         return 2 if isinstance(error, BAD_INPUT) else 1, _describe(error)
-    return status or 0, None
+    return code or 0, None
 
 
-def _with_error(printed: str, message: str, status: int) -> str:
+def _with_error(printed: str, message: str, code: int) -> str:
     """Return one JSON object with the error, and any answer that the command had printed."""
     try:
         content = json.loads(printed)
     except ValueError:
         content = {"format": "dfs-error", "version": 1}
-    return json.dumps(content | {"error": redacted(message), "exit_status": status}) + "\n"
+    return json.dumps(content | {"error": redacted(message), "exit_status": code}) + "\n"
 
 
 def build_parser() -> argparse.ArgumentParser:
     parser = Parser(
         prog="dfs",
         description="Feature selection for matrices too big for one machine.",
-        epilog="Exit status: 0 on success, 2 for bad input, 3 if `check` fails, and 1 for any "
-        "other failure.",
+        epilog="Exit status: 0 on success, 2 for bad input, 3 if `check` fails, 4 while the "
+        "job of `status` goes on, and 1 for any other failure.",
         allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"dfs {__version__}")

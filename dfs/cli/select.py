@@ -20,15 +20,34 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_input_arguments(parser)
     add_method_arguments(parser)
     add_result_arguments(parser)
-    add_cluster_arguments(parser)
+    add_cluster_arguments(parser).add_argument(
+        "--detach", action="store_true", help="leave the job to the cluster; see `dfs status`"
+    )
+    parser.set_defaults(is_job=False)
 
 
 def run(arguments: Namespace) -> None:
     show_any_help(arguments)
+    if arguments.detach:
+        _detach(arguments)
+    else:
+        _select(arguments)
+
+
+def _detach(arguments: Namespace) -> None:
+    from dfs.cli.jobs.submitting import submit
+
+    submit(arguments)
+
+
+def _select(arguments: Namespace) -> None:
+    from dfs.cli.jobs.watching import take_over
     from dfs.estimators.auto import fit_automatically, unread_labels
     from dfs.io.tables import IDENTIFIER, ROW_INDEX
 
     check_result_destination(arguments, arguments.input)
+    if arguments.out is not None and not arguments.is_job:
+        take_over(arguments.out)
     method, batch = arguments.method, arguments.batch
     with running_as_asked(arguments):  # the input's blocks are sized for its workers
         data = open_input(arguments, takes_categories=method in ("auto", "separation"))

@@ -31,11 +31,10 @@ def dask_job():
     return job
 
 
-@pytest.fixture
-def dask_job_schema():
+def schema_of(kind):
     if "DASK_KUBERNETES" not in os.environ:
         lacking("DASK_KUBERNETES does not name a folder with the dask-kubernetes wheel's files")
-    (file,) = Path(os.environ["DASK_KUBERNETES"]).rglob("crds/daskjob.yaml")
+    (file,) = Path(os.environ["DASK_KUBERNETES"]).rglob(f"crds/{kind}.yaml")
     definition = yaml.load(file.read_text(), yaml.CSafeLoader)
     (version,) = definition["spec"]["versions"]
     schema = closed(version["schema"]["openAPIV3Schema"])
@@ -95,11 +94,20 @@ def test_the_commands_of_compose_run_a_job_on_s3(sandbox, services, job, picks):
         assert "403" in sandbox.run("wget", "-O-", guarded, status=8).stderr
 
 
-def test_the_kubernetes_job_fits_the_operators_schema(dask_job, dask_job_schema):
-    validator = jsonschema.Draft4Validator(dask_job_schema)
+def test_the_kubernetes_job_fits_the_operators_schema(dask_job):
+    validator = jsonschema.Draft4Validator(schema_of("daskjob"))
     validator.validate(dask_job)
     dask_job["spec"]["cluster"]["spec"]["worker"]["spec"]["containers"][0]["envFrm"] = []
     assert not validator.is_valid(dask_job)
+
+
+def test_the_kubernetes_cluster_fits_the_schema_and_has_the_commands_of_the_job(dask_job):
+    _, cluster = yaml.safe_load_all((DEPLOY / "kubernetes-cluster.yaml").read_text())
+    jsonschema.Draft4Validator(schema_of("daskcluster")).validate(cluster)
+    for part in ("scheduler", "worker"):
+        (ours,) = cluster["spec"][part]["spec"]["containers"]
+        (tested,) = dask_job["spec"]["cluster"]["spec"][part]["spec"]["containers"]
+        assert ours["args"] == tested["args"]
 
 
 def test_the_commands_of_the_kubernetes_job_run_it(sandbox, services, dask_job, X):

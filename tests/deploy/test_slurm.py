@@ -2,6 +2,7 @@
 
 import pytest
 
+import dfs
 from tests.deploy.sandbox import DEPLOY, require
 
 pytestmark = pytest.mark.slow
@@ -45,6 +46,18 @@ def test_a_job_runs_on_the_node_and_gives_it_back(check_submission, slurm, tmp_p
     assert "tls://127.0.0.1" in log.read_text()
     assert not list(tmp_path.glob(".dask-jobqueue*"))
     slurm.wait_until(lambda: not slurm.run("squeue", "--noheader").stdout)
+
+
+def test_a_detached_job_runs_on_a_cluster_of_sbatch(slurm, tmp_path, job, picks):
+    slurm.run(DEPLOY / "make-key.sh", "key")
+    slurm.environment["DASK_CONFIG"] = str(tmp_path / "key/dask.yaml")
+    size = ("--ntasks=1", "--cpus-per-task=1")
+    slurm.run("sbatch", *size, DEPLOY / "cluster.sbatch", "lo", "scheduler.json")
+    slurm.wait_until((tmp_path / "scheduler.json").exists)
+    slurm.run("dfs", *job, "--scheduler-file=scheduler.json", "--detach", "--out=run")
+    assert "tls://127.0.0.1" in (tmp_path / "run/dfs-job.json").read_text()
+    assert slurm.run("dfs", "status", "run", "--wait").stdout == "finished\n"
+    assert dfs.load_result(tmp_path / "run").selected.tolist() == picks
 
 
 def test_what_sbatch_refuses_ends_the_run(slurm, job):
