@@ -9,7 +9,9 @@ EXIT_STATUS = {"finished": 0, "waiting": 4, "running": 4}
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.epilog = "Exit status: 0 if finished, 4 while it goes on, 1 if failed, cancelled or lost."
+    parser.epilog = (
+        "Exit status: 0 if finished, 4 while it goes on, 1 if failed, cancelled or lost."
+    )
     add_run_argument(parser)
     parser.add_argument("--wait", action="store_true", help="return only once the job has ended")
     parser.add_argument("--cancel", action="store_true", help="stop the job; its checkpoints stay")

@@ -171,22 +171,20 @@ def test_a_failure_is_told_with_its_cause(shared, command, store):
     assert command("status", "run").out == "finished"
 
 
-@pytest.mark.parametrize("is_retired", [False, True])
-def test_a_job_waits_for_a_worker_and_moves_on_when_that_one_goes(
-    empty, command, store, is_retired
-):
+def test_a_job_waits_for_a_worker_and_moves_on_when_one_retires_or_dies(empty, command, store):
+    def retire(worker):
+        empty.client.retire_workers([worker.address], close_workers=True)
+
     with held_at(empty, "graph"):
         assert command(*detaching(empty, store), "--work-dir=work").status == 0
-        waiting = command("status", "run")
-        assert (waiting.status, waiting.out) == (4, "waiting")
-        worker = empty.add_worker()
-        reaches(command, "graph")
-        (process,) = psutil.Process(worker.pid).children()
-        if is_retired:
-            empty.client.retire_workers([worker.address], close_workers=True)
-        else:
-            kill(worker)
-        eventually(lambda: has_ended(process))
+        for end in (retire, kill):
+            eventually(lambda: command("status", "run").out == "waiting")
+            worker = empty.add_worker()
+            reaches(command, "graph")
+            (process,) = psutil.Process(worker.pid).children()
+            end(worker)
+            eventually(partial(has_ended, process))
+    assert command("status", "run").status == 4
     empty.add_worker()
     assert command("status", "run", "--wait").status == 0
     assert list(dfs.load_result("run").diagnostics["resumed"]) == ["moments"]
@@ -223,12 +221,13 @@ def test_a_job_that_its_scheduler_lacks_is_lost(empty, shared, command, store, m
 def test_the_output_may_be_on_s3(empty, command, store, X, bucket, s3_environment):  # noqa: F811
     empty.add_worker(setup=partial(export, s3_environment))
     words = [*detaching(empty, store, run := f"{bucket}/run"), f"--work-dir={bucket}/work"]
-    with held_at(empty, "graph"):
+    words.append("--method=variance")
+    with held_at(empty, "moments"):
         assert command(*words).status == 0
         assert command("status", run).status == 4
         assert "already at work" in command(*words).err
     assert command("status", run, "--wait").out == "finished"
-    expected = dfs.LaplacianSelector(4).fit(X).selected_
+    expected = dfs.VarianceSelector(4).fit(X).selected_
     assert dfs.load_result(run).selected.tolist() == expected.tolist()
 
 
@@ -247,7 +246,8 @@ def without_dfs():
 
 
 @pytest.mark.parametrize(
-    ("setup", "cause"), [(with_another_version, "has dfs 0.0.1"), (without_dfs, "cannot import dfs")]
+    ("setup", "cause"),
+    [(with_another_version, "has dfs 0.0.1"), (without_dfs, "cannot import dfs")],
 )
 def test_workers_without_this_release_are_refused(empty, command, store, setup, cause):
     empty.add_worker(setup=setup)

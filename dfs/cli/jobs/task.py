@@ -83,7 +83,7 @@ def _is_wanted(record: Record, run: File) -> bool:
 
 def _credentials(worker: Worker) -> dict[str, Any]:
     """Return the settings by which a client has the worker's certificate."""
-    security = worker.security
+    security: Any = worker.security
     return {
         "distributed.comm.require-encryption": security.require_encryption,
         "distributed.comm.tls.ca-file": _anywhere(security.tls_ca_file),
