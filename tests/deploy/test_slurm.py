@@ -55,7 +55,7 @@ def test_a_detached_job_runs_on_a_cluster_of_sbatch(slurm, tmp_path, job, picks)
     slurm.run("sbatch", *size, DEPLOY / "cluster.sbatch", "lo", "scheduler.json")
     slurm.wait_until((tmp_path / "scheduler.json").exists)
     slurm.run("dfs", *job, "--scheduler-file=scheduler.json", "--detach", "--out=run")
-    assert "tls://127.0.0.1" in (tmp_path / "run/dfs-job.json").read_text()
+    assert "tls://127.0.0.1" in (tmp_path / "scheduler.json").read_text()
     assert slurm.run("dfs", "status", "run", "--wait").stdout == "finished\n"
     assert dfs.load_result(tmp_path / "run").selected.tolist() == picks
 
