@@ -30,6 +30,8 @@ from dfs.registry import METHODS, parameters_of, selector_class
 from dfs.types import Array
 
 FIRST_ROWS, FIRST_VALUES = 4096, 2**20
+WIDEST_READ = 2**18
+"""Wider rows are not read before a plan has found that they fit in memory."""
 OF_THE_SAMPLE_GRAPH = {
     *("n_clusters", "n_neighbors", "radius", "metric"),
     *("neighbors", "bandwidth", "bandwidth_scale", "graph"),
@@ -230,7 +232,7 @@ def _trait(dataset: Dataset, options: Mapping[str, Any], reads: bool) -> str | N
         return "these are counts, or made from counts"
     if not options.keys() & {"scale", "nan_policy"} and dataset.categories:
         return f"the table has categories ({listed(dataset.categories, 3)})"
-    if dataset.is_sparse or not reads:
+    if dataset.is_sparse or not reads or dataset.n_features > WIDEST_READ:
         return None
     count = min(dataset.n_rows, FIRST_ROWS, FIRST_VALUES // dataset.n_features + 32)
     first = as_dense(as_float(dataset.blocks.take(np.arange(count))))

@@ -60,8 +60,8 @@ def test_the_command_line_tells_of_the_loss_in_one_line(site, store):
     signal_after(site.client, 3, site.scheduler.pid)
     command = [sys.executable, "-m", "dfs", "select", store, "--scheduler", site.scheduler.address]
     outcome = subprocess.run(command, capture_output=True, text=True)
-    start, error = outcome.stderr.splitlines()
-    assert start.startswith("Selecting")
+    *start, error = outcome.stderr.splitlines()  # the loss may come before a method is chosen
+    assert [line[:9] for line in start] in ([], ["Selecting"])
     assert error.startswith("dfs: error: Lost the scheduler")
     assert outcome.returncode == 1
 

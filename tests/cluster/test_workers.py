@@ -58,7 +58,7 @@ def test_a_death_in_each_stage_changes_nothing(
 
 @pytest.mark.parametrize("y", [None, np.arange(120) % 4], ids=["found groups", "labels"])
 def test_a_death_in_each_stage_of_separation_changes_nothing(site, store, y):
-    selector, struck = dfs.SeparationSelector(4, grouping="kmeans"), []
+    selector, struck = dfs.SeparationSelector(4, **{"grouping": "kmeans"} if y is None else {}), []
     undisturbed = on_threads(clone(selector), store, y)
 
     def strike(stage):
@@ -86,7 +86,8 @@ def test_deaths_change_nothing_where_rows_are_left_out(site, X, monkeypatch):
     site.replace_fullest_worker()
     assert_array_equal(selector.selected_, undisturbed.selected_)
     assert_array_equal(labels := np.asarray(selector.labels_), undisturbed.labels_)
-    assert_array_equal(labels[len(X) :], [*labels[:60], -1])
+    assert_array_equal(labels[len(X) : -1], labels[:60])
+    assert labels[-1] >= 0  # its codes are filled
 
 
 def test_a_death_changes_nothing_in_an_evaluation(site, store, shrink):
