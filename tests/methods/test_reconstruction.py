@@ -127,8 +127,12 @@ def test_a_saved_summary_of_wide_data_keeps_to_its_size(kind, shrink, tmp_path):
     shrink(LEAST_RANK=20, MOST_FLOAT64_VALUES=1000)
     values = field(side=20)
     kind(10, scale="center").fit(values).result_.save(tmp_path)
-    result, vectors = dfs.load_result(tmp_path), 26 * 400
-    assert max(file.stat().st_size for file in tmp_path.iterdir()) < (8 + 4) * 6000 + 8 * vectors
+    result, arrays = dfs.load_result(tmp_path), []
+    for file in tmp_path.glob("*.npz"):
+        with np.load(file) as archive:
+            arrays += [it for name, it in archive.items() if name.startswith("summary")]
+    assert 0 < sum(it.shape == (400,) and it.itemsize == 8 for it in arrays) <= 26
+    assert sum(it.nbytes for it in arrays if it.shape != (400,)) < (8 + 4) * 6000
     again = result.reselect(exclude=int(result.selected[0]))
     Z = columns.design(values, "center")
     np.testing.assert_allclose(

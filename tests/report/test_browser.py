@@ -80,7 +80,8 @@ def test_the_filter_finds_a_pick_and_what_it_stands_for(page):
 
 
 def test_each_table_has_a_filter_of_its_own(page):
-    assert page.locator("#redundant td").all_inner_texts() == ["<i>twin</i>", "1.000", "温度", "12"]
+    cells = page.locator("#redundant td").all_inner_texts()
+    assert cells == ["<i>twin</i>", "1.000", "0", "温度", "12"]
     page.fill("#redundant input", "gene")
     assert page.inner_text("#redundant output") == "0 of 1 columns"
     assert shown(page) == NAMES
