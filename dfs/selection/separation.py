@@ -71,6 +71,8 @@ class Separation(Objective):
         own = self.groups.scatters * self.factor**2 / np.maximum(sizes - 1, 1)[:, None]
         spreads = 1 - OWN_SPREAD + OWN_SPREAD * own * reciprocal(self._variances())
         weights = group_weights(sizes, self.rare_share) * sizes / (sizes + self.half_weight_rows)
+        if self.joined is not None:  # or a common type's many parts would outweigh a rare type
+            weights /= np.sqrt(np.bincount(self.joined)[self.joined])
         chance, ridge = self.chance**2 / sizes, self._ridge(covariance)
         return PairLoss(covariance.candidates, within, ridge, means, spreads, chance, weights)
 
@@ -114,8 +116,9 @@ class Separation(Objective):
         values *= self.factor
         values = np.vstack([values, values.sum(axis=0) / np.sqrt(sizes.sum())])
         values = values.astype(rows.prepared.dtype, copy=False)
+        joined = None if self.joined is None else self.joined[sizes > 0]
         left = replace(
-            self, names=self.names[sizes > 0], groups=groups.of_groups(sizes > 0), joined=None
+            self, names=self.names[sizes > 0], groups=groups.of_groups(sizes > 0), joined=joined
         )
         return left, replace(covariance, among=covariance.among - values.T @ values)
 
