@@ -42,8 +42,8 @@ class SeenRows:
 
     def has_files(self, origin: Origin | None) -> bool:
         """Return whether all these files were read, in the same way, and have not changed."""
-        files = _file_hashes(origin)
-        return bool(len(files) and np.isin(files, self.files).all())
+        files = set(_file_hashes(origin).tolist())
+        return bool(files) and files <= set(self.files.tolist())
 
     def has_exactly(self, new: RowSketch) -> bool:
         """Return whether these are the rows of one part, or of all parts up to some point."""
