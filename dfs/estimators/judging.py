@@ -35,7 +35,8 @@ def judged(
     The sample `is_own` if its rows are in the summary. After an `earlier` result, they are new.
     """
     summary, objective = summary_of(result), _objective(result)
-    names, sizes = objective.as_shown.names, objective.as_shown.groups.sizes
+    shown, candidates = objective.as_shown, summary.covariance.candidates
+    names, sizes = shown.names, shown.groups.sizes
     joined = np.arange(len(names)) if objective.joined is None else objective.joined
     is_category = np.zeros(len(result.feature_names), bool)
     if categories := result._record.categories:
@@ -44,9 +45,7 @@ def judged(
         sparse.issparse(sample.raw) and holds_counts(sample.raw)
     )
     labels = names if context.target is None else context.target.in_own_type(names)
-    trial = Trial(
-        sample, summary.covariance.candidates, labels, is_category, of_counts, summary.seed, joined
-    )
+    trial = Trial(sample, candidates, labels, is_category, of_counts, summary.seed, joined)
     has_all = (
         np.bincount(joined[sample.groups], minlength=len(names)) >= np.minimum(sizes, FEWEST_ROWS)
     ).all()
@@ -60,7 +59,6 @@ def judged(
             return replace(result, _verdict=verdict.with_rows(rows, places, labels))
     if (earlier and not has_all) or not len(read):
         return result
-    candidates = summary.covariance.candidates
     shifts = None if data.centring is None else data.centring.shifts[:, candidates]
     by_labels = _chosen_by_labels(data, candidates) & (context.target is not None)
     again = partial(picks_without, summary, shifts, by_labels) if is_own else None
