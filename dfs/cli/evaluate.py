@@ -210,7 +210,7 @@ def _overlaps(
 
 def _print_frames(frames: Mapping[str, pd.DataFrame], *, as_json: bool, as_csv: bool) -> None:
     """Print the frames. CSV has room for the first one only."""
-    from dfs.result.sheet import spreadsheet_cell
+    from dfs.result.export import spreadsheet_cell
 
     first, *others = frames
     if as_json:

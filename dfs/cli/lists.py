@@ -114,7 +114,7 @@ def _is_title(text: str, names: Collection[str]) -> bool:
 
 
 def _has_like(cells: Row, names: Collection[str]) -> bool:
-    from dfs.selection.absent import closest_names
+    from dfs.selection.columns import closest_names
 
     return bool(closest_names(cells, names, LIKE_A_NAME))
 

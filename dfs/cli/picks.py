@@ -43,7 +43,7 @@ def check_result_destination(arguments: Namespace, inputs: Sequence[str] = ()) -
 
 def _check_sheet(arguments: Namespace, places: dict[str, Any]) -> None:
     from dfs.files import File
-    from dfs.result.sheet import check_sheet
+    from dfs.result.export import check_sheet
 
     given = vars(arguments)
     texts = [text for name in ("keep", "exclude") for text in given.get(name) or ()]
@@ -60,7 +60,7 @@ def save_and_print(result: Result, arguments: Namespace) -> None:
             tell(f"Saved in {arguments.out}")
         if arguments.picks is not None:
             from dfs.files import File
-            from dfs.result.sheet import write_sheet
+            from dfs.result.export import write_sheet
 
             write_sheet(result, File.at(arguments.picks), arguments.overwrite)
             tell(f"Wrote the picks to {arguments.picks}")

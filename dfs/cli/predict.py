@@ -29,7 +29,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     from dfs.files import File
     from dfs.result.groups import verdict_of
-    from dfs.result.prediction_file import check_prediction_file, write_predictions
+    from dfs.result.prediction import check_prediction_file, write_predictions
 
     result, output = dfs.load_result(arguments.run), File.at(arguments.out)
     verdict_of(result)

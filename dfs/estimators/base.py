@@ -64,10 +64,10 @@ from dfs.registry import SELECTORS, method_name
 from dfs.result.matching import in_fitted_order, reading_like
 from dfs.result.record import summary_of
 from dfs.result.result import Result
-from dfs.selection.cover import SELECTIONS
 from dfs.selection.eligibility import Eligibility
 from dfs.selection.greedy import Picks
 from dfs.selection.merging import read_new_rows, rebuilt_share
+from dfs.selection.scores import SELECTIONS
 from dfs.selection.summary import check_candidates_hold
 from dfs.types import Array
 

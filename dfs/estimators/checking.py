@@ -40,8 +40,7 @@ from dfs.result.record import explanation_of, summary_of
 from dfs.result.result import Result
 from dfs.selection.recoded import RecodedSeparation
 from dfs.selection.regression import SavedRegression, decoded_picks
-from dfs.selection.summary import Summary
-from dfs.selection.usual import UsualValues, log_distances
+from dfs.selection.summary import Summary, UsualValues, log_distances
 from dfs.types import Array, ArrayRecord, Block
 
 CHANCE = 0.01

@@ -27,9 +27,15 @@ from dfs.result.record import FitRecord, InputFiles, summary_of
 from dfs.result.result import Result, make_result
 from dfs.selection.explanation import rounded
 from dfs.selection.greedy import Picks
-from dfs.selection.seen import SeenRows
-from dfs.selection.summary import Summary, final_covariance, flat_columns, score_order, with_tiers
-from dfs.selection.usual import UsualValues
+from dfs.selection.summary import (
+    SeenRows,
+    Summary,
+    UsualValues,
+    final_covariance,
+    flat_columns,
+    score_order,
+    with_tiers,
+)
 from dfs.types import Array
 from dfs.version import __version__
 

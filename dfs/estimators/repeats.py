@@ -8,7 +8,7 @@ from dfs.kernels.sketch import RowSketch
 from dfs.parameters import listed
 from dfs.result.record import summary_of
 from dfs.result.result import Result
-from dfs.selection.seen import SeenRows
+from dfs.selection.summary import SeenRows
 
 FEW_ROWS = 30
 REMEDY = (

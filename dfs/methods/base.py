@@ -41,10 +41,9 @@ from dfs.preprocessing.batches import MOST_COMPARED_CLASSES, batch_names, distin
 from dfs.preprocessing.data import PreparedData
 from dfs.preprocessing.repairs import DroppedRows, Repairs
 from dfs.selection.covariance import Covariance
-from dfs.selection.cover import objective_by_score
 from dfs.selection.eligibility import Eligibility
 from dfs.selection.greedy import Objective, Picks
-from dfs.selection.scores import FeatureScores
+from dfs.selection.scores import FeatureScores, objective_by_score
 from dfs.selection.summary import Summary, among_candidates, score_order, select_in_fit
 from dfs.types import Array, Convergence
 

@@ -44,8 +44,8 @@ from dfs.kernels.similarity import BINS
 from dfs.preprocessing.data import WIDEST_HELD_GRAM
 from dfs.preprocessing.gram import SKETCH_PASSES, SKETCH_SPARE, STRIPE_ROWS, gathered_tile_columns
 from dfs.preprocessing.prepare import ranked_row_count, sample_row_count, screened_row_count
-from dfs.selection.cover import MOST_GREEDY_PICKS, ready_row_count
 from dfs.selection.held_out import STRIPE_VALUES as HELD_OUT_STRIPE
+from dfs.selection.scores import MOST_GREEDY_PICKS, ready_row_count
 from dfs.selection.summary import LARGEST_FLOAT64_POOL, POOL, anchor_count, candidate_count
 
 SPARSE_VALUE_BYTES = 12

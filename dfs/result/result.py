@@ -13,7 +13,6 @@ from dfs.blocks.folder import Archive, Folder
 from dfs.errors import FormatError, InputError
 from dfs.files import Location
 from dfs.pickles import new_instance, stored_result
-from dfs.result.annotation import annotate
 from dfs.result.export import as_csv, as_json, explanation_columns, write_export
 from dfs.result.groups import group_columns, pair_columns
 from dfs.result.record import FitRecord, summary_of
@@ -358,6 +357,8 @@ class Result:
         If the result can `predict`, each cell's group goes to ``adata.obs["dfs_group"]``. A fit on
         counts looks for them in its own layer, X, the layer "counts" and `raw`, and else warns.
         """
+        from dfs.result.annotation import annotate  # the readers are slow to import
+
         annotate(self, adata, prefix, highly_variable)
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -22,17 +22,14 @@ from dfs.preprocessing.batches import ClassMeans
 from dfs.preprocessing.steps import STEPS
 from dfs.result.record import FitRecord, summary_of
 from dfs.selection.covariance import Covariance, Halves
-from dfs.selection.cover import objective_by_score
 from dfs.selection.eligibility import Eligibility
 from dfs.selection.explanation import Explanation
 from dfs.selection.expression import Levels
 from dfs.selection.recoded import RecodedSeparation
 from dfs.selection.reconstruction import Reconstruction
-from dfs.selection.scores import ByScore, FeatureScores
-from dfs.selection.seen import SeenRows
+from dfs.selection.scores import ByScore, FeatureScores, objective_by_score
 from dfs.selection.separation import Separation
-from dfs.selection.summary import Summary
-from dfs.selection.usual import UsualValues
+from dfs.selection.summary import SeenRows, Summary, UsualValues
 from dfs.selection.verdict import Verdict
 from dfs.types import Array
 

@@ -1,15 +1,17 @@
-"""A method's scores of the columns, and the objectives `top` and `threshold` on them."""
+"""A method's scores of the columns, and the objectives on them: `top`, `threshold` and `cover`."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
 from dfs.errors import warn
 from dfs.kernels.block import reciprocal
-from dfs.selection.covariance import Covariance
+from dfs.selection.covariance import Covariance, Residual, orthonormaliser
 from dfs.selection.eligibility import Eligibility
 from dfs.selection.greedy import Gains, Objective, Picks
 from dfs.types import Array
@@ -17,6 +19,16 @@ from dfs.types import Array
 CORRELATION_ROUNDING = 1e-6
 """An |r| that is this little above the limit meets it, or no column would meet a limit of 0."""
 NEXT_TO_NOTHING = 1e-200
+
+MOST_GREEDY_PICKS = 2000
+LEAST_RIDGE, PLAIN_RIDGE = 0.05, 1.0
+COPY = 0.999
+ROUNDING = 1e-12
+
+MOST_AHEAD, MOST_READY = 128, 256
+PICKS_ONE_BY_ONE, PICKS_FOR_ONE_AHEAD = 50, 4
+"""The first picks upset the order of the others most, so few are computed ahead."""
+TAKEN = -1
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,3 +148,208 @@ def rank_order(scores: Array, tolerance: float) -> Array:
             end = tie_ends[start]
             order[start:end].sort()
     return order
+
+
+class Cover(ByScore):
+    """Pick the column that explains most of what the earlier picks left unexplained."""
+
+    def start(self, covariance: Covariance, eligibility: Eligibility) -> CoverGains:
+        features, columns, gram = self.features, covariance.candidates, covariance.among
+        plain, ridges = self.selection == "plain_cover", np.full(len(columns), PLAIN_RIDGE)
+        if features.noise is not None and not plain:
+            ridges = np.clip(features.noise[columns], LEAST_RIDGE, PLAIN_RIDGE)
+        goals: list[Goal] = []
+        if features.target is not None:
+            goals.append(ExplainEmbedding(features.target[columns]))
+        weights = np.zeros(len(columns))
+        if features.weights is not None:
+            weights = features.weights[columns]
+            goals += [ExplainColumns(gram, weights), ExplainSurplus(weights, covariance.tolerance)]
+        return CoverGains(columns, gram, ridges, weights, goals[:1] if plain else goals)
+
+    def most_greedy_picks(self, eligibility: Eligibility) -> float:
+        return MOST_GREEDY_PICKS
+
+
+SELECTIONS: dict[str, type[ByScore]] = {
+    "cover": Cover,
+    "plain_cover": Cover,
+    "top": Top,
+    "threshold": Threshold,
+}
+"""The objective for each value of a selector's `selection`."""
+
+
+def objective_by_score(features: FeatureScores, selection: str, max_redundancy: float) -> ByScore:
+    return SELECTIONS[selection](features, selection, max_redundancy)
+
+
+class Goal(Protocol):
+    """What the picks are to explain."""
+
+    def gains(self, residual: Residual) -> Array: ...
+
+    def remove(self, pick: int, row: Array, product: Array, residual: Residual) -> None:
+        """Update before C loses the pick's `row` r of the Cholesky factor. `product` is C·U·r."""
+
+    def joint_gain(self, places: Array, mixing: Array, residual: Residual) -> float:
+        """Return the gain of a group, whose rows of the factor are `mixing` times those of C."""
+
+
+class ExplainEmbedding:
+    """Explain Y, known as B = ZᵀY. A column gains ‖B_j‖²."""
+
+    def __init__(self, target: Array) -> None:
+        self._target = target.T.copy()  # long rows are quicker
+
+    def gains(self, residual: Residual) -> Array:
+        return np.einsum("ij,ij->j", self._target, self._target)
+
+    def remove(self, pick: int, row: Array, product: Array, residual: Residual) -> None:
+        self._target -= np.outer(self._target[:, pick] / np.sqrt(residual.pivots[pick]), row)
+
+    def joint_gain(self, places: Array, mixing: Array, residual: Residual) -> float:
+        return float(np.square(mixing @ self._target.T[places]).sum())
+
+
+class ExplainColumns:
+    """Explain the other columns, by weight. A column gains Σ_{i≠j} u_i·C_ij².
+
+    Leaving out i = j matters: pure noise, which explains only itself, would win the late picks.
+    """
+
+    def __init__(self, gram: Array, weights: Array) -> None:
+        self._weights = weights
+        self._totals = np.einsum("ji,ji,i->j", gram, gram, weights)
+        self._noise = ROUNDING * self._totals
+
+    def gains(self, residual: Residual) -> Array:
+        """Return the gains, with rounding errors set to 0 so that such columns tie."""
+        gains = self._totals - self._weights * residual.diagonal**2
+        return np.where(gains > self._noise, gains, 0)
+
+    def remove(self, pick: int, row: Array, product: Array, residual: Residual) -> None:
+        self._totals += row * (row * ((self._weights * row) @ row) - 2 * product)
+
+    def joint_gain(self, places: Array, mixing: Array, residual: Residual) -> float:
+        explained = np.square(mixing @ residual.rows(places)).sum(axis=0)
+        explained[places] = 0
+        return float(explained @ self._weights)
+
+
+class ExplainSurplus:
+    """Explain a column's own variance, as far as it is above the mean of 1: u_j·(C_jj − 1)².
+
+    A frequent word is useful even if no other goes with it. Z-scores have no surplus.
+    """
+
+    def __init__(self, weights: Array, tolerance: float) -> None:
+        self._weights, self._tolerance = weights, tolerance
+
+    def gains(self, residual: Residual) -> Array:
+        surplus = residual.diagonal - 1
+        return np.where(surplus > self._tolerance, self._weights * surplus**2, 0)
+
+    def remove(self, pick: int, row: Array, product: Array, residual: Residual) -> None:
+        """Do nothing, since the gains depend only on the residual's diagonal."""
+
+    def joint_gain(self, places: Array, mixing: Array, residual: Residual) -> float:
+        return float((self.gains(residual) / residual.pivots)[places].sum())
+
+
+class CoverGains(Gains):
+    def __init__(
+        self, columns: Array, gram: Array, ridges: Array, weights: Array, goals: Sequence[Goal]
+    ) -> None:
+        self.columns, self._gram, self._ridges, self._goals = columns, gram, ridges, goals
+        self._residual = Lookahead(gram, ridges, weights)
+        self._priority = np.zeros(len(gram))
+        self._inverse_lengths = reciprocal(np.sqrt(self._residual.diagonal))
+        self._copies = np.zeros(len(gram), bool)
+
+    def gains(self) -> Array:
+        return sum(goal.gains(self._residual) for goal in self._goals) / self._residual.pivots
+
+    def joint_gain(self, places: Array) -> float:
+        ridged = self._residual.among(places) + np.diag(self._ridges[places])
+        mixing = orthonormaliser(ridged, np.zeros(len(places))).T
+        return sum(goal.joint_gain(places, mixing, self._residual) for goal in self._goals)
+
+    def prefetch(self, priority: Array) -> None:
+        self._priority = priority
+
+    def add(self, place: int) -> None:
+        row, product = self._residual.take(place, self._priority)
+        for goal in self._goals:
+            goal.remove(place, row, product, self._residual)
+        self._residual.remove(row)
+        inverse = self._inverse_lengths
+        self._copies |= np.abs(self._gram[place]) * inverse * inverse[place] > COPY
+
+    def deferred(self) -> Array:
+        """Return the mask of the picks' copies, which the ridge would leave something to gain."""
+        return self._copies
+
+
+def ready_row_count(n_picks: int) -> int:
+    """Return how many rows `Lookahead` holds, counting the copies that a renewal makes."""
+    return 6 * min(n_picks, MOST_READY) * (n_picks > PICKS_ONE_BY_ONE)
+
+
+class Lookahead(Residual):
+    """A residual that has some rows of C and of C·U·C ready, for the diagonal U of `weights`.
+
+    One such row reads all of G and F, which for a single pick is bound by the memory's speed.
+    The ready rows are those of C₀, which is C as it was when they were last renewed. The factor's
+    rows since then, R, bring them up to date: C = C₀ − RᵀR.
+    """
+
+    def __init__(self, gram: Array, ridges: Array, weights: Array) -> None:
+        super().__init__(gram, ridges)
+        self._weights, self._ready = weights, np.empty(0, np.int64)
+        self._ready_rows = self._ready_products = np.empty((0, len(gram)))
+        self._recent_products = np.empty((MOST_READY, len(gram)))
+        """R·U·C₀."""
+        self._renewed_at = PICKS_ONE_BY_ONE
+
+    def take(self, pick: int, priority: Array) -> tuple[Array, Array]:
+        """Return the pick's row r of the factor, and C·U·r. A high `priority` may come next."""
+        if len(self._factor.rows) < PICKS_ONE_BY_ONE:
+            row = self.next_row(pick)
+            return row, self._product(row)
+        if pick not in self._ready:
+            self._renew(pick, priority)
+        rows, products = self._from_ready(self._ready == pick)
+        length, product = np.sqrt(self.pivots[pick]), self._up_to_date(rows, products)[0]
+        self._ready[self._ready == pick] = TAKEN
+        self._recent_products[len(self._recent)] = products[0] / length
+        return rows[0] / length, product / length
+
+    @property
+    def _recent(self) -> Array:
+        return self._factor.rows[self._renewed_at :]
+
+    def _product(self, rows: Array) -> Array:
+        """Return rows·U·C."""
+        weighted, factor = rows * self._weights, self._factor.rows
+        return (self._gram @ weighted.T.astype(self._gram.dtype)).T - weighted @ factor.T @ factor
+
+    def _from_ready(self, mask: Array) -> tuple[Array, Array]:
+        """Return rows of C and of C·U·C₀."""
+        overlaps = self._recent[:, self._ready[mask]].T
+        products = self._ready_products[mask] - overlaps @ self._recent_products[: len(overlaps.T)]
+        return self._ready_rows[mask] - overlaps @ self._recent, products
+
+    def _up_to_date(self, rows: Array, products: Array) -> Array:
+        return products - ((rows * self._weights) @ self._recent.T) @ self._recent
+
+    def _renew(self, pick: int, priority: Array) -> None:
+        count = min(len(self._factor.rows) // PICKS_FOR_ONE_AHEAD, MOST_AHEAD)
+        best = np.argsort(-priority)[: min(3 * count, MOST_READY - 1)]
+        stays = np.isin(self._ready, best)
+        new = np.append(best[~np.isin(best, [pick, *self._ready])][:count], pick)
+        (rows, products), new_rows = self._from_ready(stays), self.rows(new)
+        products = self._up_to_date(rows, products)
+        self._ready_rows = np.vstack([rows, new_rows])
+        self._ready_products = np.vstack([products, self._product(new_rows)])
+        self._ready, self._renewed_at = np.append(self._ready[stays], new), len(self._factor.rows)

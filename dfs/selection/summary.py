@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.special import bdtrc, gammaln
 
+from dfs.blocks.checkpoint import digest
 from dfs.blocks.job import stage
+from dfs.dataset.dataset import Origin
 from dfs.errors import InputError, warn
 from dfs.kernels.block import (
     as_dense,
     take_columns,
 )
 from dfs.kernels.moments import Moments
+from dfs.kernels.sketch import RowSketch
 from dfs.parameters import listed
 from dfs.preprocessing.batches import ClassMeans
 from dfs.preprocessing.data import WIDEST_HELD_GRAM, PreparedData
@@ -25,8 +30,6 @@ from dfs.selection.eligibility import Eligibility, Tier
 from dfs.selection.greedy import Objective, Picks, select
 from dfs.selection.measuring import MOST_PRODUCTS, NO_COLUMNS, anchored, measure_covariance
 from dfs.selection.scores import ByScore, FeatureScores
-from dfs.selection.seen import SeenRows
-from dfs.selection.usual import UsualValues
 from dfs.types import Array
 
 MOST_CANDIDATES = WIDEST_HELD_GRAM
@@ -44,6 +47,12 @@ FEW_SPARSE_ROWS = 5
 MOST_ANCHORS = 256
 MOST_SAVED_VALUES = 8_600_000
 """Of G. With the halves' difference, a saved result stays under about 100 MB."""
+
+FALSE_ALARM = 1e-6
+FEWEST_SHARED, LEAST_SHARE = 5, 0.1
+ODDS_MARGIN = 2
+"""Real rows are not drawn independently, so two parts may share more of them than chance gives."""
+NO_CHOICE_OF_ROWS = ("labels", "columns", "as_features", "names")
 
 
 @dataclass(frozen=True, eq=False)
@@ -269,3 +278,105 @@ def flat_columns(data: PreparedData, picks: Array) -> Array:
     values = as_dense(take_columns(stats.sample.rows, suspects))
     flags = suspects[(values == np.median(values, axis=0)).mean(axis=0) >= 0.9]
     return np.union1d(flags, picks[span <= data.tolerance * np.abs(stats.moments.mean[picks])])
+
+
+@dataclass(frozen=True, eq=False)
+class SeenRows:
+    sketch: RowSketch
+    parts: Array
+    """The digest of the fit's rows, and then that of each update's."""
+    files: Array
+    """A hash of each file's path, state and reading options."""
+
+    @classmethod
+    def of(cls, sketch: RowSketch | None, origin: Origin | None) -> SeenRows | None:
+        return cls(sketch, sketch.digest[None], _file_hashes(origin)) if sketch else None
+
+    def __add__(self, later: SeenRows) -> SeenRows:
+        parts, files = np.vstack([self.parts, later.parts]), np.union1d(self.files, later.files)
+        return SeenRows(self.sketch + later.sketch, parts, files)
+
+    def has_files(self, origin: Origin | None) -> bool:
+        """Return whether all these files were read, in the same way, and have not changed."""
+        files = set(_file_hashes(origin).tolist())
+        return bool(files) and files <= set(self.files.tolist())
+
+    def has_exactly(self, new: RowSketch) -> bool:
+        """Return whether these are the rows of one part, or of all parts up to some point."""
+        known = np.vstack([self.parts, self.parts.cumsum(axis=0)[1:]])
+        # A second draw gives the same counts most easily if the rows have just these shares.
+        log_chance = _log_poisson_peak(new.counts).sum() - _log_poisson_peak(new.counts.sum())
+        is_telling = log_chance + math.log(len(known)) < math.log(FALSE_ALARM)
+        return bool(is_telling and (known == new.digest).all(axis=1).any())
+
+    def share_of(self, new: RowSketch) -> float:
+        """Return about what share of the new rows it has, or 0 if chance could explain them.
+
+        Take the rows that occur twice in all. If the new rows are a fresh sample, then one copy is
+        old and one is new with a probability that depends only on the two numbers of rows.
+        """
+        old, added = self.sketch.beside(new)[1]
+        n_shared, n_twice = ((old == 1) & (added == 1)).sum(), (old + added == 2).sum()
+        if n_shared < max(FEWEST_SHARED, LEAST_SHARE * min((old == 1).sum(), (added == 1).sum())):
+            return 0.0
+        n, m = self.sketch.n_rows, new.n_rows
+        across, within = ODDS_MARGIN * n * m, math.comb(n, 2) + math.comb(m, 2)
+        if bdtrc(n_shared - 1, n_twice, across / (across + within)) > FALSE_ALARM:
+            return 0.0
+        return float(n_shared / (added == 1).sum())
+
+
+def _log_poisson_peak(counts: Array) -> Array:
+    return counts * (np.log(counts) - 1) - gammaln(counts + 1)
+
+
+def _file_hashes(origin: Origin | None) -> Array:
+    if origin is None or not origin.stamps:
+        return np.empty(0, np.uint64)
+    reading = digest({k: it for k, it in origin.reading.items() if k not in NO_CHOICE_OF_ROWS})
+    return np.array([int(digest([it, reading])[:16], 16) for it in origin.stamps], np.uint64)
+
+
+def log_distances(distances: Array) -> Array:
+    """Return the logarithms, and 0 for a distance that is 0 or NaN."""
+    return np.log(distances, out=np.zeros(distances.shape), where=distances > 0)
+
+
+@dataclass(frozen=True, eq=False)
+class UsualValues:
+    """A few figures from the first pass's sample of rows. They are NaN but for the candidates."""
+
+    n_rows: int
+    """Of the sample."""
+    centres: Array
+    n_off_centre: Array
+    """The number of its rows that do not have the centre's value."""
+    distances: Array
+    """The median distance of those rows from the centre."""
+    log_mean: Array
+    log_spread: Array
+    """Of the logarithms of those distances, which a change of unit shifts."""
+    missing: Array
+    """The number of missing values in all rows."""
+
+    @classmethod
+    def of(cls, data: PreparedData, columns: Array) -> UsualValues:
+        rows, screened = (data.plain or data).stats.sample.rows, data.findings.sample
+        if screened is not None:
+            rows = data.preparation.without(CompressTails)(screened)
+        sample = as_dense(take_columns(rows, columns)).astype(np.float64)
+        centres = np.sort(sample, axis=0)[len(sample) // 2]
+        distances = np.sort(np.abs(sample - centres), axis=0)
+        n_off, logs = (distances > 0).sum(axis=0), log_distances(distances)
+        mean = logs.sum(axis=0) / np.maximum(n_off, 1)
+        variance = np.square(logs - mean).sum(axis=0, where=distances > 0) / np.maximum(
+            n_off - 1, 1
+        )
+        median = distances[len(sample) - 1 - n_off // 2, np.arange(len(columns))]
+        figures = np.full((5, data.n_features), np.nan)
+        figures[:, columns] = centres, n_off, median, mean, np.sqrt(variance)
+        centres, n_off, median, mean, spread = figures
+        return cls(len(sample), centres, n_off, median, mean, spread, data.missing)
+
+    def with_gaps(self, missing: Array) -> UsualValues:
+        return replace(self, missing=self.missing + missing)

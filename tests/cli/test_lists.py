@@ -9,7 +9,7 @@ import pytest
 
 import dfs
 from dfs.cli.values import columns
-from dfs.result.sheet import spreadsheet_cell
+from dfs.result.export import spreadsheet_cell
 from tests.atlas import IDS, atlas
 
 NAMES = {"CD3E", "CD4", "MARCH1", "Ab", "AB", "a, b", "@home", "name", "cell size", "7"}

@@ -12,7 +12,7 @@ from scipy import sparse
 
 import dfs
 from dfs.kernels.sketch import RowSketch
-from dfs.selection.seen import SeenRows
+from dfs.selection.summary import SeenRows
 
 SELECTORS = {
     "reconstruction": dfs.ReconstructionSelector,
