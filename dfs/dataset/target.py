@@ -84,8 +84,17 @@ class Target:
         return int(self.values.reduce(_count_labelled))
 
     @cached_property
+    def names(self) -> Array:
+        """The distinct labels, ascending. If they are over `MOST_CLASSES`, some may be left out."""
+        return np.unique(np.concatenate(self.values.map(_distinct).collect()))
+
+    def places_among(self, names: Array, missing: int = UNLABELLED) -> RowBlocks:
+        """Return the place of each row's label among ascending `names` that include it."""
+        return self.values.map(_places, names, missing)
+
+    @cached_property
     def classes(self) -> Classes:
-        names = np.unique(np.concatenate(self.values.map(_distinct).collect()))
+        names = self.names
         if len(names) < 2 and not self.is_partial:
             raise InputError(
                 f"y has {len(names)} class{'es' * (len(names) != 1)} among its "
@@ -97,7 +106,7 @@ class Target:
                 f"it does not hold classes, of which there may be {MOST_CLASSES:,}. Bin it, or "
                 "for a quantity use MarkovSelector's prior='correlation'."
             )
-        return Classes(names, self.values.map(_codes, names))
+        return Classes(names, self.places_among(names))
 
     def blocked_like(self, rows: RowBlocks) -> Target:
         """Return labels from this process cut like lazy rows, so that a task gets only its own."""
@@ -180,8 +189,13 @@ def _labelled(labels: Array, first_row: int, ranks: Array) -> tuple[Array, Array
 
 
 def _distinct(labels: Array) -> Array:
+    if labels.dtype == object:  # NumPy would sort all the texts, which takes 30 times as long
+        labels = np.array(list(set(labels.tolist())), object)
     return np.unique(labels[is_labelled(labels)])[: MOST_CLASSES + 1]
 
 
-def _codes(labels: Array, names: Array) -> Array:
-    return np.where(is_labelled(labels), np.searchsorted(names, labels), UNLABELLED)
+def _places(labels: Array, names: Array, missing: int) -> Array:
+    if labels.dtype == object:
+        places = {name: place for place, name in enumerate(names)} | {"": missing}
+        return np.fromiter(map(places.__getitem__, labels.tolist()), np.int32, len(labels))
+    return np.where(is_labelled(labels), np.searchsorted(names, labels), missing).astype(np.int32)

@@ -5,13 +5,15 @@ The fragments of `pyarrow.dataset` are at least a row group, which may not fit i
 
 import os
 import re
+import threading
 from base64 import b64decode
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from itertools import accumulate, pairwise
+from itertools import accumulate, chain, pairwise
 from pathlib import PurePosixPath
 from urllib.parse import unquote
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pyarrow as pa
@@ -20,7 +22,7 @@ import pyarrow.parquet as pq
 from dfs.blocks.resources import LARGEST_CHUNK_IN_BLOCKS, even_bounds
 from dfs.blocks.rows import RowBlocks
 from dfs.blocks.tasks import Recipe
-from dfs.dataset.columns import as_numbers
+from dfs.dataset.columns import VIEWS, as_arrow, as_numbers
 from dfs.dataset.dataset import Dataset, check_matrix
 from dfs.dataset.table import CELL_BYTES, Table
 from dfs.errors import InputError, explained
@@ -43,13 +45,13 @@ USUAL_CUTS, MOST_CUTS = 8, 16
 """A task decodes a row group from its start, so a large one is cut into few and larger blocks.
 One that would need still more is staged."""
 
-VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
-"""The plain type for each view, since few of Arrow's functions take a view."""
 TABLE_LOGS = ("_delta_log", ".hoodie")
 HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 WHOLE = re.compile(r"0|-?[1-9][0-9]{0,8}")
 MOST_MICROSECONDS = 2**63 // 1000
 """From 1970, beyond which a time has no room in nanoseconds."""
+
+_this_thread = threading.local()
 
 
 @dataclass(frozen=True)
@@ -71,22 +73,44 @@ class ParquetFile:
                 page_checksum_verification=True,
             )
 
-    def batches(self, names: Sequence[str], size: int, start: int, stop: int) -> Iterator[pa.Table]:
-        with explained(f"read rows {start} to {stop - 1} of {self.file}"), self.open() as reader:
-            bounds = _group_bounds(reader)
-            groups = np.flatnonzero((bounds[:-1] < stop) & (bounds[1:] > start)).tolist()
-            row = int(bounds[groups[0]])
-            for batch in reader.iter_batches(size, groups, list(names), use_threads=False):
-                if row + len(batch) > start:
-                    wanted = batch[max(start - row, 0) : stop - row]
-                    columns = (wanted[name] for name in names)
-                    plain = [it.cast(VIEWS[it.type]) if it.type in VIEWS else it for it in columns]
-                    yield pa.table(plain, list(names))
-                if (row := row + len(batch)) >= stop:
-                    return
+    def batches(self, names: Sequence[str], size: int, groups: range) -> Iterator[pa.Table]:
+        with self.open() as reader:
+            for batch in reader.iter_batches(size, list(groups), list(names), use_threads=False):
+                yield pa.table([as_arrow(batch[name]) for name in names], list(names))
 
-    def rows(self, names: Sequence[str], size: int, start: int, stop: int) -> pa.Table:
-        return pa.concat_tables(self.batches(names, size, start, stop))
+
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """Some columns of a file, which tasks read block by block.
+
+    Arrow can start only at a row group. So a thread that stops inside one keeps its place there,
+    and goes on if it is given the next block. The place goes when the task or the dataset does.
+    """
+
+    source: ParquetFile
+    names: tuple[str, ...]
+    batch_rows: int
+    group_bounds: Array
+
+    def rows(self, start: int, stop: int) -> pa.Table:
+        first, end = np.searchsorted(self.group_bounds, [start + 1, stop])
+        paused = vars(_this_thread).setdefault("paused", WeakKeyDictionary())
+        if any(other.source is not self.source for other in paused):  # one open file is enough
+            paused.clear()
+        row, batches = paused.pop(self, (None, None))
+        if row != start or end > first:
+            row = int(self.group_bounds[first - 1])
+            batches = self.source.batches(self.names, self.batch_rows, range(first - 1, end))
+        wanted = []
+        with explained(f"read rows {start} to {stop - 1} of {self.source.file}"):
+            while row < stop:
+                batch = next(batches)
+                if row + len(batch) > start:
+                    wanted.append(batch[max(start - row, 0) : stop - row])
+                row += len(batch)
+        if stop < self.group_bounds[end]:
+            paused[self] = stop, chain([batch[len(batch) - (row - stop) :]], batches)
+        return pa.concat_tables(wanted)
 
 
 def open_parquet(files: Sequence[File], reading: ReadOptions, place: File) -> Dataset:
@@ -170,14 +194,15 @@ def _open_part(file: File, staging: Staging) -> tuple[Table, int, dict[str, str]
     def read(names: list[str]) -> RowBlocks:
         usual = max(1, int(staging.block_bytes / sum(sizes[name] for name in names)))
         most = int(np.clip(-(-tallest // USUAL_CUTS), usual, usual * LARGEST_CHUNK_IN_BLOCKS))
-        cuts, arguments = _cuts(bounds, most), (tuple(names), max(1, usual // BATCHES_A_BLOCK))
-        parts = [Recipe(source.rows, (*arguments, *span)) for span in pairwise(cuts.tolist())]
-        return RowBlocks(parts, cuts)
+        columns = Columns(source, tuple(names), max(1, usual // BATCHES_A_BLOCK), bounds)
+        cuts = _cuts(bounds, most)
+        return RowBlocks([Recipe(columns.rows, span) for span in pairwise(cuts.tolist())], cuts)
 
     usual = max(1, int(staging.block_bytes / sum(sizes[name] for name in schema.names)))
     if tallest > usual * LARGEST_CHUNK_IN_BLOCKS * MOST_CUTS:
-        batches = source.batches(schema.names, usual, 0, n_rows)
-        return staging.keep_table(batches, schema), n_rows, unusable
+        batches = source.batches(schema.names, usual, range(len(bounds) - 1))
+        with explained(f"read {file}"):
+            return staging.keep_table(batches, schema), n_rows, unusable
     return Table(schema, read), n_rows, unusable
 
 

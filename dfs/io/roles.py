@@ -16,6 +16,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dfs.blocks.resources import aligned_bounds, block_bytes
 from dfs.blocks.rows import RowBlocks
 from dfs.dataset.columns import (
     Column,
@@ -32,7 +33,7 @@ from dfs.dataset.table import Table
 from dfs.errors import InputError
 from dfs.io.csv_cells import MISSING
 from dfs.io.options import ReadOptions
-from dfs.io.tables import EMPTY, IDENTIFIER, described, reason_by_name
+from dfs.io.tables import EMPTY, IDENTIFIER, described, feature_values, reason_by_name
 from dfs.parameters import listed
 from dfs.types import Array
 
@@ -207,15 +208,19 @@ def with_categories(dataset: Dataset, names: Sequence[str]) -> Dataset:
     names = [it for it in names if it in dataset.table.names and it not in dataset.categories]
     if not names:
         return dataset
-    numbers = np.flatnonzero([name not in names for name in dataset.feature_names])
-    every = [*dataset.feature_names[numbers], *names]
-    places = {name: place for place, name in enumerate(dataset.table.names)}
-    order = np.argsort([places.get(name, -1) for name in every], kind="stable")
+    # One read gives all that the table has. Another would decode a Parquet row group again.
+    typed = {*typed_features(dataset), *names}
+    in_table = [name for name in dataset.table.names if name in typed]
+    others = np.flatnonzero([name not in typed for name in dataset.feature_names])
+    columns, row_bytes = dataset.table.read(in_table), 8 * (len(others) + len(in_table))
+    size = min(block_bytes(), dataset.blocks.most_rows * row_bytes)
+    columns = columns.reblock(aligned_bounds(columns.bounds, row_bytes, size))
+    blocks = columns.map(_with_hashes, (*dataset.categories, *names))
     return replace(
         dataset,
-        blocks=dataset.blocks.map(_with_hashes, dataset.table.read(names), numbers, order),
+        blocks=dataset.blocks.map(_after_others, blocks, others) if len(others) else blocks,
         dtype=np.dtype(np.float64),
-        var=pd.DataFrame(index=pd.Index([every[at] for at in order], object)),
+        var=pd.DataFrame(index=pd.Index([*dataset.feature_names[others], *in_table], object)),
         naming="named",
         categories=(*dataset.categories, *names),
         label_names=tuple(name for name in dataset.label_names if name not in names),
@@ -225,15 +230,17 @@ def with_categories(dataset: Dataset, names: Sequence[str]) -> Dataset:
     )
 
 
-def _with_hashes(block: Array, categories: pa.Table, numbers: Array, order: Array) -> Array:
-    values, places = np.empty((len(block), len(order))), np.argsort(order)
-    values[:, places[: len(numbers)]] = block[:, numbers]
-    for place, column in zip(places[len(numbers) :], categories.columns, strict=True):
-        values[:, place] = _hashes(column)
-    return values
+def _with_hashes(block: pa.Table, categories: Collection[str]) -> Array:
+    names = block.column_names
+    columns = [_hashes(block[name]) if name in categories else block[name] for name in names]
+    return feature_values(pa.table(columns, names), [None] * len(names), np.float64)
 
 
-def _hashes(column: pa.ChunkedArray) -> Array:
+def _after_others(block: Array, values: Array, others: Array) -> Array:
+    return np.hstack([block[:, others], values])
+
+
+def _hashes(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """Return 48 bits for each value's text, or NaN for any of the usual ways to say "missing".
 
     So a text file and the frame that pandas reads from it agree.
@@ -242,13 +249,12 @@ def _hashes(column: pa.ChunkedArray) -> Array:
     for chunk in column.chunks:
         coded = chunk.dictionary_encode()
         used = coded.indices.unique().drop_null()  # a category lists the levels of all its blocks
-        levels = [
-            int.from_bytes(blake2b(text.encode(), digest_size=6).digest())
-            if text not in MISSING
-            else np.nan
+        levels = np.empty(len(coded.dictionary))
+        levels[np.asarray(used)] = [
+            np.nan
+            if text in MISSING
+            else int.from_bytes(blake2b(text.encode(), digest_size=6).digest())
             for text in as_text(coded.dictionary.take(used)).to_pylist()
         ]
-        parts.append(
-            as_numbers(pa.array(levels, pa.float64()).take(pc.index_in(coded.indices, used)))
-        )
-    return np.concatenate(parts)
+        parts.append(pa.array(levels).take(coded.indices))
+    return pa.chunked_array(parts, pa.float64())

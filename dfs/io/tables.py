@@ -223,10 +223,11 @@ def _features(
 def feature_values(block: pa.Table, expansions: Sequence[Expansion | None], dtype: Any) -> Array:
     """Return the matrix of a block's columns. One without an expansion is a feature as it is."""
     if np.dtype(dtype).kind == "f" and all(it is None for it in expansions):  # the quickest way
-        schema = pa.schema(dict.fromkeys(block.column_names, pa.from_numpy_dtype(dtype)))
-        values, row = np.empty(block.shape, dtype), 0
+        kind, values, row = pa.from_numpy_dtype(dtype), np.empty(block.shape, dtype), 0
+        if not set(block.schema.types) <= {kind, pa.int64()}:  # which Arrow converts as it goes
+            block = block.cast(pa.schema(dict.fromkeys(block.column_names, kind)), safe=False)
         for batch in block.to_batches(max(CELLS_AT_ONCE // block.num_columns, FEWEST_ROWS_AT_ONCE)):
-            floats = batch.cast(schema, safe=False).to_tensor(null_to_nan=True)
+            floats = batch.to_tensor(null_to_nan=True, row_major=False)
             values[row : (row := row + len(batch))] = floats.to_numpy()
         return values
     columns = zip(block.column_names, block.columns, expansions, strict=True)

@@ -37,7 +37,7 @@ from dfs.plan.costs import (
     sample_graph_size,
     summing_pass,
 )
-from dfs.preprocessing.batches import MOST_COMPARED_CLASSES, batch_names, distinct_labels
+from dfs.preprocessing.batches import MOST_COMPARED_CLASSES, batch_names
 from dfs.preprocessing.data import PreparedData
 from dfs.preprocessing.repairs import DroppedRows, Repairs
 from dfs.selection.covariance import Covariance
@@ -97,7 +97,7 @@ class FitContext:
         count = len(batch_names(self.batch))
         if self.target is None:
             return count
-        classes = len(distinct_labels(self.target, MOST_COMPARED_CLASSES))
+        classes = len(self.target.names)
         return 2 * count + min(classes, MOST_COMPARED_CLASSES)
 
     def on_labelled_rows(self) -> FitContext:

@@ -44,7 +44,6 @@ from dfs.kernels.sample import GroupSample, block_sample, drawn_rows, sample_siz
 from dfs.kernels.tails import centres_and_spreads
 from dfs.methods.base import FitContext, Solution, row_blocks_of
 from dfs.methods.separation import (
-    MOST_GROUPS,
     Separate,
     labelled_groups,
     separation_solution,
@@ -52,7 +51,7 @@ from dfs.methods.separation import (
     with_sample,
 )
 from dfs.plan.costs import Cost, Shape, covariance_cost, holds_gram, summing_pass
-from dfs.preprocessing.batches import Batches, distinct_labels, within_labels
+from dfs.preprocessing.batches import Batches, within_labels
 from dfs.preprocessing.classes import check_table_fits
 from dfs.preprocessing.data import PreparedData
 from dfs.preprocessing.prepare import prepare_data, prepare_like
@@ -99,7 +98,7 @@ def _has_ample_rows(context: FitContext) -> bool:
     dataset, target = context.dataset, context.target
     if context.batch or dataset.is_sparse or dataset.is_annotated:
         return False
-    n_groups = 0 if target is None else len(distinct_labels(target, MOST_GROUPS))
+    n_groups = 0 if target is None else len(target.names)
     is_ample = dataset.n_rows >= max(AMPLE_ROWS, AMPLE_ROWS_A_GROUP * n_groups)
     return is_ample and dataset.n_features <= MOST_CANDIDATES
 

@@ -58,7 +58,6 @@ from dfs.plan.costs import (
     holds_gram,
     summing_pass,
 )
-from dfs.preprocessing.batches import distinct_labels
 from dfs.preprocessing.classes import check_table_fits
 from dfs.preprocessing.data import PreparedData
 from dfs.preprocessing.gram import MOST_SIGNAL_COMPONENTS
@@ -227,7 +226,7 @@ class Separate(SampleGraphAlgorithm):
         names = earlier.criterion.names
         if earlier.method_state is None:
             names = _with_new_names(names, context.labels)
-            return names, _places_among(names, context.labels), {}
+            return names, context.labels.places_among(names), {}
         with stage("grouping"):
             codes, share = assign_groups(*self.among_found_groups(data, context, earlier))
         if share > MOST_UNASSIGNED:
@@ -379,7 +378,7 @@ def _group_means(data: PreparedData, labels: RowBlocks, count: int) -> tuple[Arr
 def labelled_groups(target: Target) -> tuple[Array, RowBlocks]:
     """Return the distinct labels, and each row's place among them."""
     _check_several(names := _names_in(target), "The target is constant, so the labels name")
-    return names, _places_among(names, target)
+    return names, target.places_among(names)
 
 
 def _check_several(names: Array, source: str) -> None:
@@ -407,7 +406,7 @@ def _check_group_count(count: int) -> None:
 
 def _names_in(target: Target) -> Array:
     """Return the distinct labels, ascending. Whole numbers are returned as integers."""
-    names = distinct_labels(target, MOST_GROUPS)
+    names = target.names
     is_whole = target.is_numeric and ((names % 1 == 0) & (np.abs(names) < 2**63)).all()
     return names.astype(np.int64) if is_whole else names
 
@@ -418,14 +417,6 @@ def _with_new_names(earlier: Array, target: Target) -> Array:
     names = np.union1d(earlier, _names_in(target))
     _check_group_count(len(names))
     return names
-
-
-def _places_among(names: Array, target: Target) -> RowBlocks:
-    return target.values.map(_places, names)
-
-
-def _places(labels: Array, names: Array) -> Array:
-    return np.searchsorted(names, labels).astype(np.int32)
 
 
 def _group_moments(

@@ -20,7 +20,7 @@ from dfs.dataset.target import Target
 from dfs.errors import InputError
 from dfs.kernels.batches import batch_shifts, less_shifts
 from dfs.kernels.block import as_dense, reciprocal
-from dfs.kernels.moments import ColumnStats, is_labelled
+from dfs.kernels.moments import ColumnStats
 from dfs.types import Array, Block
 
 MOST_BATCHES = 10_000
@@ -70,7 +70,7 @@ def within_labels(
         most = min(most, labels.blocks.n_rows // 2)
     elif labels.is_numeric == (earlier.names.dtype == object):
         raise InputError("The labels of one fit must be all numbers or all text.")
-    if len(distinct_labels(labels, most)) > most:
+    if len(labels.names) > most:
         return batch
     return LabelledBatch(batch.blocks, batch.holds_numbers, labels=labels, earlier=earlier)
 
@@ -92,14 +92,14 @@ class Batches:
     @classmethod
     def of(cls, batch: Target) -> Batches:
         names = batch_names(batch)
-        codes = batch.values.map(_codes, names).persist()
+        codes = batch.places_among(names, len(names)).persist()
         sizes = np.trim_zeros(codes.reduce(np.bincount, None, len(names) + 1), "b")
         if not isinstance(batch, LabelledBatch) or batch.labels is None:
             return cls(codes, sizes, codes)
-        names = distinct_labels(batch.labels, MOST_COMPARED_CLASSES)
+        names = batch.labels.names
         if batch.earlier is not None:
             names = np.union1d(names, batch.earlier.names)
-        classes = batch.labels.values.map(_codes, names)
+        classes = batch.labels.places_among(names, len(names))
         table = codes.reduce(_crosstab, classes, (len(names) + 1, len(sizes))).astype(np.float64)
         memberships = codes.map(_memberships, classes, len(sizes)).persist()
         return cls(codes, sizes, memberships, names, table, batch.earlier)
@@ -114,7 +114,7 @@ class Batches:
 
 
 def batch_names(labels: Target) -> Array:
-    names, n_rows = distinct_labels(labels, MOST_BATCHES), labels.blocks.n_rows
+    names, n_rows = labels.names, labels.blocks.n_rows
     if len(names) > min(MOST_BATCHES, n_rows / 2):
         raise InputError(
             f"batch has {len(names):,} different values in {n_rows:,} rows. There may be "
@@ -122,19 +122,6 @@ def batch_names(labels: Target) -> Array:
             "that many rows share, such as the donor or the day."
         )
     return names
-
-
-def distinct_labels(labels: Target, most: int) -> Array:
-    return np.unique(np.concatenate(labels.values.map(_distinct, most).collect()))
-
-
-def _distinct(labels: Array, most: int) -> Array:
-    return np.unique(labels[is_labelled(labels)])[: most + 1]
-
-
-def _codes(labels: Array, names: Array) -> Array:
-    codes = np.where(is_labelled(labels), np.searchsorted(names, labels), len(names))
-    return codes.astype(np.int32)
 
 
 def _crosstab(batches: Array, classes: Array, shape: tuple[int, int]) -> Array:
