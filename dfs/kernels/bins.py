@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dfs.kernels.block import DENSE_PIECE_ROWS, kernel
+from dfs.kernels.sample import GroupSample
 from dfs.types import Array, ArrayRecord
 
 MISSING, OTHER_LEVELS = 0, 1
@@ -150,22 +151,16 @@ def recoded(block: Array, recoding: Recoding) -> Array:
 
 
 def pooled_scatter(
-    block: Array,
-    recoding: Recoding,
-    groups: Array,
-    means: Array,
-    row_weights: Array,
-    batches: Array | None,
-    shifts: Array | None,
+    rows: GroupSample, recoding: Recoding, means: Array, weights: Array, shifts: Array | None = None
 ) -> Array:
     """Return the scores' scatter about their groups' means, with a weight for each group's rows."""
-    scatter, roots = np.zeros((len(recoding.owners),) * 2), np.sqrt(row_weights)
-    for start in range(0, len(block), DENSE_PIECE_ROWS):
-        rows = slice(start, start + DENSE_PIECE_ROWS)
-        scores = recoding(block[rows])
-        scores -= means[groups[rows]]
-        if batches is not None and shifts is not None:
-            scores -= shifts[batches[rows]]
-        scores *= roots[groups[rows], None]
+    scatter, roots = np.zeros((len(recoding.owners),) * 2), np.sqrt(weights)
+    for start in range(0, len(rows.groups), DENSE_PIECE_ROWS):
+        piece = slice(start, start + DENSE_PIECE_ROWS)
+        scores, groups = recoding(rows.raw[piece]), rows.groups[piece]
+        scores -= means[groups]
+        if rows.batches is not None and shifts is not None:
+            scores -= shifts[rows.batches[piece]]
+        scores *= roots[groups, None]
         scatter += scores.T @ scores
     return scatter

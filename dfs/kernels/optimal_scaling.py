@@ -53,6 +53,19 @@ def optimal_recoding(bins: Bins, counts: Array) -> tuple[Recoding, Array, Array]
     return Recoding(bins, owners[kept], table[kept]), freedom[kept], between[kept]
 
 
+def leading_recoding(bins: Bins, counts: Array) -> Recoding:
+    """Return each column's first score, from the counts of a sample.
+
+    A column that is constant there gets a flag for any other value, which later rows may have.
+    """
+    sizes, table = counts.sum(axis=2).max(axis=1, initial=0), np.zeros(counts.shape[1:])
+    for column, is_category in enumerate(bins.is_category):
+        is_empty = counts[:, column].sum(axis=0) == 0
+        varies = np.count_nonzero(~is_empty) > 1
+        table[column] = _scores(counts[:, column], sizes, is_category)[0][0] if varies else is_empty
+    return Recoding(bins, np.arange(len(table)), table)
+
+
 def _scores(counts: Array, sizes: Array, is_category: bool) -> tuple[Array, Array, Array]:
     """Return one column's scores, which are orthonormal under the groups' weighted mixture."""
     weights = sizes * row_weights(sizes) / (sizes @ row_weights(sizes))

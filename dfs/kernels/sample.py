@@ -63,10 +63,3 @@ def drawn_rows(numbers: Array, groups: Array, rates: Array, seed: int) -> Array:
     """Return the places of a block's rows that are in the sample. That depends on no chunk."""
     draws = (row_noise(numbers, 1, seed, np.dtype(np.float64))[:, 0] + 1) / 2
     return np.flatnonzero(draws < rates[groups])
-
-
-def block_sample(
-    block: Block, numbers: Array, groups: Array, rates: Array, seed: int
-) -> GroupSample:
-    rows = drawn_rows(numbers, groups, rates, seed)
-    return GroupSample(groups[rows], take_rows(block, rows))

@@ -37,8 +37,7 @@ def centres_and_spreads(sample: Array) -> tuple[Array, Array]:
     value that most rows have nor a repeated extreme one decides it. A column with too few other
     values gets at least the usual spread of the rest, which is infinite if none has any.
     """
-    values = np.where(np.isfinite(sample), sample, np.nan).astype(np.float64, copy=False)
-    centres = np.nan_to_num(_quantile(values, 0.5))
+    values, centres = _finite(sample), medians(sample)
     distances = np.abs(values - centres)
     distances[could_be_codes(values)] = np.nan
     distances.sort(axis=0)
@@ -50,6 +49,15 @@ def centres_and_spreads(sample: Array) -> tuple[Array, Array]:
     known = n_others >= FEWEST_VALUES
     usual = np.median(spreads[known]) if known.any() else np.inf
     return centres, np.where(known, spreads, np.fmax(np.where(n_others > 1, spreads, 0), usual))
+
+
+def medians(sample: Array) -> Array:
+    """Return the median of each column's finite values, or 0 if it has none."""
+    return np.nan_to_num(_quantile(_finite(sample), 0.5))
+
+
+def _finite(sample: Array) -> Array:
+    return np.where(np.isfinite(sample), sample, np.nan).astype(np.float64, copy=False)
 
 
 def _quantile(values: Array, level: float) -> Array:

@@ -1,12 +1,15 @@
 """Separation on a table as it comes: bin each column, score the bins, and pick among the scores.
 
 It takes categories and missing values, and sees any difference between the groups' distributions.
-The passes are a sample for the bins, the counts, the columns' moments, and the scores' scatter.
+One pass draws a sample for the bins, and another counts all rows beside the columns' moments. The
+scores' scatter comes from the sample, or from a third pass if wide rows keep the sample short.
 """
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -30,18 +33,19 @@ from dfs.kernels.bins import (
     pooled_scatter,
     recoded,
 )
-from dfs.kernels.block import DENSE_PIECE_ROWS, reciprocal
+from dfs.kernels.block import DENSE_PIECE_ROWS, reciprocal, take_columns
 from dfs.kernels.groups import GroupCentres
 from dfs.kernels.optimal_scaling import (
     LEVELS_FOR_GROUPING,
     carried_over,
     grouping_recoding,
+    leading_recoding,
     optimal_recoding,
     row_weights,
     score_count,
 )
-from dfs.kernels.sample import GroupSample, block_sample, drawn_rows, sample_size, sampling_rates
-from dfs.kernels.tails import centres_and_spreads
+from dfs.kernels.sample import GroupSample, drawn_rows, sample_size, sampling_rates
+from dfs.kernels.tails import medians
 from dfs.methods.base import FitContext, Solution, row_blocks_of
 from dfs.methods.separation import (
     Separate,
@@ -50,11 +54,11 @@ from dfs.methods.separation import (
     verdict_cost,
     with_sample,
 )
-from dfs.plan.costs import Cost, Shape, covariance_cost, holds_gram, summing_pass
-from dfs.preprocessing.batches import Batches, within_labels
+from dfs.plan.costs import Cost, Shape, covariance_cost, holds_gram, stats_bytes, summing_pass
+from dfs.preprocessing.batches import Batches, crosstab, within_labels
 from dfs.preprocessing.classes import check_table_fits
 from dfs.preprocessing.data import PreparedData
-from dfs.preprocessing.prepare import prepare_data, prepare_like
+from dfs.preprocessing.prepare import Tally, prepare_data, prepare_like
 from dfs.preprocessing.steps import AsNumbers, CompressTails, Exclude, dataset_fingerprint
 from dfs.selection.base_panel import without_base
 from dfs.selection.eligibility import Eligibility
@@ -68,7 +72,7 @@ from dfs.selection.summary import (
 )
 from dfs.types import Array
 
-SAMPLED_ROWS, SAMPLED_VALUES, FEWEST_SAMPLED_ROWS = 50_000, 2**22, 128
+SAMPLED_ROWS, SAMPLED_VALUES, FEWEST_SAMPLED_ROWS = 100_000, 2**23, 256
 COUNTED_CELLS = 2**22
 """Groups times columns times bins. Wide data and many groups get fewer bins."""
 
@@ -105,154 +109,158 @@ def _has_ample_rows(context: FitContext) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """X with zeros in its excluded columns, and what tells its checkpoints from any other's."""
+    """X with zeros in its excluded columns, and each row's group and any batch."""
 
     blocks: RowBlocks
-    is_category: Array
-    source: list[Any]
+    groups: RowBlocks
+    sizes: Array
+    """Of the groups."""
+    batches: RowBlocks | None
+    n_batches: int
     seed: int
+    key: Callable[[], list[Any]]
+    """Returns what tells their checkpoints from any others."""
 
     @classmethod
-    def of(cls, context: FitContext, excluded: Array) -> Rows:
-        dataset = context.dataset
-        is_category = np.zeros(dataset.n_features, bool)
-        if dataset.categories:
-            is_category = np.isin(dataset.feature_names, dataset.categories) & ~excluded
-        source = [dataset_fingerprint(dataset), excluded, context.seed]
-        return cls(Exclude(excluded).apply(dataset.blocks), is_category, source, context.seed)
+    def of(cls, context: FitContext, excluded: Array, groups: RowBlocks, n_groups: int) -> Rows:
+        # A task reads no more blocks of X in a row than one block of the groups has rows for.
+        groups = groups.joined(4).persist()
+        sizes = groups.reduce(np.bincount, None, n_groups).astype(np.float64)
+        batches = context.batch and Batches.of(context.batch)
 
-    def sample(self, groups: RowBlocks, sizes: Array) -> tuple[Array, Array]:
-        """Return about as many rows of each group, and weights under which the groups count alike.
+        @cache
+        def key() -> list[Any]:
+            labels = digest_of_blocks(groups), batches and batches.fingerprint
+            return [dataset_fingerprint(context.dataset), excluded, context.seed, *labels]
 
-        So the bins are fine where a rare group lies.
-        """
-        size = _sample_size(len(self.is_category))
-        rates = np.minimum(size / len(sizes) / np.maximum(sizes, 1), 1)
+        blocks = Exclude(excluded).apply(context.dataset.blocks)
+        codes, n_batches = (batches.codes, len(batches.sizes)) if batches else (None, 0)
+        return cls(blocks, groups, sizes, codes, n_batches, context.seed, key)
+
+    def of_columns(self, columns: Array) -> Rows:
+        blocks = self.blocks.map(take_columns, columns)
+        return replace(self, blocks=blocks, key=lambda: [self.key(), columns])
+
+    def sample(self, size: int) -> Rows:
+        """Return about `size` rows, in this process. Small groups are whole, and the rest equal."""
 
         def read() -> Bundle:
-            numbers = self.blocks.row_numbers()
-            drawn = self.blocks.reduce(block_sample, numbers, groups, rates, self.seed)
-            return {"rows": drawn.raw, "weights": (row_weights(sizes) / rates)[drawn.groups]}
+            draw = self.blocks.row_numbers(), sampling_rates(self.sizes, size), self.seed
+            return vars(self.blocks.reduce(_drawn, self.groups, self.batches, *draw))
 
         with stage("bins"):
-            found = resumable("bins", lambda: [self.source, digest_of_blocks(groups)], read)
-        return found["rows"], found["weights"]
-
-    def counts(self, bins: Bins, memberships: RowBlocks, n_sums: int) -> Array:
-        check_table_fits(n_sums, 8 * len(bins.edges) * bins.count)
-        with stage("groups"):
-            return resumable(
-                "counts",
-                lambda: [self.source, bins, digest_of_blocks(memberships), n_sums],
-                lambda: {"counts": self.blocks.reduce(bin_counts, bins, memberships, n_sums)},
-            )["counts"]
-
-
-def _sample_size(n_features: int) -> int:
-    return max(min(SAMPLED_ROWS, SAMPLED_VALUES // n_features), FEWEST_SAMPLED_ROWS)
-
-
-def _most_edges(n_groups: int, n_features: int) -> int:
-    return min(max(COUNTED_CELLS // (n_groups * n_features), 4), MOST_LEVELS)
-
-
-@dataclass(frozen=True, eq=False)
-class Tally:
-    """The rows of each group, column and bin, as they would be without the batches' shifts."""
-
-    groups: RowBlocks
-    counts: Array
-    batches: Batches | None = None
-    shifts: Array | None = None
-    """What each batch adds to the share of each column and bin."""
-
-    @classmethod
-    def of(
-        cls, rows: Rows, bins: Bins, groups: RowBlocks, earlier: Array, context: FitContext
-    ) -> Tally:
-        """Count the rows. The `earlier` counts serve as one more batch, which is not shifted."""
-        count, sizes = len(earlier), earlier[:, 0].sum(axis=1)
-        if context.batch is None:
-            return cls(groups, rows.counts(bins, groups, count))
-        batches = Batches.of(context.batch)
-        memberships = groups.map(_with_batches, batches.codes, count).persist()
-        by_group, by_batch = np.split(
-            rows.counts(bins, memberships, count + len(batches.sizes)), [count]
+            drawn = GroupSample(**resumable("bins", lambda: [self.key(), size], read))
+        return replace(
+            self,
+            blocks=RowBlocks.of(drawn.raw),
+            groups=RowBlocks.of(drawn.groups),
+            sizes=np.bincount(drawn.groups, minlength=len(self.sizes)).astype(np.float64),
+            batches=self.batches and RowBlocks.of(drawn.batches),
+            key=lambda: [self.key(), size],
         )
-        table = memberships.reduce(_crosstab, count, len(batches.sizes))
+
+    def tally(self, bins: Bins) -> Tally:
+        """Return what counts the rows of each group, and then those of each batch."""
+        memberships, n_sums = self.groups, len(self.sizes) + self.n_batches
+        check_table_fits(n_sums, 8 * len(bins.edges) * bins.count)
+        if self.batches is not None:
+            memberships = memberships.map(_with_batches, self.batches, len(self.sizes)).persist()
+        return Tally(bins, memberships, n_sums)
+
+    def without_shifts(self, tallied: Array, earlier: Array) -> tuple[Array, Array | None]:
+        """Return the groups' counts as they would be without batches, and the batches' shifts.
+
+        A shift is what a batch adds to the share of each column and bin. The `earlier` counts serve
+        as one more batch, which is not shifted.
+        """
+        if self.batches is None:
+            return tallied, None
+        count, sizes = len(earlier), earlier[:, 0].sum(axis=1)
+        by_group, by_batch = np.split(tallied, [count])
+        table = self.batches.reduce(crosstab, self.groups, (count, self.n_batches))
         shifts, _ = batch_shifts(
             np.column_stack([table, sizes]),
             np.vstack([by_batch, earlier.sum(axis=0)[None]]).reshape(len(by_batch) + 1, -1),
             (by_group + earlier).reshape(count, -1),
         )
-        level = shifts[-1] if sizes.any() else batches.sizes @ shifts[:-1] / batches.sizes.sum()
+        level = shifts[-1] if sizes.any() else np.average(shifts[:-1], 0, table.sum(axis=0))
         shifts = (shifts[:-1] - level).reshape(by_batch.shape)
         counts = np.maximum(by_group - np.tensordot(table, shifts, 1), 0)
         counts *= (by_group.sum(axis=2) * reciprocal(counts.sum(axis=2)))[..., None]
-        return cls(groups, counts, batches, shifts)
+        return counts, shifts
 
     def scatter(
-        self, rows: Rows, recoding: Recoding, columns: Array, counts: Array
+        self, recoding: Recoding, counts: Array, shifts: Array | None, sizes: Array
     ) -> tuple[Array, GroupSample]:
-        """Return the rows' `pooled_scatter` about the means of `counts`, and a sample of them."""
-        codes, shifts = None, None
-        if self.batches is not None and self.shifts is not None:
-            shifts = np.array(
-                [(it[columns[recoding.owners]] * recoding.table).sum(1) for it in self.shifts]
-            )
-            codes = self.batches.codes
-        blocks = rows.blocks
-        if len(columns) < len(rows.is_category):
-            blocks = blocks.map(np.take, columns, 1)
-        given = recoding.means(counts), row_weights(counts[:, 0].sum(axis=1))
+        """Return the `pooled_scatter` about the means of `counts`, and a sample for the verdict.
+
+        The rows stand for groups of these `sizes`. Past `SAMPLED_ROWS`, more would only take time.
+        """
+        rates = sampling_rates(self.sizes, SAMPLED_ROWS)
+        judged = sampling_rates(self.sizes, sample_size(8 * counts.shape[1]))
+        weights = row_weights(counts[:, 0].sum(axis=1)) * sizes * reciprocal(self.sizes * rates)
+        if shifts is not None:
+            shifts = np.array([(it[recoding.owners] * recoding.table).sum(1) for it in shifts])
+        given = rates, judged, self.seed + 1, recoding, recoding.means(counts), weights, shifts
 
         def read() -> Bundle:
-            sizes = self.counts[:, 0].sum(axis=1).round()
-            draw = (
-                blocks.row_numbers(),
-                sampling_rates(sizes, sample_size(8 * len(columns))),
-                rows.seed + 1,
-            )
-            found, sample = blocks.reduce(
-                _scatter_and_sample, self.groups, codes, recoding, *given, shifts, *draw
-            )
+            labels = self.groups, self.batches, self.blocks.row_numbers()
+            found, sample = self.blocks.reduce(_scatter_and_sample, *labels, *given)
             return {"scatter": found, **vars(sample)}
 
-        def key() -> list[Any]:
-            batches = self.batches and self.batches.fingerprint
-            return [rows.source, columns, recoding, given, digest_of_blocks(self.groups), batches]
-
         with stage("covariance"):
-            found = resumable("scatter", key, read)
+            found = resumable("scatter", lambda: [self.key(), given], read)
         return found.pop("scatter"), GroupSample(**found)
+
+
+def _drawn(
+    block: Array, groups: Array, batches: Array | None, numbers: Array, rates: Array, seed: int
+) -> GroupSample:
+    rows = drawn_rows(numbers, groups, rates, seed)
+    return GroupSample(groups, block, None, batches).of_rows(rows)
 
 
 def _scatter_and_sample(
     block: Array,
     groups: Array,
     batches: Array | None,
+    numbers: Array,
+    rates: Array,
+    judged: Array,
+    seed: int,
     recoding: Recoding,
     means: Array,
     weights: Array,
     shifts: Array | None,
-    numbers: Array,
-    rates: Array,
-    seed: int,
 ) -> tuple[Array, GroupSample]:
-    sample = GroupSample(groups, block, None, batches).of_rows(
-        drawn_rows(numbers, groups, rates, seed)
-    )
-    return pooled_scatter(block, recoding, groups, means, weights, batches, shifts), sample
+    rows, sample = (_drawn(block, groups, batches, numbers, it, seed) for it in (rates, judged))
+    return pooled_scatter(rows, recoding, means, weights, shifts), sample
 
 
 def _with_batches(groups: Array, batches: Array, n_groups: int) -> Array:
     return np.column_stack([groups, n_groups + batches])
 
 
-def _crosstab(memberships: Array, n_groups: int, n_batches: int) -> Array:
-    table = np.zeros((n_groups, n_batches))
-    np.add.at(table, (memberships[:, 0], memberships[:, 1] - n_groups), 1)
-    return table
+def _sample_size(n_features: int) -> int:
+    return max(min(SAMPLED_ROWS, SAMPLED_VALUES // n_features), FEWEST_SAMPLED_ROWS)
+
+
+def _sample_serves_scatter(n_rows: int, n_features: int) -> bool:
+    return _sample_size(n_features) >= min(n_rows, SAMPLED_ROWS)
+
+
+def _most_edges(n_groups: int, n_features: int) -> int:
+    return min(max(COUNTED_CELLS // (n_groups * n_features), 4), MOST_LEVELS)
+
+
+def _bins_of(sample: Rows, sizes: Array, context: FitContext, most_edges: int) -> Bins:
+    """Return bins in which groups of these `sizes` count alike, so a rare one gets fine bins."""
+    dataset, weights = context.dataset, row_weights(sizes) * sizes * reciprocal(sample.sizes)
+    is_category = np.zeros(dataset.n_features, bool)
+    if dataset.categories:
+        is_category = np.isin(dataset.feature_names, dataset.categories)
+    is_category &= ~context.eligibility.excluded
+    return Bins.of(sample.blocks.gather(), weights[sample.groups.gather()], is_category, most_edges)
 
 
 @dataclass(frozen=True, eq=False)
@@ -266,28 +274,32 @@ class SeparateRecoded(Separate):
 
     def prepare_and_fit(self, context: FitContext) -> tuple[PreparedData, Solution]:
         """Return the columns as numbers, which the summary describes, and the solution."""
-        rows, graph, state = Rows.of(context, context.eligibility.excluded), None, None
+        graph, state, excluded = None, None, context.eligibility.excluded
         if context.target is None:
-            groups, state, graph = self._found_groups(rows, context)
+            groups, state, graph = self._found_groups(context)
             names = np.arange(len(state[1].centres))
         else:
             names, groups = labelled_groups(context.target)
-        sizes = groups.reduce(np.bincount, None, len(names)).astype(np.float64)
-        sample, weights = rows.sample(groups, sizes)
-        bins = Bins.of(sample, weights, rows.is_category, _most_edges(len(names), sample.shape[1]))
-        no_rows = np.zeros((len(names), len(bins.edges), bins.count))
-        tally = Tally.of(rows, bins, groups, no_rows, context)
-        recoding, freedom, between = optimal_recoding(bins, tally.counts)
-        data = self._as_numbers(context, sample, recoding, tally.counts)
-        candidates = choose_candidates(
-            data, without_base(context.eligibility), np.bincount(recoding.owners, between)
-        )
-        counts = tally.counts[:, candidates]
-        if len(candidates) < data.n_features:
-            recoding, freedom, _ = optimal_recoding(bins.of_columns(candidates), counts)
+        rows = Rows.of(context, excluded, groups, len(names))
+        sample, sizes = rows.sample(_sample_size(len(excluded))), rows.sizes
+        bins = _bins_of(sample, sizes, context, _most_edges(len(names), len(excluded)))
+        data = self._as_numbers(context, sample, rows.tally(bins))
+        with stage("groups"):
+            tallied = data.findings.tally
+            assert tallied is not None
+            counts, shifts = rows.without_shifts(tallied, np.zeros_like(tallied[: len(names)]))
+            recoding, freedom, between = optimal_recoding(bins, counts)
+        if _sample_serves_scatter(*context.dataset.shape):
+            rows = sample
+        promise = np.bincount(recoding.owners, between)
+        columns = choose_candidates(data, without_base(context.eligibility), promise)
+        if len(columns) < data.n_features:
+            rows, counts = rows.of_columns(columns), counts[:, columns]
+            shifts = None if shifts is None else shifts[:, columns]
+            recoding, freedom, _ = optimal_recoding(bins.of_columns(columns), counts)
         with stage("covariance"):
-            covariance = measure_covariance(data, candidates)
-        scatter, drawn = tally.scatter(rows, recoding, candidates, counts)
+            covariance = measure_covariance(data, columns)
+        scatter, drawn = rows.scatter(recoding, counts, shifts, sizes)
         objective = RecodedSeparation.of(names, recoding, freedom, counts, scatter)
         found = separation_solution(data, context, covariance, objective, groups, state)
         return data, replace(found, graph=graph, sample=drawn)
@@ -296,22 +308,26 @@ class SeparateRecoded(Separate):
         before, state, covariance = earlier.criterion, earlier.method_state, context.covariance
         assert isinstance(before, RecodedSeparation)
         assert covariance is not None
-        rows = Rows.of(context, earlier.excluded)
         names, groups, diagnostics = self.groups_of_new_rows(data, context, earlier)
-        old, columns = np.zeros((len(names), *before.counts.shape[1:])), covariance.candidates
+        rows = Rows.of(context, earlier.excluded, groups, len(names))
+        rows, bins = rows.of_columns(covariance.candidates), before.recoding.bins
+        old = np.zeros((len(names), *before.counts.shape[1:]))
         old[np.searchsorted(names, before.names)] = before.counts
-        rows = replace(rows, blocks=rows.blocks.map(np.take, columns, 1))
-        rows = replace(rows, is_category=rows.is_category[columns])
-        tally = Tally.of(rows, before.recoding.bins, groups, old, context)
-        counts, old_sizes = old + tally.counts, old[:, 0].sum(axis=1)
-        recoding, freedom, _ = optimal_recoding(before.recoding.bins, counts)
+
+        def read() -> Bundle:
+            return {"counts": rows.blocks.reduce(bin_counts, *rows.tally(bins))}
+
+        with stage("groups"):
+            tallied = resumable("counts", lambda: [rows.key(), bins, len(names)], read)["counts"]
+        counts, shifts = rows.without_shifts(tallied, old)
+        counts, old_sizes = old + counts, old[:, 0].sum(axis=1)
+        recoding, freedom, _ = optimal_recoding(bins, counts)
         weights = row_weights(counts[:, 0].sum(axis=1))
         share = old_sizes @ weights / (old_sizes @ row_weights(old_sizes))
         scatter = carried_over(share * before.scatter, before.recoding, recoding, old, weights)
         moved = recoding.means(old) - recoding.means(counts)
-        scatter += (moved.T * old_sizes * weights) @ moved
-        added, drawn = tally.scatter(rows, recoding, np.arange(len(columns)), counts)
-        scatter += added
+        added, drawn = rows.scatter(recoding, counts, shifts, rows.sizes)
+        scatter += added + (moved.T * old_sizes * weights) @ moved
         objective = RecodedSeparation.of(names, recoding, freedom, counts, scatter)
         found = separation_solution(data, context, covariance, objective, groups, state)
         return replace(found, diagnostics=found.diagnostics | diagnostics, sample=drawn)
@@ -320,19 +336,21 @@ class SeparateRecoded(Separate):
         self, data: PreparedData, context: FitContext, earlier: Summary
     ) -> tuple[PreparedData, GroupCentres]:
         recoding, centres = earlier.method_state
-        points = _points(Rows.of(context, earlier.excluded), recoding, context.dataset)
+        points = _points(context.dataset, earlier.excluded, recoding)
         steps = (Exclude(np.zeros(points.n_features, bool)),)
         return prepare_like(steps, points, "center", batch=context.batch, with_gram=False), centres
 
     def _found_groups(
-        self, rows: Rows, context: FitContext
+        self, context: FitContext
     ) -> tuple[RowBlocks, tuple[Recoding, GroupCentres], AnyGraph | None]:
         """Return the groups that plain separation finds among normal scores and one-hot levels."""
-        everyone = rows.blocks.row_numbers().map(np.zeros_like)
-        sample, weights = rows.sample(everyone, np.array([float(rows.blocks.n_rows)]))
-        bins = Bins.of(sample, weights, rows.is_category, 2 * MOST_QUANTILES)
-        recoding = grouping_recoding(bins, sample)
-        points = _points(rows, recoding, context.dataset)
+        dataset, excluded = context.dataset, context.eligibility.excluded
+        everyone = dataset.blocks.row_numbers().map(np.zeros_like, np.int32)
+        rows = Rows.of(replace(context, batch=None), excluded, everyone, 1)
+        sample = rows.sample(_sample_size(dataset.n_features) // 2)
+        bins = _bins_of(sample, rows.sizes, context, 2 * MOST_QUANTILES)
+        recoding = grouping_recoding(bins, sample.blocks.gather())
+        points = _points(dataset, excluded, recoding)
         eligibility = Eligibility.of_all(points.n_features).limited(1)
         inner = replace(context, dataset=points, eligibility=eligibility)
         repairs = replace(self.repairs(inner), tails=False, nearly_constant=False)
@@ -344,24 +362,23 @@ class SeparateRecoded(Separate):
         assert found.covariance is not None
         used = found.covariance.candidates
         recoding = Recoding(bins, recoding.owners[used], recoding.table[used])
-        groups = row_blocks_of(found.attributes["labels_"]).reblock(rows.blocks.bounds)
+        groups = row_blocks_of(found.attributes["labels_"]).reblock(dataset.blocks.bounds)
         return groups, (recoding, found.state), found.graph
 
-    def _as_numbers(
-        self, context: FitContext, sample: Array, recoding: Recoding, counts: Array
-    ) -> PreparedData:
-        """Return the first pass over one number for each column, for the columns' R²."""
-        bins, dataset = recoding.bins, context.dataset
+    def _as_numbers(self, context: FitContext, sample: Rows, tally: Tally) -> PreparedData:
+        """Return the pass that counts. Its moments, for the R², are of one number a column."""
+        bins, values = tally.bins, sample.blocks.gather()
+        counts = bin_counts(values, bins, sample.groups.gather(), len(sample.sizes))
         has_rows = counts.sum(axis=0) > 0
         only_missing_tells = has_rows[:, MISSING] & (has_rows.sum(axis=1) == 2)
         scored = np.flatnonzero(bins.is_category | only_missing_tells)
-        leading = recoding.table[np.searchsorted(recoding.owners, scored)]
-        scores = Recoding(bins.of_columns(scored), np.arange(len(scored)), leading)
-        medians, _ = centres_and_spreads(sample)
-        steps = Exclude(context.eligibility.excluded), AsNumbers(medians, scored, scores)
+        scores = leading_recoding(bins.of_columns(scored), counts[:, scored])
+        steps = Exclude(context.eligibility.excluded), AsNumbers(medians(values), scored, scores)
         batch = within_labels(context.batch, context.target)
         with stage("moments"):
-            data = prepare_like(steps, dataset, "zscore", batch=batch, seed=context.seed)
+            data = prepare_like(
+                steps, context.dataset, "zscore", batch=batch, seed=context.seed, tally=tally
+            )
         return replace(data, batch_columns=data.batch_variance > self.max_batch_variance)
 
     def costs(self, shape: Shape, context: FitContext, selection: Cost) -> list[Cost]:
@@ -372,14 +389,17 @@ class SeparateRecoded(Separate):
         table = 8 * (count + shape.n_batches) * shape.d * (edges + 2)
         sample = min(_sample_size(shape.d), shape.n) * shape.row_bytes
         scores = score_count(width)
-        scatter = summing_pass(shape, "covariance", 8 * scores**2)
+        passes = int(not _sample_serves_scatter(shape.n, shape.d))
+        scatter = summing_pass(shape, "covariance", 8 * scores**2, passes)
         scatter = replace(scatter, task=scatter.task + 3 * 8 * DENSE_PIECE_ROWS * scores)
         if not holds_gram(shape):
             scatter = covariance_cost(shape, "covariance", width, 0).then(scatter)
         stages = [
             summing_pass(shape, "bins", 0).plus(held=sample, client=5 * sample),
-            summing_pass(shape, "groups", table).plus(client=table + sample),
-            with_sample(scatter, shape, 8 * width).plus(client=2 * table),
+            summing_pass(shape, "groups", table + stats_bytes(shape), 0).plus(
+                client=table + sample
+            ),
+            with_sample(scatter, shape, 8 * width).plus(client=2 * table + 2 * sample),
             Cost("selection", client=2 * table + 2 * 8 * scores**2),
             verdict_cost(shape, 8 * width, scores, count).plus(client=4 * table),
         ]
@@ -396,9 +416,9 @@ class SeparateRecoded(Separate):
         return list(by_stage.values())
 
 
-def _points(rows: Rows, recoding: Recoding, dataset: Dataset) -> Dataset:
+def _points(dataset: Dataset, excluded: Array, recoding: Recoding) -> Dataset:
     """Return the dataset of the scores in which groups are found."""
-    width, blocks = len(recoding.owners), rows.blocks
+    width, blocks = len(recoding.owners), Exclude(excluded).apply(dataset.blocks)
     if not width:
         raise InputError("Every column is constant or excluded, so there is nothing to choose.")
     if blocks.is_lazy:

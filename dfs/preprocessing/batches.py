@@ -100,7 +100,7 @@ class Batches:
         if batch.earlier is not None:
             names = np.union1d(names, batch.earlier.names)
         classes = batch.labels.places_among(names, len(names))
-        table = codes.reduce(_crosstab, classes, (len(names) + 1, len(sizes))).astype(np.float64)
+        table = codes.reduce(crosstab, classes, (len(names) + 1, len(sizes))).astype(np.float64)
         memberships = codes.map(_memberships, classes, len(sizes)).persist()
         return cls(codes, sizes, memberships, names, table, batch.earlier)
 
@@ -124,7 +124,7 @@ def batch_names(labels: Target) -> Array:
     return names
 
 
-def _crosstab(batches: Array, classes: Array, shape: tuple[int, int]) -> Array:
+def crosstab(batches: Array, classes: Array, shape: tuple[int, int]) -> Array:
     cells = np.ravel_multi_index((classes, batches), shape)
     return np.bincount(cells, minlength=shape[0] * shape[1]).reshape(shape)
 

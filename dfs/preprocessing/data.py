@@ -62,6 +62,8 @@ class Findings:
     """Of all rows as they were read."""
     sample: Block | None = None
     """The rows that were screened, as they were read."""
+    tally: Array | None = None
+    """The rows of each group, column and bin, if they were counted."""
 
 
 @dataclass(frozen=True, eq=False)

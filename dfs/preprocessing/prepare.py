@@ -5,16 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import cache, cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from dfs.blocks.checkpoint import Bundle, digest, resumable
+from dfs.blocks.checkpoint import Bundle, digest, digest_of_blocks, resumable
 from dfs.blocks.resources import block_bounds, block_bytes
 from dfs.blocks.rows import RowBlocks
 from dfs.dataset.dataset import Dataset, check_two_rows
 from dfs.dataset.target import Target
 from dfs.errors import InputError, MissingValuesError
+from dfs.kernels.bins import Bins, bin_counts
 from dfs.kernels.block import as_dense, sample_rows, take_rows
 from dfs.kernels.counts import (
     CountSums,
@@ -96,6 +97,17 @@ def ranked_row_count(n_features: int) -> int:
     return min(RANKED_ROWS, max(SAMPLE_ROWS, SAMPLE_VALUES // n_features))
 
 
+class Tally(NamedTuple):
+    """The arguments with which a pass takes each block's `bin_counts`."""
+
+    bins: Bins
+    memberships: RowBlocks
+    n_sums: int
+
+    def key(self) -> list[Any]:
+        return [self.bins, digest_of_blocks(self.memberships), self.n_sums]
+
+
 @dataclass(frozen=True)
 class Measurements(ArrayRecord):
     stats: ColumnStats
@@ -104,12 +116,15 @@ class Measurements(ArrayRecord):
     """The sums of the values as read, if they are taken as counts."""
     screen: Screen | None = None
     """The screen of the values as read, if it was requested."""
+    tally: Array | None = None
+    """The `bin_counts` of the values as read, if they were requested."""
 
     def __add__(self, other: Measurements) -> Measurements:
         return Measurements(
             self.stats + other.stats,
             self.counts and other.counts and self.counts + other.counts,
             self.screen and other.screen and self.screen + other.screen,
+            None if self.tally is None else self.tally + other.tally,
         )
 
 
@@ -126,6 +141,8 @@ class Reader:
     seed: int
     first_row: int = 0
     """The number of rows that an earlier fit has had."""
+    tally: Tally | None = None
+    """What a pass that screens also counts."""
 
     @property
     def settings(self) -> tuple[Any, ...]:
@@ -138,11 +155,11 @@ class Reader:
         """
 
         def read(stage: str) -> Measurements:
-            inputs = [steps.fingerprint, which]
-            flat = resumable(
-                stage, lambda: inputs, lambda: _flattened(self._read(steps, screened_rows))
-            )
+            flat = resumable(stage, key, lambda: _flattened(self._read(steps, screened_rows)))
             return _unflattened(flat)
+
+        def key() -> list[Any]:
+            return [steps.fingerprint, which, *(self.tally.key() if self.tally else ())]
 
         found = read("moments")
         if screened_rows and found.screen is None:  # the checkpoint's fit did not screen
@@ -170,7 +187,7 @@ class Reader:
             sample_rows(n_rows, screened_rows, seed),
         )
         arguments = blocks.row_numbers(), codes, steps, statistics, screened, n_rows, seed
-        return blocks.reduce(_measure, *arguments)
+        return blocks.reduce(_measure, *arguments, *(self.tally or ()))
 
 
 def _measure(
@@ -182,14 +199,16 @@ def _measure(
     screened: Array,
     n_rows: int,
     seed: int,
+    *tally: Any,
 ) -> Measurements:
     stats = statistics(steps(block), rows, batches=codes)
     counts = count_sums(block) if steps.has(NormalizeCounts) else None
     if not len(screened):
         return Measurements(stats, counts)
     sample = take_rows(block, np.flatnonzero(np.isin(rows, screened)))
-    screen = screen_block(steps.only_excluding(block), rows, sample, n_rows, seed)
-    return Measurements(stats, counts, screen)
+    block = steps.only_excluding(block)
+    screen = screen_block(block, rows, sample, n_rows, seed)
+    return Measurements(stats, counts, screen, bin_counts(block, *tally) if tally else None)
 
 
 def _flattened(record: Any, prefix: str = "") -> Bundle:
@@ -204,7 +223,7 @@ def _flattened(record: Any, prefix: str = "") -> Bundle:
 def _unflattened(flat: Bundle, path: str = "") -> Any:
     def field(name: str) -> Any:
         key = f"{path}.{name}".lstrip(".")
-        return flat[key] if key in flat else _unflattened(flat, key)
+        return _unflattened(flat, key) if key in RECORDS and key not in flat else flat.get(key)
 
     if path == "screen" and "screen.sketch.digest" not in flat:  # an earlier release's
         return None
@@ -242,11 +261,13 @@ def prepare_like(
     nan_policy: str = "raise",
     seed: int = 0,
     n_earlier: int = 0,
+    tally: Tally | None = None,
 ) -> PreparedData:
     """Prepare new rows by an earlier fit's `steps`, with statistics and batches of their own."""
     scale, no_columns = resolve_scale(scale, dataset.is_sparse), np.zeros(dataset.n_features, bool)
     excluded = next((step.mask for step in steps if type(step) is Exclude), no_columns)
-    reader = replace(_reader(dataset, batch, scale, with_gram, False, seed), first_row=n_earlier)
+    reader = _reader(dataset, batch, scale, with_gram, False, seed)
+    reader = replace(reader, first_row=n_earlier, tally=tally)
     saved = _preparation(reader, steps).without(UnitRows)
     as_read = saved.without(FillCodes, FillMissing, CompressTails)
     found = reader.measure(as_read, "as read", screened_row_count(dataset.n_features))
@@ -265,7 +286,8 @@ def prepare_like(
         share = dataset.n_rows / (dataset.n_rows + n_earlier)
         tails = tails.for_new_rows(first._sample, stats.low, stats.high, share)
     data = first._with_tails(plain, stats, constant, tails)
-    return replace(data, findings=first._with_kind_of_values(Findings(sketch=first._screen.sketch)))
+    findings = Findings(sketch=first._screen.sketch, tally=found.tally)
+    return replace(data, findings=first._with_kind_of_values(findings))
 
 
 def with_unit_rows(data: PreparedData, with_gram: bool, seed: int) -> PreparedData:

@@ -85,9 +85,7 @@ class RecodedSeparation(Separation):
         counts *= (sizes[:, None] * reciprocal(counts.sum(axis=2)))[..., None]
         if rows.batches is None:  # with batches, the rows are not as they were counted
             means = old.means(self.counts)
-            scatter = scatter - pooled_scatter(
-                rows.raw, old, rows.groups, means, weights, None, None
-            )
+            scatter = scatter - pooled_scatter(rows, old, means, weights)
             moved = old.means(counts) - means
             scatter -= (moved.T * sizes * weights) @ moved
         counts, stay = counts[sizes > 0], sizes > 0

@@ -205,7 +205,7 @@ def test_blocks_workers_and_checkpoints_change_nothing(client, tmp_path, y):
             found = fitted(X=tmp_path / "t.parquet", y=y)
             assert_frame_equal(found.result_.explain(), expected.result_.explain())
             assert_array_equal(found.labels_, expected.labels_)
-    assert {"bins", "counts", "scatter"} <= set(found.result_.diagnostics["resumed"])
+    assert {"bins", "moments", "scatter"} <= set(found.result_.diagnostics["resumed"])
 
 
 def test_a_checkpoint_of_one_target_does_not_serve_another(work_dir, tmp_path):
@@ -216,7 +216,9 @@ def test_a_checkpoint_of_one_target_does_not_serve_another(work_dir, tmp_path):
     assert picks == [["x1"], ["x3"]]
 
 
-def test_the_plan_counts_the_passes():
+@pytest.mark.parametrize(("sampled_values", "expected"), [(2**23, 2), (2100, 3)])
+def test_the_plan_counts_the_passes(shrink, sampled_values, expected):
+    shrink(SAMPLED_VALUES=sampled_values)
     X, groups = numbers(n_rows=1200)
     reads = []
     lazy = da.from_array(X, chunks=(300, -1))
@@ -224,7 +226,27 @@ def test_the_plan_counts_the_passes():
     passes = dfs.SeparationSelector(3).plan(lazy, groups).to_frame()["passes"].sum()
     assert not reads
     fitted(3, lazy, groups)
-    assert sum(reads) == passes * len(X)
+    assert sum(reads) == passes * len(X) == expected * len(X)
+
+
+@pytest.mark.parametrize("sampled_values", [2**23, 2100], ids=["from the sample", "from a pass"])
+def test_tall_data_is_counted_whole_and_its_scatter_is_that_of_a_sample(shrink, sampled_values):
+    shrink(SAMPLED_ROWS=6000, SAMPLED_VALUES=sampled_values)
+    X, groups = numbers(n_rows=30_000)
+    objective, scores = scores_of(fitted(4, da.from_array(X, chunks=(7000, -1)), groups), X)
+    means = [scores[groups == group].mean(axis=0) for group in range(4)]
+    assert_allclose(objective.recoding.means(objective.counts), means, atol=1e-10)
+    expected = oracle.scatter(scores, groups)
+    assert 1e-6 < np.linalg.norm(objective.scatter - expected) / np.linalg.norm(expected) < 0.15
+    assert_allclose(objective.scatter.trace(), expected.trace(), rtol=0.05)
+    assert_allclose(scores_of(fitted(4, X, groups), X)[0].scatter, objective.scatter, atol=1e-10)
+
+
+def test_a_level_that_the_sample_lacks_does_not_leave_its_column_constant(shrink):
+    shrink(SAMPLED_ROWS=256)
+    frame = pd.DataFrame({"n": np.arange(20_000) % 7 / 2, "flag": "no"})
+    frame.loc[777, "flag"] = "yes"
+    assert not fitted(1, frame, np.arange(20_000) % 2).result_.diagnostics["constant_columns"]
 
 
 @pytest.mark.parametrize("form", ["csv", "parquet", "dask", "arrow", "dataset", "categorical"])
