@@ -13,7 +13,7 @@ import pandas as pd
 import dfs
 from benchmarks.data import existing_folder
 from benchmarks.tables import print_header, print_row
-from dfs.estimators.checking_groups import promises_of_groups
+from dfs.estimators.checking import promises_of_groups
 
 CELLS = ("pbmc_facs", "bladder", "baron", "zeisel", "kang")
 FEWEST_ROWS, DRAWS = 50, 100

@@ -19,15 +19,15 @@ if TYPE_CHECKING:
     from dfs.estimators.baselines import FisherSelector as FisherSelector
     from dfs.estimators.baselines import RandomSelector as RandomSelector
     from dfs.estimators.baselines import VarianceSelector as VarianceSelector
-    from dfs.estimators.bsfs import BalancedSpectralSelector as BalancedSpectralSelector
-    from dfs.estimators.laplacian import LaplacianSelector as LaplacianSelector
     from dfs.estimators.markov import MarkovSelector as MarkovSelector
-    from dfs.estimators.mcfs import MCFSSelector as MCFSSelector
-    from dfs.estimators.ndfs import NDFSSelector as NDFSSelector
     from dfs.estimators.reconstruction import ReconstructionSelector as ReconstructionSelector
     from dfs.estimators.separation import SeparationSelector as SeparationSelector
-    from dfs.estimators.spec import SPECSelector as SPECSelector
-    from dfs.estimators.udfs import UDFSSelector as UDFSSelector
+    from dfs.estimators.spectral import BalancedSpectralSelector as BalancedSpectralSelector
+    from dfs.estimators.spectral import LaplacianSelector as LaplacianSelector
+    from dfs.estimators.spectral import MCFSSelector as MCFSSelector
+    from dfs.estimators.spectral import NDFSSelector as NDFSSelector
+    from dfs.estimators.spectral import SPECSelector as SPECSelector
+    from dfs.estimators.spectral import UDFSSelector as UDFSSelector
     from dfs.functions import (
         correlation,
         feature_graph,

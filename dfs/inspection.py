@@ -15,7 +15,6 @@ from dfs.parameters import listed
 from dfs.preprocessing.batches import within_labels
 from dfs.preprocessing.prepare import FirstPass, refused_missing
 from dfs.preprocessing.repairs import describe, describe_batches
-from dfs.registry import method_name
 from dfs.types import Array
 
 
@@ -51,7 +50,7 @@ def value_problems(
     excluded, names = context.eligibility.excluded, dataset.feature_names
     batches = within_labels(context.batch, context.target)
     # Under auto, missing values turn BSFS into separation, which takes them.
-    would_separate = is_auto and method_name(selector) == "bsfs" and selector.scale == "auto"
+    would_separate = is_auto and selector._method == "bsfs" and selector.scale == "auto"
     takes_missing = getattr(selector, "_may_recode", would_separate) and not dataset.is_sparse
     with stage("reading"):
         try:

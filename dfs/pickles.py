@@ -16,11 +16,12 @@ REMOVED_MODULES = (
     "dfs.blocks.layout",
     "dfs.blocks.routes",
     "dfs.blocks.sparse",
+    *(f"dfs.estimators.{it}" for it in ("bsfs", "laplacian", "mcfs", "ndfs", "spec", "udfs")),
     "dfs.graph.adjacency",
     "dfs.io.grid",
     "dfs.selection.rules",
 )
-"""Those pickles name classes in these modules. An empty class can stand in for any of them."""
+"""Those pickles name classes in these modules. An empty class stands in for all but selectors."""
 CACHED = {"barred", "leaders", "tiers"}
 """These attributes of an `Eligibility` were pickled, but follow from its fields."""
 
@@ -32,14 +33,14 @@ def new_instance(public_name: str) -> Any:
 
 def register_removed_modules() -> None:
     for name in REMOVED_MODULES:
-        vars(sys.modules.setdefault(name, ModuleType(name)))["__getattr__"] = _empty_class
+        vars(sys.modules.setdefault(name, ModuleType(name)))["__getattr__"] = _stand_in
 
 
 @cache
-def _empty_class(name: str) -> type:
+def _stand_in(name: str) -> type:
     if not name[0].isupper():
         raise AttributeError(name)
-    return type(name, (), {})
+    return resolve_name(f"dfs:{name}") if name.endswith("Selector") else type(name, (), {})
 
 
 def stored_result(state: dict[str, Any], newest: int) -> dict[str, Any]:

@@ -9,15 +9,15 @@ from pkgutil import resolve_name
 from typing import Any
 
 METHODS = {
-    "bsfs": "dfs.estimators.bsfs:BalancedSpectralSelector",
+    "bsfs": "dfs.estimators.spectral:BalancedSpectralSelector",
     "separation": "dfs.estimators.separation:SeparationSelector",
     "reconstruction": "dfs.estimators.reconstruction:ReconstructionSelector",
     "markov": "dfs.estimators.markov:MarkovSelector",
-    "laplacian": "dfs.estimators.laplacian:LaplacianSelector",
-    "spec": "dfs.estimators.spec:SPECSelector",
-    "mcfs": "dfs.estimators.mcfs:MCFSSelector",
-    "udfs": "dfs.estimators.udfs:UDFSSelector",
-    "ndfs": "dfs.estimators.ndfs:NDFSSelector",
+    "laplacian": "dfs.estimators.spectral:LaplacianSelector",
+    "spec": "dfs.estimators.spectral:SPECSelector",
+    "mcfs": "dfs.estimators.spectral:MCFSSelector",
+    "udfs": "dfs.estimators.spectral:UDFSSelector",
+    "ndfs": "dfs.estimators.spectral:NDFSSelector",
     "variance": "dfs.estimators.baselines:VarianceSelector",
     "fisher": "dfs.estimators.baselines:FisherSelector",
     "chi2": "dfs.estimators.baselines:ChiSquaredSelector",
@@ -32,10 +32,3 @@ def parameters_of(method: str) -> Collection[str]:
 
 def selector_class(method: str) -> Any:
     return resolve_name(SELECTORS[method])
-
-
-def method_name(selector: object) -> str:
-    """Return the method of the nearest registered class, or else the name of the class."""
-    methods = {path: method for method, path in SELECTORS.items()}
-    paths = (f"{kind.__module__}:{kind.__name__}" for kind in type(selector).__mro__)
-    return next((methods[path] for path in paths if path in methods), type(selector).__name__)

@@ -44,8 +44,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from dfs.estimators.checking import check
-    from dfs.estimators.checking_groups import promises_of_groups
+    from dfs.estimators.checking import check, promises_of_groups
     from dfs.result.views import limits_of_figures
 
     check_number("--tolerance", arguments.tolerance, "[0, 1]")

@@ -1,10 +1,8 @@
 """The selector that takes the method which suits the job and the data, and says why."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 import numpy as np
@@ -16,9 +14,9 @@ from dfs.blocks.checkpoint import StageCache
 from dfs.blocks.job import job
 from dfs.dataset.dataset import Dataset
 from dfs.errors import InputError, MissingValuesError
-from dfs.estimators.base import Selector, WithOwnObjective, is_default
+from dfs.estimators.base import Reading, Selector, WithOwnObjective, is_default
+from dfs.graph.samples import SampleGraphOptions
 from dfs.io.opening import as_table, open_floats
-from dfs.io.options import ReadOptions
 from dfs.io.roles import as_it_is
 from dfs.kernels.block import as_dense, as_float
 from dfs.kernels.counts import share_of_counts
@@ -32,10 +30,7 @@ from dfs.types import Array
 FIRST_ROWS, FIRST_VALUES = 4096, 2**20
 WIDEST_READ = 2**18
 """Wider rows are not read before a plan has found that they fit in memory."""
-OF_THE_SAMPLE_GRAPH = {
-    *("n_clusters", "n_neighbors", "radius", "metric"),
-    *("neighbors", "bandwidth", "bandwidth_scale", "graph"),
-}
+OF_THE_SAMPLE_GRAPH = {"n_clusters", "graph", *(it.name for it in fields(SampleGraphOptions))}
 logger = logging.getLogger("dfs")
 
 
@@ -82,7 +77,8 @@ class AutoSelector(WithOwnObjective):
 
     def fit(self, X: Any, y: Any = None, *, batch: Any = None) -> Self:
         """Choose a method, and fit it. The parameters are those of `Selector.fit`."""
-        self._forget()
+        for name in [name for name in vars(self) if name.endswith("_")]:
+            delattr(self, name)
         return self._adopt(fit_automatically(X, y, batch, self._given()))
 
     @available_if(lambda self: hasattr(getattr(self, "selector_", AutoSelector), "partial_fit"))
@@ -102,7 +98,7 @@ class AutoSelector(WithOwnObjective):
         selector, X, _ = next(choices(X, y, batch, self._given(), reads=False))
         return selector.plan(X, y, batch=batch, **cluster)
 
-    def _as_table(self, X: Any, y: Any, batch: Any, reading: ReadOptions | None) -> Any:
+    def _as_table(self, X: Any, y: Any, batch: Any, reading: Reading) -> Any:
         return as_table(X, y, batch, reading, identifiers=False, categories=True)
 
     def _labels_to_read(self, y: Any) -> Any:
@@ -115,10 +111,6 @@ class AutoSelector(WithOwnObjective):
     def _given(self) -> dict[str, Any]:
         parameters = self.get_params(deep=False)
         return {name: it for name, it in parameters.items() if not is_default(self, name)}
-
-    def _forget(self) -> None:
-        for name in [name for name in vars(self) if name.endswith("_")]:
-            delattr(self, name)
 
     def _adopt(self, selector: Selector) -> Self:
         self.__dict__.update({name: it for name, it in vars(selector).items() if name[-1] == "_"})
@@ -140,20 +132,16 @@ def fit_automatically(
     in_parts: bool = False,
 ) -> Selector:
     """Return the fitted selector of the first choice that takes the values."""
-    refusal = None
     for selector, data, reason in choices(X, y, batch, options, in_parts):
         tell(reason)
         try:
             result = selector.fit(data, y, batch=batch).result_
         except MissingValuesError as error:
             refusal = error
-        else:
-            record, shown = replace(result._record, auto=reason), {"auto": reason}
-            selector.result_ = replace(
-                result, _record=record, diagnostics=result.diagnostics | shown
-            )
-            return selector
-    assert refusal is not None
+            continue
+        record, shown = replace(result._record, auto=reason), result.diagnostics | {"auto": reason}
+        selector.result_ = replace(result, _record=record, diagnostics=shown)
+        return selector
     raise refusal
 
 
@@ -179,9 +167,11 @@ def choices(
 
     def choice(method: str, why: str, own: dict[str, Any]) -> tuple[Selector, Any, str]:
         selector = selector_class(method)(**own | dict(options))
-        data = X
-        if method != "separation":  # which sets identifiers aside by itself
+        data = table
+        if dataset.categories and not getattr(selector, "_may_recode", False):
             data = as_table(X, y, batch, None, identifiers=True, categories=False)
+        if isinstance(data, Dataset):  # so the fit need not read the first rows again
+            data = as_it_is(data)
         return selector, data, f"Selecting by {method}, because {why}.{unread_labels(selector, y)}"
 
     yield choice(method, why, own)
@@ -242,7 +232,5 @@ def _trait(dataset: Dataset, options: Mapping[str, Any], reads: bool) -> str | N
         return None
     if "exclude" not in options and np.isnan(first).any():
         return "there are missing values"
-    has_tails = (
-        np.mean(are_far(first, *centres_and_spreads(first)).any(axis=0)) >= LONG_TAILED_SHARE
-    )
-    return "many columns have long tails" if has_tails else None
+    has_tail = are_far(first, *centres_and_spreads(first)).any(axis=0)
+    return "many columns have long tails" if np.mean(has_tail) >= LONG_TAILED_SHARE else None

@@ -30,9 +30,9 @@ from dfs.blocks.job import Log, job, logged_job, stage
 from dfs.blocks.mask import RowMask
 from dfs.blocks.resources import resources_like
 from dfs.dataset.dataset import Dataset, check_two_rows, one_hot_groups
-from dfs.dataset.target import Target
 from dfs.errors import ClusterError, InputError, warn
 from dfs.estimators.recording import result_of_fit
+from dfs.estimators.targets import as_classes
 from dfs.estimators.transform import LazyTransforms
 from dfs.graph.graph import Graph, graph_of
 from dfs.io.arrays import is_pandas_frame
@@ -60,7 +60,7 @@ from dfs.preprocessing.batches import within_labels
 from dfs.preprocessing.data import SCALES, PreparedData
 from dfs.preprocessing.prepare import NAN_POLICIES, NORMALIZATIONS, prepare_data
 from dfs.preprocessing.repairs import describe, describe_batches
-from dfs.registry import SELECTORS, method_name
+from dfs.registry import SELECTORS
 from dfs.result.matching import in_fitted_order, reading_like
 from dfs.result.record import summary_of
 from dfs.result.result import Result
@@ -72,6 +72,7 @@ from dfs.selection.summary import check_candidates_hold
 from dfs.types import Array
 
 Options = TypeVar("Options")
+Reading = ReadOptions | None
 Unused = tuple[str, Sequence[str]]
 
 DEFAULT_FRACTION, USUAL_COUNT = 0.3, 50
@@ -83,6 +84,8 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
 
     Parameters
     ----------
+    n_features_to_select : int or float, default 0.3
+        A count, or a fraction of the columns.
     selection : {"cover", "plain_cover", "top", "threshold"}
         "cover" picks, in turn, the column that explains most of what earlier picks left. "top"
         takes the highest scores. "threshold" goes down the ranking, and skips a column whose mean
@@ -94,6 +97,7 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
         "auto" is "zscore" for dense input, and "l2" (unit rows) for sparse. "none" is "center".
         "whiten" is "zscore", with the graph between rows built on whitened principal components.
         "rank" first replaces each value with the normal score of its rank, for skewed columns.
+        The baselines score each column in its own unit, and scale only to compare columns.
     normalize : {"auto", "counts", None}, default "auto"
         "counts" scales each row to a total of 10,000 over all columns, and takes log1p. "auto"
         does so for AnnData or 10x input whose values are all whole numbers, none negative and
@@ -150,6 +154,8 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
     max_samples: int | None = None
     nan_policy: str = "raise"
     random_state: Any = 0
+
+    _cuts_numeric_target: ClassVar[bool] = False
 
     def fit(self, X: Any, y: Any = None, *, batch: Any = None) -> Self:
         """Score the columns of X, and select.
@@ -222,8 +228,7 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
         algorithm.check(context)
         shape = Shape.of(context.dataset, resources)
         algorithm, remark = _affordable(algorithm, context, shape)
-        costing = partial(_fit_costs, algorithm, context)
-        return make_plan(method_name(self), shape, costing, remark)
+        return make_plan(self._method, shape, partial(_fit_costs, algorithm, context), remark)
 
     def score_features(self, X: da.Array, y: da.Array | None) -> Any:
         """Return a score for each column, where higher is better. Override it in your subclass.
@@ -237,6 +242,13 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
             Given if the selector's scikit-learn tags require it. NaN or "" marks a missing label.
         """
         raise NotImplementedError(f"{type(self).__name__} does not define score_features.")
+
+    @property
+    def _method(self) -> str:
+        """The method of the nearest registered class, or else the name of the class."""
+        methods = {path: method for method, path in SELECTORS.items()}
+        paths = (f"{kind.__module__}:{kind.__name__}" for kind in type(self).__mro__)
+        return next((methods[path] for path in paths if path in methods), type(self).__name__)
 
     @property
     def _requires_labels(self) -> bool:
@@ -255,12 +267,14 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
     def _picks(self, X: Any, y: Any, cache: StageCache) -> Array:
         """Return only the picks of a fit, which spares any pass for the summary."""
         with job():
-            context = replace(self._context(X, self._labels_to_read(y)), cache=cache)
+            context = replace(self._context(X, self._labels_to_read(y), None), cache=cache)
             return self._solve(context)[2].columns
 
     def _solve(self, context: FitContext) -> tuple[PreparedData, Solution, Picks]:
         data, solution = self._prepare_and_fit(context)
-        self._warn_of_unused(context, solution)
+        for reason, names in self._unused(context, solution):
+            if given := [name for name in names if not is_default(self, name)]:
+                warn(f"{reason}, so these options have no effect: {listed(given)}. Leave them out.")
         with stage("selection"):
             return data, solution, solution.select(data, context)
 
@@ -268,11 +282,6 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
         algorithm = self._checked_algorithm(context)
         warn_of_data(data := self._prepare(algorithm, context), context)
         return data, algorithm.fit_kept_rows(data, context)
-
-    def _warn_of_unused(self, context: FitContext, solution: Solution) -> None:
-        for reason, names in self._unused(context, solution):
-            if given := [name for name in names if not is_default(self, name)]:
-                warn(f"{reason}, so these options have no effect: {listed(given)}. Leave them out.")
 
     def _unused(self, context: FitContext, solution: Solution) -> Iterator[Unused]:
         """Yield the parameters that took no part in this fit, after the reason."""
@@ -292,7 +301,7 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
         log: Log,
         earlier: Result | None = None,
     ) -> None:
-        method, parameters = method_name(self), plain_parameters(self.get_params(deep=False))
+        method, parameters = self._method, plain_parameters(self.get_params(deep=False))
         result = result_of_fit(
             data, context, solution, picks, log, earlier, method=method, parameters=parameters
         )
@@ -325,12 +334,7 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
         return kind(**{name: getattr(self, name) for name in names}, **given)
 
     def _context(
-        self,
-        X: Any,
-        y: Any = None,
-        batch: Any = None,
-        like: Result | None = None,
-        reading: ReadOptions | None = None,
+        self, X: Any, y: Any, batch: Any, like: Result | None = None, reading: Reading = None
     ) -> FitContext:
         """Open X and y, and check the shared parameters. No value of X is read.
 
@@ -348,7 +352,11 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
             dataset = self._open_like(like, X)
         else:
             dataset = self._open(self._as_table(X, y, batch, reading), reading)
-        labels = self._label_columns(dataset, y, batch)
+        marker = getattr(self, "missing_label", None)
+        labels = [
+            None if y is None else as_target(y, dataset, marker),
+            None if batch is None else as_target(batch, dataset, name="batch"),
+        ]
         masks: tuple[RowMask, ...] = ()
         if (size := self.max_samples) is not None:
             check_count("max_samples", size, least=2)
@@ -361,6 +369,8 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
             check_two_rows(dataset.n_rows)
         eligibility = self._eligibility(dataset)
         target, batches = (column and column.blocked_like(dataset.blocks) for column in labels)
+        if target and self._cuts_numeric_target:
+            target = as_classes(target, y, seed, like)
         return FitContext(
             dataset,
             target,
@@ -376,9 +386,7 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
         )
 
     def _eligibility(self, dataset: Dataset) -> Eligibility:
-        given = {
-            name: getattr(self, name) for name in ("keep", "exclude", "column_groups", "costs")
-        }
+        given = {it: getattr(self, it) for it in ("keep", "exclude", "column_groups", "costs")}
         given["one_hot"] = one_hot_groups(dataset.expanded) or None
         if all(value is None for value in given.values()):  # then no column needs its name yet
             asked = Eligibility.of_all(dataset.n_features)
@@ -397,10 +405,10 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
     def _count(self, eligibility: Eligibility) -> Any:
         return self.n_features_to_select
 
-    def _as_table(self, X: Any, y: Any, batch: Any, reading: ReadOptions | None) -> Any:
+    def _as_table(self, X: Any, y: Any, batch: Any, reading: Reading) -> Any:
         return as_table(X, y, batch, reading, identifiers=False, categories=False)
 
-    def _open(self, X: Any, reading: ReadOptions | None) -> Dataset:
+    def _open(self, X: Any, reading: Reading) -> Dataset:
         dataset = open_floats(X, reading, partial(validate_data, self))
         if is_lazy_input(X, reading):
             self.n_features_in_ = dataset.n_features
@@ -423,11 +431,6 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
         self.__dict__.pop("feature_names_in_", None)
         self.__dict__.update(fitted, n_features_in_=dataset.n_features)
         return dataset
-
-    def _label_columns(self, dataset: Dataset, y: Any, batch: Any) -> list[Target | None]:
-        marker = getattr(self, "missing_label", None)
-        target = None if y is None else as_target(y, dataset, marker)
-        return [target, None if batch is None else as_target(batch, dataset, name="batch")]
 
     def _preparation(self, algorithm: Algorithm, context: FitContext) -> dict[str, Any]:
         """Return the options of `prepare_data` that are plain values."""
@@ -568,8 +571,7 @@ def warn_of_data(data: PreparedData, context: FitContext) -> None:
     if not varying:
         raise InputError("Every column is constant or excluded, so there is nothing to choose.")
     if varying < count:
-        message = f"Only {varying} columns vary, so the {count} selected include constant ones."
-        warn(message)
+        warn(f"Only {varying} columns vary, so the {count} selected include constant ones.")
 
 
 def _is_on_cluster(value: Any) -> bool:

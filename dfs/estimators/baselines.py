@@ -8,7 +8,6 @@ from sklearn.utils import Tags
 
 from dfs.estimators.base import Selector, Unused
 from dfs.estimators.incremental import Incremental
-from dfs.estimators.targets import TakesQuantity
 from dfs.methods.base import Algorithm, FitContext, Solution
 from dfs.methods.baselines import ChiSquared, Fisher, Random, Variance
 
@@ -24,9 +23,7 @@ class Baseline(Selector):
 class LabelledBaseline(Baseline, Incremental):
     missing_label: Any = None
 
-    @property
-    def _requires_labels(self) -> bool:
-        return True
+    _requires_labels = True
 
 
 class VarianceSelector(Baseline, Incremental):
@@ -36,11 +33,8 @@ class VarianceSelector(Baseline, Incremental):
 
     Parameters
     ----------
-    n_features_to_select : int or float, default 0.3
-        A count, or a fraction of the columns.
     **shared
-        Common to all selectors: see `Selector`. `scale` matters only to a `selection` other than
-        "top".
+        Common to all selectors: see `Selector`.
 
     Examples
     --------
@@ -59,11 +53,8 @@ class RandomSelector(Baseline):
 
     Parameters
     ----------
-    n_features_to_select : int or float, default 0.3
-        A count, or a fraction of the columns.
     **shared
-        Common to all selectors: see `Selector`. `scale` matters only to a `selection` other than
-        "top".
+        Common to all selectors: see `Selector`.
 
     Examples
     --------
@@ -76,7 +67,7 @@ class RandomSelector(Baseline):
         return Random()
 
 
-class FisherSelector(LabelledBaseline, TakesQuantity):
+class FisherSelector(LabelledBaseline):
     """Select the columns whose class means lie furthest apart. It needs labels.
 
     `scores_` is Σ_k n_k·(μ_k − μ)² / Σ_k n_k·σ_k², over classes k of n_k rows. It orders the
@@ -84,13 +75,10 @@ class FisherSelector(LabelledBaseline, TakesQuantity):
 
     Parameters
     ----------
-    n_features_to_select : int or float, default 0.3
-        A count, or a fraction of the columns.
     missing_label : number or str, optional
         Marks a row without a label, as NaN, None and "" do. Such rows are left out.
     **shared
-        Common to all selectors: see `Selector`. `scale` matters only to a `selection` other than
-        "top".
+        Common to all selectors: see `Selector`.
 
     Examples
     --------
@@ -98,6 +86,8 @@ class FisherSelector(LabelledBaseline, TakesQuantity):
     >>> FisherSelector(2).fit(*load_iris(return_X_y=True)).selected_
     array([2, 3])
     """
+
+    _cuts_numeric_target = True
 
     def _algorithm(self, context: FitContext) -> Algorithm:
         return Fisher()
@@ -112,13 +102,10 @@ class ChiSquaredSelector(LabelledBaseline):
 
     Parameters
     ----------
-    n_features_to_select : int or float, default 0.3
-        A count, or a fraction of the columns.
     missing_label : number or str, optional
         Marks a row without a label, as NaN, None and "" do. Such rows are left out.
     **shared
-        Common to all selectors: see `Selector`. `scale` matters only to a `selection` other than
-        "top".
+        Common to all selectors: see `Selector`.
 
     Examples
     --------

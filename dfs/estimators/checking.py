@@ -9,6 +9,8 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import reduce
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -25,6 +27,8 @@ from dfs.io.target import as_target
 from dfs.kernels.batches import batch_sums, less_shifts
 from dfs.kernels.bins import MISSING
 from dfs.kernels.block import DENSE_PIECE_VALUES, as_dense, reciprocal, working_dtype
+from dfs.kernels.classifier import Classifier, outcomes
+from dfs.kernels.moments import is_labelled
 from dfs.parameters import listed
 from dfs.preprocessing.batches import Batches
 from dfs.preprocessing.steps import (
@@ -35,11 +39,14 @@ from dfs.preprocessing.steps import (
     Preparation,
     UnitRows,
 )
+from dfs.result.groups import NOT_MEASURED, groups_of
 from dfs.result.matching import places_by_name
+from dfs.result.prediction import picked_blocks
 from dfs.result.record import explanation_of, summary_of
 from dfs.result.result import Result
 from dfs.selection.recoded import RecodedSeparation
 from dfs.selection.regression import SavedRegression, decoded_picks
+from dfs.selection.separation import Separation
 from dfs.selection.summary import Summary, UsualValues, log_distances
 from dfs.types import Array, ArrayRecord, Block
 
@@ -59,7 +66,7 @@ LEAST_R2 = 0.2
 USUAL_GAPS = 0.01
 """Where the fit filled this share of a column, its R² is as much that of the filled values."""
 LEAST_INDEPENDENT_SHARE = 0.05
-ALL_COLUMNS = "all columns"
+ALL_COLUMNS, ALL_GROUPS = "all columns", "all groups"
 
 
 @dataclass(frozen=True)
@@ -135,7 +142,7 @@ def _widened(block: Block, columns: Array, width: int) -> Array:
     return values
 
 
-def is_beyond_chance(found: Any, allowed: Any, n_rows: Any, n_fitted: int, n_tests: int) -> Array:
+def is_beyond_chance(found: Any, allowed: Any, n_rows: Any, n_fitted: Any, n_tests: int) -> Array:
     """Return whether a mean of values from 0 to 1 exceeds what is allowed by more than chance.
 
     What is allowed was itself measured on `n_fitted` rows.
@@ -270,15 +277,14 @@ class _Seen(ArrayRecord):
 
 
 def _observe(block: Block, claims: _Claims, codes: Array | None, shifts: Array | None) -> _Seen:
-    step, total = DENSE_PIECE_VALUES // (4 * block.shape[1]) + 1, None
-    for rows in (slice(start, start + step) for start in range(0, block.shape[0], step)):
+    def seen_in(rows: slice) -> _Seen:
         raw, values = as_dense(block[rows]), claims.steps(block[rows])
         if codes is not None and shifts is not None:
             values = less_shifts(values, codes[rows], shifts)
-        seen = _seen_in(raw, as_dense(values).astype(np.float64), claims)
-        total = seen if total is None else total + seen
-    assert total is not None
-    return total
+        return _seen_in(raw, as_dense(values).astype(np.float64), claims)
+
+    step = DENSE_PIECE_VALUES // (4 * block.shape[1]) + 1
+    return reduce(add, (seen_in(slice(at, at + step)) for at in range(0, block.shape[0], step)))
 
 
 def _seen_in(raw: Array, filled: Array, claims: _Claims) -> _Seen:
@@ -318,10 +324,8 @@ def _capped(values: Array, allowed: Array) -> Array:
 
 def _exceeds(capped: Array, n_rows: Any, n_fitted: int, n_tests: int, worth: Any = 1) -> Array:
     shares = capped / np.maximum(n_rows, 1)
-    return (
-        is_beyond_chance(shares, 1 / CAPS[:, None], n_rows * worth, n_fitted, n_tests).sum(axis=0)
-        > 0
-    )
+    by_cap = is_beyond_chance(shares, 1 / CAPS[:, None], n_rows * worth, n_fitted, n_tests)
+    return np.asarray(by_cap.any(axis=0))
 
 
 def _of_picks(result: Result, summary: Summary, seen: _Seen, tolerance: float) -> Iterator[Promise]:
@@ -393,14 +397,12 @@ def _of_columns(result: Result, summary: Summary, claims: _Claims, seen: _Seen) 
     left[result.selected] = 0
     expected = 1 - left @ claims.weights
     left[columns] = errors[columns]
-    is_broken = bool(
-        _exceeds(seen.capped_totals, seen.n_rows, n_fitted, 1, np.median(worth[columns]))[0]
-    )
-    share = Promise("explained", ALL_COLUMNS, expected, 1 - left @ claims.weights, is_broken)
-    return [share, *promises]
+    is_broken = _exceeds(seen.capped_totals, seen.n_rows, n_fitted, 1, np.median(worth[columns]))
+    achieved = 1 - left @ claims.weights
+    return [Promise("explained", ALL_COLUMNS, expected, achieved, is_broken.item()), *promises]
 
 
-def _promises(kind: str, *columns: Array) -> Iterator[Promise]:
+def _promises(kind: str, *columns: Any) -> Iterator[Promise]:
     for name, expected, found, broken in zip(*columns, strict=True):
         yield Promise(kind, str(name), float(expected), float(found), bool(broken))
 
@@ -416,3 +418,50 @@ def _refuse_bad_values(result: Result, summary: Summary, seen: _Seen, admits_gap
             f"The new rows have NaN in these columns: {listed(holed)}. --nan-policy mean checks "
             "the values that are there."
         )
+
+
+def promises_of_groups(
+    result: Result, dataset: Dataset, labels: str | None, tolerance: float
+) -> list[Promise]:
+    """Return the recall of all rows together, and then that of each label, the worst first."""
+    if (groups := groups_of(result)) is None or not groups.are_labels:
+        return []
+    if groups.verdict is None or labels not in dataset.label_names:
+        why = "The new rows have no labels (--labels)." if groups.verdict else NOT_MEASURED
+        warn(f"Only the picks can be checked, and not the groups. {why}")
+        return []
+    objective, verdict = summary_of(result).criterion, groups.verdict
+    assert isinstance(objective, Separation)
+    target = as_target(labels, dataset, result.parameters.get("missing_label"))
+    target = target.cut_at(edges) if (edges := result._record.target_edges) else target
+    with job(), stage("checking"):
+        if target.n_labelled and target.is_numeric == (objective.names.dtype == object):
+            raise InputError("The labels must be all numbers or all text, as in the run.")
+        blocks = picked_blocks(result, dataset)
+        taken_for, n_new = blocks.reduce(_tally, target.values, objective.names, verdict.classifier)
+    if n_new:
+        warn(f"Rows with a label that the run never saw, and cannot predict: {n_new:,}.")
+    n_rows, expected = taken_for.sum(axis=1), verdict.recall
+    judged = np.flatnonzero((n_rows > 0) & ~np.isnan(expected))
+    if not len(judged):
+        return []
+    found, n_rows = taken_for.diagonal()[judged] / n_rows[judged], n_rows[judged]
+    expected, n_tested = expected[judged], verdict.n_tested[judged]
+    # Rows of many groups together can show what too few of each cannot. A group that was measured
+    # on few rows makes the whole less sure, by its share of the new rows.
+    shares = n_rows / n_rows.sum()
+    names = [ALL_GROUPS, *(groups.names[group] for group in judged)]
+    expected, found = np.r_[shares @ expected, expected], np.r_[shares @ found, found]
+    n_rows = np.r_[n_rows.sum(), n_rows]
+    n_tested = np.r_[int(1 / (shares**2 @ (1 / n_tested))), n_tested]
+    broken = is_beyond_chance(1 - found, 1 - expected + tolerance, n_rows, n_tested, len(names))
+    overall, *each = _promises("recall", names, expected, found, broken)
+    return [overall, *sorted(each, key=lambda it: it.found - it.expected)]
+
+
+def _tally(block: Block, labels: Array, names: Array, classifier: Classifier) -> tuple[Array, int]:
+    """Return the rows of each group that were taken for each, and the number with a new label."""
+    known = np.isin(labels, names)
+    rows = np.flatnonzero(known)
+    taken_for, _ = outcomes(block[rows], np.searchsorted(names, labels[rows]), classifier)
+    return taken_for, int((is_labelled(labels) & ~known).sum())

@@ -1,7 +1,5 @@
 """Adding rows to a fit, for the methods whose summaries merge."""
 
-from __future__ import annotations
-
 from copy import copy
 from dataclasses import replace
 from typing import Any, Self
@@ -9,9 +7,10 @@ from typing import Any, Self
 from sklearn.utils.metaestimators import available_if
 
 from dfs.blocks.job import logged_job, stage
-from dfs.errors import InputError, warn
+from dfs.dataset.dataset import Origin
+from dfs.errors import InputError, redacted, warn
 from dfs.estimators.base import Selector
-from dfs.estimators.repeats import SameFewRowsError, check_files_are_new, check_rows_are_new
+from dfs.kernels.sketch import RowSketch
 from dfs.methods.base import FitContext, Solution
 from dfs.parameters import listed
 from dfs.preprocessing.batches import within_labels
@@ -25,6 +24,17 @@ from dfs.selection.base_panel import has_base, with_whole_base
 from dfs.selection.greedy import Picks
 from dfs.selection.merging import merged, read_new_rows
 from dfs.selection.separation import Separation
+from dfs.selection.summary import SeenRows
+
+FEW_ROWS = 30
+REMEDY = (
+    "They would count twice. Give only the rows that it lacks, as where (--where) can choose "
+    "them, or fit again on all rows."
+)
+
+
+class SameFewRowsError(InputError):
+    """A fit on a few rows was given all of them again."""
 
 
 class Incremental(Selector):
@@ -65,16 +75,15 @@ class Incremental(Selector):
         with logged_job() as log:
             context = _continued(self._context(X, self._labels_to_read(y), batch, result), result)
             if keeps_picks:
-                context = replace(
-                    context, eligibility=replace(earlier.eligibility, data_tiers=None)
-                )
-            check_files_are_new(result, context.dataset.origin)
+                as_before = replace(earlier.eligibility, data_tiers=None)
+                context = replace(context, eligibility=as_before)
+            _check_files_are_new(result, context.dataset.origin)
             algorithm = self._checked_algorithm(context)
             algorithm.check_update(earlier)
             with stage("moments"):
                 batches = within_labels(context.batch, context.target, earlier.class_means)
                 new = read_new_rows(earlier, context.dataset, batches, self.nan_policy)
-                check_rows_are_new(earlier.seen, new.findings.sketch)
+                _check_rows_are_new(earlier.seen, new.findings.sketch)
                 data, covariance = merged(earlier, new, self.max_batch_variance)
             for message in describe(new, context.numbers_in_input).values():
                 warn(message)
@@ -124,3 +133,37 @@ def _continued(context: FitContext, result: Result) -> FitContext:
     eligibility = without_unread(asked, earlier, result.feature_names)
     target = context.target and replace(context.target, is_partial=True)
     return replace(context, eligibility=eligibility, target=target, seed=earlier.seed)
+
+
+def _check_files_are_new(result: Result, origin: Origin | None) -> None:
+    """Refuse files before they are read. For rows without a sketch, only their paths can tell."""
+    if origin is None:
+        return
+    seen, paths = summary_of(result).seen, list(map(redacted, origin.urls))
+    known = paths if seen and seen.has_files(origin) else _paths_without_sketch(result, origin)
+    if again := [path for path in paths if path in known]:
+        raise InputError(f"The run already has the rows of {listed(again)}. {REMEDY}")
+
+
+def _paths_without_sketch(result: Result, origin: Origin) -> list[str]:
+    """Return the paths that format version 2 recorded, unless other rows of them are now chosen."""
+    seen, earlier = summary_of(result).seen, result._record.input
+    if earlier is None or (seen and seen.sketch.n_rows >= result.n_samples):
+        return []
+    if any(earlier.reading.get(it) != origin.reading.get(it) for it in ("rows", "view")):
+        return []
+    n_sketched = sum(result._record.added_files[-len(seen.parts) :]) if seen else 0
+    return earlier.paths[: earlier.files - n_sketched]
+
+
+def _check_rows_are_new(seen: SeenRows | None, new: RowSketch | None) -> None:
+    if seen is None or new is None:
+        return
+    if seen.has_exactly(new):
+        kind = SameFewRowsError if seen.sketch.n_rows == new.n_rows <= FEW_ROWS else InputError
+        raise kind(f"The run already has these same {new.n_rows:,} rows. {REMEDY}")
+    if share := seen.share_of(new):
+        raise InputError(
+            f"The run already has about {max(share, 0.01):.0%} of these {new.n_rows:,} rows, "
+            f"which is far more than repeat by chance. {REMEDY}"
+        )

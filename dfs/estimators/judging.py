@@ -1,7 +1,5 @@
 """The verdict on a separation's groups: after a fit, after more rows, or again on given data."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from functools import partial
 

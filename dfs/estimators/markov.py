@@ -6,14 +6,13 @@ from typing import Any
 
 from dfs.dataset.dataset import Dataset
 from dfs.errors import InputError
-from dfs.estimators.base import Unused
+from dfs.estimators.base import Reading, Unused
 from dfs.estimators.incremental import Incremental
 from dfs.estimators.modalities import JoinsModalities, resolve_layers, several_arrays, side_by_side
 from dfs.graph.domain import domain_matrix
 from dfs.graph.features import FeatureGraphOptions
 from dfs.graph.graph import Adjacency, adjacency_of
 from dfs.graph.transitions import TransitionRules
-from dfs.io.options import ReadOptions
 from dfs.methods.base import Algorithm, FitContext, Solution
 from dfs.methods.feedback import Feedback
 from dfs.methods.markov import Markov, WalkOptions, checked_prior
@@ -32,8 +31,6 @@ class MarkovSelector(JoinsModalities, Incremental):
 
     Parameters
     ----------
-    n_features_to_select : int or float, default 0.3
-        A count, or a fraction of the columns.
     similarity, n_neighbors, threshold, quantile, neighbors
         How the graph between columns is built: see `dfs.feature_graph`. Distances are between the
         scaled columns.
@@ -129,7 +126,7 @@ class MarkovSelector(JoinsModalities, Incremental):
         if self.feedback is None:
             yield "There is no feedback", ["feedback_weight", "feedback_rounds"]
 
-    def _open(self, X: Any, reading: ReadOptions | None) -> Dataset:
+    def _open(self, X: Any, reading: Reading) -> Dataset:
         modalities = self.modalities
         if (arrays := several_arrays(X)) is not None:
             if modalities is not None:

@@ -1,7 +1,5 @@
 """Columns that belong to several modalities: groups within X, or arrays side by side."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

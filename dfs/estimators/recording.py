@@ -1,7 +1,5 @@
 """From what a method found to the `Result`: the summary, the record and the diagnostics."""
 
-from __future__ import annotations
-
 import platform
 from dataclasses import replace
 from functools import cache
@@ -11,14 +9,13 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from dfs.blocks.job import Log
+from dfs.blocks.job import Log, stage
 from dfs.dataset.dataset import repeated_names
 from dfs.errors import redacted
+from dfs.estimators.judging import judged
 from dfs.graph.graph import graph_diagnostics
 from dfs.io.opening import open_floats
-from dfs.kernels.block import (
-    sample_rows,
-)
+from dfs.kernels.block import sample_rows
 from dfs.methods.base import FitContext, Solution
 from dfs.parameters import plain
 from dfs.preprocessing.data import PreparedData
@@ -73,7 +70,11 @@ def result_of_fit(
         "versions": dict(versions()),
         "_record": record,
     }
-    return make_result(replace(summary, seen=seen), picks, fields)
+    result = make_result(replace(summary, seen=seen), picks, fields)
+    if found.sample is None:
+        return result
+    with stage("verdict"):
+        return judged(result, data, context, found.sample, earlier=earlier)
 
 
 def _summary(

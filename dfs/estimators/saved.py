@@ -1,7 +1,5 @@
 """The selector behind a saved result."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from inspect import signature

@@ -1,24 +1,21 @@
 """The selector that tells groups of rows apart: for gene panels, and for rare groups."""
 
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from sklearn.utils import Tags
 
 from dfs.blocks.checkpoint import StageCache
-from dfs.blocks.job import Log, job, stage
+from dfs.blocks.job import job, stage
 from dfs.dataset.dataset import Dataset
 from dfs.errors import InputError, MissingValuesError
-from dfs.estimators.base import WithOwnObjective, warn_of_data
+from dfs.estimators.base import Reading, WithOwnObjective, warn_of_data
 from dfs.estimators.incremental import Incremental
 from dfs.estimators.judging import judged
-from dfs.estimators.on_samples import SampleGraphSelector
-from dfs.estimators.repeats import check_rows_are_unseen
 from dfs.estimators.saved import selector_of
-from dfs.estimators.targets import TakesQuantity
+from dfs.estimators.spectral import SampleGraphSelector
 from dfs.io.opening import as_table
-from dfs.io.options import ReadOptions
 from dfs.io.roles import as_it_is
 from dfs.methods.base import Algorithm, FitContext, Solution
 from dfs.methods.recoded import SeparateRecoded, gains_by_recoding, has_long_tails
@@ -29,7 +26,6 @@ from dfs.result.record import summary_of
 from dfs.result.result import Result
 from dfs.selection.eligibility import Eligibility
 from dfs.selection.expression import NOT_COUNTS, with_expression_limits
-from dfs.selection.greedy import Picks
 from dfs.selection.merging import read_new_rows
 from dfs.selection.recoded import RecodedSeparation
 from dfs.selection.separation import Separation
@@ -37,7 +33,7 @@ from dfs.types import Array
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class SeparationSelector(WithOwnObjective, TakesQuantity, SampleGraphSelector, Incremental):
+class SeparationSelector(WithOwnObjective, SampleGraphSelector, Incremental):
     """Select the columns that tell every group of rows from every other, the rare ones too.
 
     The groups are the labels if `fit` is given any, the deciles of a numeric target, and are found
@@ -101,7 +97,8 @@ class SeparationSelector(WithOwnObjective, TakesQuantity, SampleGraphSelector, I
     max_expression: float | None = None
     missing_label: Any = None
 
-    _compares_all_kept: ClassVar[bool] = False
+    _compares_all_kept = False
+    _cuts_numeric_target = True
 
     def _eligibility(self, dataset: Dataset) -> Eligibility:
         asked = super()._eligibility(dataset)
@@ -110,7 +107,7 @@ class SeparationSelector(WithOwnObjective, TakesQuantity, SampleGraphSelector, I
     def _labels_to_read(self, y: Any) -> Any:
         return y
 
-    def _as_table(self, X: Any, y: Any, batch: Any, reading: ReadOptions | None) -> Any:
+    def _as_table(self, X: Any, y: Any, batch: Any, reading: Reading) -> Any:
         return as_table(X, y, batch, reading, identifiers=True, categories=self._may_recode)
 
     @property
@@ -119,19 +116,12 @@ class SeparationSelector(WithOwnObjective, TakesQuantity, SampleGraphSelector, I
         return (self.scale, self.nan_policy) == ("auto", "raise") and self.normalize != "counts"
 
     def _context(
-        self,
-        X: Any,
-        y: Any = None,
-        batch: Any = None,
-        like: Result | None = None,
-        reading: ReadOptions | None = None,
+        self, X: Any, y: Any, batch: Any, like: Result | None = None, reading: Reading = None
     ) -> FitContext:
         context = super()._context(X, y, batch, like, reading).on_labelled_rows()
-        if like is not None:
-            return replace(
-                context, recodes=isinstance(summary_of(like).criterion, RecodedSeparation)
-            )
-        return replace(context, recodes=self._may_recode and gains_by_recoding(context))
+        if like is None:
+            return replace(context, recodes=self._may_recode and gains_by_recoding(context))
+        return replace(context, recodes=isinstance(summary_of(like).criterion, RecodedSeparation))
 
     def _picks(self, X: Any, y: Any, cache: StageCache) -> Array:
         """Return the picks among the features that X was opened with."""
@@ -170,21 +160,6 @@ class SeparationSelector(WithOwnObjective, TakesQuantity, SampleGraphSelector, I
             return None
         return data.rescaled("center") if self.scale == "auto" and holds_expression(data) else data
 
-    def _set_fitted(
-        self,
-        data: PreparedData,
-        context: FitContext,
-        solution: Solution,
-        picks: Picks,
-        log: Log,
-        earlier: Result | None = None,
-    ) -> None:
-        super()._set_fitted(data, context, solution, picks, log, earlier)
-        result, sample = self.__dict__.pop("result_"), solution.sample
-        assert sample is not None
-        with stage("verdict"):
-            self.result_ = judged(result, data, context, sample, earlier=earlier)
-
     @staticmethod
     def _measured(result: Result, X: Any, y: Any, batch: Any) -> Result:
         """Return a result with a verdict from these rows, which are the fit's own or new ones."""
@@ -214,8 +189,13 @@ class SeparationSelector(WithOwnObjective, TakesQuantity, SampleGraphSelector, I
             seen, sketch = summary.seen, data.findings.sketch
             if not (seen and sketch and np.array_equal(seen.sketch.digest, sketch.digest)):
                 is_own &= np.allclose(data.stats.moments.mean, summary.mean, 1e-4, 1e-9)
-            if y is not None and not is_own:
-                check_rows_are_unseen(seen, sketch)
+            overlaps = seen and sketch and (seen.has_exactly(sketch) or seen.share_of(sketch))
+            if y is not None and overlaps and not is_own:
+                raise InputError(
+                    "The picks were chosen on some of these rows, which would flatter them. Give "
+                    "data (--data) either just the rows and labels that the run has, with those of "
+                    "its updates, or only new rows."
+                )
             with stage("verdict"):
                 return judged(result, data, context, sample, is_own=is_own)
 

@@ -1,8 +1,5 @@
 """What y is: classes, a quantity whose deciles are the classes, or nothing that can be told."""
 
-from __future__ import annotations
-
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,10 +7,7 @@ import numpy as np
 from dfs.dataset.columns import as_arrow
 from dfs.dataset.target import Target
 from dfs.errors import InputError
-from dfs.estimators.base import Selector
-from dfs.io.options import ReadOptions
 from dfs.io.roles import FIRST_ROWS, is_identifier
-from dfs.methods.base import FitContext
 from dfs.result.result import Result
 from dfs.types import Array
 
@@ -22,24 +16,12 @@ SAMPLED_LABELS = 100_000
 N_QUANTILES, ROWS_A_QUANTILE = 10, 10
 
 
-class TakesQuantity(Selector):
-    """A selector that compares classes of rows, and makes classes of a numeric target."""
-
-    def _context(
-        self,
-        X: Any,
-        y: Any = None,
-        batch: Any = None,
-        like: Result | None = None,
-        reading: ReadOptions | None = None,
-    ) -> FitContext:
-        context = super()._context(X, y, batch, like, reading)
-        if (target := context.target) is None:
-            return context
-        if like is None:
-            _check_target(target, y if isinstance(y, str) else getattr(y, "name", None))
-        edges = quantile_edges(target, context.seed) if like is None else like._record.target_edges
-        return replace(context, target=target.cut_at(edges)) if edges else context
+def as_classes(target: Target, y: Any, seed: int, like: Result | None) -> Target:
+    """Return the target with a quantity cut into classes, at the same edges as in any result."""
+    if like is None:
+        _check_target(target, y if isinstance(y, str) else getattr(y, "name", None))
+    edges = quantile_edges(target, seed) if like is None else like._record.target_edges
+    return target.cut_at(edges) if edges else target
 
 
 def _check_target(target: Target, name: Any) -> None:

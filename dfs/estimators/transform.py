@@ -14,7 +14,7 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import check_array, get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from dfs.dataset.dataset import Dataset, check_matrix, distinct_names
+from dfs.dataset.dataset import Dataset, check_matrix
 from dfs.dataset.grid import FEATURE
 from dfs.errors import InputError
 from dfs.io.arrays import (
@@ -28,14 +28,12 @@ from dfs.io.arrays import (
 )
 from dfs.io.frames import column_naming, expanded_frame, frame_roles
 from dfs.io.opening import is_lazy_input, is_location, open_dataset, open_input
-from dfs.io.options import ReadOptions
 from dfs.io.roles import with_categories
 from dfs.io.xarray import samples_of
 from dfs.result.matching import (
     check_same_features,
     columns_in,
     find_names,
-    places_by_name,
     reading_like,
 )
 from dfs.result.result import Result
@@ -54,40 +52,27 @@ class LazyTransforms:
         numbers whose names are strings needs the fit's columns.
         """
         check_is_fitted(self)
-        columns = self.get_support(indices=True)
-        record, names = self.result_._record, self.result_.feature_names[columns]
-        if record.categories and is_arrow_table(X):
-            return X.select(names.tolist())
-        if not is_frame(X) and not set(names).isdisjoint(record.categories):
-            return _as_dask_frame(open_input(X, reading_like(self.result_)), self.result_, columns)
-        if is_frame(X) and (record.expanded or record.categories):
-            if expanded := record.expanded:
-                X = (X.map_partitions if is_dask_frame(X) else X.pipe)(expanded_frame, expanded)
-            places = find_names(list(map(str, X.columns)), "named", self.result_, columns)
-            return X.iloc[:, np.asarray(places).tolist()]
-        if np.ma.isMaskedArray(X):  # scikit-learn would drop the mask
-            check_matrix(X.shape, X.dtype)
-            _check_width(self, X.shape[1], self.n_features_in_)
-            return X[:, columns]
-        if (places := _by_other_names(self, X, columns)) is not None:
-            return X.iloc[:, places.tolist()]
-        if not is_lazy_input(X, reading_like(self.result_)):
-            reduced = SelectorMixin.transform(self, X)
-            if is_pandas_frame(reduced):  # scikit-learn checks a frame only if it makes an array
-                finite = not get_tags(self).input_tags.allow_nan
-                check_array(X, dtype=None, ensure_all_finite=finite)
-            if sparse.issparse(X) and X.format in ("csc", "coo"):  # scikit-learn made it CSR
-                return reduced.asformat(X.format)
-            as_frame = is_pandas_frame(X) and isinstance(reduced, np.ndarray)
-            return _frame_columns(self, X, columns) if as_frame else reduced
+        result, columns = self.result_, self.get_support(indices=True)
+        categories, names = result._record.categories, result.feature_names[columns].tolist()
         if is_frame(X):
-            return _frame_columns(self, X, _features_of(self, X)[columns])
+            return _frame_columns(self, X, columns)
+        if categories and is_arrow_table(X):
+            return X.select(names)
+        if not set(names).isdisjoint(categories):
+            return _as_dask_frame(open_input(X, reading_like(result)), result, columns)
         if is_data_array(X):
             return _data_array_columns(self, X, columns)
-        array, columns = _array_and_places(self, X, columns)
+        if isinstance(X, da.Array | np.ma.MaskedArray):  # scikit-learn would drop the mask
+            return _narrowed(_checked(self, X, self.n_features_in_), columns)
+        if not is_lazy_input(X):
+            reduced = _by_scikit_learn(self, X)
+            became_csr = sparse.issparse(X) and X.format in ("csc", "coo")
+            return reduced.asformat(X.format) if became_csr else reduced
+        dataset = open_input(X, reading_like(result))
+        places = columns_in(dataset, result, columns)
         if is_anndata_object(X):
-            return X[:, columns] if getattr(X, "isbacked", True) else X[:, columns].copy()
-        return _by_rows(array, len(columns), _narrowed, columns)
+            return X[:, places] if getattr(X, "isbacked", True) else X[:, places].copy()
+        return _narrowed(dataset.X, places)
 
     def fit_transform(self: Any, X: Any, y: Any = None, **fit_params: Any) -> Any:
         """Fit, with parameters such as `batch`, and return the selected columns of X."""
@@ -98,10 +83,10 @@ class LazyTransforms:
         """Put the selected columns back in their places, among columns of zeros."""
         if not is_lazy_input(X) or is_pandas_frame(X):
             return SelectorMixin.inverse_transform(self, X)
-        support = self.get_support()
-        array = _as_array(X.to_dask_array() if is_dask_frame(X) else X)
-        _check_width(self, array.shape[1], support.sum())
-        return _by_rows(array, len(support), _widened, support)
+        support, array = self.get_support(), X.to_dask_array() if is_dask_frame(X) else X
+        if not isinstance(array, da.Array):  # opening one would compute any unknown chunk sizes
+            array = open_dataset(array).X
+        return _by_rows(_checked(self, array, support.sum()), len(support), _widened, support)
 
     def get_feature_names_out(self: Any, input_features: Any = None) -> Array:
         """Return the names of the selected columns, in their order in X."""
@@ -137,34 +122,40 @@ def _with_numbers(typed: pa.Table, values: Array, names: tuple[str, ...]) -> pa.
     return pa.table({it: typed[it] if it in own else values[:, at] for at, it in enumerate(names)})
 
 
-def _has_string_names(columns: Any) -> bool:
-    """Return whether scikit-learn takes a frame's column labels for names."""
-    return len(columns) > 0 and all(isinstance(name, str) for name in columns)
+def _by_scikit_learn(selector: Any, X: Any) -> Any:
+    reduced = SelectorMixin.transform(selector, X)
+    if is_pandas_frame(reduced):  # scikit-learn checks a frame only if it makes an array
+        check_array(X, dtype=None, ensure_all_finite=not get_tags(selector).input_tags.allow_nan)
+    return reduced
 
 
-def _as_array(X: Any) -> da.Array:
-    if not isinstance(X, da.Array):  # opening one would compute any unknown chunk sizes
-        return open_dataset(X).X
-    check_matrix(X.shape, X.dtype, may_be_empty=True)
-    return X
-
-
-def _array_and_places(selector: Any, X: Any, columns: Array) -> tuple[da.Array, Array]:
-    dataset = None if isinstance(X, da.Array) else open_input(X, reading_like(selector.result_))
-    array = _as_array(X if dataset is None else dataset.X)
-    places = None if dataset is None else places_by_name(dataset, selector.result_, columns)
-    if places is None:
-        _check_width(selector, array.shape[1], selector.n_features_in_)
-    return array, columns if places is None else places
-
-
-def _by_other_names(selector: Any, X: Any, columns: Array) -> Array | None:
-    """Return the picks' places in a frame whose names are not strings, such as wavelengths."""
-    if not is_frame(X) or _has_string_names(X.columns) or not len(X.columns):
-        return None
-    features = np.array(frame_roles(X, ReadOptions()).features)
-    places = find_names(*column_naming(X.columns[features]), selector.result_, columns)
-    return None if places is None else features[places]
+def _frame_columns(selector: Any, frame: Any, columns: Array) -> Any:
+    """Return the picks of a pandas or Dask frame, named as `get_feature_names_out` names them."""
+    result, fitted = selector.result_, getattr(selector, "feature_names_in_", None)
+    if expanded := result._record.expanded:
+        each_part = frame.map_partitions if is_dask_frame(frame) else frame.pipe
+        frame = each_part(expanded_frame, expanded)
+    if expanded or result._record.categories:
+        places = find_names(list(map(str, frame.columns)), "named", result, columns)
+        return frame.iloc[:, np.asarray(places).tolist()]
+    reading, features = reading_like(result), np.arange(frame.shape[1])
+    if has_roles := is_lazy_input(frame, reading):
+        used = () if fitted is None else tuple(frame.columns.intersection(fitted))
+        features = np.array(frame_roles(frame, replace(reading, as_features=used)).features)
+    names, naming = column_naming(frame.columns[features])
+    is_by_strings = all(isinstance(name, str) for name in frame.columns)
+    if not is_by_strings and (places := find_names(names, naming, result, columns)) is not None:
+        return frame.iloc[:, features[places].tolist()]  # such as wavelengths
+    if has_roles:
+        _check_width(selector, len(features), selector.n_features_in_)
+        if is_by_strings and fitted is not None:
+            check_same_features(names, fitted)
+    elif not isinstance(reduced := _by_scikit_learn(selector, frame), np.ndarray):
+        return reduced  # as `set_output` asks
+    reduced = frame.iloc[:, features[columns].tolist()]
+    if is_by_strings and (fitted is None or frame.columns.has_duplicates):
+        reduced.columns = selector.get_feature_names_out().tolist()
+    return reduced
 
 
 def _data_array_columns(selector: Any, array: Any, columns: Array) -> Any:
@@ -174,7 +165,7 @@ def _data_array_columns(selector: Any, array: Any, columns: Array) -> Any:
     samples = samples_of(array, fitted)
     dims = [dim for dim in array.dims if dim != samples]
     dataset = open_dataset(array.transpose(samples, *dims), sample_dim=samples)
-    _, places = _array_and_places(selector, dataset, columns)
+    places = columns_in(dataset, selector.result_, columns)
     if len(dims) == 1:
         return array.isel({dims[0]: places})
     cells = np.unravel_index(places, [array.sizes[dim] for dim in dims])
@@ -183,32 +174,10 @@ def _data_array_columns(selector: Any, array: Any, columns: Array) -> Any:
     return picked.assign_coords({FEATURE: selector.result_.feature_names[columns]})
 
 
-def _features_of(selector: Any, frame: Any) -> Array:
-    """Return the places of a frame's features, which include any that the fit used."""
-    fitted = set(getattr(selector, "feature_names_in_", ()))
-    used = tuple(name for name in frame.columns if name in fitted)
-    features = frame_roles(
-        frame, replace(reading_like(selector.result_), as_features=used)
-    ).features
-    is_named = _has_string_names(frame.columns[features])
-    names = distinct_names(frame.columns)[features] if is_named else None
-    _check_columns(selector, len(features), names)
-    return np.array(features)
-
-
-def _frame_columns(selector: Any, frame: Any, columns: Array) -> Any:
-    """Return a frame's columns, named as `get_feature_names_out` names them."""
-    reduced = frame.iloc[:, columns.tolist()]
-    differ = frame.columns.has_duplicates or not hasattr(selector, "feature_names_in_")
-    if differ and _has_string_names(frame.columns):
-        reduced.columns = selector.get_feature_names_out().tolist()
-    return reduced
-
-
-def _check_columns(selector: Any, width: int, names: Array | None) -> None:
-    _check_width(selector, width, selector.n_features_in_)
-    if names is not None and hasattr(selector, "feature_names_in_"):
-        check_same_features(names, selector.feature_names_in_)
+def _checked(selector: Any, array: Any, width: int) -> Any:
+    check_matrix(array.shape, array.dtype, may_be_empty=True)
+    _check_width(selector, array.shape[1], width)
+    return array
 
 
 def _check_width(selector: Any, width: int, expected: int) -> None:
@@ -227,12 +196,12 @@ def _by_rows(array: da.Array, width: int, function: Any, argument: Array) -> da.
     )
 
 
-def _narrowed(block: Block, columns: Array) -> Block:
-    return (
-        block.tocsr()[:, columns].asformat(block.format)
-        if sparse.issparse(block)
-        else block[:, columns]
-    )
+def _narrowed(array: Any, columns: Array) -> Any:
+    if isinstance(array, da.Array):
+        return _by_rows(array, len(columns), _narrowed, columns)
+    if sparse.issparse(array):
+        return array.tocsr()[:, columns].asformat(array.format)
+    return array[:, columns]
 
 
 def _widened(block: Block, columns: Array) -> Block:

@@ -37,7 +37,6 @@ from dfs.evaluation.scorers import MODEL_OF
 from dfs.parameters import check_count, listed
 from dfs.plan.plan import check_job
 from dfs.preprocessing.prepare import NORMALIZATIONS, prepare_data
-from dfs.registry import method_name
 from dfs.result.matching import columns_in
 from dfs.result.result import Result
 from dfs.selection.eligibility import Eligibility
@@ -264,7 +263,7 @@ def _by_name(selectors: Any) -> dict[str, Any]:
             "selectors must be selectors or results of dfs. Give any other selection by name, as "
             "its columns from best to worst: {'mine': [7, 2, 5]}."
         )
-    methods = (item.method if isinstance(item, Result) else method_name(item) for item in given)
+    methods = (item.method if isinstance(item, Result) else item._method for item in given)
     return dict(zip(distinct_names(methods), given, strict=True))
 
 

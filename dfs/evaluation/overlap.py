@@ -14,7 +14,7 @@ from dfs.blocks.resources import even_bounds
 from dfs.blocks.rows import RowBlocks
 from dfs.errors import InputError
 from dfs.estimators.base import Selector
-from dfs.estimators.on_samples import SampleGraphSelector
+from dfs.estimators.spectral import SampleGraphSelector
 from dfs.evaluation.fitting import (
     EvaluationData,
     check_selector,
