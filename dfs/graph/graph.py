@@ -31,7 +31,7 @@ from dfs.kernels.block import (
     summing_kernel,
     with_values,
 )
-from dfs.kernels.prefetch import EDGES_AHEAD, prefetch_row
+from dfs.kernels.intrinsics import EDGES_AHEAD, prefetch_row
 from dfs.kernels.similarity import HISTOGRAM_BINS
 from dfs.pickles import new_instance, stored_graph
 from dfs.types import Array, ArrayRecord, Block

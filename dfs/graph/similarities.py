@@ -20,14 +20,13 @@ from dfs.blocks.resources import Resources, current_resources, even_bounds
 from dfs.blocks.rows import RowBlocks, add_up
 from dfs.blocks.tasks import Part, call, compute, shared
 from dfs.kernels import similarity
-from dfs.kernels.block import reciprocal, stack_rows, standardise, weighted_sums
+from dfs.kernels.block import reciprocal, stack_rows, standardise, strips, weighted_sums
 from dfs.kernels.similarity import (
     EdgeRule,
     TileSide,
     as_similarities,
     finished,
     products,
-    strips,
     thin_rows,
     thin_tile,
 )

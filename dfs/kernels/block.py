@@ -116,6 +116,10 @@ def stack_columns(blocks: Sequence[Block]) -> Block:
     return sparse.hstack(blocks, format="csr") if sparse.issparse(blocks[0]) else np.hstack(blocks)
 
 
+def strips(count: int, height: int) -> Iterator[slice]:
+    return (slice(start, start + height) for start in range(0, count, height))
+
+
 def take_rows(block: Block, rows: Array) -> Block:
     if isinstance(block, np.ndarray):
         return block.take(rows, axis=0)

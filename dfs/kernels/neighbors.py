@@ -1,4 +1,4 @@
-"""Neighbour search between two blocks of points: BLAS tiles, and a compiled top-k.
+"""Neighbour search between two blocks of points: tiles of products, and a compiled top-k.
 
 A tile gives ‖a‖² + ‖b‖² − 2a·b quickly, but only to within rounding. So it serves as a filter: a
 pair is kept when the least that its distance can be is within the most that the k-th best can be.
@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 from scipy import sparse
 
 from dfs.kernels.block import (
@@ -23,14 +24,19 @@ from dfs.kernels.block import (
     squared_norms,
     stack_rows,
     standardise,
+    strips,
     summing_kernel,
 )
+from dfs.kernels.intrinsics import PANEL_BYTES, QUERIES_AT_ONCE, near_in_panel, prefetch_row
 from dfs.types import Array, ArrayRecord, Block
 
 NO_NEIGHBOR = -1
 
 TILE = 1008  # not a power of two, so that a tile's columns do not collide in the cache
 TIE = 1e-12
+WIDEST_FUSED = 1024
+"""Up to this width, one loop that multiplies and filters is quicker than BLAS and a second loop."""
+PANEL_VALUES = 2**17
 
 LARGEST_EXPONENT = 10.0
 """The cap on x in an edge's weight exp(−x)."""
@@ -230,10 +236,30 @@ class TopK:
 
     def update(self, products: Array, rows: Array, first: int) -> None:
         """Collect candidates from the products of queries `rows` and targets from `first`."""
-        if self._n_candidates + products.size > len(self._rows):
+        self._collect(_scan_products, products, rows, first, products.shape[1])
+
+    def search(self, rows: Array, start: int, stop: int) -> None:
+        """Compare the queries `rows` with a range of the targets."""
+        queries = self._queries.rows
+        is_fused = not sparse.issparse(queries) and queries.shape[1] <= WIDEST_FUSED
+        step = min(TILE, PANEL_VALUES // queries.shape[1]) if is_fused else TILE
+        for first in range(start, stop if len(rows) else start, step):
+            targets = self._targets.rows[first : min(first + step, stop)]
+            count = targets.shape[0]
+            if is_fused:
+                panels = _as_panels(targets, self._target_norms[first:], PANEL_BYTES)
+            for some in strips(len(rows), TILE * TILE // count if is_fused else TILE):
+                if is_fused:
+                    self._collect(_scan_panels, (queries, panels), rows[some], first, count)
+                else:
+                    taken = self._taken.rows(queries, rows[some])
+                    self.update(self._tile.product(taken, targets), rows[some], first)
+
+    def _collect(self, scan: Any, values: Any, rows: Array, first: int, count: int) -> None:
+        if self._n_candidates + len(rows) * count > len(self._rows):
             self._measure()
-        self._n_candidates = _collect_candidates(
-            products,
+        self._n_candidates = scan(
+            values,
             rows,
             first,
             (self._queries.points.ids, self._targets.points.ids),
@@ -244,15 +270,6 @@ class TopK:
             (self._rows, self._others, self._least),
             self._n_candidates,
         )
-
-    def search(self, rows: Array, start: int, stop: int) -> None:
-        """Compare the queries `rows` with a range of the targets."""
-        for first in range(start, stop, TILE):
-            targets = self._targets.rows[first : min(first + TILE, stop)]
-            for at in range(0, len(rows), TILE):
-                some = rows[at : at + TILE]
-                queries = self._taken.rows(self._queries.rows, some)
-                self.update(self._tile.product(queries, targets), some, first)
 
     def result(self) -> Any:
         """Return a `Nearest` or a `Within`, whose costs are squared distances."""
@@ -308,7 +325,7 @@ def search_pair(spec: SearchSpec, *blocks: Points) -> tuple[Any, ...]:
 
 
 @kernel
-def _collect_candidates(
+def _scan_products(
     products: Array,
     rows: Array,
     first: int,
@@ -345,13 +362,75 @@ def _collect_candidates(
                 candidates[0][count], candidates[1][count] = row, first + j
                 candidates[2][count] = least
                 count += 1
-                if k > 0:  # a sorted insertion, without a branch to mispredict
-                    bound = least + 2 * slack * (own + norms[j])
-                    for place in range(k):
-                        kept = most[row, place]
-                        most[row, place], bound = min(kept, bound), max(kept, bound)
-                    limits[row] = most[row, k - 1]
+                if k > 0:
+                    limits[row] = _lowered(most, row, least + 2 * slack * (own + norms[j]))
     return count
+
+
+@kernel
+def _scan_panels(
+    values: tuple[Array, Array],
+    rows: Array,
+    first: int,
+    ids: tuple[Array, Array],
+    least_norms: tuple[Array, Array],
+    slack: float,
+    limits: Array,
+    most: Array,
+    candidates: tuple[Array, Array, Array],
+    count: int,
+) -> int:
+    """Do as `_scan_products`, on products that never leave the processor's registers."""
+    (queries, panels), (own_norms, norms), last = values, least_norms, len(rows) - 1
+    some, room = np.empty(QUERIES_AT_ONCE, np.int64), np.empty(QUERIES_AT_ONCE, queries.dtype)
+    costs = np.empty((QUERIES_AT_ONCE, panels.shape[2]), queries.dtype)
+    for start in range(0, len(rows), QUERIES_AT_ONCE):
+        for i in range(QUERIES_AT_ONCE):
+            row, later = rows[min(start + i, last)], rows[min(start + i + QUERIES_AT_ONCE, last)]
+            prefetch_row(queries, later)
+            prefetch_row(limits, later)
+            prefetch_row(own_norms, later)
+            some[i], room[i] = row, limits[row] - own_norms[row] if start + i <= last else np.nan
+        for panel in range(len(panels)):
+            for i, near in enumerate(near_in_panel(queries, some, panels, panel, room, costs)):
+                while near:
+                    row, lane = some[i], trailing_zeros(near)
+                    near &= near - 1
+                    other = first + panel * panels.shape[2] + lane
+                    least = np.float64(own_norms[row]) + costs[i, lane]
+                    if not least <= limits[row] or ids[0][row] == ids[1][other]:
+                        continue
+                    candidates[0][count], candidates[1][count] = row, other
+                    candidates[2][count] = least
+                    count += 1
+                    if most.shape[1]:
+                        bound = least + 2 * slack * (own_norms[row] + norms[other])
+                        limits[row] = _lowered(most, row, bound)
+                        room[i] = limits[row] - own_norms[row]
+    return count
+
+
+@kernel
+def _lowered(most: Array, row: int, bound: float) -> float:
+    """Insert a bound among a row's sorted ones, without a branch, and return the highest left."""
+    for place in range(most.shape[1]):
+        kept = most[row, place]
+        most[row, place], bound = min(kept, bound), max(kept, bound)
+    return float(most[row, -1])
+
+
+@kernel
+def _as_panels(rows: Array, norms: Array, panel_bytes: int) -> Array:
+    """Return the rows in the form that `near_in_panel` takes. Padding is NaN, and never near."""
+    (count, width), lanes = rows.shape, panel_bytes // rows.itemsize
+    panels = np.empty((-(-count // lanes), width + 1, lanes), rows.dtype)
+    panels[-1] = np.nan
+    for panel in range(len(panels)):
+        first = panel * lanes
+        for j in range(width + 1):
+            for lane in range(min(lanes, count - first)):
+                panels[panel, j, lane] = rows[first + lane, j] if j < width else norms[first + lane]
+    return panels
 
 
 def pair_distances(left: Block, right: Block, rows: Array, others: Array, factor: Array) -> Array:

@@ -7,7 +7,7 @@ panel's `stats`: a few numbers for each column, whose meaning the function tells
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +15,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import entr
 
-from dfs.kernels.block import as_dense, cross, reciprocal, summing_kernel, with_values
+from dfs.kernels.block import as_dense, cross, reciprocal, strips, summing_kernel, with_values
 from dfs.kernels.moments import UNLABELLED, Moments
 from dfs.kernels.neighbors import Nearest, Within
 from dfs.types import Array, ArrayRecord, Block
@@ -45,10 +45,6 @@ def absolute_differences(left: Block, right: Block, ours: Array, theirs: Array) 
     for rows in strips(left.shape[0], ROWS_IN_CACHE):
         _add_differences(_columns(left[rows], ours), _columns(right[rows], theirs), total)
     return total
-
-
-def strips(count: int, height: int) -> Iterator[slice]:
-    return (slice(start, start + height) for start in range(0, count, height))
 
 
 def finished(sums: Array, finish: Callable[..., Array], stats: Sides, inactive: Sides) -> Array:

@@ -24,10 +24,10 @@ from dfs.kernels.block import (
     kernel,
     reciprocal,
     scaled_squares,
+    strips,
     weighted_sums,
 )
-from dfs.kernels.prefetch import EDGES_AHEAD, prefetch_row
-from dfs.kernels.similarity import strips
+from dfs.kernels.intrinsics import EDGES_AHEAD, prefetch_row
 from dfs.methods.base import FitContext, SampleGraphAlgorithm, Solution
 from dfs.plan.costs import Cost, GraphSize, Shape, panels_cost, summing_pass
 from dfs.preprocessing.data import WIDEST_HELD_GRAM, PreparedData
