@@ -87,8 +87,5 @@ class RowPartitioned(Protocol):
 T = TypeVar("T", bound=RowPartitioned)
 
 
-class Operator(Protocol[T]):
-    """A square matrix that is known only by its products."""
-
-    def apply(self, vectors: T) -> T:
-        """Multiply a held `RowPartitioned` matrix or vector."""
+Product: TypeAlias = Callable[[T], T]
+"""A square matrix that is known only by its product with a persisted matrix or vector."""

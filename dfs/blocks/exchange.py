@@ -252,13 +252,6 @@ class Layout:
         received = all_to_all(rows_within, sources, self.rows.spans, everywhere)
         return self.rows.with_parts(received).map(_sorted).persist()
 
-    def restore_square(self, matrix: Block) -> Block:
-        """Reorder the rows and columns of an in-memory CSR matrix into X's order."""
-        if not self.shuffled:
-            return matrix
-        positions = np.argsort(self.rows.gather())
-        return matrix[positions][:, positions].sorted_indices()
-
     def positions_of(self, rows: Array) -> Array:
         """Return the positions of a few rows of X."""
         return self.rows.reduce(_positions, self.rows.row_numbers(), rows)
@@ -326,6 +319,11 @@ class SparseRows:
         counts, dtypes = zip(*blocks.map(_describe).collect(), strict=True)
         halos = Routes.of(blocks.map(attrgetter("halo")), rows.bounds)
         return cls(blocks, halos, sum(counts), dtypes[0])
+
+    @classmethod
+    def symmetric(cls, rows: RowBlocks) -> SparseRows:
+        """Build the maximum of a matrix in persisted CSR blocks and its transpose."""
+        return cls.of(rows.map(sparse.csr_array.maximum, transposed(rows)))
 
     @property
     def nbytes(self) -> int:

@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import dask
 from dask.utils import format_bytes
@@ -59,8 +58,6 @@ class Job:
         """For each input in files, a check that raises if they have changed."""
         self.checkpoints: list[File] = []
         """The folders of those that it wrote."""
-        self.originals: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
-        """For what was gathered into this process, the blocks on the workers that it came from."""
         self._cleanup = cleanup
         self._paths: list[SharedPath] = []
         self._lease: Lease | None = None

@@ -143,11 +143,6 @@ class RowBlocks:
         """Compute the blocks now, all or a few at a time, and keep them where they are."""
         return self.with_parts(persist(self.parts, at_once=at_once))
 
-    def persist_with_sum(self, others: RowBlocks) -> tuple[RowBlocks, Any]:
-        """Persist these blocks and sum the others at once, so that shared tasks run once."""
-        *held, total = persist([*self.parts, add_up(others.as_tasks().parts)])
-        return self.with_parts(held), compute([total])[0]
-
     def unzip(self, count: int) -> list[RowBlocks]:
         """Split blocks that are tuples."""
         return [self.map(getitem, item) for item in range(count)]

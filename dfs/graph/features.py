@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from dfs.blocks.checkpoint import NO_CACHE, StageCache
-from dfs.blocks.exchange import Layout, SparseRows, transposed
+from dfs.blocks.exchange import Layout, SparseRows
 from dfs.blocks.resources import block_bounds, check_edges_fit
 from dfs.blocks.rows import RowBlocks
 from dfs.errors import InputError, warn
-from dfs.graph.graph import Adjacency, resumable_graph, union
+from dfs.graph.graph import Adjacency, resumable_graph
 from dfs.graph.search import COLUMNS_EFFORT, COMPONENTS, SEARCHES, approximate_search
 from dfs.graph.similarities import (
     MEASURES,
@@ -160,7 +160,7 @@ def _build(
     if not directed.is_lazy:
         directed = RowBlocks.of(directed.gather())
     directed = directed.persist()
-    weights = SparseRows.of(directed.map(union, transposed(directed)))
+    weights = SparseRows.symmetric(directed)
     return Adjacency(weights, Layout.natural(directed), True, facts | search)
 
 

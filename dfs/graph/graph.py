@@ -15,26 +15,31 @@ from scipy.sparse.csgraph import connected_components
 from dfs.blocks.checkpoint import Bundle, digest_of_blocks, resumable
 from dfs.blocks.exchange import Layout, LocalRows, SparseRows, transposed
 from dfs.blocks.folder import Archive, Folder
-from dfs.blocks.job import job
-from dfs.blocks.resources import block_bounds, blocks_at_once, gather_limit, solving_limit, work_dir
+from dfs.blocks.resources import (
+    block_bounds,
+    blocks_at_once,
+    check_dense_fits,
+    gather_limit,
+    solving_limit,
+    work_dir,
+)
 from dfs.blocks.rows import RowBlocks
 from dfs.blocks.tasks import Recipe, evaluate
 from dfs.errors import InputError
 from dfs.files import Location
 from dfs.graph.landmarks import LandmarkGraph
-from dfs.graph.operator import SquareOperator
 from dfs.kernels.block import (
-    entry_rows,
+    as_dense,
     reciprocal,
     sample_rows,
+    scale_rows,
     stack_rows,
     summing_kernel,
-    with_values,
 )
 from dfs.kernels.intrinsics import EDGES_AHEAD, prefetch_row
 from dfs.kernels.similarity import HISTOGRAM_BINS
 from dfs.pickles import new_instance, stored_graph
-from dfs.types import Array, ArrayRecord, Block
+from dfs.types import Array, ArrayRecord, Block, Product
 
 ASYMMETRY_OF_ROUNDING = 1e-6
 
@@ -89,37 +94,40 @@ class Adjacency:
                 "The graph has no edges between rows. Use more neighbours or a larger radius."
             )
 
-    def summary(self) -> dict[str, Any]:
-        sizes = {"nodes": self.n_nodes, "weights": self.weights.nnz, "isolated": self.n_isolated}
-        return {**sizes, **self.facts}
+    @property
+    def nbytes(self) -> int:
+        return self.weights.nbytes
 
-    def operator(
-        self, left: RowBlocks | None = None, right: RowBlocks | None = None, shift: float = 0.0
-    ) -> GraphOperator:
-        """Return the operator shift · I + diag(left) · A · diag(right)."""
+    def scaled(self, left: RowBlocks, right: RowBlocks, at_once: int = 0) -> Product[RowBlocks]:
+        """Return the product of diag(left) · A · diag(right) with persisted vectors.
+
+        They are in the graph's own order and chunks. Only `at_once` blocks fetch their halos.
+        """
+        weights, left = self.weights, left.persist()
+        right = weights.with_halo(right.persist()).persist()
+
+        def times(vectors: RowBlocks) -> RowBlocks:
+            product = weights.blocks.map(_product, weights.with_halo(vectors, at_once), left, right)
+            return product.persist(at_once) if 0 < at_once < len(product.parts) else product
+
+        return times
+
+    def times(self, vectors: RowBlocks) -> RowBlocks:
         ones = self.degrees.map(np.ones_like)
-        extended = self.weights.with_halo((right or ones).persist()).persist()
-        return GraphOperator(self.weights, self.layout, (left or ones).persist(), extended, shift)
+        return self.scaled(ones, ones)(vectors)
 
-    def inverse_root_degrees(self) -> RowBlocks:
-        return self.degrees.map(np.sqrt).map(reciprocal)
-
-    def normalised(self, row_bytes: int) -> GraphOperator:
-        """Return S = D^-½ · A · D^-½, for products with a matrix of `row_bytes` a row."""
-        scale = self.inverse_root_degrees().persist()
+    def normalised(self, row_bytes: int) -> Product[RowBlocks]:
+        """Return the product of S = D^-½ · A · D^-½ with a matrix of `row_bytes` a row."""
+        scale = self.degrees.map(np.sqrt).map(reciprocal).persist()
         halos = self.weights.halos.counts.sum(axis=1) * row_bytes
-        at_once = blocks_at_once(halos) if halos.any() else 0
-        return replace(self.operator(scale, scale), _at_once=at_once)
-
-    def transition(self) -> GraphOperator:
-        return self.operator(left=self.degrees.map(reciprocal))
-
-    def laplacian(self) -> GraphOperator:
-        scale = self.inverse_root_degrees()
-        return self.operator(scale.map(np.negative), scale, shift=1.0)
+        return self.scaled(scale, scale, blocks_at_once(halos) if halos.any() else 0)
 
     def to_scipy(self) -> sparse.csr_array:
-        return self.layout.restore_square(self.weights.in_full().gather())
+        matrix = self.weights.in_full().gather()
+        if not self.layout.shuffled:
+            return matrix
+        positions = np.argsort(self.layout.rows.gather())
+        return matrix[positions][:, positions].sorted_indices()
 
     def reversed(self) -> Adjacency:
         if self.symmetric:
@@ -129,30 +137,20 @@ class Adjacency:
     def placed(self, iterate_bytes: float | None = None) -> Adjacency:
         """Gather the graph if it is small, with any solver's vectors, and else distribute it."""
         limit = gather_limit() if iterate_bytes is None else solving_limit()
-        if self.weights.nbytes + (iterate_bytes or 0) >= limit:
+        if self.nbytes + (iterate_bytes or 0) >= limit:
             return self.spread()
         if not self.weights.blocks.is_lazy:
             return self
         whole = RowBlocks.of(self.weights.in_full().gather())
-        gathered = replace(self, weights=SparseRows.of(whole), layout=self.layout.gathered())
-        if self.weights.blocks.on_cluster:
-            with job() as running:
-                running.originals[gathered] = self
-        return gathered
+        return replace(self, weights=SparseRows.of(whole), layout=self.layout.gathered())
 
     def spread(self) -> Adjacency:
         """Return the graph in blocks on the workers."""
         if self.weights.blocks.is_lazy:
             return self
-        bounds = block_bounds(self.n_nodes, self.weights.nbytes / self.n_nodes)
-        with job() as running:
-            original = running.originals.get(self)
-        if original is None:
-            weights = RowBlocks.spread(self.weights.in_full().gather(), bounds)
-            rows = RowBlocks.spread(self.layout.rows.gather(), bounds)
-        else:  # the scheduler would keep a copy of all that this process sent back
-            weights = original.weights.in_full().reblock(bounds)
-            rows = original.layout.rows.reblock(bounds).persist()
+        bounds = block_bounds(self.n_nodes, self.nbytes / self.n_nodes)
+        weights = RowBlocks.spread(self.weights.in_full().gather(), bounds)
+        rows = RowBlocks.spread(self.layout.rows.gather(), bounds)
         return replace(self, weights=SparseRows.of(weights), layout=replace(self.layout, rows=rows))
 
 
@@ -174,60 +172,16 @@ def resumable_graph(inputs: Callable[[], Any], build: Callable[[], Adjacency]) -
     return Adjacency(SparseRows.of(saved["weights"]), layout, True, saved["facts"])
 
 
-def union(block: Block, mirrored: Block) -> Block:
-    """Return the maximum of a block and the same rows of the transpose."""
-    return block.maximum(mirrored)
-
-
 def _row_sums(rows: LocalRows) -> Array:
     return rows.matrix @ np.ones(rows.matrix.shape[1])
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class GraphOperator(SquareOperator):
-    """The operator shift · I + diag(left) · A · diag(right), which does not copy the weights A.
-
-    Multiply it with ``@``, from either side, or bring it into this process with `to_scipy`.
-    ``np.asarray`` makes it dense, if that fits.
-    """
-
-    _weights: SparseRows
-    _layout: Layout
-    _left: RowBlocks
-    _right: RowBlocks
-    """The right factors, with each block followed by the entries of its halo."""
-    _shift: float = 0.0
-    _at_once: int = 0
-    """The most blocks whose halos fit in memory together."""
-
-    def apply(self, vectors: RowBlocks) -> RowBlocks:
-        """Multiply by persisted vectors that are in the graph's own order and chunks."""
-        extended = self._weights.with_halo(vectors, self._at_once)
-        product = self._weights.blocks.map(_product, extended, self._left, self._right, self._shift)
-        return product.persist(self._at_once) if 0 < self._at_once < len(product.parts) else product
-
-    def _transposed_times(self, values: Array) -> Array:
-        arranged = self._layout.arrange(RowBlocks.of(values))
-        product = self._scaled_blocks().reduce(_transposed_product, arranged)
-        return product[np.argsort(self._layout.rows.gather())] + self._shift * values
-
-    def to_scipy(self) -> sparse.csr_array:
-        """Return the whole matrix, in this process."""
-        n = self.shape[0]
-        matrix = self._layout.restore_square(self._scaled_blocks().gather())
-        return matrix + self._shift * sparse.eye_array(n, format="csr") if self._shift else matrix
-
-    def _scaled_blocks(self) -> RowBlocks:
-        return self._weights.blocks.map(_rescaled, self._left, self._right, self.shape[0])
-
-
-def _product(rows: LocalRows, extended: Array, left: Array, right: Array, shift: float) -> Array:
-    """Return a block's rows of the operator's product, in the precision of the vectors."""
+def _product(rows: LocalRows, extended: Array, left: Array, right: Array) -> Array:
+    """Return a block's rows of the product, in the precision of the vectors."""
     matrix, columns = rows.matrix, np.ascontiguousarray(extended).reshape(len(extended), -1)
     out = np.zeros((matrix.shape[0], columns.shape[1]), extended.dtype)
     _accumulate(matrix.indptr, matrix.indices, matrix.data, left, right, columns, out)
-    product = out.reshape(-1, *extended.shape[1:])
-    return product + shift * extended[: len(product)] if shift else product
+    return out.reshape(-1, *extended.shape[1:])
 
 
 @summing_kernel
@@ -245,14 +199,52 @@ def _accumulate(
                 out[i, j] += weight * x[other, j]
 
 
-def _transposed_product(block: Block, vectors: Array) -> Array:
-    return block.T @ vectors
+@dataclass(frozen=True, eq=False, repr=False)
+class GraphOperator:
+    """The matrix shift · I + diag(left) · A · diag(right), which is not formed.
 
+    Multiply it with ``@``, from either side, or bring it into this process with `to_scipy`.
+    ``np.asarray`` makes it dense, if that fits.
+    """
 
-def _rescaled(rows: LocalRows, left: Array, right: Array, n: int) -> Block:
-    weights = rows.matrix
-    matrix = with_values(weights, left[entry_rows(weights)] * weights.data * right[weights.indices])
-    return LocalRows(matrix, rows.start, rows.halo).in_full(n)
+    _graph: AnyGraph
+    _left: Array
+    _right: Array
+    _shift: float = 0.0
+
+    __array_ufunc__ = None  # so that NumPy leaves `vector @ self` to `__rmatmul__`
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self._graph.n_nodes, self._graph.n_nodes
+
+    def to_scipy(self) -> sparse.csr_array:
+        """Return the whole matrix, in this process."""
+        left, right = sparse.diags_array(self._left), sparse.diags_array(self._right)
+        matrix = left @ self._graph.to_scipy() @ right
+        return sparse.csr_array(matrix + self._shift * sparse.eye_array(self.shape[0]))
+
+    def __matmul__(self, vectors: Any) -> Array:
+        """Return the product with a vector or a matrix, as a NumPy array."""
+        values, layout = np.asarray(as_dense(vectors), np.float64), self._graph.layout
+        if values.ndim not in (1, 2) or len(values) != self.shape[1]:
+            raise InputError(f"Cannot multiply shape {self.shape} by shape {values.shape}.")
+        product = self._graph.times(layout.arrange(RowBlocks.of(scale_rows(values, self._right))))
+        return scale_rows(layout.restore(product).gather(), self._left) + self._shift * values
+
+    def __rmatmul__(self, vectors: Any) -> Array:
+        values = np.asarray(as_dense(vectors), np.float64)
+        if values.ndim not in (1, 2) or values.shape[-1] != self.shape[0]:
+            raise InputError(f"Cannot multiply shape {values.shape} by shape {self.shape}.")
+        transpose = GraphOperator(self._graph.reversed(), self._right, self._left, self._shift)
+        return (transpose @ values.T).T
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        check_dense_fits(self.shape[0], "matrix", "Multiply it with @, or use to_scipy().")
+        return np.asarray(self.to_scipy().toarray(), dtype)
+
+    def __repr__(self) -> str:
+        return f"<operator of a dfs.Graph: {self.shape[0]:,} × {self.shape[1]:,}>"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -328,13 +320,17 @@ class Graph:
         """Return all of A as a CSR matrix in this process."""
         return self._adjacency.to_scipy()
 
-    def transition(self) -> SquareOperator:
+    def transition(self) -> GraphOperator:
         """Return P = D⁻¹·A, where D holds the degrees. A node without edges has a row of zeros."""
-        return self._adjacency.transition()
+        return GraphOperator(self._adjacency, reciprocal(self._degrees()), np.ones(self.shape[0]))
 
-    def laplacian(self) -> SquareOperator:
+    def laplacian(self) -> GraphOperator:
         """Return L = I − S, where S = D^-½·A·D^-½. An isolated node has a row of zeros in S."""
-        return self._adjacency.laplacian()
+        scale = reciprocal(np.sqrt(self._degrees()))
+        return GraphOperator(self._adjacency, -scale, scale, 1.0)
+
+    def _degrees(self) -> Array:
+        return self._adjacency.layout.restore(self._adjacency.degrees).gather()
 
     def __repr__(self) -> str:
         place = "in blocks on the workers" if self._adjacency.on_cluster else "in this process"
@@ -471,7 +467,8 @@ def _numbered(labels: Array) -> Array:
 def graph_diagnostics(graph: AnyGraph, seed: int) -> dict[str, Any]:
     """Return the sizes, degrees, weights and components of a graph, as plain values."""
     degrees = graph.degrees.take(sample_rows(graph.n_nodes, SAMPLED_NODES, seed))
-    profile = graph.summary()
+    sizes = {"nodes": graph.n_nodes, "weights": graph.nnz, "isolated": graph.n_isolated}
+    profile = sizes | graph.facts
     profile["degree_deciles"] = np.quantile(degrees, np.arange(11) / 10).tolist()
     if isinstance(graph, LandmarkGraph):
         weights = graph.links.map(attrgetter("data")).reduce(histogram)

@@ -21,18 +21,16 @@ from dfs.blocks.resources import (
     Resources,
     block_bounds,
     check_edges_fit,
-    current_resources,
     gather_limit,
 )
 from dfs.blocks.rows import FEWEST_TASKS, MOST_BLOCKS_A_TASK, RowBlocks
 from dfs.errors import InputError
-from dfs.graph.operator import SquareOperator
 from dfs.kernels.block import as_dense, reciprocal, sample_rows, scale_rows, times
 from dfs.kernels.cells import ROWS_PER_CENTRE, fit_centres
 from dfs.kernels.kmeans import nearest_centre
 from dfs.kernels.landmarks import link, nearest_landmarks
 from dfs.kernels.neighbors import Points
-from dfs.types import Array, Block, size_of
+from dfs.types import Array, Block, Product, size_of
 
 LEAST_EIGENVALUE = 1e-4
 """Smaller eigenvalues are dropped, since dividing by their root would amplify rounding."""
@@ -124,29 +122,28 @@ class LandmarkGraph:
                 "Use fewer neighbours, or a smaller bandwidth."
             )
 
-    def summary(self) -> dict[str, Any]:
-        sizes = {"nodes": self.n_nodes, "weights": self.nnz, "isolated": self.n_isolated}
-        return {**sizes, **self.facts}
-
     def component_sizes(self) -> Array:
         """Return the sizes of the connected components, without the isolated nodes."""
         sizes = np.bincount(connected_components(self.overlap > 0)[1], self.masses).round()
         return sizes[sizes > 0].astype(np.int64)
 
-    def inverse_root_degrees(self) -> RowBlocks:
-        return self.degrees
+    def times(self, vectors: RowBlocks) -> RowBlocks:
+        """Return A · vectors, for persisted vectors."""
+        sums = scale_rows(self.links.reduce(_landmark_sums, vectors), reciprocal(self.masses))
+        return self.links.map(_product, sums, vectors)
 
-    def normalised(self, row_bytes: int = 0) -> LandmarkOperator:
-        return LandmarkOperator(self.links, self.layout, reciprocal(self.masses))
+    def normalised(self, row_bytes: int) -> Product[RowBlocks]:
+        return self.times
 
-    def transition(self) -> LandmarkOperator:
-        return self.normalised()
-
-    def laplacian(self) -> LandmarkOperator:
-        return LandmarkOperator(self.links, self.layout, -reciprocal(self.masses), 1.0)
+    def reversed(self) -> LandmarkGraph:
+        return self
 
     def to_scipy(self) -> sparse.csr_array:
-        return self.normalised().to_scipy()
+        links = self.links.gather().astype(np.float64)
+        pairs = min(np.square(np.bincount(links.indices), dtype=float).sum(), self.n_nodes**2)
+        check_edges_fit(pairs, "joining all rows that share a landmark", "Multiply with @ instead.")
+        inverse = sparse.diags_array(reciprocal(self.masses))
+        return sparse.csr_array(links @ inverse @ links.T).sorted_indices()
 
     def placed(self, iterate_bytes: float = 0) -> LandmarkGraph:
         """Gather the graph if it is small, and else distribute it."""
@@ -175,38 +172,12 @@ def _combined(links: Block, coefficients: Array) -> Array:
     return times(links.astype(coefficients.dtype, copy=False), coefficients)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class LandmarkOperator(SquareOperator):
-    """The operator shift · I + B · diag(middle) · Bᵀ."""
-
-    _links: RowBlocks
-    _layout: Layout
-    _middle: Array
-    _shift: float = 0.0
-
-    def apply(self, vectors: RowBlocks) -> RowBlocks:
-        sums = scale_rows(self._links.reduce(_landmark_sums, vectors), self._middle)
-        return self._links.map(_product, sums, vectors, self._shift)
-
-    def to_scipy(self) -> sparse.csr_array:
-        links = self._links.gather().astype(np.float64)
-        pairs = min(np.square(np.bincount(links.indices), dtype=float).sum(), self.shape[0] ** 2)
-        check_edges_fit(pairs, "joining all rows that share a landmark", "Multiply with @ instead.")
-        matrix = sparse.csr_array(links @ sparse.diags_array(self._middle) @ links.T)
-        identity = sparse.eye_array(self.shape[0], format="csr")
-        return (matrix + self._shift * identity if self._shift else matrix).sorted_indices()
-
-    def _transposed_times(self, values: Array) -> Array:
-        return self @ values
-
-
 def _landmark_sums(links: Block, vectors: Array) -> Array:
     return links.T @ vectors.astype(np.float64, copy=False)
 
 
-def _product(links: Block, sums: Array, vectors: Array, shift: float) -> Array:
-    product = _combined(links, sums.astype(vectors.dtype))
-    return product + shift * vectors if shift else product
+def _product(links: Block, sums: Array, vectors: Array) -> Array:
+    return _combined(links, sums.astype(vectors.dtype))
 
 
 def landmark_count(n_rows: int) -> int:
@@ -236,18 +207,9 @@ def most_block_rows(resources: Resources, n_blocks: int, block_rows: int, row_by
 
 
 def link_to_landmarks(
-    points: RowBlocks,
-    row_bytes: float,
-    data_bytes: float,
-    count: int,
-    bandwidth: float | str,
-    bandwidth_scale: float,
-    seed: int,
-) -> RowBlocks:
-    """Return B as lazy blocks, from blocks of `Points` that take `row_bytes` a row."""
-    points = points.joined(max(row_bytes, BYTES_A_ROW))
-    if holds_points(current_resources(), points.n_rows * row_bytes, data_bytes):
-        points = points.persist()
+    points: RowBlocks, count: int, bandwidth: float | str, bandwidth_scale: float, seed: int
+) -> tuple[RowBlocks, dict[str, Any]]:
+    """Return B as lazy blocks, from blocks of `Points`, and the facts about it."""
     sample: Points = points.take(sample_rows(points.n_rows, SAMPLED_ROWS, seed))
     rows = sample.rows[sample.present | ~sample.present.any()]
     centres = fit_centres(rows, landmark_count(len(rows)), [seed])
@@ -257,4 +219,5 @@ def link_to_landmarks(
     sigma = {"local": None, "binary": np.inf}.get(bandwidth, bandwidth)  # type: ignore[arg-type]
     if bandwidth == "median":
         sigma = float(np.median(np.sqrt(nearest_landmarks(rows, landmarks, count)[0])))
-    return points.map(link, landmarks, count, sigma, bandwidth_scale)
+    facts = {"search": "landmarks", "landmarks": len(landmarks), "n_neighbors": count}
+    return points.map(link, landmarks, count, sigma, bandwidth_scale), facts

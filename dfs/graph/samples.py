@@ -1,6 +1,6 @@
 """The graph between rows: neighbours, made symmetric, with distances turned into weights.
 
-Neighbours are sought among the scaled rows, or among their coordinates on a basis (`Projection`).
+Neighbours are sought among the scaled rows, or among their coordinates on a basis (`Space`).
 """
 
 from __future__ import annotations
@@ -15,16 +15,23 @@ from typing import Any
 import numpy as np
 
 from dfs.blocks.checkpoint import NO_CACHE, Bundle, StageCache, resumable
-from dfs.blocks.exchange import Layout, LocalRows, SparseRows, transposed, visit_pairs
+from dfs.blocks.exchange import Layout, LocalRows, SparseRows, visit_pairs
 from dfs.blocks.resources import block_bounds, check_edges_fit, current_resources
 from dfs.blocks.rows import RowBlocks
 from dfs.blocks.tasks import Part, call, shared
 from dfs.errors import InputError
-from dfs.graph.graph import Adjacency, AnyGraph, resumable_graph, union
-from dfs.graph.landmarks import LandmarkGraph, link_count, link_to_landmarks
+from dfs.graph.graph import Adjacency, AnyGraph, resumable_graph
+from dfs.graph.landmarks import (
+    BYTES_A_ROW,
+    LandmarkGraph,
+    holds_points,
+    link_count,
+    link_to_landmarks,
+)
 from dfs.graph.search import (
     COMPONENTS,
     GRAPH_EFFORT,
+    LEAST_ROW_BYTES,
     NEIGHBORS_EFFORT,
     SEARCHES,
     Neighbors,
@@ -62,6 +69,8 @@ ROWS_FOR_MEDIAN = 100_000
 SPARSE_NEIGHBORS = 15
 WIDEST_UNPROJECTED = 128
 MOST_CENTRED_VALUES = 2**25
+CHECKED_ROW_BYTES = 2048
+"""The recall among wider rows than this is measured on fewer of them."""
 
 ROWS_PER_COMPONENT = 3
 """Whitening needs this many rows per component, or all rows become equally far apart."""
@@ -135,16 +144,30 @@ def build_sample_graph(
     cache: StageCache = NO_CACHE,
 ) -> AnyGraph:
     """Return the graph between the rows of Z or, given a `basis`, between those of Z · basis."""
-    if options.on_landmarks:
-        return cache.get(
-            "landmarks",
-            (data, options, seed, None if basis is None else basis.tobytes()),
-            lambda: _through_landmarks(data, options, seed, basis),
+
+    def inputs() -> list[Any]:
+        return ["rows", data.fingerprint, options, seed, basis]
+
+    def through_landmarks() -> LandmarkGraph:
+        found = resumable("graph", inputs, lambda: _links(space(), options, seed))
+        return LandmarkGraph.of(found["links"], found["facts"])
+
+    def between_neighbors() -> Adjacency:
+        search = replace(options, bandwidth="local", bandwidth_scale=1.0)
+        distances, layout, facts = cache.get(
+            "neighbours", (search, *key), lambda: _distances(space(), search, seed)
         )
-    return resumable_graph(
-        lambda: ["samples", data.fingerprint, options, seed, basis],
-        lambda: _build(data, options, seed, basis, cache),
-    )
+        sigma = _bandwidths(distances, options, seed)
+        edges = SparseRows.symmetric(distances)
+        del distances
+        weights = edges.blocks.map(_weighted, edges.with_halo(sigma)).persist()
+        return Adjacency(replace(edges, blocks=weights), layout, True, facts)
+
+    space = partial(Space.of, data, options, seed, basis)
+    key = data, seed, None if basis is None else basis.tobytes()
+    if options.on_landmarks:
+        return cache.get("landmarks", (options, *key), through_landmarks)
+    return resumable_graph(inputs, between_neighbors)
 
 
 def searches_components(options: SampleGraphOptions, n: int, d: int, is_low_rank: bool) -> bool:
@@ -154,124 +177,138 @@ def searches_components(options: SampleGraphOptions, n: int, d: int, is_low_rank
     return options.needs_gram(n) or (is_low_rank and n * d > MOST_CENTRED_VALUES)
 
 
-def _build(
-    data: PreparedData,
-    options: SampleGraphOptions,
-    seed: int,
-    basis: Array | None,
-    cache: StageCache,
-) -> Adjacency:
-    search = replace(options, bandwidth="local", bandwidth_scale=1.0)
-    distances, layout, facts = cache.get(
-        "neighbours",
-        (data, search, seed, None if basis is None else basis.tobytes()),
-        lambda: _distances(data, search, seed, basis),
+@dataclass(frozen=True, eq=False)
+class Space:
+    """Where distances are measured: between scaled rows, or between those of Z · basis."""
+
+    data: PreparedData
+    basis: Array | None = None
+    unit: bool = False
+    """Whether the rows of Z · basis get length 1."""
+
+    @classmethod
+    def of(
+        cls, data: PreparedData, options: SampleGraphOptions, seed: int, basis: Array | None
+    ) -> Space:
+        cosine = options.metric == "cosine"
+        if basis is None and data.scale == "whiten":
+            basis = _whitening(data, seed)
+        if basis is None and cosine and not data.unit:
+            data = with_unit_rows(data, options.needs_gram(data.n_rows), seed)
+        if (n_present := data.n_rows - data.stats.empty_rows) < 2:
+            raise InputError(
+                f"Only {n_present} of the {data.n_rows} rows have a value that is not zero."
+            )
+        if basis is None and (
+            options.on_landmarks
+            or (data.is_low_rank and searches_components(options, *data.dataset.shape, True))
+        ):
+            return cls(data, _basis(data, signal_components, seed) / data.gain)
+        return cls(data, basis, cosine)
+
+    @property
+    def factor(self) -> Array:
+        return self.data.factor if self.basis is None else np.ones(self.basis.shape[1])
+
+    def points(self, in_float64: bool = False) -> RowBlocks:
+        if self.basis is None:
+            return points_of(self.data)
+        if not self.data.is_low_rank:
+            arguments = self.data.scaling, self.basis, self.unit, in_float64
+            return points_of(self.data).map(_projected, *arguments)
+        rows = self.data.times(self.basis)
+        rows = rows.map(unit_rows) if self.unit else rows
+        return rows.map(as_points, rows.row_numbers(), False)
+
+    def nearest(self, k: int, search: str, seed: int) -> Neighbors:
+        """Return each row's neighbours. An approximate search always has a basis."""
+        spec, data = SearchSpec(self.factor, k), self.data
+        if is_exact(search, data.n_rows):
+            return self.exact_search(self.points(data.float64_gram), spec)
+        if self.basis is None:
+            return _search_on_components(data, k, seed)
+        row_bytes = data.itemsize * len(self.factor)
+        points = self.points().joined(row_bytes).persist()
+        return approximate_search(points, row_bytes, spec, np.asarray, GRAPH_EFFORT, seed)
+
+    def within(self, radius: float, cosine: bool) -> Neighbors:
+        """Return all pairs within the radius, unless a sample shows that they are too many."""
+        # Between unit rows, the squared distance is twice the cosine distance.
+        spec = SearchSpec(self.factor, radius=math.sqrt(2 * radius) if cosine else radius)
+        points, sample = self.points(), self.data.stats.sample
+        if self.basis is not None:
+            points = points.persist()
+            sample = _projected(sample, self.data.scaling, self.basis, self.unit, False)
+        edges = points.reduce(count_within, sample, spec) * points.n_rows / len(sample)
+        check_edges_fit(edges, f"radius={radius}", "Use a smaller radius, or n_neighbors.")
+        return self.exact_search(points, spec)
+
+    def exact_search(self, points: RowBlocks, spec: SearchSpec) -> Neighbors:
+        """Search all pairs of blocks. X is read only once if the workers have room for it."""
+        resources, data = current_resources(), self.data
+        points = points if self.basis is None else points.persist()
+        # Every worker ends up with a copy of most blocks.
+        if data.cell_bytes * data.n_rows * data.n_features <= resources.room / resources.workers:
+            points = points.joined(0, exact_search_run(len(points.parts))).persist()
+        blocks, shared_spec = points.as_tasks().parts, shared(spec) if points.is_lazy else spec
+
+        def search(i: int, j: int) -> Part:
+            return call(search_pair, shared_spec, *(blocks[index] for index in sorted({i, j})))
+
+        edges = points.with_parts(visit_pairs(len(blocks), search))
+        return Neighbors(edges, Layout.natural(edges), {"search": "exact"})
+
+
+def _projected(
+    points: Points, scaling: Scaling, basis: Array, unit: bool, in_float64: bool
+) -> Points:
+    coordinates = (float64_times if in_float64 else scaled_times)(points.rows, scaling, basis)
+    return replace(points, rows=unit_rows(coordinates) if unit else coordinates)
+
+
+def _links(space: Space, options: SampleGraphOptions, seed: int) -> Bundle:
+    data, width = space.data, len(space.factor)
+    points = space.points().joined(max(width * data.itemsize, BYTES_A_ROW))
+    nbytes = data.n_rows * data.n_features * data.cell_bytes
+    if holds_points(current_resources(), data.n_rows * width * data.itemsize, nbytes):
+        points = points.persist()
+    count = options.neighbor_count(data.n_rows, data.dataset.is_sparse)
+    links, facts = link_to_landmarks(
+        points, count, options.bandwidth, options.bandwidth_scale, seed
     )
-    sigma = _bandwidths(distances, options, seed)
-    edges = SparseRows.of(distances.map(union, transposed(distances)))
-    del distances
-    weights = edges.blocks.map(_weighted, edges.with_halo(sigma)).persist()
-    return Adjacency(replace(edges, blocks=weights), layout, True, facts)
-
-
-def _through_landmarks(
-    data: PreparedData, options: SampleGraphOptions, seed: int, basis: Array | None
-) -> LandmarkGraph:
-    def build() -> Bundle:
-        scaled, projection = _search_space(data, options, seed, basis)
-        if projection is None:
-            components = _basis(scaled, partial(signal_components, scaled, seed))
-            projection = Projection(scaled, components / scaled.gain, unit=False)
-        width = len(projection.factor)
-        links = link_to_landmarks(
-            projection.points(),
-            width * data.itemsize,
-            data.n_rows * data.n_features * data.cell_bytes,
-            options.neighbor_count(data.n_rows, data.dataset.is_sparse),
-            options.bandwidth,
-            options.bandwidth_scale,
-            seed,
-        )
-        return {"links": links, "components": width, "empty_rows": scaled.stats.empty_rows}
-
-    found = resumable("graph", lambda: ["landmarks", data.fingerprint, options, seed, basis], build)
-    graph = LandmarkGraph.of(found.pop("links"), {})
-    k = graph.nnz // max(graph.n_nodes - graph.n_isolated, 1)
-    facts = {"search": "landmarks", "landmarks": graph.n_landmarks, "n_neighbors": k, **found}
-    return replace(graph, facts=facts)
-
-
-def _search_space(
-    data: PreparedData, options: SampleGraphOptions, seed: int, basis: Array | None
-) -> tuple[PreparedData, Projection | None]:
-    cosine = options.metric == "cosine"
-    if basis is None and data.scale == "whiten":
-        basis = whitening(data, seed)
-    if basis is None and cosine and not data.unit:
-        data = with_unit_rows(data, options.needs_gram(data.n_rows), seed)
-    projection = None if basis is None else Projection(data, basis, cosine)
-    if (
-        projection is None
-        and data.is_low_rank
-        and searches_components(options, data.n_rows, data.n_features, True)
-    ):
-        projection = Projection(data, signal_components(data, seed)[0] / data.gain, unit=False)
-    if (n_present := data.n_rows - data.stats.empty_rows) < 2:
-        raise InputError(
-            f"Only {n_present} of the {data.n_rows} rows have a value that is not zero."
-        )
-    return data, projection
+    facts |= {"components": width, "empty_rows": data.stats.empty_rows}
+    return {"links": links, "facts": facts}
 
 
 def _distances(
-    data: PreparedData, options: SampleGraphOptions, seed: int, basis: Array | None
+    space: Space, options: SampleGraphOptions, seed: int
 ) -> tuple[RowBlocks, Layout, dict[str, Any]]:
-    data, projection = _search_space(data, options, seed, basis)
-    n_present = data.n_rows - data.stats.empty_rows
+    """Return directed CSR blocks of distances, their layout, and how they were found."""
+    n, n_empty = space.data.n_rows, space.data.stats.empty_rows
     if options.radius is None:
-        k = options.neighbor_count(n_present, data.dataset.is_sparse)
-        search = projection.neighbors if projection else partial(find_graph_neighbors, data)
-        found = search(k, options.neighbors, seed)
-        facts: dict[str, Any] = {"n_neighbors": k}
+        k = options.neighbor_count(n - n_empty, space.data.dataset.is_sparse)
+        found = space.nearest(k, options.neighbors, seed)
+        facts = {"n_neighbors": k, **found.facts}
+        if space.basis is not None:
+            facts["components"] = len(space.factor)
     else:
-        found = _within_radius(data, projection, options.radius, options.metric == "cosine")
-        facts = {"radius": float(options.radius)}
-    facts |= {**found.facts, "empty_rows": data.n_rows - n_present}
-    return *_distance_blocks(found), facts
-
-
-def _within_radius(
-    data: PreparedData, projection: Projection | None, radius: float, cosine: bool
-) -> Neighbors:
-    # Between unit rows, the squared distance is twice the cosine distance.
-    spec = SearchSpec(
-        (projection or data).factor, radius=math.sqrt(2 * radius) if cosine else radius
-    )
-    points = projection.points().persist() if projection else points_of(data)
-    sample = (projection or data.stats).sample
-    edges = points.reduce(count_within, sample, spec) * data.n_rows / len(sample)
-    check_edges_fit(edges, f"radius={radius}", "Use a smaller radius, or n_neighbors.")
-    return exact_search(data, points, spec)
-
-
-def _distance_blocks(found: Neighbors) -> tuple[RowBlocks, Layout]:
-    """Return directed CSR blocks and their layout. Blocks that were sized for X are rechunked."""
-    n = found.edges.n_rows
-    distances = found.edges.map(as_distances, n)
-    if found.layout.shuffled or not distances.is_lazy:
-        return distances.persist(), found.layout
-    distances = distances.reblock(block_bounds(n, 256)).persist()
-    return distances, Layout.natural(distances)
+        found = space.within(options.radius, options.metric == "cosine")
+        facts = {"radius": float(options.radius), **found.facts}
+    distances, layout = found.edges.map(_as_distances, n), found.layout
+    if distances.is_lazy and not layout.shuffled:  # these blocks were sized for X
+        distances = distances.reblock(block_bounds(n, LEAST_ROW_BYTES))
+        layout = Layout.natural(distances)
+    return distances.persist(), layout, facts | {"empty_rows": n_empty}
 
 
 def _bandwidths(distances: RowBlocks, options: SampleGraphOptions, seed: int) -> RowBlocks:
     """Return σ for each row. An infinite one makes every weight 1."""
-    local = distances.map(farthest)
+    local = distances.map(_farthest)
     sample = sample_rows(distances.n_rows, ROWS_FOR_MEDIAN, seed)
     if options.bandwidth == "local":
-        sigma = local.map(np.maximum, SIGMA_FLOOR * positive_median(local.take(sample)))
+        sigma = local.map(np.maximum, SIGMA_FLOOR * _positive_median(local.take(sample)))
     elif options.bandwidth == "median":
-        sigma = local.map(np.full_like, positive_median(distances.take(sample).data))
+        sigma = local.map(np.full_like, _positive_median(distances.take(sample).data))
     else:
         sigma = local.map(
             np.full_like, np.inf if options.bandwidth == "binary" else options.bandwidth
@@ -289,7 +326,14 @@ def _weighted(rows: LocalRows, sigma: Array) -> LocalRows:
 
 
 def points_of(data: PreparedData) -> RowBlocks:
-    _check_distances_fit(data)
+    """Return the rows, unless their squared distances would overflow, which loses neighbours."""
+    moments = data.stats.moments
+    spans = np.subtract(moments.high, moments.low, dtype=np.float64) * data.factor
+    if data.itemsize == 4 and 4 * spans @ spans > np.finfo(np.float32).max:
+        raise InputError(
+            f"A column of X spans {spans.max():.0e}, and float32 cannot square such distances. "
+            "Rescale X, convert it to float64, or give a selector scale='zscore'."
+        )
     blocks = data.unscaled
     return blocks.map(as_points, blocks.row_numbers(), data.unit)
 
@@ -303,48 +347,26 @@ def exact_search_run(n_blocks: int) -> int:
     return max(1, round(math.sqrt(n_blocks) / 2))
 
 
-def exact_search(data: PreparedData, points: RowBlocks, spec: SearchSpec) -> Neighbors:
-    """Search all pairs of blocks. X is read only once if the workers have room for it."""
-    resources = current_resources()
-    # Every worker ends up with a copy of most blocks.
-    fits = data.cell_bytes * data.n_rows * data.n_features <= resources.room / resources.workers
-    if fits:
-        points = points.joined(0, exact_search_run(len(points.parts)))
-    blocks = (points.persist() if fits else points.as_tasks()).parts
-    shared_spec = shared(spec) if points.is_lazy else spec
-
-    def search(i: int, j: int) -> Part:
-        return call(search_pair, shared_spec, *(blocks[index] for index in sorted({i, j})))
-
-    edges = points.with_parts(visit_pairs(len(blocks), search))
-    return Neighbors(edges, Layout.natural(edges), {"search": "exact"})
-
-
 def find_neighbors(data: PreparedData, k: int, search: str, seed: int) -> Neighbors:
     """Return each row's neighbours by distance in the columns of `data` itself."""
-    spec = SearchSpec(data.factor, k)
     if is_exact(search, data.n_rows):
-        return exact_search(data, points_of(data), spec)
-    basis = _basis(data, partial(rough_components, data, COMPONENTS, seed))
-    locate = partial(project, scaling=_distance_scaling(data), basis=basis)
-    row_bytes = data.cell_bytes * data.n_features
+        return Space(data).nearest(k, search, seed)
+    basis = _basis(data, rough_components, COMPONENTS, seed)
+    locate = partial(project, scaling=Scaling(data.scaling.mean, data.factor), basis=basis)
+    row_bytes, spec = data.cell_bytes * data.n_features, SearchSpec(data.factor, k)
     return approximate_search(points_of(data), row_bytes, spec, locate, NEIGHBORS_EFFORT, seed)
 
 
-def find_graph_neighbors(data: PreparedData, k: int, search: str, seed: int) -> Neighbors:
-    """Return each row's neighbours. An approximate search is on the signal components."""
-    if is_exact(search, data.n_rows):
-        return find_neighbors(data, k, search, seed)
-    basis, sample = _basis(data, partial(signal_components, data, seed)), data.stats.sample
-    width = basis.shape[1]
-    checked = points_of(data).map(_project_and_check, _distance_scaling(data), basis, sample, k)
-    checked = checked.joined(4 * width).as_tasks()
-    points, exact = checked.map(attrgetter("points")).persist_with_sum(
-        checked.map(attrgetter("exact"))
-    )
-    found = approximate_search(
-        points, 4 * width, SearchSpec(np.ones(width), k), np.asarray, GRAPH_EFFORT, seed
-    )
+def _search_on_components(data: PreparedData, k: int, seed: int) -> Neighbors:
+    """Search on the signal components, and measure on a few rows what that loses."""
+    basis, scaling = _basis(data, signal_components, seed), Scaling(data.scaling.mean, data.factor)
+    width, row_bytes = basis.shape[1], data.cell_bytes * data.n_features
+    sample = data.stats.sample[:: int(np.clip(row_bytes // CHECKED_ROW_BYTES, 1, 4))]
+    checked = points_of(data).map(_project_and_check, scaling, basis, sample, k)
+    checked = checked.joined(4 * width).persist()
+    points, exact = checked.map(attrgetter("points")), checked.reduce(attrgetter("exact"))
+    spec = SearchSpec(np.ones(width), k)
+    found = approximate_search(points, 4 * width, spec, np.asarray, GRAPH_EFFORT, seed)
     recall = found.recall_of(sample.ids, exact)
     return replace(found, facts={**found.facts, "components": width, "recall_original": recall})
 
@@ -353,23 +375,10 @@ def searched_width(n_features: int) -> int:
     return COMPONENTS if n_features > WIDEST_UNPROJECTED else n_features
 
 
-def _check_distances_fit(data: PreparedData) -> None:
-    """Raise if squared distances would overflow float32, which would lose neighbours."""
-    moments = data.stats.moments
-    spans = np.subtract(moments.high, moments.low, dtype=np.float64) * data.factor
-    if data.itemsize == 4 and 4 * spans @ spans > np.finfo(np.float32).max:
-        raise InputError(
-            f"A column of X spans {spans.max():.0e}, and float32 cannot square such distances. "
-            "Rescale X, convert it to float64, or give a selector scale='zscore'."
-        )
-
-
-def _basis(data: PreparedData, components: Callable[[], tuple[Array, Array]]) -> Array:
-    return components()[0] if data.n_features > WIDEST_UNPROJECTED else np.eye(data.n_features)
-
-
-def _distance_scaling(data: PreparedData) -> Scaling:
-    return Scaling(data.scaling.mean, data.factor)
+def _basis(data: PreparedData, components: Callable[..., tuple[Array, Array]], *more: int) -> Array:
+    """Return the vectors of `components(data, *more)`, unless the rows are narrow already."""
+    is_wide = data.n_features > WIDEST_UNPROJECTED
+    return components(data, *more)[0] if is_wide else np.eye(data.n_features)
 
 
 @dataclass(frozen=True)
@@ -392,7 +401,7 @@ def _project_and_check(
     return Checked(projected, search_among(points, sample, SearchSpec(scaling.factor, k)))
 
 
-def whitening(data: PreparedData, seed: int) -> Array:
+def _whitening(data: PreparedData, seed: int) -> Array:
     """Return the basis that turns Z into its leading principal components, each of variance 1."""
     count = min(searched_width(data.n_features), max(data.n_rows // ROWS_PER_COMPONENT, 1))
     vectors, values = principal_components(data, count, seed)
@@ -400,50 +409,7 @@ def whitening(data: PreparedData, seed: int) -> Array:
     return vectors[:, real] * np.sqrt(data.n_rows / values[real])
 
 
-@dataclass(frozen=True, eq=False)
-class Projection:
-    """The matrix Z · basis, with rows of length 1 if `unit`."""
-
-    data: PreparedData
-    basis: Array
-    unit: bool
-
-    @property
-    def factor(self) -> Array:
-        return np.ones(self.basis.shape[1])
-
-    @property
-    def sample(self) -> Points:
-        return _projected(self.data.stats.sample, *self._recipe())
-
-    def points(self, in_float64: bool = False) -> RowBlocks:
-        if not self.data.is_low_rank:
-            return points_of(self.data).map(_projected, *self._recipe(), in_float64)
-        rows = self.data.times(self.basis)
-        rows = rows.map(unit_rows) if self.unit else rows
-        return rows.map(as_points, rows.row_numbers(), False)
-
-    def neighbors(self, k: int, search: str, seed: int) -> Neighbors:
-        spec, row_bytes = SearchSpec(self.factor, k), self.data.itemsize * len(self.factor)
-        if is_exact(search, self.data.n_rows):
-            found = exact_search(self.data, self.points(self.data.float64_gram).persist(), spec)
-        else:
-            points = self.points().joined(row_bytes).persist()
-            found = approximate_search(points, row_bytes, spec, np.asarray, GRAPH_EFFORT, seed)
-        return replace(found, facts={**found.facts, "components": len(self.factor)})
-
-    def _recipe(self) -> tuple[Scaling, Array, bool]:
-        return self.data.scaling, self.basis, self.unit
-
-
-def _projected(
-    points: Points, scaling: Scaling, basis: Array, unit: bool, in_float64: bool = False
-) -> Points:
-    coordinates = (float64_times if in_float64 else scaled_times)(points.rows, scaling, basis)
-    return replace(points, rows=unit_rows(coordinates) if unit else coordinates)
-
-
-def as_distances(edges: Any, n: int) -> Block:
+def _as_distances(edges: Any, n: int) -> Block:
     """Turn `Nearest` or `Within` squared distances into CSR distances.
 
     A duplicate row is stored at the least positive float, because SciPy drops a stored zero.
@@ -452,11 +418,11 @@ def as_distances(edges: Any, n: int) -> Block:
     return with_values(block, np.maximum(np.sqrt(block.data), np.finfo(block.dtype).tiny))
 
 
-def farthest(block: Block) -> Array:
+def _farthest(block: Block) -> Array:
     return block.max(axis=1).toarray().ravel()
 
 
-def positive_median(distances: Array) -> float:
+def _positive_median(distances: Array) -> float:
     """Return the median without duplicates' distances; 1 if there are no others."""
     positive = distances[distances > np.finfo(distances.dtype).tiny]
     return float(np.median(positive)) if len(positive) else 1.0

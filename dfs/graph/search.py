@@ -24,7 +24,6 @@ from dfs.kernels.cells import (
     ROWS_PER_CENTRE,
     Cells,
     Locator,
-    Matches,
     Probes,
     Queries,
     Shard,
@@ -40,10 +39,10 @@ from dfs.kernels.neighbors import (
     Nearest,
     Points,
     SearchSpec,
-    index_dtype,
+    Within,
     search_among,
 )
-from dfs.types import Array, ArrayRecord
+from dfs.types import Array
 
 SEARCHES = ("auto", "exact", "approximate")
 COMPONENTS = 64
@@ -129,16 +128,15 @@ def approximate_search(
     cell_bounds = np.cumsum([0, *by_shard.map(len).collect()])
     (cells,) = persist([call(Cells.stack, by_shard.as_tasks().parts)])
 
-    # One half of the sample sets the probes, so that the other half measures the recall fairly.
-    positions = sample_rows(shards.n_rows, 2 * effort.measured_rows, seed)
+    positions = sample_rows(shards.n_rows, effort.measured_rows, seed)
     sample: Points = members.take(positions)
     exact: Nearest = members.reduce(search_among, sample, spec)
-    (n_probes,) = compute([call(_probes_needed, sample[::2], exact[::2], locate, cells, effort)])
+    (n_probes,) = compute([call(_probes_needed, sample, exact, locate, cells, effort)])
 
     spans = shards.with_parts(list(pairwise(cell_bounds.tolist())))
-    searched = shards.map(_search_own, spans, locate, cells, n_probes, spec, shards.n_rows)
-    edges = _search_other_shards(shards, searched.persist(), cell_bounds, spec, row_bytes)
-    recall = _recall(edges.take(positions[1::2]), exact[1::2])
+    searched = shards.map(search_own_rows, spans, locate, cells, n_probes, spec).persist()
+    edges = _search_other_shards(shards, searched, cell_bounds, spec, row_bytes)
+    recall = _recall(edges.take(positions), exact)
     layout = Layout(shards.map(attrgetter("row_numbers")).persist(), shuffled=True)
     facts = {"search": "approximate", "cells": int(cell_bounds[-1]), "probes": n_probes}
     return Neighbors(edges, layout, {**facts, "recall": recall})
@@ -155,27 +153,6 @@ def _probes_needed(
     return min(most, max(2, int(needed)))
 
 
-@dataclass(frozen=True)
-class Searched(ArrayRecord):
-    """The neighbours found within a shard, and the cells of other shards that remain to probe."""
-
-    found: Nearest
-    probes: Probes
-
-
-def _search_own(
-    shard: Shard,
-    span: tuple[int, int],
-    locate: Locator,
-    cells: Cells,
-    n_probes: int,
-    spec: SearchSpec,
-    n: int,
-) -> Searched:
-    found, probes = search_own_rows(shard, span, locate, cells, n_probes, spec)
-    return Searched(found.astype(shard.points.rows.dtype, index_dtype(n)), probes)
-
-
 def _search_other_shards(
     shards: RowBlocks, searched: RowBlocks, cell_bounds: Array, spec: SearchSpec, row_bytes: float
 ) -> RowBlocks:
@@ -184,9 +161,11 @@ def _search_other_shards(
     traffic = np.array(searched.map(_queries_by_shard, cell_bounds).collect())
     shared_spec = shared(spec) if shards.is_lazy else spec
     sources = list(zip(shards.parts, searched.parts, strict=True))
-    parts = searched.map(attrgetter("found")).parts
+    parts = searched.map(getitem, 0).parts
 
-    all_targets, senders = _batches(traffic, batch_rows(shards.most_rows, row_bytes))
+    # One task takes about a block's bytes of queries, with their probes and limits.
+    batch_rows = shards.most_rows * max(1, LEAST_ROW_BYTES / (max(row_bytes, 64) + 48))
+    all_targets, senders = _batches(traffic, batch_rows)
     room = blocks_at_once(np.array(shards.most_rows * max(row_bytes, LEAST_ROW_BYTES)))
     at_once = min(max(room, 4 * current_resources().slots), len(spans))
     for start in range(0, len(all_targets), at_once):
@@ -204,11 +183,6 @@ def _search_other_shards(
             ]
         )
     return shards.with_parts(persist(parts))
-
-
-def batch_rows(shard_rows: float, row_bytes: float) -> float:
-    """Return how many queries one task takes: about a block's bytes, with probes and limits."""
-    return shard_rows * max(1, LEAST_ROW_BYTES / (max(row_bytes, 64) + 48))
 
 
 def _batches(traffic: Array, most_rows: float) -> tuple[list[int], Array]:
@@ -230,25 +204,27 @@ def _batches(traffic: Array, most_rows: float) -> tuple[list[int], Array]:
     return [target for _, target in order], np.array([batches[key] for key in order])
 
 
-def _queries_by_shard(searched: Searched, cell_bounds: Array) -> Array:
-    by_shard = (searched.probes.to_cells(*span) for span in pairwise(cell_bounds))
-    return np.array([len(probes.distinct_rows(len(searched.found.costs))) for probes in by_shard])
+def _queries_by_shard(searched: tuple[Nearest, Probes], cell_bounds: Array) -> Array:
+    found, probes = searched
+    by_shard = (probes.to_cells(*span) for span in pairwise(cell_bounds))
+    return np.array([len(some.distinct_rows(len(found.costs))) for some in by_shard])
 
 
-def _queries(shard: Shard, searched: Searched, span: tuple[int, int]) -> Queries:
-    return Queries.among(shard.points, searched.found.costs[:, -1], searched.probes.to_cells(*span))
+def _queries(shard: Shard, searched: tuple[Nearest, Probes], span: tuple[int, int]) -> Queries:
+    found, probes = searched
+    return Queries.among(shard.points, found.costs[:, -1], probes.to_cells(*span))
 
 
 def _search_for(
     shard: Shard, senders: Array, batch: list[Queries], spec: SearchSpec
-) -> dict[int, Matches]:
+) -> dict[int, Within]:
     return dict(zip(senders.tolist(), search_for_others(shard, batch, spec), strict=True))
 
 
-def _merged(total: Nearest, matches: list[Matches], first: int) -> Nearest:
+def _merged(total: Nearest, matches: list[Within], first: int) -> Nearest:
     merged = total.widened()
     for match in matches:
-        rows, others = match.queries.astype(np.int64) - first, match.neighbors.astype(np.int64)
+        rows, others = match.rows.astype(np.int64) - first, match.indices.astype(np.int64)
         merged.insert(rows, others, match.costs.astype(np.float64))
     return merged.astype(total.costs.dtype, total.indices.dtype)
 

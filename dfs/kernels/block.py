@@ -28,6 +28,7 @@ PANEL_COLUMNS = 64
 PANEL_ROWS = 4096
 """The rows of a panel. Each writes a whole strip of G, so shorter panels are slower."""
 DENSE_PIECE_VALUES = 2**21
+STRIP_VALUES, LOWEST_STRIP = 2**17, 256
 BLAS_SPEEDUP = 16
 """The pairs of dense values that BLAS multiplies while `_sparse_cross` takes one."""
 
@@ -330,9 +331,22 @@ class Scaling(ArrayRecord):
         return standardise(block, self.mean, self.factor)
 
 
+def _scaled_strips(block: Block, scaling: Scaling) -> Iterator[tuple[slice, Block]]:
+    """Yield Z in strips of rows. Dense ones overwrite each other, and so stay in the cache."""
+    if sparse.issparse(block) or not len(block):
+        yield slice(None), scaling.apply(block)
+        return
+    height = min(len(block), max(STRIP_VALUES // block.shape[1], LOWEST_STRIP))
+    out = np.empty((height, block.shape[1]), block.dtype)
+    for strip in strips(len(block), height):
+        rows = block[strip]
+        yield strip, _dense_standardise(rows, scaling.mean, scaling.factor, out[: len(rows)])
+
+
 def scaled_times(block: Block, scaling: Scaling, matrix: Array) -> Array:
     """Return Z · matrix."""
-    return _times(scaling.apply(block), scaling.offset(block), matrix)
+    offset, matrix = scaling.offset(block), matrix.astype(block.dtype, copy=False)
+    return stack_rows([_times(rows, offset, matrix) for _, rows in _scaled_strips(block, scaling)])
 
 
 def float64_pieces(block: Array) -> Iterator[Array]:
@@ -357,7 +371,10 @@ def float64_times(block: Block, scaling: Scaling, matrix: Array) -> Array:
 
 def scaled_cross(block: Block, scaling: Scaling, vectors: Array) -> Array:
     """Return Zᵀ · vectors."""
-    return _cross(scaling.apply(block), scaling.offset(block), vectors)
+    offset, pieces = scaling.offset(block), _scaled_strips(block, scaling)
+    if vectors.ndim > 1 and vectors.shape[1] > LOWEST_STRIP // 2:  # each strip's result is as large
+        pieces = iter([(slice(None), scaling.apply(block))])
+    return reduce(iadd, (_cross(rows, offset, vectors[strip]) for strip, rows in pieces))
 
 
 def scaled_squares(block: Block, scaling: Scaling, weights: Array) -> Array:

@@ -21,6 +21,7 @@ from dfs.kernels.neighbors import (
     Points,
     SearchSpec,
     TopK,
+    Within,
     index_dtype,
     prepare,
 )
@@ -138,15 +139,6 @@ class Queries(ArrayRecord):
         return cls(points[rows], limits, Probes(probes.starts, places[probes.rows]))
 
 
-@dataclass(frozen=True)
-class Matches(ArrayRecord):
-    """Pairs of positions, a query's and its neighbour's, and their squared distances."""
-
-    queries: Array
-    neighbors: Array
-    costs: Array
-
-
 def fit_centres(coordinates: Array, count: int, seed: Sequence[int]) -> Array:
     """Return k-means centres that start at random rows, which gives cells of similar size.
 
@@ -241,7 +233,7 @@ def _choose_probes(
 def search_own_rows(
     shard: Shard, span: tuple[int, int], locate: Locator, cells: Cells, count: int, spec: SearchSpec
 ) -> tuple[Nearest, Probes]:
-    """Return a shard's neighbours within its `span` of cells, and its remaining probes."""
+    """Return the neighbours within a shard's `span` of cells, and the probes of other cells."""
     (points,) = prepare(spec, shard.points)
     spare = points.spare_copies(spec, shard.cells.cell_of(shard.points.ids))
     probes = _choose_probes(
@@ -253,10 +245,12 @@ def search_own_rows(
         top_k.search(np.arange(start, stop), start, stop)
     for cell, (start, stop) in enumerate(shard.cell_spans, span[0]):
         top_k.search(probes.of_cell(cell).astype(np.int64), start, stop)
-    return top_k.result(), probes.without_cells(*span)
+    n_positions = cells.starts[-1] + cells.sizes[-1]
+    found = top_k.result().astype(shard.points.rows.dtype, index_dtype(n_positions))
+    return found, probes.without_cells(*span)
 
 
-def search_for_others(shard: Shard, batches: Sequence[Queries], spec: SearchSpec) -> list[Matches]:
+def search_for_others(shard: Shard, batches: Sequence[Queries], spec: SearchSpec) -> list[Within]:
     """Return each batch of queries' neighbours in the cells of this shard that they probe."""
     points = Points.stack([batch.points for batch in batches])
     targets, queries = prepare(spec, shard.points, points)
@@ -272,7 +266,7 @@ def search_for_others(shard: Shard, batches: Sequence[Queries], spec: SearchSpec
         ids, part = points.ids[slice(*span)], found[slice(*span)]
         real = part.indices != NO_NEIGHBOR
         pairs = ids.repeat(real.sum(axis=1)).astype(dtype), part.indices[real].astype(dtype)
-        matches.append(Matches(*pairs, part.costs[real].astype(points.rows.dtype)))
+        matches.append(Within(len(ids), *pairs, part.costs[real].astype(points.rows.dtype)))
     return matches
 
 

@@ -293,8 +293,7 @@ class SampleGraphAlgorithm(Algorithm):
         if isinstance(self.graph, AnyGraph):
             return self.graph
         with stage("graph"):
-            graph = build_sample_graph(data, self.graph, context.seed, basis, context.cache)
-            return graph.placed(iterate_bytes=0)
+            return build_sample_graph(data, self.graph, context.seed, basis, context.cache)
 
     def costs(self, shape: Shape, context: FitContext, selection: Cost) -> list[Cost]:
         if isinstance(self.graph, AnyGraph):

@@ -106,7 +106,6 @@ class Bsfs(ClusteringAlgorithm):
             with stage("graph"):
                 weights = result.attributes["weights_"]
                 graph = build_sample_graph(data, self.updated_graph, seed, weights, context.cache)
-                graph = graph.placed(iterate_bytes=0)
             result = self.fit_on(data, graph, seed)
         _warn_of_few_picks(data, context.n_picks, len(result.attributes["eigenvalues_"]))
         return result
@@ -433,7 +432,7 @@ class FullSpace:
         self.start = polar(pairs.vectors.map(take_columns, np.arange(count)), self.ones)
 
     def smooth(self, embedding: RowBlocks) -> RowBlocks:
-        return self._normalised.apply(embedding)
+        return self._normalised(embedding)
 
     def predict(self, weights: Array) -> RowBlocks:
         return self._layout.arrange(self._data.times(weights))
@@ -468,7 +467,7 @@ class Subspace:
         else:
             basis = polar(pairs.vectors, graph.degrees.map(np.ones_like))
             row_bytes = 3 * count * graph.dtype.itemsize
-            self._normalised = graph.normalised(row_bytes).apply(basis).reduce(inner, basis)
+            self._normalised = graph.normalised(row_bytes)(basis).reduce(inner, basis)
             start = basis.reduce(inner, pairs.vectors)
         self._basis, self._sampled = basis, basis.take(sample)
         self._correlations = data.cross(graph.layout.restore(basis))

@@ -167,9 +167,9 @@ def walk(graph: Adjacency, prior: Array, options: WalkOptions) -> tuple[Array, C
 
 def _walk(graph: Adjacency, prior: Array, options: WalkOptions) -> Bundle:
     restart = graph.layout.arrange(RowBlocks.of(prior / prior.sum()))
-    outflow = graph.operator().apply(restart).persist()
+    outflow = graph.times(restart).persist()
     mass, convergence = power_iteration(
-        graph.reversed().operator(left=restart, right=outflow.map(reciprocal)),
+        graph.reversed().scaled(restart, outflow.map(reciprocal)),
         restart,
         outflow.map(np.equal, 0).persist(),
         damping=options.damping,

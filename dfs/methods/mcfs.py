@@ -56,7 +56,8 @@ class Mcfs(ClusteringAlgorithm):
         return Solution(features, graph, convergence, diagnostics, attributes)
 
     def _regress(self, data: PreparedData, spectrum: Spectrum) -> Bundle:
-        solutions = spectrum.vectors.map(scale_rows, spectrum.graph.inverse_root_degrees())
+        scale = spectrum.graph.degrees.map(np.sqrt).map(reciprocal)
+        solutions = spectrum.vectors.map(scale_rows, scale)
         target = data.cross(spectrum.graph.layout.restore(solutions))
         target = _on_principal_axes(target, spectrum.values)
         # Of a y that no column goes with, only rounding is left, which a lasso would chase.

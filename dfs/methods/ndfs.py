@@ -154,7 +154,7 @@ class Alternation:
 
     def _move_to(self, indicators: RowBlocks) -> None:
         self.indicators = indicators.persist()
-        self._smoothed = self._normalised.apply(self.indicators).persist()
+        self._smoothed = self._normalised(self.indicators).persist()
         self._overlaps = self.indicators.reduce(inner, self.indicators)
 
 

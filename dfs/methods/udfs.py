@@ -83,7 +83,7 @@ class Udfs(ClusteringAlgorithm):
         self.neighborhood.neighbor_count(context.dataset.n_rows, context.dataset.is_sparse)
 
     def fit(self, data: PreparedData, context: FitContext) -> Solution:
-        graph, seed = self.sample_graph(data, context), context.seed
+        graph, seed = self.sample_graph(data, context).placed(), context.seed
         assert isinstance(graph, Adjacency)
         graph.check_has_edges()
         k = self.neighborhood.neighbor_count(data.n_rows, data.dataset.is_sparse)

@@ -272,9 +272,8 @@ class GraphSize:
 
     @classmethod
     def of(cls, graph: AnyGraph) -> GraphSize:
-        if isinstance(graph, LandmarkGraph):
-            return cls(graph.n_nodes, graph.nbytes, graph.dtype.itemsize, None, graph.n_landmarks)
-        return cls(graph.n_nodes, graph.weights.nbytes, graph.weights.dtype.itemsize)
+        n_landmarks = graph.n_landmarks if isinstance(graph, LandmarkGraph) else 0
+        return cls(graph.n_nodes, graph.nbytes, graph.dtype.itemsize, None, n_landmarks)
 
     @classmethod
     def of_neighbors(cls, n_nodes: int, k: int, itemsize: int, search: Cost) -> GraphSize:

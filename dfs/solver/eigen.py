@@ -16,7 +16,7 @@ import numpy as np
 from scipy import linalg
 
 from dfs.kernels.block import times
-from dfs.types import Array, Convergence, Observer, Operator, T, ignore
+from dfs.types import Array, Convergence, Observer, Product, T, ignore
 
 HIGHEST_DEGREE = 32
 MOST_PRODUCTS = 4000
@@ -34,7 +34,7 @@ class Eigenpairs(Generic[T]):
 
 
 def leading_eigenpairs(
-    matrix: Operator[T],
+    matrix: Product[T],
     start: T,
     trivial: T,
     *,
@@ -54,7 +54,7 @@ def leading_eigenpairs(
     history: list[float] = []
     while True:
         vectors = polar(vectors, trivial, any_basis=True)
-        values, vectors, images = _rayleigh_ritz(vectors, matrix.apply(vectors).persist())
+        values, vectors, images = _rayleigh_ritz(vectors, matrix(vectors).persist())
         history.append(math.sqrt(vectors.reduce(_residuals, images, values)[:wanted].max()))
         products += 1
         observe(f"residual {history[-1]:.1e}")
@@ -70,7 +70,7 @@ def leading_eigenpairs(
         for _ in range(degree - 1):
             vectors, images = (
                 images,
-                matrix.apply(images).map(_recur, images, vectors, cut, 2, 1).persist(),
+                matrix(images).map(_recur, images, vectors, cut, 2, 1).persist(),
             )
         vectors, products = images, products + degree - 1
         del images

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from dfs.types import Array, Convergence, Observer, Operator, T, ignore
+from dfs.types import Array, Convergence, Observer, Product, T, ignore
 
 
 def power_iteration(
-    step: Operator[T],
+    step: Product[T],
     restart: T,
     dangling: T,
     *,
@@ -25,7 +25,7 @@ def power_iteration(
     _, dangling_mass = mass.reduce(_change_and_dangling_mass, mass, dangling)
     for _ in range(max_iter):
         restarting = 1 - damping + damping * dangling_mass
-        moved = step.apply(mass).map(_mix, mass, restart, damping, restarting, stay).persist()
+        moved = step(mass).map(_mix, mass, restart, damping, restarting, stay).persist()
         change, dangling_mass = moved.reduce(_change_and_dangling_mass, mass, dangling)
         mass = moved
         history.append(change)
