@@ -8,7 +8,7 @@ from benchmarks.data import GROUPS, generated_store
 from benchmarks.tables import Target
 from benchmarks.timing import fastest, print_cost, speed_parser, start_table
 from dfs.cli.cluster import local_cluster
-from dfs.cli.methods import make_selector
+from dfs.cli.values import make_selector
 
 METHODS = ("bsfs", "markov", "laplacian")
 COLUMNS = 256

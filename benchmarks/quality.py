@@ -15,7 +15,7 @@ from benchmarks.data import add_fashion_argument, existing_folder, load_fashion,
 from benchmarks.peers import skfeature_laplacian, skfeature_mcfs
 from benchmarks.scoring import score_dense, score_text
 from benchmarks.tables import print_header, print_row
-from dfs.cli.methods import make_selector
+from dfs.cli.values import make_selector
 from dfs.errors import InputError, SelectionWarning
 from dfs.types import Array, Block
 

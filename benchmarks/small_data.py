@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.tables import Target
 from benchmarks.timing import fastest, print_cost, speed_parser, start_table
-from dfs.cli.methods import make_selector
+from dfs.cli.values import make_selector
 
 
 def main() -> None:

@@ -26,7 +26,7 @@ from benchmarks.tables import print_header, print_row
 from dfs.blocks.resources import Resources, assuming, resources_like
 from dfs.blocks.rows import RowBlocks
 from dfs.blocks.tasks import Recipe
-from dfs.cli.methods import make_selector
+from dfs.cli.values import make_selector
 from dfs.dataset.dataset import Dataset
 from dfs.graph.search import GRAPH_EFFORT, region_count
 from dfs.io.opening import open_floats

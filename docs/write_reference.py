@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import dfs
-from dfs.cli.program import build_parser
+from dfs.cli.arguments import build_parser
 from dfs.estimators.transform import LazyTransforms
 from dfs.graph.graph import GraphOperator
 from dfs.registry import SELECTORS, selector_class

@@ -1,6 +1,7 @@
 """The command line.
 
-What builds the parser imports NumPy, Dask and the rest inside functions, so `--help` is quick.
+`program` parses with `arguments`, which imports nothing heavy, so `--help` is quick. Only then does
+it import the module that runs the command.
 """
 
 from dfs.cli.program import main

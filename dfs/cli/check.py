@@ -1,21 +1,16 @@
-"""Say whether new rows keep a run's promises. The status is 0 if so, and 3 if not."""
-
-from __future__ import annotations
+"""`dfs check`: whether new rows keep a run's promises."""
 
 import json
 import math
-from argparse import ArgumentParser, Namespace
-from typing import TYPE_CHECKING, Any
+from argparse import Namespace
 
-from dfs.cli.cluster import add_cluster_arguments, running_as_asked
-from dfs.cli.files import check_destination
-from dfs.cli.new_rows import add_new_rows_arguments, load_run, open_new_rows
-from dfs.cli.terminal import print_table, tell
+from dfs.cli.cluster import running_as_asked
+from dfs.cli.inputs import load_run, open_new_rows
+from dfs.cli.terminal import show, table, tell
 from dfs.errors import InputError
+from dfs.estimators import checking
 from dfs.parameters import check_number
-
-if TYPE_CHECKING:
-    from dfs.estimators.checking import Promise, Verdict
+from dfs.result.views import limits_of_figures
 
 DRIFTED = 3
 ROWS_SHOWN = 20
@@ -29,36 +24,18 @@ MEASURES = {
 }
 
 
-def add_arguments(parser: ArgumentParser) -> None:
-    parser.usage = "%(prog)s RUN NEW_ROWS [--tolerance T] [options]"
-    add_new_rows_arguments(parser)
-    parser.add_argument(
-        "--tolerance",
-        type=float,
-        default=0.05,
-        metavar="T",
-        help="how far a column's R² or a group's recall may fall, beyond chance (default: 0.05)",
-    )
-    parser.add_argument("--json", action="store_true", help="print one JSON object, not text")
-    add_cluster_arguments(parser)
-
-
-def run(arguments: Namespace) -> int:
-    from dfs.estimators.checking import check, promises_of_groups
-    from dfs.result.views import limits_of_figures
-
-    check_number("--tolerance", arguments.tolerance, "[0, 1]")
-    places = {"the input": arguments.input, "the result": [arguments.run]}
-    check_destination("--work-dir", arguments.work_dir, outside=places)
+def check(arguments: Namespace) -> int:
+    tolerance = arguments.tolerance
+    check_number("--tolerance", tolerance, "[0, 1]")
     result = load_run(arguments)
     with running_as_asked(arguments):
         data, labels, batch = open_new_rows(arguments, result)
-        verdict = check(result, data, batch, arguments.tolerance)
-        verdict.promises.extend(promises_of_groups(result, data, labels, arguments.tolerance))
+        verdict = checking.check(result, data, batch, tolerance)
+        verdict.promises.extend(checking.promises_of_groups(result, data, labels, tolerance))
     if not verdict.promises:
         raise InputError("Nothing could be checked. Give all columns, or the labels of the run.")
     if arguments.json:
-        print(json.dumps(_exported(verdict, arguments.tolerance)))
+        _print_json(verdict, tolerance)
     else:
         _print(verdict)
         for line in limits_of_figures(result) if result.method != "separation" else ():
@@ -66,18 +43,18 @@ def run(arguments: Namespace) -> int:
     return DRIFTED if verdict.broken else 0
 
 
-def _overall(verdict: Verdict) -> Promise | None:
-    return next((it for it in verdict.promises if it.kind == "explained"), None)
+def _first(verdict: checking.Verdict, kind: str) -> checking.Promise | None:
+    return next((it for it in verdict.promises if it.kind == kind), None)
 
 
-def _exported(verdict: Verdict, tolerance: float) -> dict[str, Any]:
-    overall = _overall(verdict)
+def _print_json(verdict: checking.Verdict, tolerance: float) -> None:
+    overall = _first(verdict, "explained")
     worse = [
         {"kind": it.kind, "name": it.name, "expected": it.expected}
         | {"found": it.found if math.isfinite(it.found) else None}
         for it in verdict.broken
     ]
-    return {
+    content = {
         "format": "dfs-check",
         "version": 2,
         "holds": not worse,
@@ -89,13 +66,14 @@ def _exported(verdict: Verdict, tolerance: float) -> dict[str, Any]:
         "n_promises": len(verdict.promises),
         "worse": worse,
     }
+    print(json.dumps(content))
 
 
-def _print(verdict: Verdict) -> None:
+def _print(verdict: checking.Verdict) -> None:
     broken, line = verdict.broken, f"on {verdict.n_rows:,} new row{'s' * (verdict.n_rows != 1)}"
-    if overall := _overall(verdict):
+    if overall := _first(verdict, "explained"):
         line += f": its explained share is {overall.found:.1%}, for {overall.expected:.1%} expected"
-    elif recall := next((it for it in verdict.promises if it.kind == "recall"), None):
+    elif recall := _first(verdict, "recall"):
         line += f": it recalls {recall.found:.1%} of them, for {recall.expected:.1%} expected"
     elif not broken:
         line += ": its picks are there, in their usual units"
@@ -103,8 +81,9 @@ def _print(verdict: Verdict) -> None:
     if broken:
         shown = f", of which these are the first {ROWS_SHOWN}" * (len(broken) > ROWS_SHOWN)
         print(f"Broken promises: {len(broken):,}{shown}.")
-        rows = (
-            (MEASURES.get(it.kind, it.kind), f"{it.expected:.3g}", f"{it.found:.3g}", it.name)
+        rows = [
+            {"measure": MEASURES[it.kind], "expected": f"{it.expected:.3g}"}
+            | {"found": f"{it.found:.3g}", "name": it.name}
             for it in broken[:ROWS_SHOWN]
-        )
-        print_table(("measure", "expected", "found", "name"), rows, align="<>><")
+        ]
+        show(*table(rows, "<>><"))

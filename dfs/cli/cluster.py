@@ -1,31 +1,31 @@
 """Where a command runs: on threads, on a local cluster, or on a scheduler's workers."""
 
-from __future__ import annotations
-
 import asyncio
 import json
 import logging
 import signal
 import sys
 import time
-from argparse import ArgumentParser, BooleanOptionalAction, Namespace
+from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from multiprocessing import resource_tracker
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import dask
+from dask.system import CPU_COUNT
+from dask.utils import parse_bytes
+from distributed import Client, KilledWorker, LocalCluster, Security, rpc
+
+from dfs.cli.places import check_destination
 from dfs.errors import ClusterError, InputError
+from dfs.files import absolute
 from dfs.parameters import check_count
 
-if TYPE_CHECKING:
-    from distributed import Client
-
 LOCAL_OPTIONS = ("workers", "threads_per_worker", "memory_limit")
-
 LOOPBACK = "127.0.0.1"
 LEAST_MEMORY = "300MB"  # a worker's libraries alone take about this much
-
 TIMEOUT_SECONDS = 5
 
 
@@ -33,36 +33,13 @@ class NoSchedulerError(InputError):
     """Nothing answers at a scheduler's address."""
 
 
-def add_cluster_arguments(parser: ArgumentParser) -> Any:
-    group = parser.add_argument_group("where it runs", "By default, on this process's threads.")
-    remote = group.add_mutually_exclusive_group()
-    remote.add_argument("--scheduler", metavar="ADDRESS", help="use a running Dask cluster")
-    remote.add_argument("--scheduler-file", metavar="FILE", help="find that cluster by its file")
-    group.add_argument("--workers", type=int, metavar="N", help="start N local worker processes")
-    group.add_argument("--threads-per-worker", type=int, metavar="N", help="(default: 1)")
-    group.add_argument(
-        "--memory-limit", metavar="SIZE", help="memory of each local worker, such as 2GB"
-    )
-    group.add_argument(
-        "--work-dir",
-        metavar="FOLDER",
-        help="save finished stages at this path or URL, which all workers reach, and resume there",
-    )
-    group.add_argument(
-        "--progress", action=BooleanOptionalAction, help="show bars; by default only in a terminal"
-    )
-    return group
-
-
 @contextmanager
 def running_as_asked(arguments: Namespace) -> Iterator[None]:
     """Make the cluster and the settings that the arguments describe the current ones."""
-    import dask
-
-    from dfs.files import absolute
 
     settings: dict[str, Any] = {}
     if arguments.work_dir is not None:
+        check_destination("--work-dir", arguments.work_dir, arguments, "input", "out", "run")
         settings["dfs.work-dir"] = absolute(arguments.work_dir)
     if arguments.progress is not None:
         settings["dfs.progress"] = arguments.progress
@@ -80,9 +57,8 @@ def _chosen_cluster(arguments: Namespace) -> AbstractContextManager[Any]:
             f"--{next(iter(local)).replace('_', '-')} describes a local cluster, and a scheduler "
             "has its own workers. Give one or the other."
         )
-    if arguments.scheduler_file is not None:
-        return connect(address_in(arguments.scheduler_file))
-    return connect(arguments.scheduler)
+    file = arguments.scheduler_file
+    return connect(arguments.scheduler if file is None else _address_in(file))
 
 
 @contextmanager
@@ -90,10 +66,6 @@ def local_cluster(
     workers: int | None = None, threads_per_worker: int = 1, memory_limit: str | None = None
 ) -> Iterator[Client]:
     """Start workers that only this machine can reach. By default they fill its cores."""
-    import dask
-    from dask.system import CPU_COUNT
-    from distributed import Client, KilledWorker, LocalCluster
-
     check_count("--threads-per-worker", threads_per_worker)
     count = max(1, CPU_COUNT // threads_per_worker) if workers is None else workers
     check_count("--workers", count)
@@ -140,7 +112,6 @@ def _sigint_blocked() -> Iterator[None]:
 
 
 def _size(text: str) -> int:
-    from dask.utils import parse_bytes
 
     with suppress(ValueError):
         if (size := parse_bytes(text)) >= parse_bytes(LEAST_MEMORY):
@@ -153,8 +124,6 @@ def _size(text: str) -> int:
 @contextmanager
 def connect(address: str) -> Iterator[Client]:
     """Reach a running scheduler, or say within seconds that there is none."""
-    from distributed import Client, Security
-
     credentials = Security().get_connection_args("client")
     if address.startswith("tls://") and credentials["ssl_context"] is None:
         raise InputError(
@@ -189,7 +158,7 @@ def _dask_silenced() -> Iterator[None]:
         yield
 
 
-def address_in(scheduler_file: str) -> str:
+def _address_in(scheduler_file: str) -> str:
     """Return the file's address. Wait only a few seconds for it, where Dask would wait for ever."""
     file, deadline = Path(scheduler_file).expanduser(), time.monotonic() + TIMEOUT_SECONDS
     while time.monotonic() < deadline:
@@ -202,7 +171,5 @@ def address_in(scheduler_file: str) -> str:
 
 async def _identify(address: str, credentials: dict[str, Any]) -> dict[str, Any]:
     """Ask the server what it is. A client's timeout does not cover a port that stays silent."""
-    from distributed import rpc
-
     async with rpc(address, connection_args=credentials) as server:
         return await asyncio.wait_for(server.identity(), TIMEOUT_SECONDS)

@@ -1,17 +1,13 @@
-"""Find three rare groups in 100,000 rows on a local cluster, and see a sample miss them."""
+"""`dfs demo`: three rare groups, which a fit on all rows finds and a sample misses."""
 
-from __future__ import annotations
-
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING
 
-from dfs.cli.methods import make_selector
-from dfs.cli.terminal import print_table, tell
-
-if TYPE_CHECKING:
-    from dfs.planted import RareGroups
-    from dfs.result.result import Result
+from dfs.cli.cluster import local_cluster
+from dfs.cli.terminal import show, table, tell
+from dfs.cli.values import make_selector
+from dfs.planted import RareGroups, rare_groups
+from dfs.result.result import Result
 
 ROWS, SHARE, PICKS = 100_000, 0.002, 30
 ALL_ROWS = "separation, all rows"
@@ -23,13 +19,7 @@ RUNS = {
 }
 
 
-def add_arguments(parser: ArgumentParser) -> None:
-    parser.epilog = "It downloads nothing, writes 200 MB to a temporary folder, and removes that."
-
-
-def run(arguments: Namespace) -> None:
-    from dfs.planted import rare_groups
-
+def demo(arguments: Namespace) -> None:
     planted = rare_groups(ROWS, SHARE)
     n_rare, n_markers = planted.markers.shape
     print(
@@ -40,13 +30,16 @@ def run(arguments: Namespace) -> None:
         flush=True,
     )
     results = _select_on_cluster(planted)
-    _print_comparison(planted, results)
+    rows = [
+        {"": name, "rare groups found": f"{planted.n_found(result.selected)} of {n_rare}"}
+        | {"noise picks": planted.n_noise(result.selected)}
+        for name, result in results.items()
+    ]
+    show(*table(rows, "<>>"))
     _print_rare_groups(planted, results[ALL_ROWS])
 
 
 def _select_on_cluster(planted: RareGroups) -> dict[str, Result]:
-    from dfs.cli.cluster import local_cluster
-
     results = {}
     tell("Starting two workers. The first run also compiles the kernels, which takes a while.")
     with TemporaryDirectory(prefix="dfs-demo-") as store, local_cluster(workers=2):
@@ -59,23 +52,14 @@ def _select_on_cluster(planted: RareGroups) -> dict[str, Result]:
     return results
 
 
-def _print_comparison(planted: RareGroups, results: dict[str, Result]) -> None:
-    picks = {name: result.selected for name, result in results.items()}
-    rows = [
-        (name, f"{planted.n_found(columns)} of {len(planted.markers)}", planted.n_noise(columns))
-        for name, columns in picks.items()
-    ]
-    print_table(("", "rare groups found", "noise picks"), rows, align="<>>")
-
-
 def _print_rare_groups(planted: RareGroups, result: Result) -> None:
     """Print what the fit says of the picks that are planted markers."""
     groups = result.diagnostics["groups"]
     sizes = dict(zip(groups["names"], groups["sizes"], strict=True))
     markers = result.explain().iloc[sorted(set(result.selected) & set(planted.markers.flat))]
     rows = [
-        (group, f"{sizes[group]:,}", ", ".join(picks.index))
+        {"group": group, "rows": f"{sizes[group]:,}", "marked by": ", ".join(picks.index)}
         for group, picks in markers.groupby("marks")
     ]
     print("\nWhat the fit on all rows says of the rare groups' columns that it picked:\n")
-    print_table(("group", "rows", "marked by"), rows, align=">><")
+    show(*table(rows, ">><"))

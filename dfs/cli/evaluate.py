@@ -1,124 +1,62 @@
-"""Compare methods over the number of columns, or test how stable their picks are."""
-
-from __future__ import annotations
+"""`dfs evaluate`: curves of quality, the stability of the picks, or each group's recall."""
 
 import json
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+import pandas as pd
 
 import dfs
-from dfs.cli.cluster import add_cluster_arguments, running_as_asked
-from dfs.cli.files import add_input_arguments, check_destination, open_input
-from dfs.cli.methods import (
-    ALWAYS_ACCEPTED,
-    add_method_arguments,
-    given_parameters,
-    make_selector,
-)
-from dfs.cli.options import OPTIONS, number_or_word
-from dfs.cli.terminal import print_table, tell
-from dfs.cli.values import columns, known_names
+from dfs.cli.arguments import DEFAULT_METHODS
+from dfs.cli.cluster import running_as_asked
+from dfs.cli.inputs import open_input
+from dfs.cli.options import OPTIONS
+from dfs.cli.terminal import show, table, tell
+from dfs.cli.values import ALWAYS_ACCEPTED, columns, given_parameters, known_names, make_selector
 from dfs.errors import InputError, redacted
+from dfs.evaluation import compare, per_group, stability, suggest_m, sweep
+from dfs.evaluation.fitting import takes_categories
 from dfs.parameters import check_choice
 from dfs.registry import SELECTORS, parameters_of
+from dfs.result.export import spreadsheet_cell
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from dfs.dataset.dataset import Dataset
-    from dfs.estimators.base import Selector
-    from dfs.result.result import Result
-
-DEFAULT_METHODS = ["auto", "bsfs", "markov", "laplacian"]
 MEASURE_OPTIONS = ("scale", "nan_policy", "max_samples", "missing_label", "random_state")
-
 LIST = "columns"
 TEXT_COLUMNS = ("method", "parameter", "selected", "group", "confused_with", "markers")
 PICKS_SHOWN = 10
 
 
-def with_commas(text: str) -> list[Any]:
-    return [number_or_word(item.strip()) for item in text.split(",")]
-
-
-def add_arguments(parser: ArgumentParser) -> None:
-    parser.usage = "%(prog)s INPUT [--labels NAME] [--method A,B] [-k M] [options]"
-    parser.conflict_handler = "resolve"  # here --method takes several
-    add_input_arguments(parser)
-    group = parser.add_argument_group(
-        "evaluation", "Curves go up to -k columns (default: 200), and include the baselines."
-    )
-    printed = parser.add_argument_group("output").add_mutually_exclusive_group()
-    printed.add_argument("--json", action="store_true", help="print one JSON object, not a table")
-    printed.add_argument("--csv", action="store_true", help="print the table as CSV")
-    add_cluster_arguments(parser)
-    add_method_arguments(parser)
-
-    several: dict[str, Any] = {"type": with_commas, "action": "extend"}
-    methods = f"any of {', '.join(SELECTORS)} (default: {','.join(DEFAULT_METHODS)})"
-    group.add_argument("--method", metavar="A,B", help=methods, **several)
-    group.add_argument(
-        "--run", action="append", metavar="RUN", help="a saved result, measured as it is"
-    )
-    group.add_argument(
-        "--columns", action="append", metavar="COLUMNS", help="a list of your own, such as @FILE"
-    )
-    group.add_argument("-m", metavar="M,N", help="measure at just these counts", **several)
-    group.add_argument("--measures", metavar="A,B", help="only these columns", **several)
-    instead = group.add_mutually_exclusive_group()
-    instead.add_argument(
-        "--per-group", action="store_true", help="instead, each group's recall from --columns"
-    )
-    instead.add_argument(
-        "--stability", action="store_true", help="instead, the overlap across samples of rows"
-    )
-    instead.add_argument(
-        "--sweep",
-        type=lambda name: name.replace("-", "_"),
-        metavar="PARAMETER",
-        help="instead, the overlap across values of bandwidth-scale, threshold or any other option",
-    )
-    group.add_argument("--values", metavar="A,B", help="the values of the sweep", **several)
-    group.add_argument(
-        "--split-by", metavar="NAME", help="for --per-group: hold out whole donors, or the like"
-    )
-
-
-def run(arguments: Namespace) -> None:
+def evaluate(arguments: Namespace) -> None:
+    arguments.sweep = arguments.sweep and arguments.sweep.replace("-", "_")
     _check_options(arguments)
-    methods, results = _methods(arguments), _saved(arguments.run or [])
+    methods, saved = _methods(arguments), {run: dfs.load_result(run) for run in arguments.run or ()}
+    # They are named by their folders too, since several may be of one method.
+    results = {f"{result.method} ({redacted(run)})": result for run, result in saved.items()}
     with running_as_asked(arguments):  # the input's blocks are sized for its workers
         as_it_comes = results or arguments.columns or {"auto", "separation"} & set(methods)
-        is_one_run = len(results) == 1 and not (methods or arguments.columns)
-        like = next(iter(results.values())) if is_one_run else None
-        data = open_input(arguments, like, takes_categories=bool(as_it_comes))
+        data = open_input(arguments, *results.values(), takes_categories=bool(as_it_comes))
         given = given_parameters(arguments, data)
         selectors = _selectors(methods, given)
         own = {LIST: columns(arguments.columns, known_names(data))} if arguments.columns else {}
-        names = ", ".join([*methods, *(arguments.run or ()), *own])
+        names = ", ".join([*methods, *saved, *own])
         tell(f"Evaluating {names} on {data.shape[0]:,} rows")
         labels = arguments.labels[0] if arguments.labels else None
         if arguments.per_group:
-            from dfs.evaluation import per_group
-
             frame = per_group(data, own[LIST], labels, split_by=arguments.split_by, **given)
             frames = {"groups": frame.reset_index()}
         elif arguments.stability or arguments.sweep:
             frames = _overlaps(arguments, data, labels, selectors)
         else:
-            from dfs.evaluation import compare, suggest_m
-
             options = {name: given[name] for name in MEASURE_OPTIONS if name in given}
             options |= {"m": arguments.m, "measures": arguments.measures}
             frames = {"curves": compare(data, {**selectors, **results, **own}, labels, **options)}
             if "explained_variance" in frames["curves"]:
                 frames["suggested"] = suggest_m(frames["curves"])
-    _print_frames(frames, as_json=arguments.json, as_csv=arguments.csv)
+    _print_frames(frames, arguments)
 
 
 def _check_options(arguments: Namespace) -> None:
-    check_destination("--work-dir", arguments.work_dir, outside={"the input": arguments.input})
     if arguments.batch is not None:
         raise InputError(
             "An evaluation does not centre within batches. Leave out --batch, or give it to "
@@ -128,20 +66,16 @@ def _check_options(arguments: Namespace) -> None:
         raise InputError("--values are those of a sweep. Name its parameter with --sweep.")
     if arguments.m and arguments.sweep:
         raise InputError("A sweep has one number of columns. Give it with -k, not with -m.")
-    if (arguments.run or arguments.measures) and (arguments.stability or arguments.sweep):
-        raise InputError("--run and --measures are for curves, not for --stability or --sweep.")
-    if arguments.columns and (arguments.stability or arguments.sweep):
-        raise InputError("--columns is for curves or --per-group, not for --stability or --sweep.")
-    if arguments.split_by is not None and not arguments.per_group:
-        raise InputError("--split-by is for --per-group. Add that, or leave it out.")
-    if arguments.per_group:
-        _check_per_group(arguments)
-
-
-def _check_per_group(arguments: Namespace) -> None:
+    for name in ("run", "measures", "columns"):
+        if vars(arguments)[name] and (arguments.stability or arguments.sweep):
+            raise InputError(f"--{name} is for curves, not for --stability or --sweep.")
+    if not arguments.per_group:
+        if arguments.split_by is not None:
+            raise InputError("--split-by is for --per-group. Add that, or leave it out.")
+        return
     if not (arguments.columns and arguments.labels):
         raise InputError("--per-group needs a list and the groups: --columns @FILE --labels NAME.")
-    flags = {name: option.flags[0] for name, option in OPTIONS.items()}
+    flags = {name: option.spellings[0] for name, option in OPTIONS.items()}
     flags |= {"method": "--method", "run": "--run", "m": "-m", "measures": "--measures"}
     for name, flag in flags.items():
         if vars(arguments)[name] is not None and name not in ("missing_label", "random_state"):
@@ -160,42 +94,27 @@ def _methods(arguments: Namespace) -> list[str]:
     return owners or DEFAULT_METHODS
 
 
-def _saved(runs: list[str]) -> dict[str, Result]:
-    """Load the results, named by their folders too, since several may be of one method."""
-    results = {run: dfs.load_result(run) for run in runs}
-    return {f"{result.method} ({redacted(run)})": result for run, result in results.items()}
-
-
-def _selectors(methods: list[str], given: dict[str, Any]) -> dict[str, Selector]:
+def _selectors(methods: list[str], given: dict[str, Any]) -> dict[str, dfs.Selector]:
     """Give each option to the methods that have it, and refuse one that none has."""
-    from dfs.evaluation.fitting import takes_categories
-
     for name in given.keys() - {*ALWAYS_ACCEPTED, *MEASURE_OPTIONS}:
         if not any(name in parameters_of(method) for method in methods):
             raise InputError(
-                f"{OPTIONS[name].flags[0]} is not an option of "
+                f"{OPTIONS[name].spellings[0]} is not an option of "
                 f"{' or '.join(methods) or 'a saved result or a list'}. Leave it out, or change "
                 "--method."
             )
-    selectors = {
-        method: make_selector(
-            method, **{it: given[it] for it in given if it in parameters_of(method)}
-        )
-        for method in methods
-    }
-    for selector in selectors.values():
+    selectors = {}
+    for method in methods:
+        own = {name: value for name, value in given.items() if name in parameters_of(method)}
+        selectors[method] = selector = make_selector(method, **own)
         if "nan_policy" not in given and not takes_categories(selector):
             selector.set_params(nan_policy="mean")
     return selectors
 
 
 def _overlaps(
-    arguments: Namespace, data: Dataset, labels: str | None, selectors: dict[str, Selector]
+    arguments: Namespace, data: dfs.Dataset, labels: str | None, selectors: dict[str, dfs.Selector]
 ) -> dict[str, pd.DataFrame]:
-    import pandas as pd
-
-    from dfs.evaluation import stability, sweep
-
     for method in selectors if arguments.sweep else ():
         check_choice(f"--sweep, for {method},", arguments.sweep, parameters_of(method))
     frames, seed = {}, arguments.random_state or 0
@@ -208,15 +127,13 @@ def _overlaps(
     return {"stability" if arguments.stability else "sweep": joined}
 
 
-def _print_frames(frames: Mapping[str, pd.DataFrame], *, as_json: bool, as_csv: bool) -> None:
+def _print_frames(frames: Mapping[str, pd.DataFrame], arguments: Namespace) -> None:
     """Print the frames. CSV has room for the first one only."""
-    from dfs.result.export import spreadsheet_cell
-
     first, *others = frames
-    if as_json:
+    if arguments.json:
         content = {name: _records(frame) for name, frame in frames.items()}
         print(json.dumps({"format": "dfs-evaluation", "version": 1, **content}, allow_nan=False))
-    elif as_csv:
+    elif arguments.csv:
         is_about_groups = first == "groups"  # whose names may be anything
         frame = frames[first].map(spreadsheet_cell) if is_about_groups else frames[first]
         print(frame.to_csv(index=False, lineterminator="\r\n"), end="")
@@ -232,9 +149,8 @@ def _records(frame: pd.DataFrame) -> list[dict[str, Any]]:
 
 
 def _print_frame(frame: pd.DataFrame) -> None:
-    rows = ([_cell(*item) for item in record.items()] for record in _records(frame))
-    align = "".join("<" if name in TEXT_COLUMNS else ">" for name in frame)
-    print_table(list(frame), rows, align)
+    rows = [{name: _cell(name, it) for name, it in record.items()} for record in _records(frame)]
+    show(*table(rows, ["<" if name in TEXT_COLUMNS else ">" for name in frame]))
 
 
 def _cell(column: str, value: Any) -> str:

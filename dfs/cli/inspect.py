@@ -1,102 +1,65 @@
-"""Describe an input, its problems, and the plan of a selection from it."""
-
-from __future__ import annotations
+"""`dfs inspect`: an input's facts and problems, and the plan of a selection from it."""
 
 import json
 import warnings
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from dataclasses import asdict
 from functools import partial
-from typing import TYPE_CHECKING, Any
 
-from dfs.cli.cluster import add_cluster_arguments, running_as_asked
-from dfs.cli.files import add_input_arguments, open_input
-from dfs.cli.methods import add_method_arguments, given_parameters, make_selector
-from dfs.cli.terminal import harmless
+from dfs.cli.cluster import running_as_asked
+from dfs.cli.inputs import open_input
+from dfs.cli.terminal import show
+from dfs.cli.values import given_parameters, make_selector
+from dfs.dataset.dataset import Dataset, facts_of
 from dfs.errors import InputError, SelectionWarning
-
-if TYPE_CHECKING:
-    from dfs.dataset.dataset import Dataset
-    from dfs.estimators.base import Selector
-    from dfs.inspection import Problem
-    from dfs.plan.plan import Plan
-
-FORMAT_VERSION = 1
+from dfs.estimators.auto import choices
+from dfs.inspection import Problem, storage_problems, value_problems
+from dfs.io.opening import reading_notes
+from dfs.plan.plan import Plan
 
 
-def add_arguments(parser: ArgumentParser) -> None:
-    parser.usage = "%(prog)s INPUT [--quick] [--json] [--strict] [-k M] [--method NAME] [options]"
-    add_input_arguments(parser)
-    parser.add_argument("--quick", action="store_true", help="skip the pass over the values")
-    parser.add_argument("--json", action="store_true", help="print one JSON object, not text")
-    parser.add_argument(
-        "--strict", action="store_true", help="exit with status 2 if select would refuse the input"
-    )
-    add_cluster_arguments(parser)
-    add_method_arguments(parser)
-
-
-def run(arguments: Namespace) -> None:
-    from dfs.inspection import storage_problems, value_problems
-
+def inspect(arguments: Namespace) -> None:
+    method, batch, reads = arguments.method, arguments.batch, not arguments.quick
+    labels = next(iter(arguments.labels or ()), None)
     with running_as_asked(arguments), warnings.catch_warnings():
         warnings.simplefilter("ignore", SelectionWarning)  # all that they say is printed below
-        method, labels = arguments.method, next(iter(arguments.labels or ()), None)
         data = open_input(arguments, takes_categories=method in ("auto", "separation"))
         parameters = given_parameters(arguments, data)
         if method == "auto":
-            selector, data, reason = _chosen(data, labels, arguments, parameters)
+            choose = partial(choices, data, labels, batch, parameters)
+            try:
+                selector, data, reason = next(choose(reads=reads))
+            except InputError:  # the pass over the values will tell what cannot be read
+                selector, data, reason = next(choose(reads=False))
         else:
             selector, reason = make_selector(method, **parameters), ""
-        data = selector._as_table(data, labels, arguments.batch, None)
-        plan = selector.plan(data, labels, batch=arguments.batch)
+        data = selector._as_table(data, labels, batch, None)
+        plan = selector.plan(data, labels, batch=batch)
         if not arguments.json:
-            _print(_facts(data))
+            show(*(f"{name:<9} {it}" for name, it in facts_of(data).items()), *reading_notes(data))
         problems = storage_problems(data)
-        if not arguments.quick:
-            problems += value_problems(data, selector, labels, arguments.batch, method == "auto")
-    refusal = plan.refusal or next(
-        (problem.message for problem in problems if problem.refused), None
-    )
+        if reads:
+            problems += value_problems(data, selector, labels, batch, method == "auto")
+    refusal = plan.refusal or next((it.message for it in problems if it.refused), None)
     if arguments.json:
-        print(json.dumps(_as_json(data, problems, plan, refusal, not arguments.quick)))
+        print(_as_json(data, problems, plan, refusal, reads))
     else:
         heading = "Problems:" if problems else "No problems found."
-        unread = ["The values were not read."] if arguments.quick else []
-        _print(["", heading, *(f"- {problem.message}" for problem in problems), *unread, ""])
-        _print([*filter(None, [reason]), *str(plan).splitlines()])
+        unread = [] if reads else ["The values were not read."]
+        show("", heading, *(f"- {problem.message}" for problem in problems), *unread, "")
+        show(*filter(None, [reason]), *str(plan).splitlines())
     if arguments.strict and refusal is not None:
         raise InputError(f"dfs select would refuse this input. {refusal}")
 
 
-def _chosen(
-    data: Dataset, labels: str | None, arguments: Namespace, parameters: dict[str, Any]
-) -> tuple[Selector, Dataset, str]:
-    from dfs.estimators.auto import choices
-
-    choose = partial(choices, data, labels, arguments.batch, parameters)
-    try:
-        return next(choose(reads=not arguments.quick))
-    except InputError:  # the pass over the values will tell what cannot be read
-        return next(choose(reads=False))
-
-
-def _facts(data: Dataset) -> list[str]:
-    from dfs.dataset.dataset import facts_of
-    from dfs.io.opening import reading_notes
-
-    return [f"{name:<9} {fact}" for name, fact in facts_of(data).items()] + reading_notes(data)
-
-
 def _as_json(
     data: Dataset, problems: list[Problem], plan: Plan, refusal: str | None, read: bool
-) -> dict[str, Any]:
-    from dfs.dataset.dataset import facts_of
-    from dfs.io.opening import reading_notes
-
-    return {
+) -> str:
+    peaks = {"worker_peak": plan.worker_peak, "client_peak": plan.client_peak}
+    stages = plan.to_frame().reset_index().to_dict("records")
+    content = {
         "format": "dfs-inspection",
-        "version": FORMAT_VERSION,
+        "version": 1,
         "n_samples": int(data.shape[0]),
         "n_features": int(data.shape[1]),
         "dtype": str(data.X.dtype),
@@ -106,15 +69,7 @@ def _as_json(
         "notes": reading_notes(data),
         "values_read": read,
         "problems": [asdict(problem) for problem in problems],
-        "plan": _plan_as_json(plan),
+        "plan": {"fits": plan.fits, **peaks, "stages": stages},
         "refusal": refusal,
     }
-
-
-def _plan_as_json(plan: Plan) -> dict[str, Any]:
-    peaks = {"worker_peak": plan.worker_peak, "client_peak": plan.client_peak}
-    return {"fits": plan.fits, **peaks, "stages": plan.to_frame().reset_index().to_dict("records")}
-
-
-def _print(lines: list[str]) -> None:
-    print("\n".join(map(harmless, lines)), flush=True)
+    return json.dumps(content)

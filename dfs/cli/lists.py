@@ -1,7 +1,5 @@
 """A list of columns in a file, as people save it: `--keep @base.txt`."""
 
-from __future__ import annotations
-
 import codecs
 import csv
 import re
@@ -9,6 +7,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from dfs.errors import InputError, explained
+from dfs.selection.columns import closest_names
 
 Row = list[str]
 
@@ -35,8 +34,8 @@ def read_list(path: str, names: Collection[str]) -> list[str]:
                 return alike[0]
         return plain
 
-    lines = [it for it in _text(path).splitlines() if not it.startswith("#") or it in names]
     with explained(f"read the list {path}"):
+        lines = [it for it in read_text(path).splitlines() if not it.startswith("#") or it in names]
         rows = _without_row_numbers(_rows(lines, names))
     if len(rows) == 1 and _has_like(rows[0][1:], names):  # all the names stand on one line
         rows = [[cell] for cell in rows[0]]
@@ -50,14 +49,13 @@ def read_list(path: str, names: Collection[str]) -> list[str]:
     return list(dict.fromkeys(items))
 
 
-def _text(path: str) -> str:
-    with explained(f"read the list {path}"):
-        content = Path(path).expanduser().read_bytes()
+def read_text(path: str) -> str:
+    content = Path(path).expanduser().read_bytes()
     is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     # A byte of another encoding spoils only its own cell, and a name with one is reported.
     text = content.decode("utf-16" if is_wide else "utf-8-sig", errors="replace")
     if "\0" in text:
-        raise InputError(f"The list {path} is not plain text. Save it as CSV, in UTF-8.")
+        raise InputError(f"{path} is not plain text. Save it as CSV, in UTF-8.")
     return text.replace("\u200b", "")
 
 
@@ -114,8 +112,6 @@ def _is_title(text: str, names: Collection[str]) -> bool:
 
 
 def _has_like(cells: Row, names: Collection[str]) -> bool:
-    from dfs.selection.columns import closest_names
-
     return bool(closest_names(cells, names, LIKE_A_NAME))
 
 

@@ -1,11 +1,9 @@
 """Text for a terminal: results on standard output, and everything else on standard error."""
 
-import io
 import logging
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 from dfs.errors import redacted
 
@@ -19,17 +17,8 @@ def harmless(text: object) -> str:
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(text))
 
 
-def escape_unencodable() -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
-
-
 def tell(line: str) -> None:
     print(harmless(redacted(line)), file=sys.stderr, flush=True)
-
-
-def show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    tell(f"dfs: warning: {' '.join(str(message).split())}")
 
 
 @contextmanager
@@ -52,21 +41,15 @@ def format_stage_times(seconds: Mapping[str, float]) -> str:
     return ", ".join(f"{name} {spent:.1f} s" for name, spent in seconds.items())
 
 
-def tell_stage_times(seconds: Mapping[str, float]) -> None:
-    tell(f"Took {sum(seconds.values()):.1f} s: {format_stage_times(seconds)}")
-
-
-def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], align: str) -> None:
-    for line in table_lines(header, rows, align):
-        print(line)
-
-
-def table_lines(
-    header: Sequence[str], rows: Iterable[Sequence[object]], align: str
-) -> Iterator[str]:
-    """Yield a table's lines. Each column is aligned by its character in `align`: "<" or ">"."""
-    lines = [[harmless(cell) for cell in row] for row in (header, *rows)]
+def table(rows: Sequence[Mapping[str, object]], align: Sequence[str]) -> list[str]:
+    """Return the lines of a table, with a header. `align` has "<" or ">" for each column."""
+    if not rows:
+        return []
+    lines = [list(map(harmless, cells)) for cells in (rows[0], *(row.values() for row in rows))]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    for line in lines:
-        cells = zip(line, align, widths, strict=True)
-        yield "  ".join(f"{cell:{side}{width}}" for cell, side, width in cells).rstrip()
+    styles = [f"{side}{width}" for side, width in zip(align, widths, strict=True)]
+    return ["  ".join(map(format, line, styles)).rstrip() for line in lines]
+
+
+def show(*lines: str) -> None:
+    print("\n".join(map(harmless, lines)), flush=True)

@@ -1,22 +1,74 @@
-"""The values of flags that name columns, files or models."""
-
-from __future__ import annotations
+"""The selector that the flags describe, with the columns, files and models that they name."""
 
 import csv
 import fnmatch
-import io
 import os
 import re
+from argparse import Namespace
 from collections import Counter
+from collections.abc import Callable
 from itertools import dropwhile
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 import dfs
-from dfs.cli.lists import read_list
-from dfs.cli.options import number_or_word
-from dfs.errors import InputError
+from dfs.cli.lists import read_list, read_text
+from dfs.cli.options import OPTIONS, number_or_word
+from dfs.errors import InputError, explained, warn
+from dfs.estimators.base import Selector
+from dfs.methods.priors import PRIORS
 from dfs.parameters import check_choice, listed
+from dfs.registry import METHODS, parameters_of, selector_class
+
+# The number of clusters describes the data, so one command line can serve every method.
+ALWAYS_ACCEPTED = {"n_clusters"}
+
+
+def make_selector(method: str, **parameters: Any) -> Selector:
+    """Return the method's selector. A parameter that it lacks is refused by its flag's name."""
+    known = parameters_of(method)
+    for name in parameters:
+        if name not in known and name not in ALWAYS_ACCEPTED:
+            owners = " or ".join(other for other in METHODS if name in parameters_of(other))
+            raise InputError(
+                f"{OPTIONS[name].spellings[0]} is not an option of {method}. "
+                f"Leave it out, or use --method {owners}."
+            )
+        if name not in known:
+            warn(f"{OPTIONS[name].spellings[0]} has no effect on {method}. Leave it out.")
+    selector = selector_class(method)
+    return selector(**{name: value for name, value in parameters.items() if name in known})
+
+
+def given_flags(arguments: Namespace) -> dict[str, Any]:
+    return {name: value for name in OPTIONS if (value := vars(arguments).get(name)) is not None}
+
+
+def given_parameters(arguments: Namespace, data: dfs.Dataset | dfs.Result) -> dict[str, Any]:
+    """Return the parameters that the user gave, with columns told apart and files read."""
+    by_names: dict[str, Callable[[Any, set[str]], Any]] = {
+        "keep": columns,
+        "exclude": columns,
+        "column_groups": column_groups,
+        "costs": costs,
+        "modalities": lambda groups, names: [columns([group], names) for group in groups],
+        "domain_graph": domain_graph,
+    }
+    readers: dict[str, Callable[[str], Any]] = {
+        "graph": dfs.Graph.load,
+        "prior": prior,
+        "feedback": model,
+        "normalize": lambda word: None if word.lower() == "none" else word,
+    }
+    given = given_flags(arguments)
+    for name, value in given.items():
+        if name in by_names:  # only then are the names needed, of which there may be millions
+            given[name] = by_names[name](value, known_names(data))
+        elif name in readers:
+            given[name] = readers[name](value)
+    return given
 
 
 def columns(texts: list[str], names: set[str]) -> list[Any]:
@@ -43,10 +95,6 @@ def known_names(data: dfs.Dataset | dfs.Result) -> set[str]:
 
 
 def prior(text: str) -> Any:
-    import numpy as np
-
-    from dfs.methods.priors import PRIORS
-
     if text in PRIORS:
         return text
     if not Path(text).exists():
@@ -61,12 +109,9 @@ def domain_graph(path: str, names: set[str]) -> Any:
     """Read a graph or its edges. A first line that has no column of the input is a header."""
     if "://" in path or Path(path).is_dir():
         return dfs.Graph.load(path)
-    try:
-        with Path(path).open(encoding="utf-8-sig", newline="") as file:
-            separator = "\t" if path.lower().endswith(".tsv") else ","
-            lines = [line for line in csv.reader(file, delimiter=separator) if any(line)]
-    except (UnicodeError, csv.Error) as error:
-        raise InputError(f"--domain-graph {path} must be CSV or TSV in UTF-8: {error}") from error
+    separator = "\t" if path.lower().endswith(".tsv") else ","
+    with explained(f"read --domain-graph {path}"):
+        lines = list(filter(any, csv.reader(read_text(path).splitlines(), delimiter=separator)))
     if {len(line) for line in lines} not in ({2}, {3}):
         raise InputError(
             f"Each line of --domain-graph {path} must have two columns' names, and all or none a "
@@ -101,12 +146,10 @@ def costs(path: str, names: set[str]) -> dict[Any, Any]:
 
 def _pairs(flag: str, path: str, meaning: str) -> list[tuple[str, str]]:
     """Return the lines of two cells, below any title."""
-    try:
-        text = Path(path).read_text("utf-8-sig")
-    except UnicodeError as error:
-        raise InputError(f"{flag} {path} must be CSV in UTF-8: {error}") from error
+    with explained(f"read {flag} {path}"):
+        text = read_text(path).splitlines()
     for separator in "\t;,":
-        lines = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+        lines = csv.reader(text, delimiter=separator, skipinitialspace=True)
         filled = ([cell.strip() for cell in line if cell.strip()] for line in lines)
         rows = list(dropwhile(lambda row: len(row) < 2, filter(None, filled)))
         if {len(row) for row in rows} == {2}:

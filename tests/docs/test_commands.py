@@ -5,11 +5,13 @@ import shlex
 
 import pytest
 
+from dfs.cli import main
+from dfs.cli.arguments import MODULES, build_parser
 from dfs.cli.options import OPTIONS
-from dfs.cli.program import COMMANDS, build_parser, main
 from dfs.registry import METHODS, parameters_of
 from tests.docs.pages import NOTEBOOKS, PAGES, blocks, for_each, spans
 
+COMMANDS = [add_arguments.__name__ for add_arguments in MODULES]
 # The recipes in deploy/ take the arguments of dfs after a double dash.
 COMMAND = re.compile(r"(?:^|\s)(?:(?:\S*bin/)?dfs|--) +(\S.*?)(?: [|>&#].*)?$")
 FLAG = re.compile(r"(?<![\w-])--?[a-z][a-z-]*")

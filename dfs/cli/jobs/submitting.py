@@ -15,9 +15,10 @@ from dfs.blocks.resources import work_dir
 from dfs.cli.cluster import running_as_asked
 from dfs.cli.jobs.record import Record
 from dfs.cli.jobs.task import run_job
-from dfs.cli.jobs.watching import Status, on_cluster, refuse_second_job
-from dfs.cli.picks import check_result_destination
+from dfs.cli.jobs.watching import Status, check_run_destination, on_cluster
+from dfs.cli.places import lists_in
 from dfs.cli.terminal import tell
+from dfs.cli.values import given_flags, make_selector
 from dfs.errors import ClusterError, InputError, explained
 from dfs.files import File, absolute
 
@@ -33,21 +34,25 @@ def submit(arguments: Namespace) -> None:
     if arguments.csv or arguments.progress:
         flag = "--csv" if arguments.csv else "--progress"
         raise InputError(f"A detached job prints nothing here, so leave out {flag}.")
+    if arguments.method != "auto":  # another method's option is refused now, not after a queue
+        make_selector(arguments.method, **given_flags(arguments))
     run = File.at(arguments.out)
     with running_as_asked(arguments):
-        client, job = Client.current(), _for_a_worker(arguments)
+        client = Client.current()
+        job = _for_a_worker(arguments, client)
         # The lock is for two commands at once. It lapses if its holder is killed.
         with Lock(f"dfs-job-{run}"):
-            refuse_second_job(run, client)
-            check_result_destination(job, job.input)
+            check_run_destination(job)
             _check_cluster(client, job)
-            record = Record(f"dfs-job-{uuid4().hex}", client.scheduler.address)
+            record = Record(job.job_key, job.scheduler)
             record.write(run)
             settings = dask.config.get("dfs", {})
             task = client.submit(run_job, record, job, settings, os.getcwd(), key=record.key)
             fire_and_forget(task)
             while not (on_cluster(client, record) or task.done()):
                 time.sleep(0.05)
+    if (holder := Record.read(run)) and holder.key != record.key:  # the lock is of one cluster
+        raise InputError(f"A job on another cluster is already at work on {run}.")
     tell(f"The cluster has the job. Follow it with: dfs status {arguments.out} --wait")
     if arguments.json:
         print(Status("waiting").to_json())
@@ -55,13 +60,14 @@ def submit(arguments: Namespace) -> None:
         tell("Without --work-dir it keeps no checkpoints, so it would start afresh after a fault.")
 
 
-def _for_a_worker(arguments: Namespace) -> Namespace:
+def _for_a_worker(arguments: Namespace, client: Client) -> Namespace:
     job = Namespace(**vars(arguments))
     job.input = [absolute(place) for place in job.input]
     places = job.out, job.picks, work_dir()
     job.out, job.picks, job.work_dir = (place and absolute(place) for place in places)
     job.detach = job.json = job.progress = False
-    job.is_job, job.scheduler_file = True, None
+    job.scheduler, job.scheduler_file = client.scheduler.address, None
+    job.job_key = f"dfs-job-{uuid4().hex}"
     return job
 
 
@@ -90,9 +96,7 @@ def _inputs(job: Namespace) -> Iterator[SharedPath]:
         else:
             raise InputError(f"{file} was not found.")
     # These may also be names or words. The job itself tells if one is neither.
-    texts = [*(job.keep or ()), *(job.exclude or ())]
-    lists = [it[1:] for text in texts for it in (text, *text.split(",")) if it.startswith("@")]
-    for place in filter(None, [*lists, *(getattr(job, name) for name in FILE_OPTIONS)]):
+    for place in filter(None, [*lists_in(job), *(getattr(job, name) for name in FILE_OPTIONS)]):
         yield SharedPath(f"file {File.at(place)}", File.at(place))
 
 

@@ -30,8 +30,10 @@ def run_job(record: Record, arguments: Namespace, settings: dict[str, Any], fold
     worker, run = get_worker(), File.at(arguments.out)
     if Record.read(run) != record:
         return
+    had_begun = sync(worker.loop, worker.scheduler.get_metadata, keys=[record.key], default=None)
     sync(worker.loop, worker.scheduler.set_metadata, keys=[record.key], value="input")
     arguments = Namespace(**vars(arguments) | {"scheduler": worker.scheduler.address})
+    arguments.overwrite |= bool(had_begun)  # the worker before may have died just after it saved
     order = pickle.dumps((record.key, arguments, {"dfs": settings} | _credentials(worker)))
     with (
         TemporaryFile() as failure,

@@ -2,6 +2,7 @@
 
 import json
 import time
+from argparse import Namespace
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -11,11 +12,15 @@ from distributed import Client, Future, Worker
 from dfs.blocks.cluster import ask
 from dfs.cli.cluster import NoSchedulerError, connect
 from dfs.cli.jobs.record import Record
+from dfs.cli.places import check_destination
+from dfs.cli.terminal import show, tell
 from dfs.errors import ClusterError, InputError
 from dfs.files import File
+from dfs.result.export import check_sheet
 from dfs.result.result import result_folder
 
 POLL_SECONDS = 0.5
+EXIT_STATUS = {"finished": 0, "waiting": 4, "running": 4}
 
 
 @dataclass(frozen=True)
@@ -33,17 +38,32 @@ class Status:
         return json.dumps({"format": "dfs-status", "version": 1, **vars(self)})
 
 
+def status(arguments: Namespace) -> int:
+    run, told = File.at(arguments.run), None
+    if arguments.cancel:
+        cancel(run, arguments.scheduler)
+    for now in statuses(run, arguments.scheduler):
+        line = ": ".join(filter(None, (now.state, now.stage, now.cause)))
+        if not (arguments.wait and now.goes_on):
+            break
+        if line != told:
+            tell(told := line)
+    show(now.to_json() if arguments.json else line)
+    return EXIT_STATUS.get(now.state, 1)
+
+
 def statuses(run: File, scheduler: str | None = None) -> Iterator[Status]:
     """Yield the status now and then, until the job has ended. A scheduler is asked only if due."""
-    record = Record.read(run)
+    if (record := Record.read(run)) is None:
+        result_folder(run.url).open()
     if record is None or record.state != "submitted":
-        yield _ending(run, record)
+        yield Status(record.state, cause=record.cause) if record else Status("finished")
         return
     address = scheduler or record.scheduler
     try:
         with connect(address) as client:
-            while (status := on_cluster(client, record)) and Record.read(run) == record:
-                yield status
+            while (now := on_cluster(client, record)) and Record.read(run) == record:
+                yield now
                 time.sleep(POLL_SECONDS)
         cause = (
             f"The scheduler at {address} does not have the job. It was restarted, or the job's "
@@ -68,22 +88,36 @@ def on_cluster(client: Client, record: Record) -> Status | None:
     return Status("running", stage) if is_running else Status("waiting")
 
 
-def refuse_second_job(run: File, client: Client | None = None) -> None:
-    """Raise if a job is at work on this folder, on its own cluster or on that of the client."""
-    if (record := Record.read(run)) is None or record.state != "submitted":
-        return
-    if (client and on_cluster(client, record)) or next(statuses(run)).goes_on:
+def check_run_destination(arguments: Namespace) -> None:
+    """Refuse a --out or --picks that cannot take a run, or at which a job is at work."""
+    if arguments.out is not None:
+        check_destination("--out", arguments.out, arguments, "input")
+        _refuse_second_job(arguments)
+        result_folder(arguments.out).check_writable(arguments.overwrite)
+    if (picks := arguments.picks) is not None:
+        check_destination("--picks", picks, arguments, "input", "out", "run", "lists", is_file=True)
+        check_sheet(File.at(picks), arguments.overwrite)
+
+
+def take_over(arguments: Namespace) -> None:
+    """Clear an ended job's record from --out. One may have been submitted during the command."""
+    if _refuse_second_job(arguments):
+        Record.remove(File.at(arguments.out))
+
+
+def _refuse_second_job(arguments: Namespace) -> Record | None:
+    """Raise if another job is at work on --out, and else return any record of one that ended."""
+    run, given = File.at(arguments.out), vars(arguments)
+    if (record := Record.read(run)) is None or record.key == given.get("job_key"):
+        return None
+    # The job's scheduler may be the command's own, under another address.
+    addresses = {record.scheduler, arguments.scheduler or record.scheduler}
+    if record.state == "submitted" and any(next(statuses(run, it)).goes_on for it in addresses):
         raise InputError(
             f"A job is already at work on {run}. Name another folder, wait with `dfs status {run} "
             "--wait`, or end the job with --cancel."
         )
-
-
-def take_over(out: str) -> None:
-    """Clear an ended job's record from the folder, for a selection that is not detached."""
-    if Record.read(run := File.at(out)) is not None:
-        refuse_second_job(run)
-        Record.remove(run)
+    return record
 
 
 def cancel(run: File, scheduler: str | None = None) -> None:
@@ -99,13 +133,6 @@ def cancel(run: File, scheduler: str | None = None) -> None:
                 time.sleep(POLL_SECONDS)
     except NoSchedulerError:
         pass  # a job that still runs out of reach stops by its record
-
-
-def _ending(run: File, record: Record | None) -> Status:
-    if record is not None:
-        return Status(record.state, cause=record.cause)
-    result_folder(run.url).open()
-    return Status("finished")
 
 
 def _is_on_worker(key: str, dask_worker: Worker) -> bool:
