@@ -1,6 +1,5 @@
 """Feature selection for matrices too big for one machine."""
 
-from importlib import import_module
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
@@ -10,11 +9,12 @@ from dfs.registry import SELECTORS
 from dfs.version import __version__
 
 if TYPE_CHECKING:
-    from dfs import evaluation, plot
-    from dfs.applying import apply
-    from dfs.dataset.dataset import Dataset
+    from dfs import evaluation as evaluation
+    from dfs import plot as plot
+    from dfs.applying import apply as apply
+    from dfs.dataset.dataset import Dataset as Dataset
     from dfs.estimators.auto import AutoSelector as AutoSelector
-    from dfs.estimators.base import Selector
+    from dfs.estimators.base import Selector as Selector
     from dfs.estimators.baselines import ChiSquaredSelector as ChiSquaredSelector
     from dfs.estimators.baselines import FisherSelector as FisherSelector
     from dfs.estimators.baselines import RandomSelector as RandomSelector
@@ -28,83 +28,56 @@ if TYPE_CHECKING:
     from dfs.estimators.spectral import NDFSSelector as NDFSSelector
     from dfs.estimators.spectral import SPECSelector as SPECSelector
     from dfs.estimators.spectral import UDFSSelector as UDFSSelector
-    from dfs.functions import (
-        correlation,
-        feature_graph,
-        nearest_neighbors,
-        sample_graph,
-        spectral_embedding,
-        stationary_distribution,
-    )
-    from dfs.graph.domain import spatial_graph
-    from dfs.graph.graph import Graph
-    from dfs.io.opening import open_dataset
-    from dfs.io.writing import convert
-    from dfs.plan.plan import Plan
-    from dfs.report.page import write_report
-    from dfs.result.result import Result, load_result
-
-__all__ = [
-    "ClusterError",
-    "Dataset",
-    "FormatError",
-    "Graph",
-    "InputError",
-    "Plan",
-    "Result",
-    "SelectionWarning",
-    "Selector",
-    "TooLargeError",
-    "__version__",
-    "apply",
-    "convert",
-    "correlation",
-    "evaluation",
-    "feature_graph",
-    "load_result",
-    "nearest_neighbors",
-    "open_dataset",
-    "plot",
-    "sample_graph",
-    "spatial_graph",
-    "spectral_embedding",
-    "stationary_distribution",
-    "write_report",
-]
+    from dfs.functions import correlation as correlation
+    from dfs.functions import feature_graph as feature_graph
+    from dfs.functions import nearest_neighbors as nearest_neighbors
+    from dfs.functions import sample_graph as sample_graph
+    from dfs.functions import spectral_embedding as spectral_embedding
+    from dfs.functions import stationary_distribution as stationary_distribution
+    from dfs.graph.domain import spatial_graph as spatial_graph
+    from dfs.graph.graph import Graph as Graph
+    from dfs.io.opening import open_dataset as open_dataset
+    from dfs.io.writing import convert as convert
+    from dfs.plan.plan import Plan as Plan
+    from dfs.report.page import write_report as write_report
+    from dfs.result.result import Result as Result
+    from dfs.result.result import load_result as load_result
 
 # Imported on first use, so that `dfs --help` is quick and a worker loads only the kernels.
-_MODULES = {
-    "Dataset": "dataset.dataset",
-    "Graph": "graph.graph",
-    "Plan": "plan.plan",
-    "Result": "result.result",
-    "Selector": "estimators.base",
-    "apply": "applying",
-    "convert": "io.writing",
-    "correlation": "functions",
-    "feature_graph": "functions",
-    "load_result": "result.result",
-    "nearest_neighbors": "functions",
-    "open_dataset": "io.opening",
-    "sample_graph": "functions",
-    "spatial_graph": "graph.domain",
-    "spectral_embedding": "functions",
-    "stationary_distribution": "functions",
-    "write_report": "report.page",
+_PATHS = {
+    path.partition(":")[2]: path
+    for path in (
+        *SELECTORS.values(),
+        "dfs.dataset.dataset:Dataset",
+        "dfs.graph.graph:Graph",
+        "dfs.plan.plan:Plan",
+        "dfs.result.result:Result",
+        "dfs.estimators.base:Selector",
+        "dfs.applying:apply",
+        "dfs.io.writing:convert",
+        "dfs.functions:correlation",
+        "dfs.functions:feature_graph",
+        "dfs.result.result:load_result",
+        "dfs.functions:nearest_neighbors",
+        "dfs.io.opening:open_dataset",
+        "dfs.functions:sample_graph",
+        "dfs.graph.domain:spatial_graph",
+        "dfs.functions:spectral_embedding",
+        "dfs.functions:stationary_distribution",
+        "dfs.report.page:write_report",
+    )
 }
-_SELECTORS = {path.partition(":")[2]: path for path in SELECTORS.values()}
-__all__ += list(_SELECTORS)
-_SUBPACKAGES = ("evaluation", "plot")
+_PATHS |= {"evaluation": "dfs.evaluation:", "plot": "dfs.plot:"}
+__all__ = ["ClusterError", "FormatError", "InputError", "SelectionWarning", "TooLargeError"]
+__all__ += ["__version__", *_PATHS]
 
 register_removed_modules()
 
 
 def __getattr__(name: str) -> Any:
-    if name in _SUBPACKAGES:
-        return import_module(f"dfs.{name}")
-    if name not in _MODULES and name not in _SELECTORS:
+    if name not in _PATHS:
         raise AttributeError(f"module 'dfs' has no attribute {name!r}")
-    globals()[name] = found = resolve_name(_SELECTORS.get(name) or f"dfs.{_MODULES[name]}:{name}")
+    globals()[name] = found = resolve_name(_PATHS[name])
     return found
 
 

@@ -3,8 +3,8 @@
 They are imported on first use, so that `dfs --help` is quick and a worker loads only the kernels.
 """
 
-from collections.abc import Collection
-from inspect import signature
+from collections.abc import Mapping
+from inspect import Parameter, signature
 from pkgutil import resolve_name
 from typing import Any
 
@@ -26,7 +26,7 @@ METHODS = {
 SELECTORS = {"auto": "dfs.estimators.auto:AutoSelector", **METHODS}
 
 
-def parameters_of(method: str) -> Collection[str]:
+def parameters_of(method: str) -> Mapping[str, Parameter]:
     return signature(selector_class(method)).parameters
 
 

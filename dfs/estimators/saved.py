@@ -2,12 +2,11 @@
 
 import re
 from collections.abc import Iterable
-from inspect import signature
 from typing import Any
 
 from dfs.errors import InputError
 from dfs.estimators.base import Selector
-from dfs.registry import SELECTORS, selector_class
+from dfs.registry import SELECTORS, parameters_of, selector_class
 from dfs.result.record import summary_of
 from dfs.result.result import Result
 from dfs.result.views import joins_columns
@@ -22,7 +21,7 @@ def selector_of(result: Result) -> Selector:
     if result.method not in SELECTORS:
         raise InputError(f"The result was made by {result.method}, which is no method of dfs.")
     kind, asked = selector_class(result.method), summary.eligibility
-    known = signature(kind).parameters
+    known = parameters_of(result.method)
     parameters = {name: value for name, value in result.parameters.items() if name in known}
     parameters["random_state"] = summary.seed
     if "graph" in known and not joins_columns(result):  # it joined the earlier rows

@@ -4,10 +4,10 @@ Each function draws on `ax`, or on a new figure if there is none, and returns th
 takes a `result`, a fitted selector will do. None of them reads the data.
 """
 
-from dfs.plot.columns import feature_graph, image, redundancy, scores, similarities
-from dfs.plot.curves import quality, stability
-from dfs.plot.fitting import convergence, embedding, spectrum, stage_times
-from dfs.plot.groups import confusions, markers
+from dfs.plot.columns import feature_graph, redundancy, scores, similarities
+from dfs.plot.curves import convergence, quality, spectrum, stability, stage_times
+from dfs.plot.grid import image
+from dfs.plot.groups import confusions, embedding, markers
 
 __all__ = [
     "confusions",

@@ -1,7 +1,5 @@
 """What all pictures share: their axes, their colours, and names that stay as they were typed."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
@@ -10,11 +8,14 @@ from dfs.errors import InputError, require
 from dfs.result.result import Result
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+    from matplotlib.axes import Axes as Axes
+else:  # Matplotlib is optional, and is imported only to draw
+    Axes = Any
 
 PICKED, OTHER, INK, LINE = "#d55e00", "#a9b4c0", "#27313b", "#0072b2"
 AS_TYPED: dict[str, Any] = {"parse_math": False, "usetex": False}
 LONGEST_LABEL = 24
+MOST_VECTOR_MARKS = 2000
 WORD_BREAK = re.compile(r"([\s_/:,=]+)")
 ROUND_STEPS = (1, 2, 5, 10)
 

@@ -1,41 +1,33 @@
-"""Pictures of the columns: their scores, their places in an image, and their correlations."""
-
-from __future__ import annotations
+"""Pictures of the columns: their scores and their correlations."""
 
 import math
-from collections.abc import Sequence
 from itertools import combinations
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from dfs.errors import InputError
 from dfs.plot.canvas import (
     AS_TYPED,
     INK,
     LINE,
+    MOST_VECTOR_MARKS,
     OTHER,
     PICKED,
+    Axes,
     NothingToDrawError,
     axes,
     colour_bar,
     diagnostic,
     labels,
     legend,
-    matplotlib,
     whole_ticks,
 )
-from dfs.plot.grid import on_grid
 from dfs.result.result import Result, result_of
 from dfs.result.views import joins_columns, mean_redundancy, picks_of
 from dfs.types import Array
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
 MOST_BARS = 25
 NAMED_PICKS = 8
-MOST_VECTOR_MARKS = 2000
 
 PICKS_IN_GRAPH = 12
 MEMBERS_IN_GRAPH = 36
@@ -102,51 +94,6 @@ def _dots(ax: Axes, result: Result, picked: Any) -> None:
             bbox={"facecolor": "white", "alpha": 0.75, "edgecolor": "none", "pad": 0.5},
             **AS_TYPED,
         )
-
-
-def image(
-    result: Any,
-    shape: Sequence[int] | None = None,
-    *,
-    background: Any = None,
-    ax: Axes | None = None,
-) -> Axes:
-    """Plot the picks on their grid, or as pixels of an image that was flattened row by row.
-
-    Parameters
-    ----------
-    result : Result or fitted selector
-    shape : (height, width) or (height, width, channels), optional
-        Input from xarray or NetCDF needs none: its picks are drawn at their coordinates.
-    background : array of n_features values, optional
-        Shown under the picks, such as the mean image. The default is the scores, and on a grid
-        the R² with which the picks rebuild each cell.
-    ax : Axes, optional
-    """
-    result = result_of(result)
-    count = len(result.scores)
-    shades = np.asarray(result.scores if background is None else background, float)
-    if shades.size != count:
-        raise InputError(f"background must have {count:,} values; got shape {shades.shape}.")
-    if shape is None:
-        return on_grid(result, None if background is None else shades.ravel(), ax=ax)
-    shape = tuple(shape)
-    if len(shape) not in (2, 3) or min(shape) < 1 or math.prod(shape) != count:
-        raise InputError(
-            "An image's shape must be (height, width) or (height, width, channels), with one "
-            f"value for each of the {count:,} columns; got {shape}."
-        )
-    ax = axes(ax, (4.6, 4.6), title=f"{len(result.selected):,} picks on the image")
-    greys = matplotlib("colors").LinearSegmentedColormap.from_list("greys", ["#f7f8fa", "#4a5561"])
-    ax.imshow(shades.reshape(*shape[:2], -1).mean(axis=2), cmap=greys)
-    rows, columns = np.unravel_index(result.selected, shape)[:2]
-    pixel = ax.get_position().height * ax.figure.bbox.height * 72 / ax.figure.dpi / max(shape[:2])
-    many = len(rows) > MOST_VECTOR_MARKS
-    size = np.clip(0.8 * pixel, 1 if many else 4, 14)
-    style = {"ms": size, "mec": "white", "mew": 0 if many else size / 10, "rasterized": many}
-    ax.plot(columns, rows, "o", color=PICKED, **style)
-    ax.set_axis_off()
-    return ax
 
 
 def similarities(result: Any, *, ax: Axes | None = None) -> Axes:

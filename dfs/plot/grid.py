@@ -1,17 +1,20 @@
-"""The picks where they lie: on a field, among stations, or along one coordinate."""
+"""The picks where they lie: in an image, on a field, among stations, or along one coordinate."""
 
-from __future__ import annotations
-
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from dfs.dataset.grid import Grid
+from dfs.errors import InputError
 from dfs.plot.canvas import (
     AS_TYPED,
     LINE,
+    MOST_VECTOR_MARKS,
     PICKED,
+    Axes,
     NothingToDrawError,
     axes,
     colour_bar,
@@ -19,12 +22,9 @@ from dfs.plot.canvas import (
     matplotlib,
 )
 from dfs.result.record import explanation_of
-from dfs.result.result import Result
+from dfs.result.result import Result, result_of
 from dfs.result.views import named_figure
 from dfs.types import Array
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 SIZE = (8.0, 4.6)
 NUMBERED_PICKS = 30
@@ -48,18 +48,60 @@ class Direction:
         return (self.name.lower() in HORIZONTAL) - (self.name.lower() in VERTICAL)
 
 
-def on_grid(result: Result, background: Array | None = None, *, ax: Axes | None = None) -> Axes:
+def image(
+    result: Any,
+    shape: Sequence[int] | None = None,
+    *,
+    background: Any = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Plot the picks on their grid, or as pixels of an image that was flattened row by row.
+
+    Parameters
+    ----------
+    result : Result or fitted selector
+    shape : (height, width) or (height, width, channels), optional
+        Input from xarray or NetCDF needs none: its picks are drawn at their coordinates.
+    background : array of n_features values, optional
+        Shown under the picks, such as the mean image. The default is the scores, and on a grid
+        the R² with which the picks rebuild each cell.
+    ax : Axes, optional
+    """
+    result = result_of(result)
+    count = len(result.scores)
+    shades = np.asarray(result.scores if background is None else background, float)
+    if shades.size != count:
+        raise InputError(f"background must have {count:,} values; got shape {shades.shape}.")
+    if shape is None:
+        return _on_grid(result, None if background is None else shades.ravel(), ax)
+    shape = tuple(shape)
+    if len(shape) not in (2, 3) or min(shape) < 1 or math.prod(shape) != count:
+        raise InputError(
+            "An image's shape must be (height, width) or (height, width, channels), with one "
+            f"value for each of the {count:,} columns; got {shape}."
+        )
+    ax = axes(ax, (4.6, 4.6), title=f"{len(result.selected):,} picks on the image")
+    greys = matplotlib("colors").LinearSegmentedColormap.from_list("greys", ["#f7f8fa", "#4a5561"])
+    ax.imshow(shades.reshape(*shape[:2], -1).mean(axis=2), cmap=greys)
+    rows, columns = np.unravel_index(result.selected, shape)[:2]
+    pixel = ax.get_position().height * ax.figure.bbox.height * 72 / ax.figure.dpi / max(shape[:2])
+    many = len(rows) > MOST_VECTOR_MARKS
+    size = np.clip(0.8 * pixel, 1 if many else 4, 14)
+    style = {"ms": size, "mec": "white", "mew": 0 if many else size / 10, "rasterized": many}
+    ax.plot(columns, rows, "o", color=PICKED, **style)
+    ax.set_axis_off()
+    return ax
+
+
+def _on_grid(result: Result, background: Array | None, ax: Axes | None) -> Axes:
     """Plot the picks over the `background`, or else over the R² of each cell."""
     grid, picks = result._record.grid, result.selected
     if grid is None or not (directions := _directions(grid)):
         raise NothingToDrawError(
             f"This {result.method} result has no grid to draw. Give the image's shape."
         )
-    shades, meaning = (
-        (explanation_of(result).r2, named_figure("R² from the picks", result))
-        if background is None
-        else (background, "")
-    )
+    shades = explanation_of(result).r2 if background is None else background
+    meaning = named_figure("R² from the picks", result) if background is None else ""
     ax = axes(ax, SIZE, title=f"{len(picks):,} picks on the grid")
     x = directions[-1]
     if len(directions) == 1:

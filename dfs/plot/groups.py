@@ -1,21 +1,26 @@
-"""Pictures of the groups of rows that a selection tells apart."""
+"""Pictures of the groups of rows that a selection finds or tells apart."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import pdist
 
-from dfs.plot.canvas import AS_TYPED, INK, OTHER, NothingToDrawError, axes, colour_bar, labels
+from dfs.plot.canvas import (
+    AS_TYPED,
+    INK,
+    OTHER,
+    Axes,
+    NothingToDrawError,
+    axes,
+    colour_bar,
+    diagnostic,
+    labels,
+)
 from dfs.result.groups import NOT_MEASURED, Groups, groups_of
 from dfs.result.result import Result, result_of
 from dfs.result.views import listed_places
 from dfs.types import Array
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 MOST_GROUPS, MOST_PICKS = 64, 60
 MOST_GROUPS_WITH_NUMBERS = 16
@@ -84,6 +89,21 @@ def confusions(result: Any, *, ax: Axes | None = None) -> Axes:
             colour = "white" if cells[y, x] > 0.6 * top else INK
             ax.text(x, y, f"{cells[y, x]:.0%}", ha="center", va="center", fontsize=7, color=colour)
     colour_bar(ax, shown, "held-out rows taken for the other group", percent=True)
+    return ax
+
+
+def embedding(result: Any, *, ax: Axes | None = None) -> Axes:
+    """Plot up to 1,000 rows on the first two coordinates of the embedding, coloured by cluster."""
+    result = result_of(result)
+    sample = diagnostic(result, "embedding", "embedding")
+    x, y = np.pad(sample["points"], ((0, 0), (0, 1))).T[:2]  # it may have a single coordinate
+    some = f"{len(x):,} of " if len(x) < result.n_samples else ""
+    title = f"Embedding of {some}the {result.n_samples:,} rows"
+    ax = axes(ax, title=title, xlabel="coordinate 1", ylabel="coordinate 2")
+    clusters = np.array(sample.get("clusters", np.zeros(len(x), int)))
+    colours = 10 if clusters.max() < 10 else 20
+    shades: dict[str, Any] = {"cmap": f"tab{colours}", "vmin": -0.5, "vmax": colours - 0.5}
+    ax.scatter(x, y, s=14, c=clusters % colours, alpha=0.7, linewidths=0, **shades)
     return ax
 
 

@@ -1,30 +1,23 @@
 """The report's HTML. Whatever comes from a result passes through `escape`."""
 
-from __future__ import annotations
-
 from base64 import b64encode
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from hashlib import sha256
 from html import escape
 from importlib.resources import files
 from typing import Any
 
+import numpy as np
+
 from dfs.errors import MissingExtraError, explained, warn
 from dfs.files import File, Location
 from dfs.parameters import listed
 from dfs.report import repeat, tables
-from dfs.report.pictures import Picture, pictures_of
-from dfs.report.verdict import verdict
+from dfs.report.pictures import pictures_of
+from dfs.result import views
 from dfs.result.groups import Groups, groups_of
-from dfs.result.record import NO_SUMMARY
+from dfs.result.record import NO_SUMMARY, explanation_of
 from dfs.result.result import Result, result_of
-from dfs.result.views import (
-    findings,
-    joins_columns,
-    left_out,
-    mean_redundancy,
-    preparation,
-)
 from dfs.selection.explanation import REDUNDANT_R2
 
 SIGNATURE = "<!doctype html>\n<!-- dfs-report -->\n"
@@ -42,15 +35,9 @@ LEFT_OUT = {
         "different groups, these may be real markers.",
     ),
     "redundant": ("Redundant columns", "The picks rebuild them with an R² of at least {least}."),
-    "constant": (
-        "Constant columns",
-        "They are empty, or have one value in all or nearly all rows.",
-    ),
+    "constant": ("Constant columns", "They are empty, or have one value in nearly all rows."),
     "excluded": ("Excluded columns", "They were barred by exclude."),
-    "too_low": (
-        "Genes that are too low",
-        "Their mean count is below min_expression in every group.",
-    ),
+    "too_low": ("Genes that are too low", "Their mean count is below min_expression everywhere."),
     "too_high": ("Genes that are too high", "Their mean count is above max_expression in a group."),
     "not_candidate": (
         "Columns that were no candidates",
@@ -58,7 +45,8 @@ LEFT_OUT = {
     ),
 }
 TABULATED = ("unexplained", "batch", "redundant")
-MOST_LISTED = 100
+MOST_LISTED, WORST_SHOWN = 100, 5
+WELL_RECALLED = 0.8
 
 
 def write_report(
@@ -109,7 +97,12 @@ def page(result: Result, image_shape: Sequence[int] | None) -> str:
     source = f" from {listed([path.rpartition('/')[2] for path in paths], 3)}" if paths else ""
     title = escape(f"Columns selected{source}")
     why = (result._record.auto or "").replace(f"Selecting by {result.method},", "It was taken")
-    pictures, groups = _galleries(result, image_shape), groups_of(result)
+    groups = groups_of(result)
+    try:
+        pictures = pictures_of(result, image_shape)
+    except MissingExtraError as error:
+        warn(message := f"The report has no pictures. {error}")
+        pictures = {"fit": _paragraphs(message)}
     return f"""{SIGNATURE}<html lang="en">
 <head>
 <meta charset="utf-8">
@@ -140,19 +133,80 @@ def page(result: Result, image_shape: Sequence[int] | None) -> str:
 """
 
 
-def _galleries(result: Result, image_shape: Sequence[int] | None) -> dict[str, str]:
-    """Return the pictures by the section that each belongs to."""
-    try:
-        return {name: gallery(some) for name, some in pictures_of(result, image_shape).items()}
-    except MissingExtraError as error:
-        message = f"The report has no pictures. {error}"
-        warn(message)
-        return {"fit": f"<p>{escape(message)}</p>"}
+def _paragraphs(*texts: str) -> str:
+    return "".join(f"<p>{escape(text)}</p>" for text in texts)
+
+
+def verdict(result: Result, groups: Groups | None) -> str:
+    """Return the opening: what the picks can and cannot do on new rows, with the worst first."""
+    if result._explanation is None:
+        figures, body = dict[str, str](), _paragraphs(NO_SUMMARY)
+    else:
+        figures, body = _on_groups(result, groups) if groups else _on_columns(result)
+    picked = {f"of {len(result.scores):,} columns picked": f"{len(result.selected):,}"}
+    figures = picked | figures | {"rows read": f"{result.n_samples:,}"}
+    cards = "".join(f"<li><b>{value}</b>{escape(words)}</li>" for words, value in figures.items())
+    return f'<section id="verdict"><ul class="figures">{cards}</ul>{body}</section>'
+
+
+def _on_groups(result: Result, groups: Groups) -> tuple[dict[str, str], str]:
+    """Return the figures by their titles, and the HTML below them."""
+    recall = groups.recall
+    sentences = [" ".join([*views.confused_groups(groups), *views.base_panel(result, groups)])]
+    if not (known := ~np.isnan(recall)).any():
+        return {}, _paragraphs(*sentences)
+    order = groups.worst_first()[: min(WORST_SHOWN, known.sum())]
+    n_poor = int((recall < WELL_RECALLED).sum())
+    figures = {
+        "of a group's held-out rows recalled, on average": views.percent(recall[known].mean()),
+        f"in the worst group, {groups.names[order[0]]}": views.percent(recall[order[0]]),
+    }
+    lead = (
+        f"The picks recognise {known.sum() - n_poor:,} of the {len(recall):,} groups in at least "
+        f"{WELL_RECALLED:.0%} of their new rows"
+    )
+    lead += f". They fall short of that for {n_poor:,}." if n_poor else "."
+    if result._record.target_edges:
+        sentences.append(
+            "The groups are ranges of the target, and neighbouring ranges are always confused. "
+            "dfs evaluate measures the R² of a model on the picks."
+        )
+    elif not groups.are_labels:
+        sentences.append(
+            "The groups were found in the data. The search prefers too many to too few, so a "
+            "confused pair may be two parts of one real group."
+        )
+    return figures, _paragraphs(lead, *sentences) + tables.of_worst_groups(groups, order)
+
+
+def _on_columns(result: Result) -> tuple[dict[str, str], str]:
+    known, sentences = explanation_of(result), list(views.limits_of_figures(result))
+    others = np.setdiff1d(np.flatnonzero(~np.isnan(known.r2)), result.selected)
+    shares = known.explained[~np.isnan(known.explained)]
+    if not len(shares) or len(result.selected) > (known.most_testable_picks or np.inf):
+        return {}, _paragraphs(*sentences)
+    figures = {views.named_figure("of all variance explained", result): f"{shares[-1]:.1%}"}
+    if not len(others):
+        return figures, _paragraphs(*sentences, "No column that varies was left out.")
+    order = others[np.argsort(known.r2[others], kind="stable")][:WORST_SHOWN]
+    least, worst = result.parameters.get("min_r2") or REDUNDANT_R2, result.feature_names[order[0]]
+    title = f"{views.named_figure('R²', result)} of the worst column, {worst}"
+    figures[title] = f"{known.r2[order[0]]:.2f}"
+    n_rebuilt = len(known.columns_that_are("redundant"))
+    rows = "held-out rows" if known.is_held_out else "the fit's own rows"
+    lead = (
+        f"On {rows}, the picks rebuild {n_rebuilt:,} of the other columns with an R² of at least "
+        f"{least:g}"
+    )
+    n_lost = len(known.columns_that_are("unexplained"))
+    lead += f". They fall short of that for {n_lost:,}." if n_lost else "."
+    words = _paragraphs(lead, *views.errors_of_columns(result), *sentences)
+    return figures, words + tables.of_worst_columns(result, order)
 
 
 def warning_list(result: Result) -> str:
-    notes = "".join(f"<li>{escape(note)}</li>" for note in findings(result))
-    told = "".join(f"<p>{escape(line)}</p>" for line in preparation(result))
+    notes = "".join(f"<li>{escape(note)}</li>" for note in views.findings(result))
+    told = _paragraphs(*views.preparation(result))
     if not notes:
         return f"{told}<p>The checks found nothing to warn of.</p>"
     return f'{told}<ul class="warnings">{notes}</ul>'
@@ -163,8 +217,7 @@ def picks(result: Result) -> str:
     if (known := result._explanation) is not None:
         words.append(
             "<em>Gain</em> is what a pick adds to the method's objective, on the fit's own rows. "
-            "<em>Explained</em> is "
-            "the share of all variance that it and the earlier picks rebuild."
+            "<em>Explained</em> is the share of all variance that it and the earlier picks rebuild."
         )
         if known.marks is not None:
             words.append(
@@ -193,8 +246,8 @@ def groups_of_rows(result: Result, groups: Groups, pictures: str) -> str:
 def other_columns(result: Result) -> str:
     heading = "<h2>The columns left out</h2>"
     if result._explanation is None:
-        return f"{heading}<p>{escape(NO_SUMMARY)}</p>"
-    if not (columns := left_out(result)):
+        return heading + _paragraphs(NO_SUMMARY)
+    if not (columns := views.left_out(result)):
         return ""
     least = result.parameters.get("min_r2") or REDUNDANT_R2
     parts = [
@@ -203,26 +256,15 @@ def other_columns(result: Result) -> str:
     for status, (title, meaning) in LEFT_OUT.items():
         if (some := columns.get(status)) is None:
             continue
-        body = (
-            tables.of_left_out(result, status, some)
-            if status in TABULATED
-            else f"<p>{escape(listed(result.feature_names[some], MOST_LISTED))}</p>"
-        )
+        if status in TABULATED:
+            body = tables.of_left_out(result, status, some)
+        else:
+            body = _paragraphs(listed(result.feature_names[some], MOST_LISTED))
         parts.append(
             f"<details{' open' * (status in TABULATED)}><summary><b>{title}: {len(some):,}</b>"
             f"</summary><p>{escape(meaning.format(least=least))}</p>{body}</details>"
         )
     return heading + "".join(parts)
-
-
-def gallery(pictures: Iterable[Picture]) -> str:
-    figures = "".join(
-        f'<figure class="{"wide" if picture.is_wide else ""}">'
-        f'<img src="{picture.url}" alt="{escape(picture.title)}">'
-        f"<figcaption>{escape(picture.caption)}</figcaption></figure>\n"
-        for picture in pictures
-    )
-    return f'<div class="gallery">{figures}</div>'
 
 
 def repetition(result: Result) -> str:
@@ -240,11 +282,11 @@ def _facts(result: Result) -> Iterator[tuple[str, Any]]:
     found = result.diagnostics
     yield "scaling", found.get("scale")
     if len(among := found.get("redundancy", {}).get("among_picks", ())) > 1:
-        yield f"mean |r| among the first {len(among)} picks", f"{mean_redundancy(among):.2f}"
+        yield f"mean |r| among the first {len(among)} picks", f"{views.mean_redundancy(among):.2f}"
     if "normalize" in found:
         yield "normalization", found["normalize"]
     if graph := found.get("graph"):
-        nodes = "columns" if joins_columns(result) else "rows"
+        nodes = "columns" if views.joins_columns(result) else "rows"
         yield "graph", f"{graph['nodes']:,} {nodes}, of which {graph['isolated']:,} are isolated"
         if degrees := graph.get("degree_deciles"):
             yield "degrees", "least {:.3g}, median {:.3g}, most {:.3g}".format(*degrees[::5])

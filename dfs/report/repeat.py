@@ -1,19 +1,16 @@
 """The commands, and the Python, that repeat a run: its fit, any updates, and any reselections."""
 
-from __future__ import annotations
-
 import csv
 import shlex
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
-from inspect import signature
 from io import StringIO
 from itertools import accumulate, groupby, pairwise
 from keyword import iskeyword
 from typing import Any
 
-from dfs.estimators.saved import costs_as_given
-from dfs.registry import SELECTORS, selector_class
+from dfs.estimators.saved import ONLY_NAMED, costs_as_given
+from dfs.registry import SELECTORS, parameters_of, selector_class
 from dfs.result.groups import has_groups
 from dfs.result.record import summary_of
 from dfs.result.result import Result
@@ -61,9 +58,9 @@ def command(result: Result) -> str | None:
 
 def python(result: Result) -> str:
     """Return the Python. `...` stands for what a result does not hold, such as an array."""
-    parts, selector = _paths(result), _selector_class(result)
+    parts = _paths(result)
     data = ["...  # the same data"] if parts is None else [_opened(it, result) for it in parts]
-    name = "..." if selector is None else f"dfs.{selector.__name__}"
+    name = f"dfs.{selector_class(result.method).__name__}" if result.method in SELECTORS else "..."
     call = f"{name}({', '.join(_keywords(_chosen_parameters(result)))})"
     given = ", ".join(["data", *_keywords(_target(result))])
     lines = ["import dfs\n", f"data = {data[0]}", f"selector = {call}.fit({given})"]
@@ -80,7 +77,11 @@ def python(result: Result) -> str:
 
 def _opened(paths: list[str], result: Result) -> str:
     arguments = [repr(paths[0] if len(paths) == 1 else paths), *_keywords(_reading(result))]
-    return f"dfs.open_dataset({', '.join(arguments)}){_where_call(_where(result))}"
+    call, where = f"dfs.open_dataset({', '.join(arguments)})", _where(result)
+    if not all(name.isidentifier() and not iskeyword(name) for name in where):
+        return f"{call}.where(**{where!r})"
+    conditions = ", ".join(f"{name}={values!r}" for name, values in where.items())
+    return f"{call}.where({conditions})" if where else call
 
 
 def _paths(result: Result) -> list[list[str]] | None:
@@ -105,29 +106,15 @@ def _where(result: Result) -> dict[str, list[Any]]:
     return dict(result._record.reading.get("where", ()))
 
 
-def _where_call(conditions: dict[str, list[Any]]) -> str:
-    if not conditions:
-        return ""
-    if all(name.isidentifier() and not iskeyword(name) for name in conditions):
-        return f".where({', '.join(f'{name}={values!r}' for name, values in conditions.items())})"
-    return f".where(**{conditions!r})"
-
-
 def _target(result: Result) -> dict[str, Any]:
     """Return the arguments of `fit` other than X."""
     given = {"y": result._record.labels, "batch": result._record.batch}
     return {name: value for name, value in given.items() if value is not None}
 
 
-def _selector_class(result: Result) -> Any:
-    """Return the class, or None for a user's own selector."""
-    return selector_class(result.method) if result.method in SELECTORS else None
-
-
 def _chosen_parameters(result: Result) -> dict[str, Any]:
     """Return the fit's parameters that differ from the defaults."""
-    selector = _selector_class(result)
-    known = {} if selector is None else signature(selector).parameters
+    known = parameters_of(result.method) if result.method in SELECTORS else {}
     fitted = result._record.reselected.get("from", result.parameters)
     if "nan_policy" in fitted:  # an update may have changed it
         fitted = fitted | {"nan_policy": result.parameters["nan_policy"]}
@@ -190,22 +177,17 @@ def _flags(name: str, value: Any, names: Array) -> Iterator[str]:
         yield f"{flag} <({printing})"
     else:
         items = value if isinstance(value, list) else [value]
-        for item in _joined(_without_commas(items, names)) if name in COLUMN_LISTS else items:
+        for item in _joined(items, names) if name in COLUMN_LISTS else items:
             text = str(item).lower() if item is None or isinstance(item, bool) else str(item)
             yield shlex.join([f"{flag}={text}"] if text.startswith("-") else [flag, text])
 
 
-def _without_commas(items: list[str], names: Array) -> Iterator[str]:
-    """Spell out any pattern with a comma, at which the command would split it."""
-    known = set(names)
-    for item in items:
-        is_whole = "," not in item or item in known
-        yield from [item] if is_whole else (name for name in names if fnmatchcase(name, item))
-
-
-def _joined(items: Iterable[str]) -> Iterator[str]:
+def _joined(given: list[str], names: Array) -> Iterator[str]:
     """Join a long list with commas, since thousands of flags are slow to parse. Its order stays."""
-    items = list(items)
+    known, items = set(names), []
+    for item in given:  # a pattern with a comma is spelt out, since the command would split it
+        is_whole = "," not in item or item in known
+        items += [item] if is_whole else [name for name in names if fnmatchcase(name, item)]
     size = LONGEST_LIST if len(items) > LONGEST_LIST else 1
     for has_comma, some in groupby(items, lambda item: "," in item):
         run, step = list(some), 1 if has_comma else size
@@ -234,5 +216,5 @@ def _is_literal(value: Any) -> bool:
     if isinstance(value, list):
         return len(value) <= LONGEST_LIST and all(map(_is_literal, value))
     if isinstance(value, str):
-        return not (value.startswith("<") and value.endswith(">") and value[1:-1].isidentifier())
+        return not ONLY_NAMED.fullmatch(value)
     return value is not None

@@ -1,7 +1,5 @@
 """The report's tables, which sort and filter. Whatever comes from a result is escaped."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -45,9 +43,8 @@ def of_picks(result: Result) -> str:
     ]
     if (known := result._explanation) is not None:
         columns.append(_numbers("Gain", (pick.gain for pick in picks), "#.4g"))
-        columns.append(
-            _numbers(named_figure("Explained", result), (pick.explained for pick in picks), ".1%")
-        )
+        explained = named_figure("Explained", result)
+        columns.append(_numbers(explained, (pick.explained for pick in picks), ".1%"))
         if known.marks is not None:
             columns.append(_names("Marks", (pick.marks for pick in picks)))
     columns.append(_numbers("Score", (pick.score for pick in picks), "#.4g"))

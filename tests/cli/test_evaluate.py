@@ -126,3 +126,23 @@ def test_a_runs_category_is_read_as_one_where_new_rows_look_like_numbers(run, tm
     options = "--run", saved, "--measures", "balanced_accuracy", "--json"
     curves = json.loads(run("evaluate", new, "--labels", "label", *options).out)["curves"]
     assert curves[0]["balanced_accuracy"] > 0.95
+
+
+@pytest.mark.filterwarnings("default::dfs.SelectionWarning")
+def test_several_runs_each_find_their_columns_in_their_roles(run, tmp_path):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.normal(size=(120, 2)), columns=["a", "b"])
+    table = table.assign(city=[f"c{it}" for it in KINDS], kind=KINDS, leak=100.0 * KINDS)
+    table.to_csv(path := tmp_path / "t.csv", index=False)
+    runs = []
+    for name, own in {"cities": ["--as-features", "city"], "numbers": []}.items():
+        flags = "--labels", "kind", "--labels", "leak", "--method", "fisher", "-k", 1, *own
+        assert run("select", path, *flags, "--out", tmp_path / name).status == 0
+        runs += "--run", tmp_path / name
+    flags = "--labels", "kind", "--measures", "balanced_accuracy", "--csv"
+    done = run("evaluate", path, *runs, *flags)
+    assert done.status == 0, done.err
+    curves = pd.read_csv(io.StringIO(done.out))
+    best = curves.groupby("method", sort=False)["balanced_accuracy"].max()
+    assert best.iloc[0] == 1 > 0.6 > best.iloc[1]
+    assert curves["m"].iloc[-1] == 5  # a, b and three cities, but not the other label

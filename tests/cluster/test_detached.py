@@ -5,7 +5,6 @@ import json
 import os
 import signal
 import sys
-import time
 from contextlib import contextmanager
 from functools import partial
 from types import SimpleNamespace
@@ -16,7 +15,9 @@ from distributed import Client, SchedulerPlugin
 
 import dfs
 from dfs.cli import main
-from tests.cluster.processes import Processes, Site, eventually, kill
+from dfs.cli.jobs.task import Record
+from dfs.files import File
+from tests.cluster.processes import FORKS, Processes, Site, eventually, kill
 from tests.io.conftest import bucket, s3, s3_endpoint, s3_environment  # noqa: F401
 
 pytestmark = pytest.mark.slow
@@ -95,14 +96,19 @@ def detaching(site, source, out="run"):
     return ["select", str(source), *METHOD, scheduler, "--detach", f"--out={out}"]
 
 
-def reaches(command, stage):
-    def has_arrived():
-        told = command("status", "run")
-        assert told.status == 4, told
-        time.sleep(0.2)  # each look is a new client, which takes the job's processor
-        return told.out == f"running: {stage}"
+def stage_on(site):
+    """Ask through the site's client, since each new one takes the job's processor."""
+    return site.client.run_on_scheduler(
+        lambda dask_scheduler: {
+            it for it in dask_scheduler.task_metadata.values() if type(it) is str
+        }
+    )
 
-    eventually(has_arrived)
+
+def reaches(site, command, stage):
+    eventually(lambda: stage_on(site) == {stage})
+    told = command("status", "run")
+    assert (told.status, told.out) == (4, f"running: {stage}")
 
 
 def submit_and_die(sender, words, folder):
@@ -123,7 +129,7 @@ def test_a_job_outlives_its_client_and_writes_the_run_of_an_attached_one(
         with replies:
             assert replies.recv() == 0
         client.join()
-        reaches(command, "graph")
+        reaches(shared, command, "graph")
         attached = [word for word in words if word != "--detach"]
         for second in (words, attached):
             refused = command(*second, "--overwrite")
@@ -146,7 +152,7 @@ def test_a_cancelled_job_stops_and_the_next_one_resumes(shared, command, store, 
     words = [*detaching(shared, store), "--work-dir=work"]
     with held_at(shared, "graph"):
         assert command(*words).status == 0
-        reaches(command, "graph")
+        reaches(shared, command, "graph")
         (process,) = psutil.Process(shared.workers[0].pid).children()
         cancelled = command("status", "run", "--cancel")
         assert (cancelled.status, cancelled.out) == (1, "cancelled")
@@ -179,12 +185,16 @@ def test_a_job_waits_for_a_worker_and_moves_on_when_one_retires_or_dies(empty, c
         assert command(*detaching(empty, store), "--work-dir=work").status == 0
         for end in (retire, kill):
             eventually(lambda: command("status", "run").out == "waiting")
+            empty.client.set_metadata(Record.read(File.at("run")).key, "before")
             worker = empty.add_worker()
-            reaches(command, "graph")
+            reaches(empty, command, "graph")
             (process,) = psutil.Process(worker.pid).children()
             end(worker)
             eventually(partial(has_ended, process))
     assert command("status", "run").status == 4
+    # As if the worker had died between saving the run and removing the record.
+    dfs.VarianceSelector(1).fit(store).result_.save("run")
+    empty.add_worker()
     empty.add_worker()
     assert command("status", "run", "--wait").status == 0
     assert list(dfs.load_result("run").diagnostics["resumed"]) == ["moments"]
@@ -216,6 +226,38 @@ def test_a_job_that_its_scheduler_lacks_is_lost(empty, shared, command, store, m
     gone = command("status", "run")
     assert gone.status == 1
     assert gone.out.startswith("lost: No Dask scheduler")
+
+
+def submit_when_told(sender, words, folder, barrier):
+    os.chdir(folder)
+    barrier.wait()
+    sender.send(main(words))
+
+
+def test_of_two_submissions_at_once_one_is_refused(empty, store, tmp_path):
+    arguments = submit_when_told, detaching(empty, store), tmp_path, FORKS.Barrier(2)
+    calls = [empty.processes.call(*arguments) for _ in range(2)]
+    with calls[0][1] as first, calls[1][1] as second:
+        assert sorted([first.recv(), second.recv()]) == [0, 2]
+    assert empty.tasks() == 1
+
+
+def test_no_other_command_saves_into_the_folder_of_a_job(empty, command, store, monkeypatch):
+    def fit_while_a_job_is_submitted(selector, *arguments, **options):
+        assert main(detaching(empty, store)) == 0
+        return dfs.Selector.fit(selector, *arguments, **options)
+
+    attached = "select", store, "--method=variance"
+    assert command(*attached, "--out=other").status == 0
+    monkeypatch.setattr(dfs.VarianceSelector, "fit", fit_while_a_job_is_submitted)
+    for words in (attached, ("reselect", "other")):
+        refused = command(*words, "--out=run")
+        assert refused.status == 2
+        assert "already at work" in refused.err
+    assert os.listdir("run") == ["dfs-job.json"]
+    assert command("status", "run", "--cancel").out == "cancelled"
+    assert command("reselect", "other", "--out=run").status == 0
+    assert command("status", "run").out == "finished"
 
 
 def test_the_output_may_be_on_s3(empty, command, store, X, bucket, s3_environment):  # noqa: F811
@@ -260,12 +302,13 @@ def test_workers_without_this_release_are_refused(empty, command, store, setup, 
 
 def test_what_the_workers_cannot_do_alone_is_refused(shared, command, store):
     # Each process has a memory:// of its own.
-    dfs.files.File.at("memory://detached/data.csv").write(b"a,b\n1,2\n")
+    File.at("memory://detached/data.csv").write(b"a,b\n1,2\n")
     words = detaching(shared, store)
     for cause, wrong in {
         "Give --scheduler": [word for word in words if "--scheduler" not in word],
         "needs --out": words[:-1],
         "leave out --csv": [*words, "--csv"],
+        "--damping is not an option of laplacian": [*words, "--damping=0.5"],
         "was not found": detaching(shared, "absent.zarr"),
         "cannot reach the input": detaching(shared, "memory://detached/data.csv"),
         "cannot reach the output": detaching(shared, store, "memory://detached/run"),
@@ -274,7 +317,7 @@ def test_what_the_workers_cannot_do_alone_is_refused(shared, command, store):
         refused = command(*wrong)
         assert refused.status == 2
         assert cause in refused.err
-    dfs.files.File.at("memory://detached").remove()
+    File.at("memory://detached").remove()
     assert not os.path.exists("run")
     assert not shared.tasks()
     assert command("status", "run").status == 2

@@ -29,7 +29,7 @@ RECORDER = r"""dfs() {
 
 @pytest.fixture(autouse=True)
 def without_pictures(monkeypatch):
-    monkeypatch.setattr("dfs.report.page.pictures_of", lambda *_: {"fit": []})
+    monkeypatch.setattr("dfs.report.page.pictures_of", lambda *_: {"fit": ""})
 
 
 @pytest.fixture

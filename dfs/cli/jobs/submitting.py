@@ -13,8 +13,7 @@ from distributed import Client, Lock, fire_and_forget
 from dfs.blocks.cluster import Connection, SharedPath
 from dfs.blocks.resources import work_dir
 from dfs.cli.cluster import running_as_asked
-from dfs.cli.jobs.record import Record
-from dfs.cli.jobs.task import run_job
+from dfs.cli.jobs.task import Record, run_job
 from dfs.cli.jobs.watching import Status, check_run_destination, on_cluster
 from dfs.cli.places import lists_in
 from dfs.cli.terminal import tell

@@ -3,25 +3,55 @@
 In a process of its own, the command has its own settings and warnings, and it can be interrupted.
 """
 
+import json
 import os
 import pickle
 import signal
 import sys
 from argparse import Namespace
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import asdict, dataclass, replace
 from subprocess import PIPE, Popen, TimeoutExpired
 from tempfile import TemporaryFile
-from typing import Any
+from typing import Any, Self
 
 from distributed import Reschedule, Worker, get_worker, secede
 from distributed.utils import sync
 
-from dfs.cli.jobs.record import Record
-from dfs.errors import InputError, redacted
+from dfs.blocks.folder import JOB_RECORD
+from dfs.errors import FormatError, InputError, explained, redacted
 from dfs.files import File
 
 POLL_SECONDS = 1.0
+FORMAT = {"format": "dfs-job", "version": 1}
+
+
+@dataclass(frozen=True)
+class Record:
+    """The file by which a job holds its output folder, until it has saved the run."""
+
+    key: str
+    """Of the job's task."""
+    scheduler: str
+    state: str = "submitted"
+    """It becomes "failed" or "cancelled"."""
+    cause: str | None = None
+
+    @classmethod
+    def read(cls, run: File) -> Self | None:
+        file = run / JOB_RECORD
+        with explained(f"read {file}"):
+            file.system()[0].invalidate_cache()
+            try:
+                content = json.loads(file.read())
+            except (FileNotFoundError, NotADirectoryError):
+                return None
+            if {name: content[name] for name in FORMAT} != FORMAT:
+                raise FormatError(f"{file} is no job's record that this release reads.")
+            return cls(content["key"], content["scheduler"], content["state"], content["cause"])
+
+    def write(self, run: File) -> None:
+        (run / JOB_RECORD).write(json.dumps(FORMAT | asdict(self)).encode())
 
 
 def run_job(record: Record, arguments: Namespace, settings: dict[str, Any], folder: str) -> None:
@@ -60,7 +90,7 @@ def run_job(record: Record, arguments: Namespace, settings: dict[str, Any], fold
     if (now := Record.read(run)) is None or now.key != record.key:
         return
     if status == 0:
-        Record.remove(run)
+        (run / JOB_RECORD).remove()
     elif not _is_open(worker) or status == -signal.SIGTERM:  # as when a queue takes the node back
         raise Reschedule
     elif now == record:

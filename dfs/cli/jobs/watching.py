@@ -10,8 +10,9 @@ from functools import partial
 from distributed import Client, Future, Worker
 
 from dfs.blocks.cluster import ask
+from dfs.blocks.folder import JOB_RECORD
 from dfs.cli.cluster import NoSchedulerError, connect
-from dfs.cli.jobs.record import Record
+from dfs.cli.jobs.task import Record
 from dfs.cli.places import check_destination
 from dfs.cli.terminal import show, tell
 from dfs.errors import ClusterError, InputError
@@ -102,7 +103,7 @@ def check_run_destination(arguments: Namespace) -> None:
 def take_over(arguments: Namespace) -> None:
     """Clear an ended job's record from --out. One may have been submitted during the command."""
     if _refuse_second_job(arguments):
-        Record.remove(File.at(arguments.out))
+        (File.at(arguments.out) / JOB_RECORD).remove()
 
 
 def _refuse_second_job(arguments: Namespace) -> Record | None:
