@@ -18,6 +18,7 @@ from zipfile import ZipFile
 import fsspec
 from fsspec.compression import compr
 from fsspec.implementations.local import LocalFileSystem
+from fsspec.utils import infer_compression
 
 from dfs.errors import InputError, explained, redacted, require
 from dfs.parameters import listed
@@ -81,6 +82,10 @@ class File:
     @property
     def is_local(self) -> bool:
         return isinstance(self.system()[0], LocalFileSystem)
+
+    def unpacked(self) -> File:
+        """Return the file so that `open` decompresses it, if its name ends like .gz."""
+        return replace(self, compression=infer_compression(self.name))
 
     def system(self) -> tuple[Any, str]:
         """Return the file system, and the path on it."""

@@ -76,6 +76,14 @@ def as_arrow(values: Any) -> Column:
         return objects_as_text(values)
 
 
+def as_sliceable(values: Any) -> Any:
+    """Return a series without its index. Objects become Arrow's, since only they tell its type."""
+    if hasattr(values, "isna"):
+        is_plain = isinstance(values.dtype, np.dtype)
+        values = values.to_numpy() if is_plain else getattr(values, "array", values)
+    return as_arrow(values) if isinstance(values, np.ndarray) and values.dtype == TEXT else values
+
+
 def objects_as_text(values: Any) -> pa.Array:
     import pandas as pd
 

@@ -294,6 +294,10 @@ def with_labels(dataset: Dataset, table: Table) -> Dataset:
     return replace(dataset, table=table, label_names=tuple(table.names))
 
 
+def with_storage(dataset: Dataset, **facts: Any) -> Dataset:
+    return replace(dataset, storage=replace(dataset.storage, **facts))
+
+
 def check_label(dataset: Dataset, name: str) -> None:
     if name not in dataset.label_names:
         known = listed(dataset.label_names, most=30) or "none"

@@ -16,9 +16,11 @@ from dfs.blocks.rows import RowBlocks
 from dfs.blocks.tasks import Recipe
 from dfs.dataset.columns import (
     TEXT,
+    Column,
     arrow_type,
     as_arrow,
     as_labels,
+    as_sliceable,
     as_type,
     common_type,
     exceeds_floats,
@@ -37,6 +39,19 @@ ROW_NAMES = "obs_names"
 TakeRows = Callable[[RowBlocks], RowBlocks]
 
 
+@dataclass(frozen=True)
+class LazyColumn:
+    """A stored column, of which `read` takes a slice of rows and returns an array of Arrow's."""
+
+    read: Callable[[slice], Column]
+    shape: tuple[int, ...]
+    type: pa.DataType
+    has_gaps: bool
+
+    def __getitem__(self, rows: slice) -> Column:
+        return self.read(rows)
+
+
 @dataclass(frozen=True, eq=False)
 class Table:
     """Named columns that are read in blocks of rows. Each block is a `pyarrow.Table`."""
@@ -50,22 +65,34 @@ class Table:
 
     @classmethod
     def of_arrays(cls, arrays: Mapping[str, Any], place: Any = "the input") -> Table:
-        """Return a table of arrays that are in memory, or that tasks read by slicing."""
-        columns, types, gaps = dict(arrays), {}, {}
-        for name, array in arrays.items():
-            if _is_in_memory(array) and np.dtype(object) == getattr(array, "dtype", None):
-                columns[name] = array = as_arrow(array)  # only its values tell its type
-            if isinstance(array, pa.Array | pa.ChunkedArray):
+        """Return a table of arrays or series that are in memory, or that tasks read by slicing."""
+        columns, types, gaps = {name: as_sliceable(it) for name, it in arrays.items()}, {}, {}
+        for name, array in columns.items():
+            if isinstance(array, Column):
                 types[name], gaps[name] = array.type, array.null_count > 0
-            elif hasattr(array, "isna") and not isinstance(array.dtype, np.dtype):
+            elif isinstance(array, LazyColumn):
+                types[name], gaps[name] = array.type, array.has_gaps
+            elif hasattr(array, "isna"):
                 types[name] = as_arrow(array[:0]).type
                 gaps[name] = array.dtype != "str" or bool(array.isna().any())
-            elif hasattr(array, "has_mask"):  # its slices are Arrow's
-                types[name], gaps[name] = array.type, array.has_mask
             else:
                 types[name] = arrow_type(array.dtype)
                 gaps |= {name: False} if array.dtype.kind in "biuSTU" else {}
         return cls(pa.schema(types), partial(_sliced, columns, types, place), gaps)
+
+    @classmethod
+    def of_blocks(cls, blocks: RowBlocks, schema: pa.Schema) -> Table:
+        return cls(schema, lambda names: blocks.map(pa.Table.select, tuple(names)))
+
+    @classmethod
+    def of_matrix(cls, blocks: RowBlocks, schema: pa.Schema) -> Table:
+        """Return a table of a matrix's columns, in the schema's types. NaN is a missing value."""
+
+        def read(names: list[str]) -> RowBlocks:
+            places = tuple(map(schema.get_field_index, names))
+            return blocks.map(_typed_columns, places, pa.schema(map(schema.field, names)))
+
+        return cls(schema, read)
 
     @classmethod
     def stacked(cls, tables: Sequence[Table], heights: Sequence[int]) -> Table:
@@ -107,7 +134,9 @@ class Table:
         fields = map(pa.Field.with_name, self.schema, own)
         return Table(
             pa.schema(fields, self.schema.metadata),
-            lambda names: self.read([own[name] for name in names]).map(_renamed, tuple(names)),
+            lambda names: self.read([own[name] for name in names]).map(
+                pa.Table.rename_columns, names
+            ),
             {new_names.get(name, name): known for name, known in self.gaps.items()},
             self.index and (new_names.get(self.index[0], self.index[0]), self.index[1]),
         )
@@ -120,15 +149,17 @@ class Table:
             left, right = [it for it in names if it in own], [it for it in names if it not in own]
             if not (left and right):
                 return (self if left else other).read(names)
-            blocks = self.read(left)
-            return blocks.map(_side_by_side, other.read(right), tuple(names))
+            return self.read(left).map(_side_by_side, other.read(right), tuple(names))
 
         schema = pa.schema([*self.schema, *other.schema], self.schema.metadata)
         return Table(schema, read, {**self.gaps, **other.gaps}, self.index)
 
     def with_constants(self, values: Mapping[str, pa.Scalar], n_rows: int) -> Table:
         """Return this table with further columns, each of which has one value in all rows."""
-        columns = {name: _Constant(pa.repeat(it, 1), (n_rows,)) for name, it in values.items()}
+        columns = {
+            name: LazyColumn(partial(_repeated, it), (n_rows,), it.type, not it.is_valid)
+            for name, it in values.items()
+        }
         return self.with_columns(Table.of_arrays(columns))
 
     def take_rows(self, take: TakeRows, rows: Any = None) -> Table:
@@ -175,7 +206,7 @@ def conformed(block: pa.Table, schema: pa.Schema) -> pa.Table:
 
 
 def _is_in_memory(array: Any) -> bool:
-    return isinstance(array, np.ndarray | pa.Array | pa.ChunkedArray) or hasattr(array, "isna")
+    return isinstance(array, np.ndarray | Column) or hasattr(array, "isna")
 
 
 def _sliced(
@@ -193,11 +224,11 @@ def _sliced(
     bounds = even_bounds(n_rows, block_bytes() // row_bytes)
     spans = pairwise(bounds.tolist())
     columns = ([part(arrays[name], types[name], *span) for name in names] for span in spans)
-    return RowBlocks([Recipe(_as_block, (parts, tuple(names))) for parts in columns], bounds)
+    return RowBlocks([Recipe(pa.table, (parts, names)) for parts in columns], bounds)
 
 
 def _cell_bytes(array: Any, kind: pa.DataType) -> int:
-    if isinstance(array, pa.Array | pa.ChunkedArray):
+    if isinstance(array, Column):
         return max(CELL_BYTES, array.nbytes // len(array))
     return CELL_BYTES * int(np.prod(array.shape[1:])) if kind != pa.string() else TEXT_CELL_BYTES
 
@@ -207,10 +238,6 @@ def _read_column(array: Any, kind: pa.DataType, place: Any, start: int, stop: in
         values = array[start:stop]
         is_objects = getattr(values, "dtype", None) == TEXT
         return as_type(objects_as_text(values) if is_objects else as_arrow(values), kind)
-
-
-def _as_block(columns: list[pa.Array], names: tuple[str, ...]) -> pa.Table:
-    return pa.table(columns, list(names))
 
 
 def _stacked(
@@ -223,30 +250,18 @@ def _stacked(
     return RowBlocks.stacked(runs)
 
 
-@dataclass(frozen=True)
-class _Constant:
-    value: pa.Array
-    shape: tuple[int]
+def _repeated(value: pa.Scalar, rows: slice) -> pa.Array:
+    return pa.repeat(value, 1).take(np.zeros(rows.stop - rows.start, np.int32))
 
-    @property
-    def type(self) -> pa.DataType:
-        return self.value.type
 
-    @property
-    def has_mask(self) -> bool:
-        return self.value.null_count > 0
-
-    def __getitem__(self, rows: slice) -> pa.Array:
-        return self.value.take(np.zeros(rows.stop - rows.start, np.int32))
+def _typed_columns(block: Array, places: tuple[int, ...], schema: pa.Schema) -> pa.Table:
+    columns = [pa.array(block[:, place], from_pandas=True) for place in places]
+    return pa.table(columns, schema.names).cast(schema)
 
 
 def _side_by_side(left: pa.Table, right: pa.Table, names: tuple[str, ...]) -> pa.Table:
     both = pa.table([*left.columns, *right.columns], [*left.column_names, *right.column_names])
     return both.select(list(names))
-
-
-def _renamed(block: pa.Table, names: tuple[str, ...]) -> pa.Table:
-    return block.rename_columns(list(names))
 
 
 def _found(block: pa.Table, find: Callable[[pa.ChunkedArray], Collection[Any]]) -> list[Any]:

@@ -1,9 +1,9 @@
 """AnnData and MuData: in a Zarr store, in an HDF5 file or in memory."""
 
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -25,13 +25,13 @@ from dfs.dataset.dataset import (
     named,
     with_labels,
 )
-from dfs.dataset.table import ROW_NAMES, Table
+from dfs.dataset.table import ROW_NAMES, LazyColumn, Table
 from dfs.errors import InputError, explained, require
 from dfs.files import File
 from dfs.io.arrays import (
     ENCODING,
     arrays_of,
-    is_anndata_raw,
+    is_a,
     is_matrix_element,
     is_pandas_frame,
     layout_of,
@@ -43,6 +43,8 @@ from dfs.types import Array
 
 RAW = "raw/X"
 MAPPINGS = ("layers", "obsm", "obsp", "varm", "varp")
+OF_CELLS = ("layers", "obs")
+"""How the paths start of the elements with a row for each cell, besides X."""
 MASKED = tuple(f"nullable-{kind}" for kind in ("integer", "boolean", "string-array"))
 
 Opener = Callable[[], AbstractContextManager[Any]]
@@ -57,14 +59,49 @@ def annotated(
     )
 
 
+def _assembled(
+    paths: list[str],
+    matrix: Callable[[str], Dataset],
+    element: Callable[[str], Any],
+    reading: ReadOptions,
+    place: Any,
+) -> Dataset:
+    """Return the dataset of AnnData that has these `paths`, besides those of its frames.
+
+    `element` opens any path as a value of `Parts`, and `matrix` one that must be a matrix.
+    """
+    reading.allow("AnnData", "key")
+    keys = [path for path in paths if path in ("X", RAW) or path.startswith("layers/")]
+    spellings = reading.key, f"layers/{reading.key}", f"{reading.key}/X"
+    key = reading.key and next((path for path in spellings if path in keys), reading.key)
+    chosen = choose_key(keys, ["X"] if "X" in keys else keys, key, place)
+
+    @explained(f"open the other elements of {place}")
+    def parts() -> Parts:
+        found: Parts = {"X": None} if chosen != "X" and "X" in paths else {}
+        for path in (path for path in paths if path.startswith(MAPPINGS)):
+            has_other_genes = chosen == RAW and not path.startswith("obs")
+            found[path] = None if has_other_genes else element(path)
+        varm = {it.removeprefix("raw/"): element(it) for it in paths if it.startswith("raw/varm")}
+        if chosen == RAW:
+            found |= varm
+        elif RAW in paths:
+            found["raw"] = replace(named(matrix(RAW), element("raw/var")), parts=varm.copy)
+        return found | ({"uns": dict(uns)} if "uns" in paths and (uns := element("uns")) else {})
+
+    with explained(f"read the annotations of {place}"):
+        obs, var = element("obs"), element("raw/var" if chosen == RAW else "var")
+    return annotated(matrix(chosen), obs, var, parts, chosen)
+
+
+def _is_matrix(shape: tuple[int, ...], dtype: Any) -> bool:
+    return len(shape) == 2 and shape[1] > 0 and dtype.kind in "biuf"
+
+
 def frame_table(frame: Any) -> Table:
     """Return a pandas frame as a table, with its index as the last column."""
-    columns = {str(name): _array_of(column) for name, column in frame.items()}
-    return _with_index(columns, _array_of(frame.index), frame.index.name, "the input")
-
-
-def _array_of(column: Any) -> Any:
-    return column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
+    columns = {str(name): column for name, column in frame.items()}
+    return _with_index(columns, frame.index, frame.index.name, "the input")
 
 
 def _with_index(columns: dict[str, Any], index: Any, name: str | None, place: Any) -> Table:
@@ -80,78 +117,56 @@ def is_anndata_group(group: Any) -> bool:
     )
 
 
-@dataclass(frozen=True)
-class StoredAnnData:
-    """AnnData at `base` in a Zarr store or an HDF5 file."""
-
-    opener: Opener
-    open_matrix: Callable[[Any], Dataset]
-    place: Any
-    base: str = ""
-
-    def dataset(self, reading: ReadOptions) -> Dataset:
-        with self.opener() as root:
-            group = root[self.base] if self.base else root
-            paths = ["X"] * ("X" in group) + [RAW] * _has_raw(group)
-            paths += [path for path, _ in _elements(group, "layers")]
-            path = _choose(paths, reading, self.place)
-            with explained(f"read the annotations of {self.place}"):
-                obs = self._table(group, "obs")
-                var = _read(group["raw/var" if path == RAW else "var"])
-            return annotated(
-                self.open_matrix(group[path]), obs, var, partial(self._parts, path), path
+def stored_anndata(
+    opener: Opener, open_matrix: Callable[[Any], Dataset], reading: ReadOptions, place: Any
+) -> Dataset:
+    """Return the dataset of AnnData in a Zarr store or an HDF5 file, or of a modality of MuData."""
+    with opener() as root:
+        base, reading = _modality(root, reading, place)
+        if not is_anndata_group(group := root[base.rstrip("/")] if base else root):
+            raise InputError(
+                f"{place} is not AnnData, or is from before anndata 0.7. If so, read it with "
+                "anndata.read_h5ad and write it again."
             )
+        has_raw = "raw" in group and group["raw"].attrs.get(ENCODING) != "null"
+        paths = [name for name in ("X", "uns") if name in group] + [RAW] * has_raw
+        for mapping in (*MAPPINGS, *["raw/varm"] * has_raw):
+            paths += _paths_in(group, mapping)
 
-    def _parts(self, chosen: str) -> Parts:
-        with explained(f"open the other elements of {self.place}"), self.opener() as root:
-            group = root[self.base] if self.base else root
-            parts: Parts = {"X": None} if chosen != "X" and "X" in group else {}
-            for path, node in (it for name in MAPPINGS for it in _elements(group, name)):
-                is_other_genes = chosen == RAW and not path.startswith("obs")
-                parts[path] = None if is_other_genes else self._part(group, path, node)
-            if _has_raw(group):
-                varm = {path[4:]: _read(node) for path, node in _elements(group, "raw/varm")}
-                if chosen == RAW:
-                    parts |= varm
-                else:
-                    raw = named(self.open_matrix(group[RAW]), _read(group["raw/var"]))
-                    parts["raw"] = replace(raw, parts=varm.copy)
-            return parts | ({"uns": uns} if "uns" in group and (uns := _read(group["uns"])) else {})
+    def matrix(path: str) -> Dataset:
+        with opener() as root:
+            return open_matrix(root[f"{base}{path}"])
 
-    def _part(self, group: Any, path: str, node: Any) -> Any:
-        if path.startswith("var"):
+    def element(path: str) -> Any:
+        with opener() as root:
+            node = root[f"{base}{path}"]
+            shape = tuple(getattr(node, "shape", node.attrs.get("shape", ())))
+            if not path.startswith(OF_CELLS):
+                return _read(node)
+            if node.attrs.get(ENCODING) == "dataframe":
+                return _stored_table(node, opener, f"{base}{path}", place)
+            if is_matrix_element(node) and _is_matrix(shape, arrays_of(node)[0].dtype):
+                return open_matrix(node) if shape[1] <= MOST_FEATURES else None
             return _read(node)
-        if node.attrs.get(ENCODING) == "dataframe":
-            return self._table(group, path)
-        shape = tuple(getattr(node, "shape", node.attrs.get("shape", ())))
-        is_numbers = is_matrix_element(node) and arrays_of(node)[0].dtype.kind in "biuf"
-        if is_numbers and len(shape) == 2 and shape[1]:
-            return self.open_matrix(node) if shape[1] <= MOST_FEATURES else None
-        return _read(node)
 
-    def _table(self, group: Any, path: str) -> Table:
-        frame, index = group[path], group[path].attrs["_index"]
-        full = f"{self.base}/{path}".lstrip("/")
-        columns = {
-            str(name): StoredColumn.of(frame, str(name), self.opener, full)
-            for name in (*frame.attrs["column-order"], index)
-        }
-        names = columns[index] if index in frame.attrs["column-order"] else columns.pop(index)
-        return _with_index(columns, names, None if index == "_index" else index, self.place)
+    return _assembled(paths, matrix, element, reading, place)
 
 
-def _has_raw(group: Any) -> bool:
-    return "raw" in group and group["raw"].attrs.get(ENCODING) != "null"
+def _modality(root: Any, reading: ReadOptions, place: Any) -> tuple[str, ReadOptions]:
+    """Return the folder of the AnnData in MuData that `key` names, and the options for it."""
+    if "mod" not in root or "X" in root:
+        return "", reading
+    name, _, key = (reading.key or "").strip("/").removeprefix("mod/").partition("/")
+    names = list(root["mod"])
+    name = choose_key(names, names, name or None, place)
+    return f"mod/{name}/", replace(reading, key=key or None)
 
 
-def _elements(group: Any, path: str) -> Iterator[tuple[str, Any]]:
-    """Yield a mapping's elements by their paths. A slash in a name makes a plain group."""
-    for name in group.get(path) or ():
-        node = group[f"{path}/{name}"]
-        if hasattr(node, "dtype") or ENCODING in node.attrs:
-            yield f"{path}/{name}", node
-        else:
-            yield from _elements(group, f"{path}/{name}")
+def _paths_in(group: Any, mapping: str) -> Iterator[str]:
+    """Yield the paths of a mapping's elements. A slash in a name makes a plain group."""
+    for path in (f"{mapping}/{name}" for name in group.get(mapping) or ()):
+        is_element = hasattr(node := group[path], "dtype") or ENCODING in node.attrs
+        yield from [path] if is_element else _paths_in(group, path)
 
 
 def _read(node: Any) -> Any:
@@ -160,38 +175,36 @@ def _read(node: Any) -> Any:
         return require("anndata.io", "anndata").read_elem(node)
 
 
-@dataclass(frozen=True)
-class StoredColumn:
-    """A column of a stored frame, which is read by slicing. anndata would read all of it."""
+def _stored_table(frame: Any, opener: Opener, path: str, place: Any) -> Table:
+    """Return a stored frame whose columns are read by slicing. anndata would read all of it."""
 
-    opener: Opener
-    frame: str
-    key: str
-    shape: tuple[int, ...]
-    type: pa.DataType
-    has_mask: bool
-
-    @classmethod
-    def of(cls, frame: Any, key: str, opener: Opener, path: str) -> Any:
+    def column(key: str) -> Any:
         node = frame[key]
         if not hasattr(node, "dtype") and node.attrs.get(ENCODING) not in ("categorical", *MASKED):
             return _read(node)
         values, categories, mask = _arrays(frame, key)
-        kind = arrow_type((values if categories is None else categories).dtype)
+        kind = arrow_type(values.dtype)
         if categories is not None:
             is_ordered = node.attrs.get("ordered", categories.attrs.get("ordered", False))
-            kind = pa.dictionary(arrow_type(values.dtype), kind, bool(is_ordered))
-        has_mask = categories is not None or mask is not None
-        return cls(opener, path, key, values.shape, kind, has_mask)
+            kind = pa.dictionary(kind, arrow_type(categories.dtype), bool(is_ordered))
+        has_gaps = categories is not None or mask is not None
+        return LazyColumn(
+            partial(_read_rows, opener, path, key, kind), values.shape, kind, has_gaps
+        )
 
-    def __getitem__(self, rows: slice) -> pa.Array:
-        with self.opener() as root:
-            values, categories, mask = _arrays(root[self.frame], self.key)
-            if categories is not None:
-                codes, names = values[rows], as_type(as_arrow(categories[:]), self.type.value_type)
-                return pa.DictionaryArray.from_arrays(codes, names, codes < 0, self.type.ordered)
-            column = as_type(as_arrow(values[rows]), self.type)
-            return column if mask is None else pc.if_else(mask[rows], None, column)
+    columns = {key: column(key) for key in map(str, frame.attrs["column-order"])}
+    index = frame.attrs["_index"]
+    return _with_index(columns, column(index), None if index == "_index" else index, place)
+
+
+def _read_rows(opener: Opener, frame: str, key: str, kind: pa.DataType, rows: slice) -> pa.Array:
+    with opener() as root:
+        values, categories, mask = _arrays(root[frame], key)
+        if categories is not None:
+            codes, names = values[rows], as_type(as_arrow(categories[:]), kind.value_type)
+            return pa.DictionaryArray.from_arrays(codes, names, codes < 0, kind.ordered)
+        column = as_type(as_arrow(values[rows]), kind)
+        return column if mask is None else pc.if_else(mask[rows], None, column)
 
 
 def _arrays(frame: Any, key: str) -> tuple[Any, Any, Any]:
@@ -209,26 +222,11 @@ def open_h5ad(file: File, reading: ReadOptions) -> Dataset:
     require("anndata", "anndata")
     check_intact(file)
     with open_hdf5(file) as root:
-        base, reading = modality_of(root, reading, file)
-        if not is_anndata_group(group := root[base or "/"]):
-            raise InputError(
-                f"{file} is not AnnData, or is from before anndata 0.7. If so, read it with "
-                "anndata.read_h5ad and write it again."
-            )
-        if "X" in group and group.get("X") is None:
-            link = group.get("X", getlink=True)
+        if "X" in root and root.get("X") is None:
+            link = root.get("X", getlink=True)
             raise InputError(f"X in {file} is a link that leads nowhere: {link}. Restore its file.")
     open_matrix = partial(_hdf5_matrix, file, reading)
-    return StoredAnnData(partial(open_hdf5, file), open_matrix, file, base).dataset(reading)
-
-
-def modality_of(root: Any, reading: ReadOptions, place: Any) -> tuple[str, ReadOptions]:
-    """Return the path of the AnnData in MuData that `key` names, and the options for it."""
-    if "mod" not in root or "X" in root:
-        return "", reading
-    name, _, key = (reading.key or "").strip("/").removeprefix("mod/").partition("/")
-    names = list(root["mod"])
-    return f"mod/{choose_key(names, names, name or None, place)}", replace(reading, key=key or None)
+    return stored_anndata(partial(open_hdf5, file), open_matrix, reading, file)
 
 
 def _hdf5_matrix(file: File, reading: ReadOptions, node: Any) -> Dataset:
@@ -246,59 +244,36 @@ def anndata_dataset(
     adata: Any, reading: ReadOptions, open_matrix: Callable[[Any], Dataset]
 ) -> Dataset:
     """Return the dataset of an AnnData object, or of its `raw`."""
-    if is_anndata_raw(adata):
+    if is_a(raw := adata, "anndata.Raw"):
         reading.allow("the raw matrix of AnnData")
-        adata, raw, path = adata._adata, adata, RAW
+        adata, reading = raw._adata, replace(reading, key=RAW)
         if adata.raw is not raw:  # a slice, to which older releases leave the `obs` of all cells
             return named(open_matrix(raw.X), raw.var_names)
-        left_out = {}
-    else:
-        paths = [f"layers/{name}" for name in adata.layers if name]
-        paths += [RAW] * (adata.raw is not None)
-        # Asking a backed view for its X would load it.
-        has_x = "X" in adata.file if adata.isbacked else adata.X is not None
-        path = _choose(paths + ["X"] * has_x, reading, "This AnnData")
-        left_out = {"X": None} if has_x and path != "X" else {}
+    # Asking a backed view for its X would load it.
+    has_x = raw is adata and ("X" in adata.file if adata.isbacked else adata.X is not None)
+    paths = ["X"] * has_x + ["uns"]
+    paths += [f"{kind}/{name}" for kind in MAPPINGS for name in getattr(adata, kind) if name]
+    if adata.raw is not None:
+        paths += [RAW, *(f"raw/varm/{name}" for name in adata.raw.varm)]
+
+    def value_at(path: str) -> Any:
+        kind, _, name = path.removeprefix("raw/").partition("/")
+        found = getattr(adata.raw if path.startswith("raw/") else adata, kind)
+        return found[name] if name else found
 
     def matrix(path: str) -> Dataset:
-        if path.startswith("layers/"):  # those of a backed object are in memory all the same
-            return open_matrix(adata.layers[path.removeprefix("layers/")])
-        if adata.isbacked:
-            return _backed(adata, path, reading)
-        return open_matrix(adata.raw.X if path == RAW else adata.X)
+        is_in_file = adata.isbacked and path in ("X", RAW)
+        return _backed(adata, path, reading) if is_in_file else open_matrix(value_at(path))
 
-    def parts() -> Parts:
-        found: Parts = dict(left_out)
-        for kind in MAPPINGS:
-            own = _parts_in_memory(kind, getattr(adata, kind), open_matrix)
-            found |= dict.fromkeys(own) if path == RAW and not kind.startswith("obs") else own
-        if adata.raw is not None:
-            varm = _parts_in_memory("varm", adata.raw.varm, open_matrix)
-            raw = {"raw": replace(named(matrix(RAW), _loaded(adata.raw.var)), parts=varm.copy)}
-            found |= varm if path == RAW else raw
-        return found | ({"uns": dict(adata.uns)} if adata.uns else {})
+    def element(path: str) -> Any:
+        value, is_of_cells = value_at(path), path.startswith(OF_CELLS)
+        is_array = hasattr(value, "dtype") and not is_pandas_frame(value)
+        if is_of_cells and is_array and _is_matrix(value.shape, value.dtype):
+            return open_matrix(value)
+        value = value.to_memory() if hasattr(value, "to_memory") else value  # from `read_lazy`
+        return frame_table(value) if is_of_cells and is_pandas_frame(value) else value
 
-    var = _loaded(adata.raw.var if path == RAW else adata.var)
-    return annotated(matrix(path), frame_table(_loaded(adata.obs)), var, parts, path)
-
-
-def _parts_in_memory(
-    kind: str, elements: Mapping[str, Any], open_matrix: Callable[[Any], Dataset]
-) -> Parts:
-    def part(element: Any) -> Any:
-        is_frame = is_pandas_frame(element) or not hasattr(element, "dtype")
-        if kind.startswith("var") or is_frame:
-            element = _loaded(element)
-            return frame_table(element) if kind == "obsm" and is_pandas_frame(element) else element
-        is_matrix = len(element.shape) == 2 and element.shape[1] and element.dtype.kind in "biuf"
-        return open_matrix(element) if is_matrix else element
-
-    return {f"{kind}/{name}": part(element) for name, element in elements.items() if name}
-
-
-def _loaded(element: Any) -> Any:
-    """Return the frame behind one of the stand-ins that anndata's `read_lazy` gives."""
-    return element.to_memory() if hasattr(element, "to_memory") else element
+    return _assembled(paths, matrix, element, reading, "This AnnData")
 
 
 def _backed(adata: Any, path: str, reading: ReadOptions) -> Dataset:
@@ -327,11 +302,3 @@ def _rows_in_order(blocks: RowBlocks, rows: Array) -> RowBlocks:
         ascending, order = np.unique(share, return_inverse=True)
         parts.append(call(take_rows, call(stack_rows, blocks.subset(ascending).parts), order))
     return RowBlocks(parts, bounds)
-
-
-def _choose(paths: list[str], reading: ReadOptions, place: Any) -> str:
-    reading.allow("AnnData", "key")
-    key = reading.key
-    if key is not None and key not in paths:
-        key = next((path for path in (f"layers/{key}", f"{key}/X") if path in paths), key)
-    return choose_key(paths, ["X"] if "X" in paths else paths, key, place)

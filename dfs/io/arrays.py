@@ -2,8 +2,8 @@
 
 import math
 import sys
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
@@ -25,11 +25,11 @@ from dfs.blocks.resources import (
 )
 from dfs.blocks.rows import RowBlocks
 from dfs.blocks.tasks import Recipe, call, chunks_of, lazy
-from dfs.dataset.dataset import Dataset, Storage, check_matrix, dataset_of
+from dfs.dataset.dataset import Dataset, Storage, check_matrix, dataset_of, with_storage
 from dfs.errors import InputError, TooLargeError, explained, warn
 from dfs.io.changes import shuffles_on_disk
 from dfs.io.options import sample_axis
-from dfs.io.staging import Staging, as_staged, computed_once
+from dfs.io.staging import Staging, computed_once
 from dfs.kernels.block import stack_columns, working_dtype
 from dfs.types import Array, Block, size_of
 
@@ -53,13 +53,14 @@ SPARSE_ENCODINGS = ("csr_matrix", "csc_matrix")
 SPARSE_ARRAYS = ("data", "indices", "indptr")
 
 
-def _is_a(data: Any, module: str, name: str) -> bool:
-    """Test the type without importing its library, which is optional or slow to import."""
-    return isinstance(data, getattr(sys.modules.get(module), name, ()))
+def is_a(data: Any, *classes: str) -> bool:
+    """Test the type by its full name, without importing a library that is optional or slow."""
+    paths = (name.rpartition(".") for name in classes)
+    return any(isinstance(data, getattr(sys.modules.get(at), name, ())) for at, _, name in paths)
 
 
 def is_pandas_frame(data: Any) -> bool:
-    return _is_a(data, "pandas", "DataFrame")
+    return is_a(data, "pandas.DataFrame")
 
 
 def is_arrow_table(data: Any) -> bool:
@@ -68,7 +69,7 @@ def is_arrow_table(data: Any) -> bool:
 
 
 def is_dask_frame(data: Any) -> bool:
-    return _is_a(data, "dask.dataframe", "DataFrame")
+    return is_a(data, "dask.dataframe.DataFrame")
 
 
 def is_frame(data: Any) -> bool:
@@ -76,24 +77,11 @@ def is_frame(data: Any) -> bool:
 
 
 def is_anndata_object(data: Any) -> bool:
-    return _is_a(data, "anndata", "AnnData") or is_anndata_raw(data)
-
-
-def is_anndata_raw(data: Any) -> bool:
-    return _is_a(data, "anndata", "Raw")
-
-
-def is_backed_sparse(data: Any) -> bool:
-    """Return whether this is a sparse matrix in a file, as the X of backed AnnData is."""
-    return any(_is_a(data, "anndata.abc", name) for name in ("CSRDataset", "CSCDataset"))
+    return is_a(data, "anndata.AnnData", "anndata.Raw")
 
 
 def is_data_array(data: Any) -> bool:
-    return _is_a(data, "xarray", "DataArray")
-
-
-def is_xarray_dataset(data: Any) -> bool:
-    return _is_a(data, "xarray", "Dataset")
+    return is_a(data, "xarray.DataArray")
 
 
 def array_dataset(array: Any, block_bytes: int, sample_dim: Any = None) -> Dataset:
@@ -182,33 +170,39 @@ def plain_block(chunk: Block, is_csr: bool) -> Block:
     )
 
 
-def dense_dataset(
-    array: Any, axis: int, block_bytes: int, place: Any, stored: Any = None
-) -> Dataset:
-    """Return the dataset of an array that tasks read by slicing.
+@dataclass(frozen=True)
+class LazyArray:
+    """A stored array that `read` slices. It can be sent to workers, which open handles cannot."""
 
-    The samples lie along `axis`, and the other axes are flattened in C order. Where `array` is only
-    a view, `stored` has the `chunks` and perhaps the `shards`.
-    """
-    stored = array if stored is None else stored
-    n_rows = array.shape[axis]
+    read: Callable[[Any], Array]
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    chunks: tuple[int, ...] | None = None
+    shards: tuple[int, ...] | None = None
+
+    def __getitem__(self, index: Any) -> Array:
+        return self.read(index)
+
+
+def dense_dataset(array: LazyArray, axis: int, block_bytes: int, place: Any) -> Dataset:
+    """Return the dataset with samples along `axis`. The other axes are flattened in C order."""
+    n_rows, chunks = array.shape[axis], array.chunks
     width = math.prod(size for other, size in enumerate(array.shape) if other != axis)
     check_matrix((n_rows, width), array.dtype)
-    chunks = getattr(stored, "chunks", None)
     row_bytes = width * working_dtype(array.dtype).itemsize
     _check_size(n_rows * row_bytes, block_bytes, place)
     if chunks is None:
         bounds, problems = block_bounds(n_rows, row_bytes, block_bytes), []
     else:
-        problems = _chunk_problems(stored, axis, row_bytes, block_bytes, place)
-        shards = getattr(stored, "shards", None) or chunks
+        problems = _chunk_problems(array, axis, row_bytes, block_bytes, place)
+        shards = array.shards or chunks
         # A block is whole shards where one fits in it, and else whole chunks.
         wanted = rows_per_block(n_rows, row_bytes, block_bytes)
         unit = shards[axis] if shards[axis] <= wanted else chunks[axis]
         starts = np.arange(0, n_rows, unit * max(1, round(wanted / unit)))
         bounds = aligned_bounds(np.append(starts, n_rows), row_bytes, block_bytes)
     parts = [Recipe(_read_dense, (array, axis, place, *it)) for it in pairwise(bounds.tolist())]
-    storage = Storage(chunks, _linked(array), tuple(problems))
+    storage = Storage(chunks, problems=tuple(problems))
     return dataset_of(
         RowBlocks(parts, bounds), width, array.dtype.newbyteorder("="), storage=storage
     )
@@ -238,7 +232,7 @@ def with_missing_chunks(
     if policy == "raise":
         raise InputError(problem)
     warn(problem)
-    return replace(dataset, storage=replace(dataset.storage, missing_chunks=(problem,)))
+    return with_storage(dataset, missing_chunks=(problem,))
 
 
 def _read_dense(array: Any, axis: int, place: Any, start: int, stop: int) -> Array:
@@ -246,10 +240,6 @@ def _read_dense(array: Any, axis: int, place: Any, start: int, stop: int) -> Arr
         values = np.asarray(array[(*[slice(None)] * axis, slice(start, stop))])
     rows = np.moveaxis(values, axis, 0).reshape(stop - start, -1)
     return rows.astype(rows.dtype.newbyteorder("="), copy=False)
-
-
-def _linked(*arrays: Any) -> tuple[str, ...]:
-    return tuple(path for array in arrays for path in getattr(array, "linked", ()))
 
 
 def _chunk_problems(
@@ -315,9 +305,8 @@ def stored_dataset(
     else:
         pieces = _transposed(matrix, bounds, place)
         blocks = Staging(block_bytes).keep_by_rows(pieces, n_rows, nnz * ENTRY_BYTES)
-    storage = Storage(linked=_linked(*arrays))
-    dataset = dataset_of(blocks, width, data.dtype, is_sparse=True, nnz=nnz, storage=storage)
-    return as_staged(dataset) if axis else dataset
+    storage = Storage(is_staged=axis == 1)
+    return dataset_of(blocks, width, data.dtype, is_sparse=True, nnz=nnz, storage=storage)
 
 
 def _bounds_by_entries(matrix: StoredCsr, block_bytes: int, place: Any) -> tuple[Array, int]:

@@ -1,7 +1,7 @@
 """CSV and its kin. Each file is read once into a temporary copy, which gives a typed table."""
 
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import pairwise
@@ -15,16 +15,16 @@ from dfs.blocks.job import stage
 from dfs.blocks.resources import aligned_bounds
 from dfs.blocks.rows import RowBlocks
 from dfs.blocks.tasks import call
-from dfs.dataset.dataset import Dataset, Naming, distinct_names
+from dfs.dataset.dataset import Dataset, distinct_names, with_storage
 from dfs.dataset.table import CELL_BYTES, Table
 from dfs.errors import InputError
 from dfs.files import File
 from dfs.io.csv_cells import MISSING, Kind
 from dfs.io.csv_layout import FEATURE_HEADING, NoRowsError
-from dfs.io.csv_scan import Scan, scan_columns, scan_rows
+from dfs.io.csv_scan import Scan
 from dfs.io.joining import join_by_name, source_names
 from dfs.io.options import OF_TABLES, OF_TEXT, ReadOptions
-from dfs.io.staging import Staging, as_staged
+from dfs.io.staging import Staging
 from dfs.io.tables import (
     EMPTY,
     IDENTIFIER,
@@ -45,59 +45,25 @@ FEWEST_IN_A_COUNT = 10
 ENSEMBL_ID = re.compile(r"ENS[A-Z]*[GT]\d{6,}.*")
 FEWEST_GENES, GENES_A_SAMPLE = 1000, 50
 
-Scanner = Callable[[File, ReadOptions, Staging, Collection[int]], Scan]
-
 
 def open_delimited(files: Sequence[File], reading: ReadOptions, place: File) -> Dataset:
     if reading.sample_dim not in (None, 0, -2, 1, -1):
         raise InputError(f"For a table, sample_dim must be 0 or 1; got {reading.sample_dim!r}.")
-    is_transposed = reading.sample_dim in (1, -1)
+    is_transposed, staging, scans = reading.is_transposed, Staging(reading.block_bytes), []
     reading.allow("delimited text", "sample_dim", *OF_TABLES, *OF_TEXT, *["join"] * is_transposed)
-    staging, scanner = Staging(reading.block_bytes), scan_rows if is_transposed else scan_columns
     with stage("scanning"):
-        scans = _scans(files, scanner, reading, staging, place)
-        if not is_transposed:
-            _check_same_columns(scans)
+        for file in files:
+            with suppress(*[NoRowsError] * (len(files) > 1)):
+                scans.append(Scan(file, reading, staging))
+        if not scans:
+            raise InputError(f"None of the {len(files):,} files at {place} has any rows.")
         # One file alone may have only "NA" in a field, so the counts of all decide.
-        counts = pd.concat(pd.DataFrame(it.counts, _names(it)) for it in scans)
+        counts = pd.concat(pd.DataFrame(it.counts, it.names) for it in scans)
         counts = counts.groupby(level=0, sort=False).sum()
         groups = [[scan] for scan in scans] if is_transposed else [scans]
-        datasets = [_dataset(it, counts, scanner, reading, staging) for it in groups]
-    return as_staged(join_by_name(datasets, source_names([it[0].file for it in groups]), reading))
-
-
-def _scans(
-    files: Sequence[File], scanner: Scanner, reading: ReadOptions, staging: Staging, place: File
-) -> list[Scan]:
-    scans = []
-    for file in files:
-        with suppress(*[NoRowsError] * (len(files) > 1)):
-            scans.append(scanner(file, reading, staging, ()))
-    if not scans:
-        raise InputError(f"None of the {len(files):,} files at {place} has any rows.")
-    return scans
-
-
-def _names(scan: Scan) -> list[str]:
-    return distinct_names(it or f"Unnamed: {at}" for at, it in enumerate(scan.headings)).tolist()
-
-
-def _places(scan: Scan) -> dict[str, int]:
-    return {name: at for at, name in enumerate(_names(scan))}
-
-
-def _with_text(
-    scan: Scan, names: set[str], scanner: Scanner, reading: ReadOptions, staging: Staging
-) -> Scan:
-    """Return the scan, made again if a field showed too late that it must be kept as typed."""
-    wanted = set(map(_places(scan).__getitem__, names))
-    has_all = set(map(str, wanted)) <= set(scan.texts.names)
-    return scan if has_all else scanner(scan.file, reading, staging, wanted)
-
-
-def _columns(scan: Scan, names: list[str]) -> RowBlocks:
-    places = np.fromiter(map(_places(scan).__getitem__, names), int)
-    return scan.numbers.with_parts([call(take_columns, it, places) for it in scan.numbers.parts])
+        datasets = [_dataset(it, counts.loc[it[0].names].to_numpy(), reading) for it in groups]
+    joined = join_by_name(datasets, source_names([it[0].file for it in groups]), reading)
+    return with_storage(joined, is_staged=True)
 
 
 def _check_same_columns(scans: Sequence[Scan]) -> None:
@@ -115,58 +81,53 @@ def _check_same_columns(scans: Sequence[Scan]) -> None:
             )
 
 
-def _dataset(
-    scans: list[Scan],
-    pooled: pd.DataFrame,
-    scanner: Scanner,
-    reading: ReadOptions,
-    staging: Staging,
-) -> Dataset:
-    """Return the dataset of files that have the same fields."""
-    first, names = scans[0], _names(scans[0])
-    counts = pooled.loc[names].to_numpy()
-    roles = _roles(scans, names, counts, reading, "row" if scanner is scan_rows else "column")
-    labels, by_name = set(roles.labels), dict(zip(names, counts, strict=True))
-    types = {name: _type(name, own, name in labels) for name, own in by_name.items()}
-    as_typed = {
-        name for name, it in types.items() if it == pa.string() or _is_long(by_name[name], it)
-    }
-    scans = [_with_text(scan, as_typed, scanner, reading, staging) for scan in scans]
-    gaps = {name: bool(it[Kind.MISSING]) for name, it in by_name.items() if name not in as_typed}
-    tables = [_table(scan, types, as_typed, reading) for scan in scans]
-    table = Table.stacked(tables, [scan.numbers.n_rows for scan in scans])
-    numbers = RowBlocks.stacked([_columns(scan, roles.feature_names) for scan in scans])
-    bounds = aligned_bounds(numbers.bounds, len(names) * CELL_BYTES, reading.block_bytes, True)
-    joined = Table(table.schema, lambda wanted: table.read(wanted).reblock(bounds), gaps)
+def _dataset(scans: list[Scan], counts: Array, reading: ReadOptions) -> Dataset:
+    """Return the dataset of files that have the same fields, with these counts of their cells."""
+    _check_same_columns(scans)
+    first, roles = scans[0], _roles(scans, counts, reading)
+    labels, types, gaps, as_typed = set(roles.labels), {}, {}, set()
+    for name, own in zip(first.names, counts, strict=True):
+        types[name] = kind = _type(name, own, name in labels)
+        if kind == pa.string() or ((own[Kind.LONG] or own[Kind.HUGE]) and kind != pa.float64()):
+            as_typed.add(name)
+        else:
+            gaps[name] = bool(own[Kind.MISSING])
+    scans = [scan.with_text(as_typed) for scan in scans]
+    tables = [_table(scan, types, as_typed).select(first.names) for scan in scans]
+    stacked = Table.stacked(tables, [scan.numbers.n_rows for scan in scans])
+    numbers = RowBlocks.stacked([_numbers(scan, roles.feature_names) for scan in scans])
+    bounds = aligned_bounds(numbers.bounds, len(types) * CELL_BYTES, reading.block_bytes, True)
+    table = replace(stacked, gaps=gaps).take_rows(lambda blocks: blocks.reblock(bounds))
     if first.sample_names is not None:
-        label = distinct_names([*names, SAMPLE])[-1]
-        joined = Table.of_arrays({label: pa.array(first.sample_names)}).with_columns(joined)
+        label = distinct_names([*first.names, SAMPLE])[-1]
+        table = Table.of_arrays({label: pa.array(first.sample_names)}).with_columns(table)
         roles = replace(roles, labels=[label, *roles.labels])
-    dataset = table_dataset(joined, roles, reading, lambda: (numbers.reblock(bounds), np.float64))
-    notes = [note for scan in scans for note in (*scan.layout.notes, *scan.notes)]
-    notes += [] if scanner is scan_rows else _doubts(first, roles, dataset, reading)
-    naming: Naming = "named" if first.is_named else "unnamed"
-    return replace(dataset, naming=naming, notes=(*dict.fromkeys(notes), *dataset.notes))
+    dataset = table_dataset(table, roles, reading, lambda: (numbers.reblock(bounds), np.float64))
+    notes = [*dict.fromkeys(note for scan in scans for note in scan.notes), *dataset.notes]
+    notes += [] if reading.is_transposed else _doubts(first, roles, dataset, reading)
+    return replace(dataset, naming="named" if first.is_named else "unnamed", notes=tuple(notes))
 
 
-def _roles(
-    scans: list[Scan], names: list[str], counts: Array, reading: ReadOptions, field: str
-) -> ColumnRoles:
+def _numbers(scan: Scan, names: list[str]) -> RowBlocks:
+    places = pd.Index(scan.names).get_indexer(names)
+    return scan.numbers.with_parts([call(take_columns, it, places) for it in scan.numbers.parts])
+
+
+def _roles(scans: list[Scan], counts: Array, reading: ReadOptions) -> ColumnRoles:
+    names, field = scans[0].names, "row" if reading.is_transposed else "column"
     numbers, codes = counts[:, Kind.TRUTH : Kind.CODE].sum(axis=1), counts[:, Kind.CODE]
     words = counts[:, Kind.WORD]
     has_codes = (codes > words) & (codes >= np.minimum(FEWEST_CODES, SHARE_OF_CODES * numbers))
     unusable = {names[at]: "text" for at in np.flatnonzero((codes + words > numbers) | has_codes)}
     empty = np.flatnonzero(numbers + codes + words == 0)
-    roles = assign_roles(
-        names, unusable | {names[at]: EMPTY for at in empty}, reading, scans[0].file
-    )
+    unusable |= {names[at]: EMPTY for at in empty}
+    roles = assign_roles(names, unusable, reading, scans[0].file)
     features = set(roles.feature_names)
-    for scan in (scan for scan in scans if scan.unreadable):
-        own = _names(scan)
+    for scan in scans:
         for at, (line, cell) in sorted(scan.unreadable.items()):
-            if own[at] in features:
+            if (name := scan.names[at]) in features:
                 raise InputError(
-                    f"Line {line} of {scan.file} has {cell!r} in the {field} {own[at]!r}, which "
+                    f"Line {line} of {scan.file} has {cell!r} in the {field} {name!r}, which "
                     "otherwise looks like numbers. Mend the cell, or say how to read it with "
                     "decimal=, thousands= or missing_values=. Skip a title or the upper rows of a "
                     f"header with skip_rows= or comment=. Or set the {field} aside with labels= "
@@ -174,9 +135,8 @@ def _roles(
                 )
     margin = {names[at] for at in empty if not scans[0].headings[at]}  # as spreadsheets leave one
     set_aside = {name: why for name, why in roles.set_aside.items() if name not in margin}
-    return replace(
-        roles, labels=[it for it in roles.labels if it not in margin], set_aside=set_aside
-    )
+    labels = [name for name in roles.labels if name not in margin]
+    return replace(roles, labels=labels, set_aside=set_aside)
 
 
 def _type(name: str, counts: Array, is_label: bool) -> pa.DataType:
@@ -194,47 +154,32 @@ def _type(name: str, counts: Array, is_label: bool) -> pa.DataType:
     return pa.decimal256(76) if Kind.HUGE in kinds else pa.int64()
 
 
-def _is_long(counts: Array, kind: pa.DataType) -> bool:
-    return bool(counts[Kind.LONG] or counts[Kind.HUGE]) and kind != pa.float64()
-
-
-def _table(
-    scan: Scan, types: dict[str, pa.DataType], as_typed: set[str], reading: ReadOptions
-) -> Table:
+def _table(scan: Scan, types: dict[str, pa.DataType], as_typed: set[str]) -> Table:
     """Return a file's fields in their types, made from its text where the floats would not do."""
-    places, marks = _places(scan), (reading.missing_values, reading.thousands)
+    numbers = Table.of_matrix(scan.numbers, pa.schema({name: types[name] for name in scan.names}))
+    places = {name: str(at) for at, name in enumerate(scan.names) if name in as_typed}
+    marks = scan.reading.missing_values, scan.reading.thousands
 
     def read(names: list[str]) -> RowBlocks:
-        fields = tuple((name, places[name], types[name]) for name in names)
-        with_text = [str(places[name]) for name in names if name in as_typed]
-        texts = scan.texts.read(with_text).reblock(scan.numbers.bounds) if with_text else None
-        numbers = scan.numbers if len(with_text) < len(names) else None
-        blocks = scan.numbers.with_parts([fields] * len(scan.numbers.parts))
-        return blocks.map(_typed_block, numbers, texts, *marks)
+        texts = scan.texts.read([places[name] for name in names]).reblock(scan.numbers.bounds)
+        return texts.map(_from_text, pa.schema({name: types[name] for name in names}), *marks)
 
-    return Table(pa.schema(types), read)
+    from_text = Table(pa.schema({name: types[name] for name in places}), read)
+    return numbers.select([it for it in scan.names if it not in places]).with_columns(from_text)
 
 
-def _typed_block(
-    fields: tuple[tuple[str, int, pa.DataType], ...],
-    numbers: Array,
-    texts: pa.Table | None,
-    missing: tuple[str, ...],
-    thousands: str | None,
+def _from_text(
+    block: pa.Table, schema: pa.Schema, missing: tuple[str, ...], thousands: str | None
 ) -> pa.Table:
-    columns, with_text = {}, set(() if texts is None else texts.column_names)
-    for name, place, kind in fields:
-        if texts is None or str(place) not in with_text:
-            columns[name] = pa.array(numbers[:, place], from_pandas=True).cast(kind)
-            continue
-        cells, is_text = pc.utf8_trim_whitespace(texts[str(place)]), kind == pa.string()
+    columns = []
+    for cells, kind in zip(map(pc.utf8_trim_whitespace, block.columns), schema.types, strict=True):
         # Among texts, "NA" and "None" may well be classes.
-        marks = pa.array(["", *missing, *(() if is_text else MISSING)])
+        marks = pa.array(["", *missing, *(() if kind == pa.string() else MISSING)])
         cells = pc.if_else(pc.is_in(cells, marks), None, cells)
-        if not is_text:
+        if kind != pa.string():
             cells = pc.replace_substring(pc.ascii_ltrim(cells, "+"), thousands or "+", "")
-        columns[name] = cells.cast(kind)
-    return pa.table(columns)
+        columns.append(cells.cast(kind))
+    return pa.table(columns, schema=schema)
 
 
 def _doubts(scan: Scan, roles: ColumnRoles, dataset: Dataset, reading: ReadOptions) -> list[str]:

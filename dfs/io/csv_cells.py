@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from enum import IntEnum
 from itertools import islice
@@ -98,14 +98,12 @@ def rows_of(lines: Iterable[str], separator: str, first_line: int, place: Any) -
         raise InputError(f"Line {line} of {place} cannot be read: {error}.") from error
 
 
-def parse_cells(
-    cells: pa.Array, decimal: str, thousands: str | None, missing: Sequence[str]
-) -> tuple[Array, Array]:
+def parse_cells(cells: pa.Array, decimal: str, reading: ReadOptions) -> tuple[Array, Array]:
     """Return each cell's number, which is NaN if it has none, and its `Kind`."""
     plain = cells = pc.utf8_trim_whitespace(cells)
-    for mark, new in {".": "?", thousands: "", decimal: "."}.items():
+    for mark, new in {".": "?", reading.thousands: "", decimal: "."}.items():
         plain = pc.replace_substring(plain, mark, new) if mark and mark != new else plain
-    is_filled = ~_flags(pc.is_in(cells, pa.array([*MISSING, *missing])))
+    is_filled = ~_flags(pc.is_in(cells, pa.array([*MISSING, *reading.missing_values])))
     # A regular expression takes several times as long, so it comes second.
     is_plain = is_filled & _flags(pc.equal(pc.ascii_trim(plain, "0123456789+-.eE"), ""))
     try:

@@ -13,7 +13,7 @@ from pandas.api.types import infer_dtype
 
 from dfs.blocks.rows import RowBlocks
 from dfs.blocks.tasks import Node, call, compute
-from dfs.dataset.columns import as_arrow, as_numbers, common_type, is_number
+from dfs.dataset.columns import as_arrow, as_numbers, as_sliceable, common_type, is_number
 from dfs.dataset.dataset import (
     Dataset,
     Expansion,
@@ -61,17 +61,16 @@ def frame_dataset(frame: Any, reading: ReadOptions) -> Dataset:
         others = distinct_names([*names, *roles.labels])[len(names) :].tolist()
         new = dict(zip([*roles.feature_names, *roles.labels], [*names, *others], strict=True))
         roles = replace(roles, names=[new[name] for name in roles.names], labels=others)
+
+    def numbers() -> tuple[RowBlocks, Any]:
+        return blocks_of(_values(frame, roles.features, dtype), reading.block_bytes), dtype
+
     if is_dask_frame(frame):
         dataset = table_dataset(_dask_table(frame, roles), roles, reading)
     else:
         check_matrix(frame.shape, dtype)
-        columns = _columns_of(frame, roles.names)
-        dataset = table_dataset(
-            _described(Table.of_arrays(columns), frame, roles.names),
-            roles,
-            reading,
-            lambda: (blocks_of(_values(frame, roles.features, dtype), reading.block_bytes), dtype),
-        )
+        table = _described(Table.of_arrays(_columns_of(frame, roles.names)), frame, roles.names)
+        dataset = table_dataset(table, roles, reading, numbers)
     index = dataset.table.names[len(roles.names) :]
     naming = "named" if roles.expanded else naming
     return replace(dataset, naming=naming, label_names=(*dataset.label_names, *index))
@@ -115,10 +114,7 @@ def _index_name(frame: Any, names: Sequence[str]) -> str | None:
 
 
 def _columns_of(frame: pd.DataFrame, names: Sequence[str], index: str | None = None) -> Any:
-    columns = {
-        name: column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
-        for name, (_, column) in zip(names, frame.items(), strict=True)
-    }
+    columns = {name: as_sliceable(it) for name, (_, it) in zip(names, frame.items(), strict=True)}
     if index := index or _index_name(frame, names):
         flat = frame.index.to_flat_index()
         columns[index] = as_arrow(flat.map(str) if frame.index.nlevels > 1 else flat)

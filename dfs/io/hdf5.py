@@ -1,20 +1,16 @@
-"""HDF5 arrays that can be sent to workers, which open handles cannot."""
-
-from __future__ import annotations
+"""Arrays in HDF5 files, with the checks for damage, lost chunks and values in other files."""
 
 import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-import numpy as np
-
-from dfs.dataset.dataset import Dataset
+from dfs.dataset.dataset import Dataset, with_storage
 from dfs.errors import InputError, explained, require
 from dfs.files import File
-from dfs.io.arrays import stored_dataset, with_missing_chunks
+from dfs.io.arrays import LazyArray, stored_dataset, with_missing_chunks
 from dfs.io.options import ReadOptions
 from dfs.types import Array
 
@@ -43,41 +39,33 @@ def check_intact(file: File) -> None:
         ) from error
 
 
-@dataclass(frozen=True)
-class Hdf5Array:
-    file: File
-    name: str
-    shape: tuple[int, ...]
-    dtype: np.dtype[Any]
-    chunks: tuple[int, ...] | None
-    linked: tuple[str, ...]
-    """The other files that hold its values."""
+def lazy_array(file: File, array: Any) -> LazyArray:
+    # Behind an external link, an array has the name that it has in the other file.
+    own = File.at(array.file.filename) if file.is_local else file
+    return LazyArray(partial(_read, own, array.name), array.shape, array.dtype, array.chunks)
 
-    @classmethod
-    def of(cls, file: File, array: Any) -> Hdf5Array:
-        if not file.is_local:
-            if array.external or any(source != "." for source, _ in _sources(array)):
-                raise InputError(
-                    f"The values of {file} lie in other files, which HDF5 finds only on a disk. "
-                    "Copy them all to one."
-                )
-            return cls(file, array.name, array.shape, array.dtype, array.chunks, ())
-        # Behind an external link, an array has the name that it has in the other file.
-        own = os.path.abspath(array.file.filename)
-        linked = tuple(sorted(_files_behind(array) - {file.system()[1]}))
-        return cls(File(own), array.name, array.shape, array.dtype, array.chunks, linked)
 
-    def __getitem__(self, index: Any) -> Array:
-        with open_hdf5(self.file) as root:
-            return root[self.name][index]
+def _read(file: File, name: str, index: Any) -> Array:
+    with open_hdf5(file) as root:
+        return root[name][index]
 
 
 def hdf5_dataset(
     file: File, arrays: list[Any], shape: tuple[int, ...], axis: int, reading: ReadOptions
 ) -> Dataset:
     """Return the `stored_dataset` of open arrays, with a check for chunks that they lack."""
-    sliceable = [Hdf5Array.of(file, array) for array in arrays]
+    linked = set()
+    for array in arrays:
+        if file.is_local:
+            linked |= _files_behind(array) - {file.system()[1]}
+        elif array.external or any(source != "." for source, _ in _sources(array)):
+            raise InputError(
+                f"The values of {file} lie in other files, which HDF5 finds only on a disk. Copy "
+                "them all to one."
+            )
+    sliceable = [lazy_array(file, array) for array in arrays]
     dataset = stored_dataset(sliceable, shape, axis, reading.block_bytes, file)
+    dataset = with_storage(dataset, linked=tuple(sorted(linked)))
     counts, fill_value = map(_count_chunks, arrays), arrays[0].fillvalue
     return with_missing_chunks(dataset, counts, fill_value, reading.missing_chunks, file)
 

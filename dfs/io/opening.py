@@ -6,9 +6,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from glob import has_magic
-from typing import Any
+from typing import Any, Literal
 
-import dask.array as da
 import numpy as np
 import pyarrow as pa
 import zarr
@@ -21,26 +20,23 @@ from dfs.dataset.names import named_by
 from dfs.errors import InputError, explained, warn
 from dfs.files import File, natural_order
 from dfs.io.anndata import anndata_dataset, backed_dataset, open_h5ad
+from dfs.io.array_files import open_idx, open_mat, open_npy, open_npz
 from dfs.io.arrays import (
     array_dataset,
+    is_a,
     is_anndata_object,
     is_arrow_table,
-    is_backed_sparse,
-    is_dask_frame,
     is_data_array,
     is_frame,
     is_pandas_frame,
-    is_xarray_dataset,
     plain_block,
 )
 from dfs.io.changes import checked_on_each_pass, is_loaded, stamped, up_to_date
 from dfs.io.csv import open_delimited
 from dfs.io.frames import arrow_dataset, column_naming, frame_dataset, frame_roles
 from dfs.io.joining import join_by_name, opening, source_names
-from dfs.io.matlab import open_mat
 from dfs.io.matrix_market import open_matrix_market
 from dfs.io.netcdf import open_netcdf
-from dfs.io.numpy import open_idx, open_npy, open_npz
 from dfs.io.options import ReadOptions
 from dfs.io.parquet import open_parquet
 from dfs.io.roles import first_row_count, is_identifier, sources_of, with_roles
@@ -57,41 +53,38 @@ Names = str | Iterable[str]
 # Bad values are found in the first pass, which can name their columns.
 IN_MEMORY_CHECKS: dict[str, Any] = {"accept_sparse": "csr", "ensure_all_finite": False}
 
-
-TABLES = ("csv", "parquet")
+BACKED_MATRICES = ("anndata.abc.CSRDataset", "anndata.abc.CSCDataset")
+LAZY_OBJECTS = (
+    *("dask.array.Array", "dask.dataframe.DataFrame", "zarr.Array", "zarr.Group"),
+    *("anndata.AnnData", "anndata.Raw", *BACKED_MATRICES, "xarray.DataArray", "xarray.Dataset"),
+)
 SPREADSHEET = re.compile(r"(?i)\.(xls[xmb]?|ods|numbers)$")
 HIDDEN = re.compile(r"(^|/)[._]")
 
 
 @dataclass(frozen=True)
 class Format:
-    """How to tell that a path is of one format, and how to open it."""
+    """How to open a file, and how the names of such files end."""
 
     read: Callable[..., Dataset]
-    """Takes a `File` and the `ReadOptions`. One that `joins` takes the files, the options, and
-    the place that the user named."""
+    """Takes a `File` and the `ReadOptions`. For parts, it takes the files, the options, and the
+    place that the user named."""
     ending: str
-    """A regular expression for the end of its files' names, in lower case."""
-    is_folder: Callable[[File], bool] | None = None
-    """For a format that is a folder: whether this is one."""
-    signature: bytes | None = None
-    """The first bytes of its files, which tell where a name does not."""
-    joins: bool = False
-    """Whether several files make one input."""
-    by_name: bool = False
-    """Whether several, each read by itself, are joined by the names of their features."""
+    """A regular expression, in lower case."""
+    several: Literal["parts", "by name"] | None = None
+    """Whether several files are parts of one input, or are joined by their features' names."""
     compressible: bool = False
     """Whether a file may be packed as a whole, as in table.csv.gz."""
 
 
 FORMATS = {
-    "zarr": Format(open_zarr, r"\.(zarr|zip)", is_folder=is_zarr, by_name=True),
-    "h5ad": Format(open_h5ad, r"\.(h5ad|h5mu)", by_name=True),
-    "10x": Format(open_10x, r"\.h5", is_folder=is_10x_folder, by_name=True),
+    "zarr": Format(open_zarr, r"\.(zarr|zip)", "by name"),
+    "h5ad": Format(open_h5ad, r"\.(h5ad|h5mu)", "by name"),
+    "10x": Format(open_10x, r"\.h5", "by name"),
     "mtx": Format(open_matrix_market, r"\.mtx", compressible=True),
-    "netcdf": Format(open_netcdf, r"\.(nc[34]?|cdf|netcdf)", joins=True),
-    "csv": Format(open_delimited, r"\.(csv|tsv|tab|txt|data)", joins=True, compressible=True),
-    "parquet": Format(open_parquet, r"\.(parquet|pq)", signature=b"PAR1", joins=True),
+    "netcdf": Format(open_netcdf, r"\.(nc[34]?|cdf|netcdf)", "parts"),
+    "csv": Format(open_delimited, r"\.(csv|tsv|tab|txt|data)", "parts", compressible=True),
+    "parquet": Format(open_parquet, r"\.(parquet|pq)", "parts"),
     "npy": Format(open_npy, r"\.npy", compressible=True),
     "npz": Format(open_npz, r"\.npz"),
     "idx": Format(open_idx, r"(\.idx|idx\d-\w+)", compressible=True),
@@ -220,7 +213,7 @@ def _is_list_of_inputs(data: Any) -> bool:
 def _of_object(data: Any, reading: ReadOptions) -> Dataset:
     if isinstance(data, zarr.Array | zarr.Group):
         return open_node(data, reading)
-    if is_backed_sparse(data):  # which `anndata.io.sparse_dataset` has left in its file
+    if is_a(data, *BACKED_MATRICES):  # which `anndata.io.sparse_dataset` has left in its file
         reading.allow("a backed matrix")
         read = open_node if isinstance(data.group, zarr.Group) else backed_dataset
         return read(data.group, reading)
@@ -229,7 +222,7 @@ def _of_object(data: Any, reading: ReadOptions) -> Dataset:
         return anndata_dataset(data, reading, open_matrix)
     if is_data_array(data):
         return data_array_dataset(data, reading)
-    if is_xarray_dataset(data):
+    if is_a(data, "xarray.Dataset"):
         return variables_dataset(data, reading)
     if is_arrow_table(data):
         return arrow_dataset(data, reading)
@@ -262,16 +255,8 @@ def is_lazy_input(data: Any, reading: ReadOptions | None = None) -> bool:
         return not data.empty and (
             data.columns.has_duplicates or bool(frame_roles(data, reading or ReadOptions()).labels)
         )
-    return (
-        isinstance(data, Dataset | zarr.Array | zarr.Group | da.Array)
-        or is_location(data)
-        or _is_list_of_inputs(data)
-        or is_dask_frame(data)
-        or is_anndata_object(data)
-        or is_backed_sparse(data)
-        or is_data_array(data)
-        or is_xarray_dataset(data)
-    )
+    is_opened_here = isinstance(data, Dataset) or is_a(data, *LAZY_OBJECTS)
+    return is_opened_here or is_location(data) or _is_list_of_inputs(data)
 
 
 def as_table(X: Any, y: Any, batch: Any, reading: ReadOptions | None, **roles: bool) -> Any:
@@ -348,16 +333,11 @@ def open_files(places: Sequence[File], reading: ReadOptions) -> Dataset:
         names = [format or _format_of(file) for file in files]
         _check_joinable(set(names), files)
         kind = FORMATS[names[0]]
-        if kind.compressible:
-            files = [replace(file, compression=infer_compression(file.name)) for file in files]
-        each = replace(reading, join="inner") if kind.by_name else reading
-        if kind.joins:
+        files = [file.unpacked() if kind.compressible else file for file in files]
+        if kind.several == "parts":
             dataset = kind.read(files, reading, place)
-        elif len(files) == 1:
-            with explained(f"open {files[0]}"):
-                dataset = kind.read(files[0], each)
         else:
-            datasets = []
+            datasets, each = [], replace(reading, join="inner") if kind.several else reading
             for name, file in zip(names, files, strict=True):
                 with opening(file, len(files)):
                     datasets.append(FORMATS[name].read(file, each))
@@ -415,12 +395,9 @@ def _inputs_among(names: list[str], format: str | None, folder: File) -> list[st
                 "a pattern."
             )
         return matrices
-    parts = [name for name in names if format or _recognised(folder / name) in TABLES]
-    if parts and (
-        numbered := sorted(
-            name for name in {*names} - {*parts} if name[-1].isdigit() and not _by_name(name)
-        )
-    ):
+    parts = [name for name in names if format or _recognised(folder / name) in ("csv", "parquet")]
+    numbered = sorted(it for it in {*names} - {*parts} if it[-1].isdigit() and not _by_name(it))
+    if parts and numbered:
         warn(
             f"Skipped files of no known format in {folder}: {listed(numbered)}. If they are "
             "parts of the input, name their format with format= (--format)."
@@ -429,26 +406,21 @@ def _inputs_among(names: list[str], format: str | None, folder: File) -> list[st
 
 
 def _by_name(name: str) -> str | None:
-    unpacked = name.rpartition(".")[0] if infer_compression(name) else None
-    attempts = [(key, unpacked) for key, kind in FORMATS.items() if unpacked and kind.compressible]
-    attempts += [(key, name) for key in FORMATS]
-    return next(
-        (key for key, text in attempts if re.search(f"{FORMATS[key].ending}$", text.lower())), None
-    )
+    """Return the format that a name tells. A table.csv.zip is text, and any other .zip is Zarr."""
+    unpacked = name.rpartition(".")[0] if infer_compression(name) else name
+    for key, kind in sorted(FORMATS.items(), key=lambda item: not item[1].compressible):
+        if re.search(f"{kind.ending}$", (unpacked if kind.compressible else name).lower()):
+            return key
+    return None
 
 
 def _by_contents(folder: File) -> str | None:
-    return next(
-        (key for key, kind in FORMATS.items() if kind.is_folder and kind.is_folder(folder)), None
-    )
+    return "zarr" if is_zarr(folder) else "10x" if is_10x_folder(folder) else None
 
 
 def _recognised(file: File) -> str | None:
-    """Return a file's format by its name, or else by its first bytes."""
-    marked = (
-        key for key, kind in FORMATS.items() if kind.signature and file.starts_with(kind.signature)
-    )
-    return _by_name(file.name) or next(marked, None)
+    """Return a file's format by its name. Hive gives its Parquet files no ending."""
+    return _by_name(file.name) or ("parquet" if file.starts_with(b"PAR1") else None)
 
 
 def _format_of(file: File) -> str:
@@ -465,8 +437,8 @@ def _format_of(file: File) -> str:
 
 
 def _check_joinable(kinds: set[str], files: Sequence[File]) -> None:
-    are_parts = len(kinds) == 1 and FORMATS[min(kinds)].joins
-    if len(files) > 1 and not are_parts and not all(FORMATS[kind].by_name for kind in kinds):
+    ways = [FORMATS[kind].several for kind in kinds]
+    if len(files) > 1 and ways != ["parts"] and set(ways) != {"by name"}:
         raise InputError(
             "Several files must be all CSV, all Parquet, all NetCDF, or AnnData and 10x. These "
             f"are {' and '.join(sorted(kinds))}: {listed([file.name for file in files])}."

@@ -22,7 +22,6 @@ OF_TEXT = (
     *("skip_rows", "comment", "header", "missing_values"),
 )
 
-USUAL_NAMES = ("X", "x", "data", "fea")
 COPIES_WHILE_LOADING = 4
 
 
@@ -84,6 +83,11 @@ class ReadOptions:
     def block_bytes(self) -> int:
         return (self.resources or current_resources()).block_bytes
 
+    @property
+    def is_transposed(self) -> bool:
+        """Whether a table has a row for each feature."""
+        return self.sample_dim in (1, -1)
+
     def given(self) -> dict[str, Any]:
         """Return the options that decide the values, as far as they differ from the defaults."""
         values = {option: getattr(self, option.name) for option in fields(self) if option.compare}
@@ -138,18 +142,6 @@ def sample_axis(
     if isinstance(sample_dim, Integral) and -len(shape) <= int(sample_dim) < len(shape):
         return int(sample_dim) % len(shape)
     raise InputError(f"sample_dim={sample_dim!r} is no dimension of an array with {described}.")
-
-
-def choose_variable(shapes: Mapping[str, tuple[int, ...]], key: str | None, place: Any) -> str:
-    """Return the name of the matrix, in a file of several named arrays."""
-    matrices = [name for name, shape in shapes.items() if sum(size > 1 for size in shape) > 1]
-    usual = [name for name in matrices if name in USUAL_NAMES]
-    return choose_key(shapes, usual or matrices or list(shapes), key, place)
-
-
-def vectors_among(shapes: Mapping[str, tuple[int, ...]], matrix: str, length: int) -> list[str]:
-    fitting = (length,), (length, 1), (1, length)
-    return [name for name, shape in shapes.items() if shape in fitting and name != matrix]
 
 
 def check_fits_in_memory(size: int, place: Any, remedy: str) -> None:

@@ -17,7 +17,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dfs.blocks.resources import aligned_bounds, block_bytes
-from dfs.blocks.rows import RowBlocks
 from dfs.dataset.columns import (
     Column,
     as_arrow,
@@ -158,20 +157,15 @@ def as_stored_table(
     dataset: Dataset, set_aside: Mapping[str, str], reading: ReadOptions
 ) -> Dataset:
     """Return a store that was made from a table, with the roles that the table would give."""
-    names, blocks = dataset.feature_names.tolist(), dataset.blocks
-    places = {name: place for place, name in enumerate(names)}
+    names = dataset.feature_names.tolist()
     labels = {*reading.labels, *reading.known.labels}.difference(reading.as_features)
-    if others := [name for name in reading.as_features if name not in places]:
+    if others := [name for name in reading.as_features if name not in names]:
         raise InputError(
             f"The store's matrix lacks {listed(others)}. Give as_features= (--as-features) to the "
             "table, and convert it again."
         )
-
-    def read(wanted: list[str]) -> RowBlocks:
-        return blocks.map(_as_columns, {name: places[name] for name in wanted})
-
     types = dict.fromkeys(names, pa.from_numpy_dtype(dataset.dtype))
-    numbers = Table(pa.schema(types, dataset.table.schema.metadata), read)
+    numbers = Table.of_matrix(dataset.blocks, pa.schema(types, dataset.table.schema.metadata))
     dataset = replace(
         dataset,
         table=numbers.with_columns(dataset.table),
@@ -179,10 +173,6 @@ def as_stored_table(
         named_features=reading.as_features,
     )
     return _as_labels(dataset, [name for name in names if name in labels], {})
-
-
-def _as_columns(block: Array, places: Mapping[str, int]) -> pa.Table:
-    return pa.table({name: as_arrow(block[:, place]) for name, place in places.items()})
 
 
 def _as_labels(dataset: Dataset, features: Collection[str], reasons: Mapping[str, str]) -> Dataset:

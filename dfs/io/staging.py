@@ -8,7 +8,6 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 from uuid import uuid4
@@ -25,8 +24,7 @@ from dfs.blocks.job import advance, expect, running_job, stage
 from dfs.blocks.lease import Lease
 from dfs.blocks.resources import MIB, block_bounds, current_client, scratch_parent, work_dir
 from dfs.blocks.rows import RowBlocks
-from dfs.blocks.tasks import Node, Part, Recipe, await_first_worker, call, compute, evaluate
-from dfs.dataset.dataset import Dataset
+from dfs.blocks.tasks import Node, Part, Recipe, await_first_worker, call, compute
 from dfs.dataset.table import Table
 from dfs.errors import InputError, TooLargeError, explained, redacted
 from dfs.files import File
@@ -73,7 +71,7 @@ class Staging:
         return RowBlocks([part for part, _ in kept], np.cumsum([0, *(size for _, size in kept)]))
 
     def keep_table(self, blocks: Iterable[pa.Table], schema: pa.Schema) -> Table:
-        return table_of_blocks(self.keep_all(blocks), schema)
+        return Table.of_blocks(self.keep_all(blocks), schema)
 
     def keep_by_rows(
         self, pieces: Iterable[Any], n_rows: int, size: int, dtype: Any = None
@@ -92,16 +90,6 @@ class Staging:
             return self.keep_all(it.astype(dtype()) if dtype else it for it in blocks)
 
 
-def as_staged(dataset: Dataset) -> Dataset:
-    return replace(dataset, storage=replace(dataset.storage, is_staged=True))
-
-
-def copied_in_order(dataset: Dataset, block_bytes: int) -> Dataset:
-    """Return the dataset with its blocks staged. They read from a stream that is open just now."""
-    blocks = Staging(block_bytes).keep_all(map(evaluate, dataset.blocks.parts))
-    return as_staged(replace(dataset, blocks=blocks))
-
-
 def computed_once(parts: Sequence[Part]) -> list[Part]:
     """Return parts that give the same values each time, though those of a shuffle do not."""
     with stage("copying"):
@@ -110,10 +98,6 @@ def computed_once(parts: Sequence[Part]) -> list[Part]:
         folder = _Folder()
         names = compute([call(_save, part, folder) for part in parts])
     return [Recipe(_load, (folder, name)) for name in names]
-
-
-def table_of_blocks(blocks: RowBlocks, schema: pa.Schema) -> Table:
-    return Table(schema, lambda names: blocks.map(_selected, tuple(names)))
 
 
 def _check_disk_space(folder: str, size: int) -> None:
@@ -125,10 +109,6 @@ def _check_disk_space(folder: str, size: int) -> None:
             f"{format_bytes(size)} in {folder}, and {format_bytes(free)} are free. Free some, or "
             "name another folder with TMPDIR."
         )
-
-
-def _selected(block: pa.Table, names: tuple[str, ...]) -> pa.Table:
-    return block.select(list(names))
 
 
 def _as_is(block: Any) -> Any:

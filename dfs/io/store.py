@@ -5,6 +5,7 @@ from __future__ import annotations
 from base64 import b64decode
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from dfs.blocks.tasks import Recipe
 from dfs.dataset.columns import as_arrow
 from dfs.dataset.dataset import Dataset, Naming, named, with_labels
 from dfs.dataset.grid import Coordinate, Grid
-from dfs.dataset.table import Table
+from dfs.dataset.table import LazyColumn, Table
 from dfs.errors import FormatError, explained
 
 ATTRIBUTE = "dfs"
@@ -116,37 +117,26 @@ def _labels_of_version_1(group: Any, manifest: Manifest, place: Any) -> Table:
     """Return the plain arrays in labels/, or for a label that is also in typed/, that one."""
     arrays = {name: group[f"{LABELS}/{index}"] for index, name in enumerate(manifest.labels)}
     columns = {
-        name: it if it.dtype.kind in "biuf" else _OldColumn(it) for name, it in arrays.items()
+        name: it if it.dtype.kind in "biuf" else _old_column(it) for name, it in arrays.items()
     }
     typed = group["typed"].attrs["names"] if "typed" in manifest.members else ()
     for index, name in enumerate(typed):
-        columns[name] = _OldColumn(group[f"typed/{index}/values"], group[f"typed/{index}/missing"])
+        columns[name] = _old_column(group[f"typed/{index}/values"], group[f"typed/{index}/missing"])
     return Table.of_arrays(columns, place)
 
 
-@dataclass(frozen=True)
-class _OldColumn:
-    """Text in which "" is missing, or else times, lists or whole numbers with their mask."""
+def _old_column(values: Any, missing: Any = None) -> LazyColumn:
+    """Return text in which "" is missing, or else times, lists or whole numbers with their mask."""
+    kind = pa.string() if missing is None else pa.from_numpy_dtype(values.dtype)
+    if values.ndim > 1:
+        kind = pa.list_(kind)
+    elif zone := values.attrs.get("timezone"):
+        kind = pa.timestamp(kind.unit, zone)
+    return LazyColumn(partial(_read_old_rows, values, missing, kind), values.shape, kind, True)
 
-    values: Any
-    missing: Any = None
-    has_mask = True
 
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return tuple(self.values.shape)
-
-    @property
-    def type(self) -> pa.DataType:
-        if self.missing is None:
-            return pa.string()
-        kind, zone = pa.from_numpy_dtype(self.values.dtype), self.values.attrs.get("timezone")
-        if len(self.shape) > 1:
-            return pa.list_(kind)
-        return pa.timestamp(kind.unit, zone) if zone else kind
-
-    def __getitem__(self, rows: slice) -> pa.Array:
-        values = self.values[rows]
-        missing = values == "" if self.missing is None else self.missing[rows]
-        column = pa.array(list(values)) if values.ndim > 1 else as_arrow(values)
-        return column.cast(self.type).take(pa.array(np.arange(len(values)), mask=missing))
+def _read_old_rows(stored: Any, missing: Any, kind: pa.DataType, rows: slice) -> pa.Array:
+    values = stored[rows]
+    mask = values == "" if missing is None else missing[rows]
+    column = pa.array(list(values)) if values.ndim > 1 else as_arrow(values)
+    return column.cast(kind).take(pa.array(np.arange(len(values)), mask=mask))

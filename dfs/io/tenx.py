@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from fsspec.utils import infer_compression
 
 from dfs.dataset.dataset import Dataset
 from dfs.dataset.table import ROW_NAMES, Table
@@ -19,7 +18,7 @@ from dfs.errors import InputError, explained, require
 from dfs.files import File
 from dfs.io.anndata import annotated
 from dfs.io.arrays import SPARSE_ARRAYS
-from dfs.io.hdf5 import Hdf5Array, check_intact, hdf5_dataset, open_hdf5
+from dfs.io.hdf5 import check_intact, hdf5_dataset, lazy_array, open_hdf5
 from dfs.io.matrix_market import open_matrix_market
 from dfs.io.options import ReadOptions, choose_key
 from dfs.io.staging import Staging
@@ -54,17 +53,13 @@ def open_10x(place: File, reading: ReadOptions) -> Dataset:
             f"The cells of {place} are its columns, so leave out sample_dim= (--sample-dim). To "
             "read a .mtx file by itself, say format='mtx' (--format mtx)."
         )
-    if MATRIX_NAME.fullmatch(place.name):
-        return _from_tables(replace(place, compression=infer_compression(place.name)), reading)
-    if matrix := _find(place, "matrix.mtx"):
-        return _from_tables(matrix, reading)
-    return _from_hdf5(place, reading)
+    matrix = place.unpacked() if MATRIX_NAME.fullmatch(place.name) else _find(place, "matrix.mtx")
+    return _from_tables(matrix, reading) if matrix else _from_hdf5(place, reading)
 
 
 def _find(folder: File, *names: str) -> File | None:
     files = (folder / f"{name}{ending}" for name in names for ending in (".gz", ""))
-    found = next((file for file in files if file.kind() == "file"), None)
-    return found and replace(found, compression=infer_compression(found.name))
+    return next((file.unpacked() for file in files if file.kind() == "file"), None)
 
 
 def _tables_of(matrix: File) -> tuple[File | None, File | None]:
@@ -124,19 +119,14 @@ def _from_hdf5(file: File, reading: ReadOptions) -> Dataset:
         arrays = [group[name] for name in SPARSE_ARRAYS]
         dataset = hdf5_dataset(file, arrays, (n_cells, n_genes), 0, reading)
         labels = {"filtered_barcodes": "filtered_barcodes", ROW_NAMES: "barcodes"}
-        obs = {name: Hdf5Array.of(file, group[key]) for name, key in labels.items() if key in group}
+        obs = {name: lazy_array(file, group[key]) for name, key in labels.items() if key in group}
         columns = _feature_arrays(group)
     feature_type = None if is_old else reading.key
     return _described(dataset, Table.of_arrays(obs, file), columns, feature_type, file)
 
 
 def _feature_arrays(group: Any) -> dict[str, Any]:
-    if "features" not in group:
-        return {
-            "gene_ids": group["genes"].asstr("utf-8")[:],
-            "name": group["gene_names"].asstr("utf-8")[:],
-        }
-    features = group["features"]
+    features = group.get("features") or {"id": group["genes"], "name": group["gene_names"]}
     names = PROBE_ARRAYS if "gene_id" in features else FEATURE_ARRAYS
     return {
         names.get(key, key): array.asstr("utf-8")[:] if array.dtype.kind in "SO" else array[:]

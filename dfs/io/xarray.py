@@ -3,10 +3,10 @@
 import re
 import warnings
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import product
-from typing import Any, Self
+from typing import Any
 from uuid import uuid4
 
 import numpy as np
@@ -17,7 +17,7 @@ from dfs.dataset.dataset import Dataset, named, with_labels
 from dfs.dataset.grid import Grid
 from dfs.dataset.table import Table
 from dfs.errors import InputError, require
-from dfs.io.arrays import array_dataset, dense_dataset
+from dfs.io.arrays import array_dataset
 from dfs.io.options import OF_ARRAYS, ReadOptions, choose_key, sample_axis
 from dfs.parameters import listed
 from dfs.types import Array
@@ -33,7 +33,8 @@ DEGREES = re.compile(r"degrees?_?(north|east|N|E)")
 FEATURE_DIMS = {"feature", "features", "var", "variable", "variables", "gene", "genes"}
 
 
-def zarr_xarray(group: Any, name: str, reading: ReadOptions, place: Any) -> Dataset:
+def zarr_variables(group: Any, name: str) -> Any:
+    """Return a Zarr group as an `xarray.Dataset`, with the coordinates of one variable."""
     raw = require("xarray", "xarray").open_zarr(
         group.store,
         group=group.path or None,
@@ -43,17 +44,18 @@ def zarr_xarray(group: Any, name: str, reading: ReadOptions, place: Any) -> Data
         zarr_format=group.metadata.zarr_format,
         create_default_indexes=False,  # the one of the samples would be loaded whole
     )
-    if group.metadata.zarr_format == 2:
-        # There the fill value doubles as the mark of missing values, and 0 is only its default.
-        # Whoever packs values chooses that mark on purpose.
-        for variable in raw.variables.values():
-            if variable.attrs.get("_FillValue") == 0 and variable.attrs.keys().isdisjoint(SCALING):
-                del variable.attrs["_FillValue"]
-    variables = with_station_coordinates(decoded(raw), name)
-    array = variables[name]
-    axis = xarray_axis(array, reading.sample_dim)
-    dataset = dense_dataset(array.variable, axis, reading.block_bytes, place, group[name])
-    return described_by_coordinates(dataset, array, axis, _along(variables, array.dims[axis]))
+    for variable in raw.variables.values():
+        if group.metadata.zarr_format == 2 and is_default_fill(variable.attrs):
+            del variable.attrs["_FillValue"]
+    return with_station_coordinates(decoded(raw), name)
+
+
+def is_default_fill(attributes: dict[str, Any]) -> bool:
+    """Return whether the fill value of Zarr 2, which xarray takes as a mark, is only its default.
+
+    Whoever packs values chooses that mark on purpose, even if it is 0.
+    """
+    return attributes.get("_FillValue") == 0 and attributes.keys().isdisjoint(SCALING)
 
 
 def decoded(raw: Any, times: bool = True) -> Any:
@@ -133,7 +135,7 @@ def data_array_dataset(array: Any, reading: ReadOptions) -> Dataset:
         rows = rows_per_block(n_rows, variable.nbytes / n_rows, reading.block_bytes)
         variable = variable.chunk({array.dims[axis]: rows}, name=f"xarray-{uuid4().hex}")
     dataset = array_dataset(variable.data, reading.block_bytes, axis)
-    return described_by_coordinates(dataset, array, axis, _along(array.coords, array.dims[axis]))
+    return with_coordinates(dataset, array, axis, array.coords.variables)
 
 
 def xarray_axis(array: Any, sample_dim: Any) -> int:
@@ -174,18 +176,27 @@ def units_of(coordinate: Any) -> str:
     return str({**coordinate.encoding, **coordinate.attrs}.get("units", ""))
 
 
-def described_by_coordinates(dataset: Dataset, array: Any, axis: int, labels: Any) -> Dataset:
-    """Return the dataset with the array's names and grid, and with these arrays as its labels."""
-    if dataset.naming == "unnamed":
-        dataset = named(
-            dataset, _feature_names(array, [it for it in array.dims if it != array.dims[axis]])
-        )
-    table = Table.of_arrays({str(name): column for name, column in labels.items()})
-    return replace(with_labels(dataset, table), grid=Grid.of(array, axis))
+def with_coordinates(
+    dataset: Dataset, array: Any, axis: int, variables: Any, lazy: Any = None, like: Any = None
+) -> Dataset:
+    """Return the dataset with the array's names and grid. `variables` along its rows are labels.
+
+    `lazy` takes a label's name, and returns what tasks slice in its place. The names come from the
+    dataset `like` if they are the same, since naming a large grid takes a while.
+    """
+    grid = Grid.of(array, axis)
+    if like is not None and _axes(like.grid) == _axes(grid):
+        dataset = replace(dataset, var=like.var, naming=like.naming)
+    else:
+        dataset = named(dataset, _feature_names(array, axis))
+    along = {name: it for name, it in variables.items() if it.dims == (array.dims[axis],)}
+    table = Table.of_arrays({str(name): lazy(name) if lazy else it for name, it in along.items()})
+    return replace(with_labels(dataset, table), grid=grid)
 
 
-def _along(variables: Any, dim: Any) -> dict[str, Any]:
-    return {name: column for name, column in variables.variables.items() if column.dims == (dim,)}
+def _axes(grid: Grid) -> tuple[Any, ...]:
+    ticks = {it.name: it.values.tolist() for it in grid.coordinates if it.name in grid.dims}
+    return grid.dims, grid.shape, ticks
 
 
 def row_coordinates(labels: Table, grid: Grid) -> dict[str, tuple[Any, ...]]:
@@ -202,7 +213,8 @@ def row_coordinates(labels: Table, grid: Grid) -> dict[str, tuple[Any, ...]]:
     return coordinates
 
 
-def _feature_names(array: Any, dims: list[Any]) -> list[str] | None:
+def _feature_names(array: Any, axis: int) -> list[str] | None:
+    dims = [dim for dim in array.dims if dim != array.dims[axis]]
     if len(dims) == 1:
         return _ticks(array, dims[0]) if dims[0] in array.coords else None
     ticks = ([f"{dim}={tick}" for tick in _ticks(array, dim)] for dim in dims)
@@ -216,30 +228,11 @@ def _ticks(array: Any, dim: Any) -> list[str]:
     return texts_of(objects_as_text(ticks)).tolist()
 
 
-@dataclass(frozen=True)
-class Decoded:
-    """An array that xarray did not open, whose values it decodes as they are read."""
-
-    stored: Any
-    packing: dict[str, Any]
-    shape: tuple[int, ...]
-    dtype: np.dtype[Any]
-    chunks: tuple[int, ...]
-    shards: tuple[int, ...] | None
-
-    @classmethod
-    def of(cls, stored: Any, packing: dict[str, Any]) -> Self:
-        dtype = _unpacked_values(np.zeros(1, stored.dtype), packing).dtype
-        return cls(stored, packing, stored.shape, dtype, stored.chunks, stored.shards)
-
-    def __getitem__(self, index: Any) -> Array:
-        return _unpacked_values(self.stored[index], self.packing)
-
-
-def _unpacked_values(values: Array, packing: dict[str, Any]) -> Array:
+def unpacked_values(stored: Any, packing: dict[str, Any], index: Any) -> Array:
+    """Return a slice of an array that xarray did not open, decoded by these attributes."""
     xarray = require("xarray", "xarray", f"An array with the attribute {min(packing)}")
-    variable = xarray.Variable("value", values.ravel(), packing)
-    return _unpacked(variable).values.reshape(values.shape)
+    values = stored[index]
+    return _unpacked(xarray.Variable("value", values.ravel(), packing)).values.reshape(values.shape)
 
 
 def _unpacked(variable: Any) -> Any:

@@ -1,7 +1,5 @@
 """Reading Zarr stores: finding the matrix in one, whoever wrote it, and its missing chunks."""
 
-from __future__ import annotations
-
 import asyncio
 import math
 import re
@@ -23,12 +21,14 @@ from zarr.core.sync import sync
 from zarr.errors import NodeNotFoundError
 from zarr.storage import FsspecStore, LocalStore, StorePath, WrapperStore, ZipStore
 
-from dfs.dataset.dataset import Dataset, Origin, named
+from dfs.dataset.dataset import Dataset, Origin, named, with_storage
 from dfs.errors import FormatError, InputError, redacted
 from dfs.files import File, is_marker
-from dfs.io.anndata import StoredAnnData, is_anndata_group, modality_of
+from dfs.io import xarray
+from dfs.io.anndata import is_anndata_group, stored_anndata
 from dfs.io.arrays import (
     ENCODING,
+    LazyArray,
     arrays_of,
     is_matrix_element,
     layout_of,
@@ -38,11 +38,8 @@ from dfs.io.arrays import (
 from dfs.io.options import OF_ARRAYS, ReadOptions, choose_key
 from dfs.io.roles import as_stored_table
 from dfs.io.store import MATRIX, NAMES, Manifest, described
-from dfs.io.xarray import PACKING, SCALING, UNSIGNED, Decoded, zarr_xarray
 
-ANNDATA_MATRIX = re.compile(r"(?P<root>.+)/(?P<key>layers/[^/]+|raw(/X)?)")
-
-
+MATRIX_KEY = re.compile(r"X|layers/[^/]+|raw(/X)?")
 METADATA = ("zarr.json", ".zarray", ".zgroup", ".zattrs", ".zmetadata")
 SHARDS_AT_ONCE = 32
 
@@ -62,21 +59,13 @@ def open_zarr(file: File, reading: ReadOptions) -> Dataset:
             f"{file} is not a Zarr store. If it is in another format, name that with format= "
             "(--format)."
         ) from error
-    if reading.key is None and reading.sample_dim is None and (inside := _in_anndata(file)):
-        return open_zarr(inside[0], replace(reading, key=inside[1]))
-    is_part = has_dimensions(node) or (file.name == MATRIX and reading.sample_dim is None)
-    if reading.key is None and is_part and is_zarr(file.parent):
-        # Its names, labels or coordinates lie beside it.
-        return open_zarr(file.parent, replace(reading, key=file.name))
+    # The names, labels or coordinates of a matrix lie in the store around it.
+    for root in (file.parent.parent, file.parent) if reading.key is None else ():
+        key = file.url.removeprefix(f"{root.url}/")
+        is_annotated = reading.sample_dim is None and MATRIX_KEY.fullmatch(key)
+        if (is_annotated or (has_dimensions(node) and "/" not in key)) and is_zarr(root):
+            return open_zarr(root, replace(reading, key=key))
     return _node_dataset(node, reading, file)
-
-
-def _in_anndata(file: File) -> tuple[File, str] | None:
-    """Return the store and the key, if this is a layer of AnnData or its raw matrix."""
-    found = ANNDATA_MATRIX.fullmatch(file.url)
-    if found is None or not is_zarr(root := replace(file, url=found["root"])):
-        return None
-    return (root, found["key"]) if is_anndata_group(zarr.open(store_at(root), mode="r")) else None
 
 
 def _node_dataset(node: Any, reading: ReadOptions, place: Any) -> Dataset:
@@ -155,12 +144,6 @@ def has_dimensions(node: Any) -> bool:
     return bool(dims) and all(dims)
 
 
-def is_xarray(group: Any, name: str) -> bool:
-    """Return whether xarray opens the group, for which every array must name its dimensions."""
-    others = (array for array in group.array_values() if array.ndim)
-    return has_dimensions(group[name]) and all(map(has_dimensions, others))
-
-
 def _in_group(group: zarr.Group, reading: ReadOptions, place: Any) -> Dataset:
     key = reading.key.strip("/") if reading.key else None
     node: Any = group.get(key) if key else None
@@ -174,9 +157,12 @@ def _in_group(group: zarr.Group, reading: ReadOptions, place: Any) -> Dataset:
         return _node_dataset(node, replace(reading, key=None), f"{place}/{key}")
     folder, _, name = key.rpartition("/")
     parent: Any = _as_stored(group[folder]) if folder else group
-    if is_xarray(parent, name):
-        dataset = zarr_xarray(parent, name, reading, f"{place}/{key}")
-        return _with_chunks_checked(dataset, [node], reading.missing_chunks, f"{place}/{key}")
+    # xarray opens a group only if every array names its dimensions.
+    if has_dimensions(node) and all(has_dimensions(it) for it in parent.array_values() if it.ndim):
+        variables = xarray.zarr_variables(parent, name)
+        axis = xarray.xarray_axis(variables[name], reading.sample_dim)
+        dataset = _matrix(node, replace(reading, sample_dim=axis), f"{place}/{key}")
+        return xarray.with_coordinates(dataset, variables[name], axis, variables.variables)
     if is_anndata_group(parent):
         return _anndata(parent, replace(reading, key=name), f"{place}/{folder}")
     return _element(node, reading, f"{place}/{key}")
@@ -193,33 +179,46 @@ def _matrices(group: zarr.Group) -> dict[str, Any]:
 
 
 def _anndata(group: Any, reading: ReadOptions, place: Any) -> Dataset:
-    base, reading = modality_of(group, reading, place)
     open_matrix = partial(_matrix, reading=reading, place=place)
-    return StoredAnnData(partial(nullcontext, group), open_matrix, place, base).dataset(reading)
+    return stored_anndata(partial(nullcontext, group), open_matrix, reading, place)
 
 
 def _matrix(node: Any, reading: ReadOptions, place: Any) -> Dataset:
-    arrays = arrays_of(node)
-    packing = _packing(node) if isinstance(node, zarr.Array) else {}
-    values = [Decoded.of(node, packing)] if packing else arrays
+    """Return the dataset of an array or a sparse group, with a check for chunks that it lacks."""
+    arrays, policy = arrays_of(node), reading.missing_chunks
+    for array in arrays:
+        if not can_list(array.store) and (shape := _as_stored(array).shape) != array.shape:
+            raise InputError(
+                f"{place} has shape {shape}, but {array.shape} in its consolidated metadata. Run "
+                "zarr.consolidate_metadata on the store again."
+            )
+    values = [_decoded(node)] if isinstance(node, zarr.Array) else arrays
     shape, axis = layout_of(node, reading.sample_dim, place)
     dataset = stored_dataset(values, shape, axis, reading.block_bytes, place)
-    return _with_chunks_checked(dataset, arrays, reading.missing_chunks, place)
+    counts = [count_chunks(array) for array in arrays]
+    missing, expected = map(sum, zip(*counts, strict=True))
+    if missing and isinstance(node.store, StrictStore) and policy != "raise":
+        # Reading one will raise, and name its rows.
+        lost = f"{missing:,} of the {expected:,} chunks of {place} are missing. Write it again."
+        return with_storage(dataset, problems=(lost,))
+    return with_missing_chunks(dataset, counts, arrays[0].fill_value, policy, place)
 
 
-def _packing(array: Any) -> dict[str, Any]:
-    """Return the attributes of the CF conventions by which stored numbers stand for others."""
-    found = {name: array.attrs[name] for name in PACKING if array.attrs.get(name) is not None}
-    if array.metadata.zarr_format == 2 and has_dimensions(array):
-        # There xarray's fill value is Zarr's, of which 0 is only the default.
-        is_chosen = array.fill_value != 0 or not found.keys().isdisjoint(SCALING)
-        if is_chosen and array.fill_value is not None:
-            found.setdefault("_FillValue", array.fill_value)
-    numbers = {name: it if name == UNSIGNED else _attribute_value(it) for name, it in found.items()}
-    return {name: value for name, value in numbers.items() if value == value}  # NaN marks itself
+def _decoded(array: Any) -> Any:
+    """Return the array with its attributes of the CF conventions applied, such as a scale."""
+    found = {it: array.attrs[it] for it in xarray.PACKING if array.attrs.get(it) is not None}
+    if array.metadata.zarr_format == 2 and has_dimensions(array) and array.fill_value is not None:
+        marked = {"_FillValue": array.fill_value} | found
+        found = found if xarray.is_default_fill(marked) else marked
+    found |= {name: _number(value) for name, value in found.items() if name != xarray.UNSIGNED}
+    if not (packing := {name: it for name, it in found.items() if it == it}):  # NaN marks itself
+        return array
+    dtype = xarray.unpacked_values(np.zeros(1, array.dtype), packing, ...).dtype
+    read = partial(xarray.unpacked_values, array, packing)
+    return LazyArray(read, array.shape, dtype, array.chunks, array.shards)
 
 
-def _attribute_value(value: Any) -> Any:
+def _number(value: Any) -> Any:
     """Return a number from JSON, where NaN may be spelled out or, from xarray, be eight bytes."""
     if not isinstance(value, str):
         return value
@@ -257,25 +256,6 @@ def _own_store(group: zarr.Group, manifest: Manifest, reading: ReadOptions, plac
     if manifest.set_aside is None:
         return dataset
     return as_stored_table(dataset, manifest.set_aside, reading)
-
-
-def _with_chunks_checked(
-    dataset: Dataset, arrays: Sequence[zarr.Array], policy: str, place: Any
-) -> Dataset:
-    """Warn of the chunks that the arrays lack, or refuse them, as `missing_chunks` says."""
-    for array in arrays:
-        if not can_list(array.store) and (shape := _as_stored(array).shape) != array.shape:
-            raise InputError(
-                f"{place} has shape {shape}, but {array.shape} in its consolidated metadata. Run "
-                "zarr.consolidate_metadata on the store again."
-            )
-    counts = [count_chunks(array) for array in arrays]
-    missing, expected = (sum(column) for column in zip(*counts, strict=True))
-    if missing and isinstance(arrays[0].store, StrictStore) and policy != "raise":
-        # Reading one will raise, and name its rows.
-        lost = f"{missing:,} of the {expected:,} chunks of {place} are missing. Write it again."
-        return replace(dataset, storage=replace(dataset.storage, problems=(lost,)))
-    return with_missing_chunks(dataset, counts, arrays[0].fill_value, policy, place)
 
 
 def store_at(folder: File, read_only: bool = True) -> Any:
