@@ -177,13 +177,3 @@ def texts_of(column: Column) -> Array:
 
 def list_lengths(column: Column) -> list[int]:
     return pc.list_value_length(column).drop_null().unique().to_pylist()
-
-
-def as_rows(column: Column, length: int, dtype: Any) -> Array:
-    """Return lists of one length as the rows of a matrix. A missing list is a row of NaN."""
-    values = as_numbers(pc.list_flatten(column), dtype).reshape(-1, length)
-    if not column.null_count:
-        return values
-    rows = np.full((len(column), length), np.nan, dtype)
-    rows[np.asarray(column.is_valid())] = values
-    return rows

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from dfs.dataset.dataset import Dataset, distinct_names, named
@@ -38,19 +36,18 @@ def named_by(dataset: Dataset, column: str) -> Dataset:
             f"{listed(var.index[var.index.duplicated()].unique())}. Make it distinct, as "
             "AnnData's var_names_make_unique does."
         )
-    ids, symbols = list(map(str, var.index)), texts_in(var[column])
-    times = Counter(symbols) + Counter(
-        it for it, symbol in zip(ids, symbols, strict=True) if it != symbol
-    )
+    symbols = texts_in(var[column])
+    pairs = list(zip(map(str, var.index), symbols, strict=True))
+    times = Counter(symbols) + Counter(it for it, symbol in pairs if it != symbol)
     names = distinct_names(
         it if symbol in ("", it) else symbol if times[symbol] == 1 else f"{symbol}_{it}"
-        for it, symbol in zip(ids, symbols, strict=True)
+        for it, symbol in pairs
     )
-    origin = dataset.origin and replace(
-        dataset.origin,
-        reading={**dataset.origin.reading, "names": column},
-        reopen=dataset.origin.reopen and partial(_reopened, dataset.origin.reopen, column),
-    )
+    if origin := dataset.origin:
+        reading, reopen = {**origin.reading, "names": column}, origin.reopen
+        origin = replace(
+            origin, reading=reading, reopen=reopen and (lambda: named_by(reopen(), column))
+        )
     return replace(dataset, given_names=names, origin=origin)
 
 
@@ -61,7 +58,3 @@ def indexed_by_names(dataset: Dataset) -> Dataset:
     title = distinct_names([*dataset.var.columns, dataset.var.index.name or "id"])[-1]
     var = dataset.var.assign(**{title: dataset.ids})
     return named(dataset, var.set_axis(dataset.given_names))
-
-
-def _reopened(reopen: Callable[[], Dataset], column: str) -> Dataset:
-    return named_by(reopen(), column)

@@ -73,13 +73,10 @@ def _alternatives(name: str, given: Any) -> list[Any]:
 
 def _as_label(value: Any, kind: pa.DataType) -> Any:
     """Return the value as a number or a text, whichever such a column is compared by."""
-    value, kind = (
-        value.item() if isinstance(value, np.number | np.bool_) else value,
-        value_type(kind),
-    )
+    value = value.item() if isinstance(value, np.number | np.bool_) else value
     if _is_missing(value):
         return None
-    if is_number(kind):  # on the command line, a number comes as text
+    if is_number(kind := value_type(kind)):  # on the command line, a number comes as text
         return _number(value) if isinstance(value, str) else value
     if pa.types.is_temporal(kind):  # a time has several spellings
         with suppress(pa.ArrowException):

@@ -29,8 +29,6 @@ from dfs.types import Block
 STAMPS = ("ETag", "etag", "generation", "LastModified", "last_modified", "mtime", "created")
 MOST_FINGERPRINTS = 2**16
 
-Stamps = list[tuple[Any, ...]]
-
 
 def stamped(opener: Callable[[], Dataset]) -> Dataset:
     """Return what `opener` opens, with the present state of its files."""
@@ -54,17 +52,16 @@ def up_to_date(dataset: Dataset) -> Dataset:
 
 
 def _watched(dataset: Dataset) -> Dataset:
+    def check() -> None:
+        if changed := _first_change(dataset):
+            raise InputChangedError(
+                f"The input changed while it was being read: {changed} was written or removed. Run "
+                "again once nothing writes to it, or on a copy."
+            )
+
     if dataset.origin and dataset.origin.stamps and (running := running_job()):
-        running.inputs[id(dataset.origin.stamps)] = partial(_check_unchanged, dataset)
+        running.inputs[id(dataset.origin.stamps)] = check
     return dataset
-
-
-def _check_unchanged(dataset: Dataset) -> None:
-    if changed := _first_change(dataset):
-        raise InputChangedError(
-            f"The input changed while it was being read: {changed} was written or removed. Run "
-            "again once nothing writes to it, or on a copy."
-        )
 
 
 def _first_change(dataset: Dataset) -> str | None:
@@ -74,38 +71,31 @@ def _first_change(dataset: Dataset) -> str | None:
     return min((redacted(entry[0]) for entry in {*before} ^ {*now}), default=None)
 
 
-def _stamps(dataset: Dataset) -> Stamps | None:
+def _stamps(dataset: Dataset) -> list[tuple[Any, ...]] | None:
     """Return each file's path, size and stamps, or None if the file system does not tell them."""
     assert dataset.origin is not None
-    entries = []
-    for url in (*dataset.origin.urls, *dataset.storage.linked):
-        if "http://" in url or "https://" in url:  # a web server need not list its files
-            return None
-        try:
-            found = dict(_details(File(url, dataset.origin.storage_options)))
-        except Exception:  # one that may be read need not allow a listing
-            return None
-        for path, info in sorted(found.items()):
-            if not any(map(info.get, STAMPS)):
-                return None
-            entries.append((path, info["size"], *map(info.get, STAMPS)))
-    return entries
+    urls, options = (*dataset.origin.urls, *dataset.storage.linked), dataset.origin.storage_options
+    if any("http://" in url or "https://" in url for url in urls):  # these need not list files
+        return None
+    try:
+        entries = [entry for url in urls for entry in sorted(_stamps_at(File(url, options)))]
+    except Exception:  # one that may be read need not allow a listing
+        return None
+    return entries if all(any(stamps) for _, _, *stamps in entries) else None
 
 
-def _details(place: File) -> Iterator[tuple[str, dict[str, Any]]]:
+def _stamps_at(place: File) -> Iterator[tuple[Any, ...]]:
     files, root = place.system()
     if not place.is_local:
-        yield from [(root, files.info(root))] if place.kind() == "file" else place.details().items()
+        found = {root: files.info(root)} if place.kind() == "file" else place.details()
+        yield from ((path, it["size"], *map(it.get, STAMPS)) for path, it in found.items())
         return
     inside = (f"{root}/{name}" for name in place.contents(follow_links=True))
     for path in [root] if os.path.isfile(root) else inside:
         with suppress(FileNotFoundError):
             status = os.stat(path)
             # A copy can keep mtime, but not ctime. On macOS, fsspec's "created" is neither.
-            yield (
-                path,
-                {"size": status.st_size, "mtime": status.st_mtime, "created": status.st_ctime},
-            )
+            yield path, status.st_size, status.st_mtime, status.st_ctime
 
 
 @dataclass(frozen=True)

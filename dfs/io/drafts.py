@@ -33,10 +33,11 @@ def check_writable(store: File, overwrite: bool) -> None:
     store.check_bucket()
     if store.kind() == "file":
         raise InputError(f"{store} is a file. Name a new or empty folder.")
-    manifest = _manifest_of(store)
-    if foreign := [name for name in store.listing() if not _is_ours(name, manifest)] or [
-        path for path in store.contents() if not (DRAFT.match(path) or ZARR_FILE.fullmatch(path))
-    ]:
+    if (manifest := _manifest_of(store)) is None:
+        foreign = store.listing()
+    else:  # only files count, since a bucket may go on listing a folder that was emptied
+        foreign = [path for path in store.contents() if not _is_ours(path, manifest)]
+    if foreign:
         raise InputError(
             f"{store} holds files that are no part of a store that dfs wrote: {listed(foreign)}. "
             "Name a new or empty folder."
@@ -66,7 +67,7 @@ def drafting(store: File, overwrite: bool) -> Iterator[File]:
     except BaseException as error:
         with suppress(OSError):  # the first error is the one to report
             draft.remove()
-            if is_new and store.listing() == [ROOT]:
+            if is_new and store.contents() == [ROOT]:
                 (store if was_absent else store / ROOT).remove()
         if isinstance(error, Exception):  # another run that finished first has removed this draft
             _check_free(store, overwrite)
@@ -105,10 +106,9 @@ def publish(
         (store / CLAIM).remove()
 
 
-def _is_ours(name: str, manifest: Manifest | None) -> bool:
-    return manifest is not None and (
-        name in (ROOT, *manifest.members) or bool(DRAFT.fullmatch(name))
-    )
+def _is_ours(path: str, manifest: Manifest) -> bool:
+    is_member = path.partition("/")[0] in (ROOT, *manifest.members)
+    return bool(DRAFT.match(path) or (is_member and ZARR_FILE.fullmatch(path)))
 
 
 def _manifest_of(store: File) -> Manifest | None:

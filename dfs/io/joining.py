@@ -25,6 +25,7 @@ from dfs.dataset.dataset import (
     named,
     with_labels,
 )
+from dfs.dataset.grid import Grid
 from dfs.dataset.table import Table
 from dfs.errors import InputError, explained
 from dfs.files import File
@@ -70,18 +71,16 @@ def join_by_name(
     for dataset, source in zip(datasets[1:], sources[1:], strict=True):
         _check_same_places(first, dataset, sources[0], source)
     joined = _stacked(datasets, names, reading.block_bytes)
+    has_own_var = names is first.feature_names and not first.is_annotated
+    are_annotated = all(it.is_annotated for it in datasets)
     return replace(
         with_labels(joined, _labels(datasets, sources)),
-        var=first.var
-        if names is first.feature_names and not first.is_annotated
-        else _var(datasets, names),
+        var=first.var if has_own_var else _var(datasets, names),
         naming=first.naming,
         layer=first.layer,
         set_aside={name: why for one in datasets for name, why in one.set_aside.items()},
         grid=first.grid if np.array_equal(names, first.feature_names) else None,
-        parts=partial(_parts, datasets, sources, names, reading)
-        if all(it.is_annotated for it in datasets)
-        else None,
+        parts=partial(_parts, datasets, sources, names, reading) if are_annotated else None,
         notes=(*dict.fromkeys(note for one in datasets for note in one.notes), *notes),
     )
 
@@ -130,11 +129,7 @@ def _check_same_places(first: Dataset, other: Dataset, first_source: str, source
         places = pd.Index(other.feature_names).get_indexer(pd.Index(first.feature_names))
     shared = np.flatnonzero(places >= 0)
     here, there = first.grid.places(shared), other.grid.places(places[shared])
-    for found, grid in ((here, first.grid), (there, other.grid)):
-        # A single time, such as a forecast's start, describes the rows.
-        found |= {
-            it.name: it.values[None] for it in grid.coordinates if not it.dims and not _is_time(it)
-        }
+    here, there = here | _levels(first.grid), there | _levels(other.grid)
     for name in (here.keys() & there.keys()) - set(first.grid.dims):
         if not pd.Index(here[name]).equals(pd.Index(there[name])):
             raise InputError(
@@ -144,8 +139,10 @@ def _check_same_places(first: Dataset, other: Dataset, first_source: str, source
             )
 
 
-def _is_time(coordinate: Any) -> bool:
-    return coordinate.values.dtype.kind in "Mm" or "time" in coordinate.name.lower()
+def _levels(grid: Grid) -> dict[str, Array]:
+    """Return the coordinates that are one value. A time, such as a forecast's start, is none."""
+    single = (it for it in grid.coordinates if not it.dims and it.values.dtype.kind not in "Mm")
+    return {it.name: it.values[None] for it in single if "time" not in it.name.lower()}
 
 
 def _stacked(datasets: Sequence[Dataset], names: Array, block_bytes: int) -> Dataset:
@@ -202,10 +199,8 @@ def _labels(datasets: Sequence[Dataset], sources: Sequence[str]) -> Table:
         for dataset, source in zip(datasets, sources, strict=True)
     ]
     table = Table.stacked(tables, [dataset.n_rows for dataset in datasets])
-    last = SOURCE, table.index and table.index[0]  # as in any AnnData
-    return table.select(
-        sorted(table.names, key=lambda name: last.index(name) if name in last else -1)
-    )
+    last = [SOURCE, table.index[0]] if table.index else [SOURCE]  # as in any AnnData
+    return table.select([name for name in table.names if name not in last] + last)
 
 
 def _var(datasets: Sequence[Dataset], names: Array) -> pd.DataFrame:
@@ -233,9 +228,7 @@ def _parts(
             parts = [replace(part, parts=None) for part in parts]
             return join_by_name(parts, sources, replace(reading, join="outer"))
         if path.startswith("layers/"):
-            parts = [
-                named(part, one.feature_names) for part, one in zip(parts, datasets, strict=True)
-            ]
+            parts = [named(it, one.feature_names) for it, one in zip(parts, datasets, strict=True)]
             return _stacked(parts, names, reading.block_bytes)
         is_alike = len({part.n_features for part in parts}) == 1
         return _stacked(parts, parts[0].feature_names, reading.block_bytes) if is_alike else None

@@ -267,9 +267,8 @@ def as_table(X: Any, y: Any, batch: Any, reading: ReadOptions | None, **roles: b
     reading, named = reading or ReadOptions(), {it for it in (y, batch) if isinstance(it, str)}
     known = replace(reading.known, labels={*reading.known.labels, *named})
     reading = replace(reading, known=replace(known, needs_numbers=not roles["categories"]))
-    if is_lazy_input(X, reading) or (is_arrow_table(X) and (named or roles["categories"])):
-        return with_roles(open_input(X, reading), y, batch, **roles)
-    if roles["identifiers"] and is_pandas_frame(X) and not X.empty and _needs_roles(X, y, batch):
+    is_opened = is_lazy_input(X, reading) or (is_arrow_table(X) and (named or roles["categories"]))
+    if is_opened or (roles["identifiers"] and is_pandas_frame(X) and _needs_roles(X, y, batch)):
         return with_roles(open_input(X, reading), y, batch, **roles)
     return X
 
@@ -277,13 +276,8 @@ def as_table(X: Any, y: Any, batch: Any, reading: ReadOptions | None, **roles: b
 def _needs_roles(frame: Any, y: Any, batch: Any) -> bool:
     """Return whether a frame of numbers has an identifier, or the column of y or the batch."""
     columns = frame.iloc[: first_row_count(frame.shape)].select_dtypes(["number", "bool"]).items()
-    first = pa.table(
-        {
-            name: as_arrow(it)
-            for name, it in columns
-            if isinstance(name, str) and it.dtype.kind != "c"
-        }
-    )
+    real = ((name, it) for name, it in columns if isinstance(name, str) and it.dtype.kind != "c")
+    first = pa.table({name: as_arrow(it) for name, it in real if len(it)})
     has_identifier = any(map(is_identifier, first.column_names, first.columns))
     return has_identifier or bool(sources_of(y, first) + sources_of(batch, first))
 
@@ -303,9 +297,8 @@ def open_floats(
         dataset = _with_names_of(data, validate(given, **IN_MEMORY_CHECKS), reading)
     check_matrix(dataset.shape, dataset.dtype)
     blocks = dataset.blocks.map(as_float)
-    if not (
-        is_loaded(blocks) or dataset.storage.is_staged or (dataset.origin and dataset.origin.stamps)
-    ):
+    is_stamped = dataset.origin and dataset.origin.stamps
+    if not (is_stamped or dataset.storage.is_staged or is_loaded(blocks)):
         blocks = checked_on_each_pass(blocks)
     return replace(dataset, blocks=blocks, dtype=working_dtype(dataset.dtype))
 
@@ -363,12 +356,6 @@ def _expanded(place: File, format: str | None) -> list[File]:
     return sorted(set(parts), key=lambda file: natural_order(file.url))
 
 
-def _in_folder(folder: File, format: str | None) -> list[File]:
-    """Return a folder's inputs. As in Arrow, links are followed and _SUCCESS or .crc is skipped."""
-    names = [name for name in folder.contents(follow_links=True) if not HIDDEN.search(name)]
-    return [folder / name for name in _inputs_among(names, format, folder)]
-
-
 def _matching(pattern: File, format: str | None) -> list[File]:
     """Return a pattern's inputs. No wildcard matches a name such as _temporary or _SUCCESS."""
     fixed = re.split(r"[*?[]", pattern.url)[0].rpartition("/")[0]
@@ -383,10 +370,11 @@ def _matching(pattern: File, format: str | None) -> list[File]:
     return parts
 
 
-def _inputs_among(names: list[str], format: str | None, folder: File) -> list[str]:
+def _in_folder(folder: File, format: str | None) -> list[File]:
     """Return the parts of a table below a folder, or else the inputs right inside it."""
+    # As in Arrow, links are followed, and _SUCCESS or .crc is skipped.
+    names = [name for name in folder.contents(follow_links=True) if not HIDDEN.search(name)]
     matrices = [name for name in names if MATRIX_NAME.fullmatch(name.rpartition("/")[2])]
-    inside = [name for name in names if "/" not in name]
     if matrices and format in (None, "10x"):
         # Cell Ranger's own folder has the same cells twice, so no guess would be safe.
         if deeper := [name.rpartition("/")[0] for name in matrices if "/" in name]:
@@ -394,7 +382,7 @@ def _inputs_among(names: list[str], format: str | None, folder: File) -> list[st
                 f"{folder} holds 10x folders: {listed(deeper)}. Name one, or several as a list or "
                 "a pattern."
             )
-        return matrices
+        return [folder / name for name in matrices]
     parts = [name for name in names if format or _recognised(folder / name) in ("csv", "parquet")]
     numbered = sorted(it for it in {*names} - {*parts} if it[-1].isdigit() and not _by_name(it))
     if parts and numbered:
@@ -402,7 +390,8 @@ def _inputs_among(names: list[str], format: str | None, folder: File) -> list[st
             f"Skipped files of no known format in {folder}: {listed(numbered)}. If they are "
             "parts of the input, name their format with format= (--format)."
         )
-    return parts or [name for name in inside if _by_name(name) in ("h5ad", "10x", "netcdf")]
+    inside = (it for it in names if "/" not in it and _by_name(it) in ("h5ad", "10x", "netcdf"))
+    return [folder / name for name in parts or inside]
 
 
 def _by_name(name: str) -> str | None:

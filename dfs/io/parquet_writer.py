@@ -47,11 +47,8 @@ def write_parquet(dataset: Dataset, path: str) -> None:
     streams = [in_order(table.read(table.names).parts)] if table.names else []
     others = np.flatnonzero([name not in typed for name in names])
     streams += [_matrix_as_tables(dataset, others)] if len(others) else []
-    fields = [
-        *table.schema,
-        *((name, pa.from_numpy_dtype(dataset.dtype)) for name in names[others]),
-    ]
-    schema = pa.schema(fields, _metadata(table.schema))
+    numbers = [(name, pa.from_numpy_dtype(dataset.dtype)) for name in names[others]]
+    schema = pa.schema([*table.schema, *numbers], _metadata(table.schema))
     with (
         open(path, "wb", buffering=0) as file,
         pq.ParquetWriter(file, schema, write_page_checksum=True) as writer,

@@ -125,7 +125,8 @@ def sources_of(labels: Any, first: pa.Table) -> list[str]:
         return []
     name = getattr(labels, "name", None)
     is_list = isinstance(labels, list | tuple)
-    if hasattr(labels, "dask") or not (is_list or _is_array(labels)):  # it has no values at hand
+    is_array = hasattr(labels, "__array__") and not hasattr(labels, "dask") and np.ndim(labels) > 0
+    if not (is_list or is_array):  # it has no values at hand
         return [it for it in first.column_names if it == name]
     values = np.asarray(getattr(labels, "iloc", labels)[: len(first)], object if is_list else None)
     if values.shape not in ((len(first),), (len(first), 1)) or values.dtype.kind == "c":
@@ -147,10 +148,6 @@ def sources_of(labels: Any, first: pa.Table) -> list[str]:
         return np.array_equal(levels, texts)
 
     return [it for it in first.column_names if is_source(it, first[it])]
-
-
-def _is_array(labels: Any) -> bool:
-    return hasattr(labels, "__array__") and np.ndim(labels) > 0
 
 
 def as_stored_table(

@@ -16,7 +16,6 @@ from dfs.blocks.rows import RowBlocks
 from dfs.dataset.columns import (
     Column,
     as_numbers,
-    as_rows,
     as_text,
     is_list_of_numbers,
     is_number,
@@ -143,10 +142,10 @@ def table_dataset(
         raise InputError(f"as_features would give two features the name {twice[0]!r}. Rename one.")
     if not names:
         blocks, dtype = table.read(table.names[:1]).map(_no_features), np.dtype(np.float64)
+    elif numbers and not expanded:
+        blocks, dtype = numbers()
     else:
-        blocks, dtype = (
-            numbers() if numbers and not expanded else _features(table, columns, reading)
-        )
+        blocks, dtype = _features(table, columns, reading)
     notes = []
     for name, values in found.items():
         if not isinstance(values, list):
@@ -176,6 +175,7 @@ def _find_expansions(table: Table, names: list[str]) -> dict[str, Expansion]:
         return {}
     with stage("scanning"):
         found = table.survey(names, _contents)
+    expansions: dict[str, Expansion] = {}
     for name, contents in found.items():
         is_list = is_list_of_numbers(table.type_of(name))
         if None in contents or (is_list and (len(contents) != 1 or not contents[0])):
@@ -189,19 +189,15 @@ def _find_expansions(table: Table, names: list[str]) -> dict[str, Expansion]:
                 f"{name!r} has more than {MOST_CATEGORIES:,} different values, each of which would "
                 "be a feature. Merge the rare ones, or leave it out of as_features=."
             )
-    return {
-        name: contents[0] if is_list_of_numbers(table.type_of(name)) else sorted(contents)
-        for name, contents in found.items()
-    }
+        expansions[name] = contents[0] if is_list else sorted(contents)
+    return expansions
 
 
 def _contents(column: Column) -> list[Any]:
     kind = column.type
     if is_list_of_numbers(kind):
         return list_lengths(column)
-    if not (
-        pa.types.is_dictionary(kind) or pa.types.is_null(kind) or is_text(kind) or is_number(kind)
-    ):
+    if not (pa.types.is_dictionary(kind) or kind == pa.null() or is_text(kind) or is_number(kind)):
         return [None]
     return list(filter(None, as_text(column).unique()[: MOST_CATEGORIES + 3].to_pylist()))
 
@@ -241,8 +237,10 @@ def _expanded(name: str, column: Column, expansion: Expansion | None, dtype: Any
     if isinstance(expansion, list):
         places = pc.index_in(as_text(column), pa.array(expansion, pa.string())).fill_null(-1)
         return (np.asarray(places)[:, None] == np.arange(len(expansion))).astype(dtype)
-    if column.null_count == len(column):
-        return np.full((len(column), expansion), np.nan, dtype)
-    if not is_list_of_numbers(column.type) or list_lengths(column) != [expansion]:
-        raise InputError(f"Each row of {name!r} must be a list of {expansion} numbers.")
-    return as_rows(column, expansion, dtype)
+    rows = np.full((len(column), expansion), np.nan if column.null_count else 0, dtype)
+    if column.null_count < len(column):
+        if not is_list_of_numbers(column.type) or list_lengths(column) != [expansion]:
+            raise InputError(f"Each row of {name!r} must be a list of {expansion} numbers.")
+        values = as_numbers(pc.list_flatten(column), dtype)
+        rows[np.asarray(column.is_valid())] = values.reshape(-1, expansion)
+    return rows

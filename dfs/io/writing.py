@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import PurePath
 from typing import Any
@@ -165,9 +165,9 @@ def check_apart(dataset: Dataset, output: File) -> None:
     if dataset.origin is None and dataset.blocks.is_lazy and output.kind() is not None:
         finder = _SourceFinder()
         finder.dump(task_graph(dataset.blocks.as_tasks().parts))
-        origins = [origin_of(array) for array in finder.arrays.values()]
-        for source in _named_inside(finder.texts, output):
-            check_outside(output, source)
+        origins = list(map(origin_of, finder.arrays.values()))
+        if _is_named(output, finder.texts):
+            check_outside(output, output)
     for origin in filter(None, origins):
         for url in (*origin.urls, *dataset.storage.linked):
             check_outside(output, File(url, origin.storage_options))
@@ -188,13 +188,12 @@ def _identity(file: File) -> str:
     return f"{os.path.realpath(path) if file.is_local else files.unstrip_protocol(path)}/"
 
 
-def _named_inside(texts: set[str], output: File) -> Iterator[File]:
-    """Yield the output if one of the texts is its path, or that of a file in it."""
-    path = _identity(output).partition("://")[2] or _identity(output)
-    for text in (text.partition("://")[2] or text for text in texts):
-        is_here = output.is_local and os.path.exists(text)
-        if f"{os.path.realpath(text) if is_here else text}/".startswith(path):
-            yield output
+def _is_named(output: File, texts: set[str]) -> bool:
+    """Return whether one of the texts is the output's path, or that of a file in it."""
+    own, *paths = (text.partition("://")[2] or text for text in (_identity(output), *texts))
+    if output.is_local:
+        paths = [os.path.realpath(path) if os.path.exists(path) else path for path in paths]
+    return any(f"{path}/".startswith(own) for path in paths)
 
 
 class _SourceFinder(cloudpickle.Pickler):

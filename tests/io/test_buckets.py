@@ -90,6 +90,26 @@ def test_outputs_that_were_uploaded_are_replaced(s3, bucket, tmp_path):
     )
 
 
+def test_the_folders_that_a_replaced_store_leaves_behind_are_not_the_users(s3, bucket):
+    store = f"{bucket}/a.zarr"
+    dfs.convert(frame_of(X[:2]).assign(label=1), store)
+    dfs.convert(X[:2], store, overwrite=True)
+    put(s3, f"{store}/labels/")
+    np.testing.assert_array_equal(dfs.convert(X[2:4], store, overwrite=True).X, X[2:4])
+    put(s3, f"{store}/labels/zarr.json", b"{}")
+    with pytest.raises(dfs.InputError, match=r"no part of a store.*labels/zarr\.json"):
+        dfs.convert(X[:2], store, overwrite=True)
+
+
+def test_text_that_spark_wrote_with_an_empty_part(s3, bucket, tmp_path):
+    frame_of(X).to_csv(tmp_path / "part-00001-c000.csv", index=False)
+    for name in ("part-00000-c000.csv", "_SUCCESS"):
+        (tmp_path / name).touch()
+    upload(s3, tmp_path, f"{bucket}/t.csv", "/")
+    for place in ("t.csv/", "t.csv/*"):
+        np.testing.assert_array_equal(dfs.open_dataset(f"{bucket}/{place}").X, X, err_msg=place)
+
+
 def test_special_characters_in_keys(s3, bucket):
     name = "a b+c%20#é@[1]::d"
     put(s3, f"{bucket}/{name}/t/{name}.csv", frame_of(X).to_csv(index=False).encode())
