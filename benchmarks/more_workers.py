@@ -1,5 +1,6 @@
 """The speed-up from a second one-thread worker, against that of two bare sgemm processes."""
 
+import time
 from collections.abc import Callable
 from functools import partial
 from multiprocessing import get_context
@@ -12,7 +13,7 @@ from threadpoolctl import threadpool_limits
 import dfs
 from benchmarks.data import GROUPS, generated_store
 from benchmarks.tables import Target, print_header, print_row
-from benchmarks.timing import Timed, fastest, speed_parser
+from benchmarks.timing import Timed, fastest, speed_parser, worked
 from dfs.cli.cluster import local_cluster
 
 TARGET = Target("at least", 0.85)
@@ -33,9 +34,17 @@ def bare_products(processes: int, repeats: int) -> Timed:
         return fastest(job, repeats)
 
 
-def on_workers(workers: int, jobs: dict[str, Callable[[], Any]], repeats: int) -> dict[str, Timed]:
-    with local_cluster(workers):
-        return {name: fastest(job, repeats) for name, job in jobs.items()}
+def on_workers(
+    workers: int, jobs: dict[str, Callable[[], Any]], repeats: int
+) -> dict[str, tuple[Timed, float]]:
+    """Each job's time, and the mean number of cores that all its processes keep busy."""
+    found = {}
+    with local_cluster(workers) as client:
+        for name, job in jobs.items():
+            started = time.perf_counter()
+            timed, cpu = worked(client, job, repeats)
+            found[name] = timed, cpu * repeats / (time.perf_counter() - started)
+    return found
 
 
 def main() -> None:
@@ -52,12 +61,13 @@ def main() -> None:
     bare_one, bare_two = (bare_products(processes, arguments.repeats) for processes in (1, 2))
     ideal = bare_one.seconds / bare_two.seconds
 
-    columns = ("job", "one worker", "two", "speed-up", "share of sgemm's", "target")
+    columns = ("job", "one worker", "two", "busy cores", "speed-up", "share of sgemm's", "target")
     print_header(f"Generated stores, on {CPU_COUNT} cores", columns)
-    print_row("bare sgemm", str(bare_one), str(bare_two), f"{ideal:.2f}×", "", "")
+    print_row("bare sgemm", str(bare_one), str(bare_two), "", f"{ideal:.2f}×", "", "")
     for name in jobs:
-        speedup = one[name].seconds / two[name].seconds
-        figures = str(one[name]), str(two[name]), f"{speedup:.2f}×", f"{speedup / ideal:.2f}"
+        (alone, busy_alone), (both, busy_both) = one[name], two[name]
+        speedup, busy = alone.seconds / both.seconds, f"{busy_alone:.2f}, {busy_both:.2f}"
+        figures = str(alone), str(both), busy, f"{speedup:.2f}×", f"{speedup / ideal:.2f}"
         print_row(name, *figures, TARGET.verdict(speedup / ideal))
 
 

@@ -42,7 +42,7 @@ from dfs.io.roles import with_categories
 from dfs.io.target import as_target
 from dfs.kernels.block import sample_rows
 from dfs.methods.base import Algorithm, FitContext, Solution
-from dfs.methods.custom import CustomScore
+from dfs.methods.baselines import CustomScore
 from dfs.parameters import check_choice, check_count, check_number, listed, plain_parameters
 from dfs.pickles import new_instance
 from dfs.plan.costs import (

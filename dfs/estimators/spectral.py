@@ -9,10 +9,9 @@ from dfs.graph.graph import AnyGraph, check_symmetric, graph_of
 from dfs.graph.samples import SampleGraphOptions
 from dfs.methods.base import Algorithm, FitContext, Solution
 from dfs.methods.bsfs import Bsfs
-from dfs.methods.laplacian import LaplacianScore
+from dfs.methods.laplacian import LaplacianScore, Spec, without_copying
 from dfs.methods.mcfs import Mcfs
 from dfs.methods.ndfs import Ndfs
-from dfs.methods.spec import Spec
 from dfs.methods.udfs import Udfs
 
 
@@ -142,7 +141,8 @@ class LaplacianSelector(SampleGraphSelector):
     Parameters
     ----------
     n_neighbors, radius, metric, neighbors, bandwidth, bandwidth_scale
-        How the graph between rows is built: see `dfs.sample_graph`.
+        How the graph between rows is built: see `dfs.sample_graph`. On dense data of over 20,000
+        rows and 134 million values, "auto" takes landmarks, since neighbours need a copy of X.
     **shared
         Common to all selectors: see `Selector`.
 
@@ -164,7 +164,8 @@ class LaplacianSelector(SampleGraphSelector):
     selection: str = "cover"
 
     def _algorithm(self, context: FitContext) -> Algorithm:
-        return self._options(LaplacianScore, graph=self._graph(context))
+        graph = without_copying(self._graph(context), context.dataset)
+        return self._options(LaplacianScore, graph=graph)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -211,7 +212,10 @@ class SPECSelector(SampleGraphSelector):
             yield "criterion is not 'phi3'", ["n_clusters"]
 
     def _algorithm(self, context: FitContext) -> Algorithm:
-        return self._options(Spec, graph=self._graph(context))
+        graph = self._graph(context)
+        if self.criterion != "phi3":
+            graph = without_copying(graph, context.dataset)
+        return self._options(Spec, graph=graph)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

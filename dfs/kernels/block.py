@@ -331,12 +331,14 @@ class Scaling(ArrayRecord):
         return standardise(block, self.mean, self.factor)
 
 
-def _scaled_strips(block: Block, scaling: Scaling) -> Iterator[tuple[slice, Block]]:
+def _scaled_strips(
+    block: Block, scaling: Scaling, lowest: int = LOWEST_STRIP
+) -> Iterator[tuple[slice, Block]]:
     """Yield Z in strips of rows. Dense ones overwrite each other, and so stay in the cache."""
     if sparse.issparse(block) or not len(block):
         yield slice(None), scaling.apply(block)
         return
-    height = min(len(block), max(STRIP_VALUES // block.shape[1], LOWEST_STRIP))
+    height = min(len(block), max(STRIP_VALUES // block.shape[1], lowest))
     out = np.empty((height, block.shape[1]), block.dtype)
     for strip in strips(len(block), height):
         rows = block[strip]
@@ -371,9 +373,9 @@ def float64_times(block: Block, scaling: Scaling, matrix: Array) -> Array:
 
 def scaled_cross(block: Block, scaling: Scaling, vectors: Array) -> Array:
     """Return Zᵀ · vectors."""
-    offset, pieces = scaling.offset(block), _scaled_strips(block, scaling)
-    if vectors.ndim > 1 and vectors.shape[1] > LOWEST_STRIP // 2:  # each strip's result is as large
-        pieces = iter([(slice(None), scaling.apply(block))])
+    # Each strip gives a whole result, which must be small beside the strip.
+    lowest = max(LOWEST_STRIP, 32 * vectors.shape[-1]) if vectors.ndim > 1 else LOWEST_STRIP
+    offset, pieces = scaling.offset(block), _scaled_strips(block, scaling, lowest)
     return reduce(iadd, (_cross(rows, offset, vectors[strip]) for strip, rows in pieces))
 
 

@@ -10,7 +10,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
@@ -207,6 +207,24 @@ class ScaledPoints:
         return spare
 
 
+class Scan(NamedTuple):
+    """What a compiled scan reads about the points, and where it notes its candidates."""
+
+    query_ids: Array
+    target_ids: Array
+    query_norms: Array
+    target_norms: Array
+    slack: float
+    limits: Array
+    """For each query, the squared distance beyond which no target is a neighbour."""
+    most: Array
+    """For each query, the most that its k best distances can be, ascending."""
+    pairs: Array
+    """The candidates' queries, and below them their targets."""
+    least: Array
+    """The least that each candidate's squared distance can be."""
+
+
 class TopK:
     """A collector, tile by tile, of the neighbours that `queries` have among `targets`.
 
@@ -223,20 +241,28 @@ class TopK:
     ) -> None:
         self._queries, self._targets, self._spec = queries, targets, spec
         n, spare = len(queries.points), targets.spare_copies(spec) if spare is None else spare
-        self._target_norms = np.where(spare, np.nan, targets.least_norms)
-        self._limits = np.full(n, spec.radius**2 if limits is None else limits, np.float64)
-        self._most = self._limits.repeat(spec.k).reshape(n, spec.k)
+        limits = np.full(n, spec.radius**2 if limits is None else limits, np.float64)
         capacity = min(2 * TILE * TILE, n * len(targets.points))
-        self._rows, self._others = np.empty((2, capacity), np.int64)
-        self._least = np.empty(capacity)
-        self._n_candidates, self._taken, self._tile = 0, Buffer(), Buffer()
+        self._scan = Scan(
+            queries.points.ids,
+            targets.points.ids,
+            queries.least_norms,
+            np.where(spare, np.nan, targets.least_norms),
+            queries.slack,
+            limits,
+            limits.repeat(spec.k).reshape(n, spec.k),
+            np.empty((2, capacity), np.int64),
+            np.empty(capacity),
+        )
+        self._count, self._taken, self._tile = 0, Buffer(), Buffer()
         self._found: Any = (
             Nearest.empty(n, spec.k, TIE) if spec.k else Within(n, *np.empty((3, 0), np.int64))
         )
 
     def update(self, products: Array, rows: Array, first: int) -> None:
         """Collect candidates from the products of queries `rows` and targets from `first`."""
-        self._collect(_scan_products, products, rows, first, products.shape[1])
+        self._make_room(products.size)
+        self._count = _scan_products(products, rows, first, self._scan, self._count)
 
     def search(self, rows: Array, start: int, stop: int) -> None:
         """Compare the queries `rows` with a range of the targets."""
@@ -245,41 +271,32 @@ class TopK:
         step = min(TILE, PANEL_VALUES // queries.shape[1]) if is_fused else TILE
         for first in range(start, stop if len(rows) else start, step):
             targets = self._targets.rows[first : min(first + step, stop)]
-            count = targets.shape[0]
             if is_fused:
-                panels = _as_panels(targets, self._target_norms[first:], PANEL_BYTES)
-            for some in strips(len(rows), TILE * TILE // count if is_fused else TILE):
-                if is_fused:
-                    self._collect(_scan_panels, (queries, panels), rows[some], first, count)
-                else:
-                    taken = self._taken.rows(queries, rows[some])
-                    self.update(self._tile.product(taken, targets), rows[some], first)
-
-    def _collect(self, scan: Any, values: Any, rows: Array, first: int, count: int) -> None:
-        if self._n_candidates + len(rows) * count > len(self._rows):
-            self._measure()
-        self._n_candidates = scan(
-            values,
-            rows,
-            first,
-            (self._queries.points.ids, self._targets.points.ids),
-            (self._queries.least_norms, self._target_norms),
-            self._queries.slack,
-            self._limits,
-            self._most,
-            (self._rows, self._others, self._least),
-            self._n_candidates,
-        )
+                panels = _as_panels(targets, self._scan.target_norms[first:], PANEL_BYTES)
+                for some in (rows[it] for it in strips(len(rows), TILE * TILE // len(targets))):
+                    self._make_room(len(some) * len(targets))
+                    self._count = _scan_panels(
+                        queries, panels, some, first, self._scan, self._count
+                    )
+            else:
+                for some in (rows[it] for it in strips(len(rows), TILE)):
+                    products = self._tile.product(self._taken.rows(queries, some), targets)
+                    self.update(products, some, first)
 
     def result(self) -> Any:
         """Return a `Nearest` or a `Within`, whose costs are squared distances."""
         self._measure()
         return self._found
 
+    def _make_room(self, n_candidates: int) -> None:
+        if self._count + n_candidates > len(self._scan.least):
+            self._measure()
+
     def _measure(self) -> None:
-        rows, others = self._rows[: self._n_candidates], self._others[: self._n_candidates]
-        kept = self._least[: self._n_candidates] <= self._limits[rows]
-        rows, others, self._n_candidates = rows[kept], others[kept], 0
+        scan, count, self._count = self._scan, self._count, 0
+        rows, others = scan.pairs[:, :count]
+        kept = np.flatnonzero(scan.least[:count] <= scan.limits[rows])
+        rows, others = rows[kept], others[kept]
         queries, targets, spec = self._queries.points, self._targets.points, self._spec
         costs = pair_distances(queries.rows, targets.rows, rows, others, spec.factor)
         if spec.k:
@@ -325,25 +342,14 @@ def search_pair(spec: SearchSpec, *blocks: Points) -> tuple[Any, ...]:
 
 
 @kernel
-def _scan_products(
-    products: Array,
-    rows: Array,
-    first: int,
-    ids: tuple[Array, Array],
-    least_norms: tuple[Array, Array],
-    slack: float,
-    limits: Array,
-    most: Array,
-    candidates: tuple[Array, Array, Array],
-    count: int,
-) -> int:
-    width, k = products.shape[1], most.shape[1]
-    norms = least_norms[1][first : first + width]
-    near = np.zeros(-(-width // 8) * 8, np.uint8)
+def _scan_products(products: Array, rows: Array, first: int, scan: Scan, count: int) -> int:
+    """Note the candidates after the `count` earlier ones, and return the new count."""
+    query_ids, target_ids, query_norms, target_norms, slack, limits, most, pairs, least = scan
+    width = products.shape[1]
+    norms, near = target_norms[first : first + width], np.zeros(-(-width // 8) * 8, np.uint8)
     eights = near.view(np.uint64)
-    for i in range(len(rows)):
-        row = rows[i]
-        own, limit = least_norms[0][row], products.dtype.type(limits[row])
+    for i, row in enumerate(rows):
+        own, limit = query_norms[row], products.dtype.type(limits[row])
         # Most rows of a tile have no candidate, and these two loops are vectorised.
         any_near = False
         for j in range(width):
@@ -356,57 +362,44 @@ def _scan_products(
             if not eights[eight]:
                 continue
             for j in range(8 * eight, min(8 * eight + 8, width)):
-                least = (own + norms[j]) - (products[i, j] + products[i, j])
-                if not least <= limits[row] or ids[0][row] == ids[1][first + j]:
-                    continue
-                candidates[0][count], candidates[1][count] = row, first + j
-                candidates[2][count] = least
-                count += 1
-                if k > 0:
-                    limits[row] = _lowered(most, row, least + 2 * slack * (own + norms[j]))
+                cost = (own + norms[j]) - (products[i, j] + products[i, j])
+                if cost <= limits[row] and query_ids[row] != target_ids[first + j]:
+                    pairs[0, count], pairs[1, count], least[count] = row, first + j, cost
+                    count += 1
+                    if most.shape[1]:
+                        limits[row] = _lowered(most, row, cost + 2 * slack * (own + norms[j]))
     return count
 
 
 @kernel
 def _scan_panels(
-    values: tuple[Array, Array],
-    rows: Array,
-    first: int,
-    ids: tuple[Array, Array],
-    least_norms: tuple[Array, Array],
-    slack: float,
-    limits: Array,
-    most: Array,
-    candidates: tuple[Array, Array, Array],
-    count: int,
+    queries: Array, panels: Array, rows: Array, first: int, scan: Scan, count: int
 ) -> int:
     """Do as `_scan_products`, on products that never leave the processor's registers."""
-    (queries, panels), (own_norms, norms), last = values, least_norms, len(rows) - 1
+    query_ids, target_ids, query_norms, target_norms, slack, limits, most, pairs, least = scan
     some, room = np.empty(QUERIES_AT_ONCE, np.int64), np.empty(QUERIES_AT_ONCE, queries.dtype)
-    costs = np.empty((QUERIES_AT_ONCE, panels.shape[2]), queries.dtype)
+    costs, last = np.empty((QUERIES_AT_ONCE, panels.shape[2]), queries.dtype), len(rows) - 1
     for start in range(0, len(rows), QUERIES_AT_ONCE):
         for i in range(QUERIES_AT_ONCE):
             row, later = rows[min(start + i, last)], rows[min(start + i + QUERIES_AT_ONCE, last)]
             prefetch_row(queries, later)
             prefetch_row(limits, later)
-            prefetch_row(own_norms, later)
-            some[i], room[i] = row, limits[row] - own_norms[row] if start + i <= last else np.nan
+            prefetch_row(query_norms, later)
+            some[i], room[i] = row, limits[row] - query_norms[row] if start + i <= last else np.nan
         for panel in range(len(panels)):
             for i, near in enumerate(near_in_panel(queries, some, panels, panel, room, costs)):
                 while near:
                     row, lane = some[i], trailing_zeros(near)
                     near &= near - 1
-                    other = first + panel * panels.shape[2] + lane
-                    least = np.float64(own_norms[row]) + costs[i, lane]
-                    if not least <= limits[row] or ids[0][row] == ids[1][other]:
-                        continue
-                    candidates[0][count], candidates[1][count] = row, other
-                    candidates[2][count] = least
-                    count += 1
-                    if most.shape[1]:
-                        bound = least + 2 * slack * (own_norms[row] + norms[other])
-                        limits[row] = _lowered(most, row, bound)
-                        room[i] = limits[row] - own_norms[row]
+                    own, other = query_norms[row], first + panel * panels.shape[2] + lane
+                    cost = np.float64(own) + costs[i, lane]
+                    if cost <= limits[row] and query_ids[row] != target_ids[other]:
+                        pairs[0, count], pairs[1, count], least[count] = row, other, cost
+                        count += 1
+                        if most.shape[1]:
+                            bound = cost + 2 * slack * (own + target_norms[other])
+                            limits[row] = _lowered(most, row, bound)
+                            room[i] = limits[row] - own
     return count
 
 

@@ -1,17 +1,20 @@
-"""Scores that look at one column at a time, in its own unit."""
+"""Scores that need no graph: those of one column at a time, and a user's `score_features`."""
 
 from __future__ import annotations
 
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
+import dask.array as da
 import numpy as np
 
 from dfs.blocks.job import stage
+from dfs.blocks.resources import block_bounds
 from dfs.blocks.rows import RowBlocks
 from dfs.errors import InputError
-from dfs.kernels.block import reciprocal
+from dfs.kernels.block import Scaling, as_dense, reciprocal
 from dfs.kernels.moments import ClassMoments, block_moments
 from dfs.methods.base import Algorithm, FitContext, Solution
 from dfs.parameters import listed
@@ -23,6 +26,7 @@ from dfs.plan.costs import (
 from dfs.preprocessing.classes import class_moments
 from dfs.preprocessing.data import PreparedData, resolve_scale
 from dfs.preprocessing.repairs import Repairs
+from dfs.preprocessing.steps import Standardise
 from dfs.selection.scores import FeatureScores
 from dfs.selection.summary import Summary
 from dfs.types import Array
@@ -33,6 +37,8 @@ ASSUMED_CLASSES = 32
 
 @dataclass(frozen=True)
 class ByColumn(Algorithm):
+    """A score that looks at one column at a time, in its own unit."""
+
     needs_gram = needs_scale = False
     compresses_tails: ClassVar[bool] = False
 
@@ -139,3 +145,31 @@ def _with_earlier(
 def _result(data: PreparedData, scores: Array, state: Any = None) -> Solution:
     scores = scores * data.active
     return Solution(FeatureScores(scores, weights=scores / (scores.max() or 1)), state=state)
+
+
+@dataclass(frozen=True, eq=False)
+class CustomScore(Algorithm):
+    score_features: Callable[[da.Array, da.Array | None], Any]
+
+    needs_gram = False
+
+    def fit(self, data: PreparedData, context: FitContext) -> Solution:
+        blocks, width, labels = data.unscaled, data.n_features, None
+        if data.is_sparse:  # Dask's operations fail on CSR blocks
+            blocks = blocks.as_tasks().reblock(block_bounds(data.n_rows, 8 * width)).map(as_dense)
+        blocks = Standardise(Scaling(data.scaling.mean, data.factor)).apply(blocks)
+        if (target := context.target) is not None:
+            dtype = np.float64 if target.is_numeric else object
+            labels = target.values.reblock(blocks.bounds).to_dask((), dtype)
+        with stage("scores"):
+            values = blocks.to_dask((width,), f"f{data.itemsize}")
+            scores = np.asarray(self.score_features(values, labels), np.float64)
+        if scores.shape != (width,) or not np.isfinite(scores[data.active]).all():
+            raise InputError(
+                f"score_features must return a finite number for each of the {width} columns; got "
+                f"shape {scores.shape}, with {np.sum(~np.isfinite(scores))} that are not finite."
+            )
+        lowest = min(scores[data.active].min(), 0)
+        scores = np.where(data.active, scores, lowest)
+        weights = (scores - lowest) / (scores.max() - lowest or 1)
+        return Solution(FeatureScores(scores, weights))

@@ -10,6 +10,7 @@ use discrete labels, an ℓ2,0 constraint and ADMM. This is an ℓ2,1 relaxation
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
@@ -159,12 +160,12 @@ class Bsfs(ClusteringAlgorithm):
         lengths: Array | None,
         seed: int,
     ) -> Bundle:
+        sample = kmeans_sample(data.n_rows, self.cluster_count(data.n_rows), seed)
         kind = Subspace if self.in_subspace(data.n_rows) else FullSpace
-        size = max(SAMPLED_ROWS, 20 * self.cluster_count(data.n_rows))
-        space = kind(data, graph, pairs, count, sample_rows(data.n_rows, size, seed))
+        space = kind(data, graph, pairs, count, sample)
         state = Alternation(data, space, self, lengths, seed)
         return {
-            **vars(alternate(state, self)),
+            **vars(alternate(state.improve, state.objective, self.tol, self.max_iter)),
             "target": state.target,
             "nearness": state.nearness(),
             "weights": state.regression.weights,
@@ -227,14 +228,11 @@ class Bsfs(ClusteringAlgorithm):
             kept = count * graph.itemsize + 8
             iterates = landmark_rows_cost(shape, "alternation", width * graph.itemsize, kept)
             iterates = replace(iterates, checkpoint=shape.n * kept)
-        working = min(shape.d, WORKING_SET)
-        regression = gram_among_cost(shape, "alternation", working, 8).plus(client=16 * working**2)
         products = summing_pass(shape, "alternation", 8 * shape.d * width, passes=0)
-        cost = regression.then(products).then(iterates)
+        cost = regression_cost(shape).then(products).then(iterates)
         # A round takes Zᵀ·Y and Z·W unless it is in the subspace, and G's parts unless G is held.
-        each_round = 2 * (not self.in_subspace(shape.n)) + (2 + cost.passes) * (
-            not holds_gram(shape)
-        )
+        each_round = 0 if self.in_subspace(shape.n) else 2
+        each_round += 0 if holds_gram(shape) else 2 + cost.passes
         cost = cost.plus(client=40 * shape.d * count)
         stages = [embedding, replace(cost, passes=each_round or 1, each_round=each_round > 0)]
         if self.init == "laplacian":
@@ -293,6 +291,23 @@ def _feature_scores(
     return FeatureScores(row_norms(weights), shares, target, nearness, noise=1 - signal)
 
 
+def kmeans_sample(n_rows: int, n_clusters: int, seed: int) -> Array:
+    return sample_rows(n_rows, max(SAMPLED_ROWS, 20 * n_clusters), seed)
+
+
+def regression_on(
+    data: PreparedData, target: Array, beta: float, ridge: float = 0.0, start: Array | None = None
+) -> SparseRegression:
+    """Return the regression whose penalty is `beta` times the least that leaves W at zero."""
+    design = Design(data.n_rows, data.squared_lengths, partial(gram_among, data), data.gram_times)
+    return SparseRegression(design, target, beta * 2 * row_norms(target).max(), ridge, start)
+
+
+def regression_cost(shape: Shape) -> Cost:
+    working = min(shape.d, WORKING_SET)
+    return gram_among_cost(shape, "alternation", working, 8).plus(client=16 * working**2)
+
+
 @dataclass(frozen=True, eq=False)
 class Clusters:
     labels: RowBlocks
@@ -318,20 +333,17 @@ class Alternation:
         self._move_to(space.start)
         self.target = space.correlate(self.embedding)
 
-        penalty = options.beta * 2 * row_norms(self.target).max()
-        design = Design(
-            data.n_rows, data.squared_lengths, partial(gram_among, data), data.gram_times
-        )
         start = None if lengths is None else scale_rows(unit_rows(self.target), lengths)
         if options.init == "random":
             columns, count = np.arange(data.n_features), self.target.shape[1]
             start = scale_rows(row_noise(columns, count, seed, self.target.dtype), data.active)
-        self.regression = SparseRegression(design, self.target, penalty, options.ridge, start)
+        self.regression = regression_on(data, self.target, options.beta, options.ridge, start)
         self.regression.improve(self.target, options.tol)
 
         rows = space.rows(self.embedding)
         centres = kmeans.first_centres(space.sample(self.embedding), self._n_clusters, seed)
         self.clusters = self._clusters(rows.map(kmeans.first_labels, centres))
+        self._leading, self._steady_rounds = self._leaders(), 0
 
     def objective(self) -> float:
         count, options = self.target.shape[1], self._options
@@ -339,14 +351,25 @@ class Alternation:
         fit = count + self.regression.cost(self.target)
         return float(options.alpha * roughness + fit + options.gamma * self._cost(self.clusters))
 
-    def improve_clusters(self) -> None:
+    def improve(self) -> bool:
+        """Take one round. Return whether the leaders are steady, if the tolerance is usual."""
+        self._improve_clusters()
+        self._improve_embedding()
+        self.regression.admit(self.target)
+        self.regression.improve(self.target, self._options.tol)
+        former, self._leading = self._leading, self._leaders()
+        is_steady = np.isin(self._leading, former).mean() >= 0.99
+        self._steady_rounds = self._steady_rounds + 1 if is_steady else 0
+        return self._steady_rounds >= 2 and self._options.tol >= USUAL_TOL
+
+    def _improve_clusters(self) -> None:
         rows, means = self._space.rows(self.embedding), self._means()
         weight = self._options.balance / self._n_rows
         prices = kmeans.cluster_prices(self._space.sample(self.embedding), means, weight)
         proposal = self._clusters(rows.map(nearest_centre, means, prices))
         self.clusters = min(self.clusters, proposal, key=self._cost)
 
-    def improve_embedding(self) -> None:
+    def _improve_embedding(self) -> None:
         """Set Y to polar(α·(I + S)·Y + ZW + γ·P_H·Y), which maximises a minorant of −objective."""
         options, predicted = self._options, self._space.predict(self.regression.weights)
         for _ in range(Y_STEPS):
@@ -356,15 +379,11 @@ class Alternation:
             )
         self.target = self._space.correlate(self.embedding)
 
-    def improve_weights(self) -> None:
-        self.regression.admit(self.target)
-        self.regression.improve(self.target, self._options.tol)
-
     def nearness(self) -> Array:
         """Return ‖g_j‖, which tells how near a column at zero is to entering."""
         return row_norms(self.regression.gradient(self.target))
 
-    def leaders(self) -> Array:
+    def _leaders(self) -> Array:
         """Return the best 30% of the columns that take part."""
         order = np.lexsort((self.nearness(), row_norms(self.regression.weights)))
         return order[-max(1, int(0.3 * self._n_active)) :]
@@ -385,21 +404,17 @@ class Alternation:
         return kmeans.cluster_cost(sums, clusters.sizes, self._options.balance)
 
 
-def alternate(state: Alternation, options: Bsfs) -> Convergence:
-    """Stop when the objective settles or, at the usual tolerance, the leading columns do."""
-    objective, leaders = state.objective(), state.leaders()
-    history, steady_rounds = [], 0
-    for _ in range(options.max_iter):
-        state.improve_clusters()
-        state.improve_embedding()
-        state.improve_weights()
-        earlier, objective = objective, state.objective()
+def alternate(
+    improve: Callable[[], bool | None], measure: Callable[[], float], tol: float, max_iter: int
+) -> Convergence:
+    """Call `improve` until the objective from `measure` settles, or `improve` returns True."""
+    objective, history = measure(), []
+    for _ in range(max_iter):
+        is_steady = improve()
+        earlier, objective = objective, measure()
         history.append(objective)
         report_round(f"objective {objective:.5g}")
-        former, leaders = leaders, state.leaders()
-        steady_rounds = steady_rounds + 1 if np.isin(leaders, former).mean() >= 0.99 else 0
-        settled = abs(earlier - objective) <= options.tol * abs(earlier)
-        if settled or (steady_rounds >= 2 and options.tol >= USUAL_TOL):
+        if is_steady or abs(earlier - objective) <= tol * abs(earlier):
             return Convergence(True, tuple(history))
     return Convergence(False, tuple(history))
 

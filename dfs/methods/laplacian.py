@@ -1,7 +1,15 @@
-"""The Laplacian Score of He, Cai and Niyogi (2005): how smooth a column is over the sample graph.
+"""How smooth a column is over the sample graph: the Laplacian Score, and SPEC.
 
-With f̃ = f − (fᵀD1 / 1ᵀD1)·1, it is f̃ᵀ(D − A)f̃ / f̃ᵀDf̃, and lower is better.
+With f̃ = f − (fᵀD1 / 1ᵀD1)·1, the score of He, Cai and Niyogi (2005) is f̃ᵀ(D − A)f̃ / f̃ᵀDf̃, and
+lower is better. With α_j the cosine between D^½·f and the eigenvector of L for λ_j, the criteria of
+SPEC (Zhao and Liu, 2007) are
+
+    φ1 = Σ_j λ_j·α_j²        φ2 = φ1 / (1 − α_0²)        φ3 = Σ_{0<j<K} (2 − λ_j)·α_j²
+
+φ2 is the Laplacian Score, so neither it nor φ1 needs an eigenvector.
 """
+
+from __future__ import annotations
 
 import math
 from dataclasses import dataclass
@@ -14,22 +22,36 @@ from dfs.blocks.exchange import LocalRows, Lookup, SparseRows
 from dfs.blocks.job import stage
 from dfs.blocks.panels import column_panels
 from dfs.blocks.resources import Resources, blocks_at_once, current_resources
+from dfs.blocks.rows import RowBlocks
+from dfs.dataset.dataset import Dataset
+from dfs.graph.embedding import Spectrum
 from dfs.graph.graph import Adjacency, AnyGraph
 from dfs.graph.landmarks import LandmarkGraph
+from dfs.graph.samples import SampleGraphOptions, is_exact
 from dfs.kernels.batches import less_shifts
 from dfs.kernels.block import (
     Entries,
+    Scaling,
     entries,
     entry_rows,
     kernel,
     reciprocal,
+    scale_rows,
+    scaled_cross,
     scaled_squares,
     strips,
     weighted_sums,
 )
 from dfs.kernels.intrinsics import EDGES_AHEAD, prefetch_row
-from dfs.methods.base import FitContext, SampleGraphAlgorithm, Solution
-from dfs.plan.costs import Cost, GraphSize, Shape, panels_cost, summing_pass
+from dfs.methods.base import (
+    ClusteringAlgorithm,
+    FitContext,
+    SampleGraphAlgorithm,
+    Solution,
+    embedding_cost,
+)
+from dfs.parameters import check_choice, is_auto
+from dfs.plan.costs import Cost, GraphSize, Shape, cross_cost, panels_cost, summing_pass
 from dfs.preprocessing.data import WIDEST_HELD_GRAM, PreparedData
 from dfs.selection.scores import FeatureScores
 from dfs.types import Array, Block
@@ -37,6 +59,7 @@ from dfs.types import Array, Block
 WORST = 2.0
 LEAST_WEIGHT = 1e-6
 CENTRED_VALUES = 2**20
+MOST_COPIED_VALUES = 2**27
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +69,20 @@ class LaplacianScore(SampleGraphAlgorithm):
 
     def costs_on(self, shape: Shape, graph: GraphSize) -> list[Cost]:
         return [laplacian_cost(shape, graph)]
+
+
+def without_copying(
+    graph: AnyGraph | SampleGraphOptions, dataset: Dataset
+) -> AnyGraph | SampleGraphOptions:
+    """Return landmarks for a large dense X, unless the user chose the neighbours.
+
+    An edge between neighbours may join any two blocks, so scores on those need a copy of X.
+    """
+    n, d = dataset.shape
+    is_large = n * d > MOST_COPIED_VALUES and not (dataset.is_sparse or is_exact("auto", n))
+    if is_large and isinstance(graph, SampleGraphOptions) and is_auto(graph.n_neighbors):
+        return graph.with_landmarks()
+    return graph
 
 
 def laplacian(data: PreparedData, graph: AnyGraph) -> Solution:
@@ -192,3 +229,61 @@ def _sparse_roughness(graph: Entries, values: Entries, width: int) -> Array:
             total[columns[at]] += degree * stored[at] ** 2
             own[columns[at]] = 0
     return total
+
+
+@dataclass(frozen=True, eq=False)
+class Spec(ClusteringAlgorithm):
+    criterion: str
+
+    def __post_init__(self) -> None:
+        check_choice("criterion", self.criterion, ("phi1", "phi2", "phi3"))
+
+    def fit(self, data: PreparedData, context: FitContext) -> Solution:
+        graph = self.sample_graph(data, context)
+        diagnostics = {}
+        if self.criterion == "phi3":
+            spectrum = Spectrum.of(graph, self.cluster_count(data.n_rows) - 1, context.seed)
+            with stage("scores"):
+                cosines = _squared_cosines(data, spectrum.graph, spectrum.vectors)
+            scores = phi = cosines @ (2 - spectrum.values)
+            diagnostics["eigenvalues"] = spectrum.values.tolist()
+        else:
+            phi = laplacian(data, graph).attributes["laplacian_scores_"]
+            if self.criterion == "phi1":
+                with stage("trivial vector"):
+                    trivial = graph.degrees.map(_trivial, graph.degrees.reduce(np.sum))
+                    rest = 1 - _squared_cosines(data, graph, trivial)[:, 0]
+                phi = np.where(rest > data.tolerance, phi * rest, WORST)
+            scores = 1 - phi
+        features = FeatureScores(scores, weights=np.maximum(scores, LEAST_WEIGHT))
+        return Solution(features, graph, diagnostics=diagnostics, attributes={"spec_scores_": phi})
+
+    def costs_on(self, shape: Shape, graph: GraphSize) -> list[Cost]:
+        if self.criterion == "phi3":
+            count = self.cluster_count(shape.n)
+            return [embedding_cost(shape, graph, count), cross_cost(shape, "scores", count)]
+        trivial = [cross_cost(shape, "trivial vector", 2)] if self.criterion == "phi1" else []
+        return [laplacian_cost(shape, graph), *trivial]
+
+
+def _squared_cosines(data: PreparedData, graph: AnyGraph, vectors: RowBlocks) -> Array:
+    """Return α² between each column and each of some unit vectors, in one pass."""
+    pulled = vectors.map(scale_rows, graph.degrees.map(np.sqrt))
+    products, squares = data.unscaled.reduce(
+        _weighted_products,
+        data.scaling,
+        graph.layout.restore(pulled),
+        graph.layout.restore(graph.degrees),
+    )
+    return products**2 * reciprocal(squares)[:, None]
+
+
+def _weighted_products(
+    block: Block, scaling: Scaling, pulled: Array, degrees: Array
+) -> tuple[Array, Array]:
+    """Return Zᵀ·D^½·ξ, and fᵀDf for each column f."""
+    return scaled_cross(block, scaling, pulled), scaled_squares(block, scaling, degrees)
+
+
+def _trivial(degrees: Array, volume: float) -> Array:
+    return np.sqrt(degrees / volume)[:, None]

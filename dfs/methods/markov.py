@@ -21,8 +21,7 @@ from dfs.graph.graph import Adjacency
 from dfs.graph.transitions import TransitionRules
 from dfs.kernels.block import reciprocal
 from dfs.methods.base import Algorithm, FitContext, Solution
-from dfs.methods.feedback import Feedback, feedback_cost
-from dfs.methods.priors import prior_cost, prior_from_labels
+from dfs.methods.priors import Feedback, feedback_cost, prior_cost, prior_from_labels
 from dfs.parameters import check_count, check_number
 from dfs.plan.costs import (
     COPIES_WHILE_MIRRORED,
@@ -35,7 +34,7 @@ from dfs.plan.costs import (
 from dfs.preprocessing.data import WIDEST_HELD_GRAM, PreparedData
 from dfs.selection.scores import FeatureScores
 from dfs.selection.summary import Summary
-from dfs.solver.power import power_iteration
+from dfs.solver.eigen import power_iteration
 from dfs.types import Array, Convergence, size_of
 
 

@@ -8,16 +8,14 @@ Over cluster indicators F ≥ 0 and weights W it minimises, by turns,
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
 from dfs.blocks.checkpoint import Bundle, resumable, saved_to_scratch
-from dfs.blocks.job import report_round, stage
+from dfs.blocks.job import stage
 from dfs.blocks.rows import RowBlocks
 from dfs.graph.embedding import Spectrum
 from dfs.graph.graph import AnyGraph
-from dfs.kernels.block import sample_rows
 from dfs.kernels.kmeans import first_centres, first_labels
 from dfs.methods.base import (
     ClusteringAlgorithm,
@@ -26,24 +24,22 @@ from dfs.methods.base import (
     embedding_cost,
     per_row_array,
 )
+from dfs.methods.bsfs import alternate, kmeans_sample, regression_cost, regression_on
 from dfs.parameters import check_count, check_number
 from dfs.plan.costs import (
     Cost,
     GraphSize,
     Shape,
     cross_cost,
-    gram_among_cost,
     holds_gram,
     iterating_cost,
 )
 from dfs.preprocessing.data import PreparedData
-from dfs.preprocessing.gram import gram_among
 from dfs.selection.scores import FeatureScores
 from dfs.solver.eigen import inner
-from dfs.solver.irls import WORKING_SET, Design, SparseRegression, row_norms
+from dfs.solver.irls import row_norms
 from dfs.types import Array, Convergence
 
-SAMPLED_ROWS = 10_000
 F_STEPS = 6
 LIFT = 0.1
 """The length of the constant that is added to each indicator, since a zero could never grow."""
@@ -93,7 +89,7 @@ class Ndfs(ClusteringAlgorithm):
         start = _first_indicators(spectrum.vectors, count, seed)
         state = Alternation(data, spectrum.graph, start, self)
         return {
-            **vars(_alternate(state, self)),
+            **vars(alternate(state.improve, state.objective, self.tol, self.max_iter)),
             "weights": state.regression.weights,
             "target": state.target,
             "nearness": row_norms(state.regression.gradient(state.target)),
@@ -101,8 +97,7 @@ class Ndfs(ClusteringAlgorithm):
         }
 
     def costs_on(self, shape: Shape, graph: GraphSize) -> list[Cost]:
-        count, working = self.cluster_count(shape.n), min(shape.d, WORKING_SET)
-        regression = gram_among_cost(shape, "alternation", working, 8).plus(client=16 * working**2)
+        count, regression = self.cluster_count(shape.n), regression_cost(shape)
         indicators = iterating_cost(shape, graph, "alternation", 12 * count)
         cost = regression.then(cross_cost(shape, "alternation", count)).then(indicators)
         # A round takes Z·W and Zᵀ·F; and G·W and G's parts, unless G is held.
@@ -112,7 +107,7 @@ class Ndfs(ClusteringAlgorithm):
 
 
 class Alternation:
-    """The state (F, W), with one method to improve each."""
+    """The state (F, W), of which each round improves one and then the other."""
 
     indicators: RowBlocks
     _smoothed: RowBlocks
@@ -125,11 +120,7 @@ class Alternation:
         self._normalised = graph.normalised(8 * options.n_clusters)
         self._move_to(start)
         self.target = data.cross(self._layout.restore(self.indicators))
-        penalty = options.beta * 2 * row_norms(self.target).max()
-        design = Design(
-            data.n_rows, data.squared_lengths, partial(gram_among, data), data.gram_times
-        )
-        self.regression = SparseRegression(design, self.target, penalty, 0.0)
+        self.regression = regression_on(data, self.target, options.beta)
         self.regression.improve(self.target, options.tol)
 
     def objective(self) -> float:
@@ -139,7 +130,7 @@ class Alternation:
         skew = np.square(self._overlaps - np.eye(len(self._overlaps))).sum()
         return float(roughness + options.alpha * fit + options.gamma / 2 * skew)
 
-    def improve_indicators(self) -> None:
+    def improve(self) -> None:
         predicted = self._layout.arrange(self._data.times(self.regression.weights))
         weights = self._options.alpha, self._options.gamma
         for _ in range(F_STEPS):
@@ -147,8 +138,6 @@ class Alternation:
             self._move_to(self.indicators.map(_updated, *pulls, *weights))
         self.indicators = saved_to_scratch(self.indicators)
         self.target = self._data.cross(self._layout.restore(self.indicators))
-
-    def improve_weights(self) -> None:
         self.regression.admit(self.target)
         self.regression.improve(self.target, self._options.tol)
 
@@ -160,29 +149,15 @@ class Alternation:
 
 def _first_indicators(embedding: RowBlocks, count: int, seed: int) -> RowBlocks:
     """Return the indicators of a spectral clustering. A cluster that stays empty gets none."""
-    sample = sample_rows(embedding.n_rows, max(SAMPLED_ROWS, 20 * count), seed)
-    labels = embedding.map(
-        first_labels, first_centres(embedding.take(sample), count, seed)
-    ).persist()
+    sample = kmeans_sample(embedding.n_rows, count, seed)
+    centres = first_centres(embedding.take(sample), count, seed)
+    labels = embedding.map(first_labels, centres).persist()
     return labels.map(_lifted, labels.reduce(np.bincount, None, count))
 
 
 def _lifted(labels: Array, sizes: Array) -> Array:
     present = np.flatnonzero(sizes)
     return (labels[:, None] == present) / np.sqrt(sizes[present]) + LIFT / np.sqrt(sizes.sum())
-
-
-def _alternate(state: Alternation, options: Ndfs) -> Convergence:
-    objective, history = state.objective(), []
-    for _ in range(options.max_iter):
-        state.improve_indicators()
-        state.improve_weights()
-        earlier, objective = objective, state.objective()
-        history.append(objective)
-        report_round(f"objective {objective:.5g}")
-        if abs(earlier - objective) <= options.tol * abs(earlier):
-            return Convergence(True, tuple(history))
-    return Convergence(False, tuple(history))
 
 
 def _updated(

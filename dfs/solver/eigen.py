@@ -1,26 +1,30 @@
-"""The leading eigenvectors of S, by block power iteration with a Chebyshev filter.
+"""Power iteration: for the leading eigenvectors of S, and for a walk's stationary distribution.
 
-Each product with S may be a round trip to the cluster, so the solver works on a block of vectors,
-and between two orthogonalisations applies the polynomial that best damps the unwanted spectrum.
-The method is that of Zhou, Saad, Tiago and Chelikowsky (2006). `polar` does the orthogonalising.
+Each product with S may be a round trip to the cluster, so the eigensolver works on a block of
+vectors. Between two orthogonalisations by `polar`, it applies the Chebyshev polynomial that best
+damps the unwanted spectrum (Zhou, Saad, Tiago and Chelikowsky, 2006).
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import reduce
+from operator import iadd
 from typing import Generic
 
 import numpy as np
 from scipy import linalg
 
-from dfs.kernels.block import times
+from dfs.kernels.block import kernel, strips, times
 from dfs.types import Array, Convergence, Observer, Product, T, ignore
 
 HIGHEST_DEGREE = 32
 MOST_PRODUCTS = 4000
 WIDE_MARGIN = 0.02
+STRIP_VALUES, LOWEST_STRIP = 15_000, 128
+"""A strip under 128 kB also gets no fresh pages on Dask's workers."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,32 +98,38 @@ def _degree(cut: float, last_wanted: float, excess: float, eps: float) -> int:
     return int(max(2, min(safe, enough, HIGHEST_DEGREE)))
 
 
+@kernel
 def _recur(image: Array, now: Array, before: Array, cut: float, twice: int, past: int) -> Array:
     """Apply one step of T_k+1 = 2x·T_k − T_k−1, where x maps [−1, cut] to [−1, 1]."""
-    scale = twice * 2 / (1 + float(cut))
-    following = image - (float(cut) - 1) / 2 * now
-    following *= scale
-    if past:
-        following -= before
+    scale, middle, following = twice * 2 / (1 + cut), (cut - 1) / 2, np.empty_like(image)
+    for i in range(image.shape[0]):
+        for j in range(image.shape[1]):
+            following[i, j] = scale * (image[i, j] - middle * now[i, j]) - past * before[i, j]
     return following
 
 
-def _projections(vectors: Array, images: Array) -> tuple[Array, Array]:
-    wide = vectors.astype(np.float64, copy=False)
-    return inner(wide, images), inner(wide, wide)
-
-
-def _residuals(vectors: Array, images: Array, values: Array) -> Array:
-    residuals = images - vectors * values.astype(vectors.dtype)
-    return np.einsum("ij,ij->j", residuals, residuals, dtype=np.float64)
+def _in_float64(*blocks: Array) -> Iterator[list[Array]]:
+    """Yield the same few rows of each block in float64, so that no copy leaves the cache."""
+    height = max(STRIP_VALUES // max(block[:1].size for block in blocks), LOWEST_STRIP)
+    for strip in strips(len(blocks[0]), height):
+        yield [block[strip].astype(np.float64, copy=False) for block in blocks]
 
 
 def inner(left: Array, right: Array) -> Array:
     """Return leftᵀ · right in float64, whatever the blocks' precision."""
-    return left.T.astype(np.float64, copy=False) @ right.astype(np.float64, copy=False)
+    return reduce(iadd, (ours.T @ theirs for ours, theirs in _in_float64(left, right)))
 
 
-def inverse_root(gram: Array) -> Array:
+def _projections(vectors: Array, images: Array) -> tuple[Array, Array]:
+    return inner(vectors, images), inner(vectors, vectors)
+
+
+def _residuals(vectors: Array, images: Array, values: Array) -> Array:
+    residuals = (image - now * values for now, image in _in_float64(vectors, images))
+    return reduce(iadd, (np.einsum("ij,ij->j", rows, rows) for rows in residuals))
+
+
+def _inverse_root(gram: Array) -> Array:
     values, vectors = np.linalg.eigh(gram)
     floor = max(values[-1] * np.finfo(float).eps, np.finfo(float).tiny)
     return (vectors / np.sqrt(np.maximum(values, floor))) @ vectors.T
@@ -136,14 +146,57 @@ def polar(matrix: T, against: T, *, any_basis: bool = False) -> T:
     scale = np.ones(len(gram))
     if any_basis:
         scale /= np.sqrt(np.maximum(np.diag(gram), np.finfo(float).tiny))
-    rotation = scale[:, None] * inverse_root(gram * scale * scale[:, None])
+    rotation = scale[:, None] * _inverse_root(gram * scale * scale[:, None])
     return matrix.map(_deflated, against, along, rotation).persist()
 
 
 def _products(matrix: Array, against: Array) -> tuple[Array, Array, float]:
-    wide = matrix.astype(np.float64, copy=False)
-    return inner(wide, wide), inner(against, wide), float(inner(against, against))
+    return inner(matrix, matrix), inner(against, matrix), float(inner(against, against))
 
 
 def _deflated(matrix: Array, against: Array, along: Array, rotation: Array) -> Array:
-    return times(matrix - np.outer(against, along), rotation).astype(matrix.dtype, copy=False)
+    pieces = _in_float64(matrix, against)
+    rotated = (
+        ((rows - np.outer(own, along)) @ rotation).astype(matrix.dtype) for rows, own in pieces
+    )
+    return np.concatenate(list(rotated))
+
+
+def power_iteration(
+    step: Product[T],
+    restart: T,
+    dangling: T,
+    *,
+    damping: float,
+    tol: float,
+    max_iter: int,
+    observe: Observer = ignore,
+) -> tuple[T, Convergence]:
+    """Iterate π ← damping · Pᵀπ + (1 − damping) · restart, until the L1 change is under `tol`.
+
+    `step` is Pᵀ, and `dangling` marks the nodes that hand their mass to `restart`. Without
+    damping the walk is made lazy, (I + P) / 2, or it would oscillate on a bipartite graph.
+    """
+    stay = 0.5 if damping == 1 else 0.0
+    mass, history = restart, []
+    _, dangling_mass = mass.reduce(_change_and_dangling_mass, mass, dangling)
+    for _ in range(max_iter):
+        restarting = 1 - damping + damping * dangling_mass
+        moved = step(mass).map(_mix, mass, restart, damping, restarting, stay).persist()
+        change, dangling_mass = moved.reduce(_change_and_dangling_mass, mass, dangling)
+        mass = moved
+        history.append(change)
+        observe(f"change {change:.1e}")
+        if change < tol:
+            break
+    return mass, Convergence(history[-1] < tol, tuple(history))
+
+
+def _mix(
+    walked: Array, mass: Array, restart: Array, damping: float, restarting: float, stay: float
+) -> Array:
+    return (1 - stay) * (damping * walked + restarting * restart) + stay * mass
+
+
+def _change_and_dangling_mass(mass: Array, earlier: Array, dangling: Array) -> tuple[float, float]:
+    return float(np.abs(mass - earlier).sum()), float(mass[dangling].sum())

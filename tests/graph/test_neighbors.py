@@ -42,6 +42,20 @@ def test_equal_distances_go_to_the_lower_index(stored, X, k, rows, dtype):
     assert_exact(X, k, da.from_array(stored(X.astype(dtype)), chunks=(rows, -1)))
 
 
+@given(
+    n=st.integers(4, 150),
+    width=st.sampled_from([1, 5, 33, neighbors.WIDEST_FUSED, neighbors.WIDEST_FUSED + 1]),
+    n_queries=st.integers(1, 14),
+    dtype=st.sampled_from([np.float32, np.float64]),
+)
+def test_any_queries_find_their_nearest_among_any_targets(n, width, n_queries, dtype):
+    X = np.random.default_rng(n).standard_normal((n, width)).astype(dtype)
+    points = neighbors.Points(np.arange(n), X, np.ones(n, bool))
+    spec = neighbors.SearchSpec(np.ones(width), 3)
+    found = neighbors.search_among(points, points[:n_queries], spec)
+    assert_array_equal(found.indices, graphs.neighbors(X, 3)[1][:n_queries])
+
+
 def test_approximate_search_finds_most_neighbours_and_their_true_distances(everywhere, stored):
     X = planted.with_zeros(planted.factors(1500, 10))
     distances, indices = map(np.asarray, dfs.nearest_neighbors(stored(X), 6, "approximate"))

@@ -150,3 +150,28 @@ def test_a_fit_says_that_auto_took_landmarks(shrink):
         fitted = dfs.BalancedSpectralSelector(5, graph_updates=1).fit(X)
     assert fitted.graph_.diagnostics["search"] == "landmarks"
     assert "takes 'landmarks'" in fitted.result_.diagnostics["warnings"][0]
+
+
+@pytest.mark.parametrize("selector", [dfs.LaplacianSelector, dfs.SPECSelector])
+def test_scores_of_a_large_dense_matrix_need_no_copy_of_it(shrink, selector):
+    def search(values, **options):
+        return selector(3, **options).fit(values).graph_.diagnostics["search"]
+
+    shrink(MOST_ROWS_FOR_EXACT=50, MOST_COPIED_VALUES=X.size)
+    assert search(X) == "approximate"
+    shrink(MOST_COPIED_VALUES=X.size - 1)
+    assert search(X) == search(in_blocks(X)) == "landmarks"
+    assert search(X, n_neighbors=5) == search(X, neighbors="approximate") == "approximate"
+    assert search(sparse.csr_array(X)) == "approximate"
+
+
+def test_the_plan_of_a_tall_laplacian_score_has_no_scratch_files():
+    tall = da.zeros((2_000_000, 2048), dtype=np.float32, chunks=(4096, -1))
+    cluster = {"workers": 2, "memory_limit": "1.5GB"}
+    usual, chosen = (
+        dfs.LaplacianSelector(20, neighbors=search).plan(tall, **cluster).to_frame()
+        for search in ("auto", "approximate")
+    )
+    assert usual["scratch"].sum() == 0
+    assert usual["passes"].sum() == 3
+    assert chosen["scratch"].sum() == tall.nbytes
