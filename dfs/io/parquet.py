@@ -41,6 +41,8 @@ from dfs.types import Array
 
 BATCHES_A_BLOCK = 4
 BUFFER_BYTES = 2**15
+MOST_ROWS = 2**20
+"""In a block of few columns, such as the labels. All workers then get some."""
 USUAL_CUTS, MOST_CUTS = 8, 16
 """A task decodes a row group from its start, so a large one is cut into few and larger blocks.
 One that would need still more is staged."""
@@ -192,7 +194,7 @@ def _open_part(file: File, staging: Staging) -> tuple[Table, int, dict[str, str]
     n_rows, tallest = int(bounds[-1]), np.diff(bounds).max()
 
     def read(names: list[str]) -> RowBlocks:
-        usual = max(1, int(staging.block_bytes / sum(sizes[name] for name in names)))
+        usual = int(np.clip(staging.block_bytes / sum(map(sizes.__getitem__, names)), 1, MOST_ROWS))
         most = int(np.clip(-(-tallest // USUAL_CUTS), usual, usual * LARGEST_CHUNK_IN_BLOCKS))
         columns = Columns(source, tuple(names), max(1, usual // BATCHES_A_BLOCK), bounds)
         cuts = _cuts(bounds, most)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -45,12 +46,16 @@ class Bins(ArrayRecord):
         """The number of bins that each column has room for."""
         return self.edges.shape[1] + 2
 
+    @property
+    def n_edges(self) -> Array:
+        return np.isfinite(self.edges).sum(axis=1)
+
     def of_columns(self, columns: Array) -> Bins:
         return Bins(self.edges[columns], self.is_category[columns])
 
     def __call__(self, block: Array) -> Array:
         """Return the number of each value's bin."""
-        return _bin_numbers(block, self.edges, np.isfinite(self.edges).sum(1), self.is_category)
+        return _bin_numbers(block, self.edges, self.n_edges, self.is_category)
 
 
 def _common_levels(values: Array, counts: Array, weights: Array, most: int) -> Array:
@@ -78,22 +83,25 @@ def _quantiles(values: Array, counts: Array, weights: Array, most: int) -> Array
     return values[ends if len(ends) <= most else np.flatnonzero(np.diff(numbers))]
 
 
+@partial(kernel, inline="always")
+def _bin_number(value: float, edges: Array, column: int, n_edges: int, is_category: bool) -> int:
+    below = 0
+    for place in range(n_edges):  # without branches, which a bisection would mispredict
+        below += edges[column, place] < value
+    if np.isnan(value):
+        return MISSING
+    if not is_category:
+        return 1 + below
+    is_common = below < n_edges and edges[column, below] == value
+    return OTHER_LEVELS + 1 + below if is_common else OTHER_LEVELS
+
+
 @kernel
 def _bin_numbers(block: Array, edges: Array, n_edges: Array, is_category: Array) -> Array:
     numbers = np.empty(block.shape, np.uint8)
     for i in range(block.shape[0]):
         for j in range(block.shape[1]):
-            value, below = block[i, j], 0
-            for place in range(n_edges[j]):  # without branches, which a bisection would mispredict
-                below += edges[j, place] < value
-            if np.isnan(value):
-                numbers[i, j] = MISSING
-            elif not is_category[j]:
-                numbers[i, j] = 1 + below
-            elif below < n_edges[j] and edges[j, below] == value:
-                numbers[i, j] = OTHER_LEVELS + 1 + below
-            else:
-                numbers[i, j] = OTHER_LEVELS
+            numbers[i, j] = _bin_number(block[i, j], edges, j, n_edges[j], is_category[j])
     return numbers
 
 
@@ -144,6 +152,31 @@ def _looked_up(numbers: Array, owners: Array, table: Array) -> Array:
         for score, column in enumerate(owners):
             scores[i, score] = table[score, numbers[i, column]]
     return scores
+
+
+def one_number_each(block: Array, medians: Array, scored: Array, scores: Recoding) -> Array:
+    """Return the block with its `scored` columns as their one score, and other NaN as medians."""
+    bins, out = scores.bins, np.empty(block.shape, block.dtype)
+    _fill(block, medians, scored, bins.edges, bins.n_edges, bins.is_category, scores.table, out)
+    return out
+
+
+@kernel
+def _fill(
+    block: Array,
+    medians: Array,
+    scored: Array,
+    edges: Array,
+    n_edges: Array,
+    is_category: Array,
+    table: Array,
+    out: Array,
+) -> None:
+    for i in range(block.shape[0]):
+        for j in range(block.shape[1]):
+            out[i, j] = medians[j] if np.isnan(block[i, j]) else block[i, j]
+        for at, j in enumerate(scored):
+            out[i, j] = table[at, _bin_number(block[i, j], edges, at, n_edges[at], is_category[at])]
 
 
 def recoded(block: Array, recoding: Recoding) -> Array:

@@ -303,13 +303,18 @@ def sample_rows(n_rows: int, size: int, seed: int) -> Array:
 
 def row_noise(rows: Array, width: int, seed: int, dtype: np.dtype) -> Array:
     """Return `width` uniform numbers in [−1, 1) for each row number, by the SplitMix64 hash."""
-    noise = np.empty((len(rows), width), dtype)
-    counters = rows.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-    for column, key in enumerate(np.random.SeedSequence(seed).generate_state(width, np.uint64)):
-        bits = counters + key
-        bits = (bits ^ (bits >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
-        bits = (bits ^ (bits >> 27)) * np.uint64(0x94D049BB133111EB)
-        noise[:, column] = (bits ^ (bits >> 31)) / 2.0**63 - 1
+    keys = np.random.SeedSequence(seed).generate_state(width, np.uint64)
+    return _hashed(rows, keys, np.empty((len(rows), width), dtype))
+
+
+@kernel
+def _hashed(rows: Array, keys: Array, noise: Array) -> Array:
+    for i, row in enumerate(rows):
+        for j, key in enumerate(keys):
+            bits = np.uint64(row) * np.uint64(0x9E3779B97F4A7C15) + key
+            bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+            bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+            noise[i, j] = (bits ^ (bits >> np.uint64(31))) / 2.0**63 - 1
     return noise
 
 

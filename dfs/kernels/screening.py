@@ -70,7 +70,16 @@ def _modes(block: Block) -> tuple[Array, Array]:
     median = np.sort(as_dense(take_rows(block, some)), axis=0)[len(some) // 2]
     if sparse.issparse(block):
         return median, _stored_equal(entries(block), median)
-    return median, (block == median).sum(axis=0)
+    return median, _dense_equal(block, median)
+
+
+@kernel
+def _dense_equal(block: Array, median: Array) -> Array:
+    equal = np.zeros(len(median), np.int64)
+    for i in range(block.shape[0]):
+        for j in range(block.shape[1]):
+            equal[j] += block[i, j] == median[j]
+    return equal
 
 
 @kernel

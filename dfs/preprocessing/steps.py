@@ -16,7 +16,7 @@ from dfs.blocks.checkpoint import digest
 from dfs.blocks.resources import work_dir
 from dfs.blocks.rows import RowBlocks
 from dfs.dataset.dataset import Dataset
-from dfs.kernels.bins import Recoding
+from dfs.kernels.bins import Recoding, one_number_each
 from dfs.kernels.block import Scaling, unit_rows
 from dfs.kernels.counts import log_normalized
 from dfs.kernels.moments import blank_columns, fill_bad_values
@@ -181,10 +181,7 @@ class AsNumbers(Step):
     scores: Recoding
 
     def __call__(self, block: Block) -> Block:
-        numbers = np.where(np.isnan(block), self.medians.astype(block.dtype), block)
-        if len(self.scored):
-            numbers[:, self.scored] = self.scores(block[:, self.scored])
-        return numbers
+        return one_number_each(block, self.medians, self.scored, self.scores)
 
 
 @dataclass(frozen=True, eq=False)
