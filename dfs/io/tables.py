@@ -28,7 +28,7 @@ from dfs.dataset.dataset import Dataset, Expansion, dataset_of, expanded_names, 
 from dfs.dataset.table import Table
 from dfs.errors import InputError, TooLargeError
 from dfs.io.options import ReadOptions
-from dfs.kernels.block import working_dtype
+from dfs.kernels.block import pooled_array, working_dtype
 from dfs.parameters import listed
 from dfs.types import Array
 
@@ -219,7 +219,7 @@ def _features(
 def feature_values(block: pa.Table, expansions: Sequence[Expansion | None], dtype: Any) -> Array:
     """Return the matrix of a block's columns. One without an expansion is a feature as it is."""
     if np.dtype(dtype).kind == "f" and all(it is None for it in expansions):  # the quickest way
-        kind, values, row = pa.from_numpy_dtype(dtype), np.empty(block.shape, dtype), 0
+        kind, values, row = pa.from_numpy_dtype(dtype), pooled_array(block.shape, dtype), 0
         if not set(block.schema.types) <= {kind, pa.int64()}:  # which Arrow converts as it goes
             block = block.cast(pa.schema(dict.fromkeys(block.column_names, kind)), safe=False)
         for batch in block.to_batches(max(CELLS_AT_ONCE // block.num_columns, FEWEST_ROWS_AT_ONCE)):

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from dfs.kernels.block import DENSE_PIECE_ROWS, kernel
+from dfs.kernels.block import DENSE_PIECE_ROWS, kernel, pooled_array
 from dfs.kernels.sample import GroupSample
 from dfs.types import Array, ArrayRecord
 
@@ -108,16 +108,22 @@ def _bin_numbers(block: Array, edges: Array, n_edges: Array, is_category: Array)
 def bin_counts(block: Array, bins: Bins, memberships: Array, n_sums: int) -> Array:
     """Return the counts by group, column and bin. A row counts for each of its `memberships`."""
     counts = np.zeros((n_sums, block.shape[1], bins.count))
-    _add_counts(bins(block), memberships.reshape(len(block), -1), counts)
+    groups = memberships.reshape(len(block), -1)
+    _add_counts(block, bins.edges, bins.n_edges, bins.is_category, groups, counts)
     return counts
 
 
 @kernel
-def _add_counts(numbers: Array, memberships: Array, counts: Array) -> None:
-    for i in range(numbers.shape[0]):
-        for group in memberships[i]:
-            for j in range(numbers.shape[1]):
-                counts[group, j, numbers[i, j]] += 1
+def _add_counts(
+    block: Array, edges: Array, n_edges: Array, is_category: Array, groups: Array, counts: Array
+) -> None:
+    numbers = np.empty(block.shape[1], np.uint8)
+    for i in range(block.shape[0]):
+        for j in range(block.shape[1]):
+            numbers[j] = _bin_number(block[i, j], edges, j, n_edges[j], is_category[j])
+        for group in groups[i]:
+            for j in range(block.shape[1]):
+                counts[group, j, numbers[j]] += 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,7 +162,7 @@ def _looked_up(numbers: Array, owners: Array, table: Array) -> Array:
 
 def one_number_each(block: Array, medians: Array, scored: Array, scores: Recoding) -> Array:
     """Return the block with its `scored` columns as their one score, and other NaN as medians."""
-    bins, out = scores.bins, np.empty(block.shape, block.dtype)
+    bins, out = scores.bins, pooled_array(block.shape, block.dtype)
     _fill(block, medians, scored, bins.edges, bins.n_edges, bins.is_category, scores.table, out)
     return out
 

@@ -287,6 +287,20 @@ def _dense_standardise(block: Array, shift: Array, factor: Array, out: Array) ->
     return out
 
 
+def pooled_array(shape: tuple[int, ...], dtype: Any) -> Array:
+    """Return an empty array from Arrow's pool. NumPy's large ones get fresh pages every time."""
+    import pyarrow
+
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    return np.ndarray(shape, dtype, pyarrow.allocate_buffer(size))
+
+
+def places_of(wanted: Array, ascending: Array) -> Array:
+    """Return the places of those of the `wanted` numbers that are there."""
+    places = np.searchsorted(ascending, wanted)
+    return places[ascending.take(places, mode="clip") == wanted]
+
+
 def places_by_value(values: Array) -> dict[int, Array]:
     """Return the places of each distinct value. Both the values and the places ascend."""
     order = np.argsort(values, kind="stable")

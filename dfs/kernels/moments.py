@@ -18,6 +18,7 @@ from dfs.kernels.block import (
     entries,
     float64_self_cross,
     kernel,
+    places_of,
     reciprocal,
     self_cross,
     squared_norms,
@@ -276,7 +277,7 @@ def block_stats(
         halves[half] = replace(own, comoment=block_comoment(part, own, in_float64))
     points = as_points(block, rows, unit)
     empty_rows = int((~points.present).sum())
-    chosen = points[np.flatnonzero(np.isin(rows, sample))]
+    chosen = points[places_of(sample, rows)]
     sums = None if batches is None else batch_sums(block, batches, n_batches)
     return ColumnStats(
         low,

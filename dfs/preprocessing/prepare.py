@@ -16,7 +16,7 @@ from dfs.dataset.dataset import Dataset, check_two_rows
 from dfs.dataset.target import Target
 from dfs.errors import InputError, MissingValuesError
 from dfs.kernels.bins import Bins, bin_counts
-from dfs.kernels.block import as_dense, sample_rows, take_rows
+from dfs.kernels.block import as_dense, places_of, sample_rows, take_rows
 from dfs.kernels.counts import (
     CountSums,
     count_sums,
@@ -205,7 +205,7 @@ def _measure(
     counts = count_sums(block) if steps.has(NormalizeCounts) else None
     if not len(screened):
         return Measurements(stats, counts)
-    sample = take_rows(block, np.flatnonzero(np.isin(rows, screened)))
+    sample = take_rows(block, places_of(screened, rows))
     block = steps.only_excluding(block)
     screen = screen_block(block, rows, sample, n_rows, seed)
     return Measurements(stats, counts, screen, bin_counts(block, *tally) if tally else None)
