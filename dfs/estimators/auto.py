@@ -15,21 +15,19 @@ from dfs.blocks.job import job
 from dfs.dataset.dataset import Dataset
 from dfs.errors import InputError, MissingValuesError
 from dfs.estimators.base import Reading, Selector, WithOwnObjective, is_default
+from dfs.estimators.targets import WIDEST_READ
 from dfs.graph.samples import SampleGraphOptions
 from dfs.io.opening import as_table, open_floats
 from dfs.io.roles import as_it_is
 from dfs.kernels.block import as_dense, as_float
 from dfs.kernels.counts import share_of_counts
-from dfs.kernels.tails import are_far, centres_and_spreads
-from dfs.methods.recoded import LONG_TAILED_SHARE
+from dfs.kernels.tails import has_long_tails
 from dfs.parameters import listed
 from dfs.plan.plan import Plan
 from dfs.registry import METHODS, parameters_of, selector_class
 from dfs.types import Array
 
 FIRST_ROWS, FIRST_VALUES = 4096, 2**20
-WIDEST_READ = 2**18
-"""Wider rows are not read before a plan has found that they fit in memory."""
 OF_THE_SAMPLE_GRAPH = {"n_clusters", "graph", *(it.name for it in fields(SampleGraphOptions))}
 logger = logging.getLogger("dfs")
 
@@ -232,5 +230,4 @@ def _trait(dataset: Dataset, options: Mapping[str, Any], reads: bool) -> str | N
         return None
     if "exclude" not in options and np.isnan(first).any():
         return "there are missing values"
-    has_tail = are_far(first, *centres_and_spreads(first)).any(axis=0)
-    return "many columns have long tails" if np.mean(has_tail) >= LONG_TAILED_SHARE else None
+    return "many columns have long tails" if has_long_tails(first) else None

@@ -30,9 +30,10 @@ from dfs.blocks.job import Log, job, logged_job, stage
 from dfs.blocks.mask import RowMask
 from dfs.blocks.resources import resources_like
 from dfs.dataset.dataset import Dataset, check_two_rows, one_hot_groups
+from dfs.dataset.target import Target
 from dfs.errors import ClusterError, InputError, warn
 from dfs.estimators.recording import result_of_fit
-from dfs.estimators.targets import as_classes
+from dfs.estimators.targets import as_classes, without_copies_of
 from dfs.estimators.transform import LazyTransforms
 from dfs.graph.graph import Graph, graph_of
 from dfs.io.arrays import is_pandas_frame
@@ -367,8 +368,9 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
             dataset = dataset.sampled(size, seed)
         if like is None:
             check_two_rows(dataset.n_rows)
-        eligibility = self._eligibility(dataset)
         target, batches = (column and column.blocked_like(dataset.blocks) for column in labels)
+        may_be_copied = not (reading or isinstance(y, str))  # a plan reads no value of X
+        eligibility = self._eligibility(dataset, target if may_be_copied else None)
         if target and self._cuts_numeric_target:
             target = as_classes(target, y, seed, like)
         return FitContext(
@@ -385,7 +387,7 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
             masks=masks,
         )
 
-    def _eligibility(self, dataset: Dataset) -> Eligibility:
+    def _eligibility(self, dataset: Dataset, target: Target | None) -> Eligibility:
         given = {it: getattr(self, it) for it in ("keep", "exclude", "column_groups", "costs")}
         given["one_hot"] = one_hot_groups(dataset.expanded) or None
         if all(value is None for value in given.values()):  # then no column needs its name yet
@@ -395,6 +397,8 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
             asked = Eligibility.of(
                 dataset.feature_names, others, ids=dataset.ids, var=dataset.var, **given
             )
+        if target and getattr(self, "_passes_over_y", False):
+            asked = without_copies_of(target, dataset, asked)
         check_candidates_hold(asked, with_keep=getattr(self, "_compares_all_kept", False))
         count, min_r2 = self._count(asked), getattr(self, "min_r2", None)
         has_limit = self.budget is not None or min_r2 is not None

@@ -9,6 +9,7 @@ from sklearn.utils import Tags
 from dfs.blocks.checkpoint import StageCache
 from dfs.blocks.job import job, stage
 from dfs.dataset.dataset import Dataset
+from dfs.dataset.target import Target
 from dfs.errors import InputError, MissingValuesError
 from dfs.estimators.base import Reading, WithOwnObjective, warn_of_data
 from dfs.estimators.incremental import Incremental
@@ -18,7 +19,7 @@ from dfs.estimators.spectral import SampleGraphSelector
 from dfs.io.opening import as_table
 from dfs.io.roles import as_it_is
 from dfs.methods.base import Algorithm, FitContext, Solution
-from dfs.methods.recoded import SeparateRecoded, gains_by_recoding, has_long_tails
+from dfs.methods.recoded import SeparateRecoded, gains_by_recoding
 from dfs.methods.separation import Separate, holds_expression
 from dfs.preprocessing.batches import within_labels
 from dfs.preprocessing.data import PreparedData
@@ -99,9 +100,10 @@ class SeparationSelector(WithOwnObjective, SampleGraphSelector, Incremental):
 
     _compares_all_kept = False
     _cuts_numeric_target = True
+    _passes_over_y = True
 
-    def _eligibility(self, dataset: Dataset) -> Eligibility:
-        asked = super()._eligibility(dataset)
+    def _eligibility(self, dataset: Dataset, target: Target | None) -> Eligibility:
+        asked = super()._eligibility(dataset, target)
         return with_expression_limits(asked, self.min_expression, self.max_expression)
 
     def _labels_to_read(self, y: Any) -> Any:
@@ -156,7 +158,7 @@ class SeparationSelector(WithOwnObjective, SampleGraphSelector, Incremental):
             if may_recode:
                 return None
             raise
-        if may_recode and has_long_tails(data, context):
+        if may_recode and gains_by_recoding(context, data):
             return None
         return data.rescaled("center") if self.scale == "auto" and holds_expression(data) else data
 

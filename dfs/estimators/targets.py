@@ -1,19 +1,26 @@
 """What y is: classes, a quantity whose deciles are the classes, or nothing that can be told."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from dfs.dataset.columns import as_arrow
+from dfs.dataset.dataset import Dataset, typed_features
 from dfs.dataset.target import Target
-from dfs.errors import InputError
-from dfs.io.roles import FIRST_ROWS, is_identifier
+from dfs.errors import InputError, warn
+from dfs.io.changes import is_loaded
+from dfs.io.roles import FIRST_ROWS, first_row_count, is_identifier
+from dfs.parameters import listed
 from dfs.result.result import Result
+from dfs.selection.eligibility import Eligibility
 from dfs.types import Array
 
 FEW_VALUES, MOST_CLASSES = 20, 1000
-SAMPLED_LABELS = 100_000
+SAMPLED_LABELS, SUSPECTING_ROWS = 100_000, 1000
 N_QUANTILES, ROWS_A_QUANTILE = 10, 10
+WIDEST_READ = 2**18
+"""Wider rows are not read before a plan has found that they fit in memory."""
 
 
 def as_classes(target: Target, y: Any, seed: int, like: Result | None) -> Target:
@@ -38,6 +45,32 @@ def _check_target(target: Target, name: Any) -> None:
             "not hold classes. Name the column that is to be predicted, or give no labels. To "
             "keep a column out without using it, use exclude= (--exclude)."
         )
+
+
+def without_copies_of(target: Target, dataset: Dataset, asked: Eligibility) -> Eligibility:
+    """Exclude a matrix's columns that equal y. Unlike a table's, they must keep their places."""
+    blocks = dataset.blocks
+    # A Dask array may be costly to compute.
+    is_at_hand = is_loaded(blocks) or (dataset.origin and dataset.n_features <= WIDEST_READ)
+    if dataset.is_sparse or typed_features(dataset) or not (is_at_hand and target.is_numeric):
+        return asked
+    first = np.arange(min(first_row_count(dataset.shape), SUSPECTING_ROWS))
+    are_free = ~(asked.excluded | asked.is_kept)
+    if not (are_free & (_differences(blocks.take(first), target.values.take(first)) == 0)).any():
+        return asked
+    copies = are_free & (blocks.reduce(_differences, target.values) == 0)
+    if not copies.any() or (copies | asked.barred).all():
+        return asked
+    names = listed(dataset.feature_names[copies])
+    warn(f"These columns are the same as y, so they take no part unless keep has them: {names}.")
+    return replace(asked, excluded=asked.excluded | copies)
+
+
+def _differences(block: Array, labels: Array) -> Array:
+    """Return each column's labelled rows that differ from the label, in float32."""
+    with np.errstate(over="ignore"):
+        differ = block.astype(np.float32, copy=False) != labels.astype(np.float32)[:, None]
+    return np.count_nonzero(differ[~np.isnan(labels)], axis=0)
 
 
 def quantile_edges(target: Target, seed: int) -> list[float]:

@@ -21,6 +21,7 @@ USUAL_SHARE = 0.75
 BULK_SHARE = 0.95
 """On a rating scale a few wild values outnumber the distinct ones, so the bulk sets a bound."""
 FEWEST_VALUES = 4
+LONG_TAILED_SHARE = 0.2
 
 CODES = np.array([*(10.0 ** np.arange(2, 10) - 1), 2**15 - 1, 2**15, 2**16 - 1, 2**31 - 1, 2**31])
 """With either sign, these often stand for a missing value: 99, 999, and the ends of integers."""
@@ -86,6 +87,12 @@ def isolated_repeats(sample: Array, centres: Array, spreads: Array) -> Array:
 
 def are_far(values: Array, centres: Array, spreads: Array, reach: Any = FAR) -> Array:
     return np.isfinite(values) & (np.abs(values - centres) > reach * spreads)
+
+
+def has_long_tails(sample: Array) -> bool:
+    """Return whether so many columns have far values that means and covariances mislead."""
+    n_long = np.count_nonzero(are_far(sample, *centres_and_spreads(sample)).any(axis=0))
+    return bool(n_long >= max(LONG_TAILED_SHARE * sample.shape[1], 1))
 
 
 def holds_codes(seen: Array, centres: Array, spreads: Array, codes: Array) -> Array:

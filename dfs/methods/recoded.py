@@ -45,7 +45,7 @@ from dfs.kernels.optimal_scaling import (
     score_count,
 )
 from dfs.kernels.sample import GroupSample, drawn_rows, sample_size, sampling_rates
-from dfs.kernels.tails import medians
+from dfs.kernels.tails import has_long_tails, medians
 from dfs.methods.base import FitContext, Solution, row_blocks_of
 from dfs.methods.separation import (
     Separate,
@@ -75,36 +75,26 @@ from dfs.types import Array
 SAMPLED_ROWS, SAMPLED_VALUES, FEWEST_SAMPLED_ROWS = 100_000, 2**23, 256
 COUNTED_CELLS = 2**22
 """Groups times columns times bins. Wide data and many groups get fewer bins."""
-
-
 AMPLE_ROWS, AMPLE_ROWS_A_GROUP = 1000, 100
-LONG_TAILED_SHARE = 0.2
 
 
-def gains_by_recoding(context: FitContext) -> bool:
-    """Return whether to recode, as far as it is known before X is read. NaN is a reason too.
+def gains_by_recoding(context: FitContext, first_pass: PreparedData | None = None) -> bool:
+    """Return whether to recode: for categories, labels, or the long tails of a `first_pass`.
 
     Counts keep their own criterion. So do plain numbers unless each label has ample rows.
     """
-    dataset = context.dataset
+    dataset, target = context.dataset, context.target
     if dataset.categories:
         return True
-    return context.target is not None and _has_ample_rows(context)
-
-
-def has_long_tails(data: PreparedData, context: FitContext) -> bool:
-    """Return whether the first pass found so many skewed columns that recoding serves better."""
-    n_long = len(data.preparation.changed_by(CompressTails))
-    return n_long >= max(LONG_TAILED_SHARE * data.active.sum(), 1) and _has_ample_rows(context)
-
-
-def _has_ample_rows(context: FitContext) -> bool:
-    dataset, target = context.dataset, context.target
     if context.batch or dataset.is_sparse or dataset.is_annotated:
         return False
-    n_groups = 0 if target is None else len(target.names)
-    is_ample = dataset.n_rows >= max(AMPLE_ROWS, AMPLE_ROWS_A_GROUP * n_groups)
-    return is_ample and dataset.n_features <= MOST_CANDIDATES
+    least_rows = max(AMPLE_ROWS, AMPLE_ROWS_A_GROUP * len(target.names) if target else 0)
+    if dataset.n_rows < least_rows or dataset.n_features > MOST_CANDIDATES:
+        return False
+    if first_pass is None:
+        return target is not None
+    sample = first_pass.preparation.without(CompressTails)(first_pass.findings.sample)
+    return has_long_tails(sample[:, first_pass.active])
 
 
 @dataclass(frozen=True, eq=False)
@@ -281,7 +271,7 @@ class SeparateRecoded(Separate):
         else:
             names, groups = labelled_groups(context.target)
         rows = Rows.of(context, excluded, groups, len(names))
-        sample, sizes = rows.sample(_sample_size(len(excluded))), rows.sizes
+        sample, groups, sizes = rows.sample(_sample_size(len(excluded))), rows.groups, rows.sizes
         bins = _bins_of(sample, sizes, context, _most_edges(len(names), len(excluded)))
         data = self._as_numbers(context, sample, rows.tally(bins))
         with stage("groups"):
@@ -411,7 +401,7 @@ class SeparateRecoded(Separate):
             moments = summing_pass(points, "grouping", 8 * d**2 * holds_gram(points))
             stages += [stages[0], moments, *super().costs(points, context, selection)]
         by_stage: dict[str, Cost] = {}
-        for cost in (cost.plus(held=8 * shape.n) for cost in stages):
+        for cost in (cost.plus(held=16 * shape.n) for cost in stages):
             by_stage[cost.stage] = by_stage.get(cost.stage, Cost(cost.stage)).then(cost)
         return list(by_stage.values())
 

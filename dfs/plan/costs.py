@@ -9,7 +9,7 @@ import numpy as np
 
 from dfs.blocks.exchange import SQUARE, hub_size
 from dfs.blocks.resources import Resources, gather_limit, solving_limit
-from dfs.dataset.dataset import Dataset
+from dfs.dataset.dataset import Dataset, typed_features
 from dfs.graph.embedding import LIVE_ITERATES
 from dfs.graph.features import SAMPLED_COLUMNS, SPARE_CANDIDATES, FeatureGraphOptions
 from dfs.graph.graph import AnyGraph
@@ -52,6 +52,7 @@ SPARSE_VALUE_BYTES = 12
 
 COPIES_OF_A_BLOCK = 4
 """The stored chunks, the decoded block, its scaled copy, and a piece cut from that."""
+MOST_POOLED_BYTES = 200 * 2**20
 NUMBERS_A_COLUMN = 24
 
 TOUCHED_BLOCKS = 4
@@ -80,6 +81,7 @@ class Shape:
     """Whether X is one plain block, which never meets Dask."""
     resources: Resources
     n_batches: int = 0
+    is_table: bool = False
 
     @classmethod
     def of(cls, dataset: Dataset, resources: Resources) -> Shape:
@@ -90,7 +92,8 @@ class Shape:
         if dataset.nnz is not None:
             row_bytes = 4 + SPARSE_VALUE_BYTES * dataset.nnz / n
         rows, in_process = int(np.diff(dataset.blocks.bounds).max()), not dataset.blocks.is_lazy
-        return cls(n, d, row_bytes, itemsize, dataset.is_sparse, rows, in_process, resources)
+        shape = cls(n, d, row_bytes, itemsize, dataset.is_sparse, rows, in_process, resources)
+        return replace(shape, is_table=bool(typed_features(dataset)))
 
     @property
     def nbytes(self) -> float:
@@ -99,6 +102,11 @@ class Shape:
     @property
     def block_bytes(self) -> float:
         return self.block_rows * self.row_bytes
+
+    @property
+    def reading_bytes(self) -> float:
+        """What a task that reads a table has in Arrow's columns, and its pool has not returned."""
+        return self.is_table * (self.block_bytes + min(4 * self.block_bytes, MOST_POOLED_BYTES))
 
     @property
     def n_blocks(self) -> int:

@@ -189,7 +189,8 @@ def _disk_problem(shape: Shape, costs: Sequence[Cost]) -> str | None:
 
 def _running(shape: Shape, cost: Cost) -> float:
     busy = min(shape.resources.threads, shape.n_blocks)
-    return cost.task * (1 if shape.in_process else busy)
+    task = cost.task + shape.reading_bytes * bool(cost.passes)
+    return task * (1 if shape.in_process else busy)
 
 
 def _problem(shape: Shape, costing: Costing) -> str | None:

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
 
 import dfs
@@ -20,6 +20,43 @@ def test_the_numbers_that_y_came_from_are_no_feature(columns, given):
         selector = dfs.AutoSelector(2).fit(TABLE[columns], given(TABLE["n1"]))
     assert "n1" not in selector.result_.feature_names
     assert set(selector.transform(TABLE[columns])) == set(selector.result_.names)
+
+
+@pytest.mark.filterwarnings("ignore:Line 1 was read as values")
+@pytest.mark.parametrize("form", ["array", "numbered", "integers", "with text", "npy", "csv"])
+@pytest.mark.parametrize("is_quantity", [True, False])
+def test_a_column_without_a_name_that_y_came_from_is_never_picked(tmp_path, form, is_quantity):
+    values = np.random.default_rng(0).normal(size=(300, 4))
+    y = values[:, 1] + 0.3 * values[:, 3]
+    values[:, 2] = y = y if is_quantity else y > 0
+    np.save(tmp_path / "X.npy", values)
+    np.savetxt(tmp_path / "X.csv", values, delimiter=",")
+    X = {
+        "array": values,
+        "numbered": pd.DataFrame(values),
+        "integers": pd.DataFrame(values, columns=[10, 11, 12, 13]),
+        "with text": pd.DataFrame(values).join(pd.Series(["a", "b"] * 150, name=4)),
+    }.get(form, tmp_path / f"X.{form}")
+    with pytest.warns(dfs.SelectionWarning, match="the same as y"):
+        selector = dfs.AutoSelector(1).fit(X, y)
+    assert_allclose(np.asarray(selector.transform(X), float), values[:, [1]])
+
+
+def test_the_copy_of_y_in_an_array_stays_out_of_updates_unless_it_is_kept():
+    X = np.random.default_rng(0).normal(size=(600, 4))
+    X[:, 2] = y = X[:, 1] > 0
+    selector = dfs.SeparationSelector()
+    for part in (slice(300), slice(300, None)):
+        with pytest.warns(dfs.SelectionWarning, match="the same as y.*x2"):
+            assert set(selector.partial_fit(X[part], y[part]).selected_) == {0, 1, 3}
+    assert list(dfs.SeparationSelector(1, keep=[2]).fit(X, y).selected_) == [2]
+
+
+def test_a_column_of_an_array_that_differs_from_y_in_one_row_stays():
+    X = np.random.default_rng(0).normal(size=(1500, 3))
+    X[:, 2] = y = np.arange(1500) % 2
+    X[-1, 2] = 0
+    assert list(dfs.SeparationSelector(1).fit(X, y).selected_) == [2]
 
 
 @pytest.mark.parametrize("y", [3 * (TABLE["colour"] == "red") + NOISE, 3 * TABLE["n0"] + NOISE])

@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
 
 import dfs
-from dfs.kernels.bins import Bins, bin_counts
+from dfs.kernels.bins import Bins, Recoding, bin_counts, one_number_each
 from dfs.kernels.optimal_scaling import optimal_recoding
 from dfs.result.record import summary_of
 from tests.oracles import recoding as oracle
@@ -68,6 +68,26 @@ def test_a_category_gets_the_scores_that_canonical_analysis_gives():
     bins = Bins.of(levels, np.ones(3000), np.array([True]), 100)
     _, _, between = optimal_recoding(bins, bin_counts(levels, bins, groups, 4))
     assert_allclose(between, oracle.canonical_variances(levels[:, 0], groups)[:3])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("seed", range(3))
+def test_the_fused_loops_agree_with_plain_numpy(seed, dtype):
+    X, groups = numbers(seed)
+    X[:, 3:5] = np.round(3 * X[:, 3:5])
+    X[::17, 3], X[500:510, 4] = np.nan, 1000 + np.arange(10)
+    X, is_category = X.astype(dtype), np.isin(np.arange(7), [3, 4])
+    bins = Bins.of(X[:400], np.ones(400), is_category, 12)
+    places = np.transpose(list(map(oracle.bin_numbers, X.T, bins.edges, is_category)))
+    assert_array_equal(bins(X), places)
+    counts, memberships = np.zeros((6, 7, bins.count)), np.column_stack([groups, 4 + groups % 2])
+    np.add.at(counts, (memberships[:, :, None], np.arange(7), places[:, None]), 1)
+    assert_array_equal(bin_counts(X, bins, memberships, 6), counts)
+    scored, table = np.array([0, 3]), np.random.default_rng(seed).normal(size=(2, bins.count))
+    expected = np.where(np.isnan(X), np.arange(7.0), X)
+    expected[:, scored] = table[[0, 1], places[:, scored]]
+    scores = Recoding(bins.of_columns(scored), np.arange(2), table)
+    assert_array_equal(one_number_each(X, np.arange(7.0), scored, scores), expected.astype(dtype))
 
 
 @given(st.integers(0, 10_000), st.integers(4, 60), st.integers(2, 3000))

@@ -10,6 +10,12 @@ def row_weights(groups):
     return 1 / (np.bincount(groups) + 20)[groups]
 
 
+def bin_numbers(values, edges, is_category):
+    below = np.searchsorted(edges, values)
+    known = np.where(np.isin(values, edges), 2 + below, 1) if is_category else 1 + below
+    return np.where(np.isnan(values), 0, known)
+
+
 def canonical_variances(bins, groups):
     """Return the shares of variance between groups that scores of these bins can reach."""
     weights = row_weights(groups) / row_weights(groups).sum()
