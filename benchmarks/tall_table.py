@@ -32,7 +32,7 @@ from benchmarks.timing import (
 from dfs.cli.cluster import local_cluster
 
 GROUP_ROWS = 2**20
-LABEL, WORKERS, MEMORY = "label", 2, "1.5GB"
+LABEL, PICKS, WORKERS, MEMORY = "label", 8, 2, "1.5GB"
 
 
 def write_table(source: Path, path: Path, n_rows: int) -> None:
@@ -52,23 +52,15 @@ def read_by_arrow(client: Client, path: Path) -> int:
     return sum(client.gather(client.map(partial(decode, path), groups, pure=False)))
 
 
-def select(path: Path) -> dfs.Result:
-    return dfs.AutoSelector().fit(path, LABEL).result_
+def select(path: Path, picks: int | None) -> dfs.Result:
+    return dfs.AutoSelector(picks).fit(path, LABEL).result_
 
 
 def select_by_command(path: Path) -> None:
     with TemporaryDirectory(prefix="dfs-benchmark-") as run:
-        options = [
-            "--labels",
-            LABEL,
-            "--out",
-            run,
-            f"--workers={WORKERS}",
-            "--memory-limit",
-            MEMORY,
-        ]
-        command = [sys.executable, "-m", "dfs", "select", str(path), *options]
-        subprocess.run(command, check=True, capture_output=True)
+        command = [sys.executable, "-m", "dfs", "select", str(path), "--labels", LABEL]
+        options = [f"-k{PICKS}", "--out", run, f"--workers={WORKERS}", f"--memory-limit={MEMORY}"]
+        subprocess.run([*command, *options], check=True, capture_output=True)
 
 
 def boost(path: Path, rounds: int) -> Timed:
@@ -95,20 +87,23 @@ def main() -> None:
         path, repeats = Path(folder, "table.parquet"), arguments.repeats
         in_fresh_process(write_table, arguments.folder / "kdd.parquet", path, arguments.rows)
         with local_cluster(WORKERS, 1, MEMORY) as client:
-            plan = dfs.AutoSelector().plan(path, LABEL)
-            fit, cpu = worked(client, partial(select, path), repeats)
+            plan = dfs.AutoSelector(PICKS).plan(path, LABEL)
+            fit, cpu = worked(client, partial(select, path, PICKS), repeats)
             worker_peak, client_peak = max(client.run(peak_bytes).values()), peak_bytes()
-            by_arrow = fastest(partial(read_by_arrow, client, path), repeats)
+            uncounted = fastest(partial(select, path, None), 1)
+            bare = fastest(partial(read_by_arrow, client, path), repeats)
         command = fastest(partial(select_by_command, path), 1)
-        start_table(f"{arguments.rows:,} rows, in {plan.to_frame()['passes'].sum()} passes")
-        print_cost(fit, "Arrow's decoding alone", by_arrow, Target("at most", 4))
+        passes = plan.to_frame()["passes"].sum()
+        start_table(f"{PICKS} picks from {arguments.rows:,} rows, in {passes} passes")
+        print_cost(fit, "a bare read by Arrow", bare, Target("at most", 4))
         if arguments.rounds:
             peer = in_fresh_process(boost, path, arguments.rounds)
             name = f"LightGBM, {arguments.rounds} rounds, in {peer.value / 1e9:.1f} GB"
             print_speedup(fit, name, peer, Target("above", 1))
-            print_speedup(command, "the same, from the command line", peer, Target("above", 1))
+            print_speedup(uncounted, "the same, with the default count", peer, Target("above", 1))
+            print_speedup(command, "the same, by `dfs select`", peer, Target("above", 1))
     stages = ", ".join(f"{name} {it:.1f}" for name, it in fit.value.stage_seconds.items())
-    print(f"\nThe command took {command}. A fit took {cpu:.1f} CPU seconds. Its stages: {stages}.")
+    print(f"\nA fit took {cpu:.1f} CPU seconds. Its stages: {stages}.")
     print_header("Peaks, in MB", ("", "measured", "planned"))
     print_row("worker", f"{worker_peak / 1e6:.0f}", f"{plan.worker_peak / 1e6:.0f}")
     print_row("client", f"{client_peak / 1e6:.0f}", f"{plan.client_peak / 1e6:.0f}")

@@ -384,11 +384,10 @@ class SeparateRecoded(Separate):
         scatter = replace(scatter, task=scatter.task + 3 * 8 * DENSE_PIECE_ROWS * scores)
         if not holds_gram(shape):
             scatter = covariance_cost(shape, "covariance", width, 0).then(scatter)
+        counting = summing_pass(shape, "groups", table + stats_bytes(shape), passes=0)
         stages = [
             summing_pass(shape, "bins", 0).plus(held=sample, client=5 * sample),
-            summing_pass(shape, "groups", table + stats_bytes(shape), 0).plus(
-                client=table + sample
-            ),
+            counting.plus(client=table + sample),
             with_sample(scatter, shape, 8 * width).plus(client=2 * table + 2 * sample),
             Cost("selection", client=2 * table + 2 * 8 * scores**2),
             verdict_cost(shape, 8 * width, scores, count).plus(client=4 * table),

@@ -7,8 +7,7 @@ normal, so a pair that is far apart on average may still overlap in its tails.
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field, replace
-from itertools import pairwise
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -20,11 +19,7 @@ from dfs.kernels.sample import GroupSample
 from dfs.selection.covariance import SYMMETRIC, Covariance, Residual
 from dfs.selection.eligibility import Eligibility
 from dfs.selection.greedy import Gains
-from dfs.selection.separation import (
-    OWN_SPREAD,
-    Separation,
-    compared_pairs,
-)
+from dfs.selection.separation import OWN_SPREAD, Separation, compared_pairs
 from dfs.types import Array
 
 HALF_LOSS = 4.0
@@ -71,8 +66,7 @@ class RecodedSeparation(Separation):
         )
 
     def start(self, covariance: Covariance, eligibility: Eligibility) -> ScoresLoss:  # type: ignore[override]
-        scores = self._scores()
-        return ScoresLoss(covariance.candidates, scores, self._pairs(compared_pairs(scores.means)))
+        return ScoresLoss(covariance.candidates, self)
 
     def without(
         self, rows: GroupSample, shifts: Array | None, covariance: Covariance
@@ -94,107 +88,73 @@ class RecodedSeparation(Separation):
         scatter = carried_over(scatter, old, recoding, counts, row_weights(sizes[stay]))
         return self.of(self.names[stay], recoding, freedom, counts, scatter), covariance
 
-    def _scores(self) -> Scores:
-        sizes, recoding = self.groups.sizes, self.recoding
-        within = self.scatter / (np.maximum(sizes - 1, 0) @ row_weights(sizes) or 1)
-        own = recoding.variances(self.counts) * (sizes / np.maximum(sizes - 1, 1))[:, None]
-        trust = (OWN_SPREAD * sizes * row_weights(sizes))[:, None]
-        spreads = 1 - trust + trust * own / np.maximum(within.diagonal(), 1e-12)
-        # Among N groups and columns, the luckiest is about √(2·ln N) standard errors above.
-        luck = (np.sqrt(self.freedom) + math.sqrt(2 * math.log(self.counts[..., 0].size))) ** 2
-        means = recoding.means(self.counts)
-        return Scores(recoding.owners, within, means, spreads, self.freedom, luck)
-
-    def _pairs(self, pairs: Array) -> Pairs:
-        sizes = self.groups.sizes
-        weights = (sizes * row_weights(sizes))[pairs]
-        errors = (1 / np.maximum(sizes, 1))[pairs].sum(axis=1)
-        return Pairs(pairs, weights.prod(axis=1) / weights.prod(axis=1).sum(), errors)
-
-
-@dataclass(frozen=True, eq=False)
-class Scores:
-    owners: Array
-    within: Array
-    means: Array
-    spreads: Array
-    """Each group's variance, as a multiple of the pooled one."""
-    freedom: Array
-    luck: Array
-    """In squared standard errors: the mean and the largest D² that chance gives."""
-
-    def of_columns(self, places: Array) -> Scores:
-        """Return the scores of these columns, which are numbered in this order."""
-        own = [np.flatnonzero(self.owners == place) for place in places]
-        taken = np.concatenate([np.empty(0, np.int64), *own])
-        return Scores(
-            np.repeat(np.arange(len(own)), list(map(len, own))),
-            self.within[np.ix_(taken, taken)],
-            *(table[..., taken] for table in (self.means, self.spreads, self.freedom, self.luck)),
-        )
-
-
-@dataclass(frozen=True, eq=False)
-class Pairs:
-    groups: Array
-    weights: Array
-    errors: Array
-    """The squared standard error of a difference between the two means, at a variance of 1."""
-
 
 class ScoresLoss(Gains):
     """Holds each pair's D², and what the picks leave of the scores' covariance and means."""
 
-    def __init__(
-        self, columns: Array, scores: Scores, pairs: Pairs, distances: Array | None = None
-    ) -> None:
-        self.columns, self._scores, self._pairs = columns, scores, pairs
-        self._distances = np.zeros(len(pairs.weights)) if distances is None else distances
-        self._residual, self._means = Residual(scores.within, RIDGE), scores.means.copy()
-        self._starts = np.searchsorted(scores.owners, np.arange(len(columns) + 1))
-        most = np.diff(self._starts).max(initial=1)
-        # Each score's place, and that of the later scores of its column. Any more are never read.
-        self._later = np.minimum(
-            np.arange(len(scores.owners))[:, None] + np.arange(most), len(scores.owners) - 1
-        )
-        self._bands = np.take_along_axis(scores.within, self._later, axis=1)
+    def __init__(self, columns: Array, objective: RecodedSeparation) -> None:
+        recoding, counts, sizes = objective.recoding, objective.counts, objective.groups.sizes
+        weights = sizes * row_weights(sizes)
+        self.columns, self._means = columns, recoding.means(counts)
+        self._starts = np.searchsorted(recoding.owners, np.arange(len(columns) + 1))
+
+        within = objective.scatter / (np.maximum(sizes - 1, 0) @ row_weights(sizes) or 1)
+        self._residual = Residual(within, RIDGE)
+        self._later = _later_places(len(within), np.diff(self._starts).max(initial=1))
+        self._bands = np.take_along_axis(within, self._later, axis=1)
+
+        # A spread is a group's variance, as a multiple of the pooled one.
+        own = recoding.variances(counts) * (sizes / np.maximum(sizes - 1, 1))[:, None]
+        trust = OWN_SPREAD * weights[:, None]
+        self._spreads = 1 - trust + trust * own / np.maximum(within.diagonal(), 1e-12)
+
+        # The mean and the largest D² that chance gives, in squared standard errors. Among N groups
+        # and columns, the luckiest is about √(2·ln N) standard errors above.
+        self._freedom, reach = objective.freedom, math.sqrt(2 * math.log(counts[..., 0].size))
+        self._luck = (np.sqrt(self._freedom) + reach) ** 2
+
+        self._pairs = compared_pairs(self._means)
+        self._errors = (1 / np.maximum(sizes, 1))[self._pairs].sum(axis=1)
+        self._weights = weights[self._pairs].prod(axis=1)
+        self._weights /= self._weights.sum()
+        self._distances = np.zeros(len(self._pairs))
 
     def gains(self) -> Array:
-        width = max(1, MOST_STEPS // len(self._distances))
-        cuts = [*range(0, len(self.columns), width), len(self.columns)]
-        return np.concatenate([self._fall(self._steps(*span)) for span in pairwise(cuts)])
+        width = max(1, MOST_STEPS // len(self._pairs))
+        runs = (self._starts[at : at + width + 1] for at in range(0, len(self.columns), width))
+        return np.concatenate([self._fall(self._steps(starts, self._bands)) for starts in runs])
 
     def joint_gain(self, places: Array) -> float:
-        left = replace(self._scores, means=self._means).of_columns(places)
+        """Return the gain of these columns, as though one column had all their scores."""
         taken = np.concatenate([np.arange(*self._starts[place : place + 2]) for place in places])
-        left = replace(left, within=self._residual.among(taken))
-        return float(self._fall(ScoresLoss(places, left, self._pairs).with_all()))
+        later = _later_places(len(taken), len(taken))
+        bands = np.take_along_axis(self._residual.among(taken), later, axis=1)
+        return float(self._fall(self._steps(np.array([0, len(taken)]), bands, taken))[0])
 
     def add(self, place: int) -> None:
-        self._distances = self._distances + self._steps(place, place + 1)[0]
-        for score in range(*self._starts[place : place + 2]):
+        starts = self._starts[place : place + 2]
+        self._distances += self._steps(starts, self._bands)[0]
+        for score in range(*starts):
             row = self._residual.next_row(score)
             along = self._means[:, score] / np.sqrt(self._residual.pivots[score])
             self._means -= np.outer(along, row)
             self._bands -= row[:, None] * row[self._later]
             self._residual.remove(row)
 
-    def with_all(self) -> Array:
-        """Pick every column in turn, and return each pair's D²."""
-        for place in range(len(self.columns)):
-            self.add(place)
-        return self._distances
-
-    def _steps(self, first: int, end: int) -> Array:
-        scores, pairs = self._scores, self._pairs
-        chance = scores.freedom, scores.luck, pairs.errors
-        starts = self._starts[first : end + 1]
-        return _steps(starts, self._bands, self._means, scores.spreads, pairs.groups, *chance)
+    def _steps(self, starts: Array, bands: Array, taken: Array | slice = slice(None)) -> Array:
+        tables = self._means, self._spreads, self._freedom, self._luck
+        by_score = (np.ascontiguousarray(table[..., taken]) for table in tables)
+        return _steps(starts, bands, *by_score, self._pairs, self._errors)
 
     def _fall(self, steps: Array) -> Array:
         """Return the fall in the loss, in a form in which nothing cancels."""
         shifted = HALF_LOSS + self._distances
-        return (steps / (shifted + steps)) @ (self._pairs.weights * HALF_LOSS / shifted)
+        return (steps / (shifted + steps)) @ (self._weights * HALF_LOSS / shifted)
+
+
+def _later_places(n_scores: int, most: int) -> Array:
+    """Return each score's place and the next ones. Those past its column's last are never read."""
+    return np.minimum(np.arange(n_scores)[:, None] + np.arange(most), n_scores - 1)
 
 
 @kernel
@@ -203,9 +163,9 @@ def _steps(
     bands: Array,
     means: Array,
     spreads: Array,
-    pairs: Array,
     freedom: Array,
     luck: Array,
+    pairs: Array,
     errors: Array,
 ) -> Array:
     """Return what each column adds to each pair's D². Its scores are regressed out in turn."""
