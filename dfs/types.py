@@ -14,13 +14,6 @@ Array: TypeAlias = NDArray[Any]
 Block: TypeAlias = Any
 """Some rows of a matrix: a NumPy array or a SciPy `csr_array`."""
 
-Observer: TypeAlias = Callable[[str], None]
-"""Hears one line about each round of a solver."""
-
-
-def ignore(message: str) -> None:
-    """Do nothing with the message."""
-
 
 def size_of(value: Any) -> int:
     """Return the bytes in an array, a CSR matrix or an `ArrayRecord`."""
@@ -68,9 +61,6 @@ class RowPartitioned(Protocol):
     argument, and the other arguments whole.
     """
 
-    @property
-    def n_rows(self) -> int: ...
-
     def map(self, function: Callable[..., Any], *arguments: Any) -> Self:
         """Describe a new matrix, block by block."""
 
@@ -79,9 +69,6 @@ class RowPartitioned(Protocol):
 
     def persist(self) -> Self:
         """Compute the blocks now, and keep them where they are."""
-
-    def take(self, rows: Array) -> Block:
-        """Bring a few rows, given in ascending order, into this process."""
 
 
 T = TypeVar("T", bound=RowPartitioned)

@@ -285,6 +285,8 @@ class LocalRows(ArrayRecord):
 
     @classmethod
     def of(cls, rows: Block, start: int) -> LocalRows:
+        if rows.shape[0] == rows.shape[1]:
+            return cls(rows, 0, rows.indices[:0])
         count, dtype = rows.shape[0], index_dtype(max(rows.shape[1], rows.nnz))
         columns = (rows.indices - start).astype(dtype)
         outside = (columns < 0) | (columns >= count)

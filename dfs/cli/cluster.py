@@ -24,6 +24,14 @@ from dfs.files import absolute
 from dfs.parameters import check_count
 
 LOCAL_OPTIONS = ("workers", "threads_per_worker", "memory_limit")
+LOCAL_SETTINGS = {
+    # A worker that pauses for memory which it cannot spill would stay paused for ever.
+    "distributed.worker.memory.pause": False,
+    # These feed the dashboard, which is off, and cost a tenth of a core.
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.system-monitor.gil.enabled": False,
+    "distributed.admin.tick.interval": "500ms",
+}
 LOOPBACK = "127.0.0.1"
 LEAST_MEMORY = "300MB"  # a worker's libraries alone take about this much
 TIMEOUT_SECONDS = 5
@@ -71,8 +79,7 @@ def local_cluster(
     check_count("--workers", count)
     limits = {} if memory_limit is None else {"memory_limit": _size(memory_limit)}
     with ExitStack() as stack:
-        # A worker that pauses for memory which it cannot spill would stay paused for ever.
-        stack.enter_context(dask.config.set({"distributed.worker.memory.pause": False}))
+        stack.enter_context(dask.config.set(LOCAL_SETTINGS))
         with _sigint_blocked():
             cluster = LocalCluster(
                 n_workers=count,

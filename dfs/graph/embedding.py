@@ -56,9 +56,13 @@ def embed(
     eps = float(np.finfo(dtype).eps)
 
     def solve() -> Bundle:
+        if _has_coarse_graph(graph, width):
+            start = _coarse_eigenvectors(graph, width, dtype)
+        else:
+            start = graph.layout.rows.map(_noise, graph.degrees, width, seed, dtype)
         pairs = leading_eigenpairs(
             graph.normalised(width * np.dtype(dtype).itemsize),
-            _start(graph, width, seed, dtype),
+            start,
             graph.degrees.map(np.sqrt).persist(),
             wanted=wanted,
             tol=max(tol, 100 * eps),
@@ -74,12 +78,6 @@ def embed(
     convergence = Convergence.among(found)
     convergence.warn_unless_converged("The eigensolver", "Try more neighbours.")
     return Eigenpairs(found["values"], found["vectors"], convergence, found["products"])
-
-
-def _start(graph: Adjacency, width: int, seed: int, dtype: Any) -> RowBlocks:
-    if has_coarse_graph(graph, width):
-        return coarse_eigenvectors(graph, width, dtype)
-    return graph.layout.rows.map(_noise, graph.degrees, width, seed, dtype)
 
 
 def _noise(rows: Array, degrees: Array, width: int, seed: int, dtype: Any) -> Array:
@@ -110,13 +108,13 @@ class Spectrum:
         return cls(placed, np.maximum(1 - pairs.values[:count], 0), vectors)
 
 
-def has_coarse_graph(graph: Adjacency, count: int) -> bool:
+def _has_coarse_graph(graph: Adjacency, count: int) -> bool:
     """Return whether the runs are compact, long enough to save work, and enough for `count`."""
     enough = graph.n_nodes - graph.n_isolated >= FEWEST_ROWS_A_RUN * RUNS
     return graph.layout.shuffled and enough and FEWEST_RUNS_A_VECTOR * count <= RUNS
 
 
-def coarse_eigenvectors(graph: Adjacency, count: int, dtype: np.dtype) -> RowBlocks:
+def _coarse_eigenvectors(graph: Adjacency, count: int, dtype: np.dtype) -> RowBlocks:
     """Approximate S's non-trivial eigenvectors by D^½·u, with u constant on each run."""
     weights = graph.weights.blocks.reduce(_between_runs, graph.n_nodes).toarray()
     roots = np.sqrt(weights.sum(axis=1))

@@ -155,7 +155,7 @@ def _build(
     if options.is_exact(data.n_features, is_sparse) or data.active.sum() < 2:
         directed, search = _exact_edges(data, measure, side, rule, layers, seed)
     else:
-        strongest, search = strongest_correlations(data, k, threshold, seed)
+        strongest, search = _strongest_correlations(data, k, threshold, seed)
         directed = RowBlocks.of(as_similarities(strongest, data.n_features))
     if not directed.is_lazy:
         directed = RowBlocks.of(directed.gather())
@@ -208,7 +208,7 @@ def _above(block: Block, threshold: float) -> Block:
     return thinned
 
 
-def strongest_correlations(
+def _strongest_correlations(
     data: PreparedData, k: int, threshold: float, seed: int
 ) -> tuple[Nearest, dict[str, Any]]:
     """Return up to k edges above `threshold` for each column, at cost −|r|, and their recall.

@@ -265,8 +265,9 @@ class Graph:
     _adjacency: AnyGraph
 
     def __post_init__(self) -> None:
-        # Were they first computed by a later job, its failure would release them.
-        self._adjacency.degrees  # noqa: B018
+        if self._adjacency.on_cluster:
+            # Were they first computed by a later job, its failure would release them.
+            self._adjacency.degrees  # noqa: B018
 
     @classmethod
     def from_scipy(cls, weights: Any) -> Graph:

@@ -66,8 +66,8 @@ class Neighbors:
         if self.layout.shuffled:
             links = SparseRows.of(nearest.map(Nearest.to_csr, nearest.n_rows))
             nearest = nearest.map(_renumbered, links.blocks, links.with_halo(self.layout.rows))
-        nearest = self.layout.restore(nearest)
-        return nearest.map(_distances), nearest.map(_indices)
+        nearest = self.layout.restore(nearest).map(Nearest.widened)
+        return nearest.map(attrgetter("costs")).map(np.sqrt), nearest.map(attrgetter("indices"))
 
     def recall_of(self, rows: Array, exact: Nearest) -> float:
         """Return the share of the true neighbours of a few rows that this search found."""
@@ -85,14 +85,6 @@ def _renumbered(nearest: Nearest, links: LocalRows, row_numbers: Array) -> Neare
     ordered = Nearest.empty(len(nearest.costs), nearest.costs.shape[1], nearest.tolerance)
     ordered.insert(rows, row_numbers[links.matrix.indices], links.matrix.data.astype(np.float64))
     return ordered
-
-
-def _distances(nearest: Nearest) -> Array:
-    return np.sqrt(nearest.costs, dtype=np.float64)
-
-
-def _indices(nearest: Nearest) -> Array:
-    return nearest.indices.astype(np.int64)
 
 
 @dataclass(frozen=True)

@@ -156,27 +156,21 @@ def _walk_cost(shape: Shape, graph: GraphSize, transitions: TransitionRules) -> 
 
 def walk(graph: Adjacency, prior: Array, options: WalkOptions) -> tuple[Array, Convergence]:
     """Return π, and how its iteration ended."""
-    found = resumable(
-        "walk", lambda: [graph.fingerprint, prior, options], lambda: _walk(graph, prior, options)
-    )
+
+    def iterate() -> Bundle:
+        restart = graph.layout.arrange(RowBlocks.of(prior / prior.sum()))
+        outflow = graph.times(restart).persist()
+        step = graph.reversed().scaled(restart, outflow.map(reciprocal))
+        dangling = outflow.map(np.equal, 0).persist()
+        mass, ending = power_iteration(
+            step, restart, dangling, **vars(options), observe=report_round
+        )
+        return {"scores": graph.layout.restore(mass).gather(), **vars(ending)}
+
+    found = resumable("walk", lambda: [graph.fingerprint, prior, options], iterate)
     convergence = Convergence.among(found)
     convergence.warn_unless_converged("The random walk", "Raise max_iter, or lower damping.")
     return found["scores"], convergence
-
-
-def _walk(graph: Adjacency, prior: Array, options: WalkOptions) -> Bundle:
-    restart = graph.layout.arrange(RowBlocks.of(prior / prior.sum()))
-    outflow = graph.times(restart).persist()
-    mass, convergence = power_iteration(
-        graph.reversed().scaled(restart, outflow.map(reciprocal)),
-        restart,
-        outflow.map(np.equal, 0).persist(),
-        damping=options.damping,
-        tol=options.tol,
-        max_iter=options.max_iter,
-        observe=report_round,
-    )
-    return {"scores": graph.layout.restore(mass).gather(), **vars(convergence)}
 
 
 def checked_prior(prior: Any, n_nodes: int) -> Array:

@@ -95,24 +95,20 @@ def _lassos(data: PreparedData, target: Array, count: int) -> Bundle:
         claims += weights.any(axis=1) | (nearness > 1)
         priority = np.where(weights.any(axis=1), np.inf, claims + nearness)[active]
         working = np.sort(active[np.argsort(-priority, kind="stable")[:WORKING_SET]])
-        weights = np.zeros_like(target)
-        weights[working], levels = _paths(data, working, target[working], count)
+        gram, weights, levels = gram_among(data, working), np.zeros_like(target), rounding.copy()
+        for place, column in enumerate(target[working].T):
+            weights[working, place], level = lasso_with(gram, column, count, data.tolerance)
+            levels[place] += level
+        del gram
         left = target - data.gram_times(weights)
         # Where y is explained, the level is 0 and only rounding is left of the correlations.
-        nearness = _nearness(left * (np.abs(left) > rounding), levels + rounding)
+        nearness = _nearness(left * (np.abs(left) > rounding), levels)
         history.append(float((np.delete(nearness, working) > 1).sum()))
         report_round(f"{history[-1]:.0f} columns to admit")
         if not history[-1]:
             break
     ending = Convergence(not history[-1], tuple(history))
     return {"weights": weights, "nearness": nearness, **vars(ending)}
-
-
-def _paths(data: PreparedData, working: Array, target: Array, count: int) -> tuple[Array, Array]:
-    gram = gram_among(data, working)
-    ends = [lasso_with(gram, column, count, data.tolerance) for column in target.T]
-    weights, levels = zip(*ends, strict=True)
-    return np.transpose(weights), np.array(levels)
 
 
 def _nearness(correlations: Array, levels: Array) -> Array:

@@ -15,8 +15,8 @@ from scipy import linalg, sparse
 from dfs.blocks.checkpoint import Bundle, resumable
 from dfs.blocks.job import report_round, stage
 from dfs.blocks.resources import Resources, current_resources
-from dfs.blocks.rows import RowBlocks, add_up
-from dfs.blocks.tasks import Part, compute, task
+from dfs.blocks.rows import add_up
+from dfs.blocks.tasks import compute, task
 from dfs.errors import InputError, TooLargeError
 from dfs.graph.graph import Adjacency
 from dfs.graph.landmarks import LandmarkGraph
@@ -167,11 +167,11 @@ def _scatter(data: PreparedData, graph: Adjacency, centres: Array, k: int, ridge
     batches = np.array_split(np.sort(positions), min(batching.count, len(centres)))
     total = np.zeros((data.n_features, data.n_features))
     for start in range(0, len(batches), batching.a_pass):
-        blocks = data.blocks.as_tasks()
-        sums = [
-            _batch_scatter(blocks, *_links(graph, batch), k, ridge)
-            for batch in batches[start : start + batching.a_pass]
-        ]
+        blocks, sums = data.blocks.as_tasks(), []
+        for batch in batches[start : start + batching.a_pass]:
+            rows, nodes, links = _links(graph, batch)
+            pieces = blocks.subset(rows).as_tasks().parts
+            sums.append(task(local_scatter, pieces, nodes, links, k, ridge))
         total += compute([add_up(sums)])[0]
     return total
 
@@ -184,13 +184,6 @@ def _links(graph: Adjacency, positions: Array) -> tuple[Array, Array, Block]:
     centres, others = np.split(ranks[places], [len(positions)])
     entries = np.ones(len(others), bool), others, edges.indptr
     return rows, centres, sparse.csr_array(entries, shape=(len(centres), len(rows)))
-
-
-def _batch_scatter(
-    blocks: RowBlocks, rows: Array, centres: Array, links: Block, k: int, ridge: float
-) -> Part:
-    pieces = blocks.subset(rows).as_tasks().parts
-    return task(local_scatter, pieces, centres, links, k, ridge)
 
 
 def _reweight(scatter: Array, count: int, options: Udfs) -> tuple[Array, Convergence]:

@@ -18,7 +18,7 @@ import numpy as np
 from scipy import linalg
 
 from dfs.kernels.block import kernel, strips, times
-from dfs.types import Array, Convergence, Observer, Product, T, ignore
+from dfs.types import Array, Convergence, Product, T
 
 HIGHEST_DEGREE = 32
 MOST_PRODUCTS = 4000
@@ -45,8 +45,8 @@ def leading_eigenpairs(
     wanted: int,
     tol: float,
     eps: float,
-    observe: Observer = ignore,
-    checkpoint: Callable[[T], T] = lambda vectors: vectors,
+    observe: Callable[[str], None],
+    checkpoint: Callable[[T], T],
 ) -> Eigenpairs[T]:
     """Iterate until ‖Sv − θv‖ ≤ `tol` for the first `wanted` columns of the block `start`.
 
@@ -170,7 +170,7 @@ def power_iteration(
     damping: float,
     tol: float,
     max_iter: int,
-    observe: Observer = ignore,
+    observe: Callable[[str], None],
 ) -> tuple[T, Convergence]:
     """Iterate π ← damping · Pᵀπ + (1 − damping) · restart, until the L1 change is under `tol`.
 
