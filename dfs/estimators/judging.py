@@ -12,7 +12,7 @@ from dfs.methods.base import FitContext
 from dfs.preprocessing.data import PreparedData
 from dfs.result.record import explanation_of, summary_of
 from dfs.result.result import Result
-from dfs.selection.base_panel import are_compared
+from dfs.selection.explanation import are_compared
 from dfs.selection.greedy import Picks
 from dfs.selection.separation import Separation
 from dfs.selection.verdict import FEWEST_ROWS, Trial, picks_without
@@ -48,7 +48,7 @@ def judged(
         np.bincount(joined[sample.groups], minlength=len(names)) >= np.minimum(sizes, FEWEST_ROWS)
     ).all()
     picks = Picks(result.selected, explanation_of(result).gain)
-    read = result.selected[are_compared(picks, summary.eligibility, summary.covariance)]
+    read = result.selected[are_compared(summary, picks)]
     if earlier and (verdict := earlier._verdict):
         is_same = set(earlier.selected) == set(result.selected)
         if is_same and (len(verdict.labels) == len(names) or not has_all):

@@ -107,15 +107,16 @@ def groups_of(result: Result) -> Groups | None:
     objective, covariance = summary.criterion, summary.covariance
     assert isinstance(objective, Separation)
     picks = result.selected[covariance.is_candidate[result.selected]]
-    table = objective.as_shown.table(covariance, picks)
-    means, counts = table["means"], objective.raw_counts
+    shown, counts = objective.as_shown, objective.raw_counts
+    moments = shown.groups.of_columns(covariance.places(picks))
+    means = moments.means
     return Groups(
-        labels=verdict.labels if verdict else table["names"],
-        sizes=table["sizes"],
+        labels=verdict.labels if verdict else shown.names,
+        sizes=moments.sizes.astype(np.int64),
         are_labels=result._record.labels is not None,
         picks=picks,
         levels=(means - means.min(axis=0)) * reciprocal(np.ptp(means, axis=0)),
-        nonzero=table["nonzero"],
+        nonzero=moments.nonzeros / moments.sizes[:, None],
         verdict=verdict,
         markers=None if counts is None else Markers.among(result.selected, counts),
     )

@@ -13,8 +13,8 @@ import numpy as np
 from dfs.parameters import listed
 from dfs.result.groups import NO_GROUP, NOT_MEASURED, Groups, groups_of, has_groups
 from dfs.result.record import explanation_of, summary_of
-from dfs.selection.base_panel import are_compared, has_base
-from dfs.selection.explanation import STATUSES
+from dfs.selection.base_panel import has_base
+from dfs.selection.explanation import STATUSES, are_compared
 from dfs.selection.greedy import Picks
 from dfs.selection.verdict import FEWEST_ROWS
 from dfs.types import Array
@@ -168,6 +168,8 @@ def base_panel(result: Result, groups: Groups) -> Iterator[str]:
             f"{asked.is_kept[groups.verdict.picks].sum():,} of the {asked.is_kept.sum():,} kept "
             "columns stand for all of them. The figures and predict read those and the new picks."
         )
+    elif groups.verdict is not None and (read := len(groups.verdict.picks)) < len(result.selected):
+        yield f"The figures and predict read {read:,} of the {len(result.selected):,} picks."
 
 
 def ending_limit(result: Result) -> Iterator[str]:
@@ -241,9 +243,8 @@ def limits_of_figures(result: Result) -> Iterator[str]:
     if (found := result._explanation) is None:
         return
     count = len(result.selected)
-    if has_groups(result) and has_base((summary := summary_of(result)).eligibility):
-        picks = Picks(result.selected, found.gain)
-        count = are_compared(picks, summary.eligibility, summary.covariance).sum()
+    if has_groups(result):
+        count = are_compared(summary_of(result), Picks(result.selected, found.gain)).sum()
     if found.most_testable_picks is None:
         yield (
             "This run began in an earlier release, so R² and the explained share are in sample, "

@@ -31,15 +31,14 @@ def backups_of(
     assert objective.raw_counts is not None
     backups = np.full((len(picks), BACKUPS), NO_BACKUP)
     is_own = compared & (asked.group_of[picks] == ALONE) & ~(has_base(asked) & asked.is_kept[picks])
-    if not 0 < is_own.sum() <= MOST_GREEDY_PICKS:
+    if not is_own.any() or (~asked.is_kept[picks]).sum() > MOST_GREEDY_PICKS:
         return backups
     columns, loss = covariance.candidates, objective.start(covariance, asked)
     no_picks = loss.branch()  # which takes no pick, and so can share the factor
     for place in covariance.places(picks[compared & ~is_own]):
         loss.add(place)
-    is_free = (within_limits(asked, objective.raw_counts).tiers <= Tier.BATCH) & (
-        asked.group_of == ALONE
-    )
+    is_free = within_limits(asked, objective.raw_counts).tiers <= Tier.BATCH
+    is_free &= asked.group_of == ALONE
     is_free[picks] = False
     markers, firsts = Markers.among(columns, objective.raw_counts), set()
     stands_out, marked = markers.stands_out, markers.marked
@@ -102,7 +101,5 @@ def _affordable(asked: Eligibility, picks: Array, pick: int) -> Array | bool:
     if asked.costs is None:
         return True
     if asked.budget is None:
-        return asked.costs <= asked.costs[picks[~asked.is_kept[picks]]].max(
-            initial=asked.costs[pick]
-        )
+        return asked.costs <= asked.costs[[pick, *picks[~asked.is_kept[picks]]]].max()
     return asked.costs <= asked.spending_limit - asked.costs[picks].sum() + asked.costs[pick]

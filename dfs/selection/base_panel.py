@@ -10,12 +10,12 @@ from dfs.kernels.block import reciprocal
 from dfs.selection.covariance import Covariance
 from dfs.selection.eligibility import Eligibility, Tier
 from dfs.selection.greedy import Objective, Picks, pick_greedily
+from dfs.selection.measuring import NO_COLUMNS
 from dfs.types import Array
 
 MOST_STAND_INS = 512
 REPEATS = 0.95
 """A column that correlates so well with one of the base is picked only after all others."""
-NOTHING = np.empty(0, np.int64)
 
 
 def has_base(asked: Eligibility) -> bool:
@@ -31,7 +31,7 @@ def without_base(asked: Eligibility) -> Eligibility:
     """Return the constraints under which the columns of a base compete to be candidates."""
     if not has_base(asked):
         return asked
-    return replace(asked, keep=NOTHING, count=compared_picks(asked), budget=None)
+    return replace(asked, keep=NO_COLUMNS, count=compared_picks(asked), budget=None)
 
 
 def with_stand_ins(objective: Objective, asked: Eligibility, covariance: Covariance) -> Eligibility:
@@ -45,7 +45,7 @@ def with_stand_ins(objective: Objective, asked: Eligibility, covariance: Covaria
         return asked
     tiers = _with_repeats_last(asked, covariance, stand_ins)
     if has_base(asked):
-        base = replace(asked, keep=NOTHING, excluded=asked.excluded | ~asked.is_kept, costs=None)
+        base = replace(asked, keep=NO_COLUMNS, excluded=asked.excluded | ~asked.is_kept, costs=None)
         base = replace(base, count=MOST_STAND_INS, budget=None, min_r2=None)
         gains = objective.start(covariance, base)
         stand_ins = pick_greedily(gains, base, covariance.tolerance).columns
@@ -79,9 +79,3 @@ def with_whole_base(picks: Picks, asked: Eligibility) -> Picks:
     gains = np.full(len(asked.excluded), np.nan)
     gains[picks.columns] = picks.gains
     return Picks(columns, gains[columns])
-
-
-def are_compared(picks: Picks, asked: Eligibility, covariance: Covariance) -> Array:
-    """Return the mask of the picks that the figures rest on: of a base, only its stand-ins."""
-    is_stood_for = has_base(asked) & asked.is_kept[picks.columns] & np.isnan(picks.gains)
-    return covariance.is_candidate[picks.columns] & ~is_stood_for

@@ -116,19 +116,23 @@ class Covariance:
         products[self.candidates] = among
         return products
 
-    def correlations(self, columns: Array) -> Array:
-        """Return Pearson's r of every column with some candidates, or 0 where it is unknown."""
-        inverse = reciprocal(np.sqrt(self.diagonal))
-        products = self.known_products(columns)
-        matrix = np.multiply(products, inverse[:, None], out=np.empty(products.shape, np.float32))
-        matrix *= inverse[columns]
-        return np.clip(matrix, -1, 1, out=matrix)
-
     def through_anchors(self, columns: Array, anchors: Array) -> tuple[Array, Array]:
         """Return a and B, whose product estimates G[others, columns], for non-candidates."""
         basis = self.basis(anchors)
         others = self.known_products(anchors)[~self.is_candidate] @ basis
         return others, basis.T @ self.block(anchors, columns)
+
+    def targets(self, columns: Array, anchors: Array) -> Array:
+        """Return G[columns, :] for some candidates, with the non-candidates rotated into a few.
+
+        The rotation keeps the length of any combination of these rows.
+        """
+        whole = len(columns) == len(self.candidates) and (columns == self.candidates).all()
+        direct = self.among if whole else self.among[self.places(columns)]
+        if self.is_complete:
+            return direct
+        others, overlaps = self.through_anchors(columns, anchors)
+        return np.hstack([direct, (np.linalg.qr(others, mode="r") @ overlaps).T])
 
     def regression(self, picks: Array) -> Array:
         """Return the W for which the picks' readings times W are nearest to Z."""
@@ -247,44 +251,16 @@ class Halves:
         return Halves(counts, sums, self.difference + other.difference)
 
 
-def rebuilt_by(covariance: Covariance, picks: Array) -> tuple[Array, Array]:
-    """Return, in sample, each column's R² or NaN, and the share of variance that each pick adds.
-
-    A pick adds a direction q that is orthogonal to the earlier ones, and explains ‖Zᵀq‖².
-    """
-    diagonal, knows_all = covariance.diagonal, covariance.knows_all_about(picks)
-    least = covariance.tolerance * diagonal[picks]
-    adds, factor = independent_factor(covariance.block(picks, picks), least)
-    directions = picks[adds]
-    known = np.arange(len(diagonal)) if knows_all else covariance.candidates
-    rest = np.setdiff1d(known, directions)
-    if knows_all:
-        products = covariance.known_products(directions)[rest]
-    else:
-        products = covariance.block(rest, directions)
-    squares = np.square(divided(products, factor))
-    rebuilt, shares = np.full(len(diagonal), np.nan), np.zeros(len(picks))
-    rebuilt[rest], rebuilt[directions] = squares.sum(axis=1), diagonal[directions]
-    shares[adds] = squares.sum(axis=0) + np.square(factor).sum(axis=1)
-    if not knows_all:
-        others, overlaps = covariance.through_anchors(directions, covariance.anchors)
-        overlaps = divided(overlaps, factor)
-        shares[adds] += (overlaps * (others.T @ others @ overlaps)).sum(axis=0)
-    r2 = np.where(diagonal > 0, np.minimum(rebuilt * reciprocal(diagonal), 1), np.nan)
-    return r2, shares / (diagonal.sum() or 1)
-
-
 class GrowingRows:
     """A matrix that gains one row at a time."""
 
-    def __init__(self, width: int) -> None:
-        self._buffer = np.empty((16, width))
-        self.rows = self._buffer[:0]
+    def __init__(self, rows: Array) -> None:
+        self.rows = self._buffer = rows
 
     def append(self, row: Array) -> None:
         count = len(self.rows)
         if count == len(self._buffer):
-            self._buffer = np.empty((2 * count, len(row)))
+            self._buffer = np.empty((max(2 * count, 16), len(row)), self.rows.dtype)
             self._buffer[:count] = self.rows
         self._buffer[count] = row
         self.rows = self._buffer[: count + 1]
@@ -293,12 +269,16 @@ class GrowingRows:
 class Residual:
     """C = G − FᵀF, for the Cholesky factor F of the picks, which grows by a row with each.
 
-    Without a ridge, a column that has less than `tolerance` of its variance left adds nothing.
+    F starts with any `removed` rows, and has their type. Without a ridge, a column that has less
+    than `tolerance` of its variance left adds nothing.
     """
 
-    def __init__(self, gram: Array, ridges: Any = 0.0, tolerance: float = 0.0) -> None:
-        self._gram, self._ridges, self._factor = gram, ridges, GrowingRows(len(gram))
-        self.diagonal = gram.diagonal().astype(np.float64)
+    def __init__(
+        self, gram: Array, ridges: Any = 0.0, tolerance: float = 0.0, removed: Array | None = None
+    ) -> None:
+        removed = np.empty((0, len(gram))) if removed is None else removed
+        self._gram, self._ridges, self._factor = gram, ridges, GrowingRows(removed)
+        self.diagonal = gram.diagonal() - np.square(removed, dtype=np.float64).sum(axis=0)
         self._least_pivots = tolerance * self.diagonal
 
     @property
@@ -316,10 +296,10 @@ class Residual:
         return other
 
     def rows(self, places: Any) -> Array:
-        return self._gram[places] - self._factor.rows[:, places].T @ self._factor.rows
+        return self._gram[places] - self.factor[:, places].T @ self.factor
 
     def among(self, places: Array) -> Array:
-        factor = self._factor.rows[:, places]
+        factor = self.factor[:, places]
         return self._gram[np.ix_(places, places)] - factor.T @ factor
 
     def next_row(self, pick: int) -> Array:
@@ -333,34 +313,24 @@ class Residual:
         self.diagonal -= row**2
 
 
-def independent_factor(gram: Array, least_pivots: Array) -> tuple[Array, Array]:
-    """Return the places of the independent columns, and the upper Cholesky factor of their G.
+def orthonormaliser(gram: Array, least_pivots: Array) -> Array:
+    """Return an upper triangular B with BᵀGB = I, except for zeros where a column adds nothing.
 
     A column adds nothing if the earlier ones leave it no more than its entry of `least_pivots`.
     """
-    gram = gram.astype(np.float64, copy=False)
     with suppress(linalg.LinAlgError):
-        factor = np.linalg.cholesky(gram)
+        factor = np.linalg.cholesky(gram.astype(np.float64, copy=False))
         if (factor.diagonal() ** 2 > least_pivots).all():
-            return np.arange(len(gram)), factor.T
-    residual, independent = Residual(gram), []
+            return _inverse(factor.T)
+    residual, adds = Residual(gram), np.zeros(len(gram), bool)
     for place, least in enumerate(least_pivots):
         if residual.diagonal[place] > least:
-            independent.append(place)
+            adds[place] = True
             residual.remove(residual.next_row(place))
-    return np.array(independent, np.int64), np.triu(residual.factor[:, independent])
-
-
-def divided(rows: Array, factor: Array) -> Array:
-    """Return rows · factor⁻¹, for an upper triangular factor."""
-    if not rows.size:  # the oldest SciPy solves no empty system
-        return rows
-    return linalg.solve_triangular(factor, rows.T, trans="T", check_finite=False).T
-
-
-def orthonormaliser(gram: Array, least_pivots: Array) -> Array:
-    """Return a triangular B with BᵀGB = I, except for zeros where a column adds nothing."""
-    independent, factor = independent_factor(gram, least_pivots)
     basis = np.zeros(gram.shape)
-    basis[np.ix_(independent, independent)] = divided(np.eye(len(factor)), factor)
+    basis[np.ix_(adds, adds)] = _inverse(np.triu(residual.factor[:, adds]))
     return basis
+
+
+def _inverse(upper: Array) -> Array:
+    return linalg.lapack.dtrtri(upper)[0] if len(upper) else upper

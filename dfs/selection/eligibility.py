@@ -154,6 +154,13 @@ class Eligibility:
         leaders[grouped] = grouped[firsts][groups]
         return leaders
 
+    @cached_property
+    def prices(self) -> Array:
+        """For each column, the cost of its group, or its own. Without costs, a pick costs 1."""
+        if self.costs is None:
+            return np.ones(len(self.leaders))
+        return np.bincount(self.leaders, self.costs)[self.leaders]
+
     def with_groups(self, mask: Array) -> Array:
         """Return the mask, widened to the whole of each group that it touches."""
         return np.isin(self.leaders, self.leaders[mask]) if self.group_names else mask
@@ -216,11 +223,8 @@ class Eligibility:
         return int(requested)
 
     def _prices(self, columns: Array) -> Array:
-        """Return the costs of the picks that some columns belong to. Without costs, each is 1."""
-        leaders = np.unique(self.leaders[columns])
-        if self.costs is None:
-            return np.ones(len(leaders))
-        return np.bincount(self.leaders, self.costs)[leaders]
+        """Return the costs of the picks that some columns belong to."""
+        return self.prices[np.unique(self.leaders[columns])]
 
     def _check_budget(self, budget: float) -> None:
         limit = budget * (1 + COST_ROUNDING)
@@ -237,9 +241,7 @@ class Choices:
 
     def __init__(self, columns: Array, eligibility: Eligibility) -> None:
         self.columns, self.tiers = columns, eligibility.tiers[columns]
-        self.costs = np.ones(len(columns))
-        if eligibility.costs is not None:
-            self.costs = eligibility.costs[columns]
+        self.costs = eligibility.prices[columns]
         self.groups: dict[int, Array] = {}
         self._firsts, group_of = np.arange(len(columns)), eligibility.group_of[columns]
         for group in np.unique(group_of[group_of != ALONE]):
@@ -248,8 +250,6 @@ class Choices:
             tier = Tier.BATCH if Tier.BATCH in tiers else tiers.min()
             self.groups[first], self._firsts[places] = places, first
             self.tiers[places], self.tiers[first] = Tier.BARRED, tier
-            if eligibility.costs is not None:
-                self.costs[first] = self.costs[places].sum()
         self.prices = np.maximum(self.costs, FREE_OF_CHARGE * (self.costs.max(initial=0) or 1))
 
     def members(self, first: int) -> Array:

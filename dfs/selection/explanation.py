@@ -11,7 +11,6 @@ import numpy as np
 from dfs.graph.graph import histogram
 from dfs.kernels.block import reciprocal, sample_rows
 from dfs.selection.backups import backups_of
-from dfs.selection.base_panel import are_compared
 from dfs.selection.covariance import Covariance
 from dfs.selection.eligibility import Tier
 from dfs.selection.expression import Levels, Markers
@@ -27,6 +26,8 @@ STATUSES = (
 )
 """A column has the first of these that applies to it, but the limits come before "redundant"."""
 REDUNDANT_R2 = 0.5
+MOST_UNDERSTATED = 0.1
+"""Fitting on half of the rows may lower an explained share by so much, if that is below 0."""
 NO_PICK = -1
 
 COMPARED = 40
@@ -63,78 +64,106 @@ class Explanation:
         return np.flatnonzero(self.status == STATUSES.index(status))
 
 
+def are_compared(summary: Summary, picks: Picks) -> Array:
+    """Return the mask of the picks that the figures rest on."""
+    if isinstance(summary.criterion, Separation):
+        return summary.criterion.are_compared(picks, summary.eligibility, summary.covariance)
+    return summary.covariance.is_candidate[picks.columns]
+
+
 def explain(summary: Summary, picks: Picks) -> Explanation:
-    covariance, eligibility = summary.covariance, summary.eligibility
-    width, is_candidate = len(covariance.diagonal), covariance.is_candidate
-    is_measured = is_candidate[picks.columns]
-    if isinstance(objective := summary.criterion, Separation):
-        is_measured = are_compared(picks, eligibility, covariance)
-    measured = picks.columns[is_measured]
-    real, figures = summary.of_real_values, figures_of(covariance, measured)
-    r2, explained = figures.r2.copy(), np.full(len(picks.columns), np.nan)
-    explained[is_measured], varies = figures.explained, real.covariance.diagonal > 0
+    covariance, asked, real = summary.covariance, summary.eligibility, summary.of_real_values
+    columns, compared = picks.columns, are_compared(summary, picks)
+    figures, halves = figures_of(covariance, columns[compared]), real.covariance.halves
+    r2, most = figures.r2.copy(), None if halves is None else most_testable_picks(halves)
+    explained = np.full(len(columns), np.nan)
+    explained[compared] = figures.explained
+    if most and asked.min_r2 is None and (fewer := _overfit_at(figures.explained, summary)):
+        most = fewer - 1
+        r2[:], explained[np.flatnonzero(compared)[most:]] = np.nan, np.nan
     if covariance.noise is None:
-        r2[picks.columns[varies[picks.columns]]] = 1
-    closest = np.full(width, NO_PICK)
-    if len(measured):
-        closest = np.where(covariance.diagonal > 0, _closest_picks(covariance, measured), NO_PICK)
-    closest[picks.columns] = picks.columns
-    assured, enough = figures.assured_r2, eligibility.min_r2
+        r2[columns[real.covariance.diagonal[columns] > 0]] = 1
+    assured, enough = figures.assured_r2, asked.min_r2
     if enough is None:
         assured, enough = np.minimum(r2, figures.usual_r2), REDUNDANT_R2
     tests = [
-        np.isin(np.arange(width), picks.columns),
-        eligibility.tiers == Tier.BARRED,
-        eligibility.tiers >= Tier.NEARLY_CONSTANT,
-        eligibility.tiers == Tier.BATCH,
+        np.isin(np.arange(len(r2)), columns),
+        asked.tiers == Tier.BARRED,
+        asked.tiers >= Tier.NEARLY_CONSTANT,
+        asked.tiers == Tier.BATCH,
         assured >= enough - 2 * covariance.tolerance,
-        ~is_candidate,
-        np.ones(width, bool),
+        ~covariance.is_candidate,
+        np.ones(len(r2), bool),
     ]
-    status = np.argmax(tests, axis=0).astype(np.int8)
-    marks = None
-    if (known := summary.criterion.marks(covariance, measured)) is not None:
-        marks = np.full(len(is_measured), None, object)
-        marks[is_measured] = known
-    error, most = None, None
-    if (halves := real.covariance.halves) is not None:
-        error = np.sqrt((1 - r2) * real.moments.scatter / real.moments.count)
-        most = most_testable_picks(halves)
-    found = Explanation(status, r2, closest, picks.gains, explained, marks, error, most)
-    if isinstance(objective, Separation) and objective.raw_counts is not None:
-        return _of_genes(found, summary, picks.columns, is_measured)
+    found = Explanation(
+        status=np.argmax(tests, axis=0).astype(np.int8),
+        r2=r2,
+        closest_pick=_closest_picks(covariance, columns),
+        gain=picks.gains,
+        explained=explained,
+        error=halves and np.sqrt((1 - r2) * real.moments.scatter / real.moments.count),
+        most_testable_picks=most,
+    )
+    if isinstance(summary.criterion, Separation):
+        return _with_groups(found, summary.criterion, summary, columns, compared)
     return found
 
 
-def _of_genes(found: Explanation, summary: Summary, picks: Array, compared: Array) -> Explanation:
-    """Return the explanation with what the groups' raw counts add to it."""
-    objective, asked = summary.criterion, summary.eligibility
-    assert isinstance(objective, Separation)
-    assert objective.raw_counts is not None
+def _overfit_at(explained: Array, summary: Summary) -> int:
+    """Return the first count of picks at which the share is below 0 for lack of rows, or else 0.
+
+    From half of n rows, k weights add about k / (n − k) of the error to that from all rows.
+    """
+    counts = np.arange(1, (~np.isnan(explained)).sum() + 1)
+    shares = explained[: len(counts)]
+    understated = (1 - shares) * counts / (summary.moments.count - counts)
+    is_overfit = (shares < 0) & (understated > MOST_UNDERSTATED)
+    return int(is_overfit.argmax()) + 1 if is_overfit[-1:].any() else 0
+
+
+def _with_groups(
+    found: Explanation, objective: Separation, summary: Summary, picks: Array, compared: Array
+) -> Explanation:
+    """Return the explanation with the group that each pick marks, and what any raw counts add."""
+    asked, covariance, shown = summary.eligibility, summary.covariance, objective.as_shown
+    marks = np.full(len(picks), None, object)
+    if objective.raw_counts is None:
+        means = shown.groups.means[:, covariance.places(picks[compared])]
+        marks[compared] = shown.names[means.argmax(axis=0)]
+        return replace(found, marks=marks)
+    markers = Markers.among(picks, objective.raw_counts)
+    is_marker = markers.stands_out.any(axis=0)
+    marks[np.isin(picks, markers.genes[is_marker])] = shown.names[markers.marked[is_marker]]
     levels, status = Levels.of(objective.raw_counts, len(found.status)), found.status.copy()
     is_open = status >= STATUSES.index("redundant")
     status[is_open & levels.too_low(asked)] = STATUSES.index("too_low")
     status[is_open & levels.too_high(asked)] = STATUSES.index("too_high")
-    marked = Markers.among(picks, objective.raw_counts).marks(objective.as_shown.names)
-    marks = np.array([marked.get(pick) for pick in picks.tolist()], object)
-    backups = backups_of(objective, asked, summary.covariance, picks, compared)
+    backups = backups_of(objective, asked, covariance, picks, compared)
     return replace(found, status=status, marks=marks, levels=levels, backups=backups)
 
 
 def _closest_picks(covariance: Covariance, picks: Array) -> Array:
-    """Return the pick with the largest |r| for each of the other columns."""
-    inverse = reciprocal(np.sqrt(covariance.diagonal[picks]))
-    if covariance.knows_all_about(picks):
-        return picks[np.abs(covariance.known_products(picks) * inverse).argmax(axis=1)]
-    closest, rows = np.full(len(covariance.diagonal), NO_PICK), covariance.candidates
-    rows = np.setdiff1d(rows, picks)
-    closest[rows] = picks[np.abs(covariance.block(rows, picks) * inverse).argmax(axis=1)]
+    """Return the pick with the largest |r| for each column that was compared with all of them."""
+    closest, measured = np.full(len(covariance.diagonal), NO_PICK), covariance.is_candidate[picks]
+    if measured.any():
+        known = covariance.is_candidate | covariance.knows_all_about(picks[measured])
+        rows = np.setdiff1d(np.flatnonzero(known & (covariance.diagonal > 0)), picks)
+        closest[rows] = picks[measured][_nearest(covariance, rows, picks[measured])[0]]
+    closest[picks] = picks
     return closest
+
+
+def _nearest(covariance: Covariance, rows: Array, picks: Array) -> tuple[Array, Array]:
+    """Return the place of the pick that each of some columns correlates with most, and that r."""
+    inverse = reciprocal(np.sqrt(covariance.diagonal))
+    products = covariance.block(rows, picks) * inverse[picks]
+    places = np.abs(products).argmax(axis=1)
+    return places, np.clip(products[np.arange(len(rows)), places] * inverse[rows], -1, 1)
 
 
 def review(summary: Summary, picks: Array) -> dict[str, Any]:
     """Return the diagnostics that depend on the picks, as plain values of bounded size."""
-    covariance, n_rows = summary.covariance, summary.moments.count
+    covariance = summary.covariance
     usable = covariance.is_candidate & (covariance.diagonal > 0)
     measured = picks[np.logical_and.accumulate(covariance.is_candidate[picks])]
     first, sampled = measured[:COMPARED], np.flatnonzero(usable)
@@ -156,7 +185,7 @@ def review(summary: Summary, picks: Array) -> dict[str, Any]:
             "top_scored": top.tolist(),
             "among_top_scored": rounded(among(top)),
         },
-        "stands_for": _stands_for(covariance.correlations(measured[:most]), picks, n_rows),
+        "stands_for": _stands_for(summary, measured[:most], picks),
     }
 
 
@@ -165,17 +194,22 @@ def rounded(values: Array) -> list[Any]:
     return values.astype(np.float64).round(3).tolist()
 
 
-def _stands_for(correlations: Array, picks: Array, n_rows: int) -> dict[str, Any]:
-    """Assign each other column to the pick that it correlates with most, if enough."""
-    if not correlations.size:
+def _stands_for(summary: Summary, compared: Array, picks: Array) -> dict[str, Any]:
+    """Assign each other column to the compared pick that it correlates with most, if enough."""
+    if not len(compared):
         return {"least_correlation": 1.0, "counts": [], "columns": [], "correlations": []}
-    least = max(LEAST_CORRELATION, _largest_by_chance(correlations.size, n_rows))
-    nearest = np.abs(correlations).argmax(axis=1)
-    closest = correlations[np.arange(len(nearest)), nearest]
-    closest[picks] = 0
+    covariance, width = summary.covariance, len(summary.scores)
+    least = max(LEAST_CORRELATION, _largest_by_chance(width * len(compared), summary.moments.count))
+    nearest, closest = np.zeros(width, np.int64), np.zeros(width)
+    rows = np.setdiff1d(covariance.candidates, picks)
+    nearest[rows], closest[rows] = _nearest(covariance, rows, compared)
+    if len(anchored := np.flatnonzero(np.isin(compared, covariance.anchors))):
+        rows = np.setdiff1d(np.flatnonzero(~covariance.is_candidate), picks)
+        places, closest[rows] = _nearest(covariance, rows, compared[anchored])
+        nearest[rows] = anchored[places]
     members = np.flatnonzero(np.abs(closest) >= least)
     members = members[np.lexsort((-np.abs(closest[members]), nearest[members]))]
-    counts = np.bincount(nearest[members], minlength=correlations.shape[1])
+    counts = np.bincount(nearest[members], minlength=len(compared))
     groups = [group[:LISTED_FOR_A_PICK] for group in np.split(members, np.cumsum(counts)[:-1])]
     return {
         "least_correlation": least,

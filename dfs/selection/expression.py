@@ -148,13 +148,6 @@ class Markers:
         """For each gene, the highest of the groups in which it stands out, if there is any."""
         return (self.means * self.stands_out).argmax(axis=0)
 
-    def marks(self, names: Array) -> dict[int, Any]:
-        """Return the name of the `marked` group for each gene that has one."""
-        marked, is_marker = self.marked, self.stands_out.any(axis=0)
-        return dict(
-            zip(self.genes[is_marker].tolist(), names[marked[is_marker]].tolist(), strict=True)
-        )
-
     def of_group(self, group: int) -> Array:
         """Return a group's markers, the clearest first."""
         order = np.argsort(-self.clarity[group], kind="stable")

@@ -8,17 +8,14 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
-from dfs.blocks.checkpoint import Bundle, resumable
 from dfs.errors import InputError
 from dfs.selection.covariance import Covariance
 from dfs.selection.eligibility import Choices, Eligibility, Tier
-from dfs.selection.lossless import Shortfall, needed, warn_of_few_rows, warn_of_shortfall
+from dfs.selection.lossless import Shortfall, needed
 from dfs.types import Array
 
 LEAST_GAIN = 1e-3
@@ -51,8 +48,8 @@ class Objective(ABC):
         """Refuse constraints that the objective shows to be too tight."""
 
     def select(self, eligibility: Eligibility, by_score: Array, covariance: Covariance) -> Picks:
-        """Return the picks among a known covariance's candidates."""
-        return select(self, eligibility, by_score, lambda: covariance)
+        """Return the picks of a fit, of `partial_fit` or of `reselect`."""
+        return filled(self, greedy_picks(self, eligibility, covariance), eligibility, by_score)
 
     def most_greedy_picks(self, eligibility: Eligibility) -> float:
         """Return the number of picks after which the rest of a count is filled by score."""
@@ -61,10 +58,6 @@ class Objective(ABC):
     def reported(self, picks: Picks, n_filled: int, n_picks: int) -> Picks:
         """Return the picks with the gains to show. The last `n_filled` were filled by score."""
         return picks
-
-    def marks(self, covariance: Covariance, picks: Array) -> Array | None:
-        """Return the name of the group of rows that each pick marks, if there are groups."""
-        return None
 
 
 class Gains(ABC):
@@ -96,24 +89,8 @@ class Gains(ABC):
         return None
 
 
-def select(
-    objective: Objective,
-    eligibility: Eligibility,
-    by_score: Array,
-    covariance: Callable[[], Covariance],
-    key: Callable[[], Any] | None = None,
-) -> Picks:
-    """Return the picks of a fit, of `partial_fit` or of `reselect`.
-
-    They are greedy among the candidates of `covariance`, and any rest of the count is filled in
-    the order `by_score`, cheapest first. With a `key`, a checkpoint can spare the pass that
-    `covariance` takes.
-    """
-
-    def greedy() -> Bundle:
-        return vars(_among_candidates(objective, covariance(), eligibility))
-
-    picks = Picks(**(greedy() if key is None else resumable("selection", key, greedy)))
+def filled(objective: Objective, picks: Picks, eligibility: Eligibility, by_score: Array) -> Picks:
+    """Return the picks with any rest of the count, in the order `by_score` and cheapest first."""
     columns = np.concatenate([picks.columns, eligibility.keep])
     count, made = eligibility.exact_count, eligibility.n_picks(columns)
     if count is None and not made:
@@ -125,15 +102,14 @@ def select(
     count = count or made
     if eligibility.n_picks(picks.columns) < count:
         if eligibility.costs is not None:
-            prices = np.bincount(eligibility.leaders, eligibility.costs)[eligibility.leaders]
-            by_score = by_score[np.argsort(prices[by_score], kind="stable")]
+            by_score = by_score[np.argsort(eligibility.prices[by_score], kind="stable")]
         columns = eligibility.first_picks(eligibility.ranked(columns, by_score), count)
         idle = eligibility.tiers[columns[len(picks.gains) :]] > Tier.BATCH
         picks = Picks(columns, np.concatenate([picks.gains, np.where(idle, 0, np.nan)]))
     return objective.reported(picks, count - made, count)
 
 
-def _among_candidates(objective: Objective, covariance: Covariance, asked: Eligibility) -> Picks:
+def greedy_picks(objective: Objective, asked: Eligibility, covariance: Covariance) -> Picks:
     """Run the loop, improve the set, and order it so that a prefix is a good selection too."""
     most, tolerance = objective.most_greedy_picks(asked), covariance.tolerance
     if not most or not len(covariance.candidates):
@@ -146,8 +122,7 @@ def _among_candidates(objective: Objective, covariance: Covariance, asked: Eligi
     else:
         shortfall = Shortfall(covariance, asked)
         picks = pick_greedily(gains, asked, tolerance, shortfall)
-        warn_of_shortfall(shortfall.count, asked)
-        warn_of_few_rows(len(picks.columns), covariance)
+        shortfall.warn()
         fewer = needed(picks.columns, covariance, asked)
         better = fewer if len(fewer) < len(picks.columns) else None
     if better is None:

@@ -10,10 +10,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg.blas import dtrmm
 
 from dfs.kernels.block import reciprocal
 from dfs.kernels.halves import SIGNS
-from dfs.selection.covariance import Covariance, Halves, orthonormaliser, rebuilt_by
+from dfs.selection.covariance import Covariance, Halves, orthonormaliser
 from dfs.types import Array
 
 ROWS_A_PICK, SPARE_ROWS = 1.25, 3
@@ -107,26 +108,33 @@ class Fold:
         A column that is no candidate is seen through the anchors, or else is left as it is.
         """
         covariance, (basis, tested) = self.covariance, self.of_readings(picks)
-        overlaps = basis.T @ tested @ basis
-        overlaps = np.triu(overlaps) + np.triu(overlaps, 1)
+        overlaps = _times_upper(_times_upper(tested, basis).T, basis)
+        overlaps = np.asfortranarray(2 * overlaps - np.diag(overlaps.diagonal()))
         errors, totals = self.errors_without_picks.copy(), np.zeros(len(picks))
         turns = np.full(len(errors), len(picks))
         if covariance.noise is None:  # a pick is then known exactly
             turns[picks] = np.arange(len(picks))
-        parts = [(covariance.candidates, picks, [basis, basis])]
+        parts: list[tuple[Array, list[Array] | None]] = [(covariance.candidates, None)]
         if everywhere and not covariance.is_complete:
-            others, maps = np.flatnonzero(~covariance.is_candidate), self._from_anchors(picks)
-            parts.append((others, covariance.anchors, [it @ basis for it in maps]))
-        for all_rows, columns, bases in parts:
+            parts.append((np.flatnonzero(~covariance.is_candidate), self._from_anchors(picks)))
+        for all_rows, maps in parts:
+            columns = picks if maps is None else covariance.anchors
             step = STRIPE_VALUES // max(len(picks), len(columns)) + 1
             for rows in np.split(all_rows, np.arange(step, len(all_rows), step)):
-                weights, seen = map(np.matmul, self.products(rows, columns), bases)
-                path = np.cumsum(weights * (weights @ overlaps - 2 * seen), axis=1)
+                products = self.products(rows, columns)
+                products = products if maps is None else tuple(map(np.matmul, products, maps))
+                weights, seen = (_times_upper(it, basis) for it in products)
+                path = np.cumsum(weights * (_times_upper(weights, overlaps) - 2 * seen), axis=1)
                 path = np.maximum(path + errors[rows, None], 0)
                 path *= np.arange(len(picks)) < turns[rows, None]
                 errors[rows] = path[:, -1]
                 totals += covariance.diagonal[rows] @ path
         return errors, totals
+
+
+def _times_upper(rows: Array, matrix: Array) -> Array:
+    """Return the product with the matrix's upper triangle, in half the work of a general one."""
+    return dtrmm(1.0, matrix, rows.T, trans_a=True).T
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,11 +154,11 @@ def figures_of(covariance: Covariance, picks: Array, everywhere: bool = True) ->
     """Return the held-out figures, or those in sample for a summary that has no halves."""
     real, usual = covariance.of_real_values, np.ones(len(covariance.diagonal))
     if covariance.plain is not None:
-        usual = 1 - covariance.share_left([1 - rebuilt_by(it, picks)[0] for it in covariance.views])
+        usual = 1 - covariance.share_left([1 - _r2_in_sample(it, picks) for it in covariance.views])
     if real.halves is None:
-        r2, shares = rebuilt_by(real, picks)
-        r2 = np.minimum(r2, usual)
-        return Figures(r2, np.minimum(np.cumsum(shares), 1), r2, usual)
+        r2 = np.minimum(_r2_in_sample(real, picks), usual)
+        gains = np.square(real.basis(picks).T @ real.targets(picks, real.anchors)).sum(axis=1)
+        return Figures(r2, np.minimum(np.cumsum(gains) / (real.diagonal.sum() or 1), 1), r2, usual)
     r2, worse = np.full((2, len(usual)), np.nan)
     explained, tested = np.full(len(picks), np.nan), picks[: most_testable_picks(real.halves)]
     if len(tested) and (everywhere or len(tested) == len(picks)):
@@ -163,6 +171,16 @@ def figures_of(covariance: Covariance, picks: Array, everywhere: bool = True) ->
             r2[known] = 1 - np.add(*errors)[known]
             worse[known] = 1 - worse_share(folds, errors)[known]
     return Figures(r2, explained, np.minimum(worse, usual), usual)
+
+
+def _r2_in_sample(covariance: Covariance, picks: Array) -> Array:
+    """Return each column's R², or NaN if it is constant or was not compared with the picks."""
+    diagonal, r2 = covariance.diagonal, np.full(len(covariance.diagonal), np.nan)
+    known = np.flatnonzero(covariance.is_candidate | covariance.knows_all_about(picks))
+    rest = np.setdiff1d(known, picks)
+    rebuilt = np.square(covariance.block(rest, picks) @ covariance.basis(picks)).sum(axis=1)
+    r2[picks], r2[rest] = 1, np.minimum(rebuilt * reciprocal(diagonal[rest]), 1)
+    return np.where(diagonal > 0, r2, np.nan)
 
 
 def worse_share(folds: list[Fold], errors: list[Array] | tuple[Array, ...]) -> Array:

@@ -33,7 +33,8 @@ class Shortfall:
         if self.needless is None:
             for residual, place in product(self._residuals, places):
                 residual.remove(residual.next_row(place))
-            if self._n_short_in_sample:
+            left = [residual.diagonal for residual in self._residuals]
+            if _any_short(self._covariance, self._eligibility, left):
                 return False
         elif len(self._picks) < self._next_test:
             return False
@@ -43,14 +44,16 @@ class Shortfall:
         self._next_test = len(self._picks) + len(short) // 4  # a test costs a whole regression
         return not len(short)
 
-    @property
-    def count(self) -> int:
-        return self._n_short_in_sample if self.needless is None else len(self._short())
-
-    @property
-    def _n_short_in_sample(self) -> int:
-        residuals = [residual.diagonal for residual in self._residuals]
-        return _n_short(self._covariance, self._eligibility, residuals)
+    def warn(self) -> None:
+        """Warn if the count or the rows were too few to meet `min_r2`."""
+        if self._eligibility.count is not None:
+            warn_of_shortfall(self.needless is None or len(self._short()), self._eligibility)
+        halves = self._covariance.of_real_values.halves
+        if halves is not None and len(self._picks) > (most := most_testable_picks(halves)):
+            warn(
+                f"{halves.counts.sum():,} rows can test at most {most:,} picks, and min_r2 needs "
+                "more. So no column is known to be redundant. Give more rows, or a lower min_r2."
+            )
 
     def _short(self) -> Array:
         covariance, picks = self._covariance, np.array(self._picks)
@@ -64,15 +67,6 @@ def falls_short(r2: Array, covariance: Covariance, eligibility: Eligibility) -> 
     assert eligibility.min_r2 is not None
     reaches = r2 >= min(eligibility.min_r2, 1 - covariance.tolerance)
     return ~reaches & (eligibility.tiers < Tier.BATCH) & (covariance.diagonal > 0)
-
-
-def warn_of_few_rows(n_picks: int, covariance: Covariance) -> None:
-    halves = covariance.of_real_values.halves
-    if halves is not None and n_picks > (most := most_testable_picks(halves)):
-        warn(
-            f"{halves.counts.sum():,} rows can test at most {most:,} picks, and min_r2 needs more. "
-            "So no column is known to be redundant. Give more rows, or a lower min_r2."
-        )
 
 
 def warn_of_shortfall(n_columns: int, eligibility: Eligibility) -> None:
@@ -95,7 +89,7 @@ def needed(picks: Array, covariance: Covariance, eligibility: Eligibility) -> Ar
     stays, kept = np.ones(len(picks), bool), set(choices.firsts(eligibility.keep))
 
     def holds_without(members: Array) -> bool:
-        if _n_short(covariance, eligibility, [fit.left_without(members) for fit in fits]):
+        if _any_short(covariance, eligibility, [fit.left_without(members) for fit in fits]):
             return False
         if not folds:
             return True
@@ -159,11 +153,10 @@ class _Tested(_LeastSquares):
         return self._left + (lost * (2 * with_errors + seen @ shared.T @ lost)).sum(axis=0)
 
 
-def _n_short(covariance: Covariance, eligibility: Eligibility, residuals: list[Array]) -> int:
-    """Return how many eligible candidates miss `min_r2`, given their residuals in each view."""
-    assert eligibility.min_r2 is not None
+def _any_short(covariance: Covariance, eligibility: Eligibility, residuals: list[Array]) -> bool:
+    """Return whether any candidate misses `min_r2` in sample, given the residuals in each view."""
     columns, views = covariance.candidates, zip(residuals, covariance.views, strict=True)
     shares = [left * reciprocal(view.among.diagonal()) for left, view in views]
-    most = max(1 - eligibility.min_r2, covariance.tolerance)
-    is_short = covariance.share_left(shares, columns) > most
-    return int((is_short & (eligibility.tiers[columns] < Tier.BATCH)).sum())
+    r2 = np.ones(len(covariance.diagonal))
+    r2[columns] -= covariance.share_left(shares, columns)
+    return bool(falls_short(r2, covariance, eligibility).any())

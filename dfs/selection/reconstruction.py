@@ -37,18 +37,8 @@ class Reconstruction(Objective):
         return self._among(columns, covariance.of_readings(columns), covariance)
 
     def _among(self, columns: Array, gram: Array, covariance: Covariance) -> Rebuild:
-        targets, total = self._targets(covariance, columns), covariance.diagonal.sum()
+        targets, total = covariance.targets(columns, self.anchors), covariance.diagonal.sum()
         return Rebuild(columns, gram, targets, total, covariance.tolerance)
-
-    def _targets(self, covariance: Covariance, columns: Array) -> Array:
-        """Return the products of some candidates with what is to be rebuilt."""
-        whole = len(columns) == len(covariance.candidates)
-        direct = covariance.among if whole else covariance.among[covariance.places(columns)]
-        if covariance.is_complete:
-            return direct
-        others, overlaps = covariance.through_anchors(columns, self.anchors)
-        # Only lengths count, so the many other columns can be rotated into a few.
-        return np.hstack([direct, (np.linalg.qr(others, mode="r") @ overlaps).T])
 
 
 class Rebuild(Gains):
@@ -66,7 +56,7 @@ class Rebuild(Gains):
         self._targets = targets.astype(np.float64, copy=False)
         count, width = targets.shape
         self._parts = slice(count), slice(count, count + width), slice(count + width, None)
-        self._directions = GrowingRows(2 * count + width)
+        self._directions = GrowingRows(np.empty((0, 2 * count + width)))
         self._spanning: list[int] = []
         self._pivots = gram.diagonal().astype(np.float64)
         self._least_pivots = tolerance * self._pivots

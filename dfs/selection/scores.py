@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 
@@ -90,7 +88,7 @@ class Threshold(Top):
         top = super().start(covariance, eligibility)
         if eligibility.min_r2 is not None:  # a skipped column might never be rebuilt
             return top
-        kept = np.isin(eligibility.leaders[top.columns], eligibility.leaders[eligibility.keep])
+        kept = eligibility.is_kept[top.columns]
         return ThresholdGains(top, covariance.among, self.max_redundancy, kept)
 
     def most_greedy_picks(self, eligibility: Eligibility) -> float:
@@ -154,18 +152,17 @@ class Cover(ByScore):
     """Pick the column that explains most of what the earlier picks left unexplained."""
 
     def start(self, covariance: Covariance, eligibility: Eligibility) -> CoverGains:
-        features, columns, gram = self.features, covariance.candidates, covariance.among
-        plain, ridges = self.selection == "plain_cover", np.full(len(columns), PLAIN_RIDGE)
-        if features.noise is not None and not plain:
+        features, columns = self.features, covariance.candidates
+        is_plain = self.selection == "plain_cover"
+        ridges, weights = np.full(len(columns), PLAIN_RIDGE), np.zeros(len(columns))
+        if features.noise is not None and not is_plain:
             ridges = np.clip(features.noise[columns], LEAST_RIDGE, PLAIN_RIDGE)
-        goals: list[Goal] = []
-        if features.target is not None:
-            goals.append(ExplainEmbedding(features.target[columns]))
-        weights = np.zeros(len(columns))
-        if features.weights is not None:
+        if features.weights is not None and (features.target is None or not is_plain):
             weights = features.weights[columns]
-            goals += [ExplainColumns(gram, weights), ExplainSurplus(weights, covariance.tolerance)]
-        return CoverGains(columns, gram, ridges, weights, goals[:1] if plain else goals)
+        target = (
+            np.empty((len(columns), 0)) if features.target is None else features.target[columns]
+        )
+        return CoverGains(covariance, ridges, target, weights, weights * (not is_plain))
 
     def most_greedy_picks(self, eligibility: Eligibility) -> float:
         return MOST_GREEDY_PICKS
@@ -184,106 +181,54 @@ def objective_by_score(features: FeatureScores, selection: str, max_redundancy: 
     return SELECTIONS[selection](features, selection, max_redundancy)
 
 
-class Goal(Protocol):
-    """What the picks are to explain."""
-
-    def gains(self, residual: Residual) -> Array: ...
-
-    def remove(self, pick: int, row: Array, product: Array, residual: Residual) -> None:
-        """Update before C loses the pick's `row` r of the Cholesky factor. `product` is C·U·r."""
-
-    def joint_gain(self, places: Array, mixing: Array, residual: Residual) -> float:
-        """Return the gain of a group, whose rows of the factor are `mixing` times those of C."""
-
-
-class ExplainEmbedding:
-    """Explain Y, known as B = ZᵀY. A column gains ‖B_j‖²."""
-
-    def __init__(self, target: Array) -> None:
-        self._target = target.T.copy()  # long rows are quicker
-
-    def gains(self, residual: Residual) -> Array:
-        return np.einsum("ij,ij->j", self._target, self._target)
-
-    def remove(self, pick: int, row: Array, product: Array, residual: Residual) -> None:
-        self._target -= np.outer(self._target[:, pick] / np.sqrt(residual.pivots[pick]), row)
-
-    def joint_gain(self, places: Array, mixing: Array, residual: Residual) -> float:
-        return float(np.square(mixing @ self._target.T[places]).sum())
-
-
-class ExplainColumns:
-    """Explain the other columns, by weight. A column gains Σ_{i≠j} u_i·C_ij².
-
-    Leaving out i = j matters: pure noise, which explains only itself, would win the late picks.
-    """
-
-    def __init__(self, gram: Array, weights: Array) -> None:
-        self._weights = weights
-        self._totals = np.einsum("ji,ji,i->j", gram, gram, weights)
-        self._noise = ROUNDING * self._totals
-
-    def gains(self, residual: Residual) -> Array:
-        """Return the gains, with rounding errors set to 0 so that such columns tie."""
-        gains = self._totals - self._weights * residual.diagonal**2
-        return np.where(gains > self._noise, gains, 0)
-
-    def remove(self, pick: int, row: Array, product: Array, residual: Residual) -> None:
-        self._totals += row * (row * ((self._weights * row) @ row) - 2 * product)
-
-    def joint_gain(self, places: Array, mixing: Array, residual: Residual) -> float:
-        explained = np.square(mixing @ residual.rows(places)).sum(axis=0)
-        explained[places] = 0
-        return float(explained @ self._weights)
-
-
-class ExplainSurplus:
-    """Explain a column's own variance, as far as it is above the mean of 1: u_j·(C_jj − 1)².
-
-    A frequent word is useful even if no other goes with it. Z-scores have no surplus.
-    """
-
-    def __init__(self, weights: Array, tolerance: float) -> None:
-        self._weights, self._tolerance = weights, tolerance
-
-    def gains(self, residual: Residual) -> Array:
-        surplus = residual.diagonal - 1
-        return np.where(surplus > self._tolerance, self._weights * surplus**2, 0)
-
-    def remove(self, pick: int, row: Array, product: Array, residual: Residual) -> None:
-        """Do nothing, since the gains depend only on the residual's diagonal."""
-
-    def joint_gain(self, places: Array, mixing: Array, residual: Residual) -> float:
-        return float((self.gains(residual) / residual.pivots)[places].sum())
-
-
 class CoverGains(Gains):
+    """Column j gains (‖B_j‖² + Σ_{i≠j} u_i·C_ij² + v_j·max(C_jj − 1, 0)²) / (C_jj + λ_j).
+
+    B is what is left of ZᵀY, and C of G. Leaving out i = j matters: pure noise, which explains only
+    itself, would win the late picks. But a frequent word is useful even if no other goes with it,
+    so a column's own variance counts as far as it is above the mean of 1.
+    """
+
     def __init__(
-        self, columns: Array, gram: Array, ridges: Array, weights: Array, goals: Sequence[Goal]
+        self, covariance: Covariance, ridges: Array, target: Array, weights: Array, own: Array
     ) -> None:
-        self.columns, self._gram, self._ridges, self._goals = columns, gram, ridges, goals
-        self._residual = Lookahead(gram, ridges, weights)
-        self._priority = np.zeros(len(gram))
+        self.columns, self._gram = covariance.candidates, covariance.among
+        self._ridges, self._weights, self._own_weights = ridges, weights, own
+        self._residual = Lookahead(self._gram, ridges, weights)
+        self._target = target.T.copy()  # long rows are quicker
+        self._totals = np.einsum("ji,ji,i->j", self._gram, self._gram, weights)
+        self._rounding, self._tolerance = ROUNDING * self._totals, covariance.tolerance
         self._inverse_lengths = reciprocal(np.sqrt(self._residual.diagonal))
-        self._copies = np.zeros(len(gram), bool)
+        self._priority, self._copies = np.zeros(len(ridges)), np.zeros(len(ridges), bool)
 
     def gains(self) -> Array:
-        return sum(goal.gains(self._residual) for goal in self._goals) / self._residual.pivots
+        of_others = self._totals - self._weights * self._residual.diagonal**2
+        of_others *= of_others > self._rounding  # so that columns with nothing left tie
+        of_target = np.einsum("ij,ij->j", self._target, self._target)
+        return (of_target + of_others + self._of_itself()) / self._residual.pivots
+
+    def _of_itself(self) -> Array:
+        surplus = self._residual.diagonal - 1
+        return np.where(surplus > self._tolerance, self._own_weights * surplus**2, 0)
 
     def joint_gain(self, places: Array) -> float:
         ridged = self._residual.among(places) + np.diag(self._ridges[places])
         mixing = orthonormaliser(ridged, np.zeros(len(places))).T
-        return sum(goal.joint_gain(places, mixing, self._residual) for goal in self._goals)
+        of_target = np.square(mixing @ self._target.T[places]).sum()
+        of_others = np.square(mixing @ self._residual.rows(places)).sum(axis=0)
+        of_others[places] = 0
+        of_itself = (self._of_itself() / self._residual.pivots)[places].sum()
+        return float(of_target + of_others @ self._weights + of_itself)
 
     def prefetch(self, priority: Array) -> None:
         self._priority = priority
 
     def add(self, place: int) -> None:
         row, product = self._residual.take(place, self._priority)
-        for goal in self._goals:
-            goal.remove(place, row, product, self._residual)
+        length, inverse = np.sqrt(self._residual.pivots[place]), self._inverse_lengths
+        self._target -= np.outer(self._target[:, place] / length, row)
+        self._totals += row * (row * ((self._weights * row) @ row) - 2 * product)
         self._residual.remove(row)
-        inverse = self._inverse_lengths
         self._copies |= np.abs(self._gram[place]) * inverse * inverse[place] > COPY
 
     def deferred(self) -> Array:
@@ -301,22 +246,19 @@ class Lookahead(Residual):
 
     One such row reads all of G and F, which for a single pick is bound by the memory's speed.
     The ready rows are those of C₀, which is C as it was when they were last renewed. The factor's
-    rows since then, R, bring them up to date: C = C₀ − RᵀR.
+    rows since then, R, bring them up to date: C = C₀ − RᵀR. All are in the precision of G.
     """
 
     def __init__(self, gram: Array, ridges: Array, weights: Array) -> None:
-        super().__init__(gram, ridges)
-        self._weights, self._ready = weights, np.empty(0, np.int64)
-        self._ready_rows = self._ready_products = np.empty((0, len(gram)))
-        self._recent_products = np.empty((MOST_READY, len(gram)))
+        super().__init__(gram, ridges, removed=gram[:0])
+        self._weights, self._ready = weights.astype(gram.dtype), np.empty(0, np.int64)
+        self._ready_rows = self._ready_products = gram[:0]
+        self._recent_products = np.empty((MOST_READY, len(gram)), gram.dtype)
         """R·U·C₀."""
-        self._renewed_at = PICKS_ONE_BY_ONE
+        self._renewed_at = 0
 
     def take(self, pick: int, priority: Array) -> tuple[Array, Array]:
         """Return the pick's row r of the factor, and C·U·r. A high `priority` may come next."""
-        if len(self._factor.rows) < PICKS_ONE_BY_ONE:
-            row = self.next_row(pick)
-            return row, self._product(row)
         if pick not in self._ready:
             self._renew(pick, priority)
         rows, products = self._from_ready(self._ready == pick)
@@ -327,12 +269,7 @@ class Lookahead(Residual):
 
     @property
     def _recent(self) -> Array:
-        return self._factor.rows[self._renewed_at :]
-
-    def _product(self, rows: Array) -> Array:
-        """Return rows·U·C."""
-        weighted, factor = rows * self._weights, self._factor.rows
-        return (self._gram @ weighted.T.astype(self._gram.dtype)).T - weighted @ factor.T @ factor
+        return self.factor[self._renewed_at :]
 
     def _from_ready(self, mask: Array) -> tuple[Array, Array]:
         """Return rows of C and of C·U·C₀."""
@@ -344,12 +281,15 @@ class Lookahead(Residual):
         return products - ((rows * self._weights) @ self._recent.T) @ self._recent
 
     def _renew(self, pick: int, priority: Array) -> None:
-        count = min(len(self._factor.rows) // PICKS_FOR_ONE_AHEAD, MOST_AHEAD)
+        factor = self.factor
+        count = min(len(factor) // PICKS_FOR_ONE_AHEAD, MOST_AHEAD)
+        count *= len(factor) >= PICKS_ONE_BY_ONE
         best = np.argsort(-priority)[: min(3 * count, MOST_READY - 1)]
         stays = np.isin(self._ready, best)
         new = np.append(best[~np.isin(best, [pick, *self._ready])][:count], pick)
         (rows, products), new_rows = self._from_ready(stays), self.rows(new)
-        products = self._up_to_date(rows, products)
+        weighted = new_rows * self._weights
+        new_products = weighted @ self._gram - weighted @ factor.T @ factor
         self._ready_rows = np.vstack([rows, new_rows])
-        self._ready_products = np.vstack([products, self._product(new_rows)])
-        self._ready, self._renewed_at = np.append(self._ready[stays], new), len(self._factor.rows)
+        self._ready_products = np.vstack([self._up_to_date(rows, products), new_products])
+        self._ready, self._renewed_at = np.append(self._ready[stays], new), len(factor)

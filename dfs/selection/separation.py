@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from copy import copy
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy.spatial.distance import pdist, squareform
@@ -17,7 +18,7 @@ from dfs.kernels.block import as_dense, reciprocal, summing_kernel
 from dfs.kernels.expression import GroupCounts
 from dfs.kernels.groups import GroupMoments, are_rare, block_group_moments
 from dfs.kernels.sample import GroupSample
-from dfs.selection.base_panel import with_stand_ins, with_whole_base
+from dfs.selection.base_panel import has_base, with_stand_ins, with_whole_base
 from dfs.selection.covariance import Covariance, Residual
 from dfs.selection.eligibility import Eligibility
 from dfs.selection.expression import check_limits, within_limits
@@ -57,7 +58,7 @@ class Separation(Objective):
     raw_counts: GroupCounts | None = None
     """Of the groups that the user sees, if X holds counts."""
 
-    @property
+    @cached_property
     def as_shown(self) -> Separation:
         """The objective with the groups that the user sees."""
         if self.joined is None:
@@ -66,14 +67,22 @@ class Separation(Objective):
         return replace(self, names=names, groups=self.groups.joined(self.joined), joined=None)
 
     def start(self, covariance: Covariance, eligibility: Eligibility) -> PairLoss:
-        sizes, means = self.groups.sizes, self._means()
-        within = self._within(covariance.among, means)
-        own = self.groups.scatters * self.factor**2 / np.maximum(sizes - 1, 1)[:, None]
-        spreads = 1 - OWN_SPREAD + OWN_SPREAD * own * reciprocal(self._variances())
+        """Return the loss on the scatter within groups, with the means and λ in its units."""
+        sizes, means = self.groups.sizes, self.groups.means
+        means = (means - sizes @ means / sizes.sum()) * self.factor
+        scatters, freedom = self.groups.scatters * self.factor**2, max((sizes - 1).sum(), 1)
+        pooled, own = scatters.sum(axis=0), scatters / np.maximum(sizes - 1, 1)[:, None]
+        spreads = 1 - OWN_SPREAD + OWN_SPREAD * own * freedom * reciprocal(pooled)
+        # λ stays above the rounding of the scatter even if the groups have no spread.
+        usual = pooled @ pooled / (pooled.sum() or 1)
+        ridge = max(
+            self.ridge_share * usual, 100 * covariance.tolerance * covariance.diagonal.max()
+        )
+        within = Residual(covariance.among, ridge, removed=means * np.sqrt(sizes)[:, None])
         weights = group_weights(sizes, self.rare_share) * sizes / (sizes + self.half_weight_rows)
         if self.joined is not None:  # or a common type's many parts would outweigh a rare type
             weights /= np.sqrt(np.bincount(self.joined)[self.joined])
-        chance, ridge = self.chance**2 / sizes, self._ridge(covariance)
+        means, chance = means * np.sqrt(freedom), self.chance**2 / sizes
         return PairLoss(covariance.candidates, within, ridge, means, spreads, chance, weights)
 
     def check(self, eligibility: Eligibility, covariance: Covariance, names: Array) -> None:
@@ -90,9 +99,14 @@ class Separation(Objective):
         is_long = eligibility.is_plain and eligibility.most_picks - kept > MOST_GREEDY_PICKS
         return kept + (GREEDY_AMONG_MORE if is_long else MOST_GREEDY_PICKS)
 
-    def marks(self, covariance: Covariance, picks: Array) -> Array:
-        shown = self.as_shown
-        return shown.names[shown.groups.means[:, covariance.places(picks)].argmax(axis=0)]
+    def are_compared(self, picks: Picks, asked: Eligibility, covariance: Covariance) -> Array:
+        """Return the mask of the picks that the figures and the classifier rest on.
+
+        Of a base panel or a long list of genes, those are the ones that the loop took. The rest
+        tell the groups no better, and would make the figures take longer than the fit.
+        """
+        may_be_many = has_base(asked) & asked.is_kept[picks.columns] | (self.raw_counts is not None)
+        return covariance.is_candidate[picks.columns] & ~(may_be_many & np.isnan(picks.gains))
 
     def without(
         self, rows: GroupSample, shifts: Array | None, covariance: Covariance
@@ -115,47 +129,13 @@ class Separation(Objective):
             values -= shifts[rows.batches]
         values *= self.factor
         values = np.vstack([values, values.sum(axis=0) / np.sqrt(sizes.sum())])
-        values = values.astype(rows.prepared.dtype, copy=False)
+        # Counts are noisy in every group, so float32 leaves their scatter enough digits.
+        values = values.astype(rows.prepared.dtype if self.raw_counts is None else np.float32)
         joined = None if self.joined is None else self.joined[sizes > 0]
         left = replace(
             self, names=self.names[sizes > 0], groups=groups.of_groups(sizes > 0), joined=joined
         )
         return left, replace(covariance, among=covariance.among - values.T @ values)
-
-    def table(self, covariance: Covariance, picks: Array) -> dict[str, Array]:
-        """Return each group's mean in each pick, and its share of values other than 0."""
-        places, groups = covariance.places(picks[covariance.is_candidate[picks]]), self.groups
-        return {
-            "names": self.names,
-            "sizes": groups.sizes.astype(np.int64),
-            "means": groups.means[:, places],
-            "nonzero": groups.nonzeros[:, places] / groups.sizes[:, None],
-        }
-
-    def _means(self) -> Array:
-        """Return the groups' means in Z."""
-        sizes, means = self.groups.sizes, self.groups.means
-        return (means - sizes @ means / sizes.sum()) * self.factor
-
-    @property
-    def _degrees_of_freedom(self) -> float:
-        return max(float((self.groups.sizes - 1).sum()), 1)
-
-    def _within(self, gram: Array, means: Array) -> Array:
-        """Return Σ, the covariance within groups."""
-        between = (means.T * self.groups.sizes) @ means
-        return np.divide(np.subtract(gram, between, out=between), self._degrees_of_freedom, between)
-
-    def _variances(self) -> Array:
-        """Return the diagonal of Σ."""
-        return self.groups.scatters.sum(axis=0) * self.factor**2 / self._degrees_of_freedom
-
-    def _ridge(self, covariance: Covariance) -> float:
-        """Return λ. It stays above the rounding of Σ even if the groups have no spread."""
-        variances = self._variances()
-        usual = variances @ variances / (variances.sum() or 1)
-        rounding = covariance.tolerance * covariance.diagonal.max() / self._degrees_of_freedom
-        return float(max(self.ridge_share * usual, 100 * rounding))
 
 
 def group_weights(sizes: Array, rare_share: float) -> Array:
@@ -172,14 +152,14 @@ class PairLoss(Gains):
     def __init__(
         self,
         columns: Array,
-        within: Array,
+        within: Residual,
         ridge: float,
         means: Array,
         spreads: Array,
         chance: Array,
         weights: Array,
     ) -> None:
-        self.columns, self._residual, self._ridge = columns, Residual(within, ridge), ridge
+        self.columns, self._residual, self._ridge = columns, within, ridge
         self._means, self._spreads = np.ascontiguousarray(means), np.ascontiguousarray(spreads)
         self._pairs = compared_pairs(means)
         self._chance = chance[self._pairs].sum(axis=1)

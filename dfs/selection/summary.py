@@ -4,20 +4,16 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy.special import bdtrc, gammaln
 
-from dfs.blocks.checkpoint import digest
+from dfs.blocks.checkpoint import Bundle, digest, resumable
 from dfs.blocks.job import stage
 from dfs.dataset.dataset import Origin
 from dfs.errors import InputError, warn
-from dfs.kernels.block import (
-    as_dense,
-    take_columns,
-)
+from dfs.kernels.block import as_dense, take_columns
 from dfs.kernels.moments import Moments
 from dfs.kernels.sketch import RowSketch
 from dfs.parameters import listed
@@ -27,7 +23,7 @@ from dfs.preprocessing.gram import gram_among
 from dfs.preprocessing.steps import CompressTails, Step
 from dfs.selection.covariance import Covariance
 from dfs.selection.eligibility import Eligibility, Tier
-from dfs.selection.greedy import Objective, Picks, select
+from dfs.selection.greedy import NO_PICKS, Objective, Picks, filled, greedy_picks
 from dfs.selection.measuring import MOST_PRODUCTS, NO_COLUMNS, anchored, measure_covariance
 from dfs.selection.scores import ByScore, FeatureScores
 from dfs.types import Array
@@ -169,28 +165,28 @@ def select_in_fit(
     by_score: Array,
     known: Covariance | None = None,
 ) -> Picks:
-    """Call `select` on the `known` covariance, or else on that of the best columns."""
-    eligibility, columns = with_tiers(eligibility, data), np.arange(data.n_features)
-    choose = partial(select, objective, eligibility, by_score)
-
-    def without_products(candidates: Array) -> Covariance:
-        return Covariance(candidates, np.empty((0, 0)), data.squared_lengths, data.tolerance)
-
-    def of_the_best() -> Covariance:
-        best = eligibility.ranked(NO_COLUMNS, by_score)[: min(POOL, int(data.active.sum()))]
-        pool = _whole_groups(np.concatenate([eligibility.keep, best]), eligibility)
-        dtype = np.float64 if len(pool) <= LARGEST_FLOAT64_POOL else np.float32
-        return replace(without_products(pool), among=gram_among(data, pool, dtype))
-
+    """Select on the `known` covariance, or else on that of the best columns."""
+    asked, columns = with_tiers(eligibility, data), np.arange(data.n_features)
+    without_products = Covariance(columns, np.empty((0, 0)), data.squared_lengths, data.tolerance)
     if isinstance(objective, ByScore) and objective.selection == "top":
-        return choose(partial(without_products, columns))
+        known = without_products
     if known is not None:
-        objective.check(eligibility, known, data.dataset.feature_names)
-        return objective.select(eligibility, by_score, known)
-    if data.gram is None and eligibility.count == eligibility.n_picks(eligibility.keep):
-        return choose(partial(without_products, NO_COLUMNS))  # a pass would give only the gains
-    measure = of_the_best if data.gram is None else partial(measure_covariance, data, columns)
-    return choose(measure, key=lambda: [data.fingerprint, objective, eligibility])
+        objective.check(asked, known, data.dataset.feature_names)
+        return objective.select(asked, by_score, known)
+    if data.gram is None and asked.count == asked.n_picks(asked.keep):
+        return filled(objective, NO_PICKS, asked, by_score)  # a pass would give only the gains
+
+    def greedy() -> Bundle:
+        if data.gram is not None:
+            return vars(greedy_picks(objective, asked, measure_covariance(data, columns)))
+        best = asked.ranked(NO_COLUMNS, by_score)[: min(POOL, int(data.active.sum()))]
+        pool = _whole_groups(np.concatenate([asked.keep, best]), asked)
+        dtype = np.float64 if len(pool) <= LARGEST_FLOAT64_POOL else np.float32
+        covariance = replace(without_products, candidates=pool, among=gram_among(data, pool, dtype))
+        return vars(greedy_picks(objective, asked, covariance))
+
+    picks = Picks(**resumable("selection", lambda: [data.fingerprint, objective, asked], greedy))
+    return filled(objective, picks, asked, by_score)
 
 
 def candidate_count(n_features: int, n_picks: int) -> int:
@@ -369,12 +365,11 @@ class UsualValues:
         distances = np.sort(np.abs(sample - centres), axis=0)
         n_off, logs = (distances > 0).sum(axis=0), log_distances(distances)
         mean = logs.sum(axis=0) / np.maximum(n_off, 1)
-        variance = np.square(logs - mean).sum(axis=0, where=distances > 0) / np.maximum(
-            n_off - 1, 1
-        )
+        scatter = np.square(logs - mean).sum(axis=0, where=distances > 0)
+        spread = np.sqrt(scatter / np.maximum(n_off - 1, 1))
         median = distances[len(sample) - 1 - n_off // 2, np.arange(len(columns))]
         figures = np.full((5, data.n_features), np.nan)
-        figures[:, columns] = centres, n_off, median, mean, np.sqrt(variance)
+        figures[:, columns] = centres, n_off, median, mean, spread
         centres, n_off, median, mean, spread = figures
         return cls(len(sample), centres, n_off, median, mean, spread, data.missing)
 

@@ -18,7 +18,7 @@ from dfs.kernels.classifier import Classifier, outcomes
 from dfs.kernels.sample import GroupSample
 from dfs.selection.base_panel import compared_picks, has_base, with_stand_ins
 from dfs.selection.expression import within_limits
-from dfs.selection.greedy import select
+from dfs.selection.greedy import filled, greedy_picks
 from dfs.selection.separation import Separation
 from dfs.selection.summary import Summary
 from dfs.types import Array
@@ -100,16 +100,16 @@ class Trial:
             folds = np.argsort(shuffled[np.argsort(groups[shuffled], kind="stable")]) % n_folds
         totals = np.zeros((2, count, count))
         for fold in np.unique(folds):
-            held, rest = (
-                self.sample.of_rows(np.flatnonzero(it)) for it in (folds == fold, folds != fold)
-            )
-            if len(held.groups) and len(np.unique(self.joined[rest.groups])) > 1:
-                own = picks if picks_without is None else picks_without(held)
-                rows = self.of_picks(held, own)
-                totals += outcomes(rows.raw, rows.groups, self._trained(rest, own))
-        return Verdict(
-            self.readable(picks), self.labels, self._trained(self.sample, picks), *totals
-        )
+            held, rest = np.flatnonzero(folds == fold), np.flatnonzero(folds != fold)
+            if len(np.unique(self.joined[groups[rest]])) > 1:
+                own = picks if picks_without is None else picks_without(self.sample.of_rows(held))
+                rows = self.of_picks(self.sample, own)
+                tested = rows.of_rows(held)
+                totals += outcomes(
+                    tested.raw, tested.groups, self._trained(rows.of_rows(rest), own)
+                )
+        classifier = self._trained(self.of_picks(self.sample, picks), picks)
+        return Verdict(self.readable(picks), self.labels, classifier, *totals)
 
     def readable(self, picks: Array) -> Array:
         return np.intersect1d(picks, self.candidates)
@@ -118,9 +118,8 @@ class Trial:
         places = np.searchsorted(self.candidates, self.readable(picks))
         return GroupSample(self.joined[sample.groups], take_columns(sample.raw, places))
 
-    def _trained(self, sample: GroupSample, picks: Array) -> Classifier:
+    def _trained(self, rows: GroupSample, picks: Array) -> Classifier:
         kinds = self.is_category[self.readable(picks)], self.of_counts
-        rows = self.of_picks(sample, picks)
         return Classifier.trained(rows.raw, rows.groups, len(self.labels), *kinds)
 
 
@@ -136,7 +135,6 @@ def picks_without(
     assert isinstance(summary.criterion, Separation)
     objective, covariance = summary.criterion.without(rows, shifts, summary.covariance)
     asked = within_limits(summary.eligibility, summary.criterion.raw_counts)
-    by_score = summary.by_score
     barred = asked.excluded | ~covariance.is_candidate
     if by_labels.any():
         least = np.quantile(_largest_t2(summary.criterion)[by_labels], 0.05)
@@ -144,17 +142,19 @@ def picks_without(
         if (~barred).sum() - len(doubtful) >= 2 * compared_picks(asked):
             barred[doubtful if has_base(asked) else np.setdiff1d(doubtful, asked.keep)] = True
     asked = with_stand_ins(objective, replace(asked, excluded=barred), covariance)
-    if objective.most_greedy_picks(asked) < asked.most_picks:  # the rest are filled by score
-        scores = np.zeros(len(by_score))
+    picks = greedy_picks(objective, asked, covariance)
+    if objective.raw_counts is not None:  # of which only the loop's picks are compared
+        return picks.columns
+    by_score, scores = summary.by_score, np.zeros(len(barred))
+    if asked.n_picks(picks.columns) < asked.most_picks:
         scores[covariance.candidates] = objective.start(covariance, asked).gains()
         by_score = by_score[np.argsort(-scores[by_score], kind="stable")]
-    return select(objective, asked, by_score, lambda: covariance).columns
+    return filled(objective, picks, asked, by_score).columns
 
 
 def _largest_t2(objective: Separation) -> Array:
     """Return each candidate's largest t² of one group against all rows."""
     sizes, means = objective.groups.sizes, objective.groups.means
     gaps = sizes[:, None] * np.square(means - sizes @ means / sizes.sum())
-    return (
-        gaps.max(axis=0) * sizes.sum() * reciprocal((objective.groups.scatters + gaps).sum(axis=0))
-    )
+    scatter = (objective.groups.scatters + gaps).sum(axis=0)
+    return gaps.max(axis=0) * sizes.sum() * reciprocal(scatter)

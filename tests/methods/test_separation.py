@@ -95,10 +95,10 @@ def test_batches_are_centred_but_their_zeros_counted(form):
         dfs.SeparationSelector(4, max_batch_variance=1).fit(form(X), labels, batch=batch).result_
     )
     assert result.selected.tolist() == oracle.greedy(zscore(centred), labels, 4)[0]
-    table = summary_of(result).criterion.table(summary_of(result).covariance, result.selected)
+    groups = summary_of(result).criterion.groups
     for k in range(4):
-        assert_allclose(table["means"][k], centred[labels == k][:, result.selected].mean(axis=0))
-        assert_allclose(table["nonzero"][k], (X[labels == k][:, result.selected] != 0).mean(axis=0))
+        assert_allclose(groups.means[k], centred[labels == k].mean(axis=0))
+        assert_allclose(groups.nonzeros[k], (X[labels == k] != 0).sum(axis=0))
 
 
 def test_column_groups_and_costs_follow_the_oracle(tmp_path):
