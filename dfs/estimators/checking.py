@@ -441,12 +441,12 @@ def promises_of_groups(
         taken_for, n_new = blocks.reduce(_tally, target.values, objective.names, verdict.classifier)
     if n_new:
         warn(f"Rows with a label that the run never saw, and cannot predict: {n_new:,}.")
-    n_rows, expected = taken_for.sum(axis=1), verdict.recall
+    n_rows, expected = taken_for.sum(axis=1), groups.recall
     judged = np.flatnonzero((n_rows > 0) & ~np.isnan(expected))
     if not len(judged):
         return []
     found, n_rows = taken_for.diagonal()[judged] / n_rows[judged], n_rows[judged]
-    expected, n_tested = expected[judged], verdict.n_tested[judged]
+    expected, n_tested = expected[judged], groups.n_tested[judged]
     # Rows of many groups together can show what too few of each cannot. A group that was measured
     # on few rows makes the whole less sure, by its share of the new rows.
     shares = n_rows / n_rows.sum()

@@ -60,7 +60,7 @@ def judged(
     shifts = None if data.centring is None else data.centring.shifts[:, candidates]
     by_labels = _chosen_by_labels(data, candidates) & (context.target is not None)
     again = partial(picks_without, summary, shifts, by_labels) if is_own else None
-    return replace(result, _verdict=trial.verdict(read, again))
+    return replace(result, _verdict=trial.verdict(read, trial.folds(len(result.selected)), again))
 
 
 def _chosen_by_labels(data: PreparedData, candidates: Array) -> Array:

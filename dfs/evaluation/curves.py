@@ -178,8 +178,8 @@ def compare(
         draws = [random.permutation(varying)[: counts[-1]] for _ in range(n_random)]
         selections += [Selection("random", draw, counts) for draw in draws]
     everything = Selection(ALL, np.flatnonzero(~excluded), [int((~excluded).sum())])
-    rows = measure(data, selections, everything, labelled, requested, random_state)
-    return pd.DataFrame(rows).groupby(["method", "m"], sort=False)[requested].mean().reset_index()
+    frame = measure(data, selections, everything, labelled, requested, random_state)
+    return frame.groupby(["method", "m"], sort=False)[requested].mean().reset_index()
 
 
 def suggest_m(curves: pd.DataFrame) -> pd.DataFrame:

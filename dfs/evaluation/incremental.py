@@ -62,7 +62,7 @@ class LockedSGDClassifier(SGDClassifier):
 
 
 class IncrementalScorer:
-    """Implements `Scorer`. All runs, or all folds, learn from a block while it is in memory."""
+    """Does what `InMemoryScorer` does. All runs, or all folds, learn from a block at once."""
 
     def __init__(self, table: RowBlocks, labels: ClassLabels, row_bytes: float) -> None:
         n, k = table.n_rows, labels.n_classes

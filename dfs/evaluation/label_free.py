@@ -1,6 +1,5 @@
 """The measures that need no labels: explained variance, redundancy and preserved neighbours."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
 
@@ -24,11 +23,26 @@ FEWEST_QUERIES, MOST_QUERIES = 16, 500
 QUERY_BYTES = 16 * MIB
 
 
-def grams_of(data: PreparedData, orders: list[Array]) -> list[Array]:
-    """Return G among the columns of each order, read together."""
-    union = np.unique(np.concatenate(orders))
-    gram = gram_among(data, union)
-    return [gram[np.ix_(*[np.searchsorted(union, order)] * 2)] for order in orders]
+def measures_of(
+    data: PreparedData, orders: list[Array], counts: list[list[int]], names: list[str], seed: int
+) -> dict[str, list[float]]:
+    """Return each named measure at each order's counts, and then for all columns."""
+    prefixes = [(place, count) for place, own in enumerate(counts) for count in own]
+    found, union = {}, np.unique(np.concatenate(orders))
+    if {"explained_variance", "redundancy"} & set(names):
+        gram = gram_among(data, union)
+        grams = [gram[np.ix_(*[np.searchsorted(union, order)] * 2)] for order in orders]
+        del gram
+    if "explained_variance" in names:
+        curves = explained_variance(data, orders, grams)
+        found["explained_variance"] = [*(curves[it][m - 1] for it, m in prefixes), 1.0]
+    if "redundancy" in names:
+        curves, of_all = list(map(redundancy, grams)), redundancy_of_all(data, seed)
+        found["redundancy"] = [*(curves[it][m - 1] for it, m in prefixes), of_all]
+    if "neighbors_preserved" in names:
+        selections = [orders[it][:m] for it, m in prefixes]
+        found["neighbors_preserved"] = [*neighbors_preserved(data, selections, seed), 1.0]
+    return found
 
 
 def explained_variance(data: PreparedData, orders: list[Array], grams: list[Array]) -> list[Array]:
@@ -39,7 +53,11 @@ def explained_variance(data: PreparedData, orders: list[Array], grams: list[Arra
     union = np.unique(np.concatenate(orders))
     bases = [orthonormaliser(gram, data.tolerance * np.abs(gram.diagonal())) for gram in grams]
     gains = [np.zeros(len(order)) for order in orders]
-    for tile in _gram_rows(data, union):
+    most = (
+        2 * block_bytes() // (len(union) * data.itemsize) if data.gram is None else len(data.gram)
+    )
+    for span in pairwise(even_bounds(data.n_features, most).tolist()):
+        tile = data.gram_columns(union, slice(*span))  # which takes a pass, unless G is held
         for gain, order, basis in zip(gains, orders, bases, strict=True):
             gain += np.square(tile[:, np.searchsorted(union, order)] @ basis).sum(axis=0)
     return [np.minimum(np.cumsum(gain) / data.squared_lengths.sum(), 1) for gain in gains]
@@ -59,15 +77,6 @@ def redundancy_of_all(data: PreparedData, seed: int) -> float:
     if data.gram is None:
         columns = columns[sample_rows(len(columns), SAMPLED_COLUMNS, seed)]
     return float(redundancy(correlation_among(data, columns))[-1])
-
-
-def _gram_rows(data: PreparedData, columns: Array) -> Iterator[Array]:
-    """Yield G[:, columns] in runs of rows. Unless G is held, each run takes a pass."""
-    most = 2 * block_bytes() // (len(columns) * data.itemsize)
-    for span in pairwise(
-        even_bounds(data.n_features, most if data.gram is None else len(data.gram)).tolist()
-    ):
-        yield data.gram_columns(columns, slice(*span))
 
 
 def neighbors_preserved(data: PreparedData, selections: list[Array], seed: int) -> list[float]:

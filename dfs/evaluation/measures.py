@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from dfs.blocks.job import advance, expect, stage
 from dfs.blocks.mask import RowMask
@@ -18,13 +19,7 @@ from dfs.errors import InputError
 from dfs.estimators.targets import quantile_edges
 from dfs.evaluation.encoding import Encoding, encoded
 from dfs.evaluation.incremental import IncrementalScorer, has_room
-from dfs.evaluation.label_free import (
-    explained_variance,
-    grams_of,
-    neighbors_preserved,
-    redundancy,
-    redundancy_of_all,
-)
+from dfs.evaluation.label_free import measures_of
 from dfs.evaluation.scorers import (
     CLUSTER_MEASURES,
     FOLDS,
@@ -32,7 +27,6 @@ from dfs.evaluation.scorers import (
     ClassLabels,
     EncodedScorer,
     InMemoryScorer,
-    Scorer,
     cluster_measures,
     held_out_measures,
 )
@@ -54,6 +48,7 @@ LABELLED_MEASURES = (*MODEL_OF, *CLUSTER_MEASURES)
 MEASURES = (*MODEL_OF, *LABEL_FREE_MEASURES, *CLUSTER_MEASURES)
 
 Row = dict[str, Any]
+Scorer = InMemoryScorer | IncrementalScorer
 
 FEWEST_SCORED_ROWS, MOST_SCORED_ROWS = 20_000, 1_000_000
 """An accuracy on so many has a standard error of at most 0.004, and 0.0005."""
@@ -127,21 +122,18 @@ class EvaluationSet:
     def scores(self, data: PreparedData, selection: Selection, measures: list[str]) -> list[Row]:
         """Return the measures of each prefix. A fold with an order of its own is tested on that."""
         models, counts = {MODEL_OF[it] for it in measures if it in MODEL_OF}, selection.counts
-        scores: list[Row] = []
+        scores: list[Row] = [{} for _ in counts]
         predicted: list[dict[str, list[Array]]] = [{it: [] for it in models} for _ in counts]
-
-        def predict(scorer: Scorer, by_model: dict[str, list[Array]], folds: range) -> None:
-            for model, values in by_model.items():
-                values += scorer.predictions(model, folds)
-
         clusters = not set(CLUSTER_MEASURES).isdisjoint(measures)
         for place, scorer in enumerate(self._scorers(data, selection.order, counts)):
-            scores.append(cluster_measures(scorer) if clusters else {})
+            if clusters:
+                scores[place] = cluster_measures(self.labels, scorer.clusterings())
             if selection.in_folds is None:
-                predict(scorer, predicted[place], range(FOLDS))
+                predicted[place] = {it: scorer.predictions(it, range(FOLDS)) for it in models}
         for fold, order in enumerate(selection.in_folds or ()):
             for place, scorer in enumerate(self._scorers(data, order, counts)):
-                predict(scorer, predicted[place], range(fold, fold + 1))
+                for model in models:
+                    predicted[place][model] += scorer.predictions(model, [fold])
         pairs = zip(scores, predicted, strict=True)
         return [score | held_out_measures(self.labels, by_model) for score, by_model in pairs]
 
@@ -188,13 +180,12 @@ def _with_rare_classes(labels: Array, size: int, seed: int) -> Array:
 
 
 def checked_measures(measures: Any, target: Target | None, seed: int) -> list[str]:
-    if measures is None and target is None:
-        return list(LABEL_FREE_MEASURES)
-    if measures is None and target is not None:
-        is_quantity = target.n_labelled and quantile_edges(target, seed)
-        return (
-            ["r2", *LABEL_FREE_MEASURES] if is_quantity else [it for it in MEASURES if it != "r2"]
-        )
+    if measures is None:
+        if target is None:
+            return list(LABEL_FREE_MEASURES)
+        if target.n_labelled and quantile_edges(target, seed):
+            return ["r2", *LABEL_FREE_MEASURES]
+        return [name for name in MEASURES if name != "r2"]
     requested = list(measures) if isinstance(measures, list | tuple) and measures else [measures]
     for name in requested:
         check_choice("Each measure", name, MEASURES)
@@ -219,42 +210,17 @@ def measure(
     labelled: EvaluationSet | None,
     requested: list[str],
     seed: int,
-) -> list[Row]:
+) -> pd.DataFrame:
     """Return a row for each prefix of each selection, and a last one for `everything`."""
     with stage("measures without labels"):
-        columns = _without_labels(data, selections, requested, seed)
+        orders, counts = [it.order for it in selections], [it.counts for it in selections]
+        columns = measures_of(data, orders, counts, requested, seed)
     selections = [*selections, everything]
-    rows: list[Row] = [{"method": it.method, "m": m} for it in selections for m in it.counts]
-    for name, values in columns.items():
-        for row, value in zip(rows, values, strict=True):
-            row[name] = value
+    frame = pd.DataFrame([{"method": it.method, "m": m} for it in selections for m in it.counts])
     if labelled is None:
-        return rows
+        return frame.assign(**columns)
     with stage("measures with labels"):
         labelled = labelled.holding(data)
         expect(sum(len(it.counts) * (1 + len(it.in_folds or ())) for it in selections))
         scores = [row for it in selections for row in labelled.scores(data, it, requested)]
-    return [row | score for row, score in zip(rows, scores, strict=True)]
-
-
-def _without_labels(
-    data: PreparedData, selections: list[Selection], requested: list[str], seed: int
-) -> dict[str, list[float]]:
-    """Return each measure's value at every prefix, and then for all columns."""
-    columns, orders = {}, [selection.order for selection in selections]
-    grams = grams_of(data, orders) if {"explained_variance", "redundancy"} & set(requested) else []
-    if "explained_variance" in requested:
-        curves = explained_variance(data, orders, grams)
-        columns["explained_variance"] = [*_at_counts(selections, curves), 1.0]
-    if "redundancy" in requested:
-        curves = [redundancy(gram) for gram in grams]
-        columns["redundancy"] = [*_at_counts(selections, curves), redundancy_of_all(data, seed)]
-    if "neighbors_preserved" in requested:
-        prefixes = [it.order[:m] for it in selections for m in it.counts]
-        columns["neighbors_preserved"] = [*neighbors_preserved(data, prefixes, seed), 1.0]
-    return columns
-
-
-def _at_counts(selections: list[Selection], curves: list[Array]) -> list[float]:
-    pairs = zip(selections, curves, strict=True)
-    return [curve[count - 1] for selection, curve in pairs for count in selection.counts]
+    return frame.assign(**columns).join(pd.DataFrame(scores))

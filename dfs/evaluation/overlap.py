@@ -15,12 +15,7 @@ from dfs.blocks.rows import RowBlocks
 from dfs.errors import InputError
 from dfs.estimators.base import Selector
 from dfs.estimators.spectral import SampleGraphSelector
-from dfs.evaluation.fitting import (
-    EvaluationData,
-    check_selector,
-    checked_counts,
-    counts_up_to,
-)
+from dfs.evaluation.fitting import EvaluationData, check_selector, checked_counts, counts_up_to
 from dfs.parameters import check_choice, check_count, check_number
 from dfs.selection.eligibility import Eligibility
 from dfs.types import Array

@@ -26,7 +26,7 @@ from dfs.kernels.expression import GroupCounts, block_group_counts
 from dfs.kernels.moments import UNLABELLED
 from dfs.kernels.sample import GroupSample, drawn_rows, sample_size, sampling_rates
 from dfs.parameters import check_count, listed
-from dfs.result.groups import Groups, columns_of_groups
+from dfs.result.groups import Groups
 from dfs.selection.expression import Markers
 from dfs.selection.verdict import Trial
 from dfs.types import Array, Block
@@ -98,12 +98,13 @@ def per_group(
     of_counts = (dataset.is_sparse or dataset.is_annotated) and holds_counts(sample.raw)
     trial = Trial(sample, picks, names, is_category, of_counts, random_state, np.arange(len(names)))
     with stage("verdict"):
-        verdict = trial.verdict(picks, None, _folds_of_donors(sample, names) if donors else None)
-    levels, nonzero = _profiles(sample, len(names))
-    levels *= ~is_category[picks]
+        folds = _folds_of_donors(sample, names) if donors else trial.folds(len(picks))
+        verdict = trial.verdict(picks, folds, None)
+    means = _means(sample, len(names)) * ~is_category[picks]
     markers = Markers.among(picks, counts) if of_counts else None
-    groups = Groups(names, counts.cells, True, picks, levels, nonzero, verdict, markers)
-    return pd.DataFrame(columns_of_groups(groups, dataset.feature_names)).set_index("group")
+    nonzero = counts.detections * reciprocal(1.0 * counts.cells)[:, None]
+    groups = Groups(names, counts.cells, True, picks, means, nonzero, verdict, markers)
+    return groups.to_frame(dataset.feature_names)
 
 
 def _donors(split_by: Any, dataset: Dataset) -> Classes | None:
@@ -172,11 +173,8 @@ def _folds_of_donors(sample: GroupSample, names: Array) -> Array:
     return folds[places]
 
 
-def _profiles(sample: GroupSample, count: int) -> tuple[Array, Array]:
-    """Return each group's level in each column, from 0 to 1, and its share of non-zero values."""
+def _means(sample: GroupSample, count: int) -> Array:
+    """Return each group's mean in each column, over the values that are there."""
     values = as_dense(sample.raw).astype(np.float64)
-    per_row = reciprocal(batch_sums(1.0 * ~np.isnan(values), sample.groups, count))
-    values = np.nan_to_num(values)
-    means = batch_sums(values, sample.groups, count) * per_row
-    nonzero = batch_sums(1.0 * (values != 0), sample.groups, count) * per_row
-    return (means - means.min(axis=0)) * reciprocal(np.ptp(means, axis=0)), nonzero
+    sizes = batch_sums(1.0 * ~np.isnan(values), sample.groups, count)
+    return batch_sums(np.nan_to_num(values), sample.groups, count) * reciprocal(sizes)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 from scipy import linalg, sparse
@@ -80,29 +79,19 @@ class ClassLabels:
         return sizes.sum() / np.count_nonzero(sizes) * reciprocal(sizes.astype(float))
 
 
-class Scorer(Protocol):
-    """Some scaled columns of the labelled rows, and the models that are fitted to them."""
-
-    labels: ClassLabels
-
-    def clusterings(self) -> list[Array]:
-        """Return each row's cluster, in each of several seeded runs of k-means."""
-
-    def predictions(self, model: str, folds: Sequence[int]) -> list[Array]:
-        """Return the labels of each fold's rows, by a model that was trained on the other rows."""
-
-
 @dataclass(eq=False)
 class InMemoryScorer:
-    """The scorer of a table that is in this process."""
+    """Some scaled columns of the labelled rows, in this process, and the models for them."""
 
     table: Block
     labels: ClassLabels
 
     def clusterings(self) -> list[Array]:
+        """Return each row's cluster, in each of several seeded runs of k-means."""
         return [run.labels_ for run in kmeans_runs(self.table, self.labels, KMEANS_RUNS)]
 
     def predictions(self, model: str, folds: Sequence[int]) -> list[Array]:
+        """Return the labels of each fold's rows, by a model that was trained on the other rows."""
         table, labels, predicted = with_short_indices(self.table), self.labels, []
         # The dual is taken for more columns than rows, where the primal can need minutes.
         learner = Ridge() if model == "ridge" else LinearSVC(dual="auto", random_state=labels.seed)
@@ -136,11 +125,8 @@ class EncodedScorer(InMemoryScorer):
 
     def _predicted(self, model: str, fold: int) -> Array:
         labels, trained = self.labels, self.labels.folds != fold
-        rows, tested, truth = (
-            self.table[trained],
-            self.table[~trained],
-            labels.truth(model)[trained],
-        )
+        rows, tested = self.table[trained], self.table[~trained]
+        truth = labels.truth(model)[trained]
         weights = labels.weights(model, fold)[labels.classes[trained]] / len(truth)
         names, groups = np.unique(truth * (model != "ridge"), return_inverse=True)
         shares = np.bincount(groups, weights)
@@ -164,9 +150,9 @@ def kmeans_runs(table: Block, labels: ClassLabels, count: int) -> list[KMeans]:
         return [KMeans(labels.n_classes, n_init=1, random_state=seed).fit(table) for seed in seeds]
 
 
-def cluster_measures(scorer: Scorer) -> dict[str, float]:
+def cluster_measures(labels: ClassLabels, clusterings: list[Array]) -> dict[str, float]:
     """Return the median of each measure over the runs of k-means."""
-    runs = [_agreement(scorer.labels, clusters) for clusters in scorer.clusterings()]
+    runs = [_agreement(labels, clusters) for clusters in clusterings]
     return dict(zip(CLUSTER_MEASURES, np.median(runs, axis=0).tolist(), strict=True))
 
 

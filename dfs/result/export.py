@@ -1,10 +1,11 @@
-"""A result as a table's columns, and as CSV or JSON for other programs."""
+"""A result as a table's columns, as CSV or JSON for other programs, and as an order sheet."""
 
 from __future__ import annotations
 
 import json
 import math
 import re
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,11 +14,14 @@ from dfs.dataset.dataset import distinct_names
 from dfs.errors import InputError, explained
 from dfs.files import File, Location
 from dfs.result.record import explanation_of
+from dfs.result.storage import PLAIN
 from dfs.selection.backups import NO_BACKUP
 from dfs.selection.explanation import NO_PICK, STATUSES
 from dfs.types import Array
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from dfs.result.result import Result
 
 FRAME_COLUMNS = ("column", "name", "score", "rank", "selected")
@@ -75,9 +79,8 @@ def explanation_columns(result: Result) -> dict[str, Array]:
 def _coordinate_columns(result: Result, taken: list[str]) -> dict[str, Array]:
     """Return the grid's coordinates, except any that only repeats the names."""
     names = result.feature_names
-    places = (
-        {} if result._record.grid is None else result._record.grid.places(np.arange(len(names)))
-    )
+    grid = result._record.grid
+    places = {} if grid is None else grid.places(np.arange(len(names)))
     places = {name: at for name, at in places.items() if at.tolist() != names.tolist()}
     return dict(zip(distinct_names([*taken, *places])[len(taken) :], places.values(), strict=True))
 
@@ -87,30 +90,28 @@ def as_csv(result: Result) -> str:
     if result._explanation is not None:
         columns = explanation_columns(result)
         frame = frame.assign(**{name: values[frame.index] for name, values in columns.items()})
-    for name in frame.columns.difference(frame.select_dtypes(["number", "bool"]).columns):
+    return _csv_text(frame.reset_index(), inert)
+
+
+def _csv_text(frame: pd.DataFrame, escaped: Callable[[str], str]) -> str:
+    """Return the frame with each list in one cell, and with all text escaped."""
+    for name in frame.select_dtypes(exclude=["number", "bool"]):
         cells = ("; ".join(cell) if isinstance(cell, list) else cell for cell in frame[name])
-        frame[name] = [inert(cell) if isinstance(cell, str) else cell for cell in cells]
-    frame = frame.rename(columns=inert)
+        frame[name] = [escaped(cell) if isinstance(cell, str) else cell for cell in cells]
     # With a bare \n for the line end, a lone \r in a name would go unquoted.
-    return frame.to_csv(lineterminator="\r\n")
+    return frame.rename(columns=inert).to_csv(index=False, lineterminator="\r\n")
 
 
 def as_json(result: Result) -> str:
     content: dict[str, Any] = {
         "format": "dfs-selection",
         "version": 1,
-        "method": result.method,
         "selected": result.selected.tolist(),
         "names": result.names,
         "scores": result.scores.tolist(),
         "ranking": result.ranking.tolist(),
         "feature_names": result.feature_names.tolist(),
-        "n_samples": result.n_samples,
-        "converged": result.converged,
-        "parameters": result.parameters,
-        "diagnostics": result.diagnostics,
-        "stage_seconds": result.stage_seconds,
-        "versions": result.versions,
+        **{name: getattr(result, name) for name in PLAIN},
     }
     if result._explanation is not None:
         content["explanation"] = {
@@ -152,9 +153,7 @@ def write_sheet(result: Result, file: File, overwrite: bool) -> None:
     frame = frame[sorted(frame, key=lambda name: name not in LEADING)]
     for name in filter(FIGURES.fullmatch, frame.select_dtypes("float")):
         frame[name] = [float(f"{figure:.6g}") for figure in frame[name]]
-    for name in frame.columns.difference(frame.select_dtypes(["number", "bool"]).columns):
-        frame[name] = np.array([spreadsheet_cell(cell) for cell in frame[name]], object)
-    text = frame.rename(columns=inert).to_csv(index=False, lineterminator="\r\n")
+    text = _csv_text(frame, spreadsheet_cell)
     check_sheet(file, overwrite)
     with explained(f"write {file}"):  # Excel reads UTF-8 only after a byte-order mark
         file.write(text.encode("ascii" if text.isascii() else "utf-8-sig"), overwrite)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,10 +13,12 @@ from dfs.kernels.block import reciprocal
 from dfs.result.record import summary_of
 from dfs.selection.expression import Markers
 from dfs.selection.separation import Separation
-from dfs.selection.verdict import Verdict
+from dfs.selection.verdict import FEWEST_ROWS, Verdict
 from dfs.types import Array
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from dfs.result.result import Result
 
 WELL_ABOVE = 0.25
@@ -35,8 +38,7 @@ class Groups:
     are_labels: bool
     picks: Array
     """Those that the summary has measured."""
-    levels: Array
-    """The mean in each pick, from 0 in the lowest group to 1 in the highest."""
+    means: Array
     nonzero: Array
     """The share of each pick's values that are not 0."""
     verdict: Verdict | None
@@ -47,31 +49,46 @@ class Groups:
     def names(self) -> list[str]:
         return list(map(str, self.labels))
 
+    @cached_property
+    def levels(self) -> Array:
+        """The mean in each pick, from 0 in the lowest group to 1 in the highest."""
+        return (self.means - self.means.min(axis=0)) * reciprocal(np.ptp(self.means, axis=0))
+
+    @property
+    def _taken_for(self) -> Array:
+        return self.verdict.taken_for if self.verdict else np.zeros((len(self.sizes),) * 2)
+
+    @property
+    def n_tested(self) -> Array:
+        return self._taken_for.sum(axis=1)
+
+    @property
+    def _per_row(self) -> Array:
+        return np.where(self.n_tested >= FEWEST_ROWS, reciprocal(self.n_tested), np.nan)
+
     @property
     def recall(self) -> Array:
-        return self.verdict.recall if self.verdict else self._unknown[0]
+        return self._taken_for.diagonal() * self._per_row
 
     @property
     def precision(self) -> Array:
-        return self.verdict.precision(self.sizes) if self.verdict else self._unknown[0]
+        """It is for the groups' true sizes, and not for the sample's."""
+        expected = self._taken_for * (self.sizes * reciprocal(self.n_tested))[:, None]
+        right = expected.diagonal() * reciprocal(expected.sum(axis=0))
+        return np.where(np.isnan(self._per_row), np.nan, right)
 
     @property
     def confusion(self) -> Array:
         """With each other group. It is NaN where that is not known."""
-        return self.verdict.confusion if self.verdict else self._unknown
+        shares = (self.verdict.in_pairs if self.verdict else 0) * self._per_row[:, None]
+        return (shares + shares.T) / 2 * ~np.eye(len(shares), dtype=bool)
 
     @property
     def confused_with(self) -> Array:
         """The group that each one's rows are most often taken for, or `NO_GROUP`."""
-        if self.verdict is None:
-            return np.full(len(self.sizes), NO_GROUP)
-        errors = self.verdict.taken_for * ~np.eye(len(self.sizes), dtype=bool)
+        errors = self._taken_for * ~np.eye(len(self.sizes), dtype=bool)
         is_known = errors.any(axis=1) & ~np.isnan(self.recall)
         return np.where(is_known, errors.argmax(axis=1), NO_GROUP)
-
-    @property
-    def _unknown(self) -> Array:
-        return np.full((len(self.sizes),) * 2, np.nan)
 
     @property
     def marked(self) -> Array:
@@ -95,6 +112,21 @@ class Groups:
     def worst_first(self) -> Array:
         return np.argsort(self.recall, kind="stable")
 
+    def to_frame(self, feature_names: Array) -> pd.DataFrame:
+        import pandas as pd
+
+        others = [None if it == NO_GROUP else self.labels[it] for it in self.confused_with]
+        markers = map(self.high_in, range(len(self.sizes)))
+        columns = {
+            "group": self.labels,
+            "size": self.sizes,
+            "recall": self.recall,
+            "precision": self.precision,
+            "confused_with": np.array(others, object),
+            "markers": [feature_names[picks].tolist() for picks in markers],
+        }
+        return pd.DataFrame(columns).set_index("group")
+
 
 def has_groups(result: Result) -> bool:
     return result._explanation is not None and result._explanation.marks is not None
@@ -109,13 +141,12 @@ def groups_of(result: Result) -> Groups | None:
     picks = result.selected[covariance.is_candidate[result.selected]]
     shown, counts = objective.as_shown, objective.raw_counts
     moments = shown.groups.of_columns(covariance.places(picks))
-    means = moments.means
     return Groups(
         labels=verdict.labels if verdict else shown.names,
         sizes=moments.sizes.astype(np.int64),
         are_labels=result._record.labels is not None,
         picks=picks,
-        levels=(means - means.min(axis=0)) * reciprocal(np.ptp(means, axis=0)),
+        means=moments.means,
         nonzero=moments.nonzeros / moments.sizes[:, None],
         verdict=verdict,
         markers=None if counts is None else Markers.among(result.selected, counts),
@@ -138,39 +169,10 @@ def verdict_of(result: Result) -> Verdict:
     return result._verdict
 
 
-def _with_figures(result: Result) -> Groups:
+def groups_with_figures(result: Result) -> Groups:
     check_has_groups(result)
     groups = groups_of(result)
     assert groups is not None
     if groups.verdict is None:
         warn(f"The figures are NaN. {NOT_MEASURED}")
     return groups
-
-
-def pair_columns(result: Result) -> dict[str, Array]:
-    groups = _with_figures(result)
-    a, b = groups.worst_pairs()
-    return {
-        "group_a": groups.labels[a],
-        "group_b": groups.labels[b],
-        "size_a": groups.sizes[a],
-        "size_b": groups.sizes[b],
-        "confusion": groups.confusion[a, b],
-    }
-
-
-def group_columns(result: Result) -> dict[str, Any]:
-    return columns_of_groups(_with_figures(result), result.feature_names)
-
-
-def columns_of_groups(groups: Groups, feature_names: Array) -> dict[str, Any]:
-    others = [None if it == NO_GROUP else groups.labels[it] for it in groups.confused_with]
-    markers = map(groups.high_in, range(len(groups.sizes)))
-    return {
-        "group": groups.labels,
-        "size": groups.sizes,
-        "recall": groups.recall,
-        "precision": groups.precision,
-        "confused_with": np.array(others, object),
-        "markers": [feature_names[picks].tolist() for picks in markers],
-    }

@@ -57,14 +57,7 @@ def columns_in(dataset: Dataset, result: Result, columns: Array) -> Array:
 def places_by_name(dataset: Dataset, result: Result, columns: Array) -> Array | None:
     # Even without a header, a table's columns are named by their places in it.
     naming = "named" if result._record.categories and dataset.table.names else dataset.naming
-    try:
-        return find_names(_own_names(dataset, result), naming, result, columns)
-    except MissingPicksError as error:
-        raise MissingPicksError(f"{error} {_remedy(dataset, result, columns)}") from None
-
-
-class MissingPicksError(InputError):
-    pass
+    return find_names(_own_names(dataset, result), naming, result, columns, dataset)
 
 
 def _own_names(dataset: Dataset, result: Result) -> Sequence[str]:
@@ -74,14 +67,19 @@ def _own_names(dataset: Dataset, result: Result) -> Sequence[str]:
 
 
 def find_names(
-    names: Collection[str], naming: Naming, result: Result, columns: Array
+    names: Collection[str],
+    naming: Naming,
+    result: Result,
+    columns: Array,
+    dataset: Dataset | None = None,
 ) -> Array | None:
     """Return the places of the fit's columns among names that may repeat, or None without names."""
     places = _places(names, naming, result, columns)
     if places is not None and len(missing := columns[places == ABSENT]):
-        raise MissingPicksError(
+        raise InputError(
             f"The input lacks {len(missing):,} of the {len(columns):,} picks: "
             f"{listed(list(map(repr, result.feature_names[missing])), most=30)}."
+            + (f" {_remedy(dataset, result, columns)}" if dataset else "")
         )
     return places
 

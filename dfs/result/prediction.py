@@ -1,8 +1,9 @@
-"""Each row's group, from the picked columns alone, by the classifier that a result holds."""
+"""Each row's group, from the picked columns alone, by a result's classifier; and its file."""
 
 from __future__ import annotations
 
 import csv
+import re
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -32,6 +33,9 @@ from dfs.types import Array, Block
 
 if TYPE_CHECKING:
     from dfs.result.result import Result
+
+UNNAMED_INDEX = re.compile(r"__index_level_\d+__|Unnamed: \d+|")
+"""What pandas and pyarrow call an index without a name."""
 
 
 def picked_blocks(result: Result, dataset: Dataset) -> RowBlocks:
@@ -84,11 +88,14 @@ def prediction_table(result: Result, dataset: Dataset) -> Table:
     labels = as_arrow(verdict_of(result).labels)
     found = predictions(result, dataset)
     if (name := _row_names(result, dataset)) is None:
-        name, names = "row", found.row_numbers().map(_numbers_as_table)
-        kind = pa.int64()
+        names, kind = found.row_numbers(), pa.int64()
     else:
-        names, kind = dataset.table.read([name]), dataset.table.type_of(name)
-    schema = pa.schema({name: kind, "group": labels.type, "confidence": pa.float64()})
+        names, kind = (
+            dataset.table.read([name]).map(pa.Table.column, 0),
+            dataset.table.type_of(name),
+        )
+    title = "row" if name is None or UNNAMED_INDEX.fullmatch(name) else name
+    schema = pa.schema({title: kind, "group": labels.type, "confidence": pa.float64()})
     blocks = found.map(_as_table, names, labels, schema)
     return Table(schema, lambda wanted: blocks.map(pa.Table.select, list(wanted)))
 
@@ -105,13 +112,9 @@ def _row_names(result: Result, dataset: Dataset) -> str | None:
     return next((name for name in named if name in usable), None)
 
 
-def _numbers_as_table(numbers: Array) -> pa.Table:
-    return pa.table([numbers], ["row"])
-
-
-def _as_table(found: Array, names: pa.Table, labels: pa.Array, schema: pa.Schema) -> pa.Table:
+def _as_table(found: Array, names: Any, labels: pa.Array, schema: pa.Schema) -> pa.Table:
     groups, confidence = (np.ascontiguousarray(found[name]) for name in ("group", "confidence"))
-    return pa.table([names.column(0), labels.take(groups), confidence], schema=schema)
+    return pa.table([names, labels.take(groups), confidence], schema=schema)
 
 
 def check_prediction_file(output: File, overwrite: bool) -> None:

@@ -16,6 +16,7 @@ from dfs.registry import selector_class
 from dfs.result.groups import check_has_groups
 from dfs.result.record import summary_of
 from dfs.selection.base_panel import has_base
+from dfs.selection.columns import ColumnFinder
 from dfs.selection.eligibility import Eligibility
 from dfs.selection.expression import EXPRESSION_LIMITS, NO_COUNTS_SAVED, with_expression_limits
 from dfs.selection.greedy import Picks
@@ -74,13 +75,13 @@ def column_name(recorded: str | None) -> str | None:
 
 def changed_eligibility(summary: Summary, result: Result, given: dict[str, Any]) -> Eligibility:
     earlier, names = summary.eligibility, result.feature_names
-    inherited = {
-        "keep": earlier.keep,
-        "exclude": earlier.excluded,
-        "column_groups": earlier.groups,
-        "costs": earlier.costs,
-    }
-    options = {name: given.get(name, value) for name, value in inherited.items()}
+    options = {"keep": earlier.keep, "exclude": np.flatnonzero(earlier.excluded)}
+    finder = ColumnFinder(names, result._record.ids)
+    for new, inherited in (("keep", "exclude"), ("exclude", "keep")):
+        named = finder.named(new, given.get(new), earlier.groups)
+        options[inherited] = options[inherited][~np.isin(options[inherited], named)]
+    options |= {"column_groups": earlier.groups, "costs": earlier.costs}
+    options = {name: given.get(name, value) for name, value in options.items()}
     options["one_hot"] = one_hot_groups(result._record.expanded)
     asked = Eligibility.of(names, result._record.set_aside, ids=result._record.ids, **options)
     asked = replace(without_unread(asked, summary, names), data_tiers=earlier.data_tiers)
@@ -137,6 +138,8 @@ def _parameters(
     if asked.min_r2 is None and "min_r2" not in result.parameters:
         del limits["min_r2"]
     parameters = result.parameters | plain_parameters(given) | limits
-    if "exclude" in given:  # those of the fit stay out
+    if "exclude" in given or (earlier.excluded != asked.excluded).any():  # the fit's stay out
         parameters["exclude"] = result.feature_names[asked.excluded].tolist()
+    if "keep" not in given and len(asked.keep) < len(earlier.keep):
+        parameters["keep"] = result.feature_names[asked.keep].tolist()
     return parameters | {LIMITS[0]: asked.count} if asked.count or earlier.count else parameters

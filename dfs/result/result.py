@@ -14,7 +14,7 @@ from dfs.errors import FormatError, InputError
 from dfs.files import Location
 from dfs.pickles import new_instance, stored_result
 from dfs.result.export import as_csv, as_json, explanation_columns, write_export
-from dfs.result.groups import group_columns, pair_columns
+from dfs.result.groups import groups_with_figures
 from dfs.result.record import FitRecord, summary_of
 from dfs.result.reselection import measured, reselected
 from dfs.result.storage import ARRAYS, FORMAT_VERSION, fields_of, stored_form, value_of
@@ -163,7 +163,8 @@ class Result:
         The options are those of the selectors. One that is omitted is inherited, and one that is
         given, if only as None, replaces the earlier one. A new count, `budget` or `min_r2` replaces
         all the earlier limits, and limits that are given together all hold. An exclusion here bars
-        the pick, and leaves the scores as they are. Columns that the fit excluded cannot return.
+        the pick, and leaves the scores as they are. A name in `exclude` wins over an inherited
+        `keep`, and the other way round. Columns that the fit excluded cannot return.
 
         The figures about groups, and `predict`, hold only for the picks that they were measured
         with. `data` measures them again. It is the fit's own input or new rows, with the labels
@@ -241,9 +242,7 @@ class Result:
             Both are NaN for a group of under 5 rows. `confused_with` is the group that its rows
             are most often taken for, and `markers` lists the picks in which it stands out.
         """
-        import pandas as pd
-
-        return pd.DataFrame(group_columns(self)).set_index("group")
+        return groups_with_figures(self).to_frame(self.feature_names)
 
     def confusions(self) -> pd.DataFrame:
         """Return how often the picks confuse each pair of groups on held-out rows, worst first.
@@ -258,7 +257,11 @@ class Result:
         """
         import pandas as pd
 
-        return pd.DataFrame(pair_columns(self))
+        groups = groups_with_figures(self)
+        a, b = groups.worst_pairs()
+        pairs = {"group_a": groups.labels[a], "group_b": groups.labels[b]}
+        sizes = {"size_a": groups.sizes[a], "size_b": groups.sizes[b]}
+        return pd.DataFrame(pairs | sizes | {"confusion": groups.confusion[a, b]})
 
     def predict(self, X: Any) -> Any:
         """Return each row's group, from the picked columns alone. A rare group counts as any other.

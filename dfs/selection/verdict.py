@@ -40,29 +40,6 @@ class Verdict:
     in_pairs: Array
     """The same, if the choice is only between those two groups."""
 
-    @property
-    def n_tested(self) -> Array:
-        return self.taken_for.sum(axis=1)
-
-    @property
-    def _per_row(self) -> Array:
-        return np.where(self.n_tested >= FEWEST_ROWS, reciprocal(self.n_tested), np.nan)
-
-    @property
-    def recall(self) -> Array:
-        return self.taken_for.diagonal() * self._per_row
-
-    def precision(self, sizes: Array) -> Array:
-        """Return each group's precision, where the groups have these sizes and not the sample's."""
-        expected = self.taken_for * (sizes * reciprocal(self.n_tested))[:, None]
-        right = expected.diagonal() * reciprocal(expected.sum(axis=0))
-        return np.where(np.isnan(self._per_row), np.nan, right)
-
-    @property
-    def confusion(self) -> Array:
-        shares = self.in_pairs * self._per_row[:, None]
-        return (shares + shares.T) / 2 * ~np.eye(len(shares), dtype=bool)
-
     def with_rows(self, sample: GroupSample, places: Array, labels: Array) -> Verdict:
         """Return the verdict with new rows too. Its own groups are at `places` among theirs."""
         classifier = self.classifier.placed_at(places, len(labels))
@@ -85,19 +62,19 @@ class Trial:
     joined: Array
     """For each of the sample's groups, its place among the labels."""
 
+    def folds(self, n_picks: int) -> Array:
+        """Return each row's fold. Every group is spread evenly among them."""
+        groups = self.sample.groups
+        shuffled = np.random.default_rng(self.seed).permutation(len(groups))
+        turns = np.argsort(shuffled[np.argsort(groups[shuffled], kind="stable")])
+        return turns % (FOLDS if n_picks <= MANY_PICKS else FOLDS_FOR_MANY_PICKS)
+
     @one_blas_thread()  # threads slow its many small products tenfold on a busy machine
     def verdict(
-        self,
-        picks: Array,
-        picks_without: Callable[[GroupSample], Array] | None,
-        folds: Array | None = None,
+        self, picks: Array, folds: Array, picks_without: Callable[[GroupSample], Array] | None
     ) -> Verdict:
         """Return the verdict. Without `picks_without`, the picks must not have seen these rows."""
         groups, count = self.sample.groups, len(self.labels)
-        n_folds = FOLDS if len(picks) <= MANY_PICKS else FOLDS_FOR_MANY_PICKS
-        if folds is None:
-            shuffled = np.random.default_rng(self.seed).permutation(len(groups))
-            folds = np.argsort(shuffled[np.argsort(groups[shuffled], kind="stable")]) % n_folds
         totals = np.zeros((2, count, count))
         for fold in np.unique(folds):
             held, rest = np.flatnonzero(folds == fold), np.flatnonzero(folds != fold)

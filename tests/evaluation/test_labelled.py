@@ -163,7 +163,8 @@ def test_dask_ml_agrees_with_the_gathered_scorer(stored, few_passes):
     found, expected = (held_out(it, "plain") for it in (spread, gathered))
     assert 0.8 < expected["accuracy"] < 0.97
     assert found == pytest.approx(expected, abs=0.01)
-    assert cluster_measures(spread) == pytest.approx(cluster_measures(gathered), abs=0.01)
+    found, expected = (cluster_measures(truth, it.clusterings()) for it in (spread, gathered))
+    assert found == pytest.approx(expected, abs=0.01)
 
 
 def test_many_columns_of_noise_do_not_collapse_the_clusters():
@@ -172,7 +173,7 @@ def test_many_columns_of_noise_do_not_collapse_the_clusters():
     spread = IncrementalScorer(
         RowBlocks.spread(table, np.array([0, 3000])), ClassLabels.of(labels), 512
     )
-    assert cluster_measures(spread)["clustering_accuracy"] > 0.9
+    assert cluster_measures(spread.labels, spread.clusterings())["clustering_accuracy"] > 0.9
 
 
 @pytest.mark.slow
