@@ -185,21 +185,27 @@ class SeparationSelector(WithOwnObjective, SampleGraphSelector, Incremental):
             with stage("moments"):
                 batches = within_labels(context.batch, context.target)
                 data = read_new_rows(summary, context.dataset, batches, selector.nan_policy)
-            sample, sizes = algorithm.sample_again(data, context, summary)
-            assert isinstance(summary.criterion, Separation)
-            is_own = y is not None and np.array_equal(sizes, summary.criterion.groups.sizes)
+            sample, groups = algorithm.sample_again(data, context, summary)
+            objective = summary.criterion
+            assert isinstance(objective, Separation)
+            is_own = y is None or np.array_equal(groups.sizes, objective.groups.sizes)
             seen, sketch = summary.seen, data.findings.sketch
             if not (seen and sketch and np.array_equal(seen.sketch.digest, sketch.digest)):
                 is_own &= np.allclose(data.stats.moments.mean, summary.mean, 1e-4, 1e-9)
             overlaps = seen and sketch and (seen.has_exactly(sketch) or seen.share_of(sketch))
-            if y is not None and overlaps and not is_own:
+            if overlaps and not is_own:
                 raise InputError(
                     "The picks were chosen on some of these rows, which would flatter them. Give "
                     "data (--data) either just the rows and labels that the run has, with those of "
                     "its updates, or only new rows."
                 )
+            if is_own and y is None and not context.recodes:  # some rows are now in another group
+                summary = replace(summary, criterion=replace(objective, groups=groups))
             with stage("verdict"):
-                return judged(result, data, context, sample, is_own=is_own)
+                own = judged(
+                    replace(result, _summary=summary), data, context, sample, is_own=is_own
+                )
+            return replace(result, _verdict=own._verdict)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -34,7 +34,7 @@ from dfs.types import Array, Block
 if TYPE_CHECKING:
     from dfs.result.result import Result
 
-UNNAMED_INDEX = re.compile(r"__index_level_\d+__|Unnamed: \d+|")
+UNNAMED_INDEX = re.compile(r"__index_level_\d+__|Unnamed: [\d.]+")
 """What pandas and pyarrow call an index without a name."""
 
 

@@ -65,6 +65,9 @@ def test_a_tables_rows_are_named_by_its_identifier_and_text_stays_text(run, tmp_
     table.drop(columns="visit_id")[:5].to_parquet(tmp_path / "t.parquet")
     run("predict", tmp_path / "run", tmp_path / "t.parquet", "--out", tmp_path / "o.parquet")
     assert list(pd.read_parquet(tmp_path / "o.parquet")["row"]) == list(range(5))
+    table.drop(columns="visit_id").iloc[[7, 2, 4]].to_parquet(tmp_path / "t.parquet")
+    run("predict", tmp_path / "run", tmp_path / "t.parquet", "--out", tmp_path / "p.parquet")
+    assert list(pd.read_parquet(tmp_path / "p.parquet")["row"]) == [7, 2, 4]
 
 
 @pytest.mark.usefixtures("folder")

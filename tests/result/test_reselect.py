@@ -80,6 +80,18 @@ def test_omitted_options_are_inherited_and_given_ones_replace_them(saved):
     assert other.reselect(min_r2=0.6).explain().drop(first.names[1])["r2"].min() >= 0.6
 
 
+def test_a_new_name_wins_over_an_inherited_keep_or_exclude():
+    selector = dfs.ReconstructionSelector(4, keep=["c1", "c10"]).fit(X)
+    assert selector.result_.reselect(exclude="c1*").names[:2] == ["c1", "c10"]
+    without = selector.result_.reselect(exclude="c1")
+    assert (without.names[0], len(without.names), "c1" in without.names) == ("c10", 4, False)
+    assert (without.parameters["keep"], without.parameters["exclude"]) == (["c10"], ["c1"])
+    back = without.reselect(keep="c1")
+    assert (back.names[0], back.parameters["exclude"]) == ("c1", [])
+    with pytest.raises(dfs.InputError, match="keep and exclude both have columns c2"):
+        without.reselect(keep="c2", exclude="c2")
+
+
 def test_what_the_fit_excluded_cannot_return():
     result = dfs.MarkovSelector(3, exclude="c0").fit(X).result_
     again = result.reselect(14, exclude="c1")

@@ -259,6 +259,26 @@ def test_found_groups_are_measured_again_too():
     assert (again.predict(X) == expected.predict(X)).mean() > 0.95
 
 
+@pytest.mark.parametrize("grouping", ["graph", "kmeans"])
+def test_found_groups_are_not_flattered_by_their_own_rows(grouping):
+    own, new = np.random.default_rng(0).normal(size=(2, 300, 300))
+    result = fitted(own, None, 15, n_clusters=4, grouping=grouping)
+    on_own, on_new = (result.reselect(data=it).groups()["recall"].mean() for it in (own, new))
+    assert on_own == pytest.approx(on_new, abs=0.08)
+    with pytest.raises(dfs.InputError, match="flatter"):
+        result.reselect(data=own[:250])
+
+
+def test_a_long_list_of_genes_is_judged_by_the_picks_that_the_loop_took(shrink):
+    shrink(MOST_GREEDY_PICKS=6, GREEDY_AMONG_MORE=4)
+    result, new = fitted(cells(1500), "type", 10), cells(3000, seed=1)
+    found = result.predict(new[:, result.names[:4]].copy())
+    assert_array_equal(found, result.predict(new))
+    recall = recall_score(new.obs["type"], found, average=None)
+    assert result.groups()["recall"].mean() == pytest.approx(recall.mean(), abs=0.04)
+    assert "read 4 of the 10 picks" in result._repr_html_()
+
+
 def test_more_rows_are_held_out_rows_for_the_same_picks():
     selector, (X, y) = dfs.SeparationSelector(4).fit(*overlapping(600)), overlapping(500, seed=1)
     before = selector.result_

@@ -82,6 +82,16 @@ def test_few_rows_make_no_column_redundant():
         assert len(dfs.ReconstructionSelector(min_r2=0.95).fit(values).selected_) == 100
 
 
+def test_a_share_that_only_shows_how_few_the_rows_are_is_not_stated():
+    values, labels = np.random.default_rng(0).normal(size=(300, 900)), np.arange(300) % 3
+    result = dfs.SeparationSelector(90, keep=range(85)).fit(values, labels).result_
+    table = result.explain().iloc[result.selected]
+    assert table["explained"].iloc[:20].notna().all()
+    assert table["explained"].min() > -0.2
+    assert result.explain()["r2"].notna().sum() == 90
+    assert "300 rows are too few to tell how well 90 picks" in result._repr_html_()
+
+
 @pytest.mark.filterwarnings("ignore:Columns that the batch explains")
 @pytest.mark.parametrize("shift", [0.05, 0.5, 5])
 def test_columns_that_agree_only_within_batches_are_redundant_only_if_rebuilt(shift):
