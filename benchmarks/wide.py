@@ -1,4 +1,4 @@
-"""Many columns: the time of 2,000 picks by `cover`, and the weight that the Markov graph finds.
+"""Many columns: the time of 2,000 picks, and the weight that the Markov graph finds.
 
 The weight is that of the edges found for 256 sampled columns, over that of their true strongest
 edges, which NumPy computes. It is measured on modules of correlated columns, and on a store that is
@@ -9,8 +9,10 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+import scanpy as sc
 
 import dfs
+from benchmarks.panels import seurat_v3
 from benchmarks.shapes import Planted
 from benchmarks.tables import print_header, print_row
 from benchmarks.timing import fastest, speed_parser
@@ -30,6 +32,15 @@ def print_cover(path: Path, repeats: int) -> None:
     rest = fit.seconds - cover
     shape = f"{data.shape[0]:,} × {data.shape[1]:,}"
     print_row(path.stem, shape, f"{cover:.1f} s", f"{rest:.1f} s", f"{cover / rest:.2f}")
+
+
+def print_separation(path: Path, repeats: int) -> None:
+    cells = sc.read_h5ad(path)
+    with warnings.catch_warnings(action="ignore"):
+        peer = fastest(lambda: seurat_v3(cells, PICKS), repeats)
+        fit = fastest(lambda: dfs.SeparationSelector(PICKS).fit(cells).result_, repeats)
+    stages = ", ".join(f"{name} {took:.2f}" for name, took in fit.value.stage_seconds.items())
+    print_row(path.stem, str(fit), stages, str(peer), f"{fit.seconds / peer.seconds:.1f}")
 
 
 def modules(n_rows: int, n_columns: int, size: int) -> Array:
@@ -61,12 +72,16 @@ def print_weight(name: str, X: Array, marked: Array | None = None) -> None:
 
 def main() -> None:
     parser = speed_parser(__doc__, rows=2000, repeats=2)
-    parser.add_argument("counts", nargs="*", type=Path, help=".h5ad files of raw counts, for cover")
+    parser.add_argument("counts", nargs="*", type=Path, help=".h5ad files of raw counts")
     parser.add_argument("--columns", type=int, default=100_000, help="of the graph; 0 skips it")
     arguments = parser.parse_args()
     print_header(f"BSFS with {PICKS:,} picks", ("set", "shape", "cover", "the rest", "ratio"))
     for path in arguments.counts:
         print_cover(path, arguments.repeats)
+    titles = "set", "separation", "stages, seconds", "`seurat_v3`", "ratio"
+    print_header(f"{PICKS:,} genes by separation", titles)
+    for path in arguments.counts:
+        print_separation(path, arguments.repeats)
     if not arguments.columns:
         return
     shape = arguments.rows, arguments.columns

@@ -182,13 +182,15 @@ class SeparationSelector(WithOwnObjective, SampleGraphSelector, Incremental):
             )
             algorithm = selector._checked_algorithm(context)
             assert isinstance(algorithm, Separate)
+            if result.n_samples > summary.moments.count:  # the fit left out repeated rows
+                context = context.on_rows_of(selector._prepare(algorithm, context))
             with stage("moments"):
                 batches = within_labels(context.batch, context.target)
                 data = read_new_rows(summary, context.dataset, batches, selector.nan_policy)
-            sample, groups = algorithm.sample_again(data, context, summary)
-            objective = summary.criterion
-            assert isinstance(objective, Separation)
-            is_own = y is None or np.array_equal(groups.sizes, objective.groups.sizes)
+            sample, sizes = algorithm.sample_again(data, context, summary)
+            assert isinstance(summary.criterion, Separation)
+            fitted = summary.criterion.groups.sizes  # a few rows may be nearer another found group
+            is_own = sizes.sum() == fitted.sum() and (y is None or np.array_equal(sizes, fitted))
             seen, sketch = summary.seen, data.findings.sketch
             if not (seen and sketch and np.array_equal(seen.sketch.digest, sketch.digest)):
                 is_own &= np.allclose(data.stats.moments.mean, summary.mean, 1e-4, 1e-9)
@@ -199,13 +201,8 @@ class SeparationSelector(WithOwnObjective, SampleGraphSelector, Incremental):
                     "data (--data) either just the rows and labels that the run has, with those of "
                     "its updates, or only new rows."
                 )
-            if is_own and y is None and not context.recodes:  # some rows are now in another group
-                summary = replace(summary, criterion=replace(objective, groups=groups))
             with stage("verdict"):
-                own = judged(
-                    replace(result, _summary=summary), data, context, sample, is_own=is_own
-                )
-            return replace(result, _verdict=own._verdict)
+                return judged(result, data, context, sample, is_own=is_own)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -43,7 +43,7 @@ from dfs.preprocessing.repairs import DroppedRows, Repairs
 from dfs.selection.covariance import Covariance
 from dfs.selection.eligibility import Eligibility
 from dfs.selection.greedy import Objective, Picks
-from dfs.selection.scores import FeatureScores, objective_by_score
+from dfs.selection.scores import ByScore, FeatureScores
 from dfs.selection.summary import Summary, among_candidates, score_order, select_in_fit
 from dfs.types import Array, Convergence
 
@@ -147,9 +147,7 @@ class Solution:
     """Rows of the candidates from every group, for the verdict. They are never saved."""
 
     def objective_in(self, context: FitContext) -> Objective:
-        return self.objective or objective_by_score(
-            self.features, context.selection, context.max_redundancy
-        )
+        return self.objective or ByScore(self.features, context.selection, context.max_redundancy)
 
     def with_rows(self, restore: Callable[[RowBlocks, Array], RowBlocks], persist: bool) -> Self:
         """Return the solution with the rows that were left out put back into its attributes."""

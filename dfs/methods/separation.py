@@ -244,8 +244,8 @@ class Separate(SampleGraphAlgorithm):
 
     def sample_again(
         self, data: PreparedData, context: FitContext, earlier: Summary
-    ) -> tuple[GroupSample, GroupMoments]:
-        """Return a sample of other rows in a summary's groups, and the groups' moments in them."""
+    ) -> tuple[GroupSample, Array]:
+        """Return a sample of other rows in a summary's groups, and the sizes of those groups."""
         assert isinstance(earlier.criterion, Separation)
         names, codes, _ = self.groups_of_new_rows(data, context, earlier)
         if len(unknown := np.setdiff1d(names, earlier.criterion.names)):
@@ -255,7 +255,7 @@ class Separate(SampleGraphAlgorithm):
             )
         columns = earlier.covariance.candidates
         groups, sample, _ = _group_moments(data, columns, codes, len(names), context.seed)
-        return sample.evened(groups.sizes, earlier.criterion.joined, context.seed), groups
+        return sample.evened(groups.sizes, earlier.criterion.joined, context.seed), groups.sizes
 
     def expected_groups(self, shape: Shape, context: FitContext) -> int:
         return len(_names_in(context.target)) if context.target else self.group_count(shape.n)

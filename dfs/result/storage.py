@@ -27,7 +27,7 @@ from dfs.selection.explanation import Explanation
 from dfs.selection.expression import Levels
 from dfs.selection.recoded import RecodedSeparation
 from dfs.selection.reconstruction import Reconstruction
-from dfs.selection.scores import ByScore, FeatureScores, objective_by_score
+from dfs.selection.scores import ByScore, FeatureScores
 from dfs.selection.separation import Separation
 from dfs.selection.summary import SeenRows, Summary, UsualValues
 from dfs.selection.verdict import Verdict
@@ -84,7 +84,6 @@ RECORDS = (
     UsualValues,
 )
 BUILDERS: dict[str, Any] = {kind.__name__: kind for kind in RECORDS} | {
-    "ByScore": objective_by_score,
     "Eligibility": lambda watched=None, **known: Eligibility(**known),  # version 2 has one more
 }
 
@@ -131,18 +130,12 @@ def fields_of(
 def outline_of(value: Any, arrays: dict[str, Array], path: str, symmetric: bool = False) -> Any:
     """Return a value as JSON can hold it. Its arrays go into `arrays`, named by their paths."""
     if is_dataclass(value):
-        kind = ByScore if isinstance(value, ByScore) else type(value)
-        assert kind in RECORDS, f"{kind.__name__} is not among RECORDS"
+        assert type(value) in RECORDS, f"{type(value).__name__} is not among RECORDS"
         inner = {
-            field.name: outline_of(
-                getattr(value, field.name),
-                arrays,
-                f"{path}.{field.name}",
-                field.metadata.get("symmetric", False),
-            )
-            for field in fields(value)
+            it.name: outline_of(getattr(value, it.name), arrays, f"{path}.{it.name}", **it.metadata)
+            for it in fields(value)
         }
-        return {"record": kind.__name__, "fields": inner}
+        return {"record": type(value).__name__, "fields": inner}
     if isinstance(value, tuple | list):
         return [outline_of(item, arrays, f"{path}.{i}") for i, item in enumerate(value)]
     if not isinstance(value, np.ndarray):
@@ -156,9 +149,7 @@ def outline_of(value: Any, arrays: dict[str, Array], path: str, symmetric: bool 
 def value_of(outline: Any, arrays: dict[str, Array]) -> Any:
     match outline:
         case {"record": name, "fields": inner}:
-            return BUILDERS[name](
-                **{field: value_of(item, arrays) for field, item in inner.items()}
-            )
+            return BUILDERS[name](**{key: value_of(item, arrays) for key, item in inner.items()})
         case {"array": path}:
             return arrays[path]
         case {"objects": items}:

@@ -138,9 +138,7 @@ def reasons(pick: Pick, result: Result) -> dict[str, str]:
         return {}
     cells = {
         "gain": "-" if math.isnan(pick.gain) else f"{pick.gain:#.4g}",
-        named_figure("explained", result): "-"
-        if math.isnan(pick.explained)
-        else f"{pick.explained:.1%}",
+        named_figure("explained", result): percent(pick.explained, 1),
     }
     return cells if result._explanation.marks is None else cells | {"marks": pick.marks}
 
@@ -256,6 +254,11 @@ def limits_of_figures(result: Result) -> Iterator[str]:
             f"picks rebuild new rows: they can test at most {found.most_testable_picks:,}. So R² "
             "and the error are unknown, and no column is called redundant."
         )
+    elif has_groups(result) and (stated := (~np.isnan(found.explained)).sum()) < count:
+        yield (
+            f"Past {stated:,} picks, least squares on half of {result.n_samples:,} rows mostly "
+            "fits noise. So no explained share is given for those, and R² is too low."
+        )
 
 
 def group_profiles(result: Result) -> list[dict[str, str]]:
@@ -347,12 +350,8 @@ def percent(share: float, decimals: int = 0) -> str:
 
 def findings(result: Result) -> list[str]:
     """Return the warnings that the fit gave, and then what its diagnostics show."""
-    return [
-        *result._record.warnings,
-        *_of_columns(result),
-        *_of_graph(result),
-        *_of_solution(result),
-    ]
+    shown = *_of_columns(result), *_of_graph(result), *_of_solution(result)
+    return [*result._record.warnings, *shown]
 
 
 def mean_redundancy(correlations: list[list[float]]) -> float:

@@ -1,4 +1,4 @@
-"""Finding the columns that a user means by names, patterns, indices or a mask."""
+"""Finding the columns that a user means by names, patterns, indices or a mask; or what is wrong."""
 
 from __future__ import annotations
 
@@ -87,13 +87,10 @@ class ColumnFinder:
         shared = [it for it in items if isinstance(it, str) and len(self._by_name.get(it, ())) > 1]
         if shared:
             own = [self.names[index] for name in shared for index in self._by_name[name]]
+            remedy = f"their ids, or these: {listed(own, len(own))}" if self.ids else "indices"
             raise InputError(
                 f"{option} has names that several columns share: {listed(shared, len(shared))}. "
-                + (
-                    f"Use their ids, or these: {listed(own, len(own))}."
-                    if self.ids
-                    else "Use indices."
-                )
+                f"Use {remedy}."
             )
 
     def _meant_by(
@@ -141,7 +138,7 @@ def _items(columns: Any) -> list[Any]:
 
 def described_absent(absent: Sequence[Any], names: Iterable[str], var: Any = None) -> str:
     """Return all the absent items, and then any advice, as the end of a sentence."""
-    absent = list(dict.fromkeys(map(_hashable, absent)))
+    absent = list(dict.fromkeys(it if isinstance(it, str | int) else repr(it) for it in absent))
     texts = [item for item in absent if isinstance(item, str)]
     advice, matched = other_names(texts, var)
     if dates := list(filter(FROM_A_SPREADSHEET.fullmatch, texts)):
@@ -153,10 +150,6 @@ def described_absent(absent: Sequence[Any], names: Iterable[str], var: Any = Non
     closest = {} if is_explained else closest_names(texts, names)
     items = [f"{it} (closest: {closest[it]})" if it in closest else it for it in absent]
     return f"{listed(items, most=10 if is_explained else len(items))}.{advice}"
-
-
-def _hashable(item: Any) -> Any:
-    return item if isinstance(item, str | int) else repr(item)
 
 
 def other_names(texts: Iterable[str], var: Any) -> tuple[str, int]:

@@ -26,8 +26,7 @@ STATUSES = (
 )
 """A column has the first of these that applies to it, but the limits come before "redundant"."""
 REDUNDANT_R2 = 0.5
-MOST_UNDERSTATED = 0.1
-"""Fitting on half of the rows may lower an explained share by so much, if that is below 0."""
+FAR_BELOW_ZERO, MOST_UNDERSTATED = -0.25, 0.1
 NO_PICK = -1
 
 COMPARED = 40
@@ -78,9 +77,6 @@ def explain(summary: Summary, picks: Picks) -> Explanation:
     r2, most = figures.r2.copy(), None if halves is None else most_testable_picks(halves)
     explained = np.full(len(columns), np.nan)
     explained[compared] = figures.explained
-    if most and asked.min_r2 is None and (fewer := _overfit_at(figures.explained, summary)):
-        most = fewer - 1
-        r2[:], explained[np.flatnonzero(compared)[most:]] = np.nan, np.nan
     if covariance.noise is None:
         r2[columns[real.covariance.diagonal[columns] > 0]] = 1
     assured, enough = figures.assured_r2, asked.min_r2
@@ -105,20 +101,20 @@ def explain(summary: Summary, picks: Picks) -> Explanation:
         most_testable_picks=most,
     )
     if isinstance(summary.criterion, Separation):
+        explained[compared] = _until_overfit(figures.explained, summary.moments.count)
         return _with_groups(found, summary.criterion, summary, columns, compared)
     return found
 
 
-def _overfit_at(explained: Array, summary: Summary) -> int:
-    """Return the first count of picks at which the share is below 0 for lack of rows, or else 0.
+def _until_overfit(explained: Array, n_rows: int) -> Array:
+    """Return the shares, with NaN for those that are far below 0 for lack of rows.
 
-    From half of n rows, k weights add about k / (n − k) of the error to that from all rows.
+    Separation does not pick for least squares, so a base panel on few cells gets there. From half
+    of n rows, k weights add about k / (n − k) of the error to that from all rows.
     """
-    counts = np.arange(1, (~np.isnan(explained)).sum() + 1)
-    shares = explained[: len(counts)]
-    understated = (1 - shares) * counts / (summary.moments.count - counts)
-    is_overfit = (shares < 0) & (understated > MOST_UNDERSTATED)
-    return int(is_overfit.argmax()) + 1 if is_overfit[-1:].any() else 0
+    counts = np.arange(1, len(explained) + 1)
+    is_understated = (1 - explained) * counts > MOST_UNDERSTATED * (n_rows - counts)
+    return np.where((explained < FAR_BELOW_ZERO) & is_understated, np.nan, explained)
 
 
 def _with_groups(

@@ -70,6 +70,5 @@ class SavedRegression(ArrayRecord):
         for kind, alike in places_by_value(kinds.ravel()).items():
             lost = np.flatnonzero(patterns[kind])
             among, pull = self.precision[np.ix_(lost, lost)], pulls[np.ix_(alike, lost)]
-            centred[np.ix_(rows[alike], lost)] = (
-                -np.linalg.solve(among, pull.T).T * self.lengths[lost]
-            )
+            estimates = -np.linalg.solve(among, pull.T).T
+            centred[np.ix_(rows[alike], lost)] = estimates * self.lengths[lost]

@@ -14,6 +14,8 @@ from dfs.selection.eligibility import Eligibility
 from dfs.selection.greedy import Gains, Objective, Picks
 from dfs.types import Array
 
+SELECTIONS = ("cover", "plain_cover", "top", "threshold")
+
 CORRELATION_ROUNDING = 1e-6
 """An |r| that is this little above the limit meets it, or no column would meet a limit of 0."""
 NEXT_TO_NOTHING = 1e-200
@@ -55,57 +57,52 @@ class FeatureScores:
 
 @dataclass(frozen=True, eq=False)
 class ByScore(Objective):
-    """An objective that a selector's `selection` names, applied to its method's scores."""
+    """The objective that a selector's `selection` names, applied to its method's scores.
+
+    `top` picks the highest scores. `threshold` goes down the ranking too, but skips a column whose
+    mean |r| with the picks is above the limit. `cover` picks the column that explains most of what
+    the earlier picks left unexplained.
+    """
 
     features: FeatureScores
     selection: str
     max_redundancy: float
 
+    @property
+    def _covers(self) -> bool:
+        return self.selection in ("cover", "plain_cover")
 
-class Top(ByScore):
-    """Pick the highest scores."""
-
-    def start(self, covariance: Covariance, eligibility: Eligibility) -> FixedGains:
-        """Shift the scores to be positive, so that they can be summed and divided by costs."""
-        columns = covariance.candidates
-        scores = self.features.scores[columns]
-        ranked = self.features.order(columns, covariance.tolerance)
-        values = scores.astype(np.float64) - scores.min(initial=0)
-        values[covariance.places(ranked)] += NEXT_TO_NOTHING * np.arange(len(ranked), 0, -1)
-        return FixedGains(columns, values)
-
-    def most_greedy_picks(self, eligibility: Eligibility) -> float:
-        return 0 if eligibility.is_plain else math.inf  # sorting is quicker than the loop
-
-    def reported(self, picks: Picks, n_filled: int, n_picks: int) -> Picks:
-        return Picks(picks.columns, self.features.scores[picks.columns])
-
-
-class Threshold(Top):
-    """Go down the ranking, and skip a column whose mean |r| with the picks is above the limit."""
-
-    def start(self, covariance: Covariance, eligibility: Eligibility) -> FixedGains:
-        top = super().start(covariance, eligibility)
-        if eligibility.min_r2 is not None:  # a skipped column might never be rebuilt
-            return top
-        kept = eligibility.is_kept[top.columns]
-        return ThresholdGains(top, covariance.among, self.max_redundancy, kept)
+    def start(self, covariance: Covariance, eligibility: Eligibility) -> Gains:
+        if self._covers:
+            return CoverGains(self.features, covariance, is_plain=self.selection == "plain_cover")
+        # Under min_r2 nothing is skipped, since a skipped column might never be rebuilt.
+        if self.selection == "top" or eligibility.min_r2 is not None:
+            return ScoreGains(self.features, covariance)
+        return ThresholdGains(self.features, covariance, self.max_redundancy, eligibility.is_kept)
 
     def most_greedy_picks(self, eligibility: Eligibility) -> float:
-        return math.inf
+        if self.selection == "top" and eligibility.is_plain:
+            return 0  # sorting is quicker than the loop
+        return MOST_GREEDY_PICKS if self._covers else math.inf
 
     def reported(self, picks: Picks, n_filled: int, n_picks: int) -> Picks:
-        if n_filled:
+        if n_filled and self.selection == "threshold":
             warn(
                 f"Only {n_picks - n_filled} columns meet max_redundancy={self.max_redundancy}, so "
                 f"the other {n_filled} were filled in by rank."
             )
-        return super().reported(picks, n_filled, n_picks)
+        return picks if self._covers else Picks(picks.columns, self.features.scores[picks.columns])
 
 
-class FixedGains(Gains):
-    def __init__(self, columns: Array, values: Array) -> None:
-        self.columns, self._values = columns, values
+class ScoreGains(Gains):
+    """The scores, shifted to be positive, so that they can be summed and divided by costs."""
+
+    def __init__(self, features: FeatureScores, covariance: Covariance) -> None:
+        self.columns = covariance.candidates
+        scores = features.scores[self.columns]
+        ranked = covariance.places(features.order(self.columns, covariance.tolerance))
+        self._values = scores.astype(np.float64) - scores.min(initial=0)
+        self._values[ranked] += NEXT_TO_NOTHING * np.arange(len(ranked), 0, -1)
 
     def gains(self) -> Array:
         return self._values
@@ -117,12 +114,15 @@ class FixedGains(Gains):
         """Do nothing, since a score does not depend on the other picks."""
 
 
-class ThresholdGains(FixedGains):
-    def __init__(self, top: FixedGains, gram: Array, limit: float, kept: Array) -> None:
-        super().__init__(top.columns, top.gains())
-        self._gram, self._limit, self._kept = gram, limit + CORRELATION_ROUNDING, kept
-        self._inverse_lengths = reciprocal(np.sqrt(gram.diagonal()))
-        self._totals, self._n_picks = np.zeros(len(gram)), 0
+class ThresholdGains(ScoreGains):
+    def __init__(
+        self, features: FeatureScores, covariance: Covariance, limit: float, is_kept: Array
+    ) -> None:
+        super().__init__(features, covariance)
+        self._gram, self._limit = covariance.among, limit + CORRELATION_ROUNDING
+        self._inverse_lengths = reciprocal(np.sqrt(self._gram.diagonal()))
+        self._kept, self._totals = is_kept[self.columns], np.zeros(len(self.columns))
+        self._n_picks = 0
 
     def gains(self) -> Array:
         return np.where(self._totals <= self._limit * self._n_picks, self._values, -np.inf)
@@ -148,39 +148,6 @@ def rank_order(scores: Array, tolerance: float) -> Array:
     return order
 
 
-class Cover(ByScore):
-    """Pick the column that explains most of what the earlier picks left unexplained."""
-
-    def start(self, covariance: Covariance, eligibility: Eligibility) -> CoverGains:
-        features, columns = self.features, covariance.candidates
-        is_plain = self.selection == "plain_cover"
-        ridges, weights = np.full(len(columns), PLAIN_RIDGE), np.zeros(len(columns))
-        if features.noise is not None and not is_plain:
-            ridges = np.clip(features.noise[columns], LEAST_RIDGE, PLAIN_RIDGE)
-        if features.weights is not None and (features.target is None or not is_plain):
-            weights = features.weights[columns]
-        target = (
-            np.empty((len(columns), 0)) if features.target is None else features.target[columns]
-        )
-        return CoverGains(covariance, ridges, target, weights, weights * (not is_plain))
-
-    def most_greedy_picks(self, eligibility: Eligibility) -> float:
-        return MOST_GREEDY_PICKS
-
-
-SELECTIONS: dict[str, type[ByScore]] = {
-    "cover": Cover,
-    "plain_cover": Cover,
-    "top": Top,
-    "threshold": Threshold,
-}
-"""The objective for each value of a selector's `selection`."""
-
-
-def objective_by_score(features: FeatureScores, selection: str, max_redundancy: float) -> ByScore:
-    return SELECTIONS[selection](features, selection, max_redundancy)
-
-
 class CoverGains(Gains):
     """Column j gains (‖B_j‖² + Σ_{i≠j} u_i·C_ij² + v_j·max(C_jj − 1, 0)²) / (C_jj + λ_j).
 
@@ -189,13 +156,18 @@ class CoverGains(Gains):
     so a column's own variance counts as far as it is above the mean of 1.
     """
 
-    def __init__(
-        self, covariance: Covariance, ridges: Array, target: Array, weights: Array, own: Array
-    ) -> None:
-        self.columns, self._gram = covariance.candidates, covariance.among
-        self._ridges, self._weights, self._own_weights = ridges, weights, own
-        self._residual = Lookahead(self._gram, ridges, weights)
-        self._target = target.T.copy()  # long rows are quicker
+    def __init__(self, features: FeatureScores, covariance: Covariance, is_plain: bool) -> None:
+        self.columns = columns = covariance.candidates
+        ridges, weights = np.full(len(columns), PLAIN_RIDGE), np.zeros(len(columns))
+        if features.noise is not None and not is_plain:
+            ridges = np.clip(features.noise[columns], LEAST_RIDGE, PLAIN_RIDGE)
+        if features.weights is not None and (features.target is None or not is_plain):
+            weights = features.weights[columns]
+        self._target = np.empty((0, len(columns)))
+        if features.target is not None:
+            self._target = features.target[columns].T.copy()  # long rows are quicker
+        self._ridges, self._weights, self._own_weights = ridges, weights, weights * (not is_plain)
+        self._gram, self._residual = covariance.among, Lookahead(covariance.among, ridges, weights)
         self._totals = np.einsum("ji,ji,i->j", self._gram, self._gram, weights)
         self._rounding, self._tolerance = ROUNDING * self._totals, covariance.tolerance
         self._inverse_lengths = reciprocal(np.sqrt(self._residual.diagonal))

@@ -113,17 +113,14 @@ class Separation(Objective):
     ) -> tuple[Separation, Covariance]:
         """Return the objective and the covariance as they would be without some of their rows."""
         assert rows.prepared is not None
-        before = self.groups
-        taken = block_group_moments(
-            rows.prepared, rows.groups, len(self.names), rows.batches, shifts
-        )
+        before, count = self.groups, len(self.names)
+        taken = block_group_moments(rows.prepared, rows.groups, count, rows.batches, shifts)
         sizes = before.sizes - taken.sizes
         delta = (before.means - taken.means) * (taken.sizes * reciprocal(sizes))[:, None]
         moved = delta**2 * (sizes * before.sizes * reciprocal(taken.sizes))[:, None]
         scatters = np.maximum(before.scatters - taken.scatters - moved, 0)
-        groups = GroupMoments(
-            sizes, before.means + delta, scatters, before.nonzeros - taken.nonzeros
-        )
+        nonzeros, stay = before.nonzeros - taken.nonzeros, sizes > 0
+        groups = GroupMoments(sizes, before.means + delta, scatters, nonzeros).of_groups(stay)
         values = as_dense(rows.prepared) - before.sizes @ before.means / before.sizes.sum()
         if shifts is not None:
             values -= shifts[rows.batches]
@@ -131,10 +128,8 @@ class Separation(Objective):
         values = np.vstack([values, values.sum(axis=0) / np.sqrt(sizes.sum())])
         # Counts are noisy in every group, so float32 leaves their scatter enough digits.
         values = values.astype(rows.prepared.dtype if self.raw_counts is None else np.float32)
-        joined = None if self.joined is None else self.joined[sizes > 0]
-        left = replace(
-            self, names=self.names[sizes > 0], groups=groups.of_groups(sizes > 0), joined=joined
-        )
+        joined = None if self.joined is None else self.joined[stay]
+        left = replace(self, names=self.names[stay], groups=groups, joined=joined)
         return left, replace(covariance, among=covariance.among - values.T @ values)
 
 

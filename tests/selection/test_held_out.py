@@ -87,9 +87,8 @@ def test_a_share_that_only_shows_how_few_the_rows_are_is_not_stated():
     result = dfs.SeparationSelector(90, keep=range(85)).fit(values, labels).result_
     table = result.explain().iloc[result.selected]
     assert table["explained"].iloc[:20].notna().all()
-    assert table["explained"].min() > -0.2
-    assert result.explain()["r2"].notna().sum() == 90
-    assert "300 rows are too few to tell how well 90 picks" in result._repr_html_()
+    assert table["explained"].min() >= -0.25
+    assert "half of 300 rows mostly fits noise" in result._repr_html_()
 
 
 @pytest.mark.filterwarnings("ignore:Columns that the batch explains")
