@@ -121,13 +121,14 @@ class Separation(Objective):
         scatters = np.maximum(before.scatters - taken.scatters - moved, 0)
         nonzeros, stay = before.nonzeros - taken.nonzeros, sizes > 0
         groups = GroupMoments(sizes, before.means + delta, scatters, nonzeros).of_groups(stay)
-        values = as_dense(rows.prepared) - before.sizes @ before.means / before.sizes.sum()
+        # Counts are noisy in every group, so float32 leaves their scatter enough digits.
+        dtype = rows.prepared.dtype if self.raw_counts is None else np.float32
+        values = as_dense(rows.prepared.astype(dtype))
+        values -= before.sizes @ before.means / before.sizes.sum()
         if shifts is not None:
             values -= shifts[rows.batches]
         values *= self.factor
-        values = np.vstack([values, values.sum(axis=0) / np.sqrt(sizes.sum())])
-        # Counts are noisy in every group, so float32 leaves their scatter enough digits.
-        values = values.astype(rows.prepared.dtype if self.raw_counts is None else np.float32)
+        values = np.vstack([values, values.sum(axis=0) / np.sqrt(sizes.sum())], dtype=dtype)
         joined = None if self.joined is None else self.joined[stay]
         left = replace(self, names=self.names[stay], groups=groups, joined=joined)
         return left, replace(covariance, among=covariance.among - values.T @ values)
