@@ -103,20 +103,16 @@ class EvaluationData:
         """Return the columns that a copy of the selector picks, in order."""
         selector, dataset, places = self._suited(selector)
         is_alike = not self.dataset.categories  # fits that share a cache must have the same columns
-        picks = selector._picks(
-            dataset, self._labels_for(selector), cache if is_alike else NO_CACHE
-        )
-        return places[picks]
+        cache = cache if is_alike else NO_CACHE
+        return places[selector._picks(dataset, self._labels_for(selector), cache)]
 
     def with_count(self, selector: Selector, count: int) -> Selector:
         """Return the selector with this count. A prefix is a selection, so one fit serves all m."""
         if selector.budget is not None or getattr(selector, "min_r2", None) is not None:
             return selector  # its own limits decide
         kept = len(self.columns("keep", selector.keep))
-        allowed = len(
-            np.setdiff1d(self._usable(selector), self.columns("exclude", selector.exclude))
-        )
-        return clone(selector).set_params(n_features_to_select=max(kept, min(count, allowed)))
+        allowed = np.setdiff1d(self._usable(selector), self.columns("exclude", selector.exclude))
+        return clone(selector).set_params(n_features_to_select=max(kept, min(count, len(allowed))))
 
     def excluded_by_all(self, given: Iterable[Any]) -> Array:
         """Return the mask of the columns that no selector may pick, and so no baseline either."""
@@ -186,11 +182,9 @@ def check_selector(selector: Any) -> None:
 def settings_of(given: Iterable[Any], parameter: str) -> list[Any]:
     """Return the value of this parameter in each selector or result, or else None."""
     return [
-        item.parameters.get(parameter)
-        if isinstance(item, Result)
-        else getattr(item, parameter, None)
-        for item in given
-        if isinstance(item, Selector | Result)
+        it.parameters.get(parameter) if isinstance(it, Result) else getattr(it, parameter, None)
+        for it in given
+        if isinstance(it, Selector | Result)
     ]
 
 

@@ -11,7 +11,6 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -48,6 +47,9 @@ READS_OF_A_BLOCK = (1, 2, 4, 8, 16)
 MOST_SKEW = 0.1
 """The share of the rows that would have to move for all minibatches to have the same classes."""
 
+Minibatch = tuple[RowBlocks, Array]
+"""Persisted blocks, each with rows from all over the table, and the numbers of those rows."""
+
 _training = threading.Lock()
 
 
@@ -80,8 +82,8 @@ class IncrementalScorer:
         centres = [run.cluster_centers_ for run in runs]
         for _ in range(MOST_KMEANS_PASSES):
             runs = [_kmeans_from(start, self._table.n_rows) for start in centres]
-            for minibatch in self._minibatches:
-                X = self._as_dask(minibatch.blocks.map(with_short_indices), self._sample.shape[1])
+            for blocks, _ in self._minibatches:
+                X = blocks.map(with_short_indices).to_dask(self._sample.shape[1:], self._sample.dtype)
                 _run_concurrently([partial(run.partial_fit, X) for run in runs])
             before, centres = centres, [run.cluster_centers_ for run in runs]
             moves = np.square(np.subtract(centres, before)).sum(axis=2)
@@ -100,11 +102,8 @@ class IncrementalScorer:
         return [values[self.labels.folds == fold] for values, fold in predicted]
 
     def _learner(self, model: str, fold: int) -> Any:
-        """Return a model with the loss of `LinearSVC` or `Ridge`, but a bounded slope.
-
-        So no step diverges.
-        """
-        # The heaviest rows take the longest steps.
+        """Return a model with the loss of `LinearSVC` or `Ridge`, but a bounded slope."""
+        # The heaviest rows take the longest steps, and none may diverge.
         step = STEP / (1 + self._squared_length) / math.sqrt(self.labels.weights(model, fold).max())
         options = {
             "alpha": 1 / self._table.n_rows,
@@ -118,16 +117,12 @@ class IncrementalScorer:
         return LockedSGDClassifier("modified_huber", eta0=step, **options)
 
     def _train(self, model: str, minibatch: Minibatch, learner: Any, fold: int) -> None:
-        labels = self.labels
-        if len(trained := np.flatnonzero(labels.folds[minibatch.rows] != fold)):
-            blocks = minibatch.blocks.subset(trained).map(_with_ones)
-            X = self._as_dask(blocks, self._sample.shape[1] + 1)
-            y = da.from_array(labels.truth(model)[minibatch.rows[trained]], chunks=X.chunks[:1])
+        labels, (blocks, rows), sample = self.labels, minibatch, self._sample
+        if len(trained := np.flatnonzero(labels.folds[rows] != fold)):
+            X = blocks.subset(trained).map(_with_ones).to_dask((sample.shape[1] + 1,), sample.dtype)
+            y = da.from_array(labels.truth(model)[rows[trained]], chunks=X.chunks[:1])
             given = {"classes": np.arange(labels.n_classes), "weights": labels.weights(model, fold)}
             learner.partial_fit(X, y, **({} if model == "ridge" else given))
-
-    def _as_dask(self, blocks: RowBlocks, width: int) -> da.Array:
-        return blocks.to_dask((width,), self._sample.dtype)
 
 
 def _with_ones(block: Block) -> Block:
@@ -164,14 +159,6 @@ def _predict(block: Block, models: tuple[Any, ...]) -> Array:
     return np.column_stack([model.predict(block) for model in models]).astype(np.float32)
 
 
-@dataclass(frozen=True, eq=False)
-class Minibatch:
-    """Persisted blocks, each with rows from all over the table, and the numbers of those rows."""
-
-    blocks: RowBlocks
-    rows: Array
-
-
 class Minibatches:
     """Each iteration goes through all rows. It reads the table again unless the workers hold it."""
 
@@ -190,7 +177,7 @@ class Minibatches:
             shares = [np.arange(index, len(rows), count) for index in range(min(count, len(rows)))]
             parts = [call(stack_rows, source.subset(share).as_tasks().parts) for share in shares]
             blocks = RowBlocks(parts, np.cumsum([0, *map(len, shares)]))
-            yield Minibatch(blocks.persist(), rows[np.concatenate(shares)])
+            yield blocks.persist(), rows[np.concatenate(shares)]
 
 
 def has_room(size: float) -> bool:

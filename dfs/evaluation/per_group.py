@@ -77,10 +77,8 @@ def per_group(
     check_count("random_state", random_state, least=0)
     if labels is None:
         raise InputError("Figures for each group need the groups. Give labels (--labels NAME).")
-    known = KnownColumns(
-        labels={it for it in (labels, split_by) if isinstance(it, str)}, needs_numbers=False
-    )
-    opened = open_input(X, ReadOptions(known=known))
+    named = {it for it in (labels, split_by) if isinstance(it, str)}
+    opened = open_input(X, ReadOptions(known=KnownColumns(labels=named, needs_numbers=False)))
     opened = with_roles(opened, labels, split_by, identifiers=False, categories=False)
     source = EvaluationData.open(opened, labels, [columns], missing_label)
     dataset, target = source.floats, source.target

@@ -254,7 +254,7 @@ def _until_rebuilt(
         )
         if not (has_room and covariance.knows_all_about(picks.columns)):
             break
-        covariance = covariance.with_candidates_of(measure_covariance(data, candidates))
+        covariance = covariance.extended_by(measure_covariance(data, candidates))
         covariance, picks = _pick(data, objective, further, by_score, covariance)
     short = eligibility.first_picks(short, room)
     warn(

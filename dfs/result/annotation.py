@@ -62,7 +62,6 @@ def annotate(result: Result, adata: Any, prefix: str, highly_variable: bool) -> 
 def _fitted_columns(given: list[str], result: Result) -> Array:
     """Return each name's column in the fit, or `ABSENT`."""
     from anndata.utils import make_index_unique
-    from pandas import Index
 
     fitted = result.feature_names
     if match_by_position(distinct_names(given), fitted):
@@ -77,12 +76,10 @@ def _fitted_columns(given: list[str], result: Result) -> Array:
     if result._record.repeated_names:  # else they may have been made distinct before the fit
         own = fitted_names(result)
     with warnings.catch_warnings(action="ignore"):  # of a name that is not free
-        aliases = dict(zip(make_index_unique(Index(own, object)), fitted, strict=True))
+        aliases = dict(zip(make_index_unique(pd.Index(own, object)), fitted, strict=True))
     given = [name if name in columns else aliases.get(name, name) for name in given]
     check_repeats(given, result, result.selected)
-    return np.array(
-        [columns.get(name, ABSENT) for name in distinct_as_in_fit(given, result)], np.int64
-    )
+    return np.array([columns.get(it, ABSENT) for it in distinct_as_in_fit(given, result)], np.int64)
 
 
 def annotate_groups(result: Result, adata: Any, column: str) -> None:
@@ -99,9 +96,7 @@ def annotate_groups(result: Result, adata: Any, column: str) -> None:
             groups = pd.Categorical.from_codes(codes, list(map(str, verdict.labels)))
             adata.obs[column] = groups.remove_unused_categories()
             return
-    reason = (
-        "The fit had raw counts, and neither X, layers['counts'] nor raw has those of the picks."
-    )
+    reason = "The fit had raw counts, and neither X, layers['counts'] nor raw has the picks'."
     earlier = " The one that is there is from an earlier call." * (column in adata.obs)
     warn(f"obs[{column!r}] was not written. {reason if of_counts else reasons[0]}{earlier}")
 

@@ -218,12 +218,7 @@ def match_by_position(names: Array, fitted: Array) -> bool:
 
 
 def check_same_features(names: Array, fitted: Array) -> None:
-    """Require the columns that a fit had. Where either side names none, only their number."""
-    if len(names) != len(fitted):
-        raise InputError(
-            f"The input has {len(names)} features, but the selection was made among {len(fitted)}. "
-            "Give it the columns that the fit had, read with the same options."
-        )
+    """Require the names that a fit had among as many columns, unless either side names none."""
     if not match_by_position(names, fitted):
         column = int((names != fitted).argmax())
         raise InputError(

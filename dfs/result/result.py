@@ -314,7 +314,7 @@ class Result:
         import pandas as pd
 
         rows = [
-            (pick.column, pick.name, member.column, member.name, member.correlation)
+            (pick.column, pick.name, *member)
             for pick in picks_of(self, range(len(self.selected)))
             for member in pick.members
         ]

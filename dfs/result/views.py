@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 from html import escape
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -41,15 +40,13 @@ TINY_CLUSTER = 0.05
 """As a share of the size that equal clusters would have."""
 
 
-@dataclass(frozen=True)
-class Member:
+class Member(NamedTuple):
     column: int
     name: str
     correlation: float
 
 
-@dataclass(frozen=True)
-class Pick:
+class Pick(NamedTuple):
     rank: int
     column: int
     name: str
@@ -321,9 +318,7 @@ def confused_groups(groups: Groups) -> Iterator[str]:
         return
     if (known := ~np.isnan(recall)).any():
         worst = groups.worst_first()[0]
-        line = (
-            f"On held-out rows, the picks recall {recall[known].mean():.0%} of a group on average"
-        )
+        line = f"On held-out rows, the picks recall {np.nanmean(recall):.0%} of a group on average"
         if (other := groups.confused_with[worst]) != NO_GROUP:
             line += f", and {recall[worst]:.0%} of the worst, {names[worst]}"
             line += f", which is most often taken for {names[other]}"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, field, replace
@@ -142,42 +142,31 @@ class Covariance:
         basis = orthonormaliser(self.of_readings(picks), self.tolerance * self.diagonal[picks])
         return basis @ (products @ basis).T
 
-    def _changed(self, change: Callable[..., dict[str, Any]], *others: Covariance) -> Covariance:
-        """Return it with the same change to its own fields, its `plain` and its `halves`."""
-        plain, halves = self.plain, self.halves
-        if plain is not None:
-            plain = plain._changed(change, *(it.of_real_values for it in others))
-        if halves is not None:
-            more = [it.halves for it in others if it.halves]
-            difference = halves.difference._changed(change, *(it.difference for it in more))
-            # Only a pass with anchors has summed the columns that are no candidates.
-            whole = next((it for it in more if len(it.difference.anchors)), halves)
-            halves = whole.with_difference(replace(difference, diagonal=whole.difference.diagonal))
-        return replace(self, plain=plain, halves=halves, **change(self, *others))
-
     def anchored_only_at(self, columns: Array) -> Covariance:
-        stay = np.isin(self.anchors, columns)
-        anchors = self.anchors[stay]
-        return self._changed(
-            lambda it: {"anchors": anchors, "with_anchors": it.with_anchors[:, stay]}
-        )
+        stay, halves = np.isin(self.anchors, columns), self.halves
+        assert self.with_anchors is not None
+        plain = self.plain and self.plain.anchored_only_at(columns)
+        halves = halves and halves.with_difference(halves.difference.anchored_only_at(columns))
+        anchors, products = self.anchors[stay], self.with_anchors[:, stay]
+        return replace(self, anchors=anchors, with_anchors=products, plain=plain, halves=halves)
 
-    def with_anchors_of(self, other: Covariance) -> Covariance:
-        """Return it with the other's anchors too, which must be new ones."""
+    def extended_by(self, other: Covariance) -> Covariance:
+        """Return it with the other's candidates if that has any, and else with its anchors too."""
+        plain, halves = self.plain and self.plain.extended_by(other.of_real_values), self.halves
+        if halves and other.halves:
+            # Only a pass with anchors has summed the columns that are no candidates.
+            whole = other.halves if len(other.anchors) else halves
+            difference = halves.difference.extended_by(other.halves.difference)
+            halves = whole.with_difference(replace(difference, diagonal=whole.difference.diagonal))
+        extended = replace(self, plain=plain, halves=halves)
+        if len(other.candidates):
+            return replace(extended, candidates=other.candidates, among=other.among)
         anchors = np.union1d(self.anchors, other.anchors)
-
-        def joined(*both: Covariance) -> dict[str, Any]:
-            parts = [(it.anchors, it.with_anchors) for it in both if it.with_anchors is not None]
-            dtype = np.result_type(*(products for _, products in parts))
-            joint = np.empty((len(self.diagonal), len(anchors)), dtype)
-            for own, products in parts:
-                joint[:, np.searchsorted(anchors, own)] = products
-            return {"anchors": anchors, "with_anchors": joint}
-
-        return self._changed(joined, other)
-
-    def with_candidates_of(self, other: Covariance) -> Covariance:
-        return self._changed(lambda _, it: {"candidates": it.candidates, "among": it.among}, other)
+        parts = [(it.anchors, it.with_anchors) for it in (self, other) if it.with_anchors is not None]
+        joint = np.empty((len(self.diagonal), len(anchors)), parts[-1][1].dtype)
+        for own, products in parts:
+            joint[:, np.searchsorted(anchors, own)] = products
+        return replace(extended, anchors=anchors, with_anchors=joint)
 
     def rescaled(self, ratios: Array) -> Covariance:
         """Return the covariance of Z with each column multiplied by its ratio."""

@@ -53,7 +53,7 @@ def anchored(data: PreparedData, covariance: Covariance, columns: Array, name: s
         return covariance
     new = np.setdiff1d(columns, covariance.anchors)
     for some in np.array_split(new, anchoring_passes(data.n_features, len(new))):
-        covariance = covariance.with_anchors_of(measure_covariance(data, NO_COLUMNS, some, name))
+        covariance = covariance.extended_by(measure_covariance(data, NO_COLUMNS, some, name))
     return covariance
 
 

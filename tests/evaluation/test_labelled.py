@@ -130,11 +130,11 @@ def test_minibatches_mix_the_classes_and_lose_no_row(room, n_classes, monkeypatc
     classes = rows * n_classes // 960
     minibatches = Minibatches(RowBlocks.spread(rows, np.arange(0, 961, 40)), classes, row_bytes=8)
     first, second = list(minibatches), list(minibatches)
-    assert sorted(row for minibatch in first for row in minibatch.rows) == rows.tolist()
+    assert sorted(row for _, numbers in first for row in numbers) == rows.tolist()
     assert len(second) == 3
-    for minibatch in second:
-        assert minibatch.blocks.gather().tolist() == minibatch.rows.tolist()
-        assert {len(set(classes[block])) for block in minibatch.blocks.collect()} == {n_classes}
+    for blocks, numbers in second:
+        assert blocks.gather().tolist() == numbers.tolist()
+        assert {len(set(classes[block])) for block in blocks.collect()} == {n_classes}
 
 
 def held_out(scorer, *models):
