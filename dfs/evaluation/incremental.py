@@ -83,7 +83,9 @@ class IncrementalScorer:
         for _ in range(MOST_KMEANS_PASSES):
             runs = [_kmeans_from(start, self._table.n_rows) for start in centres]
             for blocks, _ in self._minibatches:
-                X = blocks.map(with_short_indices).to_dask(self._sample.shape[1:], self._sample.dtype)
+                X = blocks.map(with_short_indices).to_dask(
+                    self._sample.shape[1:], self._sample.dtype
+                )
                 _run_concurrently([partial(run.partial_fit, X) for run in runs])
             before, centres = centres, [run.cluster_centers_ for run in runs]
             moves = np.square(np.subtract(centres, before)).sum(axis=2)

@@ -75,7 +75,7 @@ def column_name(recorded: str | None) -> str | None:
 
 def changed_eligibility(summary: Summary, result: Result, given: dict[str, Any]) -> Eligibility:
     earlier, names = summary.eligibility, result.feature_names
-    options = {"keep": earlier.keep, "exclude": np.flatnonzero(earlier.excluded)}
+    options: dict[str, Any] = {"keep": earlier.keep, "exclude": np.flatnonzero(earlier.excluded)}
     finder = ColumnFinder(names, result._record.ids)
     for new, inherited in (("keep", "exclude"), ("exclude", "keep")):
         named = finder.named(new, given.get(new), earlier.groups)

@@ -162,7 +162,9 @@ class Covariance:
         if len(other.candidates):
             return replace(extended, candidates=other.candidates, among=other.among)
         anchors = np.union1d(self.anchors, other.anchors)
-        parts = [(it.anchors, it.with_anchors) for it in (self, other) if it.with_anchors is not None]
+        parts = [
+            (it.anchors, it.with_anchors) for it in (self, other) if it.with_anchors is not None
+        ]
         joint = np.empty((len(self.diagonal), len(anchors)), parts[-1][1].dtype)
         for own, products in parts:
             joint[:, np.searchsorted(anchors, own)] = products

@@ -97,7 +97,7 @@ def explain(summary: Summary, picks: Picks) -> Explanation:
         closest_pick=_closest_picks(covariance, columns),
         gain=picks.gains,
         explained=explained,
-        error=halves and np.sqrt((1 - r2) * real.moments.scatter / real.moments.count),
+        error=np.sqrt((1 - r2) * real.moments.scatter / real.moments.count) if halves else None,
         most_testable_picks=most,
     )
     if isinstance(summary.criterion, Separation):
