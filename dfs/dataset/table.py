@@ -87,10 +87,10 @@ class Table:
     @classmethod
     def of_matrix(cls, blocks: RowBlocks, schema: pa.Schema) -> Table:
         """Return a table of a matrix's columns, in the schema's types. NaN is a missing value."""
+        columns = dict(zip(schema.names, enumerate(schema.types), strict=True))
 
         def read(names: list[str]) -> RowBlocks:
-            places = tuple(map(schema.get_field_index, names))
-            return blocks.map(_typed_columns, places, pa.schema(map(schema.field, names)))
+            return blocks.map(_typed_columns, {name: columns[name] for name in names})
 
         return cls(schema, read)
 
@@ -254,9 +254,9 @@ def _repeated(value: pa.Scalar, rows: slice) -> pa.Array:
     return pa.repeat(value, 1).take(np.zeros(rows.stop - rows.start, np.int32))
 
 
-def _typed_columns(block: Array, places: tuple[int, ...], schema: pa.Schema) -> pa.Table:
-    columns = [pa.array(block[:, place], from_pandas=True) for place in places]
-    return pa.table(columns, schema.names).cast(schema)
+def _typed_columns(block: Array, columns: Mapping[str, tuple[int, pa.DataType]]) -> pa.Table:
+    arrays = [pa.array(block[:, at], from_pandas=True).cast(kind) for at, kind in columns.values()]
+    return pa.table(arrays, list(columns))
 
 
 def _side_by_side(left: pa.Table, right: pa.Table, names: tuple[str, ...]) -> pa.Table:

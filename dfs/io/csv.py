@@ -93,7 +93,7 @@ def _dataset(scans: list[Scan], counts: Array, reading: ReadOptions) -> Dataset:
         else:
             gaps[name] = bool(own[Kind.MISSING])
     scans = [scan.with_text(as_typed) for scan in scans]
-    tables = [_table(scan, types, as_typed).select(first.names) for scan in scans]
+    tables = [_table(scan, types, as_typed) for scan in scans]
     stacked = Table.stacked(tables, [scan.numbers.n_rows for scan in scans])
     numbers = RowBlocks.stacked([_numbers(scan, roles.feature_names) for scan in scans])
     bounds = aligned_bounds(numbers.bounds, len(types) * CELL_BYTES, reading.block_bytes, True)
@@ -165,7 +165,7 @@ def _table(scan: Scan, types: dict[str, pa.DataType], as_typed: set[str]) -> Tab
         return texts.map(_from_text, pa.schema({name: types[name] for name in names}), *marks)
 
     from_text = Table(pa.schema({name: types[name] for name in places}), read)
-    return numbers.select([it for it in scan.names if it not in places]).with_columns(from_text)
+    return replace(from_text.with_columns(numbers), schema=numbers.schema)
 
 
 def _from_text(
