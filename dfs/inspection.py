@@ -56,7 +56,8 @@ def value_problems(
         try:
             first = FirstPass.of(context.dataset, batch=batches, excluded=excluded, **options)
         except InputError as error:
-            return [_unreadable(error)]
+            message = f"{error} Restore the input, or write it again."
+            return [Problem("unreadable", message, refused=True)]
         problems = _bad_values(first.found.stats, names, nan_policy, excluded, takes_missing)
         if context.recodes or (takes_missing and first.found.stats.missing.any()):
             return problems
@@ -104,7 +105,3 @@ def _bad_values(
         )
         problems.append(Problem("constant_columns", message, refused=not varies.any()))
     return problems
-
-
-def _unreadable(error: InputError) -> Problem:
-    return Problem("unreadable", f"{error} Restore the input, or write it again.", refused=True)

@@ -185,7 +185,8 @@ class _Column:
         elif self.dtype == TEXT:
             self.values[rows] = texts_of(column)
         else:
-            filled = column if self.mask is None else column.fill_null(self.dtype.type().item())
+            zero = np.zeros((), self.dtype).item()
+            filled = column if self.mask is None else column.fill_null(zero)
             self.values[rows] = as_numbers(filled, self.dtype)
 
 

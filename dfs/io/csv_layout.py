@@ -5,7 +5,7 @@ Each is taken from the lines only where they leave no doubt. Otherwise the user 
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import accumulate, dropwhile, pairwise, takewhile
@@ -70,22 +70,19 @@ def find_layout(file: File, reading: ReadOptions) -> Layout:
         known = [["NA" if cell in reading.missing_values else cell for cell in row] for row in rows]
         has_header = _has_header(known, width)
     header = None if has_header is False else _names(rows[0], width)
-    if header and reading.header is None:
-        _check_one_header_row(header, rows[1:], numbers, file)
+    if header and reading.header is None and (count := _count_header_rows(header, rows[1:])) > 1:
+        above = numbers[count - 1] - 1
+        raise InputError(
+            f"Line {numbers[1]} of {file} may continue the header, since the names above it "
+            f"repeat. If so, take line {above + 1} as the header with skip_rows={above}, "
+            f"header=True (--skip-rows {above} --header). If it is a sample, say only header=True."
+        )
     if has_header is None:
         raise InputError(
             f"Line {numbers[0]} of {file} is numbers, but unlike the lines below, so it may be a "
             "header. Say whether it is with header= (--header or --no-header)."
         )
-    # Decimal commas between commas make the rows wider than their header, which then passes for a
-    # title, or for R's header above row names. Numbers that repeat are names only if they are
-    # quoted, or if points mark the decimals.
-    starts = [row[0] for row in rows[1:]]
-    are_cut = separator == "," and all(map(is_number, starts)) and len(set(starts)) < len(starts)
-    is_r = lines[-1].startswith('"') or any(
-        "." in cell for row in rows[1:] for cell in row if is_number(cell)
-    )
-    if has_header and len(rows[0]) == width - 1 and are_cut and not is_r:
+    if header and len(rows[0]) == width - 1 and separator == "," and _are_cut(rows[1:], lines[-1]):
         raise _too_few_names(file, len(rows[0]), width)
     if not has_header and len(title) > 1 and not title[0].startswith("#"):
         raise _too_few_names(file, len(title), width)
@@ -104,6 +101,17 @@ def find_layout(file: File, reading: ReadOptions) -> Layout:
     decimal = _decimal_mark(rows[start:], separator, reading, file)
     width = width if header is None else len(header)
     return Layout(separator, decimal, width, numbers[start], header, rows[start:], notes)
+
+
+def _are_cut(rows: list[Cells], line: str) -> bool:
+    """Return whether rows are wider than their header by a decimal comma, and not by R's names.
+
+    Numbers that repeat are row names only if they are quoted, or if points mark the decimals.
+    """
+    starts = [row[0] for row in rows]
+    if line.startswith('"') or len(set(starts)) == len(starts) or not all(map(is_number, starts)):
+        return False
+    return not any("." in cell and is_number(cell) for row in rows for cell in row)
 
 
 def _too_few_names(file: File, count: int, width: int) -> InputError:
@@ -175,13 +183,12 @@ def _count_titles(rows: list[Cells], width: int) -> int:
     return 0
 
 
-def _numeric_columns(rows: list[Cells], width: int) -> list[int]:
-    def is_numeric(cells: tuple[str, ...]) -> bool:
-        present = [cell for cell in cells if cell not in MISSING]
-        return 2 * sum(map(is_number, present)) > len(present)
-
+def _numeric_columns(rows: list[Cells], width: int) -> Iterator[int]:
     columns = zip(*(row[:width] for row in rows[:COMPARED_ROWS] if len(row) >= width), strict=True)
-    return [column for column, cells in enumerate(columns) if is_numeric(cells)]
+    for column, cells in enumerate(columns):
+        present = [cell for cell in cells if cell not in MISSING]
+        if 2 * sum(map(is_number, present)) > len(present):
+            yield column
 
 
 def _holds_names(row: Cells, below: list[Cells]) -> bool:
@@ -195,8 +202,9 @@ def _holds_names(row: Cells, below: list[Cells]) -> bool:
 def _has_header(rows: list[Cells], width: int) -> bool | None:
     """Return whether the first row holds names, or None if it is numbers that may be names."""
     first, below = rows[0], [row for row in rows[1 : COMPARED_ROWS + 1] if len(row) >= width]
-    columns = _numeric_columns(below, min(width, len(first)))
-    if len(first) < width or not columns or _holds_names(first, below):
+    if len(first) < width or _holds_names(first, below):
+        return True
+    if not (columns := list(_numeric_columns(below, width))):
         return True
     if not first[0] and all(row[0] for row in below) and is_number(first[-1]) and width > 1:
         columns = [column for column in columns if column]
@@ -220,21 +228,10 @@ def _has_header(rows: list[Cells], width: int) -> bool | None:
     return None if may_be_names else False
 
 
-def _check_one_header_row(header: Cells, rows: list[Cells], numbers: list[int], file: File) -> None:
-    if (count := _count_header_rows(header, rows)) > 1:
-        above = numbers[count - 1] - 1
-        raise InputError(
-            f"Line {numbers[1]} of {file} may continue the header, since the names above it "
-            f"repeat. If so, take line {above + 1} as the header with skip_rows={above}, "
-            f"header=True (--skip-rows {above} --header). If it is a sample, say only header=True."
-        )
-
-
 def _count_header_rows(header: Cells, rows: list[Cells]) -> int:
     """Return how many rows seem to be the header: more than one only if most names repeat."""
     # A spreadsheet saves a merged cell as its name, and then empty cells.
-    merged: Iterable[str] = accumulate(header, lambda left, own: own or left)
-    names = list(merged)
+    names: Cells = list(accumulate(header, lambda left, own: own or left))
     counts = Counter(names)
     columns = [at for at, name in enumerate(names) if name and counts[name] > 1]
     full = [[row[at] for at in columns] for row in rows[:COMPARED_ROWS] if len(row) >= len(header)]
@@ -311,22 +308,17 @@ def _is_unlike(word: str, below: list[str]) -> bool:
 
 def _is_alone(words: Cells) -> bool:
     """Return whether the first word comes once, though all the others recur as classes do."""
-    return (
-        len(words) > 2 and [it for it, count in Counter(words).items() if count == 1] == words[:1]
-    )
+    single = [word for word, count in Counter(words).items() if count == 1]
+    return len(words) > 2 and single == words[:1]
 
 
 def _lies_outside(cells: Cells, below: list[Cells]) -> bool:
     """Return whether each number lies further from its column than that column is wide."""
     columns = [_numbers(set(column) - set(MISSING)) for column in zip(*below, strict=True)]
-    return (
-        len(below) > 2
-        and bool(numbers := _numbers(cells))
-        and all(
-            column and not 2 * min(column) - max(column) <= number <= 2 * max(column) - min(column)
-            for number, column in zip(numbers, columns, strict=True)
-        )
-    )
+    if len(below) < 3 or not all(columns) or not (numbers := _numbers(cells)):
+        return False
+    pairs = zip(numbers, columns, strict=True)
+    return not any(2 * min(it) - max(it) <= own <= 2 * max(it) - min(it) for own, it in pairs)
 
 
 def _names(header: Cells, width: int) -> Cells:

@@ -67,13 +67,14 @@ class Scan:
     def _scan_columns(self, keep: Collection[int]) -> None:
         width = self.layout.width
         self.headings = self.layout.header or default_names(width).tolist()
-        self.counts, numbers, texts, bounds = np.zeros((width, len(Kind)), np.int64), [], [], [0]
+        self.counts = np.zeros((width, len(Kind)), np.int64)
+        numbers, texts, bounds = [], [], [0]
         for rows, cells, values, kinds in self._batches(range(width)):
             self.counts += (counts := _counted(kinds.T))
             for at in _with_words(counts) - self.unreadable.keys():
                 line, row = rows[np.argmax(kinds[:, at] >= Kind.FORMATTED)]
                 self.unreadable[at] = line, row[at].strip()
-            if not numbers:  # a field that shows its need only later is read again
+            if bounds == [0]:  # a field that shows its need only later is read again
                 is_empty = counts[:, Kind.MISSING] == len(rows)
                 needs_text = _needs_text(self.headings, counts) | is_empty
                 with_text = {*keep, *np.flatnonzero(needs_text).tolist()}
@@ -168,7 +169,9 @@ class Scan:
         layout, missing = self.layout, {*MISSING, *self.reading.missing_values}
         headings = layout.header or [f"column {column + 1}" for column in range(layout.width)]
         head = (row[: layout.width] for row in layout.head if len(row) >= layout.width)
-        describing, samples, numbering = [], [], None
+        describing: list[int] = []
+        samples: list[int] = []
+        numbering = None
         for column, (heading, *cells) in enumerate(zip(headings, *head, strict=True)):
             filled = [cell for cell in cells if cell not in missing]
             is_first = not describing and not samples and numbering is None
@@ -215,7 +218,7 @@ def _with_words(counts: Array) -> set[int]:
 
 def _needs_text(headings: list[str], counts: Array) -> Array:
     are_identifiers = [reason_by_name(heading) == IDENTIFIER for heading in headings]
-    return counts[:, NEED_TEXT].any(axis=1) | are_identifiers
+    return np.logical_or(counts[:, NEED_TEXT].any(axis=1), are_identifiers)
 
 
 class Totals:

@@ -123,14 +123,8 @@ def _columns_of(frame: pd.DataFrame, names: Sequence[str], index: str | None = N
 
 def _described(table: Table, frame: pd.DataFrame, names: Sequence[str]) -> Table:
     """Return the table with the metadata by which pandas finds its index and its own types."""
-    empty = pd.DataFrame(
-        {
-            name: pd.array([], dtype)
-            for name, dtype in zip(names, frame.dtypes, strict=True)
-            if isinstance(dtype, pd.api.extensions.ExtensionDtype) and dtype.kind in "biuf"
-            if not isinstance(dtype, pd.SparseDtype)
-        }
-    )
+    own = (it for it in zip(names, frame.dtypes, strict=True) if hasattr(it[1], "numpy_dtype"))
+    empty = pd.DataFrame({name: pd.array([], dtype) for name, dtype in own if dtype.kind in "biuf"})
     index = table.names[len(names) :]
     described = pa.Schema.from_pandas(empty.rename_axis(index[0] if index else None), bool(index))
     return replace(table, schema=table.schema.with_metadata(described.metadata))

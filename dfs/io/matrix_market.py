@@ -3,7 +3,6 @@
 import io
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import IO, Any
 
 import numpy as np
@@ -22,35 +21,26 @@ from dfs.io.staging import Staging
 from dfs.types import Array
 
 PIECES_A_BLOCK = 4
-CELL_RANGER = b"%metadata_json"
+CELL_RANGER = re.compile(b"%metadata_json")
 MIRRORED = {"symmetric": 1, "hermitian": 1, "skew-symmetric": -1}
+"""The factor by which an entry also stands on the other side of the diagonal."""
 
 
 def open_matrix_market(file: File, reading: ReadOptions) -> Dataset:
     reading.allow("a Matrix Market file", "sample_dim")
     with file.open() as stream:
-        header = list(_header_lines(stream))
-        *shape, n_entries, layout, field, symmetry = mminfo(io.BytesIO(b"".join(header)))
-        check_matrix(tuple(shape), complex if field == "complex" else float)
+        matrix = Reader(file, stream, reading.block_bytes // PIECES_A_BLOCK + 1)
         # Cell Ranger signs its files, and gives each gene a row.
-        usual_axis = int(any(line.startswith(CELL_RANGER) for line in header))
-        axis = sample_axis(
-            tuple(shape), usual_axis if reading.sample_dim is None else reading.sample_dim
-        )
-        indices = ("row", "column") if layout == "coordinate" else ()
-        columns = dict.fromkeys(indices, pa.int64()) | (
-            {} if field == "pattern" else {"value": pa.float64()}
-        )
-        body = Body(file, tuple(shape), columns, field != "real", MIRRORED.get(symmetry, 0))
-        pieces = body.pieces(stream, len(header) + 1, reading.block_bytes // PIECES_A_BLOCK + 1)
-        if layout == "array":
+        shape, usual_axis = matrix.shape, int(any(map(CELL_RANGER.match, matrix.header)))
+        axis = sample_axis(shape, usual_axis if reading.sample_dim is None else reading.sample_dim)
+        if "row" not in matrix.columns:
             check_fits_in_memory(8 * shape[0] * shape[1], file, "Save it as .npy or Zarr.")
-            return array_dataset(body.dense(pieces), reading.block_bytes, axis)
-        entries = (it.T if axis else it for it in body.entries(pieces, n_entries))
-        size = n_entries * ENTRY_BYTES * (1 + abs(body.mirror))
-        blocks = Staging(reading.block_bytes).keep_by_rows(entries, shape[axis], size, body.dtype)
-    facts = {"is_sparse": True, "nnz": body.nnz, "storage": Storage(is_staged=True)}
-    return dataset_of(blocks, shape[1 - axis], body.dtype(), **facts)
+            return array_dataset(matrix.dense(), reading.block_bytes, axis)
+        entries = (it.T if axis else it for it in matrix.entries())
+        size = matrix.n_entries * ENTRY_BYTES * (1 + abs(matrix.mirror))
+        blocks = Staging(reading.block_bytes).keep_by_rows(entries, shape[axis], size, matrix.dtype)
+    facts = {"is_sparse": True, "nnz": matrix.nnz, "storage": Storage(is_staged=True)}
+    return dataset_of(blocks, shape[1 - axis], matrix.dtype(), **facts)
 
 
 def _header_lines(stream: IO[bytes]) -> Iterator[bytes]:
@@ -61,25 +51,25 @@ def _header_lines(stream: IO[bytes]) -> Iterator[bytes]:
             return
 
 
-@dataclass
-class Body:
-    """The lines below the header, and what reading them has shown so far."""
+class Reader:
+    """A file's header, and what its entries have shown. It reads `size` bytes at a time."""
 
-    file: File
-    shape: tuple[int, ...]
-    columns: dict[str, pa.DataType]
-    is_whole: bool
-    mirror: int
-    """The factor by which an entry also stands on the other side of the diagonal."""
-    largest: float = 0
-    nnz: int = 0
+    def __init__(self, file: File, stream: IO[bytes], size: int) -> None:
+        self.file, self.stream, self.size = file, stream, size
+        self.header = list(_header_lines(stream))
+        *shape, self.n_entries, layout, field, symmetry = mminfo(io.BytesIO(b"".join(self.header)))
+        self.shape, self.mirror = tuple(shape), MIRRORED.get(symmetry, 0)
+        check_matrix(self.shape, complex if field == "complex" else float)
+        self.columns = {"row": pa.int64(), "column": pa.int64()} if layout == "coordinate" else {}
+        self.columns |= {} if field == "pattern" else {"value": pa.float64()}
+        self.is_whole, self.largest, self.nnz = field != "real", 0.0, 0
 
     def dtype(self) -> Any:
         return np.int32 if self.is_whole and self.largest < 2**31 else np.float64
 
-    def pieces(self, stream: IO[bytes], line: int, size: int) -> Iterator[dict[str, Array]]:
-        is_declared_whole = self.is_whole
-        while text := stream.read(size) + stream.readline():
+    def _pieces(self) -> Iterator[dict[str, Array]]:
+        is_declared_whole, line = self.is_whole, len(self.header) + 1
+        while text := self.stream.read(self.size) + self.stream.readline():
             if text.strip():
                 piece = self._parsed(text) or self._refuse(text, line)
                 values = piece.setdefault("value", np.ones(len(next(iter(piece.values())))))
@@ -92,22 +82,21 @@ class Body:
                 yield piece
             line += text.count(b"\n")
 
-    def entries(self, pieces: Iterator[dict[str, Array]], count: int) -> Iterator[sparse.coo_array]:
+    def entries(self) -> Iterator[sparse.coo_array]:
         yield sparse.coo_array(self.shape)
         found = 0
-        for piece in pieces:
+        for piece in self._pieces():
             values, rows, columns = piece["value"], piece["row"] - 1, piece["column"] - 1
             yield sparse.coo_array((values, (rows, columns)), self.shape)
             if (off := (rows != columns) & bool(self.mirror)).any():
-                yield sparse.coo_array(
-                    (self.mirror * values[off], (columns[off], rows[off])), self.shape
-                )
+                mirrored = self.mirror * values[off], (columns[off], rows[off])
+                yield sparse.coo_array(mirrored, self.shape)
             found, self.nnz = found + len(values), self.nnz + len(values) + int(off.sum())
-        self._check_count(count, found)
+        self._check_count(self.n_entries, found)
 
-    def dense(self, pieces: Iterator[dict[str, Array]]) -> Array:
+    def dense(self) -> Array:
         """Return a matrix that is listed by columns, and if it is mirrored only by half."""
-        values = np.concatenate([np.zeros(0), *(piece["value"] for piece in pieces)])
+        values = np.concatenate([np.zeros(0), *(piece["value"] for piece in self._pieces())])
         is_listed = np.ones(self.shape, bool)
         is_listed = np.tril(is_listed, min(self.mirror, 0)) if self.mirror else is_listed
         self._check_count(int(is_listed.sum()), len(values))
@@ -144,11 +133,11 @@ class Body:
         while len(lines) > 1:  # halving finds the line among many
             half = len(lines) // 2
             upper = b"\n".join(lines[:half])
-            is_sound = not upper.strip() or self._parsed(upper + b"\n")
-            first_line, lines = (
-                (first_line + half, lines[half:]) if is_sound else (first_line, lines[:half])
-            )
-        shown = re.sub(r"\s+", " ", lines[0][:80].decode("latin-1")).strip()
+            if not upper.strip() or self._parsed(upper + b"\n"):
+                first_line, lines = first_line + half, lines[half:]
+            else:
+                lines = lines[:half]
+        shown = " ".join(lines[0][:80].decode("latin-1").split())
         raise InputError(
             f"Line {first_line} of {self.file} is {shown!r}, which is no entry of a matrix of "
             f"shape {self.shape}. Mend it to hold the {', '.join(self.columns)} as plain numbers."

@@ -125,15 +125,13 @@ def sample_axis(
     """Return the axis that `sample_dim` names or numbers. For a matrix the default is the first."""
     described = f"shape {shape}" + (f" and dimensions {listed(dims)}" if dims else "")
     if len(shape) < 2 or (sample_dim is None and len(shape) > 2):
+        remedy = (
+            ", or give open_dataset the sample_dim= (--sample-dim) that holds the samples: the "
+            "other dimensions then become features"
+        )
         raise InputError(
             f"Expected a 2D array of samples by features, got {described}. Reshape your data so "
-            "that each row is a sample"
-            + (
-                ", or give open_dataset the sample_dim= (--sample-dim) that holds the samples: "
-                "the other dimensions then become features."
-                if len(shape) > 2
-                else "."
-            )
+            f"that each row is a sample{remedy if len(shape) > 2 else ''}."
         )
     if sample_dim is None:
         return 0

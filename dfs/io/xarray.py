@@ -88,17 +88,14 @@ def with_station_coordinates(variables: Any, name: str) -> Any:
     """Return the variables with those that identify a place, such as a name, made coordinates."""
 
     def identifies(key: str, variable: Any) -> bool:
-        is_along = key != name and set() < set(variable.dims) < set(variables[name].dims)
+        if not set() < set(variable.dims) < set(variables[name].dims):
+            return False
         is_position = variable.attrs.get("standard_name", key.lower()) in POSITIONS
         is_position |= bool(DEGREES.fullmatch(units_of(variable)))
-        return is_along and (
-            is_position or variable.dtype.kind in "OSTU" or "cf_role" in variable.attrs
-        )
+        return is_position or variable.dtype.kind in "OSTU" or "cf_role" in variable.attrs
 
     found = variables.data_vars.variables
-    return variables.set_coords(
-        [key for key, variable in found.items() if identifies(key, variable)]
-    )
+    return variables.set_coords([key for key in found if identifies(key, found[key])])
 
 
 def likely_matrices(variables: Any) -> list[str]:
