@@ -92,7 +92,7 @@ def test_outputs_that_were_uploaded_are_replaced(s3, bucket, tmp_path):
 
 def test_the_folders_that_a_replaced_store_leaves_behind_are_not_the_users(s3, bucket):
     store = f"{bucket}/a.zarr"
-    dfs.convert(frame_of(X[:2]).assign(label=1), store)
+    dfs.convert(frame_of(X[:2]), store)
     dfs.convert(X[:2], store, overwrite=True)
     put(s3, f"{store}/labels/")
     np.testing.assert_array_equal(dfs.convert(X[2:4], store, overwrite=True).X, X[2:4])
