@@ -261,7 +261,8 @@ class Lookahead(Residual):
         new = np.append(best[~np.isin(best, [pick, *self._ready])][:count], pick)
         (rows, products), new_rows = self._from_ready(stays), self.rows(new)
         weighted = new_rows * self._weights
-        new_products = weighted @ self._gram - weighted @ factor.T @ factor
+        # G is symmetric, but sums along its rows lose fewer digits than those down its columns.
+        new_products = weighted @ self._gram.T - weighted @ factor.T @ factor
         self._ready_rows = np.vstack([rows, new_rows])
         self._ready_products = np.vstack([self._up_to_date(rows, products), new_products])
         self._ready, self._renewed_at = np.append(self._ready[stays], new), len(factor)
