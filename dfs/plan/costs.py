@@ -52,7 +52,7 @@ SPARSE_VALUE_BYTES = 12
 
 COPIES_OF_A_BLOCK = 4
 """The stored chunks, the decoded block, its scaled copy, and a piece cut from that."""
-MOST_POOLED_BYTES = 200 * 2**20
+MOST_POOLED_BYTES = 2**28
 NUMBERS_A_COLUMN = 24
 
 TOUCHED_BLOCKS = 4
@@ -106,7 +106,7 @@ class Shape:
     @property
     def reading_bytes(self) -> float:
         """What a task that reads a table has in Arrow's columns, and its pool has not returned."""
-        return self.is_table * (self.block_bytes + min(4 * self.block_bytes, MOST_POOLED_BYTES))
+        return self.is_table * (self.block_bytes + min(6 * self.block_bytes, MOST_POOLED_BYTES))
 
     @property
     def n_blocks(self) -> int:
