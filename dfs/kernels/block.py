@@ -7,6 +7,7 @@ and never on how rows are blocked.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
@@ -17,6 +18,7 @@ import numpy as np
 from numba import njit
 from scipy import sparse
 
+from dfs.kernels.vectors import PANEL_COLUMNS, add_weighted_rows
 from dfs.types import Array, ArrayRecord, Block
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
@@ -24,9 +26,8 @@ Entries = tuple[Array, Array, Array]
 """A CSR block as a compiled kernel takes it."""
 
 DENSE_PIECE_ROWS = 1024
-PANEL_COLUMNS = 64
-PANEL_ROWS = 4096
-"""The rows of a panel. Each writes a whole strip of G, so shorter panels are slower."""
+PANEL_ROWS = 1024
+"""A panel must fit the processor's cache. Each writes a strip of G, so short ones are slow."""
 DENSE_PIECE_VALUES = 2**21
 STRIP_VALUES, LOWEST_STRIP = 2**17, 256
 BLAS_SPEEDUP = 16
@@ -59,10 +60,27 @@ def as_float(block: Block) -> Block:
     """
     if not sparse.issparse(block):
         return np.ascontiguousarray(block, dtype=working_dtype(block.dtype))
-    rows = sparse.csr_array(block, dtype=np.float64, copy=True)
-    rows.sum_duplicates()
-    rows.eliminate_zeros()
+    rows = sparse.csr_array(block)
+    rows = with_values(rows, rows.data.astype(np.float64, copy=False))
+    if not _is_canonical(entries(rows)):
+        rows = rows.copy()
+        rows.sum_duplicates()
+        rows.eliminate_zeros()
     return rows
+
+
+@kernel
+def _is_canonical(block: Entries) -> bool:
+    """Return whether each row's columns ascend, and no stored value is 0."""
+    indptr, columns, stored = block
+    flaws = False
+    for entry in range(len(stored)):
+        flaws |= stored[entry] == 0
+    for i in range(len(indptr) - 1):
+        row = columns[indptr[i] : indptr[i + 1]]
+        for at in range(len(row) - 1):
+            flaws |= row[at] >= row[at + 1]
+    return not flaws
 
 
 def as_dense(block: Block) -> Array:
@@ -85,7 +103,12 @@ def from_arrays(arrays: dict[str, Array]) -> Block:
 
 
 def entries(block: Block) -> Entries:
-    return block.indptr, block.indices, block.data
+    """Return the three arrays. Numba indexes faster by unsigned numbers, which cannot wrap.
+
+    A kernel is given its large outputs: NumPy asks for huge pages, which fault far less often.
+    """
+    columns = block.indices
+    return block.indptr, columns.view(np.uint32) if columns.itemsize == 4 else columns, block.data
 
 
 def with_values(block: Block, values: Array) -> Block:
@@ -137,37 +160,40 @@ def take_columns(block: Block, columns: Array) -> Block:
         return block[:, columns]
     places = np.full(block.shape[1], -1, block.indices.dtype)
     places[columns] = np.arange(len(columns))
-    return sparse.csr_array(_renumbered(entries(block), places), (block.shape[0], len(columns)))
+    values, kept = np.empty(block.nnz + 1), np.empty(block.nnz + 1, places.dtype)
+    indptr = _renumber(entries(block), places, values, kept)
+    for array in (values, kept):
+        array.resize(indptr[-1], refcheck=False)
+    return sparse.csr_array((values, kept, indptr), (block.shape[0], len(columns)))
 
 
 @kernel
-def _renumbered(block: Entries, places: Array) -> tuple[Array, Array, Array]:
-    """Return CSR entries with new column numbers, dropping those at −1 without a slow branch."""
+def _renumber(block: Entries, places: Array, values: Array, kept: Array) -> Array:
+    """Write the entries with new column numbers, dropping those at −1 without a slow branch."""
     indptr, columns, stored = block
-    count = 0
-    for j in columns:
-        count += places[np.uint64(j)] >= 0
-    values, kept = np.empty(count + 1), np.empty(count + 1, columns.dtype)
     starts, at = np.zeros_like(indptr), np.uint64(0)
     for i in range(len(indptr) - 1):
         for entry in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
-            place = places[np.uint64(columns[entry])]
+            place = places[columns[entry]]
             values[at], kept[at] = stored[entry], place
             at += np.uint64(place >= 0)
         starts[i + 1] = at
-    return values[:count], kept[:count], starts
+    return starts
 
 
 def squared_norms(block: Block) -> Array:
     """Return the squared length of each row, in float64."""
     if sparse.issparse(block):
-        return with_values(block, block.data**2) @ np.ones(block.shape[1])
-    return _dense_squared_norms(block)
+        return _squared_norms(block.data, block.indptr)
+    return _squared_norms(block.ravel(), np.arange(len(block) + 1) * block.shape[1])
 
 
 def scale_rows(block: Block, factors: Array) -> Block:
     if sparse.issparse(block):
-        return with_values(block, block.data * np.repeat(factors, np.diff(block.indptr)))
+        values = np.repeat(factors, np.diff(block.indptr)).astype(
+            np.result_type(factors, block.dtype), copy=False
+        )
+        return with_values(block, np.multiply(values, block.data, out=values))
     return (block.T * factors.astype(block.dtype, copy=False)).T
 
 
@@ -184,21 +210,53 @@ def unit_rows(block: Block) -> Block:
 def standardise(block: Block, shift: Array, factor: Array) -> Block:
     """Return (block − shift) · factor by column. CSR is not shifted, so that it stays sparse."""
     if sparse.issparse(block):
-        return with_values(block, block.data * factor[block.indices])
+        return with_values(block, _stored_scaled(entries(block), factor, np.empty(block.nnz)))
     return _dense_standardise(block, shift, factor, np.empty(block.shape, block.dtype))
 
 
 def times(block: Block, matrix: Array) -> Array:
     """Return block · matrix, in the block's precision."""
+    if _suits_panels(block, matrix):
+        return _times_panels(block, matrix)
     return block @ matrix.astype(block.dtype, copy=False)
+
+
+def _suits_panels(block: Block, matrix: Block) -> bool:
+    """Return whether there are enough products to repay copying the matrix into panels."""
+    if not sparse.issparse(block) or sparse.issparse(matrix) or block.dtype != np.float64:
+        return False
+    return matrix[0].size >= PANEL_COLUMNS // 2 and block.nnz > 8 * max(block.shape)
+
+
+def _times_panels(block: Block, matrix: Array) -> Array:
+    rows, product = entries(block.tocsr()), np.empty((block.shape[0], matrix.shape[1]))
+    panel, sums = _empty_panel(len(matrix)), _empty_panel(len(product))
+    for first in range(0, matrix.shape[1], PANEL_COLUMNS):
+        width = min(PANEL_COLUMNS, matrix.shape[1] - first)
+        panel[:, :width], sums[:] = matrix[:, first : first + width], 0
+        _add_times_panel(rows, panel, sums)
+        product[:, first : first + width] = sums[:, :width]
+    return product
+
+
+def _empty_panel(height: int) -> Array:
+    """Return zeros whose rows start on cache lines, which halves the time to load them."""
+    memory = np.zeros(height * PANEL_COLUMNS + 8)
+    return np.ndarray((height, PANEL_COLUMNS), np.float64, memory, -memory.ctypes.data % 64)
+
+
+@kernel
+def _add_times_panel(block: Entries, panel: Array, sums: Array) -> None:
+    indptr, columns, stored = block
+    for i in range(len(sums)):
+        add_weighted_rows(sums, i, panel, columns, stored, indptr[i], indptr[i + 1])
 
 
 def cross(left: Block, right: Block) -> Array:
     """Return leftᵀ · right as a dense array, in the precision of `left`."""
-    right = right.astype(left.dtype, copy=False)
     if not (sparse.issparse(left) and sparse.issparse(right)):
-        return as_dense(left.T @ right)
-    right, widths = right.tocsr(), (left.shape[1], right.shape[1])
+        return as_dense(times(left.T, right))
+    right, widths = right.astype(left.dtype, copy=False).tocsr(), (left.shape[1], right.shape[1])
     filled = np.diff(left.indptr) if left.format == "csr" else np.bincount(left.indices)
     pairs = filled.astype(np.float64) @ np.diff(right.indptr)[: len(filled)]
     if pairs <= left.shape[0] * (widths[0] * widths[1] / BLAS_SPEEDUP + 2 * sum(widths)):
@@ -246,14 +304,14 @@ def _sparse_cross(by_column: Entries, by_row: Entries, width: int) -> Array:
         for entry in range(starts[j], starts[j + 1]):
             i, value = rows[entry], values[entry]
             for other in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
-                sums[np.uint64(columns[other])] += value * stored[other]  # unsigned: no wrapping
+                sums[columns[other]] += value * stored[other]
     return products
 
 
 def weighted_sums(block: Block, weights: Array) -> tuple[Array, Array]:
     """Return Σ_i w_i·x_i and Σ_i w_i·x_i² for each column, in float64."""
     if sparse.issparse(block):
-        return weights @ block, weights @ block.power(2)
+        return _stored_weighted_sums(entries(block), weights, block.shape[1])
     return _dense_weighted_sums(block, weights)
 
 
@@ -268,15 +326,35 @@ def _dense_weighted_sums(block: Array, weights: Array) -> tuple[Array, Array]:
     return sums, squares
 
 
+@kernel
+def _stored_weighted_sums(block: Entries, weights: Array, width: int) -> tuple[Array, Array]:
+    indptr, columns, stored = block
+    sums, squares = np.zeros(width), np.zeros(width)
+    for i, weight in enumerate(weights):
+        for entry in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
+            j, x = columns[entry], stored[entry]
+            sums[j] += weight * x
+            squares[j] += weight * x * x
+    return sums, squares
+
+
 @summing_kernel
-def _dense_squared_norms(block: Array) -> Array:
-    norms = np.empty(block.shape[0])
-    for i in range(block.shape[0]):
+def _squared_norms(values: Array, starts: Array) -> Array:
+    norms = np.empty(len(starts) - 1)
+    for i in range(len(norms)):
         total = 0.0
-        for j in range(block.shape[1]):
-            total += np.float64(block[i, j]) ** 2
+        for entry in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
+            total += np.float64(values[entry]) ** 2
         norms[i] = total
     return norms
+
+
+@kernel
+def _stored_scaled(block: Entries, factor: Array, out: Array) -> Array:
+    _, columns, stored = block
+    for entry in range(len(stored)):
+        out[entry] = stored[entry] * factor[columns[entry]]
+    return out
 
 
 @kernel
@@ -414,71 +492,114 @@ def project(block: Block, scaling: Scaling, basis: Array) -> Array:
     return scaled_times(block, scaling, basis).astype(np.float32, copy=False)
 
 
-def self_cross(block: Block) -> Array:
-    """Return blockᵀ · block, in half the work of a general product.
+def self_cross(block: Block, packed: bool = False) -> Array:
+    """Return blockᵀ · block, or if `packed` its lower triangle, in half the work of `cross`.
 
-    For a pair of values SciPy's sparse product takes about 100 times as long as BLAS, and
-    `_add_panels` 4 times. The first skips a pair with any zero, and the last the sparser column's.
+    For a pair of values the product of two sparse matrices takes about 50 times as long as BLAS,
+    and `_add_panels` 2 times. The first skips a pair with any zero, the last the sparser column's.
     """
-    if not sparse.issparse(block) or not block.nnz:
-        return cross(block, block)
     count, width = block.shape
-    filled = np.bincount(block.indices, minlength=width)
-    order = np.argsort(-filled, kind="stable")
-    in_scipy = 100 * np.square(np.diff(block.indptr), dtype=np.float64).sum()
-    in_panels = 4 * 2 * float(filled[order] @ np.arange(PANEL_COLUMNS, width + PANEL_COLUMNS))
-    in_blas = count * width**2
-    if in_scipy < min(in_panels, in_blas):
-        return cross(block, block)
-    total = np.zeros((width, width))
-    step = DENSE_PIECE_ROWS if in_blas < in_panels else PANEL_ROWS
-    for start in range(0, count, step):
-        piece = block[start : start + step]
-        if in_blas < in_panels:
-            total += self_cross(piece.toarray())
-        else:
-            _add_panels(entries(piece.tocsc()), piece.shape[0], order, total)
-    return total if in_blas < in_panels else _mirrored(total, np.argsort(order))
+    if sparse.issparse(block) and block.nnz:
+        filled = _stored_per_column(entries(block), width)
+        order = np.argsort(-filled, kind="stable")
+        in_pairs = 50 * np.square(np.diff(block.indptr), dtype=np.float64).sum()
+        in_panels = 2 * 2 * float(filled[order] @ np.arange(PANEL_COLUMNS, width + PANEL_COLUMNS))
+        if count * width**2 < min(in_pairs, in_panels):
+            starts = range(0, count, DENSE_PIECE_ROWS)
+            pieces = (block[start : start + DENSE_PIECE_ROWS].toarray() for start in starts)
+            return reduce(iadd, (self_cross(piece, packed) for piece in pieces))
+        if in_panels < in_pairs:
+            return _self_cross_by_panels(block, np.argsort(order), packed)
+    products = cross(block, block)
+    return packed_triangle(products) if packed else products
 
 
-@summing_kernel
-def _add_panels(by_column: Entries, n_rows: int, order: Array, lower: Array) -> None:
-    """Make a few columns dense, and multiply them with every column from there on in the order."""
-    starts, rows, values = by_column
-    panel = np.empty((n_rows, PANEL_COLUMNS))
-    for first in range(0, len(order), PANEL_COLUMNS):
-        panel[:] = 0
-        for at, j in enumerate(order[first : first + PANEL_COLUMNS]):
-            for entry in range(starts[j], starts[j + 1]):
-                panel[rows[entry], at] = values[entry]
-        for place in range(first, len(order)):
-            sums = lower[place, first : first + PANEL_COLUMNS]
-            start, stop = starts[order[place]], starts[order[place] + 1]
-            rest = stop - (stop - start) % 4
-            for e in range(start, rest, 4):  # four at once spare most writes
-                a, b, c, d = rows[e], rows[e + 1], rows[e + 2], rows[e + 3]
-                w, x, y, z = values[e], values[e + 1], values[e + 2], values[e + 3]
-                for k in range(len(sums)):
-                    sums[k] += w * panel[a, k] + x * panel[b, k] + y * panel[c, k] + z * panel[d, k]
-            for e in range(rest, stop):
-                a, w = rows[e], values[e]
-                for k in range(len(sums)):
-                    sums[k] += w * panel[a, k]
+def packed_triangle(symmetric: Array) -> Array:
+    """Return the lower triangle, row by row."""
+    return symmetric[np.tri(len(symmetric), dtype=bool)]
+
+
+def unpacked_triangle(triangle: Array) -> Array:
+    side = math.isqrt(2 * len(triangle))
+    symmetric, lower = np.empty((side, side), triangle.dtype), np.tri(side, dtype=bool)
+    symmetric[lower] = symmetric.T[lower] = triangle
+    return symmetric
 
 
 @kernel
-def _mirrored(lower: Array, places: Array) -> Array:
-    """Return the whole of a symmetric matrix, with its rows and columns taken from these places."""
-    for first in range(0, len(lower), PANEL_COLUMNS):
-        for i in range(first, len(lower)):
-            for j in range(first, min(first + PANEL_COLUMNS, i)):
-                lower[j, i] = lower[i, j]
-    whole = np.empty_like(lower)
-    for i in range(len(lower)):
-        row = lower[places[i]]
-        for j in range(len(lower)):
-            whole[i, j] = row[places[j]]
-    return whole
+def _stored_per_column(block: Entries, width: int) -> Array:
+    filled = np.zeros(width, np.int64)
+    for j in block[1]:
+        filled[j] += 1
+    return filled
+
+
+def _self_cross_by_panels(block: Block, places: Array, packed: bool) -> Array:
+    """Multiply the columns in the order of their `places`, in which the fullest come first."""
+    count, width = block.shape
+    tops = np.cumsum([0, *range(width, 0, -PANEL_COLUMNS)])
+    strips, panel = _empty_panel(tops[-1]), _empty_panel(PANEL_ROWS)
+    most = np.diff(block.indptr[np.r_[0:count:PANEL_ROWS, count]]).max()
+    by_column = np.empty(width + 2, np.int64), np.empty(most, np.uint16), np.empty(most)
+    for low in range(0, count, PANEL_ROWS):
+        _transpose(entries(block), low, min(low + PANEL_ROWS, count), places, by_column)
+        _add_panels(by_column, panel, strips)
+    products = np.empty(width * (width + 1) // 2 if packed else (width, width))
+    _gather_strips(strips, tops, places, packed, products.reshape(-1))
+    return products
+
+
+@kernel
+def _transpose(block: Entries, low: int, high: int, places: Array, by_column: Entries) -> None:
+    """Write some rows by column, with the columns at their `places`."""
+    (indptr, columns, stored), (starts, rows, values) = block, by_column
+    starts[:] = 0
+    for j in columns[indptr[low] : indptr[high]]:
+        starts[np.uint64(places[j] + 2)] += 1
+    starts[:] = np.cumsum(starts)
+    for i in range(low, high):
+        for entry in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
+            cursor = np.uint64(places[columns[entry]] + 1)
+            at = np.uint64(starts[cursor])
+            rows[at], values[at] = i - low, stored[entry]
+            starts[cursor] += 1
+
+
+@kernel
+def _add_panels(by_column: Entries, panel: Array, strips: Array) -> None:
+    """Make a few columns dense, and multiply them with every column from there on."""
+    starts, rows, values = by_column
+    width, at = len(starts) - 2, 0
+    for first in range(0, width, PANEL_COLUMNS):
+        last = min(first + PANEL_COLUMNS, width)
+        for j in range(first, last):
+            for entry in range(starts[j], starts[j + 1]):
+                panel[rows[entry], j - first] = values[entry]
+        for j in range(first, width):
+            if starts[j] < starts[j + 1]:
+                add_weighted_rows(strips, at, panel, rows, values, starts[j], starts[j + 1])
+            at += 1
+        panel[:] = 0
+
+
+@kernel
+def _gather_strips(strips: Array, tops: Array, places: Array, packed: bool, out: Array) -> None:
+    """Write the products in the columns' own order. A strip holds a panel's, from itself on."""
+    width, order = len(places), np.argsort(places).astype(np.uint32)
+    lines = np.empty((PANEL_COLUMNS, width))
+    for strip, first in enumerate(range(0, width, PANEL_COLUMNS)):
+        for place in range(first, width):
+            for lane in range(PANEL_COLUMNS):
+                lines[lane, order[place]] = strips[tops[strip] + place - first, lane]
+        for lane, i in enumerate(order[first : first + PANEL_COLUMNS]):
+            line = lines[lane]
+            for earlier in range(strip):
+                at = tops[earlier] + first + lane - earlier * PANEL_COLUMNS
+                for k in range(PANEL_COLUMNS):
+                    line[order[earlier * PANEL_COLUMNS + k]] = strips[at, k]
+            start, length = (i * (i + 1) // 2, i + 1) if packed else (i * width, width)
+            for j in range(length):
+                out[np.uint64(start + j)] = line[j]
 
 
 def panel_cross(block: Block, left: slice, right: slice) -> Array:

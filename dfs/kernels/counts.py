@@ -8,11 +8,11 @@ import numpy as np
 from scipy import sparse
 from scipy.special import xlogy
 
-from dfs.kernels.block import Entries, entries, kernel, scale_rows, with_values
+from dfs.kernels.block import Entries, entries, kernel, scale_rows, summing_kernel, with_values
 from dfs.types import Array, ArrayRecord, Block
 
 ROW_TOTAL = 10_000
-SMALL_COUNTS = 256
+SMALL_COUNTS = 64
 """The logarithms of counts below this come from a table."""
 LARGEST_LOGARITHM = 20
 """The logarithm of a million, to the base 2."""
@@ -21,12 +21,37 @@ SURELY_NO_LOGARITHM = 50
 
 def log_normalized(block: Block) -> Block:
     """Return ln(1 + x·10,000 / row total). NaN and infinity stay, and add nothing to a total."""
+    if sparse.issparse(block):
+        return with_values(block, _log_normalized(entries(block), np.empty(block.nnz)))
     totals = _finite(block).sum(axis=1, dtype=np.float64)
-    scaled = scale_rows(block, ROW_TOTAL / np.where(totals > 0, totals, 1))
-    values = _stored(scaled)
+    values = scale_rows(block, ROW_TOTAL / np.where(totals > 0, totals, 1))
     is_plain = values.min(initial=0) >= 0  # without a mask, NumPy uses vector instructions
-    np.log1p(values, out=values, where=True if is_plain else values > 0)
-    return scaled
+    return np.log1p(values, out=values, where=True if is_plain else values > 0)
+
+
+@summing_kernel
+def _finite_total(values: Array) -> float:
+    total = 0.0
+    for entry in range(len(values)):
+        total += values[entry] if abs(values[entry]) < np.inf else 0.0
+    return total
+
+
+@kernel
+def _log_normalized(block: Entries, out: Array) -> Array:
+    """A row has few distinct counts, so each logarithm is taken once and then looked up."""
+    indptr, _, stored = block
+    counts, logarithms = np.empty(SMALL_COUNTS), np.empty(SMALL_COUNTS)
+    for i in range(len(indptr) - 1):
+        total = _finite_total(stored[indptr[i] : indptr[i + 1]])
+        factor, counts[:] = ROW_TOTAL / (total if total > 0 else 1), np.nan
+        for entry in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
+            x = stored[entry]
+            slot = np.uint8(x if 0 < x < SMALL_COUNTS else 0)
+            if counts[slot] != x:
+                counts[slot], logarithms[slot] = x, np.log1p(x * factor) if x > 0 else x * factor
+            out[entry] = logarithms[slot]
+    return out
 
 
 def holds_counts(block: Block) -> bool:
@@ -84,7 +109,7 @@ class CountSums(ArrayRecord):
 
 
 def count_sums(block: Block) -> CountSums:
-    counts = sparse.csr_array(_finite(block), dtype=np.float64)  # zeros add nothing to any sum
+    counts = sparse.csr_array(block, dtype=np.float64)  # zeros add nothing to any sum
     return CountSums(*_count_sums(entries(counts), block.shape[1]))
 
 
@@ -92,19 +117,21 @@ def count_sums(block: Block) -> CountSums:
 def _count_sums(block: Entries, width: int) -> tuple[Array, Array, Array, bool]:
     indptr, columns, stored = block
     total, log_likelihood, negative = np.zeros(width), np.zeros(width), np.zeros(width, np.int64)
-    logs, whole = np.log(np.arange(SMALL_COUNTS)), True
+    logarithms, whole = np.log(np.arange(SMALL_COUNTS)), True
     for i in range(len(indptr) - 1):
-        log_total = np.log(stored[indptr[i] : indptr[i + 1]].sum())
-        for entry in range(indptr[i], indptr[i + 1]):
+        log_total = np.log(_finite_total(stored[indptr[i] : indptr[i + 1]]))
+        for entry in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
             j, x = columns[entry], stored[entry]
-            total[j] += x
-            if 0 < x < SMALL_COUNTS and x == int(x):
-                log_likelihood[j] += x * (logs[int(x)] - log_total)
+            slot = np.uint8(x if 1 <= x < SMALL_COUNTS else 1)
+            if slot == x:
+                log_likelihood[j] += x * (logarithms[slot] - log_total)
+            elif np.isfinite(x):
+                negative[j] += x < 0
+                whole &= x >= 0 and x == np.rint(x)
+                log_likelihood[j] += x * (np.log(x) - log_total) if x > 0 else 0
+            else:
                 continue
-            negative[j] += x < 0
-            whole &= x >= 0 and x == np.rint(x)
-            if x > 0:
-                log_likelihood[j] += x * (np.log(x) - log_total)
+            total[j] += x
     return total, log_likelihood, negative, whole
 
 

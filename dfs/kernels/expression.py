@@ -56,7 +56,7 @@ def _add_counts(
     indptr, columns, stored = block
     for i in np.argsort(labels, kind="mergesort"):  # so that a group's sums stay in the cache
         group, depth = labels[i], 0.0
-        for entry in range(indptr[i], indptr[i + 1]):
+        for entry in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
             j, x = places[columns[entry]], stored[entry]
             if x > 0:  # which a missing value is not
                 depth += x

@@ -16,6 +16,7 @@ from dfs.kernels.block import (
     kernel,
     reciprocal,
     squared_norms,
+    summing_kernel,
     take_rows,
     times,
 )
@@ -118,7 +119,7 @@ def _add_stored(
     nonzeros = np.zeros_like(sums)
     for i in np.argsort(batches, kind="mergesort"):  # so that a batch's shifts stay in the cache
         group, shift = labels[i], shifts[batches[i]]
-        for entry in range(indptr[i], indptr[i + 1]):
+        for entry in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
             j, x = columns[entry], stored[entry]
             sums[group, j] += x
             squares[group, j] += x * (x - 2 * shift[j])
@@ -167,30 +168,22 @@ def _sparse_position(
     origins, factor = shifts + space.scaling.mean, space.scaling.factor
     origins *= -factor
     inside, lengths = (origins @ space.vectors)[batches], squared_norms(origins)[batches]
-    _move_by_stored(entries(block), factor, space.vectors, batches, origins, inside, lengths)
+    inside += times(block, space.vectors * factor[:, None])
+    _add_stored_squares(entries(block), factor, batches, origins, lengths)
     return inside, lengths
 
 
-@kernel
-def _move_by_stored(
-    block: Entries,
-    factor: Array,
-    vectors: Array,
-    batches: Array,
-    origins: Array,
-    inside: Array,
-    lengths: Array,
+@summing_kernel
+def _add_stored_squares(
+    block: Entries, factor: Array, batches: Array, origins: Array, lengths: Array
 ) -> None:
     indptr, columns, stored = block
     for i in np.argsort(batches, kind="mergesort"):
-        origin, point, length = origins[batches[i]], inside[i], lengths[i]
-        for entry in range(indptr[i], indptr[i + 1]):
-            j = columns[entry]
-            x = stored[entry] * factor[j]
-            length += x * (x + 2 * origin[j])
-            for k in range(len(point)):
-                point[k] += x * vectors[j, k]
-        lengths[i] = length
+        origin, length = origins[batches[i]], 0.0
+        for entry in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
+            x = stored[entry] * factor[columns[entry]]
+            length += x * (x + 2 * origin[columns[entry]])
+        lengths[i] += length
 
 
 def coordinates(positions: Array) -> Array:

@@ -53,9 +53,8 @@ class Moments(ArrayRecord):
         weight = self.count * other.count / count
         comoment = None
         if self.comoment is not None and other.comoment is not None:
-            comoment = np.outer(weight * delta, delta)
-            comoment += self.comoment
-            comoment += other.comoment
+            comoment = np.empty(self.comoment.shape)
+            _merged(self.comoment, other.comoment, weight, delta, comoment)
         return Moments(
             count,
             np.minimum(self.low, other.low),
@@ -78,13 +77,15 @@ def block_moments(block: Block) -> Moments:
 
 def block_comoment(block: Block, moments: Moments, in_float64: bool) -> Array:
     if sparse.issparse(block):
-        return self_cross(block) - moments.count * np.outer(moments.mean, moments.mean)
+        add_outer(products := self_cross(block), -moments.count * moments.mean, moments.mean)
+        return products
     # Columns of about unit length can neither overflow nor underflow in float32.
     length = np.sqrt(moments.scatter)
     scaling = Scaling(moments.mean, reciprocal(length))
-    if in_float64:
-        return _rescaled(float64_self_cross(block, scaling), length)
-    return _rescaled(self_cross(scaling.apply(block)), length)
+    products = (
+        float64_self_cross(block, scaling) if in_float64 else self_cross(scaling.apply(block))
+    )
+    return _rescaled(products, length, products if in_float64 else np.empty(products.shape))
 
 
 def count_bad_values(block: Block) -> tuple[Array, Array]:
@@ -134,27 +135,47 @@ def _dense_summary(block: Array) -> tuple[Array, Array, Array, Array]:
 
 @kernel
 def _sparse_summary(block: Entries, count: int, width: int) -> tuple[Array, Array, Array, Array]:
-    _, columns, values = block
-    low, high = np.full(width, np.inf), np.full(width, -np.inf)
-    zeros, total, squares = np.full(width, count), np.zeros(width), np.zeros(width)
-    for entry, j in enumerate(columns):
-        low[j], high[j] = min(low[j], values[entry]), max(high[j], values[entry])
-        zeros[j] -= 1
-        total[j] += values[entry]
-    mean = total / count
-    for entry, j in enumerate(columns):
-        squares[j] += (values[entry] - mean[j]) ** 2
-    low = np.where(zeros > 0, np.minimum(low, 0), low)
-    high = np.where(zeros > 0, np.maximum(high, 0), high)
-    return low, high, mean, squares + zeros * mean**2
+    """Sum the deviations from the first row, as `_dense_summary` does."""
+    indptr, columns, stored = block
+    table = np.zeros((width, 6))  # a column's numbers lie side by side
+    origin, low, high, filled, total, squares = 0, 1, 2, 3, 4, 5
+    table[:, low], table[:, high] = np.inf, -np.inf
+    for entry in range(indptr[1]):
+        table[columns[entry], origin] = stored[entry]
+    for entry in range(len(stored)):
+        j, x = columns[entry], stored[entry]
+        table[j, low] = x if x < table[j, low] else table[j, low]
+        table[j, high] = x if x > table[j, high] else table[j, high]
+        deviation = x - table[j, origin]
+        table[j, filled] += 1
+        table[j, total] += deviation
+        table[j, squares] += deviation * deviation
+    origins, lows, highs, zeros = (
+        table[:, origin],
+        table[:, low],
+        table[:, high],
+        count - table[:, filled],
+    )
+    totals = table[:, total] - zeros * origins
+    scatter = table[:, squares] + zeros * origins * origins - totals * totals / count
+    lows = np.where(zeros > 0, np.minimum(lows, 0), lows)
+    highs = np.where(zeros > 0, np.maximum(highs, 0), highs)
+    return lows, highs, origins + totals / count, np.maximum(scatter, 0)
 
 
 @kernel
-def _rescaled(products: Array, length: Array) -> Array:
-    out = np.empty(products.shape)
+def _rescaled(products: Array, length: Array, out: Array) -> Array:
     for i in range(len(length)):
         for j in range(len(length)):
             out[i, j] = products[i, j] * (length[i] * length[j])
+    return out
+
+
+@kernel
+def _merged(left: Array, right: Array, weight: float, delta: Array, out: Array) -> Array:
+    for i in range(len(delta)):
+        for j in range(len(delta)):
+            out[i, j] = weight * (delta[i] * delta[j]) + left[i, j] + right[i, j]
     return out
 
 

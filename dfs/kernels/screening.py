@@ -85,10 +85,11 @@ def _dense_equal(block: Array, median: Array) -> Array:
 @kernel
 def _stored_equal(block: Entries, median: Array) -> Array:
     indptr, columns, stored = block
-    equal = (len(indptr) - 1) * (median == 0)  # as though every row held a zero
-    for entry, j in enumerate(columns):
-        equal[j] += int(stored[entry] == median[j]) - int(median[j] == 0)
-    return equal
+    surprises = np.zeros(len(median), np.int64)
+    for entry in range(len(stored)):
+        j = columns[entry]
+        surprises[j] += (stored[entry] == median[j]) != (median[j] == 0)
+    return np.where(median == 0, len(indptr) - 1 - surprises, surprises)
 
 
 def row_hashes(block: Block) -> Array:
@@ -122,7 +123,7 @@ def _stored_hashes(block: Entries) -> Array:
     indptr, columns, stored = block
     hashes = np.zeros(len(indptr) - 1, np.uint64)
     for i in range(len(hashes)):
-        for entry in range(indptr[i], indptr[i + 1]):
+        for entry in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
             hashes[i] += _hash(stored[entry], columns[entry])
     return hashes
 

@@ -92,6 +92,8 @@ def _stored_sums(block: Entries, keys: Array) -> Array:
     indptr, columns, stored = block
     sums = np.zeros(len(indptr) - 1, np.uint64)
     for i in range(len(sums)):
-        for entry in range(indptr[i], indptr[i + 1]):
-            sums[i] += _bits(stored[entry]) * keys[columns[entry]]
+        total = np.uint64(0)
+        for entry in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
+            total += _bits(stored[entry]) * keys[columns[entry]]
+        sums[i] = total
     return sums
