@@ -20,6 +20,7 @@ from dfs.blocks.tasks import (
     Part,
     Recipe,
     as_task,
+    cached,
     call,
     compute,
     evaluate,
@@ -142,6 +143,21 @@ class RowBlocks:
     def persist(self, at_once: int = 0) -> RowBlocks:
         """Compute the blocks now, all or a few at a time, and keep them where they are."""
         return self.with_parts(persist(self.parts, at_once=at_once))
+
+    def cached(
+        self, pack: Callable[..., Any], unpack: Callable[..., Any], rows: float
+    ) -> RowBlocks:
+        """Return the same blocks, of which the first pass keeps about so many `rows`, packed.
+
+        They are kept in the runs that one task sums, so that no later pass moves them.
+        """
+        parts, run = list(self.parts), max(1, self._run_length)
+        for start in range(0, len(parts), run):
+            if self.bounds[min(start + run, len(parts))] <= rows:
+                packed = [call(pack, part) for part in parts[start : start + run]]
+                node, places = cached(call(list, packed)), range(len(packed))
+                parts[start : start + run] = (call(unpack, call(getitem, node, i)) for i in places)
+        return self.with_parts(parts)
 
     def unzip(self, count: int) -> list[RowBlocks]:
         """Split blocks that are tuples."""

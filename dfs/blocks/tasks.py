@@ -10,7 +10,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, TypeAlias
 from uuid import uuid4
@@ -55,6 +55,8 @@ class Node:
     """The future of a persisted value. The cluster keeps the value while this node lives."""
     graph: Any = None
     """The graph of the user's Dask array, of which this is a chunk."""
+    is_cached: bool = False
+    """Whether the first computation that needs the value also persists it."""
 
 
 def is_lazy(part: Part) -> bool:
@@ -82,9 +84,14 @@ def as_task(part: Part) -> Part:
     return Node(key, spec, tuple(needs))
 
 
-def lazy(value: Any) -> Node:
+def cached(part: Part) -> Node:
+    """Return a task whose value stays where it is first computed, but is not computed yet."""
+    return replace(as_task(part), is_cached=True)
+
+
+def lazy(value: Any, key: Key | None = None) -> Node:
     """Put a local value into the task graph. Unlike scattered data, it survives a lost worker."""
-    key = _fresh_key("value")
+    key = key or _fresh_key("value")
     return Node(key, DataNode(key, value))
 
 
@@ -107,10 +114,10 @@ def evaluate(part: Part) -> Any:
 
 
 def self_contained(part: Part) -> bool:
-    """Return whether `evaluate` can take this part."""
+    """Return whether this part needs no other task, unless that is `cached`."""
     if isinstance(part, Recipe | list):
         return all(map(self_contained, part.arguments if isinstance(part, Recipe) else part))
-    return not isinstance(part, Node)
+    return not isinstance(part, Node) or part.is_cached
 
 
 def ancestry(nodes: Iterable[Node]) -> list[Node]:
@@ -170,6 +177,8 @@ def persist(parts: Sequence[Part], watch: Sequence[Part] = (), at_once: int = 0)
     nodes = [part for part in tasks if is_lazy(part) and part.future is None]
     if not nodes:
         return tasks
+    caches = [it for it in ancestry(nodes) if it.is_cached and isinstance(it.spec, Task)]
+    nodes += caches
     watched = [node for node in {*filter(is_lazy, watch)} - {*nodes} if node.future is None]
     expect(len(nodes) + len(watched))
     keys, watched_keys = [node.key for node in nodes], [node.key for node in watched]
@@ -178,8 +187,10 @@ def persist(parts: Sequence[Part], watch: Sequence[Part] = (), at_once: int = 0)
             futures = cluster.persist(task_graph(nodes), keys, watched_keys, advance)
             done = [Node(future.key, future=future) for future in futures]
         else:
-            done = list(map(lazy, _on_threads(task_graph(nodes), keys, watched_keys)))
+            done = list(map(lazy, _on_threads(task_graph(nodes), keys, watched_keys), keys))
     held = dict(zip(nodes, done, strict=True))
+    for node in caches:
+        vars(node).update(vars(held[node]), is_cached=True)
     return [held.get(part, part) if is_lazy(part) else part for part in tasks]
 
 

@@ -160,25 +160,56 @@ def take_columns(block: Block, columns: Array) -> Block:
         return block[:, columns]
     places = np.full(block.shape[1], -1, block.indices.dtype)
     places[columns] = np.arange(len(columns))
-    values, kept = np.empty(block.nnz + 1), np.empty(block.nnz + 1, places.dtype)
-    indptr = _renumber(entries(block), places, values, kept)
+    return renumbered(block, places, len(columns))
+
+
+def renumbered(block: Block, places: Array, width: int, spare: int = -1) -> Block:
+    """Return CSR with its columns at new places. Those at −1 are dropped, or summed at `spare`."""
+    values, kept = (np.empty(block.nnz + block.shape[0], it) for it in (np.float64, places.dtype))
+    indptr = _renumber(entries(block), places, spare, values, kept)
     for array in (values, kept):
         array.resize(indptr[-1], refcheck=False)
-    return sparse.csr_array((values, kept, indptr), (block.shape[0], len(columns)))
+    return sparse.csr_array((values, kept, indptr), (block.shape[0], width))
+
+
+@summing_kernel
+def finite_total(values: Array) -> float:
+    total = 0.0
+    for entry in range(len(values)):
+        total += values[entry] if abs(values[entry]) < np.inf else 0.0
+    return total
 
 
 @kernel
-def _renumber(block: Entries, places: Array, values: Array, kept: Array) -> Array:
-    """Write the entries with new column numbers, dropping those at −1 without a slow branch."""
+def _renumber(block: Entries, places: Array, spare: int, values: Array, kept: Array) -> Array:
     indptr, columns, stored = block
     starts, at = np.zeros_like(indptr), np.uint64(0)
     for i in range(len(indptr) - 1):
         for entry in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
             place = places[columns[entry]]
             values[at], kept[at] = stored[entry], place
-            at += np.uint64(place >= 0)
+            at += np.uint64(place >= 0)  # a branch would often be mispredicted
+        if spare >= 0:
+            total = finite_total(stored[indptr[i] : indptr[i + 1]])
+            values[at], kept[at] = total - finite_total(values[starts[i] : at]), spare
+            at += np.uint64(1)
         starts[i + 1] = at
     return starts
+
+
+def packed_rows(block: Block) -> tuple[Array, ...]:
+    """Return a CSR block's arrays in the smallest types that hold them exactly, and its shape."""
+    with np.errstate(all="ignore"):
+        narrower = (block.data.astype(it, copy=False) for it in (np.uint16, np.float32))
+        values = next((it for it in narrower if np.array_equal(it, block.data)), block.data)
+    columns = block.indices.astype(np.min_scalar_type(block.shape[1]))
+    return values, columns, block.indptr, np.array(block.shape)
+
+
+def unpacked_rows(packed: tuple[Array, ...]) -> Block:
+    values, columns, indptr, shape = packed
+    arrays = values.astype(np.float64), columns.astype(indptr.dtype), indptr
+    return sparse.csr_array(arrays, tuple(shape))
 
 
 def squared_norms(block: Block) -> Array:
@@ -455,11 +486,12 @@ def float64_pieces(block: Array) -> Iterator[Array]:
         yield block[start : start + step].astype(np.float64, copy=False)
 
 
-def float64_self_cross(block: Block, scaling: Scaling) -> Array:
-    """Return the products of all pairs of scaled columns, computed in float64."""
+def float64_self_cross(block: Block, scaling: Scaling, packed: bool = False) -> Array:
+    """Return `self_cross` of the scaled columns, computed in float64."""
     if block.dtype == np.float64:
-        return self_cross(scaling.apply(block))
-    return reduce(iadd, (self_cross(scaling.apply(rows)) for rows in float64_pieces(block)))
+        return self_cross(scaling.apply(block), packed)
+    products = reduce(iadd, (self_cross(scaling.apply(rows)) for rows in float64_pieces(block)))
+    return packed_triangle(products) if packed else products
 
 
 def float64_times(block: Block, scaling: Scaling, matrix: Array) -> Array:

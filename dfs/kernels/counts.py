@@ -8,7 +8,15 @@ import numpy as np
 from scipy import sparse
 from scipy.special import xlogy
 
-from dfs.kernels.block import Entries, entries, kernel, scale_rows, summing_kernel, with_values
+from dfs.kernels.block import (
+    Entries,
+    entries,
+    finite_total,
+    kernel,
+    renumbered,
+    scale_rows,
+    with_values,
+)
 from dfs.types import Array, ArrayRecord, Block
 
 ROW_TOTAL = 10_000
@@ -29,21 +37,13 @@ def log_normalized(block: Block) -> Block:
     return np.log1p(values, out=values, where=True if is_plain else values > 0)
 
 
-@summing_kernel
-def _finite_total(values: Array) -> float:
-    total = 0.0
-    for entry in range(len(values)):
-        total += values[entry] if abs(values[entry]) < np.inf else 0.0
-    return total
-
-
 @kernel
 def _log_normalized(block: Entries, out: Array) -> Array:
     """A row has few distinct counts, so each logarithm is taken once and then looked up."""
     indptr, _, stored = block
     counts, logarithms = np.empty(SMALL_COUNTS), np.empty(SMALL_COUNTS)
     for i in range(len(indptr) - 1):
-        total = _finite_total(stored[indptr[i] : indptr[i + 1]])
+        total = finite_total(stored[indptr[i] : indptr[i + 1]])
         factor, counts[:] = ROW_TOTAL / (total if total > 0 else 1), np.nan
         for entry in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
             x = stored[entry]
@@ -52,6 +52,16 @@ def _log_normalized(block: Entries, out: Array) -> Array:
                 counts[slot], logarithms[slot] = x, np.log1p(x * factor) if x > 0 else x * factor
             out[entry] = logarithms[slot]
     return out
+
+
+def thinned(block: Block, columns: Array, with_totals: bool) -> Block:
+    """Return a CSR block with values in these columns only, and at least one left out.
+
+    `with_totals`, that one gets the sum of all the others, so that each row keeps its total.
+    """
+    places = np.full(block.shape[1], -1, block.indices.dtype)
+    places[columns] = columns
+    return renumbered(block, places, block.shape[1], int(places.argmin()) if with_totals else -1)
 
 
 def holds_counts(block: Block) -> bool:
@@ -119,7 +129,7 @@ def _count_sums(block: Entries, width: int) -> tuple[Array, Array, Array, bool]:
     total, log_likelihood, negative = np.zeros(width), np.zeros(width), np.zeros(width, np.int64)
     logarithms, whole = np.log(np.arange(SMALL_COUNTS)), True
     for i in range(len(indptr) - 1):
-        log_total = np.log(_finite_total(stored[indptr[i] : indptr[i + 1]]))
+        log_total = np.log(finite_total(stored[indptr[i] : indptr[i + 1]]))
         for entry in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
             j, x = columns[entry], stored[entry]
             slot = np.uint8(x if 1 <= x < SMALL_COUNTS else 1)

@@ -52,10 +52,13 @@ class Screen(ArrayRecord):
         )
 
 
-def screen_block(block: Block, rows: Array, sample: Block, n_rows: int, seed: int) -> Screen:
+def screen_block(
+    block: Block, rows: Array, sample: Block, n_rows: int, seed: int, with_modes: bool
+) -> Screen:
     drawn = row_noise(rows, 1, seed, np.dtype(float))[:, 0] <= 2 * hashed_share(n_rows) - 1
     hashes = row_hashes(take_rows(block, np.flatnonzero(drawn)))
-    return Screen(sample, hashes, *_modes(block), RowSketch.of(block))
+    mode, at_mode = _modes(block) if with_modes else (np.empty(0), np.empty(0))
+    return Screen(sample, hashes, mode, at_mode, RowSketch.of(block))
 
 
 def hashed_share(n_rows: int) -> float:

@@ -7,6 +7,7 @@ few. The objective is in `dfs.selection.separation`.
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Any
@@ -78,8 +79,6 @@ MOST_GROUPS = 1000
 MOST_UNASSIGNED = 0.05
 LARGEST_TABLE = 2**21
 """In groups times genes. Past it, the moments of all genes would take more room than a block."""
-LARGEST_COUNTED_TABLE = 2**22
-"""Past it, only the candidates and the kept genes have their raw counts summed."""
 
 HALF_WEIGHT_ROWS = 10.0
 """Some noise column always marks a group of two rows, so such groups must weigh little."""
@@ -156,7 +155,11 @@ class Separate(SampleGraphAlgorithm):
             raise InputError(NOT_COUNTS)
         is_expression, centres, graph = holds_expression(data), None, None
         if context.target is None:
-            narrow, covariance = _narrowed(data, context, partial(_promise, data, context.seed))
+            columns = _candidates(data, context, partial(_promise, data, context.seed))
+            kept, genes = _kept(data, context, columns)
+            narrow, covariance = kept, _covariance(kept, columns)
+            if data.gram is None:
+                narrow = replace(kept.narrowed(columns), gram=covariance.among)
             labels, centres, graph = find_groups(
                 narrow,
                 None if is_auto(self.n_clusters) else self.group_count(data.n_rows),
@@ -166,8 +169,8 @@ class Separate(SampleGraphAlgorithm):
             )
             names = np.arange(len(centres.centres))
             _check_several(names, "The rows form")
-            groups, sample, counts = _measured_groups(
-                data, context, covariance.candidates, labels, len(names)
+            groups, sample, counts = _group_moments(
+                kept, columns, labels, len(names), context.seed, genes
             )
         else:
             names, labels = labelled_groups(context.target)
@@ -268,8 +271,8 @@ class Separate(SampleGraphAlgorithm):
             count = default_group_count(shape.n, MOST_SIGNAL_COMPONENTS)
         is_summed = labels is not None and is_expression and _is_large_table(count, shape.d)
         tables = 3 * 8 * count * (shape.d if labels and not is_summed else width)
-        counted = min(count * shape.d, LARGEST_COUNTED_TABLE)
-        counted = 12 * max(counted, count * len(context.eligibility.keep)) * is_expression
+        genes = shape.d if labels and not is_summed else width + len(context.eligibility.keep)
+        counted = 12 * count * genes * is_expression
         measuring = summing_pass(shape, "groups", tables + counted)
         if is_summed:
             measuring = summing_pass(shape, "groups", 4 * count * shape.d).then(measuring)
@@ -315,21 +318,31 @@ def _holds_raw_counts(data: PreparedData) -> bool:
     return bool((data.normalize and not found.logged_twice) or is_left_raw)
 
 
-def _narrowed(
+def _candidates(
     data: PreparedData,
     context: FitContext,
     promise: Callable[[], Array],
     counts: GroupCounts | None = None,
-) -> tuple[PreparedData, Covariance]:
-    """Return the candidates' data and covariance. Only wide data needs each column's `promise`."""
-    candidates = np.arange(data.n_features)
-    if data.gram is not None:
-        return data, measure_covariance(data, candidates)
+) -> Array:
+    """Return the columns to compare. Only wide data needs each column's `promise`."""
+    if data.gram is not None or data.n_features <= MOST_CANDIDATES:
+        return np.arange(data.n_features)
     with stage("covariance"):
-        if data.n_features > MOST_CANDIDATES:
-            candidates = candidates_by(promise(), data, context.eligibility, counts)
-        covariance = measure_covariance(data, candidates)
-    return replace(data.narrowed(candidates), gram=covariance.among), covariance
+        return candidates_by(promise(), data, context.eligibility, counts)
+
+
+def _covariance(data: PreparedData, candidates: Array) -> Covariance:
+    with stage("covariance") if data.gram is None else nullcontext():
+        return measure_covariance(data, candidates)
+
+
+def _kept(
+    data: PreparedData, context: FitContext, candidates: Array
+) -> tuple[PreparedData, Array | None]:
+    """Return the data for the passes that follow, and the genes whose raw counts they sum."""
+    columns, are_counts = np.union1d(candidates, context.eligibility.keep), _holds_raw_counts(data)
+    kept = data.keeping(columns, with_totals=are_counts or bool(data.normalize))
+    return kept, columns if are_counts else None
 
 
 def _promise(data: PreparedData, seed: int) -> Array:
@@ -342,23 +355,20 @@ def _compared_by_labels(
     """Return the covariance and the groups' moments in the candidates that the labels choose."""
     if holds_expression(data) and _is_large_table(count, data.n_features):
         sizes, means = _group_means(data, labels, count)
-        _, covariance = _narrowed(data, context, partial(marker_promise, data, sizes, means))
-        return covariance, *_measured_groups(data, context, covariance.candidates, labels, count)
-    groups, sample, counts = _measured_groups(data, context, None, labels, count)
-    promise = partial(marker_promise, data, groups.sizes, groups.means)
-    _, covariance = _narrowed(data, context, promise, counts)
-    columns = covariance.candidates
-    return covariance, groups.of_columns(columns), sample.of_columns(columns), counts
-
-
-def _measured_groups(
-    data: PreparedData, context: FitContext, columns: Array | None, labels: RowBlocks, count: int
-) -> tuple[GroupMoments, GroupSample, GroupCounts | None]:
-    """Return `_group_moments` for a first fit, which settles the genes whose counts are summed."""
+        columns = _candidates(data, context, partial(marker_promise, data, sizes, means))
+        kept, genes = _kept(data, context, columns)
+        covariance = _covariance(kept, columns)
+        return covariance, *_group_moments(kept, columns, labels, count, context.seed, genes)
     genes = np.arange(data.n_features) if _holds_raw_counts(data) else None
-    if genes is not None and columns is not None and count * len(genes) > LARGEST_COUNTED_TABLE:
-        genes = np.union1d(columns, context.eligibility.keep)
-    return _group_moments(data, columns, labels, count, context.seed, genes)
+    groups, sample, counts = _group_moments(data, None, labels, count, context.seed, genes)
+    promise = partial(marker_promise, data, groups.sizes, groups.means)
+    columns = _candidates(data, context, promise, counts)
+    return (
+        _covariance(data, columns),
+        groups.of_columns(columns),
+        sample.of_columns(columns),
+        counts,
+    )
 
 
 def _is_large_table(n_groups: int, n_features: int) -> bool:

@@ -8,20 +8,25 @@ from typing import Any
 import numpy as np
 
 from dfs.blocks.checkpoint import digest
+from dfs.blocks.resources import current_resources
 from dfs.blocks.rows import RowBlocks
 from dfs.dataset.dataset import Dataset
 from dfs.errors import InputError
+from dfs.io.changes import is_loaded
 from dfs.kernels.batches import batch_sums, less_shifts
 from dfs.kernels.block import (
     Scaling,
     cross,
     gram_tile,
+    packed_rows,
     reciprocal,
     scaled_cross,
     scaled_gram_times,
     scaled_times,
     take_columns,
+    unpacked_rows,
 )
+from dfs.kernels.counts import thinned
 from dfs.kernels.halves import HalfSums
 from dfs.kernels.moments import ColumnStats
 from dfs.kernels.sketch import RowSketch
@@ -36,7 +41,7 @@ from dfs.preprocessing.steps import (
     Standardise,
     UnitRows,
 )
-from dfs.types import Array, Block
+from dfs.types import Array, Block, size_of
 
 WIDEST_HELD_GRAM = 4096
 
@@ -273,6 +278,34 @@ class PreparedData:
         plain = self.plain and self.plain.without_nearly_constant(nearly_constant)
         aside = replace(self, preparation=steps, nearly_constant=nearly_constant, plain=plain)
         return aside.rescaled(self.scale)
+
+    def row_bytes_of(self, columns: Array) -> float:
+        """Return about the memory that some columns of one row take."""
+        return self.stats.of_columns(columns).nbytes_read / self.n_rows
+
+    def keeping(self, columns: Array, with_totals: bool) -> PreparedData:
+        """Return the data for several passes that use no other columns than these.
+
+        Of sparse X, the first pass leaves them on the workers, as far as those have room.
+        """
+        blocks = self.dataset.blocks
+        if is_loaded(blocks) or not self.dataset.is_sparse or self.unit:
+            return self
+        if len(columns) < self.n_features:
+            blocks = blocks.map(thinned, columns, with_totals).joined(self.row_bytes_of(columns))
+        sample = self.stats.sample.rows if self.findings.sample is None else self.findings.sample
+        share = sum(map(size_of, packed_rows(sample))) / size_of(sample)
+        rows = current_resources().room / max(share * self.row_bytes_of(columns), 1)
+        return self._read_from(blocks.cached(packed_rows, unpacked_rows, rows))
+
+    def _read_from(self, blocks: RowBlocks) -> PreparedData:
+        rows = self.preparation.apply(blocks)
+        return replace(
+            self,
+            dataset=replace(self.dataset, blocks=blocks),
+            unscaled=self.centring.apply(rows, True) if self.centring else rows,
+            plain=self.plain and self.plain._read_from(blocks),
+        )
 
     def narrowed(self, columns: Array) -> PreparedData:
         """Return some columns of Z. It takes no pass."""

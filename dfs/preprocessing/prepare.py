@@ -207,7 +207,7 @@ def _measure(
         return Measurements(stats, counts)
     sample = take_rows(block, places_of(screened, rows))
     block = steps.only_excluding(block)
-    screen = screen_block(block, rows, sample, n_rows, seed)
+    screen = screen_block(block, rows, sample, n_rows, seed, with_modes=counts is None)
     return Measurements(stats, counts, screen, bin_counts(block, *tally) if tally else None)
 
 

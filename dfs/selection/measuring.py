@@ -17,6 +17,7 @@ from dfs.kernels.block import (
     reciprocal,
     self_cross,
     take_columns,
+    unpacked_triangle,
     weighted_sums,
 )
 from dfs.kernels.halves import SIGNS, add_outer, in_halves
@@ -106,6 +107,7 @@ class _Products(ArrayRecord):
     sums: Array
     squares: Array
     among: Array
+    """Its lower triangle."""
     tall: Array
 
     def __add__(self, other: _Products) -> _Products:
@@ -131,7 +133,7 @@ def _read(data: PreparedData, candidates: Array, anchors: Array) -> Bundle:
     if not len(anchors) and len(candidates) < data.n_features:
         blocks, read = blocks.map(take_columns, candidates), candidates
         scaling, among = Scaling(scaling.mean[read], scaling.factor[read]), np.arange(len(read))
-    blocks = blocks.joined(sparse.cell_bytes * len(read))  # each costs a whole G
+    blocks = blocks.joined(sparse.row_bytes_of(read))  # each costs a whole G
     arguments = data.first_row, scaling, among, anchors, data.float64_gram
     found = blocks.reduce(_products, blocks.row_numbers(), *arguments)
     halves = [found.first, found.second]
@@ -143,6 +145,8 @@ def _read(data: PreparedData, candidates: Array, anchors: Array) -> Bundle:
         signed *= 2
         signed -= total
         signed *= SIGNS[found.second is not None]
+        if name == "among":
+            signed, total = unpacked_triangle(signed), unpacked_triangle(total)
         bundle[f"signed_{name}"], bundle[name] = signed, total
     if len(read) < data.n_features:
         for name in ("signed_sums", "signed_squares", "signed_tall", "tall"):
@@ -165,11 +169,13 @@ def _products(
     for half, part in in_halves(block, rows + first_row):
         scaled, count = scaling.apply(part), part.shape[0]
         if len(anchors):
-            among = self_cross(take_columns(scaled, candidates))
+            among = self_cross(take_columns(scaled, candidates), packed=True)
             tall = cross(scaled, take_columns(scaled, anchors))
         else:
             is_short = in_float64 and part.dtype != np.float64
-            among = float64_self_cross(part, scaling) if is_short else self_cross(scaled)
+            among = (
+                float64_self_cross(part, scaling, True) if is_short else self_cross(scaled, True)
+            )
             tall = np.empty((part.shape[1], 0))
         halves[half] = _Products(count, *weighted_sums(scaled, np.ones(count)), among, tall)
     return _ByHalf(*halves)
