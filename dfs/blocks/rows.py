@@ -15,7 +15,7 @@ import numpy as np
 from dask.task_spec import Alias
 
 from dfs.blocks.job import job
-from dfs.blocks.resources import block_bytes
+from dfs.blocks.resources import block_bytes, even_bounds
 from dfs.blocks.tasks import (
     Part,
     Recipe,
@@ -115,7 +115,7 @@ class RowBlocks:
         # A task's rows of a held argument come in one piece, no larger than its own blocks.
         run = min([self._run_length, *(each.most_rows // self.most_rows for each in held)])
         if run > 1:
-            runs = self._run_bounds(run)
+            runs = self.bounds[self._runs(run)]
             arguments = tuple(
                 each.reblock(runs).as_tasks().reblock(self.bounds, fused=True)
                 if any(each is other for other in held)
@@ -132,9 +132,8 @@ class RowBlocks:
 
     def partial_sums(self, run: int | None = None) -> list[Part]:
         """Return a few tasks that each sum a run of blocks, reading one block at a time."""
-        run = max(1, self._run_length if run is None else run)
-        runs = (self.parts[start : start + run] for start in range(0, len(self.parts), run))
-        return [as_task(reduce(partial(call, add), parts)) for parts in runs]
+        runs = pairwise(self._runs(self._run_length if run is None else run))
+        return [as_task(reduce(partial(call, add), self.parts[slice(*it)])) for it in runs]
 
     def as_tasks(self) -> RowBlocks:
         """Return the same blocks, each computed once however many tasks use it."""
@@ -151,12 +150,13 @@ class RowBlocks:
 
         They are kept in the runs that one task sums, so that no later pass moves them.
         """
-        parts, run = list(self.parts), max(1, self._run_length)
-        for start in range(0, len(parts), run):
-            if self.bounds[min(start + run, len(parts))] <= rows:
-                packed = [call(pack, part) for part in parts[start : start + run]]
-                node, places = cached(call(list, packed)), range(len(packed))
-                parts[start : start + run] = (call(unpack, call(getitem, node, i)) for i in places)
+        parts = list(self.parts)
+        for start, stop in pairwise(self._runs(self._run_length)):
+            if self.bounds[stop] <= rows:
+                node = cached(call(list, [call(pack, part) for part in parts[start:stop]]))
+                parts[start:stop] = (
+                    call(unpack, call(getitem, node, i)) for i in range(stop - start)
+                )
         return self.with_parts(parts)
 
     def unzip(self, count: int) -> list[RowBlocks]:
@@ -212,7 +212,7 @@ class RowBlocks:
         """
         fitting = block_bytes() / row_bytes // self.most_rows if row_bytes else len(self.parts)
         most = self._longest_run if most_blocks is None else most_blocks
-        return self.reblock(self._run_bounds(int(min(fitting, most))))
+        return self.reblock(self.bounds[self._runs(int(min(fitting, most)))])
 
     def to_dask(self, row_shape: tuple[int, ...], dtype: Any) -> da.Array:
         nodes = [as_task(part) if is_lazy(part) else lazy(part) for part in self.parts]
@@ -223,12 +223,15 @@ class RowBlocks:
         chunks = tuple(np.diff(self.bounds).tolist()), *((size,) for size in row_shape)
         return da.Array(graph, name, chunks, dtype)
 
-    def _run_bounds(self, run: int) -> Array:
-        return np.unique([*self.bounds[:: max(run, 1)], self.n_rows])
+    def _runs(self, longest: int) -> Array:
+        """Return the bounds of runs of blocks. They are even, or one worker would finish last."""
+        return even_bounds(len(self.parts), longest)
 
     @property
     def _longest_run(self) -> int:
-        return min(len(self.parts) // FEWEST_TASKS, MOST_BLOCKS_A_TASK)
+        if len(self.parts) < 2 * FEWEST_TASKS:
+            return 1
+        return min(-(-len(self.parts) // FEWEST_TASKS), MOST_BLOCKS_A_TASK)
 
     @property
     def _run_length(self) -> int:

@@ -18,7 +18,13 @@ from dfs.kernels.groups import (
     are_rare,
     coordinates,
 )
-from dfs.kernels.kmeans import best_centres, cluster_means, cluster_totals, nearest_centre
+from dfs.kernels.kmeans import (
+    best_centres,
+    cluster_means,
+    cluster_totals,
+    nearest_centre,
+    squared_distances,
+)
 from dfs.preprocessing.data import PreparedData
 from dfs.types import Array
 
@@ -159,7 +165,7 @@ def _sample_with_rare_rows(points: RowBlocks, uniform: Array, count: int, seed: 
 
 def _nearest(points: Array, centres: Array) -> tuple[Array, Array]:
     labels = nearest_centre(points, centres, dtype=np.float64)
-    return labels, squared_norms(points - centres[labels])
+    return labels, squared_distances(points, centres, labels, np.ones(points.shape[1]))
 
 
 def _sizes_and_cost(points: Array, centres: Array) -> tuple[Array, float]:

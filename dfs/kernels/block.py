@@ -60,13 +60,19 @@ def as_float(block: Block) -> Block:
     """
     if not sparse.issparse(block):
         return np.ascontiguousarray(block, dtype=working_dtype(block.dtype))
-    rows = sparse.csr_array(block)
-    rows = with_values(rows, rows.data.astype(np.float64, copy=False))
+    rows = widened(sparse.csr_array(block))
     if not _is_canonical(entries(rows)):
         rows = rows.copy()
         rows.sum_duplicates()
         rows.eliminate_zeros()
     return rows
+
+
+def widened(block: Block) -> Block:
+    """Return CSR in float64, and a dense block as it is."""
+    if not sparse.issparse(block):
+        return block
+    return with_values(block, block.data.astype(np.float64, copy=False))
 
 
 @kernel
@@ -151,25 +157,45 @@ def take_rows(block: Block, rows: Array) -> Block:
 
 
 def take_columns(block: Block, columns: Array) -> Block:
-    ascend = len(columns) > 1 and columns[0] >= 0 and np.less(columns[:-1], columns[1:]).all()
     if not sparse.issparse(block):
-        if ascend and columns[-1] - columns[0] < len(columns):
+        if ascend(columns) and columns[-1] - columns[0] < len(columns):
             return block[:, columns[0] : columns[-1] + 1].copy()  # several times as quick
         return block.take(columns, axis=1)
-    if not ascend or block.format != "csr" or block.dtype != np.float64:
+    if not ascend(columns) or block.format != "csr" or block.dtype != np.float64:
         return block[:, columns]
-    places = np.full(block.shape[1], -1, block.indices.dtype)
+    return rewritten(block, len(columns), _renumber, places_of(columns, block.shape[1]), -1)
+
+
+def ascend(columns: Array) -> bool:
+    return len(columns) > 1 and columns[0] >= 0 and bool(np.less(columns[:-1], columns[1:]).all())
+
+
+def places_of(columns: Array, width: int) -> Array:
+    """Return each column's place among some, or −1."""
+    places = np.full(width, -1, np.int32)
     places[columns] = np.arange(len(columns))
-    return renumbered(block, places, len(columns))
+    return places
 
 
-def renumbered(block: Block, places: Array, width: int, spare: int = -1) -> Block:
-    """Return CSR with its columns at new places. Those at −1 are dropped, or summed at `spare`."""
-    values, kept = (np.empty(block.nnz + block.shape[0], it) for it in (np.float64, places.dtype))
-    indptr = _renumber(entries(block), places, spare, values, kept)
-    for array in (values, kept):
+def rewritten(block: Block, width: int, write: Callable[..., None], *arguments: Any) -> Block:
+    """Return the CSR block that a kernel writes, with at most one more value in each row."""
+    size = block.nnz + block.shape[0]
+    indptr, columns = np.zeros_like(block.indptr), np.empty(size, block.indices.dtype)
+    write(entries(block), *arguments, (indptr, columns, values := np.empty(size)))
+    for array in (values, columns):
         array.resize(indptr[-1], refcheck=False)
-    return sparse.csr_array((values, kept, indptr), (block.shape[0], width))
+    return sparse.csr_array((values, columns, indptr), (block.shape[0], width))
+
+
+def thinned(block: Block, columns: Array, with_totals: bool) -> Block:
+    """Return a CSR block with values in these columns only, which are not all.
+
+    `with_totals`, one other column gets the sum of the rest, so that each row keeps its total.
+    """
+    places = np.full(block.shape[1], -1, np.int32)
+    places[columns] = columns
+    spare = int(places.argmin()) if with_totals else -1
+    return rewritten(block, block.shape[1], _renumber, places, spare)
 
 
 @summing_kernel
@@ -181,9 +207,8 @@ def finite_total(values: Array) -> float:
 
 
 @kernel
-def _renumber(block: Entries, places: Array, spare: int, values: Array, kept: Array) -> Array:
-    indptr, columns, stored = block
-    starts, at = np.zeros_like(indptr), np.uint64(0)
+def _renumber(block: Entries, places: Array, spare: int, out: Entries) -> None:
+    (indptr, columns, stored), (starts, kept, values), at = block, out, np.uint64(0)
     for i in range(len(indptr) - 1):
         for entry in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
             place = places[columns[entry]]
@@ -194,7 +219,6 @@ def _renumber(block: Entries, places: Array, spare: int, values: Array, kept: Ar
             values[at], kept[at] = total - finite_total(values[starts[i] : at]), spare
             at += np.uint64(1)
         starts[i + 1] = at
-    return starts
 
 
 def packed_rows(block: Block) -> tuple[Array, ...]:
@@ -207,9 +231,9 @@ def packed_rows(block: Block) -> tuple[Array, ...]:
 
 
 def unpacked_rows(packed: tuple[Array, ...]) -> Block:
+    """Return the CSR block, whose values are still in their small type."""
     values, columns, indptr, shape = packed
-    arrays = values.astype(np.float64), columns.astype(indptr.dtype), indptr
-    return sparse.csr_array(arrays, tuple(shape))
+    return sparse.csr_array((values, columns.astype(indptr.dtype), indptr), tuple(shape))
 
 
 def squared_norms(block: Block) -> Array:

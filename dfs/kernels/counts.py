@@ -13,7 +13,8 @@ from dfs.kernels.block import (
     entries,
     finite_total,
     kernel,
-    renumbered,
+    places_of,
+    rewritten,
     scale_rows,
     with_values,
 )
@@ -30,38 +31,41 @@ SURELY_NO_LOGARITHM = 50
 def log_normalized(block: Block) -> Block:
     """Return ln(1 + x·10,000 / row total). NaN and infinity stay, and add nothing to a total."""
     if sparse.issparse(block):
-        return with_values(block, _log_normalized(entries(block), np.empty(block.nnz)))
+        _log_normalized(
+            entries(block), None, (block.indptr, block.indices, values := np.empty(block.nnz))
+        )
+        return with_values(block, values)
     totals = _finite(block).sum(axis=1, dtype=np.float64)
     values = scale_rows(block, ROW_TOTAL / np.where(totals > 0, totals, 1))
     is_plain = values.min(initial=0) >= 0  # without a mask, NumPy uses vector instructions
     return np.log1p(values, out=values, where=True if is_plain else values > 0)
 
 
+def log_normalized_columns(block: Block, columns: Array) -> Block:
+    """Return some ascending columns of `log_normalized`, from CSR of any type."""
+    return rewritten(block, len(columns), _log_normalized, places_of(columns, block.shape[1]))
+
+
 @kernel
-def _log_normalized(block: Entries, out: Array) -> Array:
+def _log_normalized(block: Entries, places: Array | None, out: Entries) -> None:
     """A row has few distinct counts, so each logarithm is taken once and then looked up."""
-    indptr, _, stored = block
+    (indptr, columns, stored), (starts, kept, values), at = block, out, np.uint64(0)
     counts, logarithms = np.empty(SMALL_COUNTS), np.empty(SMALL_COUNTS)
     for i in range(len(indptr) - 1):
         total = finite_total(stored[indptr[i] : indptr[i + 1]])
         factor, counts[:] = ROW_TOTAL / (total if total > 0 else 1), np.nan
         for entry in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
-            x = stored[entry]
+            x = np.float64(stored[entry])
             slot = np.uint8(x if 0 < x < SMALL_COUNTS else 0)
             if counts[slot] != x:
                 counts[slot], logarithms[slot] = x, np.log1p(x * factor) if x > 0 else x * factor
-            out[entry] = logarithms[slot]
-    return out
-
-
-def thinned(block: Block, columns: Array, with_totals: bool) -> Block:
-    """Return a CSR block with values in these columns only, and at least one left out.
-
-    `with_totals`, that one gets the sum of all the others, so that each row keeps its total.
-    """
-    places = np.full(block.shape[1], -1, block.indices.dtype)
-    places[columns] = columns
-    return renumbered(block, places, block.shape[1], int(places.argmin()) if with_totals else -1)
+            if places is None:
+                values[entry] = logarithms[slot]
+            else:
+                values[at], kept[at] = logarithms[slot], places[columns[entry]]
+                at += np.uint64(kept[at] >= 0)
+        if places is not None:
+            starts[i + 1] = at
 
 
 def holds_counts(block: Block) -> bool:

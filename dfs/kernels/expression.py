@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from dfs.kernels.block import Entries, entries, kernel
+from dfs.kernels.block import Entries, entries, kernel, places_of
 from dfs.types import Array, ArrayRecord, Block
 
 
@@ -41,10 +41,9 @@ class GroupCounts(ArrayRecord):
 
 
 def block_group_counts(block: Block, labels: Array, n_groups: int, genes: Array) -> GroupCounts:
-    places = np.full(block.shape[1], -1, np.int32)
-    places[genes] = np.arange(len(genes))
+    places = places_of(genes, block.shape[1])
     depths, totals = np.zeros(n_groups), np.zeros((n_groups, len(genes)))
-    detections, counts = np.zeros(totals.shape, np.int32), sparse.csr_array(block, dtype=np.float64)
+    detections, counts = np.zeros(totals.shape, np.int32), sparse.csr_array(block)
     _add_counts(entries(counts), labels, places, depths, totals, detections)
     return GroupCounts(genes, np.bincount(labels, minlength=n_groups), depths, totals, detections)
 

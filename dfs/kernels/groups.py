@@ -20,6 +20,7 @@ from dfs.kernels.block import (
     take_rows,
     times,
 )
+from dfs.kernels.kmeans import squared_distances
 from dfs.kernels.moments import block_moments
 from dfs.types import Array, ArrayRecord, Block
 
@@ -187,10 +188,9 @@ def _add_stored_squares(
 
 
 def coordinates(positions: Array) -> Array:
-    return np.ascontiguousarray(positions[:, :-1])
+    return positions[:, :-1]
 
 
 def distances_from(positions: Array, centres: Array, labels: Array, weights: Array) -> Array:
     """Return each row's distance to its centre, over all columns and without the weights."""
-    inside = squared_norms((coordinates(positions) - centres[labels]) / weights)
-    return np.sqrt(inside + positions[:, -1])
+    return np.sqrt(squared_distances(positions, centres, labels, 1 / weights) + positions[:, -1])

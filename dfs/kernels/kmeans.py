@@ -7,7 +7,7 @@ from scipy.cluster import hierarchy
 from scipy.spatial.distance import pdist
 from scipy.special import xlogy
 
-from dfs.kernels.block import Buffer, kernel, squared_norms, unit_rows
+from dfs.kernels.block import Buffer, kernel, squared_norms, summing_kernel, unit_rows
 from dfs.types import Array
 
 ROWS_AT_ONCE = 4096
@@ -37,6 +37,18 @@ def nearest_centre(
             costs += prices.astype(costs.dtype)
         labels[start : start + ROWS_AT_ONCE] = costs.argmin(axis=1)
     return labels
+
+
+@summing_kernel
+def squared_distances(points: Array, centres: Array, labels: Array, factors: Array) -> Array:
+    """Return each point's squared distance to its centre, with each coordinate's factor."""
+    squares = np.empty(len(points))
+    for i in range(len(points)):
+        total, centre = 0.0, centres[labels[i]]
+        for j in range(len(centre)):
+            total += ((points[i, j] - centre[j]) * factors[j]) ** 2
+        squares[i] = total
+    return squares
 
 
 @kernel
@@ -71,16 +83,20 @@ def similar_together(centres: Array) -> Array:
 
 def spread_centres(points: Array, n_clusters: int, rng: np.random.Generator) -> Array:
     """Return greedy k-means++ seeds: of a few draws, each is the one that lowers the cost most."""
-    norms = squared_norms(points)[:, None]
+    norms, by_column = squared_norms(points), np.ascontiguousarray(points.T)
+
+    def squares_from(rows: Array) -> Array:
+        return -2 * points[rows] @ by_column + norms[rows, None] + norms
+
     chosen = [int(rng.integers(len(points)))]
-    distance = np.maximum(centre_costs(points, points[chosen]) + norms, 0)
+    distance = np.maximum(squares_from(np.array(chosen))[0], 0)
     for _ in range(n_clusters - 1):
         mass = np.cumsum(distance)
         draws = np.searchsorted(mass, rng.random(2 + int(np.log(n_clusters))) * mass[-1])
-        outcomes = np.clip(centre_costs(points, points[draws]) + norms, 0, distance)
-        best = outcomes.sum(axis=0).argmin()
+        outcomes = np.clip(squares_from(draws), 0, distance)
+        best = outcomes.sum(axis=1).argmin()
         chosen.append(int(draws[best]))
-        distance = outcomes[:, [best]]
+        distance = outcomes[best]
     return points[chosen].astype(np.float64)
 
 

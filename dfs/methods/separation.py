@@ -25,7 +25,7 @@ from dfs.grouping import assign_groups, default_group_count, find_groups
 from dfs.grouping import sample_size as grouping_sample_size
 from dfs.grouping.merging import joined_groups
 from dfs.kernels.batches import batch_sums
-from dfs.kernels.block import DENSE_PIECE_ROWS, as_dense, take_columns
+from dfs.kernels.block import DENSE_PIECE_ROWS, as_dense, take_columns, widened
 from dfs.kernels.expression import GroupCounts, block_group_counts
 from dfs.kernels.groups import (
     GroupCentres,
@@ -444,7 +444,7 @@ def _group_moments(
     width = data.n_features if columns is None else len(columns)
     columns = None if width == data.n_features else columns
     check_table_fits(count, 3 * 8 * width)
-    blocks, (_, batches, shifts) = data.dataset.blocks, data.before_centring
+    blocks, (_, batches, shifts) = data.kept or data.dataset.blocks, data.before_centring
     if shifts is not None and columns is not None:
         shifts = shifts[:, columns]
 
@@ -489,10 +489,11 @@ def _moments_and_sample(
     seed: int,
     genes: Array | None,
 ) -> tuple[ArrayRecord, ...]:
-    prepared, rows = steps(block), drawn_rows(numbers, labels, rates, seed + 1)
-    sample = GroupSample(labels, block, prepared, batches).of_rows(rows)
+    prepared = steps(block) if columns is None else steps.of_columns(block, columns)
+    sample = GroupSample(labels, block, prepared, batches)
+    sample = sample.of_rows(drawn_rows(numbers, labels, rates, seed + 1))
     if columns is not None:
-        prepared, sample = take_columns(prepared, columns), sample.of_columns(columns)
+        sample = replace(sample, raw=take_columns(widened(sample.raw), columns))
     found = block_group_moments(prepared, labels, len(rates), batches, shifts), sample
     return (
         found if genes is None else (*found, block_group_counts(block, labels, len(rates), genes))

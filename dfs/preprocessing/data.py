@@ -24,9 +24,9 @@ from dfs.kernels.block import (
     scaled_gram_times,
     scaled_times,
     take_columns,
+    thinned,
     unpacked_rows,
 )
-from dfs.kernels.counts import thinned
 from dfs.kernels.halves import HalfSums
 from dfs.kernels.moments import ColumnStats
 from dfs.kernels.sketch import RowSketch
@@ -111,6 +111,8 @@ class PreparedData:
     """It comes with the `gram` of the real values."""
     first_row: int = 0
     """The number of rows that an earlier fit has had."""
+    kept: RowBlocks | None = None
+    """X as it was read, `thinned` to the columns that later passes need."""
 
     @property
     def n_rows(self) -> int:
@@ -284,32 +286,29 @@ class PreparedData:
         return self.stats.of_columns(columns).nbytes_read / self.n_rows
 
     def keeping(self, columns: Array, with_totals: bool) -> PreparedData:
-        """Return the data for several passes that use no other columns than these.
+        """Return the data for several passes, whose `prepared_columns` are all among these.
 
-        Of sparse X, the first pass leaves them on the workers, as far as those have room.
+        If X is sparse, the first pass leaves them on the workers, as far as those have room.
         """
-        blocks = self.dataset.blocks
-        if is_loaded(blocks) or not self.dataset.is_sparse or self.unit:
+        blocks, is_narrower = self.dataset.blocks, len(columns) < self.n_features
+        if not (self.dataset.is_sparse and is_narrower) or self.unit or is_loaded(blocks):
             return self
-        if len(columns) < self.n_features:
-            blocks = blocks.map(thinned, columns, with_totals).joined(self.row_bytes_of(columns))
         sample = self.stats.sample.rows if self.findings.sample is None else self.findings.sample
-        share = sum(map(size_of, packed_rows(sample))) / size_of(sample)
-        rows = current_resources().room / max(share * self.row_bytes_of(columns), 1)
-        return self._read_from(blocks.cached(packed_rows, unpacked_rows, rows))
-
-    def _read_from(self, blocks: RowBlocks) -> PreparedData:
-        rows = self.preparation.apply(blocks)
-        return replace(
-            self,
-            dataset=replace(self.dataset, blocks=blocks),
-            unscaled=self.centring.apply(rows, True) if self.centring else rows,
-            plain=self.plain and self.plain._read_from(blocks),
+        row_bytes = self.row_bytes_of(columns)
+        packed_bytes = row_bytes * sum(map(size_of, packed_rows(sample))) / size_of(sample)
+        kept = blocks.map(thinned, columns, with_totals).joined(row_bytes)
+        kept = kept.cached(
+            packed_rows, unpacked_rows, current_resources().room / max(packed_bytes, 1)
         )
+        return replace(self, kept=kept, plain=self.plain and replace(self.plain, kept=kept))
+
+    def prepared_columns(self, columns: Array) -> RowBlocks:
+        """Return some columns of X after the steps, and before any centring."""
+        return (self.kept or self.dataset.blocks).map(_of_columns, self.preparation, columns)
 
     def narrowed(self, columns: Array) -> PreparedData:
         """Return some columns of Z. It takes no pass."""
-        rows = self.preparation.apply(self.dataset.blocks).map(take_columns, columns)
+        rows = self.prepared_columns(columns)
         centring = self.centring and self.centring.of_columns(columns)
         return replace(
             self,
@@ -323,6 +322,7 @@ class PreparedData:
             findings=Findings(),
             plain=None,
             halves=None,
+            kept=None,
             **{name: getattr(self, name)[columns] for name in BY_COLUMN},
         )
 
@@ -390,6 +390,10 @@ class PreparedData:
 
 
 BY_COLUMN = ("constant", "excluded", "missing", "factor", "batch_columns", "nearly_constant")
+
+
+def _of_columns(block: Block, steps: Preparation, columns: Array) -> Block:
+    return steps.of_columns(block, columns)
 
 
 def _products(block: Block, run: slice, columns: Array) -> Array:

@@ -17,8 +17,8 @@ from dfs.blocks.resources import work_dir
 from dfs.blocks.rows import RowBlocks
 from dfs.dataset.dataset import Dataset
 from dfs.kernels.bins import Recoding, one_number_each
-from dfs.kernels.block import Scaling, unit_rows
-from dfs.kernels.counts import log_normalized
+from dfs.kernels.block import Scaling, ascend, take_columns, unit_rows, widened
+from dfs.kernels.counts import log_normalized, log_normalized_columns
 from dfs.kernels.moments import blank_columns, fill_bad_values
 from dfs.kernels.ranks import Quantiles
 from dfs.kernels.tails import (
@@ -244,6 +244,16 @@ class Preparation(ArrayRecord):
         for step in self.steps:
             block = step(block)
         return block
+
+    def of_columns(self, block: Block, columns: Array) -> Block:
+        """Return some columns of the prepared block. Sparse counts take one loop for all of it."""
+        others = self.without(NormalizeCounts).steps
+        are_idle = all(isinstance(it, Exclude) and not it.mask[columns].any() for it in others)
+        if not sparse.issparse(block):
+            return take_columns(self(block), columns)
+        if self.has(NormalizeCounts) and are_idle and ascend(columns):
+            return log_normalized_columns(block, columns)
+        return take_columns(self(widened(block)), columns)
 
     def only_excluding(self, block: Block) -> Block:
         """Return the values as they were read, with zeros in the excluded columns."""

@@ -131,7 +131,7 @@ def _read(data: PreparedData, candidates: Array, anchors: Array) -> Bundle:
     sparse, scaling = data.sparse_part, data.scaling
     blocks, read, among = sparse.unscaled, np.arange(data.n_features), candidates
     if not len(anchors) and len(candidates) < data.n_features:
-        blocks, read = blocks.map(take_columns, candidates), candidates
+        blocks, read = sparse.narrowed(candidates).unscaled, candidates
         scaling, among = Scaling(scaling.mean[read], scaling.factor[read]), np.arange(len(read))
     blocks = blocks.joined(sparse.row_bytes_of(read))  # each costs a whole G
     arguments = data.first_row, scaling, among, anchors, data.float64_gram
