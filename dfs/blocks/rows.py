@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from itertools import pairwise
 from operator import getitem
@@ -19,8 +19,8 @@ from dfs.blocks.resources import block_bytes, even_bounds
 from dfs.blocks.tasks import (
     Part,
     Recipe,
+    as_group,
     as_task,
-    cached,
     call,
     compute,
     evaluate,
@@ -133,7 +133,7 @@ class RowBlocks:
     def partial_sums(self, run: int | None = None) -> list[Part]:
         """Return a few tasks that each sum a run of blocks, reading one block at a time."""
         runs = pairwise(self._runs(self._run_length if run is None else run))
-        return [as_task(reduce(partial(call, add), self.parts[slice(*it)])) for it in runs]
+        return as_group("add", [reduce(partial(call, add), self.parts[slice(*it)]) for it in runs])
 
     def as_tasks(self) -> RowBlocks:
         """Return the same blocks, each computed once however many tasks use it."""
@@ -150,13 +150,13 @@ class RowBlocks:
 
         They are kept in the runs that one task sums, so that no later pass moves them.
         """
-        parts = list(self.parts)
-        for start, stop in pairwise(self._runs(self._run_length)):
-            if self.bounds[stop] <= rows:
-                node = cached(call(list, [call(pack, part) for part in parts[start:stop]]))
-                parts[start:stop] = (
-                    call(unpack, call(getitem, node, i)) for i in range(stop - start)
-                )
+        parts, runs = list(self.parts), pairwise(self._runs(self._run_length))
+        kept = [range(start, stop) for start, stop in runs if self.bounds[stop] <= rows]
+        tasks = as_group("keep", [call(list, [call(pack, parts[i]) for i in run]) for run in kept])
+        for run, packed in zip(kept, tasks, strict=True):
+            node = replace(packed, is_cached=True)
+            for i in run:
+                parts[i] = call(unpack, call(getitem, node, i - run.start))
         return self.with_parts(parts)
 
     def unzip(self, count: int) -> list[RowBlocks]:

@@ -10,7 +10,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeAlias
 from uuid import uuid4
@@ -75,18 +75,19 @@ def task(function: Callable[..., Any], *arguments: Part) -> Part:
     return as_task(call(function, *arguments))
 
 
-def as_task(part: Part) -> Part:
+def as_task(part: Part, key: Key | None = None) -> Part:
     if not isinstance(part, Recipe):
         return part
-    key = _fresh_key(getattr(part.function, "__name__", "task").strip("_"))
+    key = key or _fresh_key(getattr(part.function, "__name__", "task").strip("_"))
     needs: list[Node] = []
     spec = Task(key, part.function, *(_spec(argument, needs) for argument in part.arguments))
     return Node(key, spec, tuple(needs))
 
 
-def cached(part: Part) -> Node:
-    """Return a task whose value stays where it is first computed, but is not computed yet."""
-    return replace(as_task(part), is_cached=True)
+def as_group(name: str, parts: Sequence[Part]) -> list[Part]:
+    """Return tasks that Dask takes as one group. It hands those out as workers become free."""
+    name = _fresh_key(name)
+    return [as_task(part, (name, place)) for place, part in enumerate(parts)]
 
 
 def lazy(value: Any, key: Key | None = None) -> Node:
@@ -114,7 +115,7 @@ def evaluate(part: Part) -> Any:
 
 
 def self_contained(part: Part) -> bool:
-    """Return whether this part needs no other task, unless that is `cached`."""
+    """Return whether this part needs no other task, unless that `is_cached`."""
     if isinstance(part, Recipe | list):
         return all(map(self_contained, part.arguments if isinstance(part, Recipe) else part))
     return not isinstance(part, Node) or part.is_cached
