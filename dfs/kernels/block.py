@@ -18,10 +18,9 @@ import numpy as np
 from numba import njit
 from scipy import sparse
 
-from dfs.kernels.vectors import PANEL_COLUMNS, add_weighted_rows
+from dfs.kernels.intrinsics import PANEL_COLUMNS, add_weighted_rows
 from dfs.types import Array, ArrayRecord, Block
 
-Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 Entries = tuple[Array, Array, Array]
 """A CSR block as a compiled kernel takes it."""
 
@@ -163,14 +162,14 @@ def take_columns(block: Block, columns: Array) -> Block:
         return block.take(columns, axis=1)
     if not ascend(columns) or block.format != "csr" or block.dtype != np.float64:
         return block[:, columns]
-    return rewritten(block, len(columns), _renumber, places_of(columns, block.shape[1]), -1)
+    return rewritten(block, len(columns), _renumber, column_places(columns, block.shape[1]), -1)
 
 
 def ascend(columns: Array) -> bool:
     return len(columns) > 1 and columns[0] >= 0 and bool(np.less(columns[:-1], columns[1:]).all())
 
 
-def places_of(columns: Array, width: int) -> Array:
+def column_places(columns: Array, width: int) -> Array:
     """Return each column's place among some, or −1."""
     places = np.full(width, -1, np.int32)
     places[columns] = np.arange(len(columns))

@@ -10,10 +10,10 @@ from scipy.special import xlogy
 
 from dfs.kernels.block import (
     Entries,
+    column_places,
     entries,
     finite_total,
     kernel,
-    places_of,
     rewritten,
     scale_rows,
     with_values,
@@ -43,7 +43,7 @@ def log_normalized(block: Block) -> Block:
 
 def log_normalized_columns(block: Block, columns: Array) -> Block:
     """Return some ascending columns of `log_normalized`, from CSR of any type."""
-    return rewritten(block, len(columns), _log_normalized, places_of(columns, block.shape[1]))
+    return rewritten(block, len(columns), _log_normalized, column_places(columns, block.shape[1]))
 
 
 @kernel

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from dfs.kernels.block import Entries, entries, kernel, places_of
+from dfs.kernels.block import Entries, column_places, entries, kernel
 from dfs.types import Array, ArrayRecord, Block
 
 
@@ -41,7 +41,7 @@ class GroupCounts(ArrayRecord):
 
 
 def block_group_counts(block: Block, labels: Array, n_groups: int, genes: Array) -> GroupCounts:
-    places = places_of(genes, block.shape[1])
+    places = column_places(genes, block.shape[1])
     depths, totals = np.zeros(n_groups), np.zeros((n_groups, len(genes)))
     detections, counts = np.zeros(totals.shape, np.int32), sparse.csr_array(block)
     _add_counts(entries(counts), labels, places, depths, totals, detections)

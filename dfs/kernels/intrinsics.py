@@ -1,4 +1,4 @@
-"""The two things that kernels need and Numba cannot express, written in LLVM's portable code."""
+"""The things that kernels need and Numba cannot express, written in LLVM's portable code."""
 
 from typing import Any
 
@@ -6,8 +6,6 @@ from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
-
-from dfs.kernels.block import Decorator
 
 EDGES_AHEAD = 16
 READ, KEEP_CLOSE, DATA = 0, 3, 1
@@ -17,7 +15,10 @@ QUERIES_AT_ONCE = 6
 PANEL_BYTES = 128 if binding.get_host_cpu_features().get("avx512f") else 64
 """Two vector registers. The sums of six queries with a panel then stay in twelve of them."""
 
-inlined: Decorator = intrinsic
+PANEL_COLUMNS = 32
+"""So many sums in float64 stay in the vector registers of any recent processor."""
+
+inlined: Any = intrinsic
 
 
 @inlined
@@ -63,10 +64,6 @@ def near_in_panel(
         def line(array: Any, place: Any) -> Any:
             return builder.gep(builder.bitcast(array.data, vector.as_pointer()), [place])
 
-        def in_every_lane(value: Any) -> Any:
-            one = builder.insert_element(vector(None), value, cgutils.int32_t(0))
-            return builder.shuffle_vector(one, one, ir.VectorType(cgutils.int32_t, lanes)(None))
-
         places = [number(i) for i in range(QUERIES_AT_ONCE)]
         starts = [builder.mul(item(row, i), width) for i in places]
         sums = [cgutils.alloca_once_value(builder, vector(None)) for _ in places]
@@ -74,16 +71,54 @@ def near_in_panel(
         with cgutils.for_range(builder, width) as loop:
             values = builder.load(line(packed, builder.add(top, loop.index)), align=1)
             for start, total in zip(starts, sums, strict=True):
-                factor = in_every_lane(item(query, builder.add(start, loop.index)))
+                factor = _in_every_lane(
+                    builder, item(query, builder.add(start, loop.index)), vector
+                )
                 product = builder.fmul(factor, values, flags=["contract"])
                 builder.store(builder.fadd(builder.load(total), product, flags=["contract"]), total)
         norms, masks = builder.load(line(packed, builder.add(top, width)), align=1), []
         for i, total in zip(places, map(builder.load, sums), strict=True):
             costs = builder.fsub(norms, builder.fadd(total, total))
             builder.store(costs, line(result, i), align=1)
-            near = builder.fcmp_ordered("<=", costs, in_every_lane(item(limit, i)))
+            near = builder.fcmp_ordered(
+                "<=", costs, _in_every_lane(builder, item(limit, i), vector)
+            )
             masks.append(builder.zext(builder.bitcast(near, ir.IntType(lanes)), number))
         return context.make_tuple(builder, signature.return_type, masks)
 
     masks = types.UniTuple(types.intp, QUERIES_AT_ONCE)
     return masks(queries, rows, panels, types.intp, limits, out), generate
+
+
+@inlined
+def add_weighted_rows(
+    typing: Any, sums: Any, at: Any, panel: Any, rows: Any, weights: Any, start: Any, stop: Any
+) -> Any:
+    """Add Σ weights[e]·panel[rows[e]] to `sums[at]`, for e from `start` up to `stop`.
+
+    `sums` and `panel` are contiguous, in float64, and `PANEL_COLUMNS` wide.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        result, matrix, row, weight = (
+            context.make_array(signature.args[at])(context, builder, arguments[at]).data
+            for at in (0, 2, 3, 4)
+        )
+        vector = ir.VectorType(ir.DoubleType(), PANEL_COLUMNS)
+        own = builder.gep(builder.bitcast(result, vector.as_pointer()), [arguments[1]])
+        total = cgutils.alloca_once_value(builder, builder.load(own, align=8))
+        with cgutils.for_range(builder, arguments[6], start=arguments[5]) as loop:
+            i, factor = (builder.load(builder.gep(it, [loop.index])) for it in (row, weight))
+            i = context.cast(builder, i, rows.dtype, types.intp)
+            line = builder.gep(builder.bitcast(matrix, vector.as_pointer()), [i])
+            factors = _in_every_lane(builder, factor, vector)
+            product = builder.fmul(factors, builder.load(line, align=8), flags=["contract"])
+            builder.store(builder.fadd(builder.load(total), product, flags=["contract"]), total)
+        builder.store(builder.load(total), own, align=8)
+
+    return types.void(sums, types.intp, panel, rows, weights, types.intp, types.intp), generate
+
+
+def _in_every_lane(builder: Any, value: Any, vector: Any) -> Any:
+    one = builder.insert_element(vector(None), value, cgutils.int32_t(0))
+    return builder.shuffle_vector(one, one, ir.VectorType(cgutils.int32_t, vector.count)(None))

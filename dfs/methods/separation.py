@@ -60,7 +60,7 @@ from dfs.plan.costs import (
     summing_pass,
 )
 from dfs.preprocessing.classes import check_table_fits
-from dfs.preprocessing.data import PreparedData
+from dfs.preprocessing.data import PreparedData, can_keep
 from dfs.preprocessing.gram import MOST_SIGNAL_COMPONENTS
 from dfs.preprocessing.repairs import Repairs
 from dfs.preprocessing.steps import Preparation
@@ -79,6 +79,9 @@ MOST_GROUPS = 1000
 MOST_UNASSIGNED = 0.05
 LARGEST_TABLE = 2**21
 """In groups times genes. Past it, the moments of all genes would take more room than a block."""
+
+KEPT_SHARE = 1 / 3
+"""Of X's size. The candidates hold up to two thirds of the values, in half the bytes or less."""
 
 HALF_WEIGHT_ROWS = 10.0
 """Some noise column always marks a group of two rows, so such groups must weigh little."""
@@ -274,9 +277,7 @@ class Separate(SampleGraphAlgorithm):
         genes = shape.d if labels and not is_summed else width + len(context.eligibility.keep)
         counted = 12 * count * genes * is_expression
         measuring = summing_pass(shape, "groups", tables + counted)
-        if is_summed:
-            measuring = summing_pass(shape, "groups", 4 * count * shape.d).then(measuring)
-            measuring = measuring.plus(client=3 * 8 * count * shape.d)
+        measuring = measuring.plus(client=3 * 8 * count * shape.d * is_summed)
         row_bytes = 2 * min(shape.row_bytes, 8 * (shape.d if labels else width))
         measuring = with_sample(measuring, shape, row_bytes).plus(held=8 * shape.n)
         n_picks = min(self.compared_picks(context), 2 * MOST_GREEDY_PICKS)
@@ -298,6 +299,10 @@ class Separate(SampleGraphAlgorithm):
         first = replace(first, task=first.task + 8 * DENSE_PIECE_ROWS * width * shape.is_sparse)
         if labels is None and not is_expression:
             first = components_cost(shape, "covariance").then(first)
+        if is_summed:
+            first = summing_pass(shape, "covariance", 4 * count * shape.d).then(first)
+        if (labels is None or is_summed) and can_keep(context.dataset, width, context.scale):
+            first, *stages = _after_keeping(shape, [first, *stages])
         return [first, *(cost.plus(client=2 * gram) for cost in stages)]
 
     def costs_on(self, shape: Shape, graph: GraphSize) -> list[Cost]:
@@ -404,6 +409,13 @@ def _grouping_cost(shape: Shape, width: int, count: int) -> Cost:
     )
     client = 2 * 8 * width**2 + sampled * (4 * row_bytes + 2 * 8 * count)
     return summing_pass(shape, "grouping", 0).plus(shape.n * (row_bytes + 8), client)
+
+
+def _after_keeping(shape: Shape, stages: list[Cost]) -> list[Cost]:
+    """Return the costs if the first stage leaves the candidates on the workers for the others."""
+    size, room = KEPT_SHARE * shape.nbytes, shape.resources.room
+    first, *later = (cost.plus(held=min(size, room)) for cost in stages)
+    return [first, *(replace(cost, passes=cost.passes * (size > room)) for cost in later)]
 
 
 def _check_group_count(count: int) -> None:

@@ -290,13 +290,12 @@ class PreparedData:
 
         If X is sparse, the first pass leaves them on the workers, as far as those have room.
         """
-        blocks, is_narrower = self.dataset.blocks, len(columns) < self.n_features
-        if not (self.dataset.is_sparse and is_narrower) or self.unit or is_loaded(blocks):
+        if self.unit or not can_keep(self.dataset, len(columns), self.scale):
             return self
         sample = self.stats.sample.rows if self.findings.sample is None else self.findings.sample
         row_bytes = self.row_bytes_of(columns)
         packed_bytes = row_bytes * sum(map(size_of, packed_rows(sample))) / size_of(sample)
-        kept = blocks.map(thinned, columns, with_totals).joined(row_bytes)
+        kept = self.dataset.blocks.map(thinned, columns, with_totals).joined(row_bytes)
         kept = kept.cached(
             packed_rows, unpacked_rows, current_resources().room / max(packed_bytes, 1)
         )
@@ -390,6 +389,12 @@ class PreparedData:
 
 
 BY_COLUMN = ("constant", "excluded", "missing", "factor", "batch_columns", "nearly_constant")
+
+
+def can_keep(dataset: Dataset, n_columns: int, scale: str) -> bool:
+    """Return whether keeping so many columns spares reading. A unit row needs all of its own."""
+    is_narrower = dataset.is_sparse and n_columns < dataset.n_features
+    return is_narrower and scale != "l2" and not is_loaded(dataset.blocks)
 
 
 def _of_columns(block: Block, steps: Preparation, columns: Array) -> Block:

@@ -7,10 +7,12 @@ import dask.array as da
 import numpy as np
 import pytest
 import zarr
+from pandas.testing import assert_frame_equal
 from scipy import sparse
 from zarr.storage import LocalStore
 
 import dfs
+from dfs.blocks.rows import RowBlocks
 from dfs.evaluation import compare
 from tests import planted
 
@@ -142,9 +144,26 @@ def test_fit_transform_reads_no_more_than_fit(watched):
 
 @pytest.mark.filterwarnings("ignore::dfs.SelectionWarning")
 @pytest.mark.parametrize("batch", [None, np.arange(80) % 4], ids=["plain", "batches"])
-def test_a_panel_from_many_genes_takes_four_passes(tmp_path, batch):
+def test_a_panel_from_many_genes_takes_two_passes(tmp_path, batch):
     counts, log = np.random.default_rng(0).poisson(0.3, (80, 4200)), Log(tmp_path / "reads")
     chunked = da.from_array(sparse.csr_array(counts), chunks=(40, -1))
     genes = chunked.map_blocks(logged, log, meta=sparse.csr_array((0, 0), dtype=int))
     selector = dfs.SeparationSelector(3, normalize="counts").fit(genes, batch=batch)
-    assert log.passes() == selector.plan(genes, batch=batch).to_frame()["passes"].sum() == 4
+    assert log.passes() == selector.plan(genes, batch=batch).to_frame()["passes"].sum() == 2
+
+
+@pytest.mark.filterwarnings("ignore::dfs.SelectionWarning")
+def test_a_panel_is_the_same_however_many_rows_are_kept(tmp_path, monkeypatch):
+    random, types = np.random.default_rng(0), np.arange(240) % 3
+    rates = np.full((3, 4200), 0.1)
+    rates[np.arange(30) % 3, np.arange(30) * 100] = 8
+    counts = sparse.csr_array(random.poisson(rates[types]))
+    store, options = tmp_path / "cells", {"n_clusters": 3, "normalize": "counts"}
+    dfs.convert(counts, store)
+    in_memory = dfs.SeparationSelector(6, **options).fit(counts).result_
+    cached = RowBlocks.cached
+    for rows in (0, 130, 240):
+        monkeypatch.setattr(RowBlocks, "cached", lambda *given, n=rows: cached(*given[:3], n))
+        found = dfs.SeparationSelector(6, **options).fit(store).result_
+        assert found.selected.tolist() == in_memory.selected.tolist()
+        assert_frame_equal(found.to_frame(), in_memory.to_frame())
