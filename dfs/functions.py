@@ -6,6 +6,7 @@ import numpy as np
 
 from dfs.blocks.job import job, stage
 from dfs.blocks.resources import check_dense_fits
+from dfs.dataset.dataset import Dataset
 from dfs.errors import InputError
 from dfs.graph.embedding import Spectrum, most_components
 from dfs.graph.features import FeatureGraphOptions, build_feature_graph
@@ -29,7 +30,7 @@ from dfs.plan.costs import (
     neighbors_cost,
     sample_graph_size,
 )
-from dfs.plan.plan import check_job
+from dfs.plan.plan import Costing, check_job
 from dfs.preprocessing.gram import correlation_among
 from dfs.preprocessing.prepare import prepare_data
 from dfs.types import Array
@@ -60,10 +61,7 @@ def correlation(X: Any) -> Array:
     width = dataset.n_features
     remedy = "dfs.feature_graph keeps only each column's strongest correlations, as a sparse graph."
     check_dense_fits(width, "correlation matrix", remedy)
-    check_job(
-        dataset,
-        lambda shape: [moments_cost(shape), gram_among_cost(shape, "correlation", width, 8)],
-    )
+    _admit(dataset, lambda shape: [gram_among_cost(shape, "correlation", width, 8)])
     with stage("correlation"):
         return correlation_among(prepare_data(dataset, "zscore"), np.arange(width))
 
@@ -96,7 +94,7 @@ def nearest_neighbors(
     check_count("random_state", random_state, least=0)
     dataset, k = open_floats(X), int(n_neighbors)
     check_enough_rows(k, dataset.n_rows)
-    check_job(dataset, lambda shape: [moments_cost(shape), neighbors_cost(shape, k, method)])
+    _admit(dataset, lambda shape: [neighbors_cost(shape, k, method)])
     with stage("neighbours"):
         data = prepare_data(dataset, "center", with_gram=False, seed=random_state)
         found = find_neighbors(data, k, method, random_state)
@@ -145,10 +143,7 @@ def sample_graph(
     options = SampleGraphOptions(n_neighbors, radius, metric, neighbors, bandwidth, bandwidth_scale)
     dataset = open_floats(X)
     options.neighbor_count(dataset.n_rows, dataset.is_sparse)
-    check_job(
-        dataset,
-        lambda shape: [moments_cost(shape), *sample_graph_size(shape, options).with_later()],
-    )
+    _admit(dataset, lambda shape: sample_graph_size(shape, options).with_later())
     with stage("graph"):
         scale = "l2" if metric == "cosine" else "center"
         with_gram = options.needs_gram(dataset.n_rows)
@@ -199,10 +194,7 @@ def feature_graph(
     options = FeatureGraphOptions(similarity, n_neighbors, threshold, quantile, neighbors)
     dataset = open_floats(X)
     options.neighbor_count(dataset.n_features)
-    check_job(
-        dataset,
-        lambda shape: [moments_cost(shape), *feature_graph_size(shape, options).with_later()],
-    )
+    _admit(dataset, lambda shape: feature_graph_size(shape, options).with_later())
     with stage("graph"):
         scale = "zscore" if similarity == "pearson" else "center"
         data = prepare_data(dataset, scale, with_gram=similarity in FROM_GRAM, seed=random_state)
@@ -261,3 +253,8 @@ def spectral_embedding(
     spectrum = Spectrum.of(adjacency, count, random_state, tol, np.float64)
     vectors = spectrum.graph.layout.restore(spectrum.vectors)
     return np.minimum(spectrum.values, 2), per_row_array(vectors, (count,), np.float64)
+
+
+def _admit(dataset: Dataset, costing: Costing) -> None:
+    """Refuse a job whose first pass or whose own stages cannot fit."""
+    check_job(dataset, lambda shape: [moments_cost(shape), *costing(shape)])

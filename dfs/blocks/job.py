@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import errno
 import logging
+import signal
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
@@ -17,7 +19,6 @@ from distributed import Client
 from tqdm import tqdm
 
 from dfs.blocks.cluster import Connection, SharedPath
-from dfs.blocks.interrupts import interruptible, raise_if_interrupted
 from dfs.blocks.lease import Lease, discard
 from dfs.blocks.resources import current_client, scratch_parent, work_dir
 from dfs.errors import DiskFullError, InputChangedError, InputError, current_job, redacted
@@ -202,3 +203,46 @@ def _progress_wanted() -> bool:
     if wanted is None:
         return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
     return bool(wanted)
+
+
+_interrupted = False
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """Raise `KeyboardInterrupt` at the end if Ctrl-C was lost. A custom handler is left alone.
+
+    Python drops one that is raised in a destructor or in a callback of the garbage collector, such
+    as Dask's, and some libraries catch it. So it is also noted, and raised again.
+    """
+    global _interrupted
+    if not _in_main_thread() or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        yield
+        return
+    report = sys.unraisablehook
+    try:
+        signal.signal(signal.SIGINT, _note)
+        sys.unraisablehook = lambda lost: lost.exc_type is KeyboardInterrupt or report(lost)
+        yield
+        raise_if_interrupted()
+    except Exception:
+        raise_if_interrupted()  # an import or a compiler may have made another error of it
+        raise
+    finally:
+        sys.unraisablehook, _interrupted = report, False
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def raise_if_interrupted() -> None:
+    if _interrupted and _in_main_thread():
+        raise KeyboardInterrupt from None
+
+
+def _note(*_: Any) -> None:
+    global _interrupted
+    _interrupted = True
+    raise KeyboardInterrupt
+
+
+def _in_main_thread() -> bool:
+    return threading.current_thread() is threading.main_thread()

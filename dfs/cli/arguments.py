@@ -46,7 +46,7 @@ class AskForHelp(Action):
     def __call__(self, parser: ArgumentParser, namespace: Namespace, *_: Any, **__: Any) -> None:
         for action in parser._actions:
             action.required = False
-        namespace.help = parser, self.dest == "help_all"
+        namespace.help, namespace.help_all = parser, namespace.help_all or self.dest == "help_all"
 
 
 def demo(parser: ArgumentParser) -> None:

@@ -3,6 +3,7 @@
 import os
 from argparse import Namespace
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 from fsspec.core import split_protocol
 
@@ -16,7 +17,8 @@ def check_destination(
     flag: str, place: str, arguments: Namespace, *outside: str, is_file: bool = False
 ) -> None:
     """Refuse a place that cannot be written, or that is in one which the arguments name."""
-    kind, given = "file" if is_file else "folder", vars(arguments) | {"lists": lists_in(arguments)}
+    kind = "file" if is_file else "folder"
+    given: dict[str, Any] = {**vars(arguments), "lists": lists_in(arguments)}
     if not place:
         raise InputError(f"{flag} is empty. Name a {kind}.")
     path = _canonical(place)

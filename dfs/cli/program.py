@@ -11,7 +11,6 @@ from collections.abc import Sequence
 from contextlib import nullcontext, redirect_stdout
 from pkgutil import resolve_name
 
-from dfs.blocks.interrupts import interruptible
 from dfs.cli.arguments import UsageError, build_parser, show_help
 from dfs.cli.terminal import logging_stages, tell
 from dfs.errors import ClusterError, DiskFullError, InputError, redacted
@@ -33,8 +32,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             tell(f"dfs: error: {error}")
             print(_with_error("", str(error), 2) if wants_json else "", end="", flush=True)
             raise SystemExit(2) from None
-        if asked := vars(arguments).get("help"):
-            show_help(*asked, arguments.method)
+        if parser := vars(arguments).get("help"):
+            show_help(parser, arguments.help_all, arguments.method)
         with redirect_stdout(printed) if wants_json else nullcontext():
             code, failure = outcome(arguments)
         text = printed.getvalue()
@@ -49,6 +48,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 def outcome(arguments: Namespace) -> tuple[int, str | None]:
     """Return the status of the command, and what went wrong."""
     try:
+        from dfs.blocks.job import interruptible  # `dfs --help` does without Dask
+
         with interruptible(), warnings.catch_warnings(), logging_stages(arguments.verbose):
             warnings.showwarning = _show_warning
             code = resolve_name(arguments.function)(arguments)

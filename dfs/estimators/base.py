@@ -453,8 +453,8 @@ class Selector(LazyTransforms, SelectorMixin, BaseEstimator):
 
     def _prepare(self, algorithm: Algorithm, context: FitContext) -> PreparedData:
         """Make the first pass."""
-        excluded, batch = context.eligibility.excluded, within_labels(context.batch, context.target)
-        options = self._preparation(algorithm, context)
+        batch = context.batch and within_labels(context.batch, context.target)
+        excluded, options = context.eligibility.excluded, self._preparation(algorithm, context)
         # The fits that share a cache have the same input, of which the masks may choose rows.
         rows = [mask.bits.tobytes() for mask in context.masks]
         with stage("moments"):

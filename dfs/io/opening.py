@@ -269,7 +269,9 @@ def as_table(X: Any, y: Any, batch: Any, reading: ReadOptions | None, **roles: b
     reading = replace(reading, known=replace(known, needs_numbers=not roles["categories"]))
     is_opened = is_lazy_input(X, reading) or (is_arrow_table(X) and (named or roles["categories"]))
     if is_opened or (roles["identifiers"] and is_pandas_frame(X) and _needs_roles(X, y, batch)):
-        return with_roles(open_input(X, reading), y, batch, **roles)
+        X = open_input(X, reading)
+        if X.table.schema or X.set_aside:  # a bare matrix has no roles
+            return with_roles(X, y, batch, **roles)
     return X
 
 
@@ -327,12 +329,15 @@ def open_files(places: Sequence[File], reading: ReadOptions) -> Dataset:
         _check_joinable(set(names), files)
         kind = FORMATS[names[0]]
         files = [file.unpacked() if kind.compressible else file for file in files]
+        each = replace(reading, join="inner") if kind.several else reading
         if kind.several == "parts":
             dataset = kind.read(files, reading, place)
+        elif len(files) == 1:
+            dataset = kind.read(files[0], each)
         else:
-            datasets, each = [], replace(reading, join="inner") if kind.several else reading
+            datasets = []
             for name, file in zip(names, files, strict=True):
-                with opening(file, len(files)):
+                with opening(file):
                     datasets.append(FORMATS[name].read(file, each))
             dataset = join_by_name(datasets, source_names(files), reading)
     choices = replace(reading, format=names[0] if len(set(names)) == 1 else None).given()

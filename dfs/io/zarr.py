@@ -70,7 +70,7 @@ def open_zarr(file: File, reading: ReadOptions) -> Dataset:
 
 def _node_dataset(node: Any, reading: ReadOptions, place: Any) -> Dataset:
     node = _as_stored(node)
-    manifest = Manifest.read(node.attrs, place)
+    manifest = Manifest.read(node.attrs, place) if isinstance(node, zarr.Group) else None
     of_table = ["as_features"] * (manifest is not None and manifest.set_aside is not None)
     reading.allow("a Zarr store", *OF_ARRAYS, *of_table)
     if is_matrix_element(node):
