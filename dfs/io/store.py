@@ -70,13 +70,16 @@ def described(matrix: Dataset, group: Any, manifest: Manifest, place: Any) -> Da
     with explained(f"read the feature names of {place}"):
         dataset = named(matrix, group[NAMES][:] if NAMES in manifest.members else None)
         grid = None if manifest.grid is None else _grid(group, manifest.grid)
+    dataset = replace(dataset, naming=manifest.naming or dataset.naming, grid=grid)
+    if manifest.schema is None and not manifest.labels:
+        return dataset
     if manifest.schema is None:
         table = _labels_of_version_1(group, manifest, place)
     else:
         table = _labels(group[ARROW], manifest, place)
     if table.names and table.read(table.names[:1]).n_rows != dataset.n_rows:
         raise FormatError(f"{place} is damaged: its labels and its rows differ in number.")
-    return replace(with_labels(dataset, table), naming=manifest.naming or dataset.naming, grid=grid)
+    return with_labels(dataset, table)
 
 
 def _labels(cells: Any, manifest: Manifest, place: Any) -> Table:

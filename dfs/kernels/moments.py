@@ -6,6 +6,7 @@ Chan, Golub and LeVeque. Sums of raw squares would lose all digits on data far f
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -28,11 +29,13 @@ from dfs.kernels.block import (
     unit_rows,
     with_values,
 )
-from dfs.kernels.halves import SIGNS, HalfSums, add_outer, compact, in_halves
 from dfs.kernels.neighbors import Points
 from dfs.types import Array, ArrayRecord, Block, size_of
 
 UNLABELLED = -1
+SIGNS = (-1, 1)
+"""What the rows of each half are multiplied by in a difference."""
+MOST_FLOAT64_VALUES = 2**22
 
 
 @dataclass(frozen=True)
@@ -360,3 +363,46 @@ def block_class_moments(block: Block, codes: Array, n_classes: int) -> ClassMome
         counts[code], means[code] = moments.count, moments.mean
         within += moments.scatter
     return ClassMoments(counts, means, within)
+
+
+def half_of(rows: Array) -> Array:
+    """Return 0 or 1 for each row number: its third binary digit, or its last if it has fewer.
+
+    Least squares is tested on the half that it did not see. Neighbours in time are near-copies, so
+    the halves take turns in runs: four to each doubling of the row number, and most rows lie in
+    about ten. A row's half thus depends on its number alone, and stays when rows are added.
+    """
+    return (rows >> np.maximum(np.frexp(rows)[1] - 3, 0)) & 1
+
+
+def in_halves(block: Block, rows: Array) -> Iterator[tuple[int, Block]]:
+    """Yield each half that the block has rows of, and those rows."""
+    halves = half_of(rows)
+    for half in np.unique(halves).tolist():
+        places = np.flatnonzero(halves == half)
+        if len(places) == len(rows):
+            yield half, block
+        else:  # one run of a dense block needs no copy
+            is_run = places[-1] - places[0] < len(places)
+            yield half, block[places[0] : places[-1] + 1] if is_run else take_rows(block, places)
+
+
+def compact(difference: Array) -> Array:
+    """Return a difference of products in float32 if it is large."""
+    is_large = difference.size > MOST_FLOAT64_VALUES
+    return difference.astype(np.float32 if is_large else np.float64, copy=False)
+
+
+def add_outer(matrix: Array, left: Array, right: Array) -> None:
+    """Add left·rightᵀ in place, without making a second matrix."""
+    for start in range(0, len(left), 256):
+        matrix[start : start + 256] += np.outer(left[start : start + 256], right)
+
+
+@dataclass(frozen=True, eq=False)
+class HalfSums(ArrayRecord):
+    """The second half's sums less the first's, of columns with mean 0 and length 1."""
+
+    counts: Array
+    sums: Array
+    products: Array

@@ -38,7 +38,7 @@ from dfs.graph.search import (
 )
 from dfs.graph.similarities import FROM_GRAM, STRIPE_VALUES, fits_each_worker, tile_side
 from dfs.io.arrays import ASSUMED_SPARSE_ROW_BYTES
-from dfs.kernels.halves import MOST_FLOAT64_VALUES
+from dfs.kernels.moments import MOST_FLOAT64_VALUES
 from dfs.kernels.neighbors import TILE
 from dfs.kernels.similarity import BINS
 from dfs.preprocessing.data import WIDEST_HELD_GRAM

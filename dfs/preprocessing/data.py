@@ -27,8 +27,7 @@ from dfs.kernels.block import (
     thinned,
     unpacked_rows,
 )
-from dfs.kernels.halves import HalfSums
-from dfs.kernels.moments import ColumnStats
+from dfs.kernels.moments import ColumnStats, HalfSums
 from dfs.kernels.sketch import RowSketch
 from dfs.parameters import check_choice, listed
 from dfs.preprocessing.batches import Centring

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import linalg
 
 from dfs.kernels.block import reciprocal
-from dfs.kernels.halves import add_outer, compact
+from dfs.kernels.moments import add_outer, compact
 from dfs.types import Array
 
 SYMMETRIC = {"symmetric": True}

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.linalg.blas import dtrmm
 
 from dfs.kernels.block import reciprocal
-from dfs.kernels.halves import SIGNS
+from dfs.kernels.moments import SIGNS
 from dfs.selection.covariance import Covariance, Halves, orthonormaliser
 from dfs.types import Array
 

@@ -20,7 +20,7 @@ from dfs.kernels.block import (
     unpacked_triangle,
     weighted_sums,
 )
-from dfs.kernels.halves import SIGNS, add_outer, in_halves
+from dfs.kernels.moments import SIGNS, add_outer, in_halves
 from dfs.preprocessing.data import PreparedData
 from dfs.preprocessing.steps import CompressTails
 from dfs.selection.covariance import Covariance, Halves
