@@ -310,7 +310,7 @@ def check_label(dataset: Dataset, name: str) -> None:
 
 def typed_features(dataset: Dataset) -> list[str]:
     """Return the features that are columns of the input's table, and so have their own types."""
-    own = set(dataset.table.names).difference(dataset.label_names)
+    own = set(dataset.table.schema.names).difference(dataset.label_names)
     return [name for name in dataset.feature_names if name in own] if own else []
 
 

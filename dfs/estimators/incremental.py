@@ -10,7 +10,7 @@ from dfs.blocks.job import logged_job, stage
 from dfs.dataset.dataset import Origin
 from dfs.errors import InputError, redacted, warn
 from dfs.estimators.base import Selector
-from dfs.kernels.sketch import RowSketch
+from dfs.kernels.screening import RowSketch
 from dfs.methods.base import FitContext, Solution
 from dfs.parameters import listed
 from dfs.preprocessing.batches import within_labels

@@ -61,8 +61,8 @@ from dfs.preprocessing.data import PreparedData
 from dfs.preprocessing.prepare import Tally, prepare_data, prepare_like
 from dfs.preprocessing.steps import AsNumbers, CompressTails, Exclude, dataset_fingerprint
 from dfs.selection.base_panel import without_base
+from dfs.selection.covariance import measure_covariance
 from dfs.selection.eligibility import Eligibility
-from dfs.selection.measuring import measure_covariance
 from dfs.selection.recoded import RecodedSeparation
 from dfs.selection.summary import (
     MOST_CANDIDATES,

@@ -23,12 +23,17 @@ from dfs.preprocessing.data import PreparedData
 from dfs.preprocessing.gram import SKETCH_PASSES, SKETCH_SPARE, principal_components
 from dfs.preprocessing.repairs import Repairs
 from dfs.preprocessing.steps import NormalizeCounts, Rank, UnitRows
-from dfs.selection.covariance import Covariance
+from dfs.selection.covariance import (
+    MOST_PRODUCTS,
+    Covariance,
+    anchored,
+    anchoring_passes,
+    measure_covariance,
+)
 from dfs.selection.eligibility import ALONE, Choices, Eligibility
 from dfs.selection.greedy import Objective, Picks, pick_greedily
 from dfs.selection.held_out import figures_of
 from dfs.selection.lossless import falls_short, warn_of_shortfall
-from dfs.selection.measuring import MOST_PRODUCTS, anchored, anchoring_passes, measure_covariance
 from dfs.selection.reconstruction import Rebuild, Reconstruction
 from dfs.selection.scores import FeatureScores
 from dfs.selection.summary import (

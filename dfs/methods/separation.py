@@ -65,9 +65,8 @@ from dfs.preprocessing.gram import MOST_SIGNAL_COMPONENTS
 from dfs.preprocessing.repairs import Repairs
 from dfs.preprocessing.steps import Preparation
 from dfs.selection.base_panel import compared_picks
-from dfs.selection.covariance import Covariance
+from dfs.selection.covariance import Covariance, measure_covariance
 from dfs.selection.expression import NOT_COUNTS
-from dfs.selection.measuring import measure_covariance
 from dfs.selection.scores import FeatureScores
 from dfs.selection.separation import MOST_GREEDY_PICKS, Separation
 from dfs.selection.summary import MOST_CANDIDATES, Summary

@@ -10,9 +10,9 @@ from dfs.kernels.expression import GroupCounts
 from dfs.preprocessing.data import PreparedData
 from dfs.preprocessing.gram import signal_components
 from dfs.selection.base_panel import has_base, without_base
+from dfs.selection.covariance import NO_COLUMNS
 from dfs.selection.eligibility import Eligibility
 from dfs.selection.expression import Levels
-from dfs.selection.measuring import NO_COLUMNS
 from dfs.selection.summary import FEWEST_CANDIDATES, MOST_CANDIDATES, choose_candidates
 from dfs.types import Array
 

@@ -28,7 +28,7 @@ from dfs.kernels.block import (
     unpacked_rows,
 )
 from dfs.kernels.moments import ColumnStats, HalfSums
-from dfs.kernels.sketch import RowSketch
+from dfs.kernels.screening import RowSketch
 from dfs.parameters import check_choice, listed
 from dfs.preprocessing.batches import Centring
 from dfs.preprocessing.repairs import DroppedRows

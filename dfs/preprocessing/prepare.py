@@ -28,8 +28,7 @@ from dfs.kernels.counts import (
 from dfs.kernels.moments import ColumnStats, Moments, block_stats
 from dfs.kernels.neighbors import Points
 from dfs.kernels.ranks import Quantiles
-from dfs.kernels.screening import Screen, screen_block
-from dfs.kernels.sketch import RowSketch
+from dfs.kernels.screening import RowSketch, Screen, screen_block
 from dfs.kernels.tails import are_far, centres_and_spreads, marks_groups
 from dfs.parameters import listed
 from dfs.preprocessing.batches import Batches, Centring

@@ -17,7 +17,7 @@ from dfs.kernels.expression import GroupCounts
 from dfs.kernels.groups import GroupCentres, GroupMoments, SignalSpace
 from dfs.kernels.moments import ClassMoments, Moments
 from dfs.kernels.ranks import Quantiles
-from dfs.kernels.sketch import RowSketch
+from dfs.kernels.screening import RowSketch
 from dfs.preprocessing.batches import ClassMeans
 from dfs.preprocessing.steps import STEPS
 from dfs.result.record import FitRecord, summary_of

@@ -7,10 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from dfs.kernels.block import reciprocal
-from dfs.selection.covariance import Covariance
+from dfs.selection.covariance import NO_COLUMNS, Covariance
 from dfs.selection.eligibility import Eligibility, Tier
 from dfs.selection.greedy import Objective, Picks, pick_greedily
-from dfs.selection.measuring import NO_COLUMNS
 from dfs.types import Array
 
 MOST_STAND_INS = 512

@@ -17,9 +17,8 @@ from dfs.preprocessing.data import PreparedData
 from dfs.preprocessing.prepare import prepare_like
 from dfs.preprocessing.repairs import only_rounding
 from dfs.preprocessing.steps import FillMissing, Rank, UnitRows
-from dfs.selection.covariance import Covariance
+from dfs.selection.covariance import Covariance, measure_covariance
 from dfs.selection.eligibility import Tier
-from dfs.selection.measuring import measure_covariance
 from dfs.selection.regression import SavedRegression, decoded_picks
 from dfs.selection.summary import Summary
 from dfs.types import Array

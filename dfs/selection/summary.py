@@ -15,16 +15,21 @@ from dfs.dataset.dataset import Origin
 from dfs.errors import InputError, warn
 from dfs.kernels.block import as_dense, take_columns
 from dfs.kernels.moments import Moments
-from dfs.kernels.sketch import RowSketch
+from dfs.kernels.screening import RowSketch
 from dfs.parameters import listed
 from dfs.preprocessing.batches import ClassMeans
 from dfs.preprocessing.data import WIDEST_HELD_GRAM, PreparedData
 from dfs.preprocessing.gram import gram_among
 from dfs.preprocessing.steps import CompressTails, Step
-from dfs.selection.covariance import Covariance
+from dfs.selection.covariance import (
+    MOST_PRODUCTS,
+    NO_COLUMNS,
+    Covariance,
+    anchored,
+    measure_covariance,
+)
 from dfs.selection.eligibility import Eligibility, Tier
 from dfs.selection.greedy import NO_PICKS, Objective, Picks, filled, greedy_picks
-from dfs.selection.measuring import MOST_PRODUCTS, NO_COLUMNS, anchored, measure_covariance
 from dfs.selection.scores import ByScore, FeatureScores
 from dfs.types import Array
 

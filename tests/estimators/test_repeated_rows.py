@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 import dfs
-from dfs.kernels.sketch import RowSketch
+from dfs.kernels.screening import RowSketch
 from dfs.selection.summary import SeenRows
 
 SELECTORS = {
