@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg.blas import dtrmm
 
 from dfs.kernels.block import reciprocal
 from dfs.kernels.moments import SIGNS
@@ -19,6 +18,8 @@ from dfs.types import Array
 
 ROWS_A_PICK, SPARE_ROWS = 1.25, 3
 """With fewer rows in a half, its error is mostly that of fitting so few."""
+AMPLE_ROWS_A_PICK = 5
+"""Where not all picks can be tested, the first are, as far as a half has so many rows for each."""
 LEAST_RIDGE = 1e-9
 STRIPE_VALUES = 2**19
 
@@ -108,33 +109,28 @@ class Fold:
         A column that is no candidate is seen through the anchors, or else is left as it is.
         """
         covariance, (basis, tested) = self.covariance, self.of_readings(picks)
-        overlaps = _times_upper(_times_upper(tested, basis).T, basis)
-        overlaps = np.asfortranarray(2 * overlaps - np.diag(overlaps.diagonal()))
+        overlaps = basis.T @ tested @ basis
+        overlaps = np.triu(overlaps) + np.triu(overlaps, 1)
         errors, totals = self.errors_without_picks.copy(), np.zeros(len(picks))
         turns = np.full(len(errors), len(picks))
         if covariance.noise is None:  # a pick is then known exactly
             turns[picks] = np.arange(len(picks))
-        parts: list[tuple[Array, list[Array] | None]] = [(covariance.candidates, None)]
+        parts = [(covariance.candidates, picks, [basis, basis])]
         if everywhere and not covariance.is_complete:
-            parts.append((np.flatnonzero(~covariance.is_candidate), self._from_anchors(picks)))
-        for all_rows, maps in parts:
-            columns = picks if maps is None else covariance.anchors
+            others, maps = np.flatnonzero(~covariance.is_candidate), self._from_anchors(picks)
+            parts.append((others, covariance.anchors, [it @ basis for it in maps]))
+        for all_rows, columns, (to_weights, to_seen) in parts:
+            to_overlaps = to_weights @ overlaps  # which is narrow, if it starts from a few anchors
             step = STRIPE_VALUES // max(len(picks), len(columns)) + 1
             for rows in np.split(all_rows, np.arange(step, len(all_rows), step)):
-                products = self.products(rows, columns)
-                products = products if maps is None else tuple(map(np.matmul, products, maps))
-                weights, seen = (_times_upper(it, basis) for it in products)
-                path = np.cumsum(weights * (_times_upper(weights, overlaps) - 2 * seen), axis=1)
+                learnt, seen = self.products(rows, columns)
+                changes = (learnt @ to_weights) * (learnt @ to_overlaps - 2 * seen @ to_seen)
+                path = np.cumsum(changes, axis=1)
                 path = np.maximum(path + errors[rows, None], 0)
                 path *= np.arange(len(picks)) < turns[rows, None]
                 errors[rows] = path[:, -1]
                 totals += covariance.diagonal[rows] @ path
         return errors, totals
-
-
-def _times_upper(rows: Array, matrix: Array) -> Array:
-    """Return the product with the matrix's upper triangle, in half the work of a general one."""
-    return dtrmm(1.0, matrix, rows.T, trans_a=True).T
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,7 +156,8 @@ def figures_of(covariance: Covariance, picks: Array, everywhere: bool = True) ->
         gains = np.square(real.basis(picks).T @ real.targets(picks, real.anchors)).sum(axis=1)
         return Figures(r2, np.minimum(np.cumsum(gains) / (real.diagonal.sum() or 1), 1), r2, usual)
     r2, worse = np.full((2, len(usual)), np.nan)
-    explained, tested = np.full(len(picks), np.nan), picks[: most_testable_picks(real.halves)]
+    explained, most = np.full(len(picks), np.nan), most_testable_picks(real.halves)
+    tested = picks if len(picks) <= most else picks[: real.halves.counts.min() // AMPLE_ROWS_A_PICK]
     if len(tested) and (everywhere or len(tested) == len(picks)):
         folds = Fold.both(real)
         errors, totals = zip(*(fold.errors(tested, everywhere) for fold in folds), strict=True)
