@@ -12,13 +12,14 @@ from uuid import uuid4
 
 import dask.array as da
 import numpy as np
-from dask.task_spec import Alias
+from dask.task_spec import Alias, DataNode
 
 from dfs.blocks.job import job
 from dfs.blocks.resources import block_bytes, even_bounds
 from dfs.blocks.tasks import (
     Part,
     Recipe,
+    ancestry,
     as_group,
     as_task,
     call,
@@ -77,6 +78,12 @@ class RowBlocks:
     @property
     def is_lazy(self) -> bool:
         return is_lazy(self.parts)
+
+    @property
+    def is_loaded(self) -> bool:
+        """Return whether the values were in memory when the blocks were made."""
+        nodes = ancestry(self.as_tasks().parts) if self.is_lazy else []
+        return not nodes or any(isinstance(node.spec, DataNode) for node in nodes)
 
     @property
     def on_cluster(self) -> bool:

@@ -9,7 +9,6 @@ from dfs.dataset.columns import as_arrow
 from dfs.dataset.dataset import Dataset, typed_features
 from dfs.dataset.target import Target
 from dfs.errors import InputError, warn
-from dfs.io.changes import is_loaded
 from dfs.io.roles import FIRST_ROWS, first_row_count, is_identifier
 from dfs.parameters import listed
 from dfs.result.result import Result
@@ -51,7 +50,7 @@ def without_copies_of(target: Target, dataset: Dataset, asked: Eligibility) -> E
     """Exclude a matrix's columns that equal y. Unlike a table's, they must keep their places."""
     blocks = dataset.blocks
     # A Dask array may be costly to compute.
-    is_at_hand = is_loaded(blocks) or (dataset.origin and dataset.n_features <= WIDEST_READ)
+    is_at_hand = blocks.is_loaded or (dataset.origin and dataset.n_features <= WIDEST_READ)
     if dataset.is_sparse or typed_features(dataset) or not (is_at_hand and target.is_numeric):
         return asked
     first = np.arange(min(first_row_count(dataset.shape), SUSPECTING_ROWS))

@@ -13,13 +13,12 @@ from typing import Any, Self
 from uuid import uuid4
 
 import numpy as np
-from dask.task_spec import DataNode
 from dask.utils import key_split
 from scipy import sparse
 
 from dfs.blocks.job import running_job
 from dfs.blocks.rows import RowBlocks
-from dfs.blocks.tasks import ancestry, call
+from dfs.blocks.tasks import call
 from dfs.dataset.dataset import Dataset
 from dfs.errors import InputChangedError, redacted
 from dfs.files import File
@@ -127,13 +126,6 @@ class Fingerprint:
                 "another order. If it is random, or its source is being written, compute it once "
                 "with its persist(), or write it to a file and name that."
             )
-
-
-def is_loaded(blocks: RowBlocks) -> bool:
-    """Return whether the values were in memory when the input was opened."""
-    return not blocks.is_lazy or any(
-        isinstance(node.spec, DataNode) for node in ancestry(blocks.as_tasks().parts)
-    )
 
 
 def checked_on_each_pass(blocks: RowBlocks) -> RowBlocks:

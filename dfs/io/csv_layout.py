@@ -231,7 +231,8 @@ def _has_header(rows: list[Cells], width: int) -> bool | None:
 def _count_header_rows(header: Cells, rows: list[Cells]) -> int:
     """Return how many rows seem to be the header: more than one only if most names repeat."""
     # A spreadsheet saves a merged cell as its name, and then empty cells.
-    names: Cells = list(accumulate(header, lambda left, own: own or left))
+    merged: Iterable[str] = accumulate(header, lambda left, own: own or left)
+    names = list(merged)
     counts = Counter(names)
     columns = [at for at, name in enumerate(names) if name and counts[name] > 1]
     full = [[row[at] for at in columns] for row in rows[:COMPARED_ROWS] if len(row) >= len(header)]

@@ -31,7 +31,7 @@ from dfs.io.arrays import (
     is_pandas_frame,
     plain_block,
 )
-from dfs.io.changes import checked_on_each_pass, is_loaded, stamped, up_to_date
+from dfs.io.changes import checked_on_each_pass, stamped, up_to_date
 from dfs.io.csv import open_delimited
 from dfs.io.frames import arrow_dataset, column_naming, frame_dataset, frame_roles
 from dfs.io.joining import join_by_name, opening, source_names
@@ -300,7 +300,7 @@ def open_floats(
     check_matrix(dataset.shape, dataset.dtype)
     blocks = dataset.blocks.map(as_float)
     is_stamped = dataset.origin and dataset.origin.stamps
-    if not (is_stamped or dataset.storage.is_staged or is_loaded(blocks)):
+    if not (is_stamped or dataset.storage.is_staged or blocks.is_loaded):
         blocks = checked_on_each_pass(blocks)
     return replace(dataset, blocks=blocks, dtype=working_dtype(dataset.dtype))
 
@@ -324,7 +324,7 @@ def open_files(places: Sequence[File], reading: ReadOptions) -> Dataset:
             files += (found := _expanded(one, format))
         if not found:
             raise FileNotFoundError(f"{one} was not found.")
-    with explained(f"open {place}"):
+    with explained(f"open {files[0] if len(files) == 1 else place}"):
         names = [format or _format_of(file) for file in files]
         _check_joinable(set(names), files)
         kind = FORMATS[names[0]]

@@ -18,7 +18,6 @@ from dfs.blocks.tasks import await_first_worker
 from dfs.dataset.dataset import Dataset, Origin
 from dfs.errors import InputError, TooLargeError
 from dfs.files import File, absolute
-from dfs.io.changes import is_loaded
 from dfs.plan.costs import Cost, Shape
 
 if TYPE_CHECKING:
@@ -250,7 +249,7 @@ def job_shape(dataset: Dataset) -> Shape:
     """Return the shape on the current workers, and tell the job which files they need."""
     if (origin := dataset.origin) is not None:
         _check_apart(origin)
-        if not (is_loaded(dataset.blocks) or dataset.storage.is_staged):
+        if not (dataset.blocks.is_loaded or dataset.storage.is_staged):
             files = (File(url, origin.storage_options) for url in origin.urls)
             with job() as running:
                 running.needs([SharedPath(f"input {file}", file) for file in files])

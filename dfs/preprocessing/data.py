@@ -12,7 +12,6 @@ from dfs.blocks.resources import current_resources
 from dfs.blocks.rows import RowBlocks
 from dfs.dataset.dataset import Dataset
 from dfs.errors import InputError
-from dfs.io.changes import is_loaded
 from dfs.kernels.batches import batch_sums, less_shifts
 from dfs.kernels.block import (
     Scaling,
@@ -393,7 +392,7 @@ BY_COLUMN = ("constant", "excluded", "missing", "factor", "batch_columns", "near
 def can_keep(dataset: Dataset, n_columns: int, scale: str) -> bool:
     """Return whether keeping so many columns spares reading. A unit row needs all of its own."""
     is_narrower = dataset.is_sparse and n_columns < dataset.n_features
-    return is_narrower and scale != "l2" and not is_loaded(dataset.blocks)
+    return is_narrower and scale != "l2" and not dataset.blocks.is_loaded
 
 
 def _of_columns(block: Block, steps: Preparation, columns: Array) -> Block:
