@@ -12,7 +12,7 @@ import numpy as np
 from scipy import linalg
 
 from dfs.blocks.resources import Resources, current_resources, even_bounds
-from dfs.blocks.tasks import call, compute
+from dfs.blocks.tasks import call, compute, one_blas_thread
 from dfs.kernels.block import (
     gram_tile,
     panel_cross,
@@ -129,6 +129,7 @@ def signal_components(
     return np.ascontiguousarray(vectors[:, :kept]), values[:kept]
 
 
+@one_blas_thread()  # NumPy's and SciPy's threads would take turns, and wait for each other
 def block_lanczos(gram: Array, count: int, seed: int) -> tuple[Array, Array]:
     """Return leading eigenpairs. Unlike power iteration, it tells a rare group from the noise."""
     block = np.random.default_rng(seed).standard_normal((len(gram), count), np.float32)

@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, field, replace
-from functools import reduce
-from operator import add, iadd
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -25,7 +24,7 @@ from dfs.kernels.block import (
     unpacked_triangle,
     weighted_sums,
 )
-from dfs.kernels.moments import SIGNS, add_outer, compact, in_halves
+from dfs.kernels.moments import add_outer, compact, in_halves
 from dfs.preprocessing.data import PreparedData
 from dfs.preprocessing.steps import CompressTails
 from dfs.types import Array, ArrayRecord, Block
@@ -400,14 +399,9 @@ def _covariance(data: PreparedData, candidates: Array, anchors: Array, name: str
         found["tall"] -= left.T @ right[:, anchors]
     if data.centring is not None:
         return whole
-    signed = (
-        found["signed_among"],
-        found["signed_squares"],
-        tolerance,
-        anchors,
-        found["signed_tall"],
-    )
-    halves = Halves(found["counts"], found["signed_sums"], Covariance(candidates, *signed))
+    among, squares, tall = (found[f"signed_{name}"] for name in ("among", "squares", "tall"))
+    difference = replace(whole, among=among, diagonal=squares, with_anchors=tall)
+    halves = Halves(found["counts"], found["signed_sums"], difference)
     inverse = reciprocal(np.sqrt(diagonal))
     shift = -offset * inverse * (whole.is_candidate | bool(len(anchors)))
     return replace(whole, halves=halves.moved(inverse, shift))
@@ -415,29 +409,19 @@ def _covariance(data: PreparedData, candidates: Array, anchors: Array, name: str
 
 @dataclass(frozen=True, eq=False)
 class _Products(ArrayRecord):
-    """The sums over the rows of one half."""
+    """The sums over the rows of one half. Each is a plain 0 while there is no such row."""
 
-    count: int
-    sums: Array
-    squares: Array
-    among: Array
+    count: int = 0
+    sums: Any = 0
+    squares: Any = 0
+    among: Any = 0
     """Its lower triangle."""
-    tall: Array
+    tall: Any = 0
 
     def __add__(self, other: _Products) -> _Products:
+        if not (self.count and other.count):
+            return self if self.count else other
         return _Products(*map(add, vars(self).values(), vars(other).values()))
-
-
-@dataclass(frozen=True, eq=False)
-class _ByHalf(ArrayRecord):
-    first: _Products | None = None
-    second: _Products | None = None
-
-    def __add__(self, other: _ByHalf) -> _ByHalf:
-        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
-        return _ByHalf(
-            *(left + right if left and right else left or right for left, right in pairs)
-        )
 
 
 def _read(data: PreparedData, candidates: Array, anchors: Array) -> Bundle:
@@ -449,24 +433,17 @@ def _read(data: PreparedData, candidates: Array, anchors: Array) -> Bundle:
         scaling, among = Scaling(scaling.mean[read], scaling.factor[read]), np.arange(len(read))
     blocks = blocks.joined(sparse.row_bytes_of(read))  # each costs a whole G
     arguments = data.first_row, scaling, among, anchors, data.float64_gram
-    found = blocks.reduce(_products, blocks.row_numbers(), *arguments)
-    halves = [found.first, found.second]
-    bundle: Bundle = {"counts": np.array([it.count if it else 0 for it in halves])}
+    first, second = blocks.reduce(_products, blocks.row_numbers(), *arguments)
+    bundle: Bundle = {"counts": np.array([first.count, second.count])}
     for name in ("sums", "squares", "among", "tall"):
-        parts = [getattr(it, name) for it in halves if it]
-        total = reduce(iadd, parts[1:], parts[0].astype(np.float64))
-        signed = parts[-1].astype(np.float64, copy=False)
-        signed *= 2
-        signed -= total
-        signed *= SIGNS[found.second is not None]
-        if name == "among":
-            signed, total = unpacked_triangle(signed), unpacked_triangle(total)
-        bundle[f"signed_{name}"], bundle[name] = signed, total
-    if len(read) < data.n_features:
-        for name in ("signed_sums", "signed_squares", "signed_tall", "tall"):
-            of_read = bundle[name]
-            bundle[name] = np.zeros((data.n_features, *of_read.shape[1:]))
-            bundle[name][read] = of_read
+        for title, combine in ((name, np.add), (f"signed_{name}", np.subtract)):
+            values = combine(getattr(second, name), getattr(first, name), dtype=np.float64)
+            if name == "among":
+                values = unpacked_triangle(values)
+            elif len(read) < data.n_features:
+                values, of_read = np.zeros((data.n_features, *values.shape[1:])), values
+                values[read] = of_read
+            bundle[title] = values
     return bundle
 
 
@@ -478,18 +455,17 @@ def _products(
     candidates: Array,
     anchors: Array,
     in_float64: bool,
-) -> _ByHalf:
-    halves: list[_Products | None] = [None, None]
+) -> tuple[_Products, ...]:
+    halves = [_Products(), _Products()]
     for half, part in in_halves(block, rows + first_row):
         scaled, count = scaling.apply(part), part.shape[0]
+        tall = np.empty((part.shape[1], 0))
         if len(anchors):
             among = self_cross(take_columns(scaled, candidates), packed=True)
             tall = cross(scaled, take_columns(scaled, anchors))
+        elif in_float64 and part.dtype != np.float64:
+            among = float64_self_cross(part, scaling, True)
         else:
-            is_short = in_float64 and part.dtype != np.float64
-            among = (
-                float64_self_cross(part, scaling, True) if is_short else self_cross(scaled, True)
-            )
-            tall = np.empty((part.shape[1], 0))
+            among = self_cross(scaled, packed=True)
         halves[half] = _Products(count, *weighted_sums(scaled, np.ones(count)), among, tall)
-    return _ByHalf(*halves)
+    return tuple(halves)
