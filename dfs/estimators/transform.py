@@ -30,12 +30,7 @@ from dfs.io.frames import column_naming, expanded_frame, frame_roles
 from dfs.io.opening import is_lazy_input, is_location, open_dataset, open_input
 from dfs.io.roles import with_categories
 from dfs.io.xarray import samples_of
-from dfs.result.matching import (
-    check_same_features,
-    columns_in,
-    find_names,
-    reading_like,
-)
+from dfs.result.matching import check_same_features, columns_in, find_names, reading_like
 from dfs.result.result import Result
 from dfs.types import Array, Block
 
