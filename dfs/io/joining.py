@@ -41,13 +41,13 @@ OWN_SOURCE = f"{SOURCE}.1"
 
 
 @contextmanager
-def opening(file: File) -> Iterator[None]:
+def opening(file: File, n_files: int) -> Iterator[None]:
     """Make every error tell which of several files it is about."""
     try:
         with explained(f"open {file}"):
             yield
     except InputError as error:
-        if str(file) in str(error):
+        if n_files == 1 or str(file) in str(error):
             raise
         raise type(error)(f"{file}: {error}") from None
 

@@ -337,7 +337,7 @@ def open_files(places: Sequence[File], reading: ReadOptions) -> Dataset:
         else:
             datasets = []
             for name, file in zip(names, files, strict=True):
-                with opening(file):
+                with opening(file, len(files)):
                     datasets.append(FORMATS[name].read(file, each))
             dataset = join_by_name(datasets, source_names(files), reading)
     choices = replace(reading, format=names[0] if len(set(names)) == 1 else None).given()
