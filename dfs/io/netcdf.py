@@ -86,7 +86,7 @@ def open_netcdf(files: Sequence[File], reading: ReadOptions, place: File) -> Dat
     datasets: list[Dataset] = []
     samples = []
     for file in files:
-        with opening(file):
+        with opening(file, len(files)):
             dataset, coordinate = _open_part(file, reading, datasets[0] if datasets else None)
         datasets.append(dataset)
         samples.append(coordinate)
