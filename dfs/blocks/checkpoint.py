@@ -1,4 +1,4 @@
-"""Checkpoints: finished stages, saved in the work directory so that a rerun can skip them.
+"""What a job keeps in its work directory: stages that a rerun can skip, and scratch blocks.
 
 A stage's folder is named for a digest of all that its result depends on. Each job writes its
 attempt in a folder of its own inside that one, which counts once its manifest is there. So two
@@ -11,7 +11,7 @@ import hashlib
 import io
 import json
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, is_dataclass
 from datetime import date
 from numbers import Number
@@ -25,12 +25,12 @@ from scipy import sparse
 from dfs.blocks.folder import MANIFEST, Archive, Folder
 from dfs.blocks.job import job
 from dfs.blocks.lease import JOB_NAME, PREFIX, discard
-from dfs.blocks.resources import work_dir
+from dfs.blocks.resources import current_resources, work_dir
 from dfs.blocks.rows import RowBlocks
-from dfs.blocks.tasks import Recipe, evaluate
+from dfs.blocks.tasks import Recipe, evaluate, persist
 from dfs.errors import FormatError, warn
 from dfs.files import File
-from dfs.kernels.block import from_arrays, to_arrays
+from dfs.kernels.block import from_arrays, take_columns, to_arrays
 from dfs.types import Array, Block
 
 FORMAT_VERSION = 1
@@ -183,7 +183,7 @@ def _read_block(folder: Folder, archive: Archive) -> Block:
     return from_arrays(folder.read_arrays(archive))
 
 
-def spill(
+def _spill(
     blocks: RowBlocks, folder: str, cut: Callable[[Block, Any], Block], pieces: list[Any]
 ) -> list[RowBlocks]:
     """Write `cut(block, piece)` of every block to disk in one pass, and return blocks by piece."""
@@ -201,7 +201,7 @@ def saved_to_scratch(blocks: RowBlocks) -> RowBlocks:
     """Return the blocks backed by scratch files, so that a lost worker does not repeat a loop."""
     with job() as running:
         folder = running.scratch() if blocks.on_cluster else None
-        return blocks if folder is None else spill(blocks, folder, _whole, [None])[0].persist()
+        return blocks if folder is None else _spill(blocks, folder, _whole, [None])[0].persist()
 
 
 def _whole(block: Block, piece: None) -> Block:
@@ -227,3 +227,28 @@ def _read_piece(url: str, names: tuple[str, ...], start: int, stop: int) -> Bloc
     content = io.BytesIO(File(url).read(start, stop))
     arrays: dict[str, Array] = {name: np.load(content, allow_pickle=False) for name in names}
     return from_arrays(arrays)
+
+
+def column_panels(blocks: RowBlocks, panels: Sequence[Array], cell_bytes: float) -> list[RowBlocks]:
+    """Return the row blocks of each panel of columns, from one pass.
+
+    The workers hold them if they have room. Else they go to the job's scratch folder or, on a
+    cluster with no work directory, to wherever the workers spill.
+    """
+    if len(panels) == 1 or not blocks.is_lazy:
+        return [blocks.map(take_columns, columns) for columns in panels]
+    resources = current_resources()
+    row_bytes, panel_row_bytes = sum(map(len, panels)) * cell_bytes, len(panels[0]) * cell_bytes
+    with job() as running:
+        if blocks.n_rows * row_bytes > resources.room and (folder := running.scratch()):
+            spilled = _spill(blocks, folder, take_columns, list(panels))
+            return [panel.joined(panel_row_bytes, len(blocks.parts)) for panel in spilled]
+    # The pieces that are joined into one block of each panel are all in memory at once.
+    most_blocks = int(resources.room / 4 / row_bytes / blocks.most_rows)
+    source = blocks.as_tasks()
+    cut = (source.map(take_columns, columns).as_tasks() for columns in panels)
+    joined = [pieces.joined(panel_row_bytes, most_blocks) for pieces in cut]
+    bounds, grid = joined[0].bounds, np.array([panel.parts for panel in joined])
+    runs = max(1, int(resources.room / 2 / (np.diff(bounds).max() * row_bytes)))
+    held = np.array(persist(list(grid.T.flat), at_once=runs * len(panels)))
+    return [RowBlocks(list(parts), bounds) for parts in held.reshape(-1, len(panels)).T]

@@ -12,9 +12,8 @@ from dfs.estimators.modalities import JoinsModalities, resolve_layers, several_a
 from dfs.graph.domain import domain_matrix
 from dfs.graph.features import FeatureGraphOptions
 from dfs.graph.graph import Adjacency, adjacency_of
-from dfs.graph.transitions import TransitionRules
 from dfs.methods.base import Algorithm, FitContext, Solution
-from dfs.methods.markov import Markov, WalkOptions, checked_prior
+from dfs.methods.markov import Markov, TransitionRules, WalkOptions, checked_prior
 from dfs.methods.priors import PRIORS, Feedback
 from dfs.parameters import check_choice
 from dfs.selection.columns import in_column_order

@@ -22,7 +22,7 @@ from dfs.graph.similarities import (
     suits_stripes,
     tile_side,
 )
-from dfs.kernels.block import sample_rows, unit_rows
+from dfs.kernels.block import only_entries, sample_rows, unit_rows
 from dfs.kernels.moments import as_points
 from dfs.kernels.neighbors import Nearest, SearchSpec, column_distances
 from dfs.kernels.similarity import EdgeRule, TileSide, as_similarities
@@ -202,10 +202,7 @@ def _some_columns(data: PreparedData, count: int, seed: int) -> Array:
 
 
 def _above(block: Block, threshold: float) -> Block:
-    thinned = block.copy()
-    thinned.data[thinned.data <= threshold] = 0
-    thinned.eliminate_zeros()
-    return thinned
+    return only_entries(block, block.data > threshold)
 
 
 def _strongest_correlations(

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from operator import attrgetter
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 from scipy import sparse
@@ -155,21 +155,19 @@ class Adjacency:
 
 
 AnyGraph: TypeAlias = Adjacency | LandmarkGraph
+Built = TypeVar("Built", bound=AnyGraph)
 
 
-def resumable_graph(inputs: Callable[[], Any], build: Callable[[], Adjacency]) -> Adjacency:
-    """Return the symmetric graph from `build`, or from a checkpoint with the same `inputs`."""
-    if work_dir() is None:
-        return build()
+def resumable_graph(inputs: Callable[[], Any], build: Callable[[], Built]) -> Built:
+    """Return the graph from `build`, or from a checkpoint with the same `inputs`."""
 
     def bundled() -> Bundle:
-        graph = build()
-        order = {"rows": graph.layout.rows, "shuffled": graph.layout.shuffled}
-        return {"weights": graph.weights.in_full(), **order, "facts": graph.facts}
+        blocks, content = _stored_form(graph := build())
+        return {"content": content, "matrix": blocks, "order": graph.layout.rows}
 
-    saved = resumable("graph", inputs, bundled)
-    layout = Layout(saved["rows"], saved["shuffled"])
-    return Adjacency(SparseRows.of(saved["weights"]), layout, True, saved["facts"])
+    if work_dir() is None:
+        return build()
+    return cast(Built, _graph(**resumable("graph", lambda: ["stored", inputs()], bundled)))
 
 
 def _row_sums(rows: LocalRows) -> Array:

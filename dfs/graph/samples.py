@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from dfs.blocks.checkpoint import NO_CACHE, Bundle, StageCache, resumable
+from dfs.blocks.checkpoint import NO_CACHE, StageCache
 from dfs.blocks.exchange import Layout, LocalRows, SparseRows, visit_pairs
 from dfs.blocks.resources import block_bounds, check_edges_fit, current_resources
 from dfs.blocks.rows import RowBlocks
@@ -145,14 +145,9 @@ def build_sample_graph(
 ) -> AnyGraph:
     """Return the graph between the rows of Z or, given a `basis`, between those of Z · basis."""
 
-    def inputs() -> list[Any]:
-        return ["rows", data.fingerprint, options, seed, basis]
-
-    def through_landmarks() -> LandmarkGraph:
-        found = resumable("graph", inputs, lambda: _links(space(), options, seed))
-        return LandmarkGraph.of(found["links"], found["facts"])
-
-    def between_neighbors() -> Adjacency:
+    def build() -> AnyGraph:
+        if options.on_landmarks:
+            return cache.get("landmarks", (options, *key), lambda: _linked(space(), options, seed))
         search = replace(options, bandwidth="local", bandwidth_scale=1.0)
         distances, layout, facts = cache.get(
             "neighbours", (search, *key), lambda: _distances(space(), search, seed)
@@ -165,9 +160,7 @@ def build_sample_graph(
 
     space = partial(Space.of, data, options, seed, basis)
     key = data, seed, None if basis is None else basis.tobytes()
-    if options.on_landmarks:
-        return cache.get("landmarks", (options, *key), through_landmarks)
-    return resumable_graph(inputs, between_neighbors)
+    return resumable_graph(lambda: ["rows", data.fingerprint, options, seed, basis], build)
 
 
 def searches_components(options: SampleGraphOptions, n: int, d: int, is_low_rank: bool) -> bool:
@@ -266,7 +259,7 @@ def _projected(
     return replace(points, rows=unit_rows(coordinates) if unit else coordinates)
 
 
-def _links(space: Space, options: SampleGraphOptions, seed: int) -> Bundle:
+def _linked(space: Space, options: SampleGraphOptions, seed: int) -> LandmarkGraph:
     data, width = space.data, len(space.factor)
     points = space.points().joined(max(width * data.itemsize, BYTES_A_ROW))
     nbytes = data.n_rows * data.n_features * data.cell_bytes
@@ -277,7 +270,7 @@ def _links(space: Space, options: SampleGraphOptions, seed: int) -> Bundle:
         points, count, options.bandwidth, options.bandwidth_scale, seed
     )
     facts |= {"components": width, "empty_rows": data.stats.empty_rows}
-    return {"links": links, "facts": facts}
+    return LandmarkGraph.of(links, facts)
 
 
 def _distances(

@@ -14,8 +14,8 @@ from itertools import combinations_with_replacement, pairwise
 
 import numpy as np
 
+from dfs.blocks.checkpoint import column_panels
 from dfs.blocks.exchange import visit_pairs
-from dfs.blocks.panels import column_panels
 from dfs.blocks.resources import Resources, current_resources, even_bounds
 from dfs.blocks.rows import RowBlocks, add_up
 from dfs.blocks.tasks import Part, call, compute, shared

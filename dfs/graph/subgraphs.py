@@ -13,6 +13,7 @@ from dfs.blocks.resources import even_bounds
 from dfs.blocks.rows import RowBlocks
 from dfs.graph.graph import Adjacency, AnyGraph
 from dfs.graph.landmarks import LandmarkGraph
+from dfs.kernels.block import only_entries
 from dfs.preprocessing.repairs import DroppedRows
 from dfs.types import Array, Block
 
@@ -49,9 +50,8 @@ def with_dropped(graph: AnyGraph, dropped: DroppedRows) -> AnyGraph:
 
 def _renumbered(rows: LocalRows, positions: Array, n: int) -> Block:
     """Renumber the columns, dropping the edges to a position of −1."""
-    edges, columns = rows.matrix, positions[rows.matrix.indices]
-    stays = columns >= 0
-    entries = edges.data[stays], columns[stays], np.append(0, np.cumsum(stays))[edges.indptr]
+    edges = only_entries(rows.matrix, positions[rows.matrix.indices] >= 0)
+    entries = edges.data, positions[edges.indices], edges.indptr
     return sparse.csr_array(entries, shape=(edges.shape[0], n)).sorted_indices()
 
 

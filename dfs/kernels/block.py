@@ -121,6 +121,12 @@ def with_values(block: Block, values: Array) -> Block:
     return sparse.csr_array((values, block.indices, block.indptr), shape=block.shape)
 
 
+def only_entries(block: Block, kept: Array) -> Block:
+    """Return a CSR block with only the stored values that a mask keeps."""
+    indptr = np.append(0, np.cumsum(kept))[block.indptr].astype(block.indptr.dtype)
+    return sparse.csr_array((block.data[kept], block.indices[kept], indptr), block.shape)
+
+
 def entry_rows(block: Block) -> Array:
     """Return the row of each stored value of a CSR block."""
     return np.repeat(np.arange(block.shape[0], dtype=block.indices.dtype), np.diff(block.indptr))

@@ -17,10 +17,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from dfs.blocks.checkpoint import Bundle, resumable
+from dfs.blocks.checkpoint import Bundle, column_panels, resumable
 from dfs.blocks.exchange import LocalRows, Lookup, SparseRows
 from dfs.blocks.job import stage
-from dfs.blocks.panels import column_panels
 from dfs.blocks.resources import Resources, blocks_at_once, current_resources
 from dfs.blocks.rows import RowBlocks
 from dfs.dataset.dataset import Dataset
@@ -35,6 +34,7 @@ from dfs.kernels.block import (
     entries,
     entry_rows,
     kernel,
+    only_entries,
     reciprocal,
     scale_rows,
     scaled_cross,
@@ -165,13 +165,9 @@ def panel_count(resources: Resources, n_rows: int, most_touched: int, row_bytes:
 
 def _each_edge_once(rows: LocalRows, bounds: Array) -> Block:
     """Give one of two blocks all the edges between them, so that half as many rows are sent."""
-    edges = rows.in_full(bounds[-1])
-    apart = np.searchsorted(bounds, edges.indices, "right") - np.searchsorted(
-        bounds, rows.start, "right"
-    )
-    kept = (edges.indices > rows.start + entry_rows(edges)) != (apart % 2 == 1)
-    indptr = np.append(0, np.cumsum(kept))[edges.indptr].astype(edges.indptr.dtype)
-    return sparse.csr_array((edges.data[kept], edges.indices[kept], indptr), edges.shape)
+    edges, own = rows.in_full(bounds[-1]), np.searchsorted(bounds, rows.start, "right")
+    is_odd = (np.searchsorted(bounds, edges.indices, "right") - own) % 2 == 1
+    return only_entries(edges, (edges.indices > rows.start + entry_rows(edges)) != is_odd)
 
 
 def _sums(
