@@ -141,8 +141,8 @@ class LaplacianSelector(SampleGraphSelector):
     Parameters
     ----------
     n_neighbors, radius, metric, neighbors, bandwidth, bandwidth_scale
-        How the graph between rows is built: see `dfs.sample_graph`. On dense data of over 20,000
-        rows and 134 million values, "auto" takes landmarks, since neighbours need a copy of X.
+        How the graph between rows is built: see `dfs.sample_graph`. On tall dense data of over
+        134 million values, "auto" takes landmarks, since neighbours need a copy of X.
     **shared
         Common to all selectors: see `Selector`.
 

@@ -26,18 +26,15 @@ from dfs.blocks.resources import (
 from dfs.blocks.rows import FEWEST_TASKS, MOST_BLOCKS_A_TASK, RowBlocks
 from dfs.errors import InputError
 from dfs.kernels.block import (
-    Buffer,
     as_dense,
-    kernel,
     reciprocal,
     sample_rows,
     scale_rows,
-    squared_norms,
     times,
 )
 from dfs.kernels.cells import ROWS_PER_CENTRE, fit_centres
 from dfs.kernels.kmeans import nearest_centre
-from dfs.kernels.neighbors import LARGEST_EXPONENT, Points
+from dfs.kernels.neighbors import LARGEST_EXPONENT, Points, SearchSpec, search_among
 from dfs.types import Array, Block, Product, size_of
 
 LEAST_EIGENVALUE = 1e-4
@@ -56,9 +53,6 @@ LARGEST_HELD_SHARE = 1 / 8
 """Coordinates are kept only up to this share of X's size. Above it, X is read again."""
 BYTES_A_ROW = 256
 """The bytes in a row of B, with the eigenvectors that a task makes from it."""
-
-ROWS_AT_ONCE = 256
-"""The products of this many rows with the landmarks fit in the processor's cache."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -229,43 +223,24 @@ def link_to_landmarks(
 
     sigma = {"local": None, "binary": np.inf}.get(bandwidth, bandwidth)  # type: ignore[arg-type]
     if bandwidth == "median":
-        sigma = float(np.median(np.sqrt(nearest_landmarks(rows, landmarks, count)[0])))
+        sigma = float(np.median(np.sqrt(_nearest_landmarks(rows, landmarks, count)[0])))
     facts = {"search": "landmarks", "landmarks": len(landmarks), "n_neighbors": count}
-    return points.map(link, landmarks, count, sigma, bandwidth_scale), facts
+    return points.map(_link, landmarks, count, sigma, bandwidth_scale), facts
 
 
-def nearest_landmarks(rows: Array, landmarks: Array, count: int) -> tuple[Array, Array]:
+def _nearest_landmarks(rows: Array, landmarks: Array, count: int) -> tuple[Array, Array]:
     """Return each row's squared distances to its nearest landmarks, and their indices."""
-    landmarks = landmarks.astype(rows.dtype)
-    doubled, norms = -2 * landmarks, squared_norms(landmarks).astype(rows.dtype)
-    costs, numbers = np.empty((len(rows), count), rows.dtype), np.zeros((len(rows), count), "i4")
-    tile = Buffer()
-    for start in range(0, len(rows), ROWS_AT_ONCE):
-        part = slice(start, start + ROWS_AT_ONCE)
-        _keep_lowest(tile.product(rows[part], doubled), norms, costs[part], numbers[part])
-    return np.maximum(costs + squared_norms(rows)[:, None], 0), numbers
+    numbers = np.arange(len(landmarks))
+    targets = Points(numbers, landmarks.astype(rows.dtype), np.ones(len(numbers), bool))
+    queries = Points(np.full(len(rows), -1), rows, np.ones(len(rows), bool))  # none is a landmark
+    found = search_among(targets, queries, SearchSpec(np.ones(rows.shape[1]), count))
+    return found.costs, found.indices.astype(np.int32)
 
 
-@kernel
-def _keep_lowest(products: Array, norms: Array, costs: Array, numbers: Array) -> None:
-    last = costs.shape[1] - 1
-    for i in range(len(products)):
-        row, lowest, found = products[i], costs[i], numbers[i]
-        lowest[:] = np.inf
-        for j in range(len(row)):
-            cost = row[j] + norms[j]
-            if cost < lowest[last]:
-                at = last
-                while at and lowest[at - 1] > cost:
-                    lowest[at], found[at] = lowest[at - 1], found[at - 1]
-                    at -= 1
-                lowest[at], found[at] = cost, j
-
-
-def link(points: Points, landmarks: Array, count: int, sigma: float | None, scale: float) -> Block:
+def _link(points: Points, landmarks: Array, count: int, sigma: float | None, scale: float) -> Block:
     """Return the rows of B: exp(−d²/σ²), summing to 1. The default σ is a row's largest d."""
     rows = points.rows if points.present.all() else points.rows[points.present]
-    squares, numbers = nearest_landmarks(rows, landmarks, count)
+    squares, numbers = _nearest_landmarks(rows, landmarks, count)
     spans = np.sqrt(squares[:, -1:]) if sigma is None else sigma
     with np.errstate(over="ignore"):
         spans = np.maximum(spans * scale, np.finfo(float).tiny)

@@ -60,6 +60,8 @@ WORST = 2.0
 LEAST_WEIGHT = 1e-6
 CENTRED_VALUES = 2**20
 MOST_COPIED_VALUES = 2**27
+WIDEST_UNCOPIED = 4 * WIDEST_HELD_GRAM
+"""On more columns, the passes that landmarks need cost more than a copy."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,13 +76,14 @@ class LaplacianScore(SampleGraphAlgorithm):
 def without_copying(
     graph: AnyGraph | SampleGraphOptions, dataset: Dataset
 ) -> AnyGraph | SampleGraphOptions:
-    """Return landmarks for a large dense X, unless the user chose the neighbours.
+    """Return landmarks for a tall dense X, unless the user chose the neighbours.
 
     An edge between neighbours may join any two blocks, so scores on those need a copy of X.
     """
     n, d = dataset.shape
-    is_large = n * d > MOST_COPIED_VALUES and not (dataset.is_sparse or is_exact("auto", n))
-    if is_large and isinstance(graph, SampleGraphOptions) and is_auto(graph.n_neighbors):
+    is_tall = d <= WIDEST_UNCOPIED and n * d > MOST_COPIED_VALUES and not is_exact("auto", n)
+    is_dense_and_tall = is_tall and not dataset.is_sparse
+    if is_dense_and_tall and isinstance(graph, SampleGraphOptions) and is_auto(graph.n_neighbors):
         return graph.with_landmarks()
     return graph
 

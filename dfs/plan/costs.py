@@ -326,7 +326,7 @@ def _landmark_graph_size(shape: Shape, k: int) -> GraphSize:
     cost = Cost(
         "graph",
         passes=1 if kept else 2,
-        task=COPIES_OF_A_BLOCK * shape.block_bytes + rows * (2 * point + 48 * k),
+        task=COPIES_OF_A_BLOCK * shape.block_bytes + rows * 3 * point + _top_k_bytes(rows, k),
         held=nbytes + kept * shape.n * point,
         client=4 * min(shape.n, SAMPLED_ROWS) * point + 48 * count**2,
         checkpoint=nbytes,

@@ -163,6 +163,8 @@ def test_scores_of_a_large_dense_matrix_need_no_copy_of_it(shrink, selector):
     assert search(X) == search(in_blocks(X)) == "landmarks"
     assert search(X, n_neighbors=5) == search(X, neighbors="approximate") == "approximate"
     assert search(sparse.csr_array(X)) == "approximate"
+    shrink(WIDEST_UNCOPIED=X.shape[1] - 1)
+    assert search(X) == "approximate"
 
 
 def test_the_plan_of_a_tall_laplacian_score_has_no_scratch_files():
