@@ -1,9 +1,11 @@
 """A panel from a million cells, beside scanpy's Dask route to variable genes and components."""
 
 import warnings
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import anndata
 import numpy as np
@@ -14,11 +16,14 @@ from scipy import sparse
 
 import dfs
 from benchmarks.data import CHUNK_ROWS, existing_folder
+from benchmarks.memory import peak_bytes
 from benchmarks.panels import MANY_GENES, PANEL, load, normalised, on_genes
-from benchmarks.tables import print_header, print_row
-from benchmarks.timing import speed_parser, worked
+from benchmarks.tables import Target
+from benchmarks.timing import Timed, fastest, print_cost, print_speedup, speed_parser, start_table
 from dfs.cli.cluster import local_cluster
-from dfs.types import Array
+from dfs.io.opening import open_input
+from dfs.io.options import ReadOptions
+from dfs.types import Array, size_of
 
 BATCHES = 1000
 
@@ -54,21 +59,17 @@ def scanpy_route(path: Path) -> Array:
     return np.argsort(-cells.var["dispersions_norm"].to_numpy())[:PANEL]
 
 
-def separation(path: Path, batch: str | None = None) -> Array:
-    return dfs.SeparationSelector(PANEL).fit(path, batch=batch).selected_
+def bare_read(path: Path) -> int:
+    return int(open_input(path, ReadOptions()).blocks.reduce(size_of))
 
 
 def main() -> None:
     parser = speed_parser(__doc__, rows=1_000_000, repeats=1)
     parser.add_argument("folder", type=existing_folder, help="with pbmc_facs.h5ad")
+    parser.add_argument("--batches", action="store_true", help=f"also fit with {BATCHES:,} batches")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
-    cells = load(arguments.folder, "pbmc_facs")
-    routes = {
-        "scanpy: variable genes and PCA": scanpy_route,
-        "separation": separation,
-        f"separation, {BATCHES:,} batches": partial(separation, batch="donor"),
-    }
+    cells, selector = load(arguments.folder, "pbmc_facs"), dfs.SeparationSelector(PANEL)
     with (
         TemporaryDirectory(prefix="dfs-benchmark-") as folder,
         local_cluster(2, 1, "1.5GB") as client,
@@ -76,14 +77,28 @@ def main() -> None:
         atlas, small = Path(folder, "atlas.zarr"), Path(folder, "small.zarr")
         write_atlas(atlas, cells, arguments.rows)
         write_atlas(small, cells, 2 * CHUNK_ROWS)
-        passes = dfs.SeparationSelector(PANEL).plan(atlas).to_frame()["passes"].sum()
-        title = f"{arguments.rows:,} cells, of which separation plans {passes} passes"
-        print_header(title, ("", "seconds", "CPU seconds", f"{PANEL} genes on the real cells"))
-        for name, route in routes.items():
+
+        def timed(route: Callable[[Path], Any]) -> Timed:
             route(small)  # so that neither imports nor compiling count
-            run, cpu = worked(client, partial(route, atlas), arguments.repeats)
-            accuracy, f1, _ = on_genes(normalised(cells)[:, run.value])
-            print_row(name, f"{run.seconds:.1f}", f"{cpu:.1f}", f"{accuracy:.1f} / {f1:.1f}")
+            return fastest(partial(route, atlas), arguments.repeats)
+
+        read, ours = timed(bare_read), timed(selector.fit)
+        result, plan = selector.result_, selector.plan(atlas)
+        peak, peer = max(client.run(peak_bytes).values()), timed(scanpy_route)
+        start_table(f"{PANEL} genes from {arguments.rows:,} cells")
+        print_speedup(ours, "scanpy's variable genes and PCA", peer, Target("at least", 2))
+        print_cost(ours, "a bare read", read, Target("at most", 5))
+        if arguments.batches:
+            in_batches = timed(partial(selector.fit, batch="donor"))
+            print_speedup(in_batches, "scanpy, without batches", peer, Target("at least", 1))
+    stages = result.stage_seconds
+    print("\nSeconds:", ", ".join(f"{stage} {seconds:.1f}" for stage, seconds in stages.items()))
+    share = stages["verdict"] / (ours.seconds - stages["verdict"])
+    print(f"The verdict adds {share:.2f} of the time, {Target('at most', 0.2).verdict(share)}")
+    print(f"A worker peaks at {peak / 1e6:.0f} MB. The plan says {plan.worker_peak / 1e6:.0f} MB.")
+    for name, genes in (("dfs", result.selected), ("scanpy", peer.value)):
+        accuracy, f1, _ = on_genes(normalised(cells)[:, genes])
+        print(f"The genes of {name} on the real cells: accuracy {accuracy:.1f}, F1 {f1:.1f}")
 
 
 if __name__ == "__main__":
