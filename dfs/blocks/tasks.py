@@ -25,6 +25,7 @@ from dask.typing import Key
 from distributed import Client
 from threadpoolctl import ThreadpoolController
 
+from dfs.blocks.allocator import reusing_memory
 from dfs.blocks.cluster import ask
 from dfs.blocks.job import advance, expect, job, stage
 from dfs.blocks.resources import MIB, current_client, current_resources, inside_task
@@ -75,10 +76,10 @@ def task(function: Callable[..., Any], *arguments: Part) -> Part:
     return as_task(call(function, *arguments))
 
 
-def as_task(part: Part, key: Key | None = None) -> Part:
+def as_task(part: Part) -> Part:
     if not isinstance(part, Recipe):
         return part
-    key = key or _fresh_key(getattr(part.function, "__name__", "task").strip("_"))
+    key = _fresh_key(getattr(part.function, "__name__", "task").strip("_"))
     needs: list[Node] = []
     spec = Task(key, part.function, *(_spec(argument, needs) for argument in part.arguments))
     return Node(key, spec, tuple(needs))
@@ -87,7 +88,21 @@ def as_task(part: Part, key: Key | None = None) -> Part:
 def as_group(name: str, parts: Sequence[Part]) -> list[Part]:
     """Return tasks that Dask takes as one group. It hands those out as workers become free."""
     name = _fresh_key(name)
-    return [as_task(part, (name, place)) for place, part in enumerate(parts)]
+    return [_reusing(part, (name, place)) for place, part in enumerate(parts)]
+
+
+def _reusing(part: Part, key: Key) -> Part:
+    if not isinstance(part, Recipe):
+        return part
+    needs: list[Node] = []
+    inner = DataNode(None, spec := _spec(part, needs))
+    inputs = DataNode(None, keys := list(spec.dependencies)), *map(TaskRef, keys)
+    return Node(key, Task(key, _run_reusing, inner, *inputs), tuple(needs))
+
+
+def _run_reusing(spec: Task, keys: list[Key], *values: Any) -> Any:
+    with reusing_memory():
+        return spec(dict(zip(keys, values, strict=True)))
 
 
 def lazy(value: Any, key: Key | None = None) -> Node:
