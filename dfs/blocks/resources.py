@@ -1,10 +1,14 @@
 """The settings, the memory that a job may use, and the block sizes that follow from it."""
 
+import ctypes
 import math
 import os
+import platform
 import sys
 import tempfile
-from contextlib import suppress
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
@@ -242,3 +246,39 @@ def check_dense_fits(side: int, kind: str, remedy: str) -> None:
             f"A dense {side} × {side} {kind} takes {format_bytes(size)}, and this process has "
             f"{format_bytes(free_memory())} free. {remedy}"
         )
+
+
+TRIM_THRESHOLD, TOP_PAD, MMAP_THRESHOLD = -1, -2, -3
+"""The parameters of glibc's `mallopt`."""
+REUSING = {TRIM_THRESHOLD: 256 * MIB, TOP_PAD: 64 * MIB, MMAP_THRESHOLD: 32 * MIB}
+AS_DASK_HAS_THEM = {TRIM_THRESHOLD: 2**16, TOP_PAD: 2**17, MMAP_THRESHOLD: 2**17}
+_reusing_lock, _reusing_tasks = threading.Lock(), 0
+
+
+@contextmanager
+def reusing_memory() -> Iterator[None]:
+    """Let a task reuse the memory of one block for the next, and give it back at the end.
+
+    Dask starts its workers with `MALLOC_TRIM_THRESHOLD_`, so that what they spill is freed at once.
+    Then glibc maps fresh pages for every array above 128 kB, and faulting them in takes up to 40%
+    of a pass. A process with any other setting is left as it is.
+    """
+    given = {name: it for name, it in os.environ.items() if name.startswith("MALLOC_")}
+    if given != {"MALLOC_TRIM_THRESHOLD_": "65536"} or platform.libc_ver()[0] != "glibc":
+        yield
+        return
+    _count_reusing(1)
+    try:
+        yield
+    finally:
+        _count_reusing(-1)
+
+
+def _count_reusing(change: int) -> None:
+    global _reusing_tasks
+    with _reusing_lock:
+        _reusing_tasks, libc = _reusing_tasks + change, ctypes.CDLL(None)
+        for parameter, value in (REUSING if _reusing_tasks else AS_DASK_HAS_THEM).items():
+            libc.mallopt(parameter, value)
+        if change < 0:
+            libc.malloc_trim(0)

@@ -25,10 +25,9 @@ from dask.typing import Key
 from distributed import Client
 from threadpoolctl import ThreadpoolController
 
-from dfs.blocks.allocator import reusing_memory
 from dfs.blocks.cluster import ask
 from dfs.blocks.job import advance, expect, job, stage
-from dfs.blocks.resources import MIB, current_client, current_resources, inside_task
+from dfs.blocks.resources import MIB, current_client, current_resources, inside_task, reusing_memory
 from dfs.errors import ClusterError
 from dfs.types import Array, size_of
 
@@ -86,7 +85,7 @@ def as_task(part: Part) -> Part:
 
 
 def as_group(name: str, parts: Sequence[Part]) -> list[Part]:
-    """Return tasks that Dask takes as one group. It hands those out as workers become free."""
+    """Return the long tasks of a pass. As one group, Dask hands them out as workers become free."""
     name = _fresh_key(name)
     return [_reusing(part, (name, place)) for place, part in enumerate(parts)]
 

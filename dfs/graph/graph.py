@@ -28,14 +28,8 @@ from dfs.blocks.tasks import Recipe, evaluate
 from dfs.errors import InputError
 from dfs.files import Location
 from dfs.graph.landmarks import LandmarkGraph
-from dfs.kernels.block import (
-    as_dense,
-    reciprocal,
-    sample_rows,
-    scale_rows,
-    stack_rows,
-    summing_kernel,
-)
+from dfs.kernels.block import as_dense, reciprocal, sample_rows, scale_rows, stack_rows
+from dfs.kernels.compiling import summing_kernel
 from dfs.kernels.intrinsics import EDGES_AHEAD, prefetch_row
 from dfs.kernels.similarity import HISTOGRAM_BINS
 from dfs.pickles import new_instance, stored_graph

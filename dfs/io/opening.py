@@ -1,5 +1,6 @@
 """`open_dataset`: the table of formats, and finding the reader for whatever a user gives."""
 
+import json
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -59,6 +60,7 @@ LAZY_OBJECTS = (
     *("anndata.AnnData", "anndata.Raw", *BACKED_MATRICES, "xarray.DataArray", "xarray.Dataset"),
 )
 SPREADSHEET = re.compile(r"(?i)\.(xls[xmb]?|ods|numbers)$")
+COMMIT_LOG = re.compile(r"(.*/|)_(started|committed)_(\w+)")
 HIDDEN = re.compile(r"(^|/)[._]")
 
 
@@ -378,7 +380,8 @@ def _matching(pattern: File, format: str | None) -> list[File]:
 def _in_folder(folder: File, format: str | None) -> list[File]:
     """Return the parts of a table below a folder, or else the inputs right inside it."""
     # As in Arrow, links are followed, and _SUCCESS or .crc is skipped.
-    names = [name for name in folder.contents(follow_links=True) if not HIDDEN.search(name)]
+    _check_committed(folder, contents := folder.contents(follow_links=True))
+    names = [name for name in contents if not HIDDEN.search(name)]
     matrices = [name for name in names if MATRIX_NAME.fullmatch(name.rpartition("/")[2])]
     if matrices and format in (None, "10x"):
         # Cell Ranger's own folder has the same cells twice, so no guess would be safe.
@@ -397,6 +400,25 @@ def _in_folder(folder: File, format: str | None) -> list[File]:
         )
     inside = (it for it in names if "/" not in it and _by_name(it) in ("h5ad", "10x", "netcdf"))
     return [folder / name for name in parts or inside]
+
+
+def _check_committed(folder: File, names: list[str]) -> None:
+    """Refuse the parts that Databricks has replaced or never committed, and not yet deleted."""
+    present = set(names)
+    stale: list[str] = []
+    for log in filter(None, map(COMMIT_LOG.fullmatch, names)):
+        above, state, job = log.groups()
+        if state == "committed":
+            with explained(f"read {folder / log[0]}"):
+                removed = json.loads((folder / log[0]).read() or "{}").get("removed", ())
+            stale += present.intersection(above + name for name in removed)
+        elif f"{above}_committed_{job}" not in present:
+            stale += (name for name in names if name.startswith(above) and f"-tid-{job}-" in name)
+    if stale:
+        raise InputError(
+            f"By its commit logs, {folder} holds parts that were replaced or never committed: "
+            f"{listed(sorted(set(stale)))}. Run VACUUM on it, or name the right parts in a list."
+        )
 
 
 def _by_name(name: str) -> str | None:

@@ -7,7 +7,8 @@ from functools import partial
 
 import numpy as np
 
-from dfs.kernels.block import DENSE_PIECE_ROWS, kernel, pooled_array
+from dfs.kernels.block import DENSE_PIECE_ROWS, pooled_array
+from dfs.kernels.compiling import kernel
 from dfs.kernels.sample import GroupSample
 from dfs.types import Array, ArrayRecord
 

@@ -1,50 +1,36 @@
-"""The basic operations on one block, dense or CSR, and how kernels are compiled.
+"""The basic operations on one block, dense or CSR.
 
-Parallelism comes from tasks, so a kernel is serial and releases the GIL. Numba's own thread pool
-can abort a process in which two threads enter it. Random draws depend on a seed and on row numbers,
-and never on how rows are blocked.
+Random draws depend on a seed and on row numbers, and never on how rows are blocked.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from operator import iadd
 from typing import Any
 
 import numpy as np
-from numba import njit
 from scipy import sparse
 
-from dfs.kernels.intrinsics import PANEL_COLUMNS, add_weighted_rows
+from dfs.kernels.compiling import kernel, summing_kernel
+from dfs.kernels.csr import (
+    Entries,
+    ascending_columns,
+    entries,
+    with_values,
+)
+from dfs.kernels.intrinsics import PANEL_COLUMNS
+from dfs.kernels.panels import self_cross_by_panels, times_by_panels
 from dfs.types import Array, ArrayRecord, Block
 
-Entries = tuple[Array, Array, Array]
-"""A CSR block as a compiled kernel takes it."""
-
 DENSE_PIECE_ROWS = 1024
-PANEL_ROWS = 1024
-"""A panel must fit the processor's cache. Each writes a strip of G, so short ones are slow."""
 DENSE_PIECE_VALUES = 2**21
 STRIP_VALUES, LOWEST_STRIP = 2**17, 256
 BLAS_SPEEDUP = 16
 """The pairs of dense values that BLAS multiplies while `_sparse_cross` takes one."""
-
-
-def kernel(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
-    """Compile a function with Numba, and cache the code on disk if any folder is writable."""
-    options |= {"nogil": True, "error_model": "numpy"}
-    try:
-        return njit(cache=True, **options)(function)
-    except RuntimeError:  # Numba found no writable folder, as in a read-only container
-        return njit(**options)(function)
-
-
-def summing_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile a kernel that may reorder sums to vectorise them. NaN and infinity still count."""
-    return kernel(function, fastmath={"reassoc", "contract"})
 
 
 def working_dtype(dtype: Any) -> np.dtype[Any]:
@@ -107,31 +93,6 @@ def from_arrays(arrays: dict[str, Array]) -> Block:
     return sparse.csr_array(entries, shape=tuple(arrays["shape"]))
 
 
-def entries(block: Block) -> Entries:
-    """Return the three arrays. Numba indexes faster by unsigned numbers, which cannot wrap.
-
-    A kernel is given its large outputs: NumPy asks for huge pages, which fault far less often.
-    """
-    columns = block.indices
-    return block.indptr, columns.view(np.uint32) if columns.itemsize == 4 else columns, block.data
-
-
-def with_values(block: Block, values: Array) -> Block:
-    """Return a CSR block with the same pattern and other values."""
-    return sparse.csr_array((values, block.indices, block.indptr), shape=block.shape)
-
-
-def only_entries(block: Block, kept: Array) -> Block:
-    """Return a CSR block with only the stored values that a mask keeps."""
-    indptr = np.append(0, np.cumsum(kept))[block.indptr].astype(block.indptr.dtype)
-    return sparse.csr_array((block.data[kept], block.indices[kept], indptr), block.shape)
-
-
-def entry_rows(block: Block) -> Array:
-    """Return the row of each stored value of a CSR block."""
-    return np.repeat(np.arange(block.shape[0], dtype=block.indices.dtype), np.diff(block.indptr))
-
-
 def stack_rows(blocks: Sequence[Any]) -> Any:
     """Join arrays, CSR blocks, or records that have a `stack` of their own."""
     if len(blocks) == 1:
@@ -168,77 +129,11 @@ def take_columns(block: Block, columns: Array) -> Block:
         return block.take(columns, axis=1)
     if not ascend(columns) or block.format != "csr" or block.dtype != np.float64:
         return block[:, columns]
-    return rewritten(block, len(columns), _renumber, column_places(columns, block.shape[1]), -1)
+    return ascending_columns(block, columns)
 
 
 def ascend(columns: Array) -> bool:
     return len(columns) > 1 and columns[0] >= 0 and bool(np.less(columns[:-1], columns[1:]).all())
-
-
-def column_places(columns: Array, width: int) -> Array:
-    """Return each column's place among some, or −1."""
-    places = np.full(width, -1, np.int32)
-    places[columns] = np.arange(len(columns))
-    return places
-
-
-def rewritten(block: Block, width: int, write: Callable[..., None], *arguments: Any) -> Block:
-    """Return the CSR block that a kernel writes, with at most one more value in each row."""
-    size = block.nnz + block.shape[0]
-    indptr, columns = np.zeros_like(block.indptr), np.empty(size, block.indices.dtype)
-    write(entries(block), *arguments, (indptr, columns, values := np.empty(size)))
-    for array in (values, columns):
-        array.resize(indptr[-1], refcheck=False)
-    return sparse.csr_array((values, columns, indptr), (block.shape[0], width))
-
-
-def thinned(block: Block, columns: Array, with_totals: bool) -> Block:
-    """Return a CSR block with values in these columns only, which are not all.
-
-    `with_totals`, one other column gets the sum of the rest, so that each row keeps its total.
-    """
-    places = np.full(block.shape[1], -1, np.int32)
-    places[columns] = columns
-    spare = int(places.argmin()) if with_totals else -1
-    return rewritten(block, block.shape[1], _renumber, places, spare)
-
-
-@summing_kernel
-def finite_total(values: Array) -> float:
-    total = 0.0
-    for entry in range(len(values)):
-        total += values[entry] if abs(values[entry]) < np.inf else 0.0
-    return total
-
-
-@kernel
-def _renumber(block: Entries, places: Array, spare: int, out: Entries) -> None:
-    (indptr, columns, stored), (starts, kept, values), at = block, out, np.uint64(0)
-    for i in range(len(indptr) - 1):
-        for entry in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
-            place = places[columns[entry]]
-            values[at], kept[at] = stored[entry], place
-            at += np.uint64(place >= 0)  # a branch would often be mispredicted
-        if spare >= 0:
-            total = finite_total(stored[indptr[i] : indptr[i + 1]])
-            values[at], kept[at] = total - finite_total(values[starts[i] : at]), spare
-            at += np.uint64(1)
-        starts[i + 1] = at
-
-
-def packed_rows(block: Block) -> tuple[Array, ...]:
-    """Return a CSR block's arrays in the smallest types that hold them exactly, and its shape."""
-    with np.errstate(all="ignore"):
-        narrower = (block.data.astype(it, copy=False) for it in (np.uint16, np.float32))
-        values = next((it for it in narrower if np.array_equal(it, block.data)), block.data)
-    columns = block.indices.astype(np.min_scalar_type(block.shape[1]))
-    return values, columns, block.indptr, np.array(block.shape)
-
-
-def unpacked_rows(packed: tuple[Array, ...]) -> Block:
-    """Return the CSR block, whose values are still in their small type."""
-    values, columns, indptr, shape = packed
-    return sparse.csr_array((values, columns.astype(indptr.dtype), indptr), tuple(shape))
 
 
 def squared_norms(block: Block) -> Array:
@@ -277,7 +172,7 @@ def standardise(block: Block, shift: Array, factor: Array) -> Block:
 def times(block: Block, matrix: Array) -> Array:
     """Return block · matrix, in the block's precision."""
     if _suits_panels(block, matrix):
-        return _times_panels(block, matrix)
+        return times_by_panels(block, matrix)
     return block @ matrix.astype(block.dtype, copy=False)
 
 
@@ -286,30 +181,6 @@ def _suits_panels(block: Block, matrix: Block) -> bool:
     if not sparse.issparse(block) or sparse.issparse(matrix) or block.dtype != np.float64:
         return False
     return matrix[0].size >= PANEL_COLUMNS // 2 and block.nnz > 8 * max(block.shape)
-
-
-def _times_panels(block: Block, matrix: Array) -> Array:
-    rows, product = entries(block.tocsr()), np.empty((block.shape[0], matrix.shape[1]))
-    panel, sums = _empty_panel(len(matrix)), _empty_panel(len(product))
-    for first in range(0, matrix.shape[1], PANEL_COLUMNS):
-        width = min(PANEL_COLUMNS, matrix.shape[1] - first)
-        panel[:, :width], sums[:] = matrix[:, first : first + width], 0
-        _add_times_panel(rows, panel, sums)
-        product[:, first : first + width] = sums[:, :width]
-    return product
-
-
-def _empty_panel(height: int) -> Array:
-    """Return zeros whose rows start on cache lines, which halves the time to load them."""
-    memory = np.zeros(height * PANEL_COLUMNS + 8)
-    return np.ndarray((height, PANEL_COLUMNS), np.float64, memory, -memory.ctypes.data % 64)
-
-
-@kernel
-def _add_times_panel(block: Entries, panel: Array, sums: Array) -> None:
-    indptr, columns, stored = block
-    for i in range(len(sums)):
-        add_weighted_rows(sums, i, panel, columns, stored, indptr[i], indptr[i + 1])
 
 
 def cross(left: Block, right: Block) -> Array:
@@ -570,7 +441,7 @@ def self_cross(block: Block, packed: bool = False) -> Array:
             pieces = (block[start : start + DENSE_PIECE_ROWS].toarray() for start in starts)
             return reduce(iadd, (self_cross(piece, packed) for piece in pieces))
         if in_panels < in_pairs:
-            return _self_cross_by_panels(block, np.argsort(order), packed)
+            return self_cross_by_panels(block, np.argsort(order), packed)
     products = cross(block, block)
     return packed_triangle(products) if packed else products
 
@@ -593,74 +464,6 @@ def _stored_per_column(block: Entries, width: int) -> Array:
     for j in block[1]:
         filled[j] += 1
     return filled
-
-
-def _self_cross_by_panels(block: Block, places: Array, packed: bool) -> Array:
-    """Multiply the columns in the order of their `places`, in which the fullest come first."""
-    count, width = block.shape
-    tops = np.cumsum([0, *range(width, 0, -PANEL_COLUMNS)])
-    strips, panel = _empty_panel(tops[-1]), _empty_panel(PANEL_ROWS)
-    most = np.diff(block.indptr[np.r_[0:count:PANEL_ROWS, count]]).max()
-    by_column = np.empty(width + 2, np.int64), np.empty(most, np.uint16), np.empty(most)
-    for low in range(0, count, PANEL_ROWS):
-        _transpose(entries(block), low, min(low + PANEL_ROWS, count), places, by_column)
-        _add_panels(by_column, panel, strips)
-    products = np.empty(width * (width + 1) // 2 if packed else (width, width))
-    _gather_strips(strips, tops, places, packed, products.reshape(-1))
-    return products
-
-
-@kernel
-def _transpose(block: Entries, low: int, high: int, places: Array, by_column: Entries) -> None:
-    """Write some rows by column, with the columns at their `places`."""
-    (indptr, columns, stored), (starts, rows, values) = block, by_column
-    starts[:] = 0
-    for j in columns[indptr[low] : indptr[high]]:
-        starts[np.uint64(places[j] + 2)] += 1
-    starts[:] = np.cumsum(starts)
-    for i in range(low, high):
-        for entry in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
-            cursor = np.uint64(places[columns[entry]] + 1)
-            at = np.uint64(starts[cursor])
-            rows[at], values[at] = i - low, stored[entry]
-            starts[cursor] += 1
-
-
-@kernel
-def _add_panels(by_column: Entries, panel: Array, strips: Array) -> None:
-    """Make a few columns dense, and multiply them with every column from there on."""
-    starts, rows, values = by_column
-    width, at = len(starts) - 2, 0
-    for first in range(0, width, PANEL_COLUMNS):
-        last = min(first + PANEL_COLUMNS, width)
-        for j in range(first, last):
-            for entry in range(starts[j], starts[j + 1]):
-                panel[rows[entry], j - first] = values[entry]
-        for j in range(first, width):
-            if starts[j] < starts[j + 1]:
-                add_weighted_rows(strips, at, panel, rows, values, starts[j], starts[j + 1])
-            at += 1
-        panel[:] = 0
-
-
-@kernel
-def _gather_strips(strips: Array, tops: Array, places: Array, packed: bool, out: Array) -> None:
-    """Write the products in the columns' own order. A strip holds a panel's, from itself on."""
-    width, order = len(places), np.argsort(places).astype(np.uint32)
-    lines = np.empty((PANEL_COLUMNS, width))
-    for strip, first in enumerate(range(0, width, PANEL_COLUMNS)):
-        for place in range(first, width):
-            for lane in range(PANEL_COLUMNS):
-                lines[lane, order[place]] = strips[tops[strip] + place - first, lane]
-        for lane, i in enumerate(order[first : first + PANEL_COLUMNS]):
-            line = lines[lane]
-            for earlier in range(strip):
-                at = tops[earlier] + first + lane - earlier * PANEL_COLUMNS
-                for k in range(PANEL_COLUMNS):
-                    line[order[earlier * PANEL_COLUMNS + k]] = strips[at, k]
-            start, length = (i * (i + 1) // 2, i + 1) if packed else (i * width, width)
-            for j in range(length):
-                out[np.uint64(start + j)] = line[j]
 
 
 def panel_cross(block: Block, left: slice, right: slice) -> Array:

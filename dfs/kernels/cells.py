@@ -13,7 +13,8 @@ from itertools import pairwise
 import numpy as np
 from scipy import sparse
 
-from dfs.kernels.block import Buffer, kernel, places_by_value, squared_norms
+from dfs.kernels.block import Buffer, places_by_value, squared_norms
+from dfs.kernels.compiling import kernel
 from dfs.kernels.kmeans import centre_costs, lloyd, nearest_centre, similar_together
 from dfs.kernels.neighbors import (
     NO_NEIGHBOR,

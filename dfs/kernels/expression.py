@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from dfs.kernels.block import Entries, column_places, entries, kernel
+from dfs.kernels.compiling import kernel
+from dfs.kernels.csr import Entries, column_places, entries
 from dfs.types import Array, ArrayRecord, Block
 
 

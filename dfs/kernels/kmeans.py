@@ -7,7 +7,8 @@ from scipy.cluster import hierarchy
 from scipy.spatial.distance import pdist
 from scipy.special import xlogy
 
-from dfs.kernels.block import Buffer, kernel, squared_norms, summing_kernel, unit_rows
+from dfs.kernels.block import Buffer, squared_norms, unit_rows
+from dfs.kernels.compiling import kernel, summing_kernel
 from dfs.types import Array
 
 ROWS_AT_ONCE = 4096

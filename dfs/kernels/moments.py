@@ -14,11 +14,8 @@ from scipy import sparse
 
 from dfs.kernels.batches import batch_sums
 from dfs.kernels.block import (
-    Entries,
     Scaling,
-    entries,
     float64_self_cross,
-    kernel,
     places_of,
     reciprocal,
     self_cross,
@@ -27,8 +24,9 @@ from dfs.kernels.block import (
     take_columns,
     take_rows,
     unit_rows,
-    with_values,
 )
+from dfs.kernels.compiling import kernel
+from dfs.kernels.csr import Entries, entries, with_values
 from dfs.kernels.neighbors import Points
 from dfs.types import Array, ArrayRecord, Block, size_of
 

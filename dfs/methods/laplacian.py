@@ -29,12 +29,7 @@ from dfs.graph.landmarks import LandmarkGraph
 from dfs.graph.samples import SampleGraphOptions, is_exact
 from dfs.kernels.batches import less_shifts
 from dfs.kernels.block import (
-    Entries,
     Scaling,
-    entries,
-    entry_rows,
-    kernel,
-    only_entries,
     reciprocal,
     scale_rows,
     scaled_cross,
@@ -42,6 +37,8 @@ from dfs.kernels.block import (
     strips,
     weighted_sums,
 )
+from dfs.kernels.compiling import kernel
+from dfs.kernels.csr import Entries, entries, entry_rows, only_entries
 from dfs.kernels.intrinsics import EDGES_AHEAD, prefetch_row
 from dfs.methods.base import (
     ClusteringAlgorithm,

@@ -12,7 +12,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from dfs.kernels.bins import MISSING, Recoding, bin_counts, pooled_scatter
-from dfs.kernels.block import kernel, reciprocal
+from dfs.kernels.block import reciprocal
+from dfs.kernels.compiling import kernel
 from dfs.kernels.groups import GroupMoments
 from dfs.kernels.optimal_scaling import carried_over, optimal_recoding, row_weights
 from dfs.kernels.sample import GroupSample

@@ -14,7 +14,8 @@ from functools import cached_property
 import numpy as np
 from scipy.spatial.distance import pdist, squareform
 
-from dfs.kernels.block import as_dense, reciprocal, summing_kernel
+from dfs.kernels.block import as_dense, reciprocal
+from dfs.kernels.compiling import summing_kernel
 from dfs.kernels.expression import GroupCounts
 from dfs.kernels.groups import GroupMoments, are_rare, block_group_moments
 from dfs.kernels.sample import GroupSample

@@ -17,7 +17,8 @@ from typing import Generic
 import numpy as np
 from scipy import linalg
 
-from dfs.kernels.block import kernel, strips, times
+from dfs.kernels.block import strips, times
+from dfs.kernels.compiling import kernel
 from dfs.types import Array, Convergence, Product, T
 
 HIGHEST_DEGREE = 32

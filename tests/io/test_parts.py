@@ -79,6 +79,22 @@ def test_no_part_of_a_table_with_a_log_is_read_as_plain_files(log, tmp_path):
     assert first_column(files[0]) == [0, 1]
 
 
+@pytest.mark.parametrize("ending", ["csv", "parquet"])
+def test_parts_that_databricks_replaced_or_never_committed_are_refused(ending, tmp_path):
+    folder = tmp_path / "y=1"
+    old, new, failed = (f"part-0-tid-{job}-a.{ending}" for job in (1, 2, 3))
+    write(folder / new)
+    (folder / "_started_2").touch()
+    (folder / "_committed_2").write_text(f'{{"added":["{new}"],"removed":["{old}"]}}')
+    (folder / "_started_3").touch()
+    assert first_column(tmp_path) == [0, 1]
+    for stale in (old, failed):
+        write(folder / stale, 10)
+        with pytest.raises(dfs.InputError, match=f"never committed: .*{stale}.*VACUUM"):
+            dfs.open_dataset(tmp_path)
+        (folder / stale).unlink()
+
+
 def test_the_default_partition_has_no_label(tmp_path):
     table = pa.table({"a": [1.0, 2.0], "y": ["a/b", None]})
     pq.write_to_dataset(table, tmp_path, partition_cols=["y"])
