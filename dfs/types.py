@@ -13,6 +13,8 @@ from dfs.errors import warn
 Array: TypeAlias = NDArray[Any]
 Block: TypeAlias = Any
 """Some rows of a matrix: a NumPy array or a SciPy `csr_array`."""
+Entries: TypeAlias = tuple[Array, Array, Array]
+"""A CSR block as a compiled kernel takes it."""
 
 
 def size_of(value: Any) -> int:

@@ -19,8 +19,7 @@ from dfs.blocks.job import report_round, stage
 from dfs.blocks.rows import RowBlocks
 from dfs.graph.graph import Adjacency, AnyGraph
 from dfs.graph.landmarks import LandmarkGraph
-from dfs.kernels.block import reciprocal, row_noise, take_columns
-from dfs.kernels.csr import entry_rows
+from dfs.kernels.block import entry_rows, reciprocal, row_noise, take_columns
 from dfs.solver.eigen import Eigenpairs, leading_eigenpairs
 from dfs.types import Array, Block, Convergence
 

@@ -22,8 +22,7 @@ from dfs.graph.similarities import (
     suits_stripes,
     tile_side,
 )
-from dfs.kernels.block import sample_rows, unit_rows
-from dfs.kernels.csr import only_entries
+from dfs.kernels.block import only_entries, sample_rows, unit_rows
 from dfs.kernels.moments import as_points
 from dfs.kernels.neighbors import Nearest, SearchSpec, column_distances
 from dfs.kernels.similarity import EdgeRule, TileSide, as_similarities

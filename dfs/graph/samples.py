@@ -37,8 +37,16 @@ from dfs.graph.search import (
     Neighbors,
     approximate_search,
 )
-from dfs.kernels.block import Scaling, float64_times, project, sample_rows, scaled_times, unit_rows
-from dfs.kernels.csr import entry_rows, with_values
+from dfs.kernels.block import (
+    Scaling,
+    entry_rows,
+    float64_times,
+    project,
+    sample_rows,
+    scaled_times,
+    unit_rows,
+    with_values,
+)
 from dfs.kernels.moments import as_points
 from dfs.kernels.neighbors import (
     LARGEST_EXPONENT,

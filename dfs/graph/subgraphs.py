@@ -13,7 +13,7 @@ from dfs.blocks.resources import even_bounds
 from dfs.blocks.rows import RowBlocks
 from dfs.graph.graph import Adjacency, AnyGraph
 from dfs.graph.landmarks import LandmarkGraph
-from dfs.kernels.csr import only_entries
+from dfs.kernels.block import only_entries
 from dfs.preprocessing.repairs import DroppedRows
 from dfs.types import Array, Block
 

@@ -6,7 +6,7 @@ Random draws depend on a seed and on row numbers, and never on how rows are bloc
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from operator import iadd
@@ -16,15 +16,9 @@ import numpy as np
 from scipy import sparse
 
 from dfs.kernels.compiling import kernel, summing_kernel
-from dfs.kernels.csr import (
-    Entries,
-    ascending_columns,
-    entries,
-    with_values,
-)
 from dfs.kernels.intrinsics import PANEL_COLUMNS
 from dfs.kernels.panels import self_cross_by_panels, times_by_panels
-from dfs.types import Array, ArrayRecord, Block
+from dfs.types import Array, ArrayRecord, Block, Entries
 
 DENSE_PIECE_ROWS = 1024
 DENSE_PIECE_VALUES = 2**21
@@ -93,6 +87,31 @@ def from_arrays(arrays: dict[str, Array]) -> Block:
     return sparse.csr_array(entries, shape=tuple(arrays["shape"]))
 
 
+def entries(block: Block) -> Entries:
+    """Return the three arrays. Numba indexes faster by unsigned numbers, which cannot wrap.
+
+    A kernel is given its large outputs: NumPy asks for huge pages, which fault far less often.
+    """
+    columns = block.indices
+    return block.indptr, columns.view(np.uint32) if columns.itemsize == 4 else columns, block.data
+
+
+def with_values(block: Block, values: Array) -> Block:
+    """Return a CSR block with the same pattern and other values."""
+    return sparse.csr_array((values, block.indices, block.indptr), shape=block.shape)
+
+
+def only_entries(block: Block, kept: Array) -> Block:
+    """Return a CSR block with only the stored values that a mask keeps."""
+    indptr = np.append(0, np.cumsum(kept))[block.indptr].astype(block.indptr.dtype)
+    return sparse.csr_array((block.data[kept], block.indices[kept], indptr), block.shape)
+
+
+def entry_rows(block: Block) -> Array:
+    """Return the row of each stored value of a CSR block."""
+    return np.repeat(np.arange(block.shape[0], dtype=block.indices.dtype), np.diff(block.indptr))
+
+
 def stack_rows(blocks: Sequence[Any]) -> Any:
     """Join arrays, CSR blocks, or records that have a `stack` of their own."""
     if len(blocks) == 1:
@@ -129,11 +148,77 @@ def take_columns(block: Block, columns: Array) -> Block:
         return block.take(columns, axis=1)
     if not ascend(columns) or block.format != "csr" or block.dtype != np.float64:
         return block[:, columns]
-    return ascending_columns(block, columns)
+    return rewritten(block, len(columns), _renumber, column_places(columns, block.shape[1]), -1)
 
 
 def ascend(columns: Array) -> bool:
     return len(columns) > 1 and columns[0] >= 0 and bool(np.less(columns[:-1], columns[1:]).all())
+
+
+def column_places(columns: Array, width: int) -> Array:
+    """Return each column's place among some, or −1."""
+    places = np.full(width, -1, np.int32)
+    places[columns] = np.arange(len(columns))
+    return places
+
+
+def rewritten(block: Block, width: int, write: Callable[..., None], *arguments: Any) -> Block:
+    """Return the CSR block that a kernel writes, with at most one more value in each row."""
+    size = block.nnz + block.shape[0]
+    indptr, columns = np.zeros_like(block.indptr), np.empty(size, block.indices.dtype)
+    write(entries(block), *arguments, (indptr, columns, values := np.empty(size)))
+    for array in (values, columns):
+        array.resize(indptr[-1], refcheck=False)
+    return sparse.csr_array((values, columns, indptr), (block.shape[0], width))
+
+
+def thinned(block: Block, columns: Array, with_totals: bool) -> Block:
+    """Return a CSR block with values in these columns only, which are not all.
+
+    `with_totals`, one other column gets the sum of the rest, so that each row keeps its total.
+    """
+    places = np.full(block.shape[1], -1, np.int32)
+    places[columns] = columns
+    spare = int(places.argmin()) if with_totals else -1
+    return rewritten(block, block.shape[1], _renumber, places, spare)
+
+
+@summing_kernel
+def finite_total(values: Array) -> float:
+    total = 0.0
+    for entry in range(len(values)):
+        total += values[entry] if abs(values[entry]) < np.inf else 0.0
+    return total
+
+
+@kernel
+def _renumber(block: Entries, places: Array, spare: int, out: Entries) -> None:
+    (indptr, columns, stored), (starts, kept, values), at = block, out, np.uint64(0)
+    for i in range(len(indptr) - 1):
+        for entry in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
+            place = places[columns[entry]]
+            values[at], kept[at] = stored[entry], place
+            at += np.uint64(place >= 0)  # a branch would often be mispredicted
+        if spare >= 0:
+            total = finite_total(stored[indptr[i] : indptr[i + 1]])
+            values[at], kept[at] = total - finite_total(values[starts[i] : at]), spare
+            at += np.uint64(1)
+        starts[i + 1] = at
+
+
+def packed_rows(block: Block) -> tuple[Array, ...]:
+    """Return a CSR block's arrays in the smallest types that hold them exactly, and its shape."""
+    with np.errstate(all="ignore"):
+        narrower = (block.data.astype(it, copy=False) for it in (np.uint16, np.float32))
+        values = next((it for it in narrower if np.array_equal(it, block.data)), block.data)
+    columns = block.indices.astype(np.min_scalar_type(block.shape[1]))
+    return values, columns, block.indptr, np.array(block.shape)
+
+
+def unpacked_rows(packed: tuple[Array, ...]) -> Block:
+    """Return the CSR block, whose values are still in their small type."""
+    values, columns, indptr, shape = packed
+    return sparse.csr_array((values, columns.astype(indptr.dtype), indptr), tuple(shape))
 
 
 def squared_norms(block: Block) -> Array:
@@ -172,7 +257,7 @@ def standardise(block: Block, shift: Array, factor: Array) -> Block:
 def times(block: Block, matrix: Array) -> Array:
     """Return block · matrix, in the block's precision."""
     if _suits_panels(block, matrix):
-        return times_by_panels(block, matrix)
+        return times_by_panels(entries(block.tocsr()), matrix)
     return block @ matrix.astype(block.dtype, copy=False)
 
 
@@ -441,7 +526,7 @@ def self_cross(block: Block, packed: bool = False) -> Array:
             pieces = (block[start : start + DENSE_PIECE_ROWS].toarray() for start in starts)
             return reduce(iadd, (self_cross(piece, packed) for piece in pieces))
         if in_panels < in_pairs:
-            return self_cross_by_panels(block, np.argsort(order), packed)
+            return self_cross_by_panels(entries(block), np.argsort(order), packed)
     products = cross(block, block)
     return packed_triangle(products) if packed else products
 

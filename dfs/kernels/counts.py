@@ -8,10 +8,16 @@ import numpy as np
 from scipy import sparse
 from scipy.special import xlogy
 
-from dfs.kernels.block import scale_rows
+from dfs.kernels.block import (
+    column_places,
+    entries,
+    finite_total,
+    rewritten,
+    scale_rows,
+    with_values,
+)
 from dfs.kernels.compiling import kernel
-from dfs.kernels.csr import Entries, column_places, entries, finite_total, rewritten, with_values
-from dfs.types import Array, ArrayRecord, Block
+from dfs.types import Array, ArrayRecord, Block, Entries
 
 ROW_TOTAL = 10_000
 SMALL_COUNTS = 64

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
+from dfs.kernels.block import column_places, entries
 from dfs.kernels.compiling import kernel
-from dfs.kernels.csr import Entries, column_places, entries
-from dfs.types import Array, ArrayRecord, Block
+from dfs.types import Array, ArrayRecord, Block, Entries
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,12 +8,19 @@ import numpy as np
 from scipy import sparse
 
 from dfs.kernels.batches import less_shifts
-from dfs.kernels.block import Scaling, float64_pieces, reciprocal, squared_norms, take_rows, times
+from dfs.kernels.block import (
+    Scaling,
+    entries,
+    float64_pieces,
+    reciprocal,
+    squared_norms,
+    take_rows,
+    times,
+)
 from dfs.kernels.compiling import kernel, summing_kernel
-from dfs.kernels.csr import Entries, entries
 from dfs.kernels.kmeans import squared_distances
 from dfs.kernels.moments import block_moments
-from dfs.types import Array, ArrayRecord, Block
+from dfs.types import Array, ArrayRecord, Block, Entries
 
 RARE_ROWS = 0.05
 

@@ -15,6 +15,7 @@ from scipy import sparse
 from dfs.kernels.batches import batch_sums
 from dfs.kernels.block import (
     Scaling,
+    entries,
     float64_self_cross,
     places_of,
     reciprocal,
@@ -24,11 +25,11 @@ from dfs.kernels.block import (
     take_columns,
     take_rows,
     unit_rows,
+    with_values,
 )
 from dfs.kernels.compiling import kernel
-from dfs.kernels.csr import Entries, entries, with_values
 from dfs.kernels.neighbors import Points
-from dfs.types import Array, ArrayRecord, Block, size_of
+from dfs.types import Array, ArrayRecord, Block, Entries, size_of
 
 UNLABELLED = -1
 SIGNS = (-1, 1)

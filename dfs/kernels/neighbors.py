@@ -16,11 +16,10 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 from scipy import sparse
 
-from dfs.kernels.block import Buffer, squared_norms, stack_rows, standardise, strips
+from dfs.kernels.block import Buffer, entries, squared_norms, stack_rows, standardise, strips
 from dfs.kernels.compiling import kernel, summing_kernel
-from dfs.kernels.csr import Entries, entries
 from dfs.kernels.intrinsics import PANEL_BYTES, QUERIES_AT_ONCE, near_in_panel, prefetch_row
-from dfs.types import Array, ArrayRecord, Block
+from dfs.types import Array, ArrayRecord, Block, Entries
 
 NO_NEIGHBOR = -1
 

@@ -5,19 +5,15 @@ from __future__ import annotations
 import numpy as np
 
 from dfs.kernels.compiling import kernel
-from dfs.kernels.csr import (
-    Entries,
-    entries,
-)
 from dfs.kernels.intrinsics import PANEL_COLUMNS, add_weighted_rows
-from dfs.types import Array, Block
+from dfs.types import Array, Entries
 
 PANEL_ROWS = 1024
 """A panel must fit the processor's cache. Each writes a strip of G, so short ones are slow."""
 
 
-def times_by_panels(block: Block, matrix: Array) -> Array:
-    rows, product = entries(block.tocsr()), np.empty((block.shape[0], matrix.shape[1]))
+def times_by_panels(rows: Entries, matrix: Array) -> Array:
+    product = np.empty((len(rows[0]) - 1, matrix.shape[1]))
     panel, sums = _empty_panel(len(matrix)), _empty_panel(len(product))
     for first in range(0, matrix.shape[1], PANEL_COLUMNS):
         width = min(PANEL_COLUMNS, matrix.shape[1] - first)
@@ -40,15 +36,15 @@ def _add_times_panel(block: Entries, panel: Array, sums: Array) -> None:
         add_weighted_rows(sums, i, panel, columns, stored, indptr[i], indptr[i + 1])
 
 
-def self_cross_by_panels(block: Block, places: Array, packed: bool) -> Array:
+def self_cross_by_panels(block: Entries, places: Array, packed: bool) -> Array:
     """Multiply the columns in the order of their `places`, in which the fullest come first."""
-    count, width = block.shape
+    count, width = len(indptr := block[0]) - 1, len(places)
     tops = np.cumsum([0, *range(width, 0, -PANEL_COLUMNS)])
     strips, panel = _empty_panel(tops[-1]), _empty_panel(PANEL_ROWS)
-    most = np.diff(block.indptr[np.r_[0:count:PANEL_ROWS, count]]).max()
+    most = np.diff(indptr[np.r_[0:count:PANEL_ROWS, count]]).max()
     by_column = np.empty(width + 2, np.int64), np.empty(most, np.uint16), np.empty(most)
     for low in range(0, count, PANEL_ROWS):
-        _transpose(entries(block), low, min(low + PANEL_ROWS, count), places, by_column)
+        _transpose(block, low, min(low + PANEL_ROWS, count), places, by_column)
         _add_panels(by_column, panel, strips)
     products = np.empty(width * (width + 1) // 2 if packed else (width, width))
     _gather_strips(strips, tops, places, packed, products.reshape(-1))

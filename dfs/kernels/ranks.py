@@ -8,8 +8,8 @@ import numpy as np
 from scipy import sparse
 from scipy.special import ndtri
 
+from dfs.kernels.block import with_values
 from dfs.kernels.compiling import kernel
-from dfs.kernels.csr import with_values
 from dfs.types import Array, ArrayRecord, Block
 
 

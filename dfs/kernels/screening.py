@@ -13,10 +13,9 @@ from operator import add
 import numpy as np
 from scipy import sparse
 
-from dfs.kernels.block import Scaling, as_dense, row_noise, stack_rows, take_rows
+from dfs.kernels.block import Scaling, as_dense, entries, row_noise, stack_rows, take_rows
 from dfs.kernels.compiling import kernel
-from dfs.kernels.csr import Entries, entries
-from dfs.types import Array, ArrayRecord, Block
+from dfs.types import Array, ArrayRecord, Block, Entries
 
 ROWS_FOR_A_MEDIAN = 15
 CLIP = 100

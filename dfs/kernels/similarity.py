@@ -15,9 +15,8 @@ import numpy as np
 from scipy import sparse
 from scipy.special import entr
 
-from dfs.kernels.block import as_dense, cross, reciprocal, strips
+from dfs.kernels.block import as_dense, cross, reciprocal, strips, with_values
 from dfs.kernels.compiling import summing_kernel
-from dfs.kernels.csr import with_values
 from dfs.kernels.moments import UNLABELLED, Moments
 from dfs.kernels.neighbors import Nearest, Within
 from dfs.types import Array, ArrayRecord, Block

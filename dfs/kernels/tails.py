@@ -9,8 +9,8 @@ import numpy as np
 from scipy import sparse
 from scipy.special import ndtri
 
+from dfs.kernels.block import with_values
 from dfs.kernels.compiling import kernel
-from dfs.kernels.csr import with_values
 from dfs.types import Array, Block
 
 KNEE = 4.0

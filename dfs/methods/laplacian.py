@@ -30,6 +30,9 @@ from dfs.graph.samples import SampleGraphOptions, is_exact
 from dfs.kernels.batches import less_shifts
 from dfs.kernels.block import (
     Scaling,
+    entries,
+    entry_rows,
+    only_entries,
     reciprocal,
     scale_rows,
     scaled_cross,
@@ -38,7 +41,6 @@ from dfs.kernels.block import (
     weighted_sums,
 )
 from dfs.kernels.compiling import kernel
-from dfs.kernels.csr import Entries, entries, entry_rows, only_entries
 from dfs.kernels.intrinsics import EDGES_AHEAD, prefetch_row
 from dfs.methods.base import (
     ClusteringAlgorithm,
@@ -51,7 +53,7 @@ from dfs.parameters import check_choice, is_auto
 from dfs.plan.costs import Cost, GraphSize, Shape, cross_cost, panels_cost, summing_pass
 from dfs.preprocessing.data import WIDEST_HELD_GRAM, PreparedData
 from dfs.selection.scores import FeatureScores
-from dfs.types import Array, Block
+from dfs.types import Array, Block, Entries
 
 WORST = 2.0
 LEAST_WEIGHT = 1e-6

@@ -19,8 +19,7 @@ from dfs.blocks.rows import RowBlocks
 from dfs.errors import InputError
 from dfs.graph.features import FeatureGraphOptions, build_feature_graph
 from dfs.graph.graph import Adjacency, component_labels
-from dfs.kernels.block import reciprocal, scale_rows
-from dfs.kernels.csr import entry_rows, only_entries, with_values
+from dfs.kernels.block import entry_rows, only_entries, reciprocal, scale_rows, with_values
 from dfs.methods.base import Algorithm, FitContext, Solution
 from dfs.methods.priors import Feedback, feedback_cost, prior_cost, prior_from_labels
 from dfs.parameters import check_choice, check_count, check_number

@@ -21,8 +21,7 @@ from dfs.errors import InputError, TooLargeError
 from dfs.graph.graph import Adjacency
 from dfs.graph.landmarks import LandmarkGraph
 from dfs.graph.samples import SampleGraphOptions
-from dfs.kernels.block import cross, sample_rows, stack_rows
-from dfs.kernels.csr import entry_rows
+from dfs.kernels.block import cross, entry_rows, sample_rows, stack_rows
 from dfs.kernels.neighbors import pair_distances
 from dfs.methods.base import ClusteringAlgorithm, FitContext, Solution
 from dfs.methods.laplacian import LEAST_WEIGHT

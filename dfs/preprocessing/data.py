@@ -17,13 +17,15 @@ from dfs.kernels.block import (
     Scaling,
     cross,
     gram_tile,
+    packed_rows,
     reciprocal,
     scaled_cross,
     scaled_gram_times,
     scaled_times,
     take_columns,
+    thinned,
+    unpacked_rows,
 )
-from dfs.kernels.csr import packed_rows, thinned, unpacked_rows
 from dfs.kernels.moments import ColumnStats, HalfSums
 from dfs.kernels.screening import RowSketch
 from dfs.parameters import check_choice, listed
