@@ -2,9 +2,11 @@
 
 from typing import Any
 
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, config
+from numba.core.codegen import get_host_cpu_features
+from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic
 
 EDGES_AHEAD = 16
@@ -12,13 +14,17 @@ READ, KEEP_CLOSE, DATA = 0, 3, 1
 CACHE_LINE, LINES = 64, 3
 
 QUERIES_AT_ONCE = 6
-PANEL_BYTES = 128 if binding.get_host_cpu_features().get("avx512f") else 64
+# Numba's cache is keyed by these same features, so cached code has panels of the right width.
+CHOSEN_FEATURES = getattr(config, "CPU_FEATURES", None)
+FEATURES = get_host_cpu_features() if CHOSEN_FEATURES is None else CHOSEN_FEATURES
+PANEL_BYTES = 128 if "+avx512f" in FEATURES else 64
 """Two vector registers. The sums of six queries with a panel then stay in twelve of them."""
 
 PANEL_COLUMNS = 32
 """So many sums in float64 stay in the vector registers of any recent processor."""
 
 inlined: Any = intrinsic
+lowest_bit: Any = trailing_zeros
 
 
 @inlined

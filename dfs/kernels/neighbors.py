@@ -13,12 +13,17 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 from scipy import sparse
 
 from dfs.kernels.block import Buffer, entries, squared_norms, stack_rows, standardise, strips
 from dfs.kernels.compiling import kernel, summing_kernel
-from dfs.kernels.intrinsics import PANEL_BYTES, QUERIES_AT_ONCE, near_in_panel, prefetch_row
+from dfs.kernels.intrinsics import (
+    PANEL_BYTES,
+    QUERIES_AT_ONCE,
+    lowest_bit,
+    near_in_panel,
+    prefetch_row,
+)
 from dfs.types import Array, ArrayRecord, Block, Entries
 
 NO_NEIGHBOR = -1
@@ -380,7 +385,7 @@ def _scan_panels(
         for panel in range(len(panels)):
             for i, near in enumerate(near_in_panel(queries, some, panels, panel, room, costs)):
                 while near:
-                    row, lane = some[i], trailing_zeros(near)
+                    row, lane = some[i], lowest_bit(near)
                     near &= near - 1
                     own, other = query_norms[row], first + panel * panels.shape[2] + lane
                     cost = np.float64(own) + costs[i, lane]
