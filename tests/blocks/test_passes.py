@@ -1,5 +1,8 @@
 """A pass over X costs as much as the arithmetic, so the reads of each chunk are counted."""
 
+import os
+import platform
+import resource
 from collections import Counter
 
 import dask
@@ -12,6 +15,7 @@ from scipy import sparse
 from zarr.storage import LocalStore
 
 import dfs
+from dfs.blocks import resources
 from dfs.blocks.rows import RowBlocks
 from dfs.evaluation import compare
 from tests import planted
@@ -167,3 +171,21 @@ def test_a_panel_is_the_same_however_many_rows_are_kept(tmp_path, monkeypatch):
         found = dfs.SeparationSelector(6, **options).fit(store).result_
         assert found.selected.tolist() == in_memory.selected.tolist()
         assert_frame_equal(found.to_frame(), in_memory.to_frame())
+
+
+def faults_of_arrays(block):
+    """Return the pages that ten arrays of 1 MiB fault in, after a first one."""
+    np.ones(2**17)
+    before = resource.getrusage(resource.RUSAGE_THREAD).ru_minflt
+    for _ in range(10):
+        np.ones(2**17)
+    return resource.getrusage(resource.RUSAGE_THREAD).ru_minflt - before
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="Only glibc has the setting.")
+def test_a_pass_reuses_memory_and_then_leaves_the_workers_as_dask_set_them(client):
+    in_a_pass = RowBlocks.arange(np.array([0, 1])).reduce(faults_of_arrays)
+    settings = client.run(os.getenv, "MALLOC_TRIM_THRESHOLD_")
+    assert set(settings.values()) == {"65536"}
+    assert in_a_pass < 256
+    assert not any(client.run(lambda: resources._reusing_tasks).values())
