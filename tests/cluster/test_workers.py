@@ -117,7 +117,7 @@ def test_a_gathered_graph_is_not_sent_back_to_the_workers(site, store):
     selector, values = dfs.SPECSelector(4, criterion="phi3", n_clusters=3), []
 
     def count_values(dask_scheduler):
-        return sum(key.startswith("value-") for key in dask_scheduler.tasks)
+        return sum(str(key).startswith("value-") for key in dask_scheduler.tasks)
 
     with (
         dask.config.set({"dfs.gather-limit": 64 * graph.nnz}),
