@@ -263,8 +263,7 @@ def reusing_memory() -> Iterator[None]:
     Then glibc maps fresh pages for every array above 128 kB, and faulting them in takes up to 40%
     of a pass. A process with any other setting is left as it is.
     """
-    given = {name: it for name, it in os.environ.items() if name.startswith("MALLOC_")}
-    if given != {"MALLOC_TRIM_THRESHOLD_": "65536"} or platform.libc_ver()[0] != "glibc":
+    if not _has_dasks_malloc():
         yield
         return
     _count_reusing(1)
@@ -272,6 +271,20 @@ def reusing_memory() -> Iterator[None]:
         yield
     finally:
         _count_reusing(-1)
+
+
+@cache
+def _has_dasks_malloc() -> bool:
+    """Ask what the process started with. Dask also sets `os.environ` where it starts workers."""
+    if platform.libc_ver()[0] != "glibc":
+        return False
+    try:
+        at_start = psutil.Process().environ()
+    except psutil.Error:
+        return False
+    given = {name: it for name, it in at_start.items() if name.startswith("MALLOC_")}
+    is_tuned = "glibc.malloc" in at_start.get("GLIBC_TUNABLES", "")
+    return given == {"MALLOC_TRIM_THRESHOLD_": "65536"} and not is_tuned
 
 
 def _count_reusing(change: int) -> None:

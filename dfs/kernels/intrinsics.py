@@ -52,7 +52,7 @@ def near_in_panel(
     """Set `out[i]` to ‖t‖² − 2·queries[rows[i]]·t, for each point t of `panels[panel]`.
 
     Return, for each i, the bits of those t for which that is at most `limits[i]`. A panel has each
-    t as a column, with ‖t‖² below it. All arrays are contiguous.
+    t as a column, with ‖t‖² below it. All arrays are contiguous, and all floats of one type.
     """
     lanes = 8 * PANEL_BYTES // queries.dtype.bitwidth
 
@@ -102,7 +102,7 @@ def add_weighted_rows(
 ) -> Any:
     """Add Σ weights[e]·panel[rows[e]] to `sums[at]`, for e from `start` up to `stop`.
 
-    `sums` and `panel` are contiguous, in float64, and `PANEL_COLUMNS` wide.
+    All arrays are contiguous. `sums` and `panel` are in float64, and `PANEL_COLUMNS` wide.
     """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:

@@ -9,7 +9,7 @@ therefore exact, ties included, and does not depend on the tiling.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -308,7 +308,9 @@ def prepare(spec: SearchSpec, *sets: Points) -> list[ScaledPoints]:
     centre = np.zeros(rows.shape[1])
     if not sparse.issparse(rows):
         centre = rows[:: 1 + len(rows) // 256].mean(axis=0, dtype=np.float64)
-    return [ScaledPoints(points, centre, spec.factor) for points in sets]
+    dtype = np.result_type(*(points.rows.dtype for points in sets))  # a Dask array's may differ
+    alike = (replace(points, rows=points.rows.astype(dtype, copy=False)) for points in sets)
+    return [ScaledPoints(points, centre, spec.factor) for points in alike]
 
 
 def search_among(targets: Points, queries: Points, spec: SearchSpec) -> Any:

@@ -13,12 +13,13 @@ PANEL_ROWS = 1024
 
 
 def times_by_panels(rows: Entries, matrix: Array) -> Array:
-    product = np.empty((len(rows[0]) - 1, matrix.shape[1]))
+    indptr, columns, stored = map(np.ascontiguousarray, rows)  # a user's arrays may have strides
+    product = np.empty((len(indptr) - 1, matrix.shape[1]))
     panel, sums = _empty_panel(len(matrix)), _empty_panel(len(product))
     for first in range(0, matrix.shape[1], PANEL_COLUMNS):
         width = min(PANEL_COLUMNS, matrix.shape[1] - first)
         panel[:, :width], sums[:] = matrix[:, first : first + width], 0
-        _add_times_panel(rows, panel, sums)
+        _add_times_panel((indptr, columns, stored), panel, sums)
         product[:, first : first + width] = sums[:, :width]
     return product
 

@@ -78,6 +78,7 @@ def excess_dispersion(data: PreparedData) -> Array:
     genes = genes[np.argsort(moments.mean[genes].astype(np.float32), kind="stable")]
     above = np.log(moments.scatter[genes] / moments.mean[genes])
     above -= median_filter(above, SIMILAR_GENES, mode="mirror")
+    above[np.abs(above) <= data.tolerance] = 0  # or rounding would rank the genes at the median
     spread = median_filter(np.abs(above), SIMILAR_GENES, mode="mirror")
     excess[genes] = above * reciprocal(spread * (spread > data.tolerance))
     return excess

@@ -127,6 +127,7 @@ class Result:
             that is highest; the share of that group's cells in which it is `detected`; and for a
             pick a list of up to three `backups`. A gene `marks` a group only if it is specific to
             few, and has the status "too_low" or "too_high" outside the limits on its expression.
+            Of over 512 new genes, `r2`, `error` and `explained` rest on the first 64.
 
         Examples
         --------
@@ -233,6 +234,8 @@ class Result:
 
     def groups(self) -> pd.DataFrame:
         """Return how well the picks tell each group of rows, as measured on held-out rows.
+
+        Of over 512 new genes, these figures, `confusions` and `predict` rest on the first 64.
 
         Returns
         -------

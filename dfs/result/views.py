@@ -155,16 +155,27 @@ def remarks(result: Result) -> Iterator[str]:
 
 
 def base_panel(result: Result, groups: Groups) -> Iterator[str]:
-    """Yield how much of a long `keep` is listed, and how much of it the figures rest on."""
+    """Yield how much of a long `keep` is listed, and how many picks the figures rest on."""
     if unlisted := len(result.selected) - len(listed_places(result)):
         yield f"The table of picks leaves out {unlisted:,} kept columns; --picks lists all."
-    if groups.verdict is not None and has_base(asked := summary_of(result).eligibility):
+    asked, count = summary_of(result).eligibility, len(result.selected)
+    read = groups.verdict.picks if groups.verdict else _compared(result)
+    readers = "The figures and predict" if groups.verdict else "R² and the explained share"
+    if has_base(asked):
+        n_kept, stand_ins = asked.is_kept.sum(), asked.is_kept[read].sum()
+        new, n_new = len(read) - stand_ins, count - n_kept
+        which = f"{new:,} of the {n_new:,}" if new < n_new else "the"
         yield (
-            f"{asked.is_kept[groups.verdict.picks].sum():,} of the {asked.is_kept.sum():,} kept "
-            "columns stand for all of them. The figures and predict read those and the new picks."
+            f"{stand_ins:,} of the {n_kept:,} kept columns stand for all of them. "
+            f"{readers} read those and {which} new picks."
         )
-    elif groups.verdict is not None and (read := len(groups.verdict.picks)) < len(result.selected):
-        yield f"The figures and predict read {read:,} of the {len(result.selected):,} picks."
+    elif len(read) < count:
+        yield f"{readers} read {len(read):,} of the {count:,} picks."
+
+
+def _compared(result: Result) -> Array:
+    picks = Picks(result.selected, explanation_of(result).gain)
+    return result.selected[are_compared(summary_of(result), picks)]
 
 
 def ending_limit(result: Result) -> Iterator[str]:
@@ -237,9 +248,7 @@ def limits_of_figures(result: Result) -> Iterator[str]:
     """Yield why the figures about columns are not held out, or are missing."""
     if (found := result._explanation) is None:
         return
-    count = len(result.selected)
-    if has_groups(result):
-        count = are_compared(summary_of(result), Picks(result.selected, found.gain)).sum()
+    count = len(_compared(result) if has_groups(result) else result.selected)
     if found.most_testable_picks is None:
         yield (
             "This run began in an earlier release, so R² and the explained share are in sample, "

@@ -118,3 +118,14 @@ def test_a_block_is_made_canonical_without_changing_the_users():
     made = kernels.as_float(given_block)
     assert (made.data.tolist(), made.indices.tolist()) == ([2, 4, 4], [0, 2, 2])
     assert_array_equal([given_block.data, given_block.indices], arrays[:2])
+
+
+def test_products_of_a_matrix_whose_arrays_are_columns_of_tables():
+    random = np.random.default_rng(0)
+    block, matrix = (
+        sparse.random_array((60, 50), density=0.4, rng=0).tocsr(),
+        random.random((50, 20)),
+    )
+    values, columns = (np.column_stack([it, 0 * it])[:, 0] for it in (block.data, block.indices))
+    strided = kernels.as_float(sparse.csr_array((values, columns, block.indptr), block.shape))
+    assert_allclose(kernels.times(strided, matrix), block @ matrix)

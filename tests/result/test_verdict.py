@@ -284,6 +284,13 @@ def test_a_long_list_of_genes_is_judged_by_the_picks_that_the_loop_took(shrink):
     assert_array_equal(found, result.predict(new))
     assert_allclose(result.groups()["recall"], fitted(cells(1500), "type", 4).groups()["recall"])
     assert "read 4 of the 10 picks" in result._repr_html_()
+    assert "explained share read 4 of the 9 picks" in result.reselect(9)._repr_html_()
+
+
+def test_a_long_list_beside_a_base_says_how_many_new_picks_are_read(shrink):
+    shrink(MOST_GREEDY_PICKS=6, GREEDY_AMONG_MORE=4, MOST_STAND_INS=2)
+    result = fitted(cells(600), "type", 11, keep=["g8", "g9", "g10"])
+    assert "read those and 4 of the 8 new picks" in result._repr_html_()
 
 
 def test_more_rows_are_held_out_rows_for_the_same_picks():
