@@ -6,6 +6,7 @@ Random draws depend on a seed and on row numbers, and never on how rows are bloc
 from __future__ import annotations
 
 import math
+import mmap
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
@@ -208,11 +209,20 @@ def _renumber(block: Entries, places: Array, spare: int, out: Entries) -> None:
 
 def packed_rows(block: Block) -> tuple[Array, ...]:
     """Return a CSR block's arrays in the smallest types that hold them exactly, and its shape."""
+    stored = block.data
     with np.errstate(all="ignore"):
-        narrower = (block.data.astype(it, copy=False) for it in (np.uint16, np.float32))
-        values = next((it for it in narrower if np.array_equal(it, block.data)), block.data)
-    columns = block.indices.astype(np.min_scalar_type(block.shape[1]))
+        narrower = (_mapped(stored, it) for it in (np.uint16, np.float32, stored.dtype))
+        values = next(it for it in narrower if it.dtype == stored.dtype or (it == stored).all())
+    columns = _mapped(block.indices, np.min_scalar_type(block.shape[1]))
     return values, columns, block.indptr, np.array(block.shape)
+
+
+def _mapped(values: Array, dtype: Any) -> Array:
+    """Return a copy in pages of its own. In the heap, neither spilling nor freeing returns them."""
+    pages = mmap.mmap(-1, np.dtype(dtype).itemsize * len(values) or 1, access=mmap.ACCESS_COPY)
+    copy: Array = np.ndarray(len(values), dtype, pages)
+    copy[:] = values
+    return copy
 
 
 def unpacked_rows(packed: tuple[Array, ...]) -> Block:

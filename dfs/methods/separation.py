@@ -60,7 +60,7 @@ from dfs.plan.costs import (
     summing_pass,
 )
 from dfs.preprocessing.classes import check_table_fits
-from dfs.preprocessing.data import PreparedData, can_keep
+from dfs.preprocessing.data import PreparedData, can_keep, room_to_keep
 from dfs.preprocessing.gram import MOST_SIGNAL_COMPONENTS
 from dfs.preprocessing.repairs import Repairs
 from dfs.preprocessing.steps import Preparation
@@ -412,7 +412,7 @@ def _grouping_cost(shape: Shape, width: int, count: int) -> Cost:
 
 def _after_keeping(shape: Shape, stages: list[Cost]) -> list[Cost]:
     """Return the costs if the first stage leaves the candidates on the workers for the others."""
-    size, room = KEPT_SHARE * shape.nbytes, shape.resources.room
+    size, room = KEPT_SHARE * shape.nbytes, room_to_keep(shape.resources)
     first, *later = (cost.plus(held=min(size, room)) for cost in stages)
     return [first, *(replace(cost, passes=cost.passes * (size > room)) for cost in later)]
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from dfs.blocks.checkpoint import digest
-from dfs.blocks.resources import current_resources
+from dfs.blocks.resources import Resources, current_resources
 from dfs.blocks.rows import RowBlocks
 from dfs.dataset.dataset import Dataset
 from dfs.errors import InputError
@@ -290,13 +290,13 @@ class PreparedData:
         """
         if self.unit or not can_keep(self.dataset, len(columns), self.scale):
             return self
-        sample = self.stats.sample.rows if self.findings.sample is None else self.findings.sample
-        row_bytes = self.row_bytes_of(columns)
+        real = self.plain or self  # a centred sample is dense, and would mislead
+        sample = real.stats.sample.rows if self.findings.sample is None else self.findings.sample
+        row_bytes = real.row_bytes_of(columns)
         packed_bytes = row_bytes * sum(map(size_of, packed_rows(sample))) / size_of(sample)
+        rows = room_to_keep(current_resources()) / max(packed_bytes, 1)
         kept = self.dataset.blocks.map(thinned, columns, with_totals).joined(row_bytes)
-        kept = kept.cached(
-            packed_rows, unpacked_rows, current_resources().room / max(packed_bytes, 1)
-        )
+        kept = kept.cached(packed_rows, unpacked_rows, rows)
         return replace(self, kept=kept, plain=self.plain and replace(self.plain, kept=kept))
 
     def prepared_columns(self, columns: Array) -> RowBlocks:
@@ -393,6 +393,11 @@ def can_keep(dataset: Dataset, n_columns: int, scale: str) -> bool:
     """Return whether keeping so many columns spares reading. A unit row needs all of its own."""
     is_narrower = dataset.is_sparse and n_columns < dataset.n_features
     return is_narrower and scale != "l2" and not dataset.blocks.is_loaded
+
+
+def room_to_keep(resources: Resources) -> float:
+    """Return the bytes for kept columns. The stages that read them need room of their own."""
+    return 0.75 * resources.room
 
 
 def _of_columns(block: Block, steps: Preparation, columns: Array) -> Block:
