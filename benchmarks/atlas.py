@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import anndata
+import dask
 import numpy as np
 import pandas as pd
 import scanpy as sc
@@ -26,6 +27,14 @@ from dfs.io.options import ReadOptions
 from dfs.types import Array, size_of
 
 BATCHES = 1000
+REUSING_MALLOC = {
+    "MALLOC_TRIM_THRESHOLD_": 2**28,
+    "MALLOC_MMAP_THRESHOLD_": 2**25,
+    "MALLOC_TOP_PAD_": 2**26,
+    "OMP_NUM_THREADS": 1,
+    "OPENBLAS_NUM_THREADS": 1,
+}
+"""For all of a worker's life, what `dfs` sets during a pass. Dask itself sets the threads so."""
 
 
 def write_atlas(path: Path, cells: anndata.AnnData, n_rows: int) -> None:
@@ -67,30 +76,37 @@ def main() -> None:
     parser = speed_parser(__doc__, rows=1_000_000, repeats=1)
     parser.add_argument("folder", type=existing_folder, help="with pbmc_facs.h5ad")
     parser.add_argument("--batches", action="store_true", help=f"also fit with {BATCHES:,} batches")
+    parser.add_argument(
+        "--tuned", action="store_true", help="also let scanpy's workers reuse memory"
+    )
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     cells, selector = load(arguments.folder, "pbmc_facs"), dfs.SeparationSelector(PANEL)
-    with (
-        TemporaryDirectory(prefix="dfs-benchmark-") as folder,
-        local_cluster(2, 1, "1.5GB") as client,
-    ):
+    with TemporaryDirectory(prefix="dfs-benchmark-") as folder:
         atlas, small = Path(folder, "atlas.zarr"), Path(folder, "small.zarr")
         write_atlas(atlas, cells, arguments.rows)
         write_atlas(small, cells, 2 * CHUNK_ROWS)
 
-        def timed(route: Callable[[Path], Any]) -> Timed:
-            route(small)  # so that neither imports nor compiling count
-            return fastest(partial(route, atlas), arguments.repeats)
+        def timed(route: Callable[[Path], Any]) -> tuple[Timed, int]:
+            """Each route gets new workers, since it would gain from the heap that another left."""
+            with local_cluster(2, 1, "1.5GB") as client:
+                route(small)  # so that neither imports nor compiling count
+                found = fastest(partial(route, atlas), arguments.repeats)
+                return found, max(client.run(peak_bytes).values())
 
-        read, ours = timed(bare_read), timed(selector.fit)
-        result, plan = selector.result_, selector.plan(atlas)
-        peak, peer = max(client.run(peak_bytes).values()), timed(scanpy_route)
+        (read, _), (ours, peak), (peer, _) = map(timed, (bare_read, selector.fit, scanpy_route))
+        result = selector.result_
+        plan = selector.plan(atlas, workers=2, threads_per_worker=1, memory_limit="1.5GB")
         start_table(f"{PANEL} genes from {arguments.rows:,} cells")
         print_speedup(ours, "scanpy's variable genes and PCA", peer, Target("at least", 2))
         print_cost(ours, "a bare read", read, Target("at most", 5))
         if arguments.batches:
-            in_batches = timed(partial(selector.fit, batch="donor"))
+            in_batches, _ = timed(partial(selector.fit, batch="donor"))
             print_speedup(in_batches, "scanpy, without batches", peer, Target("at least", 1))
+        if arguments.tuned:  # last, since Dask leaves the variables in this process
+            with dask.config.set({"distributed.nanny.pre-spawn-environ": REUSING_MALLOC}):
+                tuned, _ = timed(scanpy_route)
+            print_speedup(ours, "scanpy, with a tuned malloc", tuned, Target("at least", 1))
     stages = result.stage_seconds
     print("\nSeconds:", ", ".join(f"{stage} {seconds:.1f}" for stage, seconds in stages.items()))
     share = stages["verdict"] / (ours.seconds - stages["verdict"])
