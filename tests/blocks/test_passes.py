@@ -157,6 +157,19 @@ def test_a_panel_from_many_genes_takes_two_passes(tmp_path, batch):
 
 
 @pytest.mark.filterwarnings("ignore::dfs.SelectionWarning")
+def test_batches_do_not_change_how_many_rows_are_thought_to_fit(tmp_path, monkeypatch):
+    rates = np.where(np.arange(4200) % 4, 0.01, 3.0)  # so the candidates hold nearly all values
+    dfs.convert(
+        sparse.csr_array(np.random.default_rng(0).poisson(rates, (240, 4200))), tmp_path / "x"
+    )
+    fitting, cached = [], RowBlocks.cached
+    monkeypatch.setattr(RowBlocks, "cached", lambda *it: fitting.append(it[3]) or cached(*it))
+    for batch in (None, np.arange(240) % 2):
+        dfs.SeparationSelector(6, n_clusters=3, normalize="counts").fit(tmp_path / "x", batch=batch)
+    assert fitting[1] == pytest.approx(fitting[0], rel=0.05)
+
+
+@pytest.mark.filterwarnings("ignore::dfs.SelectionWarning")
 def test_a_panel_is_the_same_however_many_rows_are_kept(tmp_path, monkeypatch):
     random, types = np.random.default_rng(0), np.arange(240) % 3
     rates = np.full((3, 4200), 0.1)
