@@ -17,21 +17,10 @@ from scipy.sparse.csgraph import connected_components
 
 from dfs.blocks.checkpoint import digest_of_blocks
 from dfs.blocks.exchange import Layout
-from dfs.blocks.resources import (
-    Resources,
-    block_bounds,
-    check_edges_fit,
-    gather_limit,
-)
+from dfs.blocks.resources import Resources, block_bounds, check_edges_fit, gather_limit
 from dfs.blocks.rows import FEWEST_TASKS, MOST_BLOCKS_A_TASK, RowBlocks
 from dfs.errors import InputError
-from dfs.kernels.block import (
-    as_dense,
-    reciprocal,
-    sample_rows,
-    scale_rows,
-    times,
-)
+from dfs.kernels.block import as_dense, reciprocal, sample_rows, scale_rows, times
 from dfs.kernels.cells import ROWS_PER_CENTRE, fit_centres
 from dfs.kernels.kmeans import nearest_centre
 from dfs.kernels.neighbors import LARGEST_EXPONENT, Points, SearchSpec, search_among

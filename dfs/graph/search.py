@@ -34,14 +34,7 @@ from dfs.kernels.cells import (
     search_own_rows,
 )
 from dfs.kernels.kmeans import nearest_centre
-from dfs.kernels.neighbors import (
-    NO_NEIGHBOR,
-    Nearest,
-    Points,
-    SearchSpec,
-    Within,
-    search_among,
-)
+from dfs.kernels.neighbors import NO_NEIGHBOR, Nearest, Points, SearchSpec, Within, search_among
 from dfs.types import Array
 
 SEARCHES = ("auto", "exact", "approximate")

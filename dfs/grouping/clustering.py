@@ -6,18 +6,8 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from dfs.blocks.rows import RowBlocks
-from dfs.kernels.block import (
-    reciprocal,
-    row_noise,
-    sample_rows,
-    squared_norms,
-    unit_rows,
-)
-from dfs.kernels.groups import (
-    SignalSpace,
-    are_rare,
-    coordinates,
-)
+from dfs.kernels.block import reciprocal, row_noise, sample_rows, squared_norms, unit_rows
+from dfs.kernels.groups import SignalSpace, are_rare, coordinates
 from dfs.kernels.kmeans import (
     best_centres,
     cluster_means,

@@ -13,12 +13,7 @@ from dfs.blocks.rows import RowBlocks
 from dfs.graph.graph import AnyGraph
 from dfs.grouping.clustering import ROWS_A_GROUP, cluster, merged_across_noise
 from dfs.grouping.space import gene_space, locate, signal_space, spectral_coordinates
-from dfs.kernels.groups import (
-    GroupCentres,
-    SignalSpace,
-    coordinates,
-    distances_from,
-)
+from dfs.kernels.groups import GroupCentres, SignalSpace, coordinates, distances_from
 from dfs.kernels.kmeans import cluster_means, cluster_totals, nearest_centre
 from dfs.preprocessing.data import PreparedData
 from dfs.types import Array

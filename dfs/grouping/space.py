@@ -9,13 +9,8 @@ from dfs.blocks.resources import block_bounds
 from dfs.blocks.rows import RowBlocks
 from dfs.graph.embedding import Spectrum
 from dfs.graph.graph import AnyGraph
-from dfs.kernels.block import (
-    unit_rows,
-)
-from dfs.kernels.groups import (
-    SignalSpace,
-    position_in,
-)
+from dfs.kernels.block import unit_rows
+from dfs.kernels.groups import SignalSpace, position_in
 from dfs.preprocessing.data import PreparedData
 from dfs.preprocessing.gram import (
     LANCZOS_ROUNDS,

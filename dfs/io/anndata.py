@@ -28,14 +28,7 @@ from dfs.dataset.dataset import (
 from dfs.dataset.table import ROW_NAMES, LazyColumn, Table
 from dfs.errors import InputError, explained, require
 from dfs.files import File
-from dfs.io.arrays import (
-    ENCODING,
-    arrays_of,
-    is_a,
-    is_matrix_element,
-    is_pandas_frame,
-    layout_of,
-)
+from dfs.io.arrays import ENCODING, arrays_of, is_a, is_matrix_element, is_pandas_frame, layout_of
 from dfs.io.hdf5 import check_intact, hdf5_dataset, open_hdf5
 from dfs.io.options import ReadOptions, choose_key
 from dfs.kernels.block import stack_rows, take_rows

@@ -22,13 +22,7 @@ from dfs.errors import InputError
 from dfs.files import File
 from dfs.io.arrays import SPARSE_ARRAYS, array_dataset, stored_dataset
 from dfs.io.hdf5 import hdf5_dataset, open_hdf5
-from dfs.io.options import (
-    OF_ARRAYS,
-    ReadOptions,
-    check_fits_in_memory,
-    choose_key,
-    sample_axis,
-)
+from dfs.io.options import OF_ARRAYS, ReadOptions, check_fits_in_memory, choose_key, sample_axis
 from dfs.io.staging import Staging
 from dfs.types import Array
 

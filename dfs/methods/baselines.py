@@ -18,11 +18,7 @@ from dfs.kernels.block import Scaling, as_dense, reciprocal
 from dfs.kernels.moments import ClassMoments, block_moments
 from dfs.methods.base import Algorithm, FitContext, Solution
 from dfs.parameters import listed
-from dfs.plan.costs import (
-    Cost,
-    Shape,
-    summing_pass,
-)
+from dfs.plan.costs import Cost, Shape, summing_pass
 from dfs.preprocessing.classes import class_moments
 from dfs.preprocessing.data import PreparedData, resolve_scale
 from dfs.preprocessing.repairs import Repairs

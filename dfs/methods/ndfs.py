@@ -26,14 +26,7 @@ from dfs.methods.base import (
 )
 from dfs.methods.bsfs import alternate, kmeans_sample, regression_cost, regression_on
 from dfs.parameters import check_count, check_number
-from dfs.plan.costs import (
-    Cost,
-    GraphSize,
-    Shape,
-    cross_cost,
-    holds_gram,
-    iterating_cost,
-)
+from dfs.plan.costs import Cost, GraphSize, Shape, cross_cost, holds_gram, iterating_cost
 from dfs.preprocessing.data import PreparedData
 from dfs.selection.scores import FeatureScores
 from dfs.solver.eigen import inner

@@ -64,12 +64,7 @@ from dfs.selection.base_panel import without_base
 from dfs.selection.covariance import measure_covariance
 from dfs.selection.eligibility import Eligibility
 from dfs.selection.recoded import RecodedSeparation
-from dfs.selection.summary import (
-    MOST_CANDIDATES,
-    Summary,
-    candidate_count,
-    choose_candidates,
-)
+from dfs.selection.summary import MOST_CANDIDATES, Summary, candidate_count, choose_candidates
 from dfs.types import Array
 
 SAMPLED_ROWS, SAMPLED_VALUES, FEWEST_SAMPLED_ROWS = 100_000, 2**23, 256

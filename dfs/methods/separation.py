@@ -70,7 +70,7 @@ from dfs.selection.expression import NOT_COUNTS
 from dfs.selection.scores import FeatureScores
 from dfs.selection.separation import MOST_GREEDY_PICKS, Separation
 from dfs.selection.summary import MOST_CANDIDATES, Summary
-from dfs.selection.verdict import FOLDS
+from dfs.selection.verdict import FOLDS, folds_at_once
 from dfs.types import Array, ArrayRecord, Block
 
 GROUPINGS = ("auto", "graph", "kmeans")
@@ -285,7 +285,9 @@ class Separate(SampleGraphAlgorithm):
         stages = [
             measuring,
             Cost("selection", client=picking),
-            verdict_cost(shape, row_bytes, width, count).plus(client=picking + training),
+            verdict_cost(shape, row_bytes, width, count).plus(
+                client=picking + training * folds_at_once(width)
+            ),
         ]
         if labels is None:
             finding = [_grouping_cost(shape, width, count)]
@@ -524,8 +526,8 @@ def with_sample(cost: Cost, shape: Shape, row_bytes: float) -> Cost:
 
 def verdict_cost(shape: Shape, row_bytes: float, width: int, n_groups: int) -> Cost:
     rows = min(sample_size(row_bytes), shape.n)
-    fold = 2 * 8 * rows / FOLDS * width + 3 * 8 * width**2
-    return Cost("verdict", client=2 * rows * row_bytes + fold + 3 * 8 * rows * n_groups)
+    fold = 2 * 8 * rows / FOLDS * width + 3 * 8 * width**2 + 3 * 8 * rows * n_groups
+    return Cost("verdict", client=2 * rows * row_bytes + folds_at_once(width) * fold)
 
 
 def separation_solution(

@@ -8,9 +8,11 @@ as chance. The saved classifier is then trained on the whole sample, and the sam
 from __future__ import annotations
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
+from dask.system import CPU_COUNT
 
 from dfs.blocks.tasks import one_blas_thread
 from dfs.kernels.block import reciprocal, take_columns
@@ -20,12 +22,17 @@ from dfs.selection.base_panel import compared_picks, has_base, with_stand_ins
 from dfs.selection.expression import within_limits
 from dfs.selection.greedy import filled, greedy_picks
 from dfs.selection.separation import Separation
-from dfs.selection.summary import Summary
+from dfs.selection.summary import FEWEST_CANDIDATES, Summary
 from dfs.types import Array
 
 FOLDS, FOLDS_FOR_MANY_PICKS, MANY_PICKS = 5, 3, 100
 FEWEST_ROWS = 5
 """A group with fewer held-out rows has no figures."""
+
+
+def folds_at_once(n_candidates: int) -> int:
+    """Return two if there are the cores, unless each fold's copy of G is large."""
+    return min(2, CPU_COUNT) if n_candidates <= FEWEST_CANDIDATES else 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,16 +82,18 @@ class Trial:
     ) -> Verdict:
         """Return the verdict. Without `picks_without`, the picks must not have seen these rows."""
         groups, count = self.sample.groups, len(self.labels)
-        totals = np.zeros((2, count, count))
-        for fold in np.unique(folds):
+
+        def tested(fold: int) -> Array:
             held, rest = np.flatnonzero(folds == fold), np.flatnonzero(folds != fold)
-            if len(np.unique(self.joined[groups[rest]])) > 1:
-                own = picks if picks_without is None else picks_without(self.sample.of_rows(held))
-                rows = self.of_picks(self.sample, own)
-                tested = rows.of_rows(held)
-                totals += outcomes(
-                    tested.raw, tested.groups, self._trained(rows.of_rows(rest), own)
-                )
+            if len(np.unique(self.joined[groups[rest]])) < 2:
+                return np.zeros((2, count, count))
+            own = picks if picks_without is None else picks_without(self.sample.of_rows(held))
+            rows = self.of_picks(self.sample, own)
+            unseen, classifier = rows.of_rows(held), self._trained(rows.of_rows(rest), own)
+            return np.array(outcomes(unseen.raw, unseen.groups, classifier))
+
+        with ThreadPoolExecutor(folds_at_once(len(self.candidates))) as threads:
+            totals = sum(threads.map(tested, np.unique(folds)), np.zeros((2, count, count)))
         classifier = self._trained(self.of_picks(self.sample, picks), picks)
         return Verdict(self.readable(picks), self.labels, classifier, *totals)
 
