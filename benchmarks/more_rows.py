@@ -15,7 +15,8 @@ COLUMNS = 256
 
 
 def fit(method: str, store: Path) -> dfs.Result:
-    return make_selector(method, n_features_to_select=50, n_clusters=GROUPS).fit(store).result_
+    options = {"n_clusters": GROUPS} if method == "bsfs" else {}
+    return make_selector(method, n_features_to_select=50, **options).fit(store).result_
 
 
 def describe(few: dfs.Result, many: dfs.Result) -> str:

@@ -252,6 +252,8 @@ TRIM_THRESHOLD, TOP_PAD, MMAP_THRESHOLD = -1, -2, -3
 """The parameters of glibc's `mallopt`."""
 REUSING = {TRIM_THRESHOLD: 256 * MIB, TOP_PAD: 64 * MIB, MMAP_THRESHOLD: 32 * MIB}
 AS_DASK_HAS_THEM = {TRIM_THRESHOLD: 2**16, TOP_PAD: 2**17, MMAP_THRESHOLD: 2**17}
+ROOM_TO_REUSE = 640 * MIB
+"""A task may grow by so much, since each thread that decodes its chunks keeps memory too."""
 _reusing_lock, _reusing_tasks = threading.Lock(), 0
 
 
@@ -261,9 +263,9 @@ def reusing_memory() -> Iterator[None]:
 
     Dask starts its workers with `MALLOC_TRIM_THRESHOLD_`, so that what they spill is freed at once.
     Then glibc maps fresh pages for every array above 128 kB, and faulting them in takes up to 40%
-    of a pass. A process with any other setting is left as it is.
+    of a pass. A process with any other setting is left as it is, and so is a nearly full worker.
     """
-    if not _has_dasks_malloc():
+    if not (_has_dasks_malloc() and _has_room_to_reuse()):
         yield
         return
     _count_reusing(1)
@@ -271,6 +273,13 @@ def reusing_memory() -> Iterator[None]:
         yield
     finally:
         _count_reusing(-1)
+
+
+def _has_room_to_reuse() -> bool:
+    if not inside_task() or not (limit := get_worker().memory_manager.memory_limit):
+        return True
+    free = limit - psutil.Process().memory_info().rss
+    return bool(free >= ROOM_TO_REUSE * get_worker().state.nthreads)
 
 
 @cache

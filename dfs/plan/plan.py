@@ -33,6 +33,9 @@ CLIENT_BASE = 480 * MIB
 # The shares of its limit at which a Dask worker, by default, spills, stops work and is ended.
 SPILLS, PAUSES, DIES = 0.7, 0.8, 0.95
 
+REUSED_BLOCKS = 4
+"""The freed memory that a thread keeps during a pass, in `reusing_memory`."""
+
 MOST_HELD = 2.0
 """Times the workers' memory. Past it, every round of a solver would go through the disk."""
 
@@ -145,7 +148,8 @@ def worker_peak(shape: Shape, cost: Cost) -> int:
         return 0
     resources, running = shape.resources, _running(shape, cost)
     settled = min(WORKER_BASE + cost.held / resources.workers, PAUSES * resources.memory)
-    return int(max(min(settled + running, DIES * resources.memory), WORKER_BASE + running))
+    reused = REUSED_BLOCKS * shape.block_bytes * resources.threads * bool(cost.passes)
+    return int(max(min(settled + running + reused, DIES * resources.memory), WORKER_BASE + running))
 
 
 def client_peak(shape: Shape, cost: Cost) -> int:

@@ -5,7 +5,12 @@ import platform
 import subprocess
 import sys
 
+import numpy as np
 import pytest
+from distributed import Client
+
+from dfs.blocks import resources
+from dfs.blocks.rows import RowBlocks
 
 AFTER_STARTING_WORKERS = """
 import os
@@ -23,3 +28,13 @@ def test_the_users_own_process_is_left_as_it_is(is_worker):
     settings |= {"MALLOC_TRIM_THRESHOLD_": "65536"} if is_worker else {}
     command = [sys.executable, "-c", AFTER_STARTING_WORKERS]
     assert int(subprocess.check_output(command, env=settings, text=True)) == is_worker
+
+
+@pytest.mark.workers
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="Only glibc has these settings.")
+@pytest.mark.parametrize(("limit", "reuses"), [("700MB", False), ("2GB", True)])
+def test_a_worker_with_little_room_keeps_no_freed_memory(limit, reuses):
+    where = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with Client(n_workers=1, threads_per_worker=1, memory_limit=limit, **where):
+        blocks = RowBlocks.arange(np.array([0, 1]))
+        assert blocks.reduce(lambda _: resources._reusing_tasks) == reuses
