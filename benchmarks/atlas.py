@@ -21,6 +21,7 @@ from benchmarks.memory import peak_bytes
 from benchmarks.panels import MANY_GENES, PANEL, load, normalised, on_genes
 from benchmarks.tables import Target
 from benchmarks.timing import Timed, fastest, print_cost, print_speedup, speed_parser, start_table
+from dfs.blocks.resources import MMAP_THRESHOLD, REUSING, TOP_PAD, TRIM_THRESHOLD
 from dfs.cli.cluster import local_cluster
 from dfs.io.opening import open_input
 from dfs.io.options import ReadOptions
@@ -28,9 +29,9 @@ from dfs.types import Array, size_of
 
 BATCHES = 1000
 REUSING_MALLOC = {
-    "MALLOC_TRIM_THRESHOLD_": 2**28,
-    "MALLOC_MMAP_THRESHOLD_": 2**25,
-    "MALLOC_TOP_PAD_": 2**26,
+    "MALLOC_TRIM_THRESHOLD_": REUSING[TRIM_THRESHOLD],
+    "MALLOC_MMAP_THRESHOLD_": REUSING[MMAP_THRESHOLD],
+    "MALLOC_TOP_PAD_": REUSING[TOP_PAD],
     "OMP_NUM_THREADS": 1,
     "OPENBLAS_NUM_THREADS": 1,
 }

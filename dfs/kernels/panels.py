@@ -88,24 +88,18 @@ def _add_panels(by_column: Entries, panel: Array, strips: Array) -> None:
 @kernel
 def _gather_strips(strips: Array, tops: Array, places: Array, packed: bool, out: Array) -> None:
     """Write the products in the columns' own order. A strip holds a panel's, from itself on."""
-    width, order = len(places), np.argsort(places)
-    lines = np.empty((PANEL_COLUMNS, width + PANEL_COLUMNS))  # in the order of the places
+    width, order = len(places), np.argsort(places).astype(np.uint32)
+    lines = np.empty((PANEL_COLUMNS, width))
     for strip, first in enumerate(range(0, width, PANEL_COLUMNS)):
-        lanes = min(PANEL_COLUMNS, width - first)
-        for earlier in range(strip):
-            left = earlier * PANEL_COLUMNS
-            for lane in range(lanes):
-                source, target = strips[tops[earlier] + first + lane - left], lines[lane, left:]
+        for place in range(first, width):
+            for lane in range(PANEL_COLUMNS):
+                lines[lane, order[place]] = strips[tops[strip] + place - first, lane]
+        for lane, i in enumerate(order[first : first + PANEL_COLUMNS]):
+            line = lines[lane]
+            for earlier in range(strip):
+                at = tops[earlier] + first + lane - earlier * PANEL_COLUMNS
                 for k in range(PANEL_COLUMNS):
-                    target[k] = source[k]
-        for left in range(first, width, PANEL_COLUMNS):  # in squares, which stay in the cache
-            square = strips[tops[strip] + left - first : tops[strip + 1]][:PANEL_COLUMNS]
-            for lane in range(lanes):
-                target = lines[lane, left:]
-                for k in range(len(square)):
-                    target[k] = square[k, lane]
-        for lane in range(lanes):
-            i, line = order[first + lane], lines[lane]
-            row = out[i * (i + 1) // 2 :][: i + 1] if packed else out[i * width :][:width]
-            for j in range(len(row)):
-                row[j] = line[np.uint64(places[j])]
+                    line[order[earlier * PANEL_COLUMNS + k]] = strips[at, k]
+            start, length = (i * (i + 1) // 2, i + 1) if packed else (i * width, width)
+            for j in range(length):
+                out[np.uint64(start + j)] = line[j]

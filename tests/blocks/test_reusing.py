@@ -7,10 +7,10 @@ import sys
 
 import numpy as np
 import pytest
-from distributed import Client
 
 from dfs.blocks import resources
 from dfs.blocks.rows import RowBlocks
+from dfs.cli.cluster import local_cluster
 
 AFTER_STARTING_WORKERS = """
 import os
@@ -34,7 +34,6 @@ def test_the_users_own_process_is_left_as_it_is(is_worker):
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="Only glibc has these settings.")
 @pytest.mark.parametrize(("limit", "reuses"), [("700MB", False), ("2GB", True)])
 def test_a_worker_with_little_room_keeps_no_freed_memory(limit, reuses):
-    where = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-    with Client(n_workers=1, threads_per_worker=1, memory_limit=limit, **where):
+    with local_cluster(1, 1, limit):
         blocks = RowBlocks.arange(np.array([0, 1]))
         assert blocks.reduce(lambda _: resources._reusing_tasks) == reuses
